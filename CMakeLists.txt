@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.25)
+project(derail VERSION 0.1.0 LANGUAGES C CXX)
+
+option(DERAIL_TESTS "Build derail's own tests" ${PROJECT_IS_TOP_LEVEL})
+option(DERAIL_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+  # Line tables and inlined frames are all that a stack needs, and they build much faster than -g.
+  set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-O2 -g1")
+endif()
+
+# Structs with defaults are often filled in part, by design.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${DERAIL_WERROR}>:-Werror>)
+add_link_options(-Wl,--as-needed)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/modules.cmake)
+
+foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios cli)
+  derail_add_module(${module})
+endforeach()
+add_subdirectory(examples)
+
+if(DERAIL_TESTS)
+  enable_testing()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()

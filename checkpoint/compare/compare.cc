@@ -1,0 +1,115 @@
+#include "derail/checkpoint/compare/compare.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "derail/checkpoint/compare/formats.h"
+#include "derail/core/descriptor.h"
+#include "derail/core/error.h"
+#include "derail/core/text.h"
+
+namespace derail {
+namespace fs = std::filesystem;
+namespace {
+
+using Comparer = Comparison (*)(const Path&, const Path&, double);
+
+constexpr int max_depth = 100;  // Links are followed, and may form a circle.
+
+Comparer comparer_for(const Path& path) {
+  static const std::map<std::string, Comparer> by_extension = {
+      {".json", compare_json}, {".npy", compare_npy}, {".safetensors", compare_safetensors}};
+  const auto found = by_extension.find(lowercase(path.extension().native()));
+  return found == by_extension.end() ? nullptr : found->second;
+}
+
+std::optional<off_t> first_differing_byte(const Path& expected, const Path& actual) {
+  const ScopedFd left = open_file(expected, O_RDONLY);
+  const ScopedFd right = open_file(actual, O_RDONLY);
+  std::string left_bytes(size_t{1} << 18, '\0');
+  std::string right_bytes = left_bytes;
+  for (off_t offset = 0;; offset += std::ssize(left_bytes)) {
+    left_bytes.resize(read_at(left.get(), left_bytes, offset, expected.native()));
+    right_bytes.resize(read_at(right.get(), right_bytes, offset, actual.native()));
+    if (left_bytes != right_bytes) {
+      const auto place = std::mismatch(left_bytes.begin(), left_bytes.end(), right_bytes.begin(), right_bytes.end());
+      return offset + (place.first - left_bytes.begin());
+    }
+    if (left_bytes.empty()) return std::nullopt;
+  }
+}
+
+bool can_read(Comparer comparer, const Path& path) {
+  try {
+    comparer(path, path, 0);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Comparison compare_files(const Path& expected, const Path& actual, double tolerance) {
+  const auto offset = first_differing_byte(expected, actual);
+  if (!offset) return {};
+  if (const Comparer comparer = comparer_for(expected)) {
+    try {
+      return comparer(expected, actual, tolerance);
+    } catch (const Error& error) {
+      if (can_read(comparer, expected)) return {Likeness::different, fmt::format("it is unreadable: {}", error.what())};
+    }
+  }
+  if (tolerance == 0) return {Likeness::different, fmt::format("it differs from byte {} on", *offset)};
+  return {Likeness::unknown, "its bytes differ, and a tolerance applies only to JSON, npy and safetensors"};
+}
+
+Comparison compare_at(const Path& expected, const Path& actual, double tolerance, int depth) {
+  const fs::file_type type = fs::status(expected).type();
+  const fs::file_type actual_type = fs::status(actual).type();
+  if (type != actual_type) {
+    if (actual_type == fs::file_type::not_found) return {Likeness::different, "it is missing"};
+    return {Likeness::different, type == fs::file_type::not_found ? "it is extra" : "it is another kind of file"};
+  }
+  if (type == fs::file_type::regular) return compare_files(expected, actual, tolerance);
+  if (type != fs::file_type::directory) return {Likeness::unknown, "it is neither a file nor a folder"};
+  if (depth > max_depth) return {Likeness::unknown, "it is nested too deeply"};
+  std::set<std::string> names;
+  for (const Path& folder : {expected, actual}) {
+    for (const auto& entry : fs::directory_iterator(folder)) names.insert(entry.path().filename());
+  }
+  Comparison all;
+  for (const std::string& name : names) {
+    Comparison one = compare_at(expected / name, actual / name, tolerance, depth + 1);
+    one.detail = fmt::format("{}: {}", name, one.detail);
+    all.merge(std::move(one));
+    if (all.result == Likeness::different) break;
+  }
+  return all;
+}
+
+}  // namespace
+
+void Comparison::merge(Comparison other) {
+  if (other.result > result) *this = std::move(other);
+}
+
+Likeness compare_numbers(double expected, double actual, double tolerance) {
+  if (std::isnan(expected) && std::isnan(actual)) return Likeness::identical;
+  if (expected == actual && std::signbit(expected) == std::signbit(actual)) return Likeness::identical;
+  const bool is_close = tolerance > 0 && std::isfinite(expected) && std::abs(actual - expected) <= tolerance * (1 + std::abs(expected));
+  return is_close ? Likeness::close : Likeness::different;
+}
+
+Comparison compare_paths(const Path& expected, const Path& actual, double tolerance) {
+  try {
+    return compare_at(expected, actual, tolerance, 0);
+  } catch (const std::runtime_error& error) {
+    return {Likeness::unknown, error.what()};
+  }
+}
+
+}  // namespace derail

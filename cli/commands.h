@@ -1,0 +1,29 @@
+// The subcommands. Each returns the exit status, or throws an InputError before it has started anything.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "derail/supervisor/job.h"
+
+namespace derail::cli {
+
+enum ExitCode { passed = 0, failed = 1, bad_input = 2, inconclusive = 3 };
+
+struct OutputOptions {
+  std::string out;
+  bool quiet = false;
+  bool no_trace = false;
+};
+
+ExitCode run(const std::vector<std::string>& paths, const OutputOptions& options);
+ExitCode launch(const Job& job, const OutputOptions& options);
+ExitCode validate(const std::vector<std::string>& paths);
+ExitCode list_checkpoints(const Path& folder);
+ExitCode verify_checkpoints(const Path& folder);
+
+// The command that the arguments ask for. For --help or a mistake, one that only returns a status.
+std::function<ExitCode()> parse_arguments(int argc, char** argv);
+
+}  // namespace derail::cli

@@ -1,0 +1,112 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "derail/cli/commands.h"
+#include "derail/cli/narrator.h"
+#include "derail/cli/terminal.h"
+#include "derail/core/error.h"
+#include "derail/core/text.h"
+#include "derail/inject/pattern.h"
+#include "derail/scenarios/file/scenario_file.h"
+#include "derail/scenarios/programs.h"
+#include "derail/scenarios/report/json_report.h"
+#include "derail/scenarios/report/summary.h"
+#include "derail/supervisor/interruption.h"
+
+namespace derail::cli {
+namespace {
+
+// Reports every bad file, not just the first. Nothing if there was one.
+std::optional<std::vector<Scenario>> read_all(const std::vector<std::string>& paths, const std::function<void(const Path&)>& on_valid) {
+  std::vector<Scenario> scenarios;
+  bool all_valid = true;
+  for (const std::string& path : paths) {
+    for (const Path& file : find_scenario_files(path)) {
+      try {
+        scenarios.push_back(read_scenario(file));
+        on_valid(file);
+      } catch (const InputError& error) {
+        print_error(error.what());
+        all_valid = false;
+      }
+    }
+  }
+  return all_valid ? std::optional(std::move(scenarios)) : std::nullopt;
+}
+
+std::string painted(const std::string& summary, Verdict verdict) {
+  const Colour colour = verdict == Verdict::pass ? Colour::green : verdict == Verdict::fail ? Colour::red : Colour::yellow;
+  const size_t word = summary.find(' ');
+  return paint(summary.substr(0, word), colour) + summary.substr(word);
+}
+
+Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
+  const auto heading = [&](std::string_view what) { print(paint(printable(fmt::format("== {}: {}", scenario.name, what)), Colour::bold) + '\n'); };
+  if (stage != Stage::trial) {
+    heading(stage == Stage::baseline ? "baseline run, without faults" : "second baseline run, to see whether the job repeats at all");
+    return {};
+  }
+  if (!scenario.job.source.empty()) heading(fmt::format("run with {}", counted(std::ssize(scenario.job.faults), "fault")));
+  Observer observer{[narrator = Narrator()](const Event& event) mutable { narrator.tell(event); }};
+  if (!quiet) observer.on_output = print;
+  return observer;
+}
+
+// The baseline runs in silence, so its crash or its last words have not been shown yet.
+void retell_failed_baseline(const History& baseline) {
+  Narrator narrator;
+  for (const Event& event : baseline.events) {
+    if (const auto* exit = std::get_if<TaskExited>(&event.data)) {
+      for (const std::string& line : exit->last_lines) print(fmt::format("[{}]: {}\n", exit->who.task, printable(line)));
+    }
+    narrator.tell(event);
+  }
+}
+
+ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptions& options) {
+  std::optional<JsonReport> report;
+  if (!options.out.empty()) report.emplace(options.out);
+  catch_interruptions();
+  std::multimap<Verdict, std::string, std::greater<>> headlines;
+  for (const Scenario& scenario : scenarios) {
+    const ScenarioResult result = run_scenario(scenario, {!options.no_trace, options.out, report ? report->folder_for(scenario.name) : "",
+                                                          [&](Stage stage) { return narrate(scenario, stage, options.quiet); }});
+    if (report) report->add(result);
+    if (report && &scenario == &scenarios.back()) report->write();
+    if (!result.runs.trial && result.runs.baseline) retell_failed_baseline(*result.runs.baseline);
+    const Verdict verdict = result.judgement.verdict();
+    const std::string summary = painted(format_summary(result), verdict);
+    print(fmt::format("\n{}{}", summary, scenarios.size() > 1 ? "\n" : ""));
+    headlines.emplace(verdict, summary.substr(0, summary.find('\n') + 1));
+  }
+  const Verdict verdict = headlines.begin()->first;
+  if (scenarios.size() > 1) {
+    print(painted(fmt::format("{} of {} scenarios: {} passed, {} failed, {} inconclusive\n", uppercase(name_of(verdict)), scenarios.size(),
+                              headlines.count(Verdict::pass), headlines.count(Verdict::fail), headlines.count(Verdict::inconclusive)), verdict));
+    for (const auto& [each, headline] : headlines) print(each != Verdict::pass ? "  " + headline : "");
+  }
+  if (report) print(printable("Report: " + (Path(options.out) / "report.json").native()) + '\n');
+  return verdict == Verdict::pass ? passed : verdict == Verdict::fail ? failed : inconclusive;
+}
+
+}  // namespace
+
+ExitCode run(const std::vector<std::string>& paths, const OutputOptions& options) {
+  const auto scenarios = read_all(paths, [](const Path&) {});
+  return scenarios ? run_scenarios(*scenarios, options) : bad_input;
+}
+
+ExitCode validate(const std::vector<std::string>& paths) {
+  return read_all(paths, [](const Path& file) { print(printable(file.native()) + ": valid\n"); }) ? passed : bad_input;
+}
+
+ExitCode launch(const Job& job, const OutputOptions& options) {
+  const Role& role = job.roles.at(0);
+  check_program(role.command, job, role);
+  check_workspace(job);
+  if (job.progress) const Pattern valid(*job.progress);
+  return run_scenarios({{Path(role.command.at(0)).filename(), job}}, options);
+}
+
+}  // namespace derail::cli

@@ -1,0 +1,13 @@
+find_package(Boost 1.74 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(yaml-cpp REQUIRED)
+
+find_library(DW_LIBRARY dw REQUIRED)
+find_library(RE2_LIBRARY re2 REQUIRED)
+# The remote unwinder alone. Linking libunwind itself would also replace the one behind C++ exceptions.
+find_library(UNWIND_LIBRARY unwind-generic REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)

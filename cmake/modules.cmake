@@ -1,0 +1,16 @@
+# Headers lie beside their sources and are included as "derail/MODULE/NAME.h", here as when installed.
+function(derail_add_module name)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/derail)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${PROJECT_BINARY_DIR}/include/derail/${name} SYMBOLIC)
+  add_subdirectory(${name})
+endfunction()
+
+# derail_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes derail::NAME.
+function(derail_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "" "SOURCES;PUBLIC;PRIVATE")
+  add_library(derail_${name} STATIC ${library_SOURCES})
+  add_library(derail::${name} ALIAS derail_${name})
+  target_compile_features(derail_${name} PUBLIC cxx_std_20)
+  target_include_directories(derail_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+  target_link_libraries(derail_${name} PUBLIC ${library_PUBLIC} PRIVATE fmt::fmt ${library_PRIVATE})
+endfunction()

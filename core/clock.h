@@ -1,0 +1,22 @@
+// Time, and how it is written in files and messages.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace derail {
+
+using Clock = std::chrono::steady_clock;
+using Duration = std::chrono::nanoseconds;
+
+// Reads "250ms", "5s", "2m", "1h30m" or a bare number of seconds. At most a year.
+std::optional<Duration> parse_duration(std::string_view text);
+
+// Three digits or so, for people: "250 ms", "1.5 s".
+std::string format_duration(Duration duration);
+
+timespec to_timespec(Duration duration);
+
+}  // namespace derail

@@ -1,0 +1,128 @@
+#include "derail/core/files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <glob.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "derail/core/descriptor.h"
+#include "derail/core/error.h"
+
+namespace derail {
+namespace fs = std::filesystem;
+namespace {
+
+Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : Path("."); }
+
+}  // namespace
+
+std::string read_file(const Path& path, size_t limit) {
+  const ScopedFd file = open_file(path, O_RDONLY);
+  std::string content;
+  std::array<char, 16384> buffer;
+  while (const ssize_t count =
+             checked(TEMP_FAILURE_RETRY(read(file.get(), buffer.data(), buffer.size())), "read", path.native())) {
+    content.append(buffer.data(), count);
+    if (content.size() > limit) throw Error(fmt::format("{} is larger than {} bytes", path.native(), limit));
+  }
+  return content;
+}
+
+std::optional<std::string> try_read_file(const Path& path) {
+  try {
+    return read_file(path);
+  } catch (const SystemError&) {
+    return std::nullopt;
+  }
+}
+
+void write_file(const Path& path, std::string_view bytes) {
+  write_all(open_file(path, O_WRONLY | O_CREAT | O_TRUNC).get(), bytes, path.native());
+}
+
+void replace_file_durably(const Path& path, const std::function<void(int fd)>& write) {
+  const std::string temporary = path.native() + ".tmp";
+  const ScopedFd file = open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC);
+  try {
+    write(file.get());
+    checked(fsync(file.get()), "sync", temporary);
+    checked(rename(temporary.c_str(), path.c_str()), "rename", temporary);
+  } catch (const Error&) {
+    unlink(temporary.c_str());
+    throw;
+  }
+  sync_directory(folder_of(path));
+}
+
+void sync_directory(const Path& path) {
+  checked(fsync(open_file(path, O_RDONLY | O_DIRECTORY).get()), "sync", path.native());
+}
+
+void make_directories_durably(const Path& path) {
+  const Path folder = normalized(path);
+  if (folder.empty() || is_present(folder)) return;
+  make_directories_durably(folder.parent_path());
+  if (mkdir(folder.c_str(), 0777) < 0 && errno != EEXIST) throw_errno("make the folder", folder.native());
+  sync_directory(folder_of(folder));
+}
+
+void remove_tree(const Path& path) {
+  std::error_code error;
+  if (fs::is_directory(fs::symlink_status(path, error))) {
+    fs::permissions(path, fs::perms::owner_all, fs::perm_options::add, error);
+    std::vector<Path> children;
+    for (const auto& entry : fs::directory_iterator(path, error)) children.push_back(entry.path());
+    for (const Path& child : children) remove_tree(child);
+  }
+  if (remove(path.c_str()) < 0 && errno != ENOENT && errno != ENOTDIR) throw_errno("remove", path.native());
+}
+
+bool is_present(const Path& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0;
+}
+
+bool is_within(const Path& path, const Path& folder) {
+  const Path inner = normalized(path);
+  const Path outer = normalized(folder);
+  return std::mismatch(outer.begin(), outer.end(), inner.begin(), inner.end()).first == outer.end();
+}
+
+Path normalized(const Path& path) {
+  const Path normal = path.lexically_normal();
+  return normal.has_filename() ? normal : normal.parent_path();
+}
+
+std::vector<Path> files_below(const Path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  if (fs::is_regular_file(status)) return {path};
+  std::vector<Path> files;
+  if (!fs::is_directory(status)) return files;
+  // Not a recursive iterator: that gives up on the whole tree when a running job removes one folder.
+  for (fs::directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+    for (Path& file : files_below(entry->path())) files.push_back(std::move(file));
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+std::vector<Path> expand_glob(const Path& folder, const std::string& pattern) {
+  if (is_present(folder / pattern)) return {folder / pattern};
+  std::string literal_folder;
+  for (const char character : folder.native()) {
+    if (std::string_view("*?[\\").find(character) != std::string_view::npos) literal_folder += '\\';
+    literal_folder += character;
+  }
+  glob_t found{};
+  glob((Path(literal_folder) / pattern).c_str(), 0, nullptr, &found);
+  std::vector<Path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return paths;
+}
+
+}  // namespace derail

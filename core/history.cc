@@ -1,0 +1,49 @@
+#include "derail/core/history.h"
+
+#include <fmt/core.h>
+
+#include "derail/core/signals.h"
+
+namespace derail {
+
+bool is_named_by(const TaskInfo& task, const std::string& target) {
+  return target == "all" || target == task.name || target == task.role;
+}
+
+std::string describe(const ExitStatus& status) {
+  if (status.signal == 0) return fmt::format("exited with code {}", status.code);
+  return fmt::format("died of {} ({})", signal_name(status.signal), signal_description(status.signal));
+}
+
+const char* name_of(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::completed:
+      return "completed";
+    case Outcome::failed:
+      return "failed";
+    case Outcome::hung:
+      return "hung";
+    case Outcome::timed_out:
+      return "timed-out";
+    case Outcome::interrupted:
+      break;
+  }
+  return "interrupted";
+}
+
+Outcome History::outcome() const {
+  for (auto event = events.rbegin(); event != events.rend(); ++event) {
+    if (const auto* end = std::get_if<JobEnded>(&event->data)) return end->outcome;
+  }
+  return Outcome::interrupted;
+}
+
+const std::vector<TaskInfo>& History::tasks() const {
+  static const std::vector<TaskInfo> none;
+  for (const Event& event : events) {
+    if (const auto* start = std::get_if<JobStarted>(&event.data)) return start->tasks;
+  }
+  return none;
+}
+
+}  // namespace derail

@@ -1,0 +1,217 @@
+// Everything that happened in one run of a job, as plain data. The supervisor writes it; checkers and
+// reports read nothing else.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "derail/core/clock.h"
+#include "derail/core/stack.h"
+
+namespace derail {
+
+// One start of one task.
+struct Attempt {
+  std::string task;
+  int number = 0;
+
+  auto operator<=>(const Attempt&) const = default;
+};
+
+struct TaskInfo {
+  std::string name;
+  std::string role;
+  int index = 0;  // Within the role.
+  int rank = 0;
+  bool service = false;
+  bool chief = false;
+};
+
+// Whether `target` (a task, a role or "all") names this task.
+bool is_named_by(const TaskInfo& task, const std::string& target);
+
+// How a process ended.
+struct ExitStatus {
+  int code = 0;
+  int signal = 0;  // If this is not 0, there is no code.
+
+  bool succeeded() const { return code == 0 && signal == 0; }
+};
+std::string describe(const ExitStatus& status);  // "exited with code 3"
+
+enum class Outcome { completed, failed, hung, timed_out, interrupted };
+const char* name_of(Outcome outcome);
+
+// What a fault does to its target, and so which ends it accounts for.
+enum class Effect {
+  fatal,   // It must die.
+  notice,  // It may die, leave in good order, or carry on.
+  stall,   // It stops making progress.
+  damage,  // Files are harmed, not tasks.
+};
+
+enum class Likeness {
+  identical,  // Bit for bit: the whole file, or every value in it.
+  close,      // Within the tolerance.
+  unknown,    // The bytes differ, and the values could not be read.
+  different,
+};
+
+// As text, so that nothing is lost between the job and the comparison.
+using ReportedValues = std::vector<std::pair<std::string, std::string>>;
+
+struct JobStarted {
+  std::vector<TaskInfo> tasks;
+};
+struct TaskStarted {
+  Attempt who;
+  int pid = 0;
+};
+struct StepReported {
+  Attempt who;
+  int64_t step = 0;
+  std::optional<int64_t> epoch;
+  ReportedValues values;
+};
+struct EpochReported {
+  Attempt who;
+  int64_t epoch = 0;
+};
+struct Saved {
+  Attempt who;
+  int64_t step = 0;
+};
+struct Resumed {
+  Attempt who;
+  int64_t step = 0;
+};
+// Files under `checkpoints` were written after `who` reported `after_step`, and before it reported any step
+// that follows this event.
+struct CheckpointsWritten {
+  Attempt who;
+  int64_t after_step = 0;
+  std::vector<std::string> files;
+};
+struct FaultFired {
+  int fault = 0;  // Its place in the job's list.
+  std::string kind;
+  Attempt who;  // No task for a fault that has no target.
+  Effect effect = Effect::fatal;
+  int signal = 0;  // The signal that it ends in, if any.
+  std::optional<int64_t> step;
+  std::string detail;
+  int pid = 0;               // The workload at that moment.
+  bool inescapable = false;  // If the workload finishes all the same, the fault came too late.
+};
+struct FaultMisfired {
+  int fault = 0;
+  std::string reason;
+};
+struct FaultHealed {
+  int fault = 0;
+  Attempt who;
+};
+struct Crashed {
+  Attempt who;
+  int signal = 0;
+  std::optional<uint64_t> address;
+  std::string detail;  // "stack overflow", for one.
+  std::optional<int64_t> last_step;
+  ProcessStacks process;
+};
+struct StopRequested {
+  Attempt who;
+};
+struct TaskExited {
+  Attempt who;
+  ExitStatus status;
+  Duration ending_since{};  // When it began to end: before its peers could notice, if it was traced.
+  std::vector<std::string> last_lines;
+};
+struct StalledTask {
+  Attempt who;
+  std::optional<int64_t> last_step;
+  std::vector<ProcessStacks> processes;  // The one that does the work first.
+};
+struct Stalled {
+  bool whole_run_timed_out = false;  // Otherwise progress stopped.
+  bool before_first_progress = false;
+  Duration limit{};
+  std::vector<StalledTask> tasks;
+};
+struct Restarted {
+  std::vector<Attempt> ended;       // The attempts that are being replaced.
+  bool without_resuming = false;    // `resume_command` failed before any save, so `command` runs instead.
+};
+struct Leaked {
+  Attempt who;
+  std::string what;
+};
+struct OutputMatched {
+  Attempt who;
+  std::string pattern;
+  std::string line;
+};
+struct FilesSeen {
+  enum class Moment { fault, restart, end };
+  Moment moment = Moment::end;
+  std::vector<std::string> present;  // Those of the watched paths that were there.
+};
+// Something that derail could not watch or do. If it `spoils_verdict`, the run cannot pass.
+struct Limitation {
+  std::string text;
+  bool spoils_verdict = false;
+};
+// One of the job's outputs, set against the baseline's once the job had ended.
+struct Compared {
+  std::string path;
+  Likeness likeness = Likeness::identical;
+  std::string detail;
+};
+struct JobEnded {
+  Outcome outcome = Outcome::completed;
+};
+
+using EventData = std::variant<JobStarted, TaskStarted, StepReported, EpochReported, Saved, Resumed,
+                               CheckpointsWritten, FaultFired, FaultMisfired, FaultHealed, Crashed,
+                               StopRequested, TaskExited, Stalled, Restarted, Leaked, OutputMatched, FilesSeen,
+                               Limitation, JobEnded, Compared>;
+
+struct Event {
+  Duration time{};  // Since the job started.
+  EventData data;
+};
+
+// An event of a known type, borrowed from a History.
+template <typename Data>
+struct Timed {
+  Duration time;
+  const Data* data;
+
+  const Data* operator->() const { return data; }
+  const Data& operator*() const { return *data; }
+};
+
+struct History {
+  std::vector<Event> events;
+
+  template <typename Data>
+  std::vector<Timed<Data>> all() const {
+    std::vector<Timed<Data>> found;
+    for (const Event& event : events) {
+      if (const auto* data = std::get_if<Data>(&event.data)) found.push_back({event.time, data});
+    }
+    return found;
+  }
+
+  // A history that was cut short counts as interrupted.
+  Outcome outcome() const;
+  const std::vector<TaskInfo>& tasks() const;
+};
+
+}  // namespace derail

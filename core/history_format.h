@@ -1,0 +1,24 @@
+// The stored form of a history: a header line, then one JSON object per event (docs/formats.md).
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "derail/core/files.h"
+#include "derail/core/history.h"
+
+namespace derail {
+
+// Each is one line, with its newline.
+std::string history_header();
+std::string encode(const Event& event);
+std::string encode(const ProcessStacks& stacks);
+
+// Both throw an Error for anything else than what `encode` makes.
+Event decode_event(std::string_view line);
+ProcessStacks decode_stacks(std::string_view line);
+
+// A last line that was cut short is dropped. Other damage is an InputError with file and line.
+History read_history(const Path& path);
+
+}  // namespace derail

@@ -1,0 +1,25 @@
+// Unix sockets named by a path of any length. Who may connect is decided by the folder's permissions.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string_view>
+
+#include "derail/core/descriptor.h"
+#include "derail/core/files.h"
+
+namespace derail {
+
+// `type` is SOCK_STREAM or SOCK_SEQPACKET. The listener does not block.
+ScopedFd listen_at(const Path& path, int type);
+ScopedFd connect_to(const Path& path, int type);
+
+// Sends one message, and with it a copy of `descriptor` unless that is -1. False if the peer is gone.
+bool send_message(int socket, std::string_view message, int descriptor = -1);
+
+// Like recv(2), but also takes a descriptor that came with the message.
+ssize_t receive_message(int socket, std::span<char> buffer, ScopedFd* descriptor = nullptr);
+
+pid_t peer_process(int socket);
+
+}  // namespace derail

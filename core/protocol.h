@@ -1,0 +1,51 @@
+// What a worker and its supervisor say to each other, one message per packet of a SOCK_SEQPACKET socket.
+//
+// Workers link this statically and may be older than the supervisor: add values at the end, change none.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace derail::protocol {
+
+inline constexpr uint32_t version = 1;
+inline constexpr size_t max_message_bytes = 65536;
+inline constexpr const char* socket_variable = "DERAIL_SOCKET";
+
+enum class Topic : uint32_t {
+  hello,    // number: the attempt. Text: the task. Answered with the segment, and as the
+            // argument its count of losses when the task was started.
+  step,     // number: the step. Text: "name\0value\0" for each reported value.
+  epoch,    // number: the epoch.
+  point,    // Text: the point's name.
+  saved,    // number: the step of a checkpoint that is now complete.
+  resumed,  // number: the step that was restored.
+};
+
+// Followed by the text.
+struct Message {
+  uint32_t protocol_version = version;
+  Topic topic = Topic::hello;
+  int64_t number = 0;
+  uint64_t awaits_answer = 0;
+};
+
+// What the worker has to do before the call returns.
+enum class Action : uint64_t {
+  proceed,
+  segfault,
+  abort,
+  overflow_stack,
+  exit,            // argument: the code.
+  exhaust_memory,  // The supervisor has set a limit.
+  interrupt,
+  hang,
+  sleep,  // argument: nanoseconds.
+};
+
+struct Answer {
+  Action action = Action::proceed;
+  int64_t argument = 0;
+};
+
+}  // namespace derail::protocol

@@ -1,0 +1,37 @@
+// The reference trainer's command line.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "derail/checkpoint/callbacks.h"
+
+namespace trainer {
+
+// Typical recovery bugs, planted on request so that derail can be seen to catch them.
+enum class Bug {
+  none,
+  forget_optimizer,      // Adam's moments are not in the backup.
+  forget_random_state,   // Nor is the generator behind dropout.
+  forget_data_position,  // A resumed epoch starts again at its first batch.
+  never_resume,          // The backup is thrown away at the start.
+  keep_backup,           // The backup outlives a successful run.
+};
+
+struct Options {
+  int64_t epochs = 4;
+  int64_t batch_size = 32;  // Over all ranks.
+  float learning_rate = 0.01F;
+  float dropout = 0.1F;
+  uint64_t seed = 0;
+  std::string backup_folder = "ckpt/backup";
+  std::string model_file = "model.safetensors";
+  derail::BackupOptions backup;
+  bool survive_interruption = false;
+  Bug bug = Bug::none;
+};
+
+// Exits on --help and on a mistake.
+Options parse_options(int argc, char** argv);
+
+}  // namespace trainer

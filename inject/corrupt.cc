@@ -1,0 +1,66 @@
+// Damage to a file at rest. Only files that really lie in the job's folder or its checkpoints are touched,
+// never one of the user's that a link leads to.
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <random>
+
+#include "derail/core/descriptor.h"
+#include "derail/core/error.h"
+#include "derail/inject/kinds.h"
+
+namespace derail::faults {
+namespace fs = std::filesystem;
+namespace {
+
+bool belongs_to_job(const Path& file, const FaultSite& site) {
+  std::error_code error;
+  const Path real = fs::canonical(file, error);
+  const auto holds = [&](const Path& folder) { return is_within(real, folder); };
+  return !error && (holds(site.folder) || std::any_of(site.checkpoints.begin(), site.checkpoints.end(), holds));
+}
+
+// The newest non-empty file among the matches. Of those written in one tick of the clock, the last by name.
+Path choose_file(const Fault& fault, const FaultSite& site) {
+  std::optional<std::pair<fs::file_time_type, Path>> newest;
+  for (const Path& match : fault.path.empty() ? site.checkpoints : expand_glob(site.folder, fault.path)) {
+    for (const Path& file : files_below(match)) {
+      std::error_code error;
+      const std::pair candidate(fs::last_write_time(file, error), file);
+      if (error || fs::file_size(file, error) == 0 || !belongs_to_job(file, site)) continue;
+      if (!newest || candidate > *newest) newest = candidate;
+    }
+  }
+  if (!newest) throw Error(fmt::format("there was no file at {}", fault.path.empty() ? "`checkpoints`" : fault.path));
+  return newest->second;
+}
+
+}  // namespace
+
+Injury corrupt(const Fault& fault, const FaultSite& site) {
+  const Path file = choose_file(fault, site);
+  const std::string name = is_within(file, site.folder) ? file.lexically_relative(site.folder) : file;
+  if (fault.how == Corruption::remove) {
+    checked(unlink(file.c_str()), "remove", name);
+    return {0, "deleted " + name};
+  }
+  const ScopedFd fd = open_file(file, O_RDWR | O_NOFOLLOW);
+  const off_t size = checked(lseek(fd.get(), 0, SEEK_END), "measure", name);
+  if (size == 0) throw Error(name + " was empty");
+  if (fault.how == Corruption::truncate) {
+    checked(ftruncate(fd.get(), size / 2), "truncate", name);
+    return {0, fmt::format("cut {} from {} to {} bytes", name, size, size / 2)};
+  }
+  // In the second half, where formats keep values: a flip there is the one that goes unnoticed.
+  std::mt19937_64 random(site.seed);
+  const off_t offset = size / 2 + static_cast<off_t>(random() % (size - size / 2));
+  char byte = 0;
+  read_at(fd.get(), {&byte, 1}, offset, name);
+  byte = static_cast<char>(byte ^ (1 << random() % 8));
+  checked(pwrite(fd.get(), &byte, 1, offset), "write", name);
+  return {0, fmt::format("flipped a bit of byte {} in {}", offset, name)};
+}
+
+}  // namespace derail::faults

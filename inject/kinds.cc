@@ -1,0 +1,33 @@
+#include "derail/inject/kinds.h"
+
+#include "derail/core/text.h"
+
+namespace derail {
+
+const std::vector<FaultKind>& fault_kinds() {
+  static const std::vector<FaultKind> kinds = {
+      {"segfault", Effect::fatal, {}, faults::segfault},
+      {"abort", Effect::fatal, {}, faults::abort},
+      {"stack-overflow", Effect::fatal, {}, faults::stack_overflow},
+      {"kill", Effect::fatal, {}, faults::kill},
+      {"exit", Effect::fatal, {"code"}, faults::exit},
+      {"signal", Effect::notice, {"signal"}, faults::signal},
+      {"out-of-memory", Effect::notice, {"headroom", "grace"}, faults::out_of_memory},
+      {"preempt", Effect::notice, {"grace"}, faults::preempt, true},
+      {"interrupt", Effect::notice, {}, faults::interrupt},
+      {"hang", Effect::stall, {}, faults::hang},
+      {"freeze", Effect::stall, {"for"}, faults::freeze},
+      {"slow", Effect::stall, {"by", "for"}, faults::slow},
+      {"corrupt", Effect::damage, {"path", "how"}, faults::corrupt},
+  };
+  return kinds;
+}
+
+const FaultKind* find_fault_kind(std::string_view name) {
+  for (const FaultKind& kind : fault_kinds()) {
+    if (kind.name == lowercase(name)) return &kind;
+  }
+  return nullptr;
+}
+
+}  // namespace derail

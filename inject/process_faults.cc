@@ -1,0 +1,96 @@
+// Faults that end a process or ask it to end.
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "derail/core/error.h"
+#include "derail/core/signals.h"
+#include "derail/inject/kinds.h"
+
+namespace derail::faults {
+namespace {
+
+using protocol::Action;
+
+// A SIGSEGV that is merely sent can be blocked, or shrugged off by a handler that returns. So the
+// processor is made to fault for real wherever that is possible.
+Injury fault_memory(Victim& victim, Action action, Diversion::Kind diversion) {
+  if (victim.is_in_call()) {
+    victim.act({action});
+  } else if (!victim.divert_workload({diversion})) {
+    victim.signal_workload(SIGSEGV);
+    return {SIGSEGV, "sent as a signal, because the task is not traced"};
+  }
+  return {SIGSEGV};
+}
+
+}  // namespace
+
+Injury segfault(const Fault& /*fault*/, const FaultSite& site) {
+  return fault_memory(*site.victim, Action::segfault, Diversion::Kind::segfault);
+}
+
+Injury stack_overflow(const Fault& /*fault*/, const FaultSite& site) {
+  return fault_memory(*site.victim, Action::overflow_stack, Diversion::Kind::overflow_stack);
+}
+
+Injury abort(const Fault& /*fault*/, const FaultSite& site) {
+  if (site.victim->is_in_call()) {
+    site.victim->act({Action::abort});
+  } else {
+    site.victim->signal_workload(SIGABRT);
+  }
+  return {SIGABRT};
+}
+
+Injury kill(const Fault& /*fault*/, const FaultSite& site) {
+  site.victim->signal_all(SIGKILL);
+  return {SIGKILL};
+}
+
+Injury exit(const Fault& fault, const FaultSite& site) {
+  if (site.victim->is_in_call()) {
+    site.victim->act({Action::exit, fault.code});
+  } else if (!site.victim->divert_workload({Diversion::Kind::exit, fault.code})) {
+    throw Error("making a process exit needs tracing or the worker library");
+  }
+  return {0, fmt::format("code {}", fault.code)};
+}
+
+Injury signal(const Fault& fault, const FaultSite& site) {
+  site.victim->signal_workload(fault.signal);
+  return {fault.signal, signal_name(fault.signal)};
+}
+
+// Nothing is filled up: the limit comes down to what the task already has.
+Injury out_of_memory(const Fault& fault, const FaultSite& site) {
+  Victim* victim = site.victim;
+  victim->limit_memory(fault.headroom);
+  if (victim->is_in_call()) {
+    victim->act({Action::exhaust_memory});
+    return {SIGABRT, "std::bad_alloc"};
+  }
+  // A job in a steady state may never ask for more. It gets what the kernel does to a task over its limit.
+  const Duration grace = fault.grace.value_or(std::chrono::milliseconds(50));
+  victim->after(grace, [victim] { victim->signal_workload(SIGKILL); });
+  return {SIGABRT, fmt::format("allocations fail, then SIGKILL after {}", format_duration(grace)), true};
+}
+
+Injury preempt(const Fault& fault, const FaultSite& site) {
+  Victim* victim = site.victim;
+  const Duration grace = fault.grace.value_or(site.grace);
+  victim->signal_workload(SIGTERM);
+  victim->after(grace, [victim] { victim->signal_all(SIGKILL); });
+  return {SIGTERM, fmt::format("SIGTERM, then SIGKILL after {}", format_duration(grace))};
+}
+
+Injury interrupt(const Fault& /*fault*/, const FaultSite& site) {
+  if (site.victim->has_library()) {
+    site.victim->act({Action::interrupt});
+    return {SIGABRT, "derail::Interrupted"};
+  }
+  site.victim->signal_workload(SIGINT);
+  return {SIGINT, "SIGINT"};
+}
+
+}  // namespace derail::faults

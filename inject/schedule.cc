@@ -1,0 +1,152 @@
+#include "derail/inject/schedule.h"
+
+#include <algorithm>
+
+#include "derail/core/error.h"
+
+namespace derail {
+namespace {
+
+bool contains(const std::vector<size_t>& sorted, size_t rank) {
+  return std::binary_search(sorted.begin(), sorted.end(), rank);
+}
+
+}  // namespace
+
+FaultSchedule::FaultSchedule(const std::vector<Fault>& faults, std::vector<TaskInfo> tasks,
+                             const std::optional<std::set<std::string>>& stepping_tasks)
+    : reporters_known_(stepping_tasks.has_value()) {
+  for (TaskInfo& info : tasks) {
+    Task& task = tasks_.emplace_back(Task{std::move(info)});
+    task.steps.reports = stepping_tasks && stepping_tasks->contains(task.info.name);
+  }
+  for (const Fault& fault : faults) {
+    Entry& entry = entries_.emplace_back(Entry{fault, find_fault_kind(fault.kind)});
+    if (entry.kind == nullptr) throw InputError("unknown fault '" + fault.kind + "'");
+    if (fault.when.output) entry.pattern.emplace(*fault.when.output);
+    watches_lines_ = watches_lines_ || entry.pattern;
+    entry.occurrences.resize(tasks_.size());
+    for (size_t rank = 0; rank < tasks_.size(); ++rank) {
+      if (is_named_by(tasks_[rank].info, fault.target)) entry.targets.push_back(rank);
+    }
+  }
+}
+
+void FaultSchedule::task_started(size_t rank, int attempt) {
+  Task& task = tasks_[rank];
+  task.attempt = attempt;
+  task.alive = true;
+  task.linked = false;
+  task.steps.last = task.epochs.last = std::nullopt;
+  for (Entry& entry : entries_) entry.occurrences[rank] = 0;
+}
+
+void FaultSchedule::task_linked(size_t rank) { tasks_[rank].linked = true; }
+
+void FaultSchedule::task_ending(size_t rank) { tasks_[rank].alive = false; }
+
+void FaultSchedule::job_restarting() {
+  for (Entry& entry : entries_) entry.awaited.clear();
+}
+
+bool FaultSchedule::is_armed(const Entry& entry, size_t rank) const {
+  const Task& task = tasks_[rank];
+  const bool needs_life = entry.kind->effect != Effect::damage;
+  return (task.alive || !needs_life) && entry.fault.when.attempt.value_or(task.attempt) == task.attempt &&
+         (entry.rounds < entry.fault.times || entry.awaited.contains(rank));
+}
+
+// Often only one rank reports, and then its count stands for the others. But a task that has merely not
+// reported yet must not be hit early: with the library, the fault is promised inside its own call.
+bool FaultSchedule::speaks_for(size_t reporter, size_t target, Counter Task::*counter) const {
+  if (reporter == target) return true;
+  const Task& speaker = tasks_[reporter];
+  const Task& silent = tasks_[target];
+  if ((silent.*counter).reports) return false;
+  if (!speaker.linked || speaker.info.role != silent.info.role) return true;
+  if (reporters_known_) return !silent.steps.reports;
+  return silent.linked && (speaker.*counter).last.has_value();
+}
+
+std::vector<Firing> FaultSchedule::on_count(size_t rank, int64_t value, Counter Task::*counter,
+                                            std::optional<int64_t> Trigger::*wanted) {
+  Counter& count = tasks_[rank].*counter;
+  std::vector<Firing> due;
+  for (size_t index = 0; index < entries_.size(); ++index) {
+    const Entry& entry = entries_[index];
+    const std::optional<int64_t> goal = entry.fault.when.*wanted;
+    if (!goal) continue;
+    // Logs skip steps, so passing the number counts too. Resuming beyond it does not.
+    const bool reached = count.last ? (*count.last < *goal && value >= *goal) || (value == *goal && *count.last > value)
+                                    : value == *goal || (value > *goal && tasks_[rank].attempt == 0);
+    if (!reached) continue;
+    for (const size_t target : entry.targets) {
+      if (is_armed(entry, target) && speaks_for(rank, target, counter)) due.push_back({index, target});
+    }
+  }
+  count = {value, true};
+  return due;
+}
+
+std::vector<Firing> FaultSchedule::on_step(size_t rank, int64_t step) {
+  return on_count(rank, step, &Task::steps, &Trigger::step);
+}
+
+std::vector<Firing> FaultSchedule::on_epoch(size_t rank, int64_t epoch) {
+  return on_count(rank, epoch, &Task::epochs, &Trigger::epoch);
+}
+
+std::vector<Firing> FaultSchedule::on_point(size_t rank, std::string_view point) {
+  std::vector<Firing> due;
+  for (size_t index = 0; index < entries_.size(); ++index) {
+    Entry& entry = entries_[index];
+    if (entry.fault.when.point != point || !contains(entry.targets, rank)) continue;
+    if (++entry.occurrences[rank] >= entry.fault.when.nth && is_armed(entry, rank)) due.push_back({index, rank});
+  }
+  return due;
+}
+
+// Any task's line counts, because often only one rank prints.
+std::vector<Firing> FaultSchedule::on_line(size_t rank, std::string_view line) {
+  std::vector<Firing> due;
+  for (size_t index = 0; index < entries_.size(); ++index) {
+    Entry& entry = entries_[index];
+    if (!entry.pattern || !entry.pattern->is_found_in(line)) continue;
+    if (++entry.occurrences[rank] < entry.fault.when.nth) continue;
+    for (const size_t target : entry.targets) {
+      if (is_armed(entry, target)) due.push_back({index, target});
+    }
+  }
+  return due;
+}
+
+std::vector<Firing> FaultSchedule::timed(size_t rank) const {
+  std::vector<Firing> due;
+  for (size_t index = 0; index < entries_.size(); ++index) {
+    const Entry& entry = entries_[index];
+    if (entry.fault.when.after && contains(entry.targets, rank) && is_armed(entry, rank)) due.push_back({index, rank});
+  }
+  return due;
+}
+
+bool FaultSchedule::claim(const Firing& firing) {
+  Entry& entry = entries_[firing.fault];
+  if (!is_armed(entry, firing.rank)) return false;
+  if (!entry.awaited.contains(firing.rank)) {
+    ++entry.rounds;
+    entry.awaited.insert(entry.targets.begin(), entry.targets.end());
+  }
+  entry.awaited.erase(firing.rank);
+  if (entry.kind->effect != Effect::damage) return true;
+  // A file is harmed once per round: by the first target to get there.
+  return entry.awaited.size() + 1 == entry.targets.size();
+}
+
+bool FaultSchedule::watches_points_of(size_t rank) const {
+  return std::any_of(entries_.begin(), entries_.end(), [&](const Entry& entry) {
+    const Trigger& when = entry.fault.when;
+    return (when.step || when.epoch || when.point) && contains(entry.targets, rank) && is_armed(entry, rank);
+  });
+}
+
+}  // namespace derail

@@ -1,0 +1,59 @@
+// What a fault can do to one attempt of one task. The supervisor implements it, so that faults need to know
+// nothing of tracing or event loops. Every call is harmless once the task is gone.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "derail/core/clock.h"
+#include "derail/core/files.h"
+#include "derail/core/protocol.h"
+
+namespace derail {
+
+// What a thread can be made to do in place of its next instruction.
+struct Diversion {
+  enum class Kind { segfault, overflow_stack, exit, hang };
+  Kind kind = Kind::segfault;
+  int code = 0;
+};
+
+class Victim {
+ public:
+  virtual ~Victim() = default;
+
+  virtual bool has_library() const = 0;
+
+  // Whether it waits inside the library call that set the fault off.
+  virtual bool is_in_call() const = 0;
+
+  // Has the library act: in the call that waits, or else in the next one.
+  virtual void act(protocol::Answer answer) = 0;
+  virtual void sleep_at_each_step(Duration duration) = 0;
+
+  // The workload is the process that trains, as opposed to a shell around it.
+  virtual void signal_workload(int signal) = 0;
+  virtual void signal_all(int signal) = 0;
+
+  // False if the task is not traced.
+  virtual bool divert_workload(Diversion diversion) = 0;
+
+  // From now on the workload can map only `headroom` more bytes.
+  virtual void limit_memory(uint64_t headroom) = 0;
+
+  // Runs `action` later, unless the attempt is over or being stopped by then.
+  virtual void after(Duration delay, std::function<void()> action) = 0;
+};
+
+// What a fault may know of the job.
+struct FaultSite {
+  Victim* victim = nullptr;  // Null for a kind that harms only files.
+  Path folder;
+  std::vector<Path> checkpoints;
+  Duration grace{};
+  uint64_t seed = 0;
+  std::function<void()> report_healed;
+};
+
+}  // namespace derail

@@ -1,0 +1,61 @@
+// The checkers. Each is a pure function of the scenario and of histories, so none needs a process.
+// To add one, write its function and list it in checks.cc.
+#pragma once
+
+#include "derail/scenarios/checks/endings.h"
+#include "derail/scenarios/checks/finding.h"
+#include "derail/scenarios/scenario.h"
+
+namespace derail {
+
+// The runs of one scenario.
+struct Runs {
+  std::optional<History> baseline;
+  std::optional<History> trial;            // Missing if the baseline failed.
+  std::optional<History> second_baseline;  // Made once the trial has differed from the first.
+};
+
+// If a checker throws, the verdict is at best inconclusive.
+Judgement judge(const Scenario& scenario, const Runs& runs);
+
+// Why a run without faults is no use as a baseline, if it is not.
+std::optional<std::string> baseline_failure(const Scenario& scenario, const History& baseline);
+
+// The first difference in steps or reported values.
+std::optional<std::string> first_step_difference(const History& baseline, const History& run, double tolerance);
+
+// Whether the trial differs from the baseline in anything that is compared.
+bool differs_from_baseline(const Scenario& scenario, const History& baseline, const History& trial);
+
+namespace checks {
+
+struct Evidence {
+  const Scenario& scenario;
+  const Runs& runs;
+  const History& history;  // The trial's.
+  const Endings& endings;
+
+  // Every fault took place and nobody pressed Ctrl-C. Otherwise an unmet expectation says nothing of the job.
+  bool went_as_planned;
+};
+
+bool have_all_faults_landed(const Scenario& scenario, const History& history, const Endings& endings);
+bool is_expected(const Expectations& expect, const Ending& ending, const Crashed& crash);
+
+void faults_fired(const Evidence& evidence, Judgement& judgement);
+void failures(const Evidence& evidence, Judgement& judgement);
+void outcome(const Evidence& evidence, Judgement& judgement);
+void resumed_in_place(const Evidence& evidence, Judgement& judgement);
+void same_as_baseline(const Evidence& evidence, Judgement& judgement);
+void expected_crashes(const Evidence& evidence, Judgement& judgement);
+void expected_exit_codes(const Evidence& evidence, Judgement& judgement);
+void expected_hang(const Evidence& evidence, Judgement& judgement);
+void expected_output(const Evidence& evidence, Judgement& judgement);
+void expected_files(const Evidence& evidence, Judgement& judgement);
+void peers_exit_in_time(const Evidence& evidence, Judgement& judgement);
+void recovered_in_time(const Evidence& evidence, Judgement& judgement);
+void nothing_left(const Evidence& evidence, Judgement& judgement);
+void limitations(const Evidence& evidence, Judgement& judgement);
+
+}  // namespace checks
+}  // namespace derail

@@ -1,0 +1,181 @@
+// What a scenario expects of crashes, exits, hangs, output and files.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "derail/core/signals.h"
+#include "derail/core/text.h"
+#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/hangs.h"
+#include "derail/scenarios/checks/stack_match.h"
+
+namespace derail::checks {
+namespace {
+
+bool matches_apart_from_stack(const ExpectedCrash& expected, const Ending& ending, int signal) {
+  return is_named_by(*ending.task, expected.task) && expected.attempt.value_or(ending.who.number) == ending.who.number &&
+         (expected.signal == 0 || expected.signal == signal);
+}
+
+const std::vector<Frame>& crashing_stack(const Crashed& crash) {
+  static const std::vector<Frame> none;
+  return crash.process.threads.empty() ? none : crash.process.threads[0].frames;
+}
+
+std::string function_list(const std::vector<Frame>& frames) {
+  std::vector<std::string> names;
+  for (const Frame& frame : frames) {
+    if (!frame.function.empty() && names.size() < 12) names.push_back(frame.function);
+  }
+  return fmt::format("[{}]", join(names));
+}
+
+std::string describe(const ExpectedCrash& crash) {
+  std::string text = crash.task == "all" ? "a crash" : "a crash of " + crash.task;
+  if (crash.attempt) text += fmt::format(" in attempt {}", *crash.attempt);
+  if (crash.signal != 0) text += " with " + signal_name(crash.signal);
+  return crash.stack.empty() ? text : fmt::format("{} in [{}]", text, join(crash.stack));
+}
+
+void check_crash(const ExpectedCrash& expected, const Endings& endings, Judgement& judgement) {
+  std::vector<std::string> others;
+  bool lacks_stack = false;
+  for (const Ending& ending : endings.all()) {
+    std::vector<Crashed> crashes;
+    for (const JudgedCrash& crash : ending.crashes) crashes.push_back(*crash.event);
+    // SIGKILL leaves no stack, and neither does any signal in a task that is not traced.
+    if (crashes.empty() && ending.exit && (*ending.exit)->status.signal != 0 && ending.cause != Cause::stopped) {
+      crashes.push_back({.signal = (*ending.exit)->status.signal});
+    }
+    for (const Crashed& crash : crashes) {
+      if (matches_apart_from_stack(expected, ending, crash.signal)) {
+        if (stack_matches(crashing_stack(crash), expected.stack)) return judgement.confirm("saw " + describe(expected));
+        lacks_stack = lacks_stack || crashing_stack(crash).empty() || !crash.process.note.empty();
+      }
+      if (others.size() < 3) others.push_back(fmt::format("{} had {} in {}", ending.who.task, signal_name(crash.signal), function_list(crashing_stack(crash))));
+    }
+  }
+  if (lacks_stack) return judgement.doubt("not-checked", fmt::format("{} was expected, and there is no stack to check", describe(expected)));
+  judgement.fail("expectation", fmt::format("{} was expected, but {}", describe(expected), others.empty() ? "nothing crashed" : join(others, "; ")));
+}
+
+void check_files(const ExpectedFiles& expected, const FilesSeen& seen, const char* when, Judgement& judgement) {
+  for (const bool wanted : {true, false}) {
+    for (const std::string& path : wanted ? expected.present : expected.absent) {
+      const bool is_there = std::find(seen.present.begin(), seen.present.end(), path) != seen.present.end();
+      const std::string fact = fmt::format("{} is {} {}", path, is_there ? "there" : "not there", when);
+      is_there == wanted ? judgement.confirm(fact) : judgement.fail("expectation", fmt::format("{}, and should {}be", fact, wanted ? "" : "not "));
+    }
+  }
+}
+
+// As the first fault left them: once its victim was down, or at once if that carried on.
+const FilesSeen* files_after_first_fault(const Evidence& evidence) {
+  const auto faults = evidence.history.all<FaultFired>();
+  if (faults.empty()) return nullptr;
+  const Ending* victim = evidence.endings.find(faults[0]->who);
+  const bool went_down = victim != nullptr && (victim->cause == Cause::injected || victim->cause == Cause::stopped);
+  for (const auto seen : evidence.history.all<FilesSeen>()) {
+    if (seen.time >= faults[0].time && (seen->moment != FilesSeen::Moment::fault) == went_down) return seen.data;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool is_expected(const Expectations& expect, const Ending& ending, const Crashed& crash) {
+  return std::any_of(expect.crashes.begin(), expect.crashes.end(), [&](const ExpectedCrash& expected) {
+    return matches_apart_from_stack(expected, ending, crash.signal) && (crashing_stack(crash).empty() || stack_matches(crashing_stack(crash), expected.stack));
+  });
+}
+
+void expected_crashes(const Evidence& evidence, Judgement& judgement) {
+  if (!evidence.went_as_planned) return;
+  for (const ExpectedCrash& expected : evidence.scenario.expect.crashes) check_crash(expected, evidence.endings, judgement);
+}
+
+void expected_exit_codes(const Evidence& evidence, Judgement& judgement) {
+  if (!evidence.went_as_planned) return;
+  for (const auto& [target, codes] : evidence.scenario.expect.exit_codes) {
+    std::map<std::string, std::vector<std::string>> actual;
+    for (const Ending& ending : evidence.endings.all()) {
+      if (!is_named_by(*ending.task, target) || !ending.exit || (codes.size() == 1 && ending.replaced)) continue;
+      const ExitStatus& status = (*ending.exit)->status;
+      actual[ending.who.task].push_back(status.signal != 0 ? signal_name(status.signal) : std::to_string(status.code));
+    }
+    const std::string wanted = fmt::to_string(fmt::join(codes, ", "));
+    const auto wrong = std::find_if(actual.begin(), actual.end(), [&](const auto& entry) { return join(entry.second) != wanted; });
+    if (wrong != actual.end()) {
+      judgement.fail("expectation", fmt::format("{} ended with {}, and {} was expected", wrong->first, join(wrong->second), wanted));
+    } else {
+      judgement.confirm(fmt::format("{} exited with {}", target, wanted));
+    }
+  }
+}
+
+void expected_hang(const Evidence& evidence, Judgement& judgement) {
+  const std::optional<ExpectedHang>& expected = evidence.scenario.expect.hang;
+  if (!expected || !evidence.went_as_planned) return;
+  std::string wanted = expected->task == "all" ? "a hang" : "a hang of " + expected->task;
+  if (expected->is_culprit) wanted += *expected->is_culprit ? " as the culprit" : " as a bystander";
+  if (!expected->stack.empty()) wanted += fmt::format(" in [{}]", join(expected->stack));
+  std::string seen = "there was none";
+  bool lacks_stack = false;
+  for (const auto stall : evidence.history.all<Stalled>()) {
+    const Diagnosis diagnosis = diagnose(*stall);
+    seen = diagnosis.summary;
+    for (const StalledTask& task : stall->tasks) {
+      const bool is_culprit = diagnosis.culprits.contains(task.who.task);
+      const Ending* ending = evidence.endings.find(task.who);
+      if (ending == nullptr || !is_named_by(*ending->task, expected->task) || expected->is_culprit.value_or(is_culprit) != is_culprit) continue;
+      bool matches = expected->stack.empty();
+      for (const ProcessStacks& process : task.processes) {
+        for (const ThreadStack& thread : process.threads) matches = matches || stack_matches(thread.frames, expected->stack);
+      }
+      if (matches) return judgement.confirm("saw " + wanted);
+      lacks_stack = lacks_stack || main_stack(task).empty();
+      seen = fmt::format("{} is in {}", task.who.task, function_list(main_stack(task)));
+    }
+  }
+  if (lacks_stack) return judgement.doubt("not-checked", wanted + " was expected, and there is no stack to check");
+  judgement.fail("expectation", fmt::format("{} was expected, but {}", wanted, seen));
+}
+
+void expected_output(const Evidence& evidence, Judgement& judgement) {
+  if (!evidence.went_as_planned) return;
+  const auto matches = evidence.history.all<OutputMatched>();
+  for (const ExpectedOutput& expected : evidence.scenario.expect.output) {
+    const auto match = std::find_if(matches.begin(), matches.end(), [&](const auto& found) {
+      const Ending* ending = evidence.endings.find(found->who);
+      return found->pattern == expected.pattern && ending != nullptr && is_named_by(*ending->task, expected.task) &&
+             expected.attempt.value_or(found->who.number) == found->who.number;
+    });
+    std::string where = expected.task == "all" ? "the output" : "the output of " + expected.task;
+    if (expected.attempt) where += fmt::format(" in attempt {}", *expected.attempt);
+    const bool is_there = match != matches.end();
+    const std::string fact = fmt::format("{} has {} line that matches '{}'", where, is_there ? "a" : "no", expected.pattern);
+    if (is_there == expected.present) {
+      judgement.confirm(fact);
+    } else {
+      judgement.fail("expectation", is_there ? fmt::format("{}: \"{}\"", fact, (*match)->line) : fact);
+    }
+  }
+}
+
+void expected_files(const Evidence& evidence, Judgement& judgement) {
+  const Expectations& expect = evidence.scenario.expect;
+  if (!evidence.went_as_planned) return;
+  if (!expect.files_after_fault.empty()) {
+    if (const FilesSeen* seen = files_after_first_fault(evidence)) {
+      check_files(expect.files_after_fault, *seen, "after the fault", judgement);
+    } else {
+      judgement.doubt("not-checked", "the files were not looked at after the fault");
+    }
+  }
+  const auto seen = evidence.history.all<FilesSeen>();
+  if (expect.files.empty() || evidence.history.outcome() != expect.outcome) return;
+  if (seen.empty() || seen.back()->moment != FilesSeen::Moment::end) return judgement.doubt("not-checked", "the files were not looked at in the end");
+  check_files(expect.files, *seen.back(), "in the end", judgement);
+}
+
+}  // namespace derail::checks

@@ -1,0 +1,31 @@
+#include "derail/scenarios/checks/finding.h"
+
+#include <algorithm>
+
+namespace derail {
+
+Verdict Judgement::verdict() const {
+  Severity worst = Severity::warning;
+  for (const Finding& finding : findings) worst = std::max(worst, finding.severity);
+  if (worst == Severity::error) return Verdict::fail;
+  return worst == Severity::inconclusive ? Verdict::inconclusive : Verdict::pass;
+}
+
+const std::vector<std::string>& finding_kinds() {
+  static const std::vector<std::string> kinds = {
+      "crash", "bad-exit", "hang", "timeout", "resume-failed", "diverged", "lost-progress", "leak", "expectation",
+      "fault-not-fired", "baseline-failed", "not-repeatable", "not-checked"};
+  return kinds;
+}
+
+const char* name_of(Severity severity) {
+  if (severity == Severity::error) return "error";
+  return severity == Severity::inconclusive ? "inconclusive" : "warning";
+}
+
+const char* name_of(Verdict verdict) {
+  if (verdict == Verdict::fail) return "fail";
+  return verdict == Verdict::inconclusive ? "inconclusive" : "pass";
+}
+
+}  // namespace derail

@@ -1,0 +1,35 @@
+// What a checker has to say, and the verdict that follows from it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace derail {
+
+enum class Severity { warning, inconclusive, error };
+enum class Verdict { pass, inconclusive, fail };  // Each outranks those before it.
+
+struct Finding {
+  std::string kind;
+  Severity severity = Severity::error;
+  std::string message;
+  bool expected = false;  // The scenario asks for it, and so it is only a warning.
+};
+
+struct Judgement {
+  std::vector<Finding> findings;
+  std::vector<std::string> confirmed;  // What was checked and holds, so that a pass says what it covers.
+
+  void fail(std::string kind, std::string message) { findings.push_back({std::move(kind), Severity::error, std::move(message)}); }
+  void doubt(std::string kind, std::string message) { findings.push_back({std::move(kind), Severity::inconclusive, std::move(message)}); }
+  void warn(std::string kind, std::string message) { findings.push_back({std::move(kind), Severity::warning, std::move(message)}); }
+  void confirm(std::string fact) { confirmed.push_back(std::move(fact)); }
+
+  Verdict verdict() const;
+};
+
+const std::vector<std::string>& finding_kinds();
+const char* name_of(Severity severity);
+const char* name_of(Verdict verdict);
+
+}  // namespace derail

@@ -1,0 +1,52 @@
+#include "derail/scenarios/checks/stack_match.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "derail/core/files.h"
+
+namespace derail {
+namespace {
+
+std::string without_template_arguments(const std::string& name) {
+  std::string plain;
+  int depth = 0;
+  for (const char c : name) {
+    if (c == '<') ++depth;
+    if (depth == 0) plain += c;
+    if (c == '>' && depth > 0) --depth;
+  }
+  return plain;
+}
+
+bool frame_matches(const Frame& frame, const std::string& name) {
+  const auto fits = [&](const std::string& full) { return !full.empty() && (full == name || full.ends_with("::" + name)); };
+  return fits(frame.function) || fits(frame.signature) || fits(without_template_arguments(frame.function));
+}
+
+}  // namespace
+
+bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::string>& names) {
+  auto wanted = names.begin();
+  for (const Frame& frame : frames) {
+    if (wanted != names.end() && frame_matches(frame, *wanted)) ++wanted;
+  }
+  return wanted == names.end();
+}
+
+const Frame* telling_frame(const std::vector<Frame>& frames) {
+  const auto found = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) {
+    const std::string module = Path(frame.module).filename();
+    return !frame.function.empty() && !module.starts_with("libc.so") && !module.starts_with("libstdc++") && !frame.function.starts_with("derail::");
+  });
+  if (found != frames.end()) return &*found;
+  return frames.empty() ? nullptr : &frames.front();
+}
+
+std::string describe_briefly(const Frame& frame) {
+  const std::string name = !frame.function.empty() ? frame.function : fmt::format("{}+{:#x}", Path(frame.module).filename().native(), frame.offset);
+  return frame.file.empty() ? name : fmt::format("{} at {}:{}", name, Path(frame.file).filename().native(), frame.line);
+}
+
+}  // namespace derail

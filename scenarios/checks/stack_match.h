@@ -1,0 +1,21 @@
+// Matching the frames that a user names against a stack.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "derail/core/stack.h"
+
+namespace derail {
+
+// Whether the named functions occur in this order, with any others between them. A name may leave out
+// namespaces, classes, template arguments and parameters: "step" matches "model::Net<float>::step(int)".
+bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::string>& names);
+
+// The innermost frame that is more than the C library's or derail's own way of dying or waiting.
+const Frame* telling_frame(const std::vector<Frame>& frames);
+
+// "train_step at train.c:16".
+std::string describe_briefly(const Frame& frame);
+
+}  // namespace derail

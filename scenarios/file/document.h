@@ -1,0 +1,34 @@
+// A YAML or JSON file as a tree that remembers its lines, within fixed limits.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "derail/core/files.h"
+
+namespace derail {
+
+struct Node {
+  enum class Kind { null, scalar, list, map };
+  struct Member {
+    std::string key;
+    int line;
+    std::shared_ptr<const Node> value;
+  };
+
+  Kind kind = Kind::null;
+  int line = 1;
+  std::string text;
+  std::vector<std::shared_ptr<const Node>> items;
+  std::vector<Member> members;  // In the file's order, without repeats, and with `<<` merged in.
+  size_t weight = 1;            // Nodes and bytes of text, with aliases expanded.
+};
+
+// Throws an InputError that starts with FILE:LINE.
+std::shared_ptr<const Node> read_document(const Path& file);
+
+std::string to_yaml(const Node& node);
+
+}  // namespace derail

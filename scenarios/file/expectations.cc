@@ -1,0 +1,108 @@
+#include "derail/scenarios/checks/finding.h"
+#include "derail/scenarios/file/sections.h"
+
+namespace derail {
+namespace {
+
+ExpectedCrash read_crash(const Field& field, const Job& job) {
+  field.allow({"task", "attempt", "signal", "stack"});
+  ExpectedCrash crash;
+  if (const auto task = field.find("task")) crash.task = read_target(*task, job);
+  if (const auto attempt = field.find("attempt")) crash.attempt = attempt->small_integer(0, INT32_MAX);
+  if (const auto signal = field.find("signal")) crash.signal = signal->signal();
+  if (const auto stack = field.find("stack")) crash.stack = stack->texts();
+  return crash;
+}
+
+ExpectedHang read_hang(const Field& field, const Job& job) {
+  if (!field.is_map()) return {field.as_flag() == true ? "all" : read_target(field, job)};
+  field.allow({"task", "culprit", "stack"});
+  ExpectedHang hang;
+  if (const auto task = field.find("task")) hang.task = read_target(*task, job);
+  if (const auto culprit = field.find("culprit")) {
+    hang.is_culprit = culprit->as_flag();
+    if (!hang.is_culprit) hang = {read_target(*culprit, job), true};
+  }
+  if (const auto stack = field.find("stack")) hang.stack = stack->texts();
+  return hang;
+}
+
+void read_output_list(const Field& field, bool present, Scenario& scenario) {
+  for (const Field& item : field.items()) {
+    ExpectedOutput& output = scenario.expect.output.emplace_back(ExpectedOutput{.present = present});
+    if (item.is_map()) item.allow({"pattern", "task", "attempt"});
+    output.pattern = (item.is_map() ? item.get("pattern") : item).pattern();
+    if (!item.is_map()) continue;
+    if (const auto task = item.find("task")) output.task = read_target(*task, scenario.job);
+    if (const auto attempt = item.find("attempt")) output.attempt = attempt->small_integer(0, INT32_MAX);
+  }
+}
+
+void read_output(const Field& field, Scenario& scenario) {
+  if (!field.is_map() || field.find("pattern")) return read_output_list(field, true, scenario);
+  field.allow({"present", "absent"});
+  if (const auto present = field.find("present")) read_output_list(*present, true, scenario);
+  if (const auto absent = field.find("absent")) read_output_list(*absent, false, scenario);
+}
+
+ExpectedFiles read_files(const Field& field) {
+  field.allow({"present", "absent"});
+  ExpectedFiles files;
+  if (const auto present = field.find("present")) files.present = present->texts();
+  if (const auto absent = field.find("absent")) files.absent = absent->texts();
+  return files;
+}
+
+void read_recovery(const Field& field, Scenario& scenario) {
+  Expectations& expect = scenario.expect;
+  if (const auto same = field.find("same_as_baseline")) {
+    expect.same_as_baseline = same->as_flag().value_or(true);
+    if (!same->as_flag()) scenario.job.outputs = read_owned_paths(*same, scenario.job);
+  }
+  if (const auto tolerance = field.find("tolerance")) {
+    if (!expect.same_as_baseline) tolerance->refuse("it goes only with same_as_baseline");
+    expect.tolerance = tolerance->number();
+  }
+  if (const auto resumed = field.find("resumed_at")) {
+    for (const Field& item : resumed->items()) expect.resumed_at.push_back(item.integer(0, INT64_MAX));
+  }
+  if (const auto lost = field.find("max_lost_steps")) expect.max_lost_steps = lost->integer(0, INT64_MAX);
+  if (const auto peers = field.find("peers_exit_within")) expect.peers_exit_within = peers->duration();
+  if (const auto recovered = field.find("recovered_within")) expect.recovered_within = recovered->duration();
+}
+
+}  // namespace
+
+void read_expectations(const Field& field, Scenario& scenario) {
+  field.allow({"outcome", "crashes", "exit_codes", "hang", "output", "files", "files_after_fault", "same_as_baseline",
+               "tolerance", "resumed_at", "max_lost_steps", "peers_exit_within", "recovered_within", "findings"});
+  Expectations& expect = scenario.expect;
+  if (const auto outcome = field.find("outcome")) {
+    expect.outcome = outcome->choice<Outcome>({{"completed", Outcome::completed}, {"failed", Outcome::failed},
+                                               {"hung", Outcome::hung}, {"timed-out", Outcome::timed_out}});
+  }
+  if (const auto crashes = field.find("crashes")) {
+    for (const Field& item : crashes->items()) expect.crashes.push_back(read_crash(item, scenario.job));
+  }
+  if (const auto codes = field.find("exit_codes")) {
+    for (const Field& member : codes->members()) {
+      const Node name{Node::Kind::scalar, 0, member.key()};
+      std::vector<int>& wanted = expect.exit_codes[read_target(member.with(name), scenario.job)];
+      for (const Field& item : member.items()) wanted.push_back(item.small_integer(0, 255));
+      if (wanted.empty()) member.refuse("give a code");
+    }
+  }
+  if (const auto hang = field.find("hang"); hang && hang->as_flag() != false) expect.hang = read_hang(*hang, scenario.job);
+  if (const auto output = field.find("output")) read_output(*output, scenario);
+  if (const auto files = field.find("files")) expect.files = read_files(*files);
+  if (const auto files = field.find("files_after_fault")) {
+    if (scenario.job.faults.empty()) files->refuse("this scenario has no fault");
+    expect.files_after_fault = read_files(*files);
+  }
+  read_recovery(field, scenario);
+  if (const auto findings = field.find("findings")) {
+    for (const Field& item : findings->items()) expect.findings.push_back(finding_kinds()[item.one_of(finding_kinds())]);
+  }
+}
+
+}  // namespace derail

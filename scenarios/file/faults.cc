@@ -1,0 +1,82 @@
+#include <fmt/core.h>
+
+#include "derail/core/text.h"
+#include "derail/inject/kinds.h"
+#include "derail/inject/schedule.h"
+#include "derail/scenarios/file/sections.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t max_faults = 1000;
+
+Trigger read_trigger(const Field& field) {
+  field.allow({"step", "epoch", "point", "output", "after", "attempt", "delay", "nth"});
+  Trigger when;
+  if (const auto step = field.find("step")) when.step = step->integer(0, INT64_MAX);
+  if (const auto epoch = field.find("epoch")) when.epoch = epoch->integer(0, INT64_MAX);
+  if (const auto point = field.find("point")) when.point = point->text();
+  if (const auto output = field.find("output")) when.output = output->pattern();
+  if (const auto after = field.find("after")) when.after = after->duration();
+  const int count = (when.step ? 1 : 0) + (when.epoch ? 1 : 0) + (when.point ? 1 : 0) + (when.output ? 1 : 0) + (when.after ? 1 : 0);
+  if (count != 1) field.refuse("give exactly one of step, epoch, point, output and after");
+  if (const auto attempt = field.find("attempt")) when.attempt = attempt->small_integer(0, INT32_MAX);
+  if (const auto delay = field.find("delay")) when.delay = delay->duration();
+  if (const auto nth = field.find("nth")) {
+    if (!when.point && !when.output) nth->refuse("it goes only with point or output");
+    when.nth = nth->small_integer(1, INT32_MAX);
+  }
+  return when;
+}
+
+void read_options(const Field& field, Fault& fault) {
+  if (fault.kind == "signal") fault.signal = field.get("signal").signal();
+  if (const auto code = field.find("code")) fault.code = code->small_integer(0, 255);
+  if (const auto lasts = field.find("for")) fault.lasts = lasts->duration();
+  if (const auto grace = field.find("grace")) fault.grace = grace->duration();
+  if (const auto by = field.find("by")) fault.by = by->duration();
+  if (const auto headroom = field.find("headroom")) fault.headroom = headroom->bytes();
+  if (const auto path = field.find("path")) fault.path = path->text();
+  if (const auto how = field.find("how")) {
+    fault.how = how->choice<Corruption>({{"truncate", Corruption::truncate}, {"flip", Corruption::flip}, {"delete", Corruption::remove}});
+  }
+  if (const auto times = field.find("times")) {
+    fault.times = lowercase(times->text()) == "always" ? Fault::always : times->small_integer(1, 1000000);
+  }
+}
+
+Fault read_fault(const Field& field, const Job& job) {
+  std::vector<std::string> names;
+  std::vector<std::string> keys = {"do", "target", "when", "times"};
+  std::vector<std::string> keys_of_any_kind = keys;
+  for (const FaultKind& kind : fault_kinds()) {
+    names.push_back(kind.name);
+    keys_of_any_kind.insert(keys_of_any_kind.end(), kind.options.begin(), kind.options.end());
+  }
+  if (!field.find("do")) field.allow(keys_of_any_kind);
+  const FaultKind& kind = fault_kinds()[field.get("do").one_of(names)];
+  keys.insert(keys.end(), kind.options.begin(), kind.options.end());
+  field.allow(keys);
+
+  Fault fault{.kind = kind.name, .when = read_trigger(field.get("when"))};
+  const bool harms_task = kind.effect != Effect::damage;
+  const bool has_one_task = job.roles.size() == 1 && job.roles[0].count == 1;
+  if (field.find("target") || (harms_task && !has_one_task)) fault.target = read_target(field.get("target"), job);
+  read_options(field, fault);
+  if (!harms_task && fault.path.empty() && job.checkpoints.empty()) field.refuse("corrupt needs a `path`, or the job's `checkpoints`");
+  if (harms_task && fault.when.point == restart_point) field.get("when").refuse("no task runs at the point 'restart', so only corrupt can fire there");
+  return fault;
+}
+
+}  // namespace
+
+std::vector<Fault> read_faults(const Field& field, const Job& job) {
+  std::vector<Fault> faults;
+  for (const Field& item : field.items()) {
+    if (faults.size() == max_faults) item.refuse(fmt::format("a scenario has at most {} faults", max_faults));
+    faults.push_back(read_fault(item, job));
+  }
+  return faults;
+}
+
+}  // namespace derail

@@ -1,0 +1,131 @@
+#include "derail/scenarios/file/scenario_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "derail/core/error.h"
+#include "derail/core/text.h"
+#include "derail/inject/pattern.h"
+#include "derail/scenarios/file/sections.h"
+#include "derail/supervisor/folder/workspace.h"
+
+namespace derail {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr int format_version = 1;
+
+Path read_source(const Field& top, const Path& file) {
+  const auto field = top.find("source");
+  // A file that comes through a pipe has no folder of its own.
+  const Path home = fs::is_regular_file(file) ? fs::absolute(file).parent_path() : fs::current_path();
+  const Path source = home / (field ? field->text() : "");
+  std::error_code error;
+  if (!fs::is_directory(source, error)) field.value_or(top).refuse(fmt::format("{} is not a folder", normalized(source).native()));
+  return fs::canonical(source);
+}
+
+void read_supervision(const Field& top, Job& job) {
+  if (const auto restart = top.find("restart"); restart && restart->as_flag() != false) {
+    job.restart = restart->choice<RestartPolicy>({{"none", RestartPolicy::none}, {"task", RestartPolicy::task}, {"group", RestartPolicy::group}});
+  }
+  if (const auto most = top.find("max_restarts")) job.max_restarts = most->small_integer(0, 1000000);
+  if (const auto relaunch = top.find("relaunch")) job.relaunch = relaunch->flag();
+  if (const auto timeout = top.find("timeout")) job.timeout = timeout->limit();
+  if (const auto timeout = top.find("hang_timeout")) job.hang_timeout = timeout->limit();
+  if (const auto timeout = top.find("start_timeout")) job.start_timeout = timeout->limit().value_or(forever);
+  if (const auto grace = top.find("grace")) job.grace = grace->duration();
+  if (const auto progress = top.find("progress")) job.progress = progress->pattern();
+}
+
+void read_surroundings(const Field& top, Job& job) {
+  if (const auto environment = top.find("env")) job.environment = read_environment(*environment);
+  if (const auto seed = top.find("seed")) job.seed = seed->integer(0, INT64_MAX);
+  if (const auto network = top.find("network")) {
+    job.private_network = network->choice<bool>({{"private", true}, {"host", false}});
+    network->checking([&] { check_workspace(job); });
+  }
+  if (const auto conventions = top.find("conventions")) {
+    job.conventions.emplace();
+    for (const Field& item : conventions->items()) {
+      if (item.one_of({"torch", "none"}) == 0) job.conventions->push_back(Convention::torch);
+    }
+  }
+}
+
+std::string replay_of(Node document, const Scenario& scenario) {
+  for (const auto& [key, text] : {std::pair("source", scenario.job.source.native()), std::pair("name", scenario.name)}) {
+    std::erase_if(document.members, [key = key](const Node::Member& member) { return member.key == key; });
+    document.members.insert(document.members.begin(), {key, 0, std::make_shared<const Node>(Node{Node::Kind::scalar, 0, text})});
+  }
+  return to_yaml(document);
+}
+
+bool has_roles(const Path& file) {
+  static const Pattern key(R"((?m)^roles\s*:|"roles"\s*:\s*\{)");
+  std::error_code error;
+  std::string text = fs::file_size(file, error) <= (size_t{1} << 20) ? try_read_file(file).value_or("") : "";
+  std::erase_if(text, [](char c) { return c <= 0; });  // Which undoes UTF-16 and a byte order mark.
+  return key.is_found_in(text);
+}
+
+void collect(const Path& folder, bool is_top, std::vector<Path>& files) {
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    const Path& path = entry.path();
+    const std::string extension = lowercase(path.extension().native());
+    const bool is_yaml = extension == ".yaml" || extension == ".yml";
+    if (path.filename().native().starts_with('.')) continue;
+    if (entry.is_directory(error)) {
+      // A report's folder holds replay files.
+      if (!entry.is_symlink(error) && !is_present(path / "report.json")) collect(path, false, files);
+    } else if ((is_yaml && is_top) || ((is_yaml || extension == ".json") && has_roles(path))) {
+      files.push_back(path);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> read_owned_paths(const Field& field, const Job& job) {
+  for (const Field& item : field.items()) {
+    const Job only_this{.source = job.source, .checkpoints = {item.text()}};
+    item.checking([&] { check_workspace(only_this); });
+  }
+  return field.texts();
+}
+
+Scenario read_scenario(const Path& file) {
+  const std::shared_ptr<const Node> document = read_document(file);
+  const Field top(file, *document, "", document->line);
+  if (const auto format = top.find("format"); format && format->integer(1, INT64_MAX) > format_version) {
+    format->refuse("this file needs a newer derail");
+  }
+  top.allow({"name", "description", "format", "roles", "source", "env", "conventions", "seed", "network", "checkpoints", "progress",
+             "restart", "max_restarts", "relaunch", "timeout", "hang_timeout", "start_timeout", "grace", "faults", "expect"});
+  Scenario scenario{file.stem()};
+  if (const auto name = top.find("name")) scenario.name = name->text();
+  Job& job = scenario.job;
+  job.source = read_source(top, file);
+  read_supervision(top, job);
+  read_surroundings(top, job);
+  job.roles = read_roles(top.get("roles"), job);
+  if (const auto checkpoints = top.find("checkpoints")) job.checkpoints = read_owned_paths(*checkpoints, job);
+  if (const auto faults = top.find("faults")) job.faults = read_faults(*faults, job);
+  if (const auto expect = top.find("expect")) read_expectations(*expect, scenario);
+  scenario.replay = replay_of(*document, scenario);
+  return scenario;
+}
+
+std::vector<Path> find_scenario_files(const Path& file_or_folder) {
+  std::error_code error;
+  if (!fs::is_directory(file_or_folder, error)) return {file_or_folder};
+  std::vector<Path> files;
+  collect(file_or_folder, true, files);
+  if (files.empty()) throw InputError(file_or_folder.native() + " holds no scenario file");
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+}  // namespace derail

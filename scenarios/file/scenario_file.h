@@ -1,0 +1,17 @@
+// Reading scenario files. All failures are InputErrors that name the file, the line and the cause.
+#pragma once
+
+#include <vector>
+
+#include "derail/scenarios/scenario.h"
+
+namespace derail {
+
+// Also checks that the programs exist and that this machine can run the job safely. Starts nothing.
+Scenario read_scenario(const Path& file);
+
+// A file stands for itself. A folder stands for its YAML files, and for those of its JSON files and of the
+// files in its subfolders that have a `roles` key, since a job keeps its data and settings there too.
+std::vector<Path> find_scenario_files(const Path& file_or_folder);
+
+}  // namespace derail

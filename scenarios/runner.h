@@ -1,0 +1,37 @@
+// Runs a scenario: the baseline if it needs one, the trial, and then the checkers.
+#pragma once
+
+#include <functional>
+
+#include "derail/scenarios/checks/checks.h"
+#include "derail/supervisor/run_job.h"
+
+namespace derail {
+
+enum class Stage { baseline, trial, second_baseline };
+
+struct RunnerOptions {
+  bool trace = true;
+  Path report_folder;  // The whole report's, if any. It is left out of the job's copy of its source.
+  Path folder;         // This scenario's place for histories and logs, if any.
+
+  // Called as each run begins, for the observer of that run.
+  std::function<Observer(Stage)> observe;
+};
+
+struct ScenarioResult {
+  std::string name;
+  Runs runs;
+  Judgement judgement;
+  Duration grace{};
+  Duration elapsed{};
+  Path replay;  // Empty if none was written.
+
+  // The trial, or the baseline if it did not come to a trial.
+  const History& history() const;
+};
+
+// A failure of derail's own becomes an inconclusive result.
+ScenarioResult run_scenario(const Scenario& scenario, const RunnerOptions& options);
+
+}  // namespace derail

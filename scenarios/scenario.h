@@ -1,0 +1,67 @@
+// A scenario as a value: a job, its faults, and what has to hold. docs/scenarios.md explains each field.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "derail/supervisor/job.h"
+
+namespace derail {
+
+// What is not set matches anything.
+struct ExpectedCrash {
+  std::string task = "all";
+  std::optional<int> attempt;
+  int signal = 0;
+  std::vector<std::string> stack;  // Innermost first, with gaps.
+};
+
+struct ExpectedHang {
+  std::string task = "all";
+  std::optional<bool> is_culprit;
+  std::vector<std::string> stack;
+};
+
+struct ExpectedOutput {
+  std::string pattern;
+  std::string task = "all";
+  std::optional<int> attempt;
+  bool present = true;
+};
+
+struct ExpectedFiles {
+  std::vector<std::string> present;
+  std::vector<std::string> absent;
+
+  bool empty() const { return present.empty() && absent.empty(); }
+};
+
+struct Expectations {
+  Outcome outcome = Outcome::completed;
+  std::vector<ExpectedCrash> crashes;
+  std::map<std::string, std::vector<int>> exit_codes;  // By task or role. One code, or one per attempt.
+  std::optional<ExpectedHang> hang;
+  std::vector<ExpectedOutput> output;
+  ExpectedFiles files;
+  ExpectedFiles files_after_fault;
+
+  bool same_as_baseline = false;  // Steps, reported values, and the job's `outputs`.
+  double tolerance = 0;
+  std::vector<int64_t> resumed_at;  // One step for every resume, or one each.
+  std::optional<int64_t> max_lost_steps;
+  std::optional<Duration> peers_exit_within;
+  std::optional<Duration> recovered_within;
+
+  std::vector<std::string> findings;
+};
+
+struct Scenario {
+  std::string name;
+  Job job;
+  Expectations expect;
+  std::string replay;  // A scenario file that runs this from any folder. Empty if there is none.
+};
+
+}  // namespace derail

@@ -1,0 +1,37 @@
+derail_library(supervisor
+  SOURCES
+    crew.cc
+    event_loop.cc
+    interruption.cc
+    job.cc
+    recorder.cc
+    run_job.cc
+    supervisor.cc
+    watchdog.cc
+    folder/keeper.cc
+    folder/landlock.cc
+    folder/mirror.cc
+    folder/namespaces.cc
+    folder/workspace.cc
+    process/crash_watch.cc
+    process/proc.cc
+    process/registers.cc
+    process/spawn.cc
+    process/tracer.cc
+    process/workload.cc
+    stack/address_space.cc
+    stack/capture.cc
+    stack/names.cc
+    stack/symbols.cc
+    stack/unwind.cc
+    stack/unwind_libdw.cc
+    task/checkpoint_watch.cc
+    task/environment.cc
+    task/injector.cc
+    task/ports.cc
+    task/progress_reader.cc
+    task/task_output.cc
+    task/task_run.cc
+    task/worker_links.cc
+  PUBLIC derail::inject
+  PRIVATE ${DW_LIBRARY} ${UNWIND_LIBRARY})

@@ -1,0 +1,58 @@
+#include "derail/supervisor/folder/keeper.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "derail/core/error.h"
+
+namespace derail {
+namespace {
+
+// If the supervisor was killed too, its tasks are dying only now, and may still add a file or two.
+bool try_clean_up(const std::function<void()>& clean_up) {
+  for (int tries = 0; tries < 10; ++tries) {
+    try {
+      clean_up();
+      return true;
+    } catch (const std::exception&) {
+      usleep(20000);
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void detach_helper(const char* name, std::span<const int> keep) {
+  setsid();
+  prctl(PR_SET_NAME, name);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) std::signal(signal, SIG_IGN);
+  const int null = open("/dev/null", O_RDWR);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null, stream);
+  close_other_descriptors(keep);
+}
+
+Keeper::Keeper(std::function<void()> clean_up) : clean_up_(std::move(clean_up)) {
+  Pipe pipe = make_pipe();
+  pid_ = checked(fork(), "start a process");
+  if (pid_ == 0) {
+    detach_helper("keeper", std::array{pipe.reader.get()});
+    char nothing = 0;
+    TEMP_FAILURE_RETRY(read(pipe.reader.get(), &nothing, 1));
+    _exit(try_clean_up(clean_up_) ? 0 : 1);
+  }
+  lifeline_ = std::move(pipe.writer);
+}
+
+Keeper::~Keeper() {
+  lifeline_.reset();
+  int status = 0;
+  if (TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0)) < 0 || !WIFEXITED(status)) try_clean_up(clean_up_);
+}
+
+}  // namespace derail

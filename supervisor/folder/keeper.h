@@ -1,0 +1,31 @@
+// A small process that cleans up after its parent, even if that one is killed.
+#pragma once
+
+#include <functional>
+
+#include "derail/core/descriptor.h"
+
+namespace derail {
+
+class Keeper {
+ public:
+  // `clean_up` runs in a fork made now, once this object is destroyed or its process is dead.
+  explicit Keeper(std::function<void()> clean_up);
+
+  // Waits for the clean-up, and does it here if the keeper could not.
+  ~Keeper();
+
+  // A child that keeps this open puts the clean-up off until it has ended too.
+  int lifeline() const { return lifeline_.get(); }
+
+ private:
+  std::function<void()> clean_up_;
+  ScopedFd lifeline_;
+  pid_t pid_ = 0;
+};
+
+// For a freshly forked helper: leaves the terminal's session, lets go of the standard streams and of all
+// other descriptors but `keep`, and ignores the signals that are meant for derail as a whole.
+void detach_helper(const char* name, std::span<const int> keep);
+
+}  // namespace derail

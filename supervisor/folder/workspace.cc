@@ -1,0 +1,212 @@
+#include "derail/supervisor/folder/workspace.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "derail/core/error.h"
+#include "derail/supervisor/folder/landlock.h"
+#include "derail/supervisor/folder/mirror.h"
+#include "derail/supervisor/folder/namespaces.h"
+
+namespace derail {
+namespace fs = std::filesystem;
+namespace {
+
+std::vector<std::string> owned_paths(const Job& job) {
+  std::vector<std::string> paths = job.checkpoints;
+  paths.insert(paths.end(), job.outputs.begin(), job.outputs.end());
+  return paths;
+}
+
+Path real_path(const Path& path) {
+  std::error_code error;
+  const Path real = fs::weakly_canonical(path, error);
+  return normalized(error ? path : real);
+}
+
+// An absolute path into the source becomes a relative one, also if it gets there through a link.
+Path relative_if_inside(const Path& source, const Path& path) {
+  const Path normal = normalized(path);
+  if (normal.is_relative()) return normal;
+  for (const Path& spelling : {normal, real_path(normal)}) {
+    if (is_within(spelling, source)) return spelling.lexically_relative(source);
+  }
+  return real_path(normal);
+}
+
+bool climbs(const Path& relative) { return !relative.empty() && *relative.begin() == ".."; }
+
+bool holds_something(const Path& path) {
+  std::error_code error;
+  return fs::exists(path, error) && !(fs::is_directory(path, error) && fs::is_empty(path, error));
+}
+
+Path make_root() {
+  const char* base = std::getenv("TMPDIR");
+  std::string name = real_path(fs::absolute(base != nullptr && *base != '\0' ? base : "/tmp")) / "derail-XXXXXX";
+  const Path parent = Path(name).parent_path();
+  if (mkdtemp(name.data()) == nullptr) throw_errno("make a working folder in", parent.native());
+  return name;
+}
+
+}  // namespace
+
+void check_owned_path(const Path& source, const std::string& path) {
+  const Path place = relative_if_inside(source, path);
+  if (place.empty() || place == "." || is_within(source, normalized(source / place))) {
+    throw InputError(fmt::format("'{}' holds the whole job; name the files or folders that the job writes", path));
+  }
+  if (climbs(place) && climbs(place.lexically_relative(".."))) {
+    throw InputError(fmt::format("'{}' leaves the job's folder; set `source` to a folder that holds it", path));
+  }
+  if (place.is_absolute() && holds_something(place)) {
+    throw InputError(fmt::format("{} lies outside `source` and is not empty; derail would have to remove what is there", path));
+  }
+}
+
+void check_workspace(const Job& job) {
+  if (job.private_network) {
+    if (const auto cause = why_namespaces_fail({.network = true})) {
+      throw InputError(fmt::format("`network: private` needs a network namespace, which this system forbids ({})", *cause));
+    }
+  }
+  if (job.source.empty()) return;
+  for (const std::string& path : owned_paths(job)) {
+    check_owned_path(job.source, path);
+    if (!holds_something(job.source / path) || has_landlock()) continue;
+    if (const auto cause = why_namespaces_fail({.mounts = true})) {
+      throw InputError(fmt::format("{} exists and cannot be protected from the job: this system has no Landlock and forbids mount "
+          "namespaces ({}). Move it away first", (job.source / path).native(), *cause));
+    }
+  }
+}
+
+Workspace::Workspace(const Job& job, const Path& unwanted) : source_(job.source), private_network_(job.private_network) {
+  check_workspace(job);
+  for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
+    const Path place = relative_if_inside(source_, path);
+    if (place.is_absolute()) {
+      outside_.emplace_back(place, is_present(place));
+      continue;
+    }
+    const Path real = real_path(source_ / place);
+    (holds_something(real) ? users_files_ : absent_at_start_).push_back(real);
+    inside_.push_back(place);
+  }
+  if (!unwanted.empty() && !in_place()) unwanted_ = relative_if_inside(source_, fs::absolute(unwanted));
+  root_ = make_root();
+  folder_ = in_place() ? fs::current_path() : root_ / "job" / (source_.has_filename() ? source_.filename() : "root");
+  keeper_ = std::make_unique<Keeper>([this] {
+    remove_tree(root_);
+    clear_outside_paths();
+  });
+}
+
+Workspace::~Workspace() = default;
+
+void Workspace::clear_outside_paths() const {
+  for (const auto& [path, was_folder] : outside_) {
+    std::error_code error;
+    if (!was_folder || !fs::is_directory(fs::symlink_status(path, error))) {
+      remove_tree(path);
+      if (was_folder) fs::create_directory(path, error);
+      continue;
+    }
+    for (const auto& entry : fs::directory_iterator(path)) remove_tree(entry.path());
+  }
+}
+
+void Workspace::choose_protection(bool has_links) {
+  if (!has_links && inside_.empty()) {
+    protection_ = Protection::none;
+  } else if (source_ != "/" && !why_namespaces_fail({.mounts = true})) {
+    protection_ = Protection::mounts;
+  } else if ((has_links || !users_files_.empty()) && has_landlock()) {
+    protection_ = Protection::landlock;
+  } else {
+    protection_ = Protection::none;
+    has_unprotected_links_ = has_links;
+  }
+}
+
+void Workspace::reset() {
+  if (in_place()) return;
+  const Path view = root_ / "source";
+  for (const Path& path : {folder_.parent_path(), temporary_folder(), view}) remove_tree(path);
+  clear_outside_paths();
+  fs::create_directory(folder_.parent_path());
+  fs::create_directory(temporary_folder());
+
+  MirrorPlan plan{source_, folder_, view, {inside_.begin(), inside_.end()}};
+  for (const Path& path : {unwanted_, relative_if_inside(source_, root_)}) {
+    if (!path.empty() && path.is_relative() && path != ".") plan.left_out.insert(path);
+  }
+  const MirrorResult result = mirror(plan);
+  over_budget_ = result.over_budget;
+  // Jobs often count on their checkpoint folder being there.
+  for (const Path& path : inside_) {
+    std::error_code error;
+    if (fs::is_directory(source_ / path, error) && fs::is_empty(source_ / path, error)) fs::create_directories(folder_ / path);
+  }
+
+  choose_protection(result.has_links);
+  if (protection_ != Protection::mounts) {
+    fs::create_directory_symlink(source_, view);
+    return;
+  }
+  fs::create_directory(view);
+  if (is_within(root_, source_)) fs::create_directories(folder_ / root_.lexically_relative(source_));
+}
+
+Path Workspace::resolve(const std::string& path) const {
+  return normalized(folder_ / (in_place() ? Path(path) : relative_if_inside(source_, path)));
+}
+
+Path Workspace::keep(const std::string& path) {
+  const Path from = resolve(path);
+  Path to = root_ / "kept" / std::to_string(kept_++) / from.filename();
+  fs::create_directories(to.parent_path());
+  // A copy, because outputs may lie within each other or link to files beside them.
+  if (fs::exists(from)) fs::copy(from, to, fs::copy_options::recursive);
+  return to;
+}
+
+void Workspace::confine_supervisor() {
+  enter_namespaces({.mounts = protection_ == Protection::mounts, .network = private_network_});
+  if (protection_ == Protection::landlock) {
+    std::vector<Path> paths = users_files_;
+    paths.push_back(source_);
+    write_rules_ = make_write_rules(paths, root_);
+  }
+  if (protection_ != Protection::mounts) return;
+  for (const Path& path : users_files_) {
+    if (!is_within(path, source_)) bind_mount_read_only(path, path);
+  }
+  bind_mount_read_only(source_, root_ / "source");
+  // If the workspace lies in the source, it has to show through the cover.
+  if (is_within(root_, source_)) bind_mount(root_, folder_ / root_.lexically_relative(source_));
+  bind_mount(folder_, source_);
+}
+
+void Workspace::confine_task() const {
+  if (write_rules_) obey_write_rules(write_rules_.get());
+}
+
+std::vector<Limitation> Workspace::limitations() const {
+  std::vector<Limitation> found;
+  if (over_budget_) {
+    found.push_back({fmt::format("{} is too large to copy, so parts of it were linked and could not be written to", source_.native())});
+  }
+  if (has_unprotected_links_) found.push_back({"large files were linked, and this system cannot stop the job from writing to them"});
+  for (const Path& path : absent_at_start_) {
+    if ((protection_ == Protection::mounts && is_within(path, source_)) || !holds_something(path)) continue;
+    found.push_back({fmt::format("{} appeared while the job ran, so the job seems to write there rather than in its own folder. "
+        "derail has left it alone and did not check it", path.native()), true});
+  }
+  return found;
+}
+
+}  // namespace derail

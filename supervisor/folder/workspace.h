@@ -1,0 +1,77 @@
+// The private place in which a job runs, once or several times at the same paths.
+//
+//   ROOT/job/NAME   the job's folder      ROOT/source    the real source, read-only where possible
+//   ROOT/tmp        its TMPDIR            ROOT/kept      outputs of earlier runs
+//
+// Invariant: the user's files at the checkpoints' and outputs' paths are never changed. With a mount
+// namespace the job's folder is laid over the source, so that absolute paths lead into the copy. Otherwise
+// Landlock forbids writes to the source. With neither, a job is refused if there is something to lose.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "derail/supervisor/folder/keeper.h"
+#include "derail/supervisor/job.h"
+
+namespace derail {
+
+// Throws an InputError if this machine cannot run the job safely. Changes nothing.
+void check_workspace(const Job& job);
+
+// Throws an InputError if `path` cannot be one of the job's checkpoints or outputs.
+void check_owned_path(const Path& source, const std::string& path);
+
+class Workspace {
+ public:
+  // `unwanted` is a folder that is not to be copied should it lie in the source: the report's.
+  explicit Workspace(const Job& job, const Path& unwanted = {});
+  ~Workspace();
+
+  // Throws away what the last run left, and makes the folder afresh. Call it before each run.
+  void reset();
+
+  const Path& root() const { return root_; }
+  const Path& folder() const { return folder_; }
+  Path temporary_folder() const { return in_place() ? Path() : root_ / "tmp"; }
+  int lifeline() const { return keeper_->lifeline(); }
+
+  // Where a path from the scenario file is to be found.
+  Path resolve(const std::string& path) const;
+
+  // Saves an output from the next `reset`, and returns where it is then.
+  Path keep(const std::string& path);
+
+  // For the supervisor's process, before it starts anything, and then for each task before its program.
+  void confine_supervisor();
+  void confine_task() const;
+
+  // What the user should know about this folder and the last run in it.
+  std::vector<Limitation> limitations() const;
+
+ private:
+  enum class Protection { none, mounts, landlock };
+
+  bool in_place() const { return source_.empty(); }
+  void clear_outside_paths() const;
+  void choose_protection(bool has_links);
+
+  Path source_;
+  Path root_;
+  Path folder_;
+  bool private_network_;
+  std::vector<Path> inside_;                     // Owned paths, relative to the source.
+  std::vector<Path> users_files_;                // Where those really are, if the user has something there.
+  std::vector<Path> absent_at_start_;            // And those where the user has nothing.
+  std::vector<std::pair<Path, bool>> outside_;   // Other owned paths, and whether each was an empty folder.
+  Path unwanted_;
+  std::optional<Protection> protection_;
+  bool has_unprotected_links_ = false;
+  bool over_budget_ = false;
+  int kept_ = 0;
+  ScopedFd write_rules_;
+  std::unique_ptr<Keeper> keeper_;
+};
+
+}  // namespace derail

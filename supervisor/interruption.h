@@ -1,0 +1,14 @@
+// Ctrl-C, SIGTERM and SIGHUP as a request to stop in good order.
+#pragma once
+
+namespace derail {
+
+// From now on the first such signal stops a running job as a time-out would, and the second kills it.
+void catch_interruptions();
+
+bool was_interrupted();
+
+// Yields a byte for each signal. -1 before `catch_interruptions`.
+int interruption_descriptor();
+
+}  // namespace derail

@@ -1,0 +1,28 @@
+#include "derail/supervisor/job.h"
+
+#include <algorithm>
+
+namespace derail {
+
+std::vector<TaskInfo> tasks_of(const Job& job) {
+  std::vector<TaskInfo> tasks;
+  for (const Role& role : job.roles) {
+    for (int index = 0; index < role.count; ++index) {
+      tasks.push_back({role.name + "-" + std::to_string(index), role.name, index, 0, role.service, role.chief});
+    }
+  }
+  std::stable_sort(tasks.begin(), tasks.end(), [](const TaskInfo& left, const TaskInfo& right) {
+    return std::pair(left.service, !left.chief) < std::pair(right.service, !right.chief);
+  });
+  int rank = 0;
+  for (TaskInfo& task : tasks) task.rank = rank++;
+  return tasks;
+}
+
+const Role& role_of(const Job& job, const TaskInfo& task) {
+  return *std::find_if(job.roles.begin(), job.roles.end(), [&](const Role& role) { return role.name == task.role; });
+}
+
+Command shell_command(const std::string& script) { return {"/bin/sh", "-c", script}; }
+
+}  // namespace derail

@@ -1,0 +1,68 @@
+// What to run and how to supervise it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "derail/core/files.h"
+#include "derail/core/history.h"
+#include "derail/inject/fault.h"
+
+namespace derail {
+
+using Command = std::vector<std::string>;
+using Environment = std::map<std::string, std::string>;
+
+inline constexpr int max_tasks = 4096;
+
+struct Role {
+  std::string name;
+  int count = 1;
+  Command command;
+  Command resume_command;  // For later attempts, if not empty.
+  Environment environment;
+  bool service = false;  // Stopped once the other roles have ended.
+  bool chief = false;    // Its end ends the job.
+};
+
+enum class RestartPolicy { none, task, group };
+enum class Convention { torch };
+
+struct Job {
+  std::vector<Role> roles;
+  Environment environment;
+  std::optional<std::vector<Convention>> conventions;  // By default torch, if there are several tasks.
+  std::optional<uint64_t> seed;
+  bool private_network = false;
+
+  // The job runs in a fresh copy of `source`, or in the current folder itself if that is empty.
+  Path source;
+  std::vector<std::string> checkpoints;
+  std::vector<std::string> outputs;  // Like the checkpoints, these start absent.
+  std::optional<std::string> progress;
+
+  RestartPolicy restart = RestartPolicy::none;
+  int max_restarts = 3;
+  std::optional<bool> relaunch;  // By default as the kind of fault says.
+
+  std::optional<Duration> timeout = std::chrono::minutes(10);
+  std::optional<Duration> hang_timeout;
+  std::optional<Duration> start_timeout;  // By default `hang_timeout`.
+  Duration grace = std::chrono::seconds(5);
+
+  std::vector<Fault> faults;
+};
+
+// As a time-out: longer than any job runs, and still safe to add to a time.
+inline constexpr Duration forever = std::chrono::hours(24 * 365 * 100);
+
+// In the order of their ranks: the chief, the other roles as they are listed, the services.
+std::vector<TaskInfo> tasks_of(const Job& job);
+
+const Role& role_of(const Job& job, const TaskInfo& task);
+
+Command shell_command(const std::string& script);
+
+}  // namespace derail

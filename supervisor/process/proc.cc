@@ -1,0 +1,97 @@
+#include "derail/supervisor/process/proc.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "derail/core/text.h"
+
+namespace derail::proc {
+namespace {
+
+// Reads a number, and skips it and the character after it.
+uint64_t take_number(std::string_view& text, int base) {
+  uint64_t value = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), value, base).ptr;
+  text.remove_prefix(std::min<size_t>(end - text.begin() + 1, text.size()));
+  return value;
+}
+
+std::string_view take_word(std::string_view& text) {
+  const std::string_view word = text.substr(0, text.find(' '));
+  text.remove_prefix(std::min(word.size() + 1, text.size()));
+  return word;
+}
+
+std::string content(pid_t pid, std::string_view entry) { return try_read_file(path(pid, entry)).value_or(""); }
+
+}  // namespace
+
+Path path(pid_t pid, std::string_view entry) { return fmt::format("/proc/{}/{}", pid, entry); }
+
+std::optional<Status> status(pid_t thread) {
+  const std::string text = content(thread, "status");
+  if (text.empty()) return std::nullopt;
+  Status status;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string_view key = line.substr(0, line.find(':'));
+    std::string_view value = trim(line.substr(std::min(key.size() + 1, line.size())));
+    if (key == "Name") status.name = value;
+    if (key == "State" && !value.empty()) status.state = value[0];
+    if (key == "Tgid") status.process = static_cast<pid_t>(take_number(value, 10));
+    if (key == "PPid") status.parent = static_cast<pid_t>(take_number(value, 10));
+    if (key == "SigCgt") status.caught_signals = take_number(value, 16);
+    if (key == "SigIgn") status.ignored_signals = take_number(value, 16);
+    if (key == "VmSize") status.mapped_bytes = take_number(value, 10) * 1024;
+  }
+  return status;
+}
+
+std::vector<Mapping> mappings(pid_t thread) {
+  const std::string text = content(thread, "maps");
+  std::vector<Mapping> found;
+  for (std::string_view line : split(text, '\n')) {
+    Mapping& mapping = found.emplace_back();
+    mapping.start = take_number(line, 16);
+    mapping.end = take_number(line, 16);
+    mapping.executable = take_word(line).find('x') != std::string_view::npos;
+    mapping.offset = take_number(line, 16);
+    take_word(line);  // The device.
+    mapping.inode = take_number(line, 10);
+    mapping.name = trim(line);
+  }
+  return found;
+}
+
+std::vector<pid_t> all_processes() {
+  std::vector<pid_t> pids;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end; entry.increment(error)) {
+    if (const auto pid = parse_integer(entry->path().filename().native())) pids.push_back(static_cast<pid_t>(*pid));
+  }
+  return pids;
+}
+
+std::optional<std::string> variable(pid_t thread, std::string_view name) {
+  const std::string text = content(thread, "environ");
+  const std::string prefix = fmt::format("{}=", name);
+  for (const std::string_view entry : split(text, '\0')) {
+    if (entry.starts_with(prefix)) return std::string(entry.substr(prefix.size()));
+  }
+  return std::nullopt;
+}
+
+std::string program(pid_t thread) {
+  std::error_code error;
+  const Path target = std::filesystem::read_symlink(path(thread, "exe"), error);
+  return error ? status(thread).value_or(Status{}).name : target.filename().native();
+}
+
+std::string command_line(pid_t pid) {
+  std::string text = content(pid, "cmdline").substr(0, 200);
+  std::replace(text.begin(), text.end(), '\0', ' ');
+  return text.empty() ? program(pid) : std::string(trim(text));
+}
+
+}  // namespace derail::proc

@@ -1,0 +1,44 @@
+// Facts from /proc. A process may vanish at any moment, so none of these throws: they come back empty.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "derail/core/files.h"
+
+namespace derail::proc {
+
+Path path(pid_t pid, std::string_view entry);
+
+struct Status {
+  std::string name;
+  char state = '?';
+  pid_t process = 0;  // The thread group.
+  pid_t parent = 0;
+  uint64_t caught_signals = 0;  // Bit 0 is signal 1.
+  uint64_t ignored_signals = 0;
+  uint64_t mapped_bytes = 0;
+};
+std::optional<Status> status(pid_t thread);
+
+struct Mapping {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t offset = 0;
+  uint64_t inode = 0;
+  bool executable = false;
+  std::string name;
+};
+std::vector<Mapping> mappings(pid_t thread);
+
+std::vector<pid_t> all_processes();
+std::optional<std::string> variable(pid_t thread, std::string_view name);
+
+// The file name of the executable, which for a script is its interpreter.
+std::string program(pid_t thread);
+std::string command_line(pid_t pid);
+
+}  // namespace derail::proc

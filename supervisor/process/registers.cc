@@ -1,0 +1,33 @@
+#include "derail/supervisor/process/registers.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+namespace derail {
+
+std::optional<Registers> Registers::of(pid_t thread) {
+  Registers registers;
+  if (ptrace(PTRACE_GETREGS, thread, nullptr, &registers.values_) < 0) return std::nullopt;
+  return registers;
+}
+
+bool Registers::store(pid_t thread) const { return ptrace(PTRACE_SETREGS, thread, nullptr, &values_) == 0; }
+
+std::array<uint64_t, Registers::dwarf_count> Registers::in_dwarf_order() const {
+  const user_regs_struct& r = values_;
+  return {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip};
+}
+
+void Registers::jump(uint64_t instruction, uint64_t stack) {
+  values_.rip = instruction;
+  values_.rsp = stack;
+  values_.orig_rax = UINT64_MAX;
+}
+
+void Registers::prepare_exit(uint64_t system_call_address, int code) {
+  jump(system_call_address, stack());
+  values_.rax = SYS_exit_group;
+  values_.rdi = code;
+}
+
+}  // namespace derail

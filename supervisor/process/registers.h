@@ -1,0 +1,39 @@
+// A traced thread's registers, and all else that the supervisor has to know about x86-64.
+#pragma once
+
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace derail {
+
+class Registers {
+ public:
+  static constexpr size_t dwarf_count = 17;
+  static constexpr std::string_view system_call_instruction = "\x0f\x05";
+  // The code that a signal handler returns to: mov $SYS_rt_sigreturn, %rax; syscall.
+  static constexpr std::string_view signal_return_code{"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9};
+
+  // The thread must be in a ptrace stop. Both fail if it has been killed since.
+  static std::optional<Registers> of(pid_t thread);
+  bool store(pid_t thread) const;
+
+  uint64_t instruction() const { return values_.rip; }
+  uint64_t stack() const { return values_.rsp; }
+
+  // In DWARF's order, which libunwind and libdw share.
+  std::array<uint64_t, dwarf_count> in_dwarf_order() const;
+
+  // Also abandons a system call that was interrupted, which the kernel would otherwise restart.
+  void jump(uint64_t instruction, uint64_t stack);
+  void prepare_exit(uint64_t system_call_address, int code);
+
+ private:
+  user_regs_struct values_{};
+};
+
+}  // namespace derail

@@ -1,0 +1,297 @@
+#include "derail/supervisor/process/tracer.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "derail/core/error.h"
+#include "derail/supervisor/process/proc.h"
+
+namespace derail {
+namespace {
+
+constexpr long trace_options = PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+                               PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
+
+// A thread that waits for a disk, or for its vfork child, does not stop when asked.
+constexpr Duration longest_pause_wait = std::chrono::seconds(1);
+
+bool can_wait_for(idtype_t type, pid_t pid) {
+  siginfo_t info{};
+  return waitid(type, pid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+pid_t event_message(pid_t thread) {
+  unsigned long message = 0;
+  ptrace(PTRACE_GETEVENTMSG, thread, nullptr, &message);
+  return static_cast<pid_t>(message);
+}
+
+}  // namespace
+
+Tracer::Tracer(EventLoop& loop, bool trace, Listener listener)
+    : tracing_(trace), why_not_tracing_("it was switched off"), listener_(std::move(listener)), loop_(loop) {
+  checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper");
+  std::signal(SIGCHLD, SIG_DFL);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  child_signals_.reset(checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for SIGCHLD"));
+  watch_ = loop.on_readable(child_signals_.get(), [this] {
+    collect_reports();
+    handle_reports();
+  });
+}
+
+// With an orderly end there is nothing left to do here.
+Tracer::~Tracer() {
+  listener_ = {[](auto...) {}, [](auto...) {}, [](auto...) {}, [](auto...) {}};
+  for (pollfd signals{child_signals_.get(), POLLIN, 0}; has_children();) {
+    kill_all();
+    collect_reports();
+    if (reports_.empty() && poll(&signals, 1, 10000) == 0) break;
+    handle_reports();
+  }
+}
+
+void Tracer::adopt(pid_t child, Family family) {
+  if (tracing_ && ptrace(PTRACE_SEIZE, child, nullptr, trace_options) < 0) {
+    const int code = errno;
+    if (births_ > 0) {
+      ::kill(child, SIGKILL);
+      throw SystemError("trace a task", "", code);
+    }
+    tracing_ = false;
+    why_not_tracing_ = SystemError("use ptrace", "", code).what();
+  }
+  groups_[child] = family;
+  add_process(child, getpid(), family);
+}
+
+void Tracer::add_process(pid_t pid, pid_t parent, Family family) {
+  processes_[pid] = {family, parent, births_, {pid}};
+  threads_[pid].process = pid;
+  families_[family][births_++] = pid;
+  if (all_killed_ || killed_.contains(family)) ::kill(pid, SIGKILL);
+}
+
+void Tracer::remove_process(pid_t pid) {
+  const Process& process = processes_.at(pid);
+  families_[process.family].erase(process.birth);
+  processes_.erase(pid);
+}
+
+pid_t Tracer::process_of(pid_t thread) const {
+  const auto found = threads_.find(thread);
+  return found == threads_.end() ? 0 : found->second.process;
+}
+
+Family Tracer::family_of(pid_t thread) const {
+  const auto found = processes_.find(process_of(thread));
+  return found == processes_.end() ? no_family : found->second.family;
+}
+
+pid_t Tracer::parent_of(pid_t process) const {
+  const auto found = processes_.find(process);
+  return found == processes_.end() ? 0 : found->second.parent;
+}
+
+void Tracer::collect_reports() {
+  signalfd_siginfo ignored{};
+  while (read(child_signals_.get(), &ignored, sizeof(ignored)) > 0) continue;
+  int status = 0;
+  for (pid_t thread = 0; (thread = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+    reports_.push_back({thread, status});
+    if (WIFSTOPPED(status)) {
+      discover(thread);
+      threads_[thread].stopped = true;
+    } else if (const auto found = processes_.find(thread); found != processes_.end()) {
+      families_[found->second.family].erase(found->second.birth);  // Its pid is free again.
+    }
+  }
+}
+
+void Tracer::handle_reports() {
+  while (!reports_.empty()) {
+    const Report report = reports_.front();
+    reports_.pop_front();
+    WIFSTOPPED(report.status) ? handle_stop(report.thread, report.status) : handle_end(report.thread, report.status);
+  }
+}
+
+// A new thread's first stop can overtake its creator's report of it.
+void Tracer::discover(pid_t thread) {
+  if (threads_.contains(thread)) return;
+  const proc::Status status = proc::status(thread).value_or(proc::Status{.process = thread});
+  if (status.process == thread) {
+    add_process(thread, status.parent, family_of(status.parent));
+    return;
+  }
+  discover(status.process);
+  threads_[thread].process = status.process;
+  processes_[status.process].threads.insert(thread);
+}
+
+void Tracer::handle_birth(pid_t creator, pid_t child) {
+  if (child <= 0 || !can_wait_for(P_PID, child)) return;  // It has come and gone already.
+  discover(child);
+  if (process_of(child) != child || family_of(child) != no_family) return;
+  remove_process(child);
+  add_process(child, process_of(creator), family_of(creator));
+}
+
+void Tracer::handle_end(pid_t thread, int status) {
+  const auto process = processes_.find(process_of(thread));
+  threads_.erase(thread);
+  if (process == processes_.end()) return;
+  process->second.threads.erase(thread);
+  if (process->first != thread) return;
+  const Family family = process->second.family;
+  const Clock::time_point ending_since = process->second.ending_since.value_or(Clock::now());
+  remove_process(thread);
+  const ExitStatus exit = WIFSIGNALED(status) ? ExitStatus{0, WTERMSIG(status)} : ExitStatus{WEXITSTATUS(status), 0};
+  listener_.on_exit(family, thread, exit, ending_since);
+}
+
+void Tracer::handle_stop(pid_t thread, int status) {
+  const int event = status >> 16;
+  const int signal = WSTOPSIG(status);
+  const bool group_stop = event == PTRACE_EVENT_STOP && signal != SIGTRAP;
+  if (!processes_.contains(process_of(thread))) return;
+  Process& process = processes_.at(process_of(thread));
+  switch (event) {
+    case 0:
+      listener_.on_signal(thread, signal);
+      break;
+    case PTRACE_EVENT_CLONE:
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK:
+      handle_birth(thread, event_message(thread));
+      break;
+    case PTRACE_EVENT_EXEC:
+      // Whichever thread called exec has taken over the main thread's id.
+      if (const pid_t former = event_message(thread); former != thread) threads_.erase(former);
+      process.threads = {thread};
+      process.ending_since.reset();
+      listener_.on_exec(process.family, thread);
+      break;
+    case PTRACE_EVENT_EXIT:
+      // The last of these comes before the process's descriptors close.
+      process.ending_since = Clock::now();
+      listener_.on_thread_ending(thread);
+      process.threads.erase(thread);
+      threads_.at(thread).on_interrupt = nullptr;
+      break;
+    default:
+      break;
+  }
+  Thread& state = threads_.at(thread);
+  if (state.on_interrupt && event == PTRACE_EVENT_STOP) {
+    if (!std::exchange(state.on_interrupt, nullptr)(thread)) return;
+  } else if (state.on_interrupt) {
+    ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);  // Any other stop uses the request up.
+  }
+  state.stopped = false;
+  ptrace(group_stop ? PTRACE_LISTEN : PTRACE_CONT, thread, nullptr, event == 0 ? signal : 0);
+}
+
+// Without tracing, descendants are found by their parents. Orphans are our children, and are told apart by
+// their process group, or else by the parent that they had when we last looked.
+void Tracer::find_untraced() {
+  std::multimap<pid_t, pid_t> children;
+  for (const pid_t pid : proc::all_processes()) {
+    if (const auto status = proc::status(pid)) children.emplace(status->parent, pid);
+  }
+  std::set<pid_t> alive;
+  for (const Report& report : reports_) alive.insert(report.thread);  // Their ends are still to be handled.
+  for (std::deque<pid_t> parents = {getpid()}; !parents.empty(); parents.pop_front()) {
+    const auto [first, last] = children.equal_range(parents.front());
+    for (auto child = first; child != last; ++child) {
+      const auto [parent, pid] = *child;
+      alive.insert(pid);
+      parents.push_back(pid);
+      if (processes_.contains(pid)) continue;
+      const auto group = groups_.find(getpgid(pid));
+      add_process(pid, parent, group != groups_.end() ? group->second : family_of(parent));
+    }
+  }
+  std::vector<pid_t> gone;
+  for (const auto& [pid, process] : processes_) {
+    if (!alive.contains(pid)) gone.push_back(pid);
+  }
+  for (const pid_t pid : gone) {
+    remove_process(pid);
+    threads_.erase(pid);
+  }
+}
+
+std::vector<pid_t> Tracer::members(Family family) {
+  if (!tracing_) find_untraced();
+  std::vector<pid_t> pids;
+  for (const auto& [birth, pid] : families_[family]) pids.push_back(pid);
+  return pids;
+}
+
+bool Tracer::has_children() { return !reports_.empty() || can_wait_for(P_ALL, 0); }
+
+void Tracer::signal(Family family, int signal) {
+  for (const pid_t pid : members(family)) ::kill(pid, signal);
+}
+
+void Tracer::kill(Family family) {
+  killed_.insert(family);
+  signal(family, SIGKILL);
+}
+
+void Tracer::kill_all() {
+  all_killed_ = true;
+  // A traced job can make an untraced child too, with CLONE_UNTRACED.
+  if (!tracing_ || processes_.empty()) find_untraced();
+  for (const auto& [family, members] : families_) {
+    for (const auto& [birth, pid] : members) ::kill(pid, SIGKILL);
+  }
+}
+
+std::map<pid_t, std::vector<PausedThread>> Tracer::pause(const std::vector<pid_t>& processes) {
+  std::map<pid_t, std::vector<PausedThread>> paused;
+  if (!tracing_) return paused;
+  std::vector<pid_t> running;
+  for (const pid_t pid : processes) {
+    if (!processes_.contains(pid)) continue;
+    for (const pid_t thread : processes_.at(pid).threads) {
+      paused[pid].push_back({thread});
+      if (!threads_[thread].stopped && ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr) == 0) running.push_back(thread);
+    }
+  }
+  const Clock::time_point deadline = Clock::now() + longest_pause_wait;
+  pollfd signals{child_signals_.get(), POLLIN, 0};
+  while (!running.empty() && Clock::now() < deadline) {
+    const timespec wait = to_timespec(deadline - Clock::now());
+    ppoll(&signals, 1, &wait, nullptr);
+    collect_reports();
+    std::erase_if(running, [&](pid_t thread) { return threads_[thread].stopped || !can_wait_for(P_PID, thread); });
+  }
+  for (auto& [pid, threads] : paused) {
+    for (PausedThread& thread : threads) thread.registers = Registers::of(thread.id);
+  }
+  backlog_ = loop_.after(Duration::zero(), [this] { handle_reports(); });
+  return paused;
+}
+
+void Tracer::interrupt(pid_t process, std::function<bool(pid_t)> action) {
+  const auto found = processes_.find(process);
+  if (found == processes_.end() || found->second.threads.empty()) return;
+  const std::set<pid_t>& threads = found->second.threads;
+  const pid_t thread = threads.contains(process) ? process : *threads.begin();
+  threads_[thread].on_interrupt = std::move(action);
+  ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
+}
+
+}  // namespace derail

@@ -1,0 +1,121 @@
+// The one owner of every wait: it knows each process of the job, and which task that belongs to.
+//
+// Invariants:
+// - A pid is signalled only while it is ours to wait for, so it cannot have been reused. (Untraced, that
+//   holds for children alone; deeper descendants are looked up right before they are signalled.)
+// - Every traced process dies with this one, however this one ends.
+// - A thread that vanishes in the middle of anything is an ordinary result.
+//
+// It takes over SIGCHLD and all children, so it needs a process to itself.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "derail/core/history.h"
+#include "derail/supervisor/event_loop.h"
+#include "derail/supervisor/process/registers.h"
+
+namespace derail {
+
+// Groups the processes that descend from one start of one task.
+using Family = int;
+
+struct PausedThread {
+  pid_t id = 0;
+  std::optional<Registers> registers;  // None if it did not stop in time.
+};
+
+class Tracer {
+ public:
+  static constexpr Family no_family = -1;
+
+  struct Listener {
+    // The thread stays stopped until these two return.
+    std::function<void(pid_t thread, int signal)> on_signal;
+    std::function<void(pid_t thread)> on_thread_ending;
+
+    std::function<void(Family, pid_t)> on_exec;
+    std::function<void(Family, pid_t, ExitStatus, Clock::time_point ending_since)> on_exit;
+  };
+
+  Tracer(EventLoop& loop, bool trace, Listener listener);
+  ~Tracer();
+
+  // Takes over a child that has not started its program yet. If tracing turns out to be denied, goes on
+  // without it.
+  void adopt(pid_t child, Family family);
+
+  bool is_tracing() const { return tracing_; }
+  const std::string& why_not_tracing() const { return why_not_tracing_; }
+
+  Family family_of(pid_t thread) const;
+  pid_t process_of(pid_t thread) const;
+  pid_t parent_of(pid_t process) const;
+
+  // Oldest first.
+  std::vector<pid_t> members(Family family);
+  bool has_children();
+
+  void signal(Family family, int signal);
+  // Also kills what they fork meanwhile.
+  void kill(Family family);
+  void kill_all();
+
+  // Stops all threads of the processes until control returns to the event loop.
+  std::map<pid_t, std::vector<PausedThread>> pause(const std::vector<pid_t>& processes);
+
+  // Calls `action` once the process's main thread has stopped outside any system call. If that returns
+  // false, the thread stays stopped until it is killed.
+  void interrupt(pid_t process, std::function<bool(pid_t thread)> action);
+
+ private:
+  struct Process {
+    Family family = no_family;
+    pid_t parent = 0;
+    uint64_t birth = 0;
+    std::set<pid_t> threads;  // Without those that are ending.
+    std::optional<Clock::time_point> ending_since;
+  };
+  struct Thread {
+    pid_t process = 0;
+    bool stopped = false;  // We have seen it stop and not let it go on.
+    std::function<bool(pid_t)> on_interrupt;
+  };
+  struct Report {
+    pid_t thread;
+    int status;
+  };
+
+  void collect_reports();
+  void handle_reports();
+  void handle_end(pid_t thread, int status);
+  void handle_stop(pid_t thread, int status);
+  void handle_birth(pid_t creator, pid_t child);
+  void discover(pid_t thread);
+  void add_process(pid_t pid, pid_t parent, Family family);
+  void remove_process(pid_t pid);
+  void find_untraced();
+
+  bool tracing_;
+  std::string why_not_tracing_;
+  Listener listener_;
+  std::unordered_map<pid_t, Process> processes_;
+  std::unordered_map<pid_t, Thread> threads_;
+  std::map<Family, std::map<uint64_t, pid_t>> families_;  // By birth.
+  std::map<pid_t, Family> groups_;                        // Process groups, for untraced orphans.
+  std::set<Family> killed_;
+  bool all_killed_ = false;
+  uint64_t births_ = 0;
+  std::deque<Report> reports_;  // Waited for and not handled yet.
+  EventLoop& loop_;
+  ScopedFd child_signals_;
+  EventLoop::Handle watch_;
+  EventLoop::Handle backlog_;
+};
+
+}  // namespace derail

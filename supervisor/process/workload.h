@@ -1,0 +1,13 @@
+// Which of a task's processes does the work. A fault is meant for the trainer, not for the shell that
+// started it or the `tee` behind it.
+#pragma once
+
+#include "derail/supervisor/process/tracer.h"
+
+namespace derail {
+
+// The oldest process that is neither a wrapper nor a small tool. If all are, the work is a script: then the
+// innermost shell that is not a mere subshell. 0 if there is no process.
+pid_t find_workload(Tracer& tracer, Family family);
+
+}  // namespace derail

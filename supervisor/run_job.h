@@ -1,0 +1,38 @@
+// Runs a job once, and returns what happened.
+//
+// The supervisor is a fork of the caller, which must therefore have a single thread. It has a process of
+// its own so that it can enter namespaces, own every wait, and stop the job if the caller is killed.
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "derail/supervisor/folder/workspace.h"
+#include "derail/supervisor/job.h"
+
+namespace derail {
+
+struct RunOptions {
+  bool trace = true;
+  Path logs;  // A folder for each attempt's output. None is kept if this is empty.
+
+  // How long the other tasks are left alone after one has failed. By default not at all before a restart,
+  // and otherwise for `grace` beyond their last step.
+  std::optional<Duration> patience_with_peers;
+  bool watch_peers_for_hangs = false;  // Keeps the watchdog running meanwhile.
+
+  std::vector<std::string> watched_output;  // Patterns, for OutputMatched.
+  std::vector<std::string> watched_files;   // Globs, for FilesSeen.
+  std::optional<std::set<std::string>> stepping_tasks;
+};
+
+struct Observer {
+  std::function<void(const Event&)> on_event;
+  // Whole lines, each as "[task]: text", with nothing in them that a terminal would obey.
+  std::function<void(std::string_view)> on_output;
+};
+
+// When this returns or throws, none of the job's processes is left. Throws an Error if derail itself failed.
+History run_job(const Job& job, Workspace& workspace, const RunOptions& options, const Observer& observer);
+
+}  // namespace derail

@@ -1,0 +1,146 @@
+#include "derail/supervisor/stack/capture.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "derail/core/error.h"
+#include "derail/core/history_format.h"
+#include "derail/core/text.h"
+#include "derail/supervisor/stack/symbols.h"
+#include "derail/supervisor/stack/unwind.h"
+
+namespace derail {
+namespace {
+
+constexpr Duration time_limit = std::chrono::seconds(20);
+
+// Returns the whole lines that `work` wrote to its descriptor before it ended, crashed or ran out of time.
+std::string run_in_child(const std::function<void(int)>& work) {
+  Pipe pipe = make_pipe();
+  const pid_t child = fork();
+  if (child < 0) return "";
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    unsetenv("DEBUGINFOD_URLS");  // libdw would ask the network.
+    try {
+      work(pipe.writer.get());
+    } catch (const std::exception&) {
+      _exit(1);
+    }
+    _exit(0);
+  }
+  pipe.writer.reset();
+  std::string text;
+  std::array<char, 65536> buffer;
+  const Clock::time_point deadline = Clock::now() + time_limit;
+  for (pollfd readable{pipe.reader.get(), POLLIN, 0};;) {
+    const timespec wait = to_timespec(deadline - Clock::now());
+    if (TEMP_FAILURE_RETRY(ppoll(&readable, 1, &wait, nullptr)) <= 0) break;
+    const ssize_t count = read(readable.fd, buffer.data(), buffer.size());
+    if (count <= 0) break;
+    text.append(buffer.data(), count);
+  }
+  kill(child, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+  return text.substr(0, text.rfind('\n') + 1);
+}
+
+// The main thread may have ended, and /proc shows nothing for it then.
+pid_t live_thread(const PausedProcess& process) { return process.threads.empty() ? process.pid : process.threads[0].id; }
+
+ProcessStacks without_frames(const PausedProcess& process) {
+  ProcessStacks stacks{process.pid, proc::program(live_thread(process))};
+  for (const char* name : {"DERAIL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "RANK"}) {
+    // Under derail within Slurm, SLURM_PROCID is derail's own. Under torchrun within derail, RANK is the finer.
+    if (stacks.rank && name == std::string_view("SLURM_PROCID")) continue;
+    if (const auto rank = parse_integer(proc::variable(live_thread(process), name).value_or(""))) stacks.rank = *rank;
+  }
+  for (const PausedThread& thread : process.threads) {
+    stacks.threads.push_back({thread.id, proc::status(thread.id).value_or(proc::Status{}).name});
+  }
+  return stacks;
+}
+
+std::vector<Frame> name_frames(const std::vector<RawFrame>& raw, AddressSpace& space, Symbolizer* symbolizer) {
+  std::vector<Frame> frames;
+  for (const RawFrame& place : raw) {
+    const Module* module = space.module_at(place.address);
+    if (module == nullptr) {
+      frames.push_back({.offset = place.address});
+    } else if (symbolizer == nullptr || place.returns_from_signal) {
+      frames.push_back({.module = module->name, .offset = place.address - module->bias});
+    } else {
+      for (Frame& frame : symbolizer->frames_at(*module, place.address)) frames.push_back(std::move(frame));
+    }
+    if (place.returns_from_signal) frames.back().function = "<signal handler called>";
+    frames.back().omitted_after = place.omitted_after;
+  }
+  return frames;
+}
+
+ProcessStacks with_frames(ProcessStacks stacks, const PausedProcess& process, ScopedFd memory, Symbolizer* symbolizer) {
+  if (!memory) stacks.note = "its memory cannot be read";
+  AddressSpace space(live_thread(process), std::move(memory));
+  Unwinder unwinder(space);
+  for (size_t index = 0; index < process.threads.size(); ++index) {
+    if (const auto& registers = process.threads[index].registers) {
+      stacks.threads[index].frames = name_frames(unwinder.unwind(*registers), space, symbolizer);
+    } else {
+      stacks.note = "some threads could not be stopped";
+    }
+  }
+  return stacks;
+}
+
+// Fills in `results` from `first` on, and returns the index of the first that it could not.
+size_t capture_from(size_t first, const std::vector<PausedProcess>& processes, bool with_names,
+                    std::vector<ProcessStacks>& results) {
+  std::vector<ScopedFd> memories(processes.size());
+  for (size_t index = first; index < processes.size(); ++index) {
+    memories[index] = AddressSpace::open_memory(live_thread(processes[index]));
+  }
+  const std::string lines = run_in_child([&](int out) {
+    Symbolizer symbolizer;
+    for (size_t index = first; index < processes.size(); ++index) {
+      const ProcessStacks stacks = with_frames(results[index], processes[index], std::move(memories[index]),
+                                               with_names ? &symbolizer : nullptr);
+      write_all(out, encode(stacks), "a pipe");
+    }
+  });
+  for (const std::string_view line : split(lines, '\n')) results[first++] = decode_stacks(line);
+  return first;
+}
+
+}  // namespace
+
+std::vector<ProcessStacks> capture_stacks(const std::vector<PausedProcess>& processes) {
+  std::vector<ProcessStacks> results;
+  results.reserve(processes.size());
+  for (const PausedProcess& process : processes) results.push_back(without_frames(process));
+  const size_t named = capture_from(0, processes, true, results);
+  if (named == processes.size()) return results;
+  // Debug information is the likeliest thing to be too large or malformed, so try once more without it.
+  const size_t unwound = capture_from(named, processes, false, results);
+  for (size_t index = named; index < results.size(); ++index) {
+    results[index].note = index < unwound ? "naming its frames failed or took too long" : "unwinding failed or took too long";
+  }
+  return results;
+}
+
+bool is_in_signal_handler(pid_t thread, const Registers& registers) {
+  ScopedFd memory = AddressSpace::open_memory(thread);
+  return !run_in_child([&](int out) {
+            AddressSpace space(thread, std::move(memory));
+            const std::vector<RawFrame> frames = Unwinder(space).unwind(registers);
+            const auto is_return = [](const RawFrame& frame) { return frame.returns_from_signal; };
+            if (std::any_of(frames.begin(), frames.end(), is_return)) write_all(out, "yes\n", "a pipe");
+          }).empty();
+}
+
+}  // namespace derail

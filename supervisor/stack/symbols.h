@@ -1,0 +1,31 @@
+// From an address to functions, files and lines, with libdw. What a file does not say stays unnamed: the
+// nearest symbol of a stripped library is usually the wrong one.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "derail/core/stack.h"
+#include "derail/supervisor/stack/address_space.h"
+
+namespace derail {
+
+// Remembers files and addresses, so that many processes of one program cost little more than one.
+class Symbolizer {
+ public:
+  Symbolizer();
+  ~Symbolizer();
+
+  // The inlined functions at `address`, innermost first, and then the function that holds them.
+  std::vector<Frame> frames_at(const Module& module, uint64_t address);
+
+ private:
+  class File;
+
+  File& file_of(const Module& module);
+
+  std::map<std::pair<std::string, uint64_t>, std::unique_ptr<File>> files_;
+};
+
+}  // namespace derail

@@ -1,0 +1,80 @@
+#include "derail/supervisor/task/checkpoint_watch.h"
+
+#include <sys/stat.h>
+
+#include "derail/inject/pattern.h"
+
+namespace derail {
+namespace {
+
+// Listing more files than this takes at most one part in `time_share` of the time.
+constexpr size_t cheap_listing = 100;
+constexpr int time_share = 20;
+constexpr size_t most_files_per_event = 200;
+
+// Names that say that a file is unfinished, or is no checkpoint at all.
+bool is_scratch(const std::string& name) {
+  static const Pattern scratch(
+      R"((?i)(^|[/._-])(tmp|temp|part|partial|lock|incomplete|staging|logs?|tfevents|jsonl|csv)([/._\d-]|$)|(^|/)\.?tmp|~$)");
+  return scratch.is_found_in(name);
+}
+
+}  // namespace
+
+CheckpointWatch::CheckpointWatch(const Job& job, const Workspace& workspace, Recorder& recorder)
+    : workspace_(workspace), recorder_(recorder) {
+  for (const std::string& path : job.checkpoints) places_.push_back(workspace.resolve(path));
+}
+
+CheckpointWatch::Listing CheckpointWatch::list() const {
+  Listing listing;
+  for (const Path& place : places_) {
+    for (const Path& file : files_below(place)) {
+      struct stat status {};
+      if (lstat(file.c_str(), &status) < 0 || is_scratch(file.lexically_relative(place))) continue;
+      listing[file.lexically_relative(workspace_.folder())] = {status.st_ino, status.st_size,
+          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+    }
+  }
+  return listing;
+}
+
+void CheckpointWatch::record_changes(const Attempt& who, const Listing& listing) {
+  CheckpointsWritten written{who, listed_at_step_};
+  for (const auto& [name, version] : listing) {
+    const auto before = listing_.find(name);
+    const bool is_new = before == listing_.end() || before->second != version;
+    if (is_new && written.files.size() < most_files_per_event) written.files.push_back(name);
+  }
+  has_seen_a_write_ = has_seen_a_write_ || !written.files.empty();
+  if (!written.files.empty()) recorder_.record(std::move(written));
+}
+
+void CheckpointWatch::on_step(const TaskRun& run, int64_t step) {
+  if (!rank_) rank_ = run.info.rank;
+  if (places_.empty() || rank_ != run.info.rank) return;
+  const bool is_first = std::exchange(followed_, run.who) != run.who;
+  if (is_first) listed_at_step_ = step;
+  if (!is_first) has_seen_a_save_ = has_seen_a_write_;
+  const Clock::time_point start = Clock::now();
+  if (start < next_listing_ || !run.output->is_caught_up()) return;
+  Listing listing = list();
+  if (listing.size() > cheap_listing) next_listing_ = start + (Clock::now() - start) * time_share;
+  // If the job has run ahead, these files may be from any later step.
+  if (!run.output->is_caught_up()) return;
+  // What is there at an attempt's first step comes from its start-up, or from an earlier attempt.
+  if (!is_first) record_changes(run.who, listing);
+  listing_ = std::move(listing);
+  listed_at_step_ = step;
+}
+
+void CheckpointWatch::on_replaced(const TaskRun& run) {
+  if (followed_ != run.who) return;
+  Listing listing = list();
+  record_changes(run.who, listing);
+  listing_ = std::move(listing);
+}
+
+bool CheckpointWatch::has_seen_a_save() const { return rank_ ? has_seen_a_save_ : !list().empty(); }
+
+}  // namespace derail

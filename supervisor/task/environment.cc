@@ -1,0 +1,79 @@
+#include "derail/supervisor/task/environment.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "derail/core/protocol.h"
+#include "derail/core/text.h"
+
+namespace derail {
+namespace {
+
+std::string addresses_variable(const std::string& role) {
+  std::string name = uppercase(role);
+  std::replace(name.begin(), name.end(), '-', '_');
+  return fmt::format("DERAIL_{}_ADDRESSES", name);
+}
+
+}  // namespace
+
+Environment inherited_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (equals != std::string_view::npos) environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  // These describe an outer job, if derail runs within one.
+  std::erase_if(environment, [](const auto& variable) {
+    return variable.first == "DERAIL_SEED" || (variable.first.starts_with("DERAIL_") && variable.first.ends_with("_ADDRESSES"));
+  });
+  std::error_code error;
+  const Path program = std::filesystem::read_symlink("/proc/self/exe", error);
+  environment.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
+  if (!error) environment["PATH"] += ":" + program.parent_path().native();
+  return environment;
+}
+
+TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace, const Path& socket)
+    : job_(job), ports_(tasks.size() + 1), common_(inherited_environment()) {
+  const auto world_size = std::count_if(tasks.begin(), tasks.end(), [](const TaskInfo& task) { return !task.service; });
+  common_["DERAIL_WORLD_SIZE"] = std::to_string(world_size);
+  common_[protocol::socket_variable] = socket;
+  common_["PYTHONUNBUFFERED"] = "1";
+  common_["PWD"] = workspace.folder();
+  if (job.seed) common_["DERAIL_SEED"] = std::to_string(*job.seed);
+  if (!workspace.temporary_folder().empty()) common_["TMPDIR"] = workspace.temporary_folder();
+  // Gloo would look up the host's name, whose address does not exist in a private network.
+  if (job.private_network) common_["GLOO_SOCKET_IFNAME"] = "lo";
+  for (const TaskInfo& task : tasks) {
+    std::string& addresses = common_[addresses_variable(task.role)];
+    addresses += fmt::format("{}127.0.0.1:{}", addresses.empty() ? "" : ",", ports_[task.rank].number());
+  }
+
+  torch_ = job.conventions ? std::count(job.conventions->begin(), job.conventions->end(), Convention::torch) > 0 : tasks.size() > 1;
+  if (!torch_) return;
+  common_["WORLD_SIZE"] = common_["LOCAL_WORLD_SIZE"] = std::to_string(world_size);
+  common_["MASTER_ADDR"] = "127.0.0.1";
+  common_["MASTER_PORT"] = std::to_string(ports_.back().number());
+  common_.erase("TORCHELASTIC_USE_AGENT_STORE");  // Rank 0 has to host the store.
+  // As under torchrun: otherwise every rank starts a thread per core.
+  if (world_size > 1) common_.try_emplace("OMP_NUM_THREADS", "1");
+}
+
+Environment TaskEnvironments::of(const TaskInfo& task, int attempt) const {
+  Environment environment = common_;
+  if (torch_) environment["RANK"] = environment["LOCAL_RANK"] = std::to_string(task.rank);
+  for (const Environment* chosen : {&job_.environment, &role_of(job_, task).environment}) {
+    for (const auto& [name, value] : *chosen) environment[name] = value;
+  }
+  environment["DERAIL_TASK"] = task.name;
+  environment["DERAIL_RANK"] = std::to_string(task.rank);
+  environment["DERAIL_ATTEMPT"] = std::to_string(attempt);
+  environment["DERAIL_PORT"] = std::to_string(ports_[task.rank].number());
+  return environment;
+}
+
+}  // namespace derail

@@ -1,0 +1,29 @@
+// The variables that tell a task who it is and where its peers are.
+#pragma once
+
+#include <vector>
+
+#include "derail/supervisor/folder/workspace.h"
+#include "derail/supervisor/job.h"
+#include "derail/supervisor/task/ports.h"
+
+namespace derail {
+
+// derail's own, with the folder of derail's programs added to the end of PATH.
+Environment inherited_environment();
+
+// Holds the ports for one attempt of the whole job. A task that is restarted alone keeps its addresses.
+class TaskEnvironments {
+ public:
+  TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace, const Path& socket);
+
+  Environment of(const TaskInfo& task, int attempt) const;
+
+ private:
+  const Job& job_;
+  std::vector<ReservedPort> ports_;  // By rank, and then the one for MASTER_PORT.
+  Environment common_;
+  bool torch_ = false;
+};
+
+}  // namespace derail

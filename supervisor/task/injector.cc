@@ -1,0 +1,95 @@
+#include "derail/supervisor/task/injector.h"
+
+#include <algorithm>
+
+#include "derail/core/error.h"
+
+namespace derail {
+namespace {
+
+// How long a fault's other targets get to reach it after the first has died, and a victim to die.
+constexpr Duration leeway = std::chrono::seconds(1);
+
+}  // namespace
+
+Injector::Injector(const Job& job, const Workspace& workspace, const RunOptions& options, const TaskRun::Tools& tools,
+                   const CurrentRuns& runs, std::function<void()> on_fired)
+    : job_(job), workspace_(workspace), tools_(tools), runs_(runs), on_fired_(std::move(on_fired)),
+      schedule_(job.faults, tasks_of(job), options.stepping_tasks) {}
+
+void Injector::task_starting(TaskRun& run) {
+  schedule_.task_started(run.info.rank, run.who.number);
+  run.set_points_watched(schedule_.watches_points_of(run.info.rank));
+  // Damage that is due at once must not race with the task's reading of the file.
+  for (const Firing& firing : schedule_.timed(run.info.rank)) {
+    const bool is_immediate = schedule_.fault(firing.fault).when.after == Duration::zero();
+    if (is_immediate && schedule_.kind(firing.fault).effect == Effect::damage) fire({firing});
+  }
+}
+
+void Injector::task_began(TaskRun& run) {
+  for (const Firing& firing : schedule_.timed(run.info.rank)) {
+    const Duration after = schedule_.fault(firing.fault).when.after.value_or(Duration::zero());
+    if (after == Duration::zero() && schedule_.kind(firing.fault).effect == Effect::damage) continue;
+    run.after(after, [this, firing] { fire({firing}); });
+  }
+}
+
+void Injector::fire(const std::vector<Firing>& due) {
+  for (const Firing& firing : due) {
+    if (!schedule_.claim(firing)) continue;
+    TaskRun& run = *runs_[firing.rank];
+    const Duration delay = schedule_.fault(firing.fault).when.delay;
+    const auto strike_now = [this, index = firing.fault, &run] { strike(index, run); };
+    if (delay == Duration::zero()) {
+      strike_now();
+    } else if (schedule_.kind(firing.fault).effect == Effect::damage) {
+      delayed_damage_.push_back(tools_.loop.after(delay, strike_now));
+    } else {
+      run.after(delay, strike_now);
+    }
+    run.set_points_watched(schedule_.watches_points_of(firing.rank));
+  }
+}
+
+void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run) {
+  run.is_injured = true;
+  run.is_stalled = kind.effect == Effect::stall;
+  run.wants_relaunch = run.wants_relaunch || job_.relaunch.value_or(kind.relaunches);
+  if (kind.effect == Effect::stall) return;
+  const Clock::time_point now = Clock::now();
+  for (TaskRun* other : runs_) {
+    if (is_named_by(other->info, fault.target)) other->spared_until = std::max(other->spared_until, now + leeway);
+  }
+  run.spared_until = now + leeway + fault.grace.value_or(job_.grace);
+  // A dying task must not use up a fault that is meant for its next attempt. But a wrapper may start the
+  // workload again by itself, and then the task goes on.
+  if (kind.effect == Effect::fatal && run.workload() == run.pid) schedule_.task_ending(run.info.rank);
+}
+
+void Injector::strike(size_t index, TaskRun& run) {
+  const Fault& fault = schedule_.fault(index);
+  const FaultKind& kind = schedule_.kind(index);
+  const int number = static_cast<int>(index);
+  const bool harms_task = kind.effect != Effect::damage;
+  FaultSite site{harms_task ? &run : nullptr, workspace_.folder(), {}, job_.grace, job_.seed.value_or(0) + index, [this, number, &run] {
+    run.is_stalled = false;
+    tools_.recorder.record(FaultHealed{number, run.who});
+  }};
+  for (const std::string& path : job_.checkpoints) site.checkpoints.push_back(workspace_.resolve(path));
+
+  try {
+    const Clock::time_point when = Clock::now();
+    const pid_t workload = run.workload();
+    const Injury injury = kind.fire(fault, site);
+    tools_.recorder.record(FaultFired{number, kind.name, harms_task ? run.who : Attempt{}, kind.effect, injury.signal, last_step_of(run, runs_), injury.detail, workload,
+ injury.inescapable || kind.effect == Effect::fatal}, when);
+  } catch (const Error& error) {
+    tools_.recorder.record(FaultMisfired{number, error.what()});
+    return;
+  }
+  if (harms_task) mark_victim(fault, kind, run);
+  on_fired_();
+}
+
+}  // namespace derail

@@ -1,0 +1,39 @@
+// Fires the faults that the schedule says are due, and records what they did.
+#pragma once
+
+#include <functional>
+#include <list>
+
+#include "derail/inject/schedule.h"
+#include "derail/supervisor/run_job.h"
+#include "derail/supervisor/task/task_run.h"
+
+namespace derail {
+
+class Injector {
+ public:
+  Injector(const Job& job, const Workspace& workspace, const RunOptions& options, const TaskRun::Tools& tools,
+           const CurrentRuns& runs, std::function<void()> on_fired);
+
+  FaultSchedule& schedule() { return schedule_; }
+
+  // Before the task's process exists, and once it has executed its program.
+  void task_starting(TaskRun& run);
+  void task_began(TaskRun& run);
+
+  void fire(const std::vector<Firing>& due);
+
+ private:
+  void strike(size_t index, TaskRun& run);
+  void mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run);
+
+  const Job& job_;
+  const Workspace& workspace_;
+  TaskRun::Tools tools_;
+  const CurrentRuns& runs_;
+  std::function<void()> on_fired_;
+  FaultSchedule schedule_;
+  std::list<EventLoop::Handle> delayed_damage_;
+};
+
+}  // namespace derail

@@ -1,0 +1,118 @@
+#include "derail/supervisor/task/task_output.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "derail/core/error.h"
+#include "derail/core/text.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t kept_lines = 20;
+constexpr size_t kept_line_bytes = 500;
+
+size_t unread_bytes(int pipe) {
+  int count = 0;
+  return ioctl(pipe, FIONREAD, &count) == 0 ? count : 0;
+}
+
+}  // namespace
+
+TaskOutput::TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task, ScopedFd pipe, ScopedFd log, Listener listener)
+    : loop_(loop), recorder_(recorder), prefix_("[" + task + "]: "), pipe_(std::move(pipe)), log_(std::move(log)),
+      listener_(std::move(listener)) {
+  set_nonblocking(pipe_.get());
+  set_paused(false);
+}
+
+void TaskOutput::set_paused(bool paused) {
+  if (paused || !pipe_) {
+    watch_ = {};
+  } else if (!watch_) {
+    watch_ = loop_.on_readable(pipe_.get(), [this] {
+      if (!recorder_.is_congested()) read_once();
+    });
+  }
+}
+
+bool TaskOutput::is_caught_up() const { return !has_unseen_bytes_ && unread_bytes(pipe_.get()) == 0; }
+
+size_t TaskOutput::read_once() {
+  std::array<char, 65536> buffer;
+  const ssize_t count = read(pipe_.get(), buffer.data(), buffer.size());
+  if (count < 0) return 0;
+  if (count == 0) {
+    watch_ = {};
+    pipe_.reset();
+    log_.reset();
+    drain();
+    return 0;
+  }
+  const std::string_view bytes(buffer.data(), count);
+  try {
+    if (log_) write_all(log_.get(), bytes, "a task's log");
+  } catch (const SystemError& error) {
+    recorder_.record(Limitation{error.what()});
+    log_.reset();
+  }
+  listener_.on_bytes();
+  take(bytes);
+  return count;
+}
+
+void TaskOutput::take(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const size_t length = std::find_if(bytes.begin(), bytes.end(), [](char c) { return c == '\n' || c == '\r'; }) - bytes.begin();
+    const size_t room = max_line_bytes - unfinished_.size();
+    if (length == bytes.size() && length <= room) {
+      unfinished_ += bytes;
+      has_unseen_bytes_ = false;
+      return;
+    }
+    std::string_view line = bytes.substr(0, std::min(length, room));
+    const char ending = length <= room ? bytes[length] : '\n';
+    bytes.remove_prefix(length <= room ? length + 1 : room);
+    has_unseen_bytes_ = !bytes.empty();
+    const std::string whole = unfinished_.empty() ? "" : std::exchange(unfinished_, {}).append(line);
+    if (!whole.empty()) line = whole;
+    if (!line.empty() || (ending == '\n' && !after_return_)) end_line(line);
+    after_return_ = ending == '\r';
+  }
+}
+
+void TaskOutput::end_line(std::string_view line) {
+  static std::string text;  // Shared by all tasks, so that an idle one holds no buffer.
+  text.clear();
+  append_printable(text, line);
+  recorder_.echo(prefix_, text);
+  if (!text.empty()) {
+    if (last_lines_.size() < kept_lines) last_lines_.emplace_back();
+    last_lines_[lines_seen_++ % kept_lines].assign(text, 0, kept_line_bytes);
+  }
+  listener_.on_line(text);
+}
+
+std::vector<std::string> TaskOutput::last_lines() const {
+  std::vector<std::string> lines = last_lines_;
+  if (lines_seen_ > kept_lines) std::rotate(lines.begin(), lines.begin() + static_cast<int>(lines_seen_ % kept_lines), lines.end());
+  return lines;
+}
+
+void TaskOutput::catch_up() {
+  // No more than is there now, for a descendant may be writing still.
+  for (size_t left = unread_bytes(pipe_.get()); left > 0;) {
+    const size_t count = read_once();
+    left -= count == 0 ? left : std::min(left, count);
+  }
+}
+
+void TaskOutput::drain() {
+  catch_up();
+  if (!unfinished_.empty()) end_line(std::exchange(unfinished_, {}));
+}
+
+}  // namespace derail

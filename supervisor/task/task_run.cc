@@ -1,0 +1,144 @@
+#include "derail/supervisor/task/task_run.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "derail/core/error.h"
+#include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/process/workload.h"
+
+namespace derail {
+namespace {
+
+// A shell that fails this soon after its child did is passing that failure on.
+constexpr Duration wrapper_delay = std::chrono::milliseconds(500);
+
+}  // namespace
+
+TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std::shared_ptr<Segment> shared)
+    : info(std::move(task)), who{info.name, attempt}, family(id), segment(std::move(shared)),
+      losses_at_start(segment->header().state.load().losses), tools_(tools) {}
+
+pid_t TaskRun::workload() const {
+  const std::vector<pid_t> members = tools_.tracer.members(family);
+  const bool is_linked_alive = std::find(members.begin(), members.end(), linked_pid) != members.end();
+  return is_linked_alive ? linked_pid : find_workload(tools_.tracer, family);
+}
+
+void TaskRun::tell_peers(pid_t process, ExitStatus status) const {
+  const bool is_loss = process == pid || (process == linked_pid && !status.succeeded());
+  if (is_running() && is_loss) segment->declare_gone(info.rank, describe(status));
+}
+
+bool TaskRun::note_exit(pid_t process, ExitStatus status, Clock::time_point ending_since) {
+  if (exit) return false;
+  tell_peers(process, status);
+  if (process != pid) {
+    last_child_failure_ = status.succeeded() ? std::nullopt : std::optional(ending_since);
+    return false;
+  }
+  exit = status;
+  timers_.clear();
+  output->drain();
+  if (!status.succeeded() && last_child_failure_ && ending_since - *last_child_failure_ < wrapper_delay) {
+    ending_since = std::min(ending_since, *last_child_failure_);
+  }
+  tools_.recorder.record(TaskExited{who, status, tools_.recorder.since_start(ending_since),
+                                    status.succeeded() ? std::vector<std::string>() : output->last_lines()});
+  return true;
+}
+
+void TaskRun::note_stop() {
+  timers_.clear();
+  if (is_running() && !std::exchange(was_stopped_, true)) tools_.recorder.record(StopRequested{who});
+}
+
+void TaskRun::stop() {
+  if (is_stalled) return kill();  // It could not answer.
+  note_stop();
+  signal_all(SIGTERM);
+  signal_all(SIGCONT);
+}
+
+void TaskRun::kill() {
+  note_stop();
+  tools_.tracer.kill(family);
+}
+
+protocol::Answer TaskRun::answer_call(const protocol::Message& message, const std::function<void()>& handle) {
+  const bool awaits_answer = message.awaits_answer != 0;
+  in_call_ = awaits_answer;
+  handle();
+  in_call_ = false;
+  protocol::Answer answer;
+  if (awaits_answer && !orders_.empty()) {
+    answer = orders_.front();
+    orders_.pop_front();
+  } else if (message.topic == protocol::Topic::step && sleep_per_step_ > Duration::zero()) {
+    answer = {protocol::Action::sleep, sleep_per_step_.count()};
+  }
+  update_must_ask();
+  return answer;
+}
+
+void TaskRun::update_must_ask() const {
+  if (is_running()) segment->slot(info.rank).must_ask = points_watched_ || !orders_.empty() || sleep_per_step_ > Duration::zero();
+}
+
+void TaskRun::set_points_watched(bool watched) {
+  points_watched_ = watched;
+  update_must_ask();
+}
+
+void TaskRun::act(protocol::Answer answer) {
+  orders_.push_back(answer);
+  update_must_ask();
+}
+
+void TaskRun::sleep_at_each_step(Duration duration) {
+  sleep_per_step_ = duration;
+  update_must_ask();
+}
+
+void TaskRun::signal_workload(int signal) {
+  if (const pid_t process = workload()) ::kill(process, signal);
+}
+
+void TaskRun::signal_all(int signal) {
+  signal == SIGKILL ? tools_.tracer.kill(family) : tools_.tracer.signal(family, signal);
+}
+
+bool TaskRun::divert_workload(Diversion diversion) {
+  if (!tools_.tracer.is_tracing()) return false;
+  tools_.crashes.divert(workload(), diversion);
+  return true;
+}
+
+void TaskRun::limit_memory(uint64_t headroom) {
+  const pid_t process = workload();
+  const auto status = proc::status(process);
+  if (!status) throw Error("the task had ended");
+  rlimit limit{};
+  checked(prlimit(process, RLIMIT_AS, nullptr, &limit), "read the task's memory limit");
+  limit.rlim_cur = std::min<rlim_t>(limit.rlim_cur, status->mapped_bytes + headroom);
+  checked(prlimit(process, RLIMIT_AS, &limit, nullptr), "limit the task's memory");
+}
+
+void TaskRun::after(Duration delay, std::function<void()> action) {
+  if (exit || was_stopped_) return;
+  const auto timer = timers_.emplace(timers_.end());
+  *timer = tools_.loop.after(delay, [this, timer, action = std::move(action)] {
+    timers_.erase(timer);
+    action();
+  });
+}
+
+std::optional<int64_t> last_step_of(const TaskRun& run, const CurrentRuns& runs) {
+  if (run.last_step || run.has_library()) return run.last_step;
+  const auto reporter = std::find_if(runs.begin(), runs.end(), [](const TaskRun* other) { return other->last_step.has_value(); });
+  return reporter != runs.end() ? (*reporter)->last_step : std::nullopt;
+}
+
+}  // namespace derail

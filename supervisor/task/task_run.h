@@ -1,0 +1,102 @@
+// One attempt of one task, from its start until the last of its processes is gone.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <memory>
+#include <set>
+
+#include "derail/core/segment.h"
+#include "derail/inject/victim.h"
+#include "derail/supervisor/process/crash_watch.h"
+#include "derail/supervisor/task/task_output.h"
+
+namespace derail {
+
+class TaskRun : public Victim {
+ public:
+  // What all runs of a job share.
+  struct Tools {
+    EventLoop& loop;
+    Recorder& recorder;
+    Tracer& tracer;
+    CrashWatch& crashes;
+  };
+
+  TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std::shared_ptr<Segment> shared);
+
+  const TaskInfo info;
+  const Attempt who;
+  const Family family;
+  std::shared_ptr<Segment> segment;  // Null once the task has been replaced.
+  const int64_t losses_at_start;
+
+  pid_t pid = 0;
+  pid_t linked_pid = 0;  // The last process that connected through the worker library.
+  std::optional<TaskOutput> output;
+  bool has_begun = false;  // Its program has been executed.
+  bool is_resuming = false;  // It runs `resume_command`.
+  std::optional<ExitStatus> exit;
+
+  // What it has reported.
+  std::optional<int64_t> last_step;
+  std::optional<int64_t> last_epoch;
+  bool steps_through_library = false;
+  std::set<size_t> matched_patterns;
+
+  // What faults have done to it.
+  bool is_injured = false;
+  bool is_stalled = false;
+  bool wants_relaunch = false;
+  Clock::time_point spared_until;  // A fault is to run its course before the task is stopped.
+
+  bool is_running() const { return !exit; }
+  bool was_stopped() const { return was_stopped_; }
+  bool has_processes() const { return !tools_.tracer.members(family).empty(); }
+  pid_t workload() const;
+
+  // Waiting peers hear of a death at once: not after its stacks are taken, or when a wrapper gets round to exiting.
+  void tell_peers(pid_t process, ExitStatus status) const;
+
+  // Notes the end of any of its processes. True for the first one, whose end is the task's.
+  bool note_exit(pid_t process, ExitStatus status, Clock::time_point ending_since);
+
+  // Asks all its processes to end, or kills them.
+  void stop();
+  void kill();
+
+  // Runs `handle` on a message from the library, and returns what the worker is to do about it.
+  protocol::Answer answer_call(const protocol::Message& message, const std::function<void()>& handle);
+  void set_points_watched(bool watched);
+
+  bool has_library() const override { return linked_pid != 0; }
+  bool is_in_call() const override { return in_call_; }
+  void act(protocol::Answer answer) override;
+  void sleep_at_each_step(Duration duration) override;
+  void signal_workload(int signal) override;
+  void signal_all(int signal) override;
+  bool divert_workload(Diversion diversion) override;
+  void limit_memory(uint64_t headroom) override;
+  void after(Duration delay, std::function<void()> action) override;
+
+ private:
+  void note_stop();
+  void update_must_ask() const;
+
+  Tools tools_;
+  bool was_stopped_ = false;
+  std::optional<Clock::time_point> last_child_failure_;
+  bool in_call_ = false;
+  bool points_watched_ = false;
+  std::deque<protocol::Answer> orders_;
+  Duration sleep_per_step_{};
+  std::list<EventLoop::Handle> timers_;
+};
+
+// By rank: the latest attempt of each task.
+using CurrentRuns = std::vector<TaskRun*>;
+
+// The task's own last step, or the job's if it reports none.
+std::optional<int64_t> last_step_of(const TaskRun& run, const CurrentRuns& runs);
+
+}  // namespace derail

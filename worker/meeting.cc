@@ -1,0 +1,130 @@
+#include "derail/worker/meeting.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include "derail/core/processor.h"
+#include "derail/core/text.h"
+#include "derail/worker/errors.h"
+
+namespace derail {
+namespace {
+
+// About as long as falling asleep and being woken would take.
+constexpr int spins = 1000;
+constexpr int yields = 4;
+
+size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+bool has_ended(MeetingState now, MeetingState arrival) {
+  return now.round != arrival.round || now.losses != arrival.losses;
+}
+
+}  // namespace
+
+Meeting::Meeting(const Segment& segment, size_t rank, uint32_t losses)
+    : segment_(segment), rank_(rank), known_losses_(losses), may_spin_(segment.members() <= usable_cores()) {}
+
+void Meeting::meet(const Operation& operation, Deadline deadline) {
+  const MeetingState arrival = arrive(operation);
+  const MeetingState end = await_end(arrival, operation, deadline);
+  // A peer that leaves right after a completed round has not broken that round.
+  if (end.round == arrival.round) throw_loss(end, operation);
+  if (end.mismatched) throw_mismatch(arrival.round);
+}
+
+// Returns the state that this member found.
+MeetingState Meeting::arrive(const Operation& operation) {
+  std::atomic<MeetingState>& state = segment_.header().state;
+  TaskSlot& slot = segment_.slot(rank_);
+  MeetingState seen = state.load();
+  // Leaving an equal value alone keeps the cache line shared with the peer that checks it.
+  if (Operation& announced = slot.operations[seen.round % 2]; announced != operation) announced = operation;
+  slot.last_round.store(seen.round, std::memory_order_relaxed);
+  slot.gave_up.store(false, std::memory_order_relaxed);
+  while (true) {
+    if (seen.broken || seen.losses != known_losses_) throw_loss(seen, operation);
+    MeetingState next = seen;
+    const bool is_last = ++next.arrived == segment_.members();
+    if (is_last) {
+      next.arrived = 0;
+      ++next.round;
+      next.mismatched = operations_differ(seen.round);
+    }
+    if (!state.compare_exchange_weak(seen, next)) continue;
+    if (is_last) segment_.wake_sleepers();
+    return seen;
+  }
+}
+
+MeetingState Meeting::await_end(MeetingState arrival, const Operation& operation, Deadline deadline) {
+  SegmentHeader& header = segment_.header();
+  for (int turn = may_spin_ ? 0 : spins; turn < spins + yields; ++turn) {
+    if (const MeetingState now = header.state.load(); has_ended(now, arrival)) return now;
+    turn < spins ? relax_processor() : static_cast<void>(sched_yield());
+  }
+  while (true) {
+    // In this order: whoever ends the round either sees a sleeper, or has its change seen below.
+    header.sleepers.fetch_add(1);
+    const uint32_t wakeups = header.wakeups.load();
+    if (!has_ended(header.state.load(), arrival)) {
+      segment_.sleep(wakeups, deadline ? std::optional(*deadline - Clock::now()) : std::nullopt);
+    }
+    header.sleepers.fetch_sub(1);
+
+    MeetingState now = header.state.load();
+    if (has_ended(now, arrival)) return now;
+    if (!deadline || Clock::now() < *deadline) continue;
+    std::vector<std::string> absent = absent_from(arrival.round);
+    MeetingState withdrawn = now;
+    --withdrawn.arrived;
+    if (!header.state.compare_exchange_strong(now, withdrawn)) continue;
+    segment_.slot(rank_).gave_up = true;
+    const std::string message = fmt::format("timed out at {}: {} did not arrive", describe(operation),
+                                            absent.empty() ? "a peer that gave up earlier" : join(absent));
+    throw CollectiveTimeout(message, std::move(absent));
+  }
+}
+
+bool Meeting::operations_differ(uint32_t round) const {
+  const Operation& own = segment_.slot(rank_).operations[round % 2];
+  for (size_t rank = 0; rank < segment_.members(); ++rank) {
+    if (segment_.slot(rank).operations[round % 2] != own) return true;
+  }
+  return false;
+}
+
+std::vector<std::string> Meeting::absent_from(uint32_t round) const {
+  std::vector<std::string> absent;
+  for (size_t rank = 0; rank < segment_.members(); ++rank) {
+    const TaskSlot& slot = segment_.slot(rank);
+    if (slot.last_round != round) absent.emplace_back(slot.name.data());
+  }
+  return absent;
+}
+
+void Meeting::throw_loss(MeetingState state, const Operation& operation) {
+  known_losses_ = state.losses;
+  segment_.slot(rank_).gave_up = true;
+  const TaskSlot& lost = segment_.slot(segment_.header().last_lost);
+  throw PeerLost(fmt::format("{} cannot complete: {} {}", describe(operation), lost.name.data(), lost.fate.data()),
+                 {lost.name.data()});
+}
+
+void Meeting::throw_mismatch(uint32_t round) const {
+  const Operation& own = segment_.slot(rank_).operations[round % 2];
+  std::string message = fmt::format("{} is at {}", segment_.slot(rank_).name.data(), describe(own));
+  std::vector<std::string> others;
+  for (size_t rank = 0; rank < segment_.members(); ++rank) {
+    const TaskSlot& slot = segment_.slot(rank);
+    if (slot.operations[round % 2] == own) continue;
+    if (others.empty()) message += fmt::format(", but {} is at {}", slot.name.data(), describe(slot.operations[round % 2]));
+    others.emplace_back(slot.name.data());
+  }
+  throw CollectiveMismatch(message, std::move(others));
+}
+
+}  // namespace derail

@@ -1,0 +1,158 @@
+#include "derail/worker/worker.h"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+
+#include <cstdlib>
+#include <mutex>
+
+#include "derail/core/local_socket.h"
+#include "derail/core/text.h"
+#include "derail/worker/collectives.h"
+
+namespace derail {
+namespace {
+
+using protocol::Topic;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+int number_in(const char* name, int otherwise) {
+  return static_cast<int>(parse_integer(variable(name)).value_or(otherwise));
+}
+
+Meeting::Deadline deadline_after(Timeout timeout) {
+  return timeout ? Meeting::Deadline(Clock::now() + *timeout) : std::nullopt;
+}
+
+// Signed overflow is undefined, so integers are added as their unsigned twins.
+template <typename Integer>
+auto as_unsigned(std::span<Integer> values) {
+  return std::span(reinterpret_cast<std::make_unsigned_t<Integer>*>(values.data()), values.size());
+}
+
+}  // namespace
+
+struct Worker::State {
+  std::string task = "worker-0";
+  int rank = 0;
+  int world_size = 1;
+  int attempt = 0;
+  ScopedFd socket;
+  std::optional<Segment> segment;
+  std::optional<Meeting> meeting;
+  std::mutex mutex;  // Pairs each message with its answer, and guards `values`.
+  std::string values;
+
+  protocol::Answer exchange(protocol::Message message, std::string_view text, ScopedFd* descriptor = nullptr) const {
+    std::string packet(reinterpret_cast<const char*>(&message), sizeof(message));
+    packet += text;
+    if (packet.size() > protocol::max_message_bytes) throw Error("a point's name and values exceed 64 KiB");
+    protocol::Answer answer;
+    const std::span answer_bytes(reinterpret_cast<char*>(&answer), sizeof(answer));
+    if (!send_message(socket.get(), packet) ||
+        (message.awaits_answer != 0 && receive_message(socket.get(), answer_bytes, descriptor) != sizeof(answer))) {
+      throw Error("the connection to derail was closed");
+    }
+    return answer;
+  }
+
+  void tell(Topic topic, int64_t number, std::string_view text = {}) {
+    if (!socket) return;
+    protocol::Answer answer;
+    {
+      const std::lock_guard lock(mutex);
+      const std::string reported = topic == Topic::step ? std::exchange(values, {}) : "";
+      answer = exchange({.topic = topic, .number = number, .awaits_answer = segment->slot(rank).must_ask},
+                        topic == Topic::step ? reported : text);
+    }
+    obey(answer);
+  }
+
+  // Null if there is nobody to meet.
+  Meeting* peers() {
+    if (rank >= world_size) throw Error(task + " is a service, and services take no part in collectives");
+    return world_size > 1 ? &*meeting : nullptr;
+  }
+
+  template <typename Number>
+  void sum(std::span<Number> numbers, Operation::Kind kind, Timeout timeout) {
+    if (Meeting* all = peers()) sum_across(*all, numbers, kind, deadline_after(timeout));
+  }
+};
+
+Worker::Worker() : state_(std::make_unique<State>()) {
+  const std::string path = variable(protocol::socket_variable);
+  if (path.empty()) return;
+  State& state = *state_;
+  state.task = variable("DERAIL_TASK");
+  state.rank = number_in("DERAIL_RANK", 0);
+  state.attempt = number_in("DERAIL_ATTEMPT", 0);
+  state.socket = connect_to(path, SOCK_SEQPACKET);
+  ScopedFd memory;
+  const protocol::Answer welcome =
+      state.exchange({.topic = Topic::hello, .number = state.attempt, .awaits_answer = 1}, state.task, &memory);
+  const Segment& segment = state.segment.emplace(std::move(memory));
+  if (state.rank < 0 || static_cast<size_t>(state.rank) >= segment.tasks()) throw Error("DERAIL_RANK has been changed");
+  state.world_size = static_cast<int>(segment.members());
+  state.meeting.emplace(segment, state.rank, welcome.argument);
+}
+
+Worker::~Worker() = default;
+
+Worker& Worker::current() {
+  static auto* const worker = new Worker;  // Never destroyed: other threads may use it during exit.
+  return *worker;
+}
+
+bool Worker::is_supervised() const { return static_cast<bool>(state_->socket); }
+const std::string& Worker::task() const { return state_->task; }
+int Worker::rank() const { return state_->rank; }
+int Worker::world_size() const { return state_->world_size; }
+int Worker::attempt() const { return state_->attempt; }
+
+void Worker::step(int64_t finished_step, std::initializer_list<NamedValue> values) {
+  for (const NamedValue& value : values) report(value.name, value.value);
+  state_->tell(Topic::step, finished_step);
+}
+
+void Worker::epoch(int64_t beginning_epoch) { state_->tell(Topic::epoch, beginning_epoch); }
+void Worker::point(std::string_view name) { state_->tell(Topic::point, 0, name); }
+void Worker::saved(int64_t step) { state_->tell(Topic::saved, step); }
+void Worker::resumed(int64_t step) { state_->tell(Topic::resumed, step); }
+
+void Worker::report(std::string_view name, double value) {
+  if (!is_supervised()) return;
+  const std::lock_guard lock(state_->mutex);
+  state_->values += fmt::format("{}{}{}{}", name, '\0', value, '\0');
+}
+
+void Worker::barrier(Timeout timeout) {
+  if (Meeting* all = state_->peers()) all->meet({}, deadline_after(timeout));
+}
+
+void Worker::all_reduce(std::span<float> values, Timeout timeout) {
+  state_->sum(values, Operation::Kind::sum_float, timeout);
+}
+
+void Worker::all_reduce(std::span<double> values, Timeout timeout) {
+  state_->sum(values, Operation::Kind::sum_double, timeout);
+}
+
+void Worker::all_reduce(std::span<int32_t> values, Timeout timeout) {
+  state_->sum(as_unsigned(values), Operation::Kind::sum_int32, timeout);
+}
+
+void Worker::all_reduce(std::span<int64_t> values, Timeout timeout) {
+  state_->sum(as_unsigned(values), Operation::Kind::sum_int64, timeout);
+}
+
+void Worker::broadcast(std::span<std::byte> bytes, int root, Timeout timeout) {
+  if (root < 0 || root >= world_size()) throw Error(fmt::format("there is no rank {} to broadcast from", root));
+  if (Meeting* all = state_->peers()) broadcast_across(*all, bytes, root, deadline_after(timeout));
+}
+
+}  // namespace derail
