@@ -31,5 +31,5 @@ add_subdirectory(examples)
 
 if(DERAIL_TESTS)
   enable_testing()
-  add_subdirectory(tests EXCLUDE_FROM_ALL)
+  add_subdirectory(tests)
 endif()

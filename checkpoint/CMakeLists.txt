@@ -5,6 +5,7 @@ derail_library(checkpoint
 target_include_directories(derail_checkpoint SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 derail_library(compare
-  SOURCES compare/compare.cc compare/json.cc compare/tensors.cc
+  SOURCES compare/archives.cc compare/compare.cc compare/contents.cc compare/json.cc compare/pickle.cc
+          compare/tensors.cc compare/zip.cc
   PUBLIC derail::checkpoint
-  PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json ${RE2_LIBRARY})
+  PRIVATE derail::inject Eigen3::Eigen nlohmann_json::nlohmann_json ${MINIZIP_LIBRARY})

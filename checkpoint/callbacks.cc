@@ -47,7 +47,8 @@ void BackupAndRestore::on_step_end(const Position& position) {
     throw Preempted(fmt::format("preempted; step {} is saved", position.step));
   }
   store_.advance();
-  if (options_.every_steps > 0 && position.step % options_.every_steps == 0) save(position, options_.in_background);
+  if (options_.every_steps > 0 && position.step % options_.every_steps == 0)
+    save(position, options_.in_background);
 }
 
 void BackupAndRestore::on_epoch_end(const Position& position) {
@@ -60,7 +61,8 @@ void ModelCheckpoint::on_epoch_end(const Position& /*position*/) {
   on_chief("write the model", [&] {
     make_directories_durably(file_.parent_path());
     replace_file_durably(file_, [&](int fd) {
-      write_safetensors(state_.snapshot().tensors, [&](std::string_view bytes) { write_all(fd, bytes, file_.native()); });
+      write_safetensors(state_.snapshot().tensors,
+                        [&](std::string_view bytes) { write_all(fd, bytes, file_.native()); });
     });
   });
 }

@@ -58,7 +58,9 @@ bool means_damage(const SystemError& error) {
 }
 
 Json read_checked_json(const Path& path) {
-  const auto damage = [&](std::string_view cause) { return DamagedCheckpoint(fmt::format("{}: {}", path.native(), cause)); };
+  const auto damage = [&](std::string_view cause) {
+    return DamagedCheckpoint(fmt::format("{}: {}", path.native(), cause));
+  };
   try {
     Json json = parse_json(read_file(path, max_manifest_bytes));
     const auto checksum = json.at("xxh3").get<std::string>();
@@ -88,11 +90,13 @@ Manifest read_manifest(const Path& folder) {
   Manifest manifest;
   try {
     if (json.at("format") != format_version) {
-      throw Error(fmt::format("{} has format {}, which needs a newer derail", folder.native(), dump_json(json.at("format"))));
+      throw Error(fmt::format("{} has format {}, which needs a newer derail", folder.native(),
+                              dump_json(json.at("format"))));
     }
     manifest = {json.at("model").get<std::string>(), json.at("step").get<int64_t>()};
     for (const Json& shard : json.at("shards")) {
-      manifest.shards.push_back({shard.at("bytes").get<uint64_t>(), std::stoull(shard.at("xxh3").get<std::string>(), nullptr, 16)});
+      manifest.shards.push_back(
+          {shard.at("bytes").get<uint64_t>(), std::stoull(shard.at("xxh3").get<std::string>(), nullptr, 16)});
     }
   } catch (const Error&) {
     throw;
@@ -116,7 +120,8 @@ void verify_shard(const Path& folder, const Manifest& manifest, size_t rank) {
     throw DamagedCheckpoint(error.what());
   }
   if (found.bytes != wanted.bytes) {
-    throw DamagedCheckpoint(fmt::format("{} has {} bytes instead of {}", path.native(), found.bytes, wanted.bytes));
+    throw DamagedCheckpoint(
+        fmt::format("{} has {} bytes instead of {}", path.native(), found.bytes, wanted.bytes));
   }
   if (found != wanted) throw DamagedCheckpoint(path.native() + " does not match its checksum");
 }
@@ -131,7 +136,8 @@ void publish(const Path& store, const Manifest& manifest) {
   sync_directory(staging);
 
   // Swapping leaves no moment without a checkpoint of this step. Not every file system can do it.
-  const bool swapped = is_present(folder) && renameat2(AT_FDCWD, staging.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0;
+  const bool swapped = is_present(folder) &&
+                       renameat2(AT_FDCWD, staging.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0;
   if (!swapped) {
     if (is_present(folder)) retire(store, manifest.step);
     checked(rename(staging.c_str(), folder.c_str()), "publish", folder.native());

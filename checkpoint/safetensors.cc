@@ -20,7 +20,8 @@ StoredTensor read_entry(const Json& entry, uint64_t data_start, uint64_t file_si
   if (!type) throw Error("unknown element type " + type_name);
   const auto shape = entry.at("shape").get<Shape>();
   const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
-  if (begin > end || byte_count(*type, shape) != end - begin) throw Error("a tensor's size does not fit its shape");
+  if (begin > end || byte_count(*type, shape) != end - begin)
+    throw Error("a tensor's size does not fit its shape");
   if (end > file_size - data_start) throw Error("it is cut short");
   return {*type, shape, data_start + begin, end - begin};
 }
@@ -29,8 +30,9 @@ StoredTensor read_entry(const Json& entry, uint64_t data_start, uint64_t file_si
 
 void write_safetensors(std::vector<TensorView> tensors, const std::function<void(std::string_view)>& sink) {
   // Widest first, so that every tensor is aligned for readers that map the file.
-  std::stable_sort(tensors.begin(), tensors.end(),
-                   [](const auto& left, const auto& right) { return size_of(left.type) > size_of(right.type); });
+  std::stable_sort(tensors.begin(), tensors.end(), [](const auto& left, const auto& right) {
+    return size_of(left.type) > size_of(right.type);
+  });
   Json index = Json::object();
   uint64_t offset = 0;
   for (const TensorView& tensor : tensors) {
@@ -53,7 +55,8 @@ std::map<std::string, StoredTensor> read_safetensors_index(int fd, const std::st
   const auto invalid = [&](const char* cause) {
     return Error(fmt::format("{} is not a valid safetensors file: {}", path, cause));
   };
-  if (length > max_header_bytes || length + sizeof(length) > file_size) throw invalid("its header does not fit");
+  if (length > max_header_bytes || length + sizeof(length) > file_size)
+    throw invalid("its header does not fit");
   std::string header(length, '\0');
   read_at(fd, header, sizeof(length), path);
   try {

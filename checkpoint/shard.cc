@@ -32,7 +32,8 @@ class Digester {
 
 }  // namespace
 
-Digest write_shard(const Path& path, const std::vector<TensorView>& tensors, const std::function<void()>& after_header) {
+Digest write_shard(const Path& path, const std::vector<TensorView>& tensors,
+                   const std::function<void()>& after_header) {
   const ScopedFd file = open_file(path, O_WRONLY | O_CREAT | O_TRUNC);
   Digester digester;
   uint64_t flushed = 0;
@@ -57,7 +58,8 @@ Digest digest_of_file(const Path& path) {
   const ScopedFd file = open_file(path, O_RDONLY);
   Digester digester;
   std::string buffer(piece_bytes, '\0');
-  while (const size_t count = read_at(file.get(), buffer, static_cast<off_t>(digester.bytes()), path.native())) {
+  while (const size_t count =
+             read_at(file.get(), buffer, static_cast<off_t>(digester.bytes()), path.native())) {
     digester.add({buffer.data(), count});
   }
   return digester.digest();

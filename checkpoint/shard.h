@@ -17,7 +17,8 @@ struct Digest {
 };
 
 // Writes and syncs. `after_header` is called while the file is incomplete.
-Digest write_shard(const Path& path, const std::vector<TensorView>& tensors, const std::function<void()>& after_header);
+Digest write_shard(const Path& path, const std::vector<TensorView>& tensors,
+                   const std::function<void()>& after_header);
 
 Digest digest_of_file(const Path& path);
 uint64_t checksum_of(std::string_view bytes);

@@ -49,7 +49,8 @@ class State {
   template <typename Number>
   void add(const std::string& name, std::span<Number> values, Shape shape = {}) {
     if (shape.empty()) shape = {static_cast<int64_t>(values.size())};
-    add(name, element_type_of<Number>(), std::move(shape), {reinterpret_cast<char*>(values.data()), values.size_bytes()});
+    add(name, element_type_of<Number>(), std::move(shape),
+        {reinterpret_cast<char*>(values.data()), values.size_bytes()});
   }
 
   template <typename Number>

@@ -24,7 +24,8 @@ std::vector<int64_t> agreed_steps(const Path& folder) {
 
 void check_owner(const Path& folder, const Manifest& manifest, const std::string& model) {
   if (manifest.model == model) return;
-  throw StateMismatch(fmt::format("{} holds the state of model '{}', not of '{}'", folder.native(), manifest.model, model));
+  throw StateMismatch(
+      fmt::format("{} holds the state of model '{}', not of '{}'", folder.native(), manifest.model, model));
 }
 
 // Rotation must never remove what a job that did not restore happens to find in its folder.
@@ -87,7 +88,8 @@ std::optional<int64_t> CheckpointStore::restore(const State& state) {
     damaged_.insert(*step);
   }
   if (steps.empty()) return std::nullopt;
-  throw DamagedCheckpoint(fmt::format("every checkpoint in {} is damaged; remove them to start afresh", folder_.native()));
+  throw DamagedCheckpoint(
+      fmt::format("every checkpoint in {} is damaged; remove them to start afresh", folder_.native()));
 }
 
 void CheckpointStore::begin(int64_t step, const State& state, std::launch how) {
@@ -98,7 +100,8 @@ void CheckpointStore::begin(int64_t step, const State& state, std::launch how) {
   worker.broadcast(std::as_writable_bytes(std::span(&chiefs_step, 1)));
   on_all_ranks("begin a save", [&] {
     if (step < 0) throw Error("a checkpoint's step cannot be negative");
-    if (step != chiefs_step) throw Error(fmt::format("this rank saves step {} and the chief step {}", step, chiefs_step));
+    if (step != chiefs_step)
+      throw Error(fmt::format("this rank saves step {} and the chief step {}", step, chiefs_step));
     if (!worker.is_chief()) return;
     make_directories_durably(folder_);
     check_store_owner(folder_, state.model());
@@ -145,7 +148,8 @@ void CheckpointStore::complete_stage() {
   }
   // Each rank has filled in its own digest and left the others zero, so the sum gathers them.
   static_assert(sizeof(Digest) == 2 * sizeof(int64_t));
-  worker.all_reduce(std::span(reinterpret_cast<int64_t*>(manifest_.shards.data()), 2 * manifest_.shards.size()));
+  worker.all_reduce(
+      std::span(reinterpret_cast<int64_t*>(manifest_.shards.data()), 2 * manifest_.shards.size()));
   stage_ = Stage::publishing;
   if (worker.is_chief()) work_ = std::async(how_, [this] { publish_and_rotate(); });
 }
@@ -155,7 +159,9 @@ void CheckpointStore::save(int64_t step, const State& state) {
   finish();
 }
 
-void CheckpointStore::save_in_background(int64_t step, const State& state) { begin(step, state, std::launch::async); }
+void CheckpointStore::save_in_background(int64_t step, const State& state) {
+  begin(step, state, std::launch::async);
+}
 
 void CheckpointStore::advance() {
   if (stage_ == Stage::idle) return;

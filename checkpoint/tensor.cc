@@ -13,8 +13,19 @@ struct TypeFacts {
 };
 
 // In the order of ElementType.
-constexpr auto facts = std::to_array<TypeFacts>({{"BOOL", 1}, {"U8", 1}, {"I8", 1}, {"U16", 2}, {"I16", 2}, {"U32", 4},
-    {"I32", 4}, {"U64", 8}, {"I64", 8}, {"F16", 2}, {"BF16", 2}, {"F32", 4}, {"F64", 8}});
+constexpr auto facts = std::to_array<TypeFacts>({{"BOOL", 1},
+                                                 {"U8", 1},
+                                                 {"I8", 1},
+                                                 {"U16", 2},
+                                                 {"I16", 2},
+                                                 {"U32", 4},
+                                                 {"I32", 4},
+                                                 {"U64", 8},
+                                                 {"I64", 8},
+                                                 {"F16", 2},
+                                                 {"BF16", 2},
+                                                 {"F32", 4},
+                                                 {"F64", 8}});
 
 }  // namespace
 

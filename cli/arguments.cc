@@ -18,12 +18,15 @@ struct Values {
 };
 
 void add_output_options(CLI::App& command, OutputOptions& options) {
-  command.add_option("--out", options.out, "Write report.json, histories, logs and replay files here")->type_name("DIR");
+  command.add_option("--out", options.out, "Write report.json, histories, logs and replay files here")
+      ->type_name("DIR");
   command.add_flag("-q,--quiet", options.quiet, "Do not show the tasks' output");
-  command.add_flag("--no-trace", options.no_trace, "Leave ptrace to a debugger or a sanitizer; there are no stacks then");
+  command.add_flag("--no-trace", options.no_trace,
+                   "Leave ptrace to a debugger or a sanitizer; there are no stacks then");
 }
 
-void add_duration(CLI::App& command, const std::string& name, const std::function<void(Duration)>& set, const std::string& help) {
+void add_duration(CLI::App& command, const std::string& name, const std::function<void(Duration)>& set,
+                  const std::string& help) {
   const auto parse = [name, set](const std::string& text) {
     const auto value = lowercase(text) == "none" ? forever : parse_duration(text);
     if (!value) throw CLI::ValidationError(name, "expected a duration such as 250ms, 5s or 2m");
@@ -34,21 +37,42 @@ void add_duration(CLI::App& command, const std::string& name, const std::functio
 
 void add_job_options(CLI::App& command, Values& values) {
   Job& job = values.job;
-  command.add_option("-n,--tasks", values.role.count, "How many tasks to start")->check(CLI::Range(1, max_tasks));
+  command.add_option("-n,--tasks", values.role.count, "How many tasks to start")
+      ->check(CLI::Range(1, max_tasks));
   const auto set_restart = [&job](const std::string& policy) {
-    job.restart = policy == "task" ? RestartPolicy::task : policy == "group" ? RestartPolicy::group : RestartPolicy::none;
+    job.restart = policy == "task"    ? RestartPolicy::task
+                  : policy == "group" ? RestartPolicy::group
+                                      : RestartPolicy::none;
   };
-  command.add_option_function<std::string>("--restart", set_restart, "What to start again after a death or a hang")
+  command
+      .add_option_function<std::string>("--restart", set_restart,
+                                        "What to start again after a death or a hang")
       ->transform(CLI::IsMember({"none", "task", "group"}, CLI::ignore_case));
-  command.add_option("--max-restarts", job.max_restarts, "At most this often")->capture_default_str()->check(CLI::Range(0, 1000000));
-  add_duration(command, "--timeout", [&job](Duration value) { job.timeout = value; }, "For the whole run; none by default");
-  add_duration(command, "--hang-timeout", [&job](Duration value) { job.hang_timeout = value; }, "The longest time without progress");
-  add_duration(command, "--start-timeout", [&job](Duration value) { job.start_timeout = value; }, "The same, until the first progress");
-  add_duration(command, "--grace", [&job](Duration value) { job.grace = value; }, "Between SIGTERM and SIGKILL; 5s by default");
-  command.add_option_function<std::string>("--progress", [&job](const std::string& pattern) { job.progress = pattern; },
-                                           "Lines that count as progress; by default all")->type_name("REGEX");
-  command.add_option_function<std::string>("--network", [&job](const std::string& kind) { job.private_network = kind == "private"; },
-                                           "private leaves the job nothing but loopback")->transform(CLI::IsMember({"host", "private"}, CLI::ignore_case));
+  command.add_option("--max-restarts", job.max_restarts, "At most this often")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 1000000));
+  add_duration(
+      command, "--timeout", [&job](Duration value) { job.timeout = value; },
+      "For the whole run; none by default");
+  add_duration(
+      command, "--hang-timeout", [&job](Duration value) { job.hang_timeout = value; },
+      "The longest time without progress");
+  add_duration(
+      command, "--start-timeout", [&job](Duration value) { job.start_timeout = value; },
+      "The same, until the first progress");
+  add_duration(
+      command, "--grace", [&job](Duration value) { job.grace = value; },
+      "Between SIGTERM and SIGKILL; 5s by default");
+  command
+      .add_option_function<std::string>(
+          "--progress", [&job](const std::string& pattern) { job.progress = pattern; },
+          "Lines that count as progress; by default all")
+      ->type_name("REGEX");
+  command
+      .add_option_function<std::string>(
+          "--network", [&job](const std::string& kind) { job.private_network = kind == "private"; },
+          "private leaves the job nothing but loopback")
+      ->transform(CLI::IsMember({"host", "private"}, CLI::ignore_case));
   command.add_option("command", values.role.command, "The program and its arguments")->required();
   command.positionals_at_end();
 }
@@ -62,11 +86,13 @@ Action parse_arguments(int argc, char** argv) {
   app.footer("Exit status: 0 pass, 1 the job failed a check, 2 bad input, 3 inconclusive.");
   app.set_version_flag("--version", "derail " DERAIL_VERSION);
   app.require_subcommand(0, 1);
-  const auto add = [&](CLI::App& parent, const char* name, const char* help, const Action& chosen) -> CLI::App& {
+  const auto add = [&](CLI::App& parent, const char* name, const char* help,
+                       const Action& chosen) -> CLI::App& {
     return *parent.add_subcommand(name, help)->callback([&action, chosen] { action = chosen; });
   };
 
-  CLI::App& run_command = add(app, "run", "Run scenario files", [values] { return run(values->paths, values->output); });
+  CLI::App& run_command =
+      add(app, "run", "Run scenario files", [values] { return run(values->paths, values->output); });
   add_output_options(run_command, values->output);
   run_command.add_option("paths", values->paths, "Scenario files, or folders of them")->required();
 
@@ -77,14 +103,22 @@ Action parse_arguments(int argc, char** argv) {
   add_output_options(launch_command, values->output);
   add_job_options(launch_command, *values);
 
-  add(app, "validate", "Check scenario files without running them", [values] { return validate(values->paths); })
-      .add_option("paths", values->paths, "Scenario files, or folders of them")->required();
+  add(app, "validate", "Check scenario files without running them",
+      [values] { return validate(values->paths); })
+      .add_option("paths", values->paths, "Scenario files, or folders of them")
+      ->required();
 
-  CLI::App& checkpoint = *app.add_subcommand("checkpoint", "Look at checkpoints written with derail's library")->require_subcommand(1);
-  add(checkpoint, "list", "List a folder's checkpoints", [values] { return list_checkpoints(values->folder); })
-      .add_option("folder", values->folder, "A store, or one checkpoint")->required();
-  add(checkpoint, "verify", "Check every byte against its checksum", [values] { return verify_checkpoints(values->folder); })
-      .add_option("folder", values->folder, "A store, or one checkpoint")->required();
+  CLI::App& checkpoint =
+      *app.add_subcommand("checkpoint", "Look at checkpoints written with derail's library")
+           ->require_subcommand(1);
+  add(checkpoint, "list", "List a folder's checkpoints",
+      [values] { return list_checkpoints(values->folder); })
+      .add_option("folder", values->folder, "A store, or one checkpoint")
+      ->required();
+  add(checkpoint, "verify", "Check every byte against its checksum",
+      [values] { return verify_checkpoints(values->folder); })
+      .add_option("folder", values->folder, "A store, or one checkpoint")
+      ->required();
 
   try {
     app.parse(argc, argv);

@@ -29,8 +29,8 @@ int show(const std::vector<Path>& checkpoints, bool verify) {
         if (verify) verify_shard(folder, manifest, rank);
         bytes += manifest.shards[rank].bytes;
       }
-      line = fmt::format("{}step {}, model {}, {}, {} bytes", verify ? "intact: " : "", manifest.step, manifest.model,
-                         counted(std::ssize(manifest.shards), "rank"), bytes);
+      line = fmt::format("{}step {}, model {}, {}, {} bytes", verify ? "intact: " : "", manifest.step,
+                         manifest.model, counted(std::ssize(manifest.shards), "rank"), bytes);
     } catch (const DamagedCheckpoint& damage) {
       line = fmt::format("DAMAGED: {}", damage.what());
       ++damaged;
@@ -51,7 +51,8 @@ ExitCode list_checkpoints(const Path& folder) {
 
 ExitCode verify_checkpoints(const Path& folder) {
   const std::vector<Path> checkpoints = checkpoints_in(folder);
-  if (checkpoints.empty()) throw Error(folder.native() + " holds no checkpoint of derail's library, so nothing was verified");
+  if (checkpoints.empty())
+    throw Error(folder.native() + " holds no checkpoint of derail's library, so nothing was verified");
   return show(checkpoints, true) > 0 ? failed : passed;
 }
 

@@ -10,16 +10,19 @@ namespace derail::cli {
 
 void Narrator::tell(const Event& event) {
   now_ = event.time;
-  std::visit([this](const auto& data) {
- if constexpr (requires { this->on(data); }) this->on(data);
- }, event.data);
+  std::visit(
+      [this](const auto& data) {
+        if constexpr (requires { this->on(data); }) this->on(data);
+      },
+      event.data);
 }
 
 // Every line of a task starts with "[", and none of derail's does, so a job cannot pass for derail.
 void Narrator::say(const std::string& lines) const {
   std::string text;
   for (const std::string_view line : split(lines, '\n')) {
-    const std::string head = fmt::format("{:7.3f}s {}", std::chrono::duration<double>(now_).count(), printable(line));
+    const std::string head =
+        fmt::format("{:7.3f}s {}", std::chrono::duration<double>(now_).count(), printable(line));
     text += (text.empty() ? paint(head, Colour::bold) : fmt::format("{:9}{}", "", printable(line))) + '\n';
   }
   print(text);
@@ -37,9 +40,13 @@ void Narrator::on(const FaultFired& fault) const {
   say(printable(fault.detail.empty() ? text : fmt::format("{} ({})", text, fault.detail)));
 }
 
-void Narrator::on(const FaultMisfired& misfire) const { say(printable("a fault was due and could not fire: " + misfire.reason)); }
+void Narrator::on(const FaultMisfired& misfire) const {
+  say(printable("a fault was due and could not fire: " + misfire.reason));
+}
 
-void Narrator::on(const FaultHealed& healing) const { say(fmt::format("the fault on {} is over", healing.who.task)); }
+void Narrator::on(const FaultHealed& healing) const {
+  say(fmt::format("the fault on {} is over", healing.who.task));
+}
 
 void Narrator::on(const Crashed& crash) const { say(format_crash(crash)); }
 
@@ -55,19 +62,24 @@ void Narrator::on(const Stalled& stall) const { say(format_stall(stall)); }
 
 void Narrator::on(const Restarted& restart) {
   const Attempt& first = restart.ended.at(0);
-  say(fmt::format("restarting {}: attempt {}{}", restart.ended.size() == 1 ? first.task : fmt::format("{} tasks", restart.ended.size()),
-                  first.number + 1, restart.without_resuming ? ", with `command`, since there is nothing to resume from yet" : ""));
+  say(fmt::format(
+      "restarting {}: attempt {}{}",
+      restart.ended.size() == 1 ? first.task : fmt::format("{} tasks", restart.ended.size()),
+      first.number + 1,
+      restart.without_resuming ? ", with `command`, since there is nothing to resume from yet" : ""));
   awaits_resume_ = true;
   last_resume_.reset();
 }
 
 void Narrator::on(const Resumed& resume) {
   awaits_resume_ = false;
-  if (std::exchange(last_resume_, resume.step) != resume.step) say(fmt::format("restored the checkpoint of step {}", resume.step));
+  if (std::exchange(last_resume_, resume.step) != resume.step)
+    say(fmt::format("restored the checkpoint of step {}", resume.step));
 }
 
 void Narrator::on(const StepReported& step) {
-  if (step.who.number > 0 && std::exchange(awaits_resume_, false)) say(fmt::format("training goes on with step {}", step.step));
+  if (step.who.number > 0 && std::exchange(awaits_resume_, false))
+    say(fmt::format("training goes on with step {}", step.step));
 }
 
 void Narrator::on(const Leaked& leak) const { say(printable("left behind, and removed: " + leak.what)); }

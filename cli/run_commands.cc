@@ -18,7 +18,8 @@ namespace derail::cli {
 namespace {
 
 // Reports every bad file, not just the first. Nothing if there was one.
-std::optional<std::vector<Scenario>> read_all(const std::vector<std::string>& paths, const std::function<void(const Path&)>& on_valid) {
+std::optional<std::vector<Scenario>> read_all(const std::vector<std::string>& paths,
+                                              const std::function<void(const Path&)>& on_valid) {
   std::vector<Scenario> scenarios;
   bool all_valid = true;
   for (const std::string& path : paths) {
@@ -36,18 +37,24 @@ std::optional<std::vector<Scenario>> read_all(const std::vector<std::string>& pa
 }
 
 std::string painted(const std::string& summary, Verdict verdict) {
-  const Colour colour = verdict == Verdict::pass ? Colour::green : verdict == Verdict::fail ? Colour::red : Colour::yellow;
+  const Colour colour = verdict == Verdict::pass   ? Colour::green
+                        : verdict == Verdict::fail ? Colour::red
+                                                   : Colour::yellow;
   const size_t word = summary.find(' ');
   return paint(summary.substr(0, word), colour) + summary.substr(word);
 }
 
 Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
-  const auto heading = [&](std::string_view what) { print(paint(printable(fmt::format("== {}: {}", scenario.name, what)), Colour::bold) + '\n'); };
+  const auto heading = [&](std::string_view what) {
+    print(paint(printable(fmt::format("== {}: {}", scenario.name, what)), Colour::bold) + '\n');
+  };
   if (stage != Stage::trial) {
-    heading(stage == Stage::baseline ? "baseline run, without faults" : "second baseline run, to see whether the job repeats at all");
+    heading(stage == Stage::baseline ? "baseline run, without faults"
+                                     : "second baseline run, to see whether the job repeats at all");
     return {};
   }
-  if (!scenario.job.source.empty()) heading(fmt::format("run with {}", counted(std::ssize(scenario.job.faults), "fault")));
+  if (!scenario.job.source.empty())
+    heading(fmt::format("run with {}", counted(std::ssize(scenario.job.faults), "fault")));
   Observer observer{[narrator = Narrator()](const Event& event) mutable { narrator.tell(event); }};
   if (!quiet) observer.on_output = print;
   return observer;
@@ -58,7 +65,8 @@ void retell_failed_baseline(const History& baseline) {
   Narrator narrator;
   for (const Event& event : baseline.events) {
     if (const auto* exit = std::get_if<TaskExited>(&event.data)) {
-      for (const std::string& line : exit->last_lines) print(fmt::format("[{}]: {}\n", exit->who.task, printable(line)));
+      for (const std::string& line : exit->last_lines)
+        print(fmt::format("[{}]: {}\n", exit->who.task, printable(line)));
     }
     narrator.tell(event);
   }
@@ -70,8 +78,9 @@ ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptio
   catch_interruptions();
   std::multimap<Verdict, std::string, std::greater<>> headlines;
   for (const Scenario& scenario : scenarios) {
-    const ScenarioResult result = run_scenario(scenario, {!options.no_trace, options.out, report ? report->folder_for(scenario.name) : "",
-                                                          [&](Stage stage) { return narrate(scenario, stage, options.quiet); }});
+    const ScenarioResult result = run_scenario(
+        scenario, {!options.no_trace, options.out, report ? report->folder_for(scenario.name) : "",
+                   [&](Stage stage) { return narrate(scenario, stage, options.quiet); }});
     if (report) report->add(result);
     if (report && &scenario == &scenarios.back()) report->write();
     if (!result.runs.trial && result.runs.baseline) retell_failed_baseline(*result.runs.baseline);
@@ -82,8 +91,10 @@ ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptio
   }
   const Verdict verdict = headlines.begin()->first;
   if (scenarios.size() > 1) {
-    print(painted(fmt::format("{} of {} scenarios: {} passed, {} failed, {} inconclusive\n", uppercase(name_of(verdict)), scenarios.size(),
-                              headlines.count(Verdict::pass), headlines.count(Verdict::fail), headlines.count(Verdict::inconclusive)), verdict));
+    print(painted(fmt::format("{} of {} scenarios: {} passed, {} failed, {} inconclusive\n",
+                              uppercase(name_of(verdict)), scenarios.size(), headlines.count(Verdict::pass),
+                              headlines.count(Verdict::fail), headlines.count(Verdict::inconclusive)),
+                  verdict));
     for (const auto& [each, headline] : headlines) print(each != Verdict::pass ? "  " + headline : "");
   }
   if (report) print(printable("Report: " + (Path(options.out) / "report.json").native()) + '\n');
@@ -98,7 +109,8 @@ ExitCode run(const std::vector<std::string>& paths, const OutputOptions& options
 }
 
 ExitCode validate(const std::vector<std::string>& paths) {
-  return read_all(paths, [](const Path& file) { print(printable(file.native()) + ": valid\n"); }) ? passed : bad_input;
+  return read_all(paths, [](const Path& file) { print(printable(file.native()) + ": valid\n"); }) ? passed
+                                                                                                  : bad_input;
 }
 
 ExitCode launch(const Job& job, const OutputOptions& options) {

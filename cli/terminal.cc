@@ -34,11 +34,14 @@ std::string paint(std::string_view text, Colour colour) {
     return isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0');
   }();
   constexpr std::array codes = {"1;32", "1;31", "1;33", "1"};
-  return is_wanted ? fmt::format("\x1b[{}m{}\x1b[0m", codes[static_cast<size_t>(colour)], text) : std::string(text);
+  return is_wanted ? fmt::format("\x1b[{}m{}\x1b[0m", codes[static_cast<size_t>(colour)], text)
+                   : std::string(text);
 }
 
 void print(std::string_view text) { write_to(STDOUT_FILENO, text); }
 
-void print_error(std::string_view message) { write_to(STDERR_FILENO, fmt::format("derail: {}\n", printable(message))); }
+void print_error(std::string_view message) {
+  write_to(STDERR_FILENO, fmt::format("derail: {}\n", printable(message)));
+}
 
 }  // namespace derail::cli

@@ -7,6 +7,8 @@ find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
 find_library(DW_LIBRARY dw REQUIRED)
+# Not libzip, which would add a crypto library to every start.
+find_library(MINIZIP_LIBRARY minizip REQUIRED)
 find_library(RE2_LIBRARY re2 REQUIRED)
 # The remote unwinder alone. Linking libunwind itself would also replace the one behind C++ exceptions.
 find_library(UNWIND_LIBRARY unwind-generic REQUIRED)

@@ -12,9 +12,9 @@ namespace derail {
 
 std::optional<Duration> parse_duration(std::string_view text) {
   static const std::map<std::string, double> seconds_per_unit = {
-      {"us", 1e-6},  {"ms", 1e-3}, {"s", 1},     {"sec", 1},     {"secs", 1},     {"second", 1}, {"seconds", 1},
-      {"m", 60},     {"min", 60},  {"mins", 60}, {"minute", 60}, {"minutes", 60}, {"h", 3600},   {"hour", 3600},
-      {"hours", 3600}};
+      {"us", 1e-6},   {"ms", 1e-3},    {"s", 1},    {"sec", 1},     {"secs", 1},
+      {"second", 1},  {"seconds", 1},  {"m", 60},   {"min", 60},    {"mins", 60},
+      {"minute", 60}, {"minutes", 60}, {"h", 3600}, {"hour", 3600}, {"hours", 3600}};
   constexpr double year = 365 * 86400.0;
   double seconds = 0;
   text = trim(text);

@@ -51,9 +51,9 @@ size_t read_at(int fd, std::span<char> buffer, off_t offset, std::string_view pa
   size_t done = 0;
   while (done < buffer.size()) {
     const auto rest = buffer.subspan(done);
-    const ssize_t count = checked(
-        TEMP_FAILURE_RETRY(pread(fd, rest.data(), rest.size(), offset + static_cast<off_t>(done))), "read",
-        path);
+    const ssize_t count =
+        checked(TEMP_FAILURE_RETRY(pread(fd, rest.data(), rest.size(), offset + static_cast<off_t>(done))),
+                "read", path);
     if (count == 0) break;
     done += count;
   }

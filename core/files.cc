@@ -24,8 +24,8 @@ std::string read_file(const Path& path, size_t limit) {
   const ScopedFd file = open_file(path, O_RDONLY);
   std::string content;
   std::array<char, 16384> buffer;
-  while (const ssize_t count =
-             checked(TEMP_FAILURE_RETRY(read(file.get(), buffer.data(), buffer.size())), "read", path.native())) {
+  while (const ssize_t count = checked(TEMP_FAILURE_RETRY(read(file.get(), buffer.data(), buffer.size())),
+                                       "read", path.native())) {
     content.append(buffer.data(), count);
     if (content.size() > limit) throw Error(fmt::format("{} is larger than {} bytes", path.native(), limit));
   }

@@ -145,8 +145,8 @@ struct Stalled {
   std::vector<StalledTask> tasks;
 };
 struct Restarted {
-  std::vector<Attempt> ended;       // The attempts that are being replaced.
-  bool without_resuming = false;    // `resume_command` failed before any save, so `command` runs instead.
+  std::vector<Attempt> ended;     // The attempts that are being replaced.
+  bool without_resuming = false;  // `resume_command` failed before any save, so `command` runs instead.
 };
 struct Leaked {
   Attempt who;
@@ -177,10 +177,10 @@ struct JobEnded {
   Outcome outcome = Outcome::completed;
 };
 
-using EventData = std::variant<JobStarted, TaskStarted, StepReported, EpochReported, Saved, Resumed,
-                               CheckpointsWritten, FaultFired, FaultMisfired, FaultHealed, Crashed,
-                               StopRequested, TaskExited, Stalled, Restarted, Leaked, OutputMatched, FilesSeen,
-                               Limitation, JobEnded, Compared>;
+using EventData =
+    std::variant<JobStarted, TaskStarted, StepReported, EpochReported, Saved, Resumed, CheckpointsWritten,
+                 FaultFired, FaultMisfired, FaultHealed, Crashed, StopRequested, TaskExited, Stalled,
+                 Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared>;
 
 struct Event {
   Duration time{};  // Since the job started.

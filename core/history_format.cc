@@ -22,7 +22,10 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Effect, {{Effect::fatal, "fatal"},
                                       {Effect::notice, "notice"},
                                       {Effect::stall, "stall"},
                                       {Effect::damage, "damage"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Likeness, {{Likeness::unknown, "unknown"}, {Likeness::identical, "identical"}, {Likeness::close, "close"}, {Likeness::different, "different"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Likeness, {{Likeness::unknown, "unknown"},
+                                        {Likeness::identical, "identical"},
+                                        {Likeness::close, "close"},
+                                        {Likeness::different, "different"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(FilesSeen::Moment, {{FilesSeen::Moment::end, "end"},
                                                  {FilesSeen::Moment::fault, "fault"},
                                                  {FilesSeen::Moment::restart, "restart"}})
@@ -62,9 +65,11 @@ constexpr int format_version = 1;
 
 // In the order of EventData.
 constexpr auto event_names = std::to_array<std::string_view>(
-    {"job-started", "task-started", "step", "epoch", "saved", "resumed", "checkpoints-written", "fault-fired",
-     "fault-misfired", "fault-healed", "crashed", "stop-requested", "task-exited", "stalled", "restarted",
-     "leaked", "output-matched", "files-seen", "limitation", "job-ended", "compared"});
+    {"job-started", "task-started",        "step",        "epoch",          "saved",
+     "resumed",     "checkpoints-written", "fault-fired", "fault-misfired", "fault-healed",
+     "crashed",     "stop-requested",      "task-exited", "stalled",        "restarted",
+     "leaked",      "output-matched",      "files-seen",  "limitation",     "job-ended",
+     "compared"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>
@@ -88,7 +93,9 @@ auto decoding(std::string_view line, Decode decode) {
 
 }  // namespace
 
-std::string history_header() { return dump_json(Json{{"derail", "history"}, {"format", format_version}}) + '\n'; }
+std::string history_header() {
+  return dump_json(Json{{"derail", "history"}, {"format", format_version}}) + '\n';
+}
 
 std::string encode(const Event& event) {
   Json json = std::visit([](const auto& data) { return Json(data); }, event.data);
@@ -119,7 +126,8 @@ History read_history(const Path& path) {
     std::getline(file, line);
     const int version = decoding(line, [](const Json& json) { return json.at("format").get<int>(); });
     if (version != format_version) throw Error(fmt::format("format {} needs a newer derail", version));
-    for (++number; std::getline(file, line) && !file.eof(); ++number) history.events.push_back(decode_event(line));
+    for (++number; std::getline(file, line) && !file.eof(); ++number)
+      history.events.push_back(decode_event(line));
   } catch (const Error& error) {
     throw InputError(fmt::format("{}:{}: {}", path.native(), number, error.what()));
   }

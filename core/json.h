@@ -27,7 +27,9 @@ struct adl_serializer<std::optional<Value>> {
 template <>
 struct adl_serializer<derail::Duration> {
   static void to_json(json& json, derail::Duration value) { json = value.count(); }
-  static void from_json(const json& json, derail::Duration& value) { value = derail::Duration(json.get<int64_t>()); }
+  static void from_json(const json& json, derail::Duration& value) {
+    value = derail::Duration(json.get<int64_t>());
+  }
 };
 
 }  // namespace nlohmann

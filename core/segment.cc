@@ -20,7 +20,9 @@ namespace {
 // in containers.
 struct UnnamedMemory {
   int fd;
-  ipc::mapping_handle_t get_mapping_handle() const { return ipc::ipcdetail::mapping_handle_from_file_handle(fd); }
+  ipc::mapping_handle_t get_mapping_handle() const {
+    return ipc::ipcdetail::mapping_handle_from_file_handle(fd);
+  }
 };
 
 size_t buffers_offset(size_t tasks) {
@@ -76,13 +78,15 @@ Segment Segment::create(const std::vector<std::string>& tasks, size_t members) {
   auto* header = new (segment.base_) SegmentHeader;
   segment.tasks_ = header->tasks = tasks.size();
   segment.members_ = header->members = members;
-  for (size_t rank = 0; rank < tasks.size(); ++rank) set_text((new (&segment.slot(rank)) TaskSlot)->name, tasks[rank]);
+  for (size_t rank = 0; rank < tasks.size(); ++rank)
+    set_text((new (&segment.slot(rank)) TaskSlot)->name, tasks[rank]);
   return segment;
 }
 
 Segment::Segment(ScopedFd descriptor) : descriptor_(std::move(descriptor)) {
   try {
-    mapping_ = std::make_unique<Mapping>(Mapping{ipc::mapped_region(UnnamedMemory{descriptor_.get()}, ipc::read_write)});
+    mapping_ = std::make_unique<Mapping>(
+        Mapping{ipc::mapped_region(UnnamedMemory{descriptor_.get()}, ipc::read_write)});
   } catch (const ipc::interprocess_exception& error) {
     throw Error(fmt::format("cannot map shared memory: {}", error.what()));
   }

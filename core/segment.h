@@ -23,10 +23,10 @@ namespace derail {
 
 struct MeetingState {
   uint64_t arrived : 16;
-  uint64_t round : 24;       // Counts completed meetings, and wraps.
-  uint64_t losses : 22;      // Counts lost tasks. A loss voids the arrivals so far.
-  uint64_t broken : 1;       // A task is gone and has not been replaced.
-  uint64_t mismatched : 1;   // In the previous round, the tasks came for different operations.
+  uint64_t round : 24;      // Counts completed meetings, and wraps.
+  uint64_t losses : 22;     // Counts lost tasks. A loss voids the arrivals so far.
+  uint64_t broken : 1;      // A task is gone and has not been replaced.
+  uint64_t mismatched : 1;  // In the previous round, the tasks came for different operations.
 };
 static_assert(std::atomic<MeetingState>::is_always_lock_free);
 
@@ -46,7 +46,8 @@ struct alignas(64) TaskSlot {
 
   std::atomic<uint32_t> last_round = no_round;  // The latest round that it came to,
   std::atomic<bool> gave_up = false;            // and whether it left that one with an error.
-  alignas(64) std::array<Operation, 2> operations;  // By the round's parity, so that a fast task overwrites nothing.
+  alignas(64)
+      std::array<Operation, 2> operations;  // By the round's parity, so that a fast task overwrites nothing.
 
   // The rest is written by the supervisor.
   alignas(64) std::atomic<bool> must_ask = false;  // Wait for an answer at each point: a fault may be due.
@@ -76,7 +77,9 @@ class Segment {
 
   int descriptor() const { return descriptor_.get(); }
   SegmentHeader& header() const { return *reinterpret_cast<SegmentHeader*>(base_); }
-  TaskSlot& slot(size_t rank) const { return reinterpret_cast<TaskSlot*>(base_ + sizeof(SegmentHeader))[rank]; }
+  TaskSlot& slot(size_t rank) const {
+    return reinterpret_cast<TaskSlot*>(base_ + sizeof(SegmentHeader))[rank];
+  }
   size_t tasks() const { return tasks_; }
   size_t members() const { return members_; }
 

@@ -23,7 +23,8 @@ std::optional<Number> parse_whole(std::string_view text) {
 size_t escape_length(std::string_view text) {
   if (text.size() < 2) return 1;
   if (text[1] == '[') {
-    const auto* last = std::find_if(text.begin() + 2, text.end(), [](char c) { return c >= '@' && c <= '~'; });
+    const auto* last =
+        std::find_if(text.begin() + 2, text.end(), [](char c) { return c >= '@' && c <= '~'; });
     return std::min<size_t>(last - text.begin() + 1, text.size());
   }
   if (text[1] == ']') {

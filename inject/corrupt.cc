@@ -19,7 +19,8 @@ bool belongs_to_job(const Path& file, const FaultSite& site) {
   std::error_code error;
   const Path real = fs::canonical(file, error);
   const auto holds = [&](const Path& folder) { return is_within(real, folder); };
-  return !error && (holds(site.folder) || std::any_of(site.checkpoints.begin(), site.checkpoints.end(), holds));
+  return !error &&
+         (holds(site.folder) || std::any_of(site.checkpoints.begin(), site.checkpoints.end(), holds));
 }
 
 // The newest non-empty file among the matches. Of those written in one tick of the clock, the last by name.
@@ -33,7 +34,8 @@ Path choose_file(const Fault& fault, const FaultSite& site) {
       if (!newest || candidate > *newest) newest = candidate;
     }
   }
-  if (!newest) throw Error(fmt::format("there was no file at {}", fault.path.empty() ? "`checkpoints`" : fault.path));
+  if (!newest)
+    throw Error(fmt::format("there was no file at {}", fault.path.empty() ? "`checkpoints`" : fault.path));
   return newest->second;
 }
 

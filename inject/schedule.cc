@@ -77,8 +77,9 @@ std::vector<Firing> FaultSchedule::on_count(size_t rank, int64_t value, Counter 
     const std::optional<int64_t> goal = entry.fault.when.*wanted;
     if (!goal) continue;
     // Logs skip steps, so passing the number counts too. Resuming beyond it does not.
-    const bool reached = count.last ? (*count.last < *goal && value >= *goal) || (value == *goal && *count.last > value)
-                                    : value == *goal || (value > *goal && tasks_[rank].attempt == 0);
+    const bool reached =
+        count.last ? (*count.last < *goal && value >= *goal) || (value == *goal && *count.last > value)
+                   : value == *goal || (value > *goal && tasks_[rank].attempt == 0);
     if (!reached) continue;
     for (const size_t target : entry.targets) {
       if (is_armed(entry, target) && speaks_for(rank, target, counter)) due.push_back({index, target});
@@ -101,7 +102,8 @@ std::vector<Firing> FaultSchedule::on_point(size_t rank, std::string_view point)
   for (size_t index = 0; index < entries_.size(); ++index) {
     Entry& entry = entries_[index];
     if (entry.fault.when.point != point || !contains(entry.targets, rank)) continue;
-    if (++entry.occurrences[rank] >= entry.fault.when.nth && is_armed(entry, rank)) due.push_back({index, rank});
+    if (++entry.occurrences[rank] >= entry.fault.when.nth && is_armed(entry, rank))
+      due.push_back({index, rank});
   }
   return due;
 }
@@ -124,7 +126,8 @@ std::vector<Firing> FaultSchedule::timed(size_t rank) const {
   std::vector<Firing> due;
   for (size_t index = 0; index < entries_.size(); ++index) {
     const Entry& entry = entries_[index];
-    if (entry.fault.when.after && contains(entry.targets, rank) && is_armed(entry, rank)) due.push_back({index, rank});
+    if (entry.fault.when.after && contains(entry.targets, rank) && is_armed(entry, rank))
+      due.push_back({index, rank});
   }
   return due;
 }

@@ -22,7 +22,9 @@ void stutter(const FaultSite& site, Duration pause, Clock::time_point until) {
   });
 }
 
-std::string for_how_long(const Fault& fault) { return fault.lasts ? "for " + format_duration(*fault.lasts) : "for good"; }
+std::string for_how_long(const Fault& fault) {
+  return fault.lasts ? "for " + format_duration(*fault.lasts) : "for good";
+}
 
 }  // namespace
 

@@ -15,14 +15,18 @@ namespace {
 
 // What dash, or bash as sh, runs without looking for a file.
 constexpr std::string_view shell_words =
-    ". alias bg break builtin case cd chdir command continue declare echo eval exit export false fg for function "
-    "getopts hash if jobs kill let local printf pwd read readonly return select set shift source test time times trap true "
+    ". alias bg break builtin case cd chdir command continue declare echo eval exit export false fg for "
+    "function "
+    "getopts hash if jobs kill let local printf pwd read readonly return select set shift source test time "
+    "times trap true "
     "type typeset ulimit umask unalias unset until wait while";
 
 std::optional<std::string> first_program(std::string_view script) {
-  static const Pattern start(R"(^\s*(?:\w+=[\w./,:-]*\s+)*(?:exec\s+)?(?P<word>[\w./][\w./+-]*)(?:\s*$|\s*;|\s+[^\s(]))");
+  static const Pattern start(
+      R"(^\s*(?:\w+=[\w./,:-]*\s+)*(?:exec\s+)?(?P<word>[\w./][\w./+-]*)(?:\s*$|\s*;|\s+[^\s(]))");
   // The script may be prepared for the program's absence, or look elsewhere for it.
-  if (script.find("||") != std::string_view::npos || script.find("PATH=") != std::string_view::npos) return std::nullopt;
+  if (script.find("||") != std::string_view::npos || script.find("PATH=") != std::string_view::npos)
+    return std::nullopt;
   auto groups = start.take_match(script);
   if (!groups) return std::nullopt;
   const std::string& word = (*groups)["word"];
@@ -45,7 +49,8 @@ void check_program(const Command& command, const Job& job, const Role& role) {
   const bool has_folder = program->find('/') != std::string::npos;
   std::string hint;
   if (is_present(folder / *program)) {
-    hint = has_folder ? ": it is not an executable file" : fmt::format(" on PATH; write ./{} for the file in this folder", *program);
+    hint = has_folder ? ": it is not an executable file"
+                      : fmt::format(" on PATH; write ./{} for the file in this folder", *program);
   } else if (program->find(' ') != std::string::npos) {
     hint = "; in a list, each argument is an item of its own";
   } else {

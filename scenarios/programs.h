@@ -5,7 +5,8 @@
 
 namespace derail {
 
-// Throws an InputError. Of a shell script only the first word is checked, and only if it is plainly a program.
+// Throws an InputError. Of a shell script only the first word is checked, and only if it is plainly a
+// program.
 void check_program(const Command& command, const Job& job, const Role& role);
 
 }  // namespace derail

@@ -62,7 +62,10 @@ void watch_for(const Expectations& expect, RunOptions& options) {
 class Runner {
  public:
   Runner(const Scenario& scenario, const RunnerOptions& options, Runs& runs)
-      : scenario_(scenario), options_(options), runs_(runs), workspace_(scenario.job, options.report_folder) {}
+      : scenario_(scenario),
+        options_(options),
+        runs_(runs),
+        workspace_(scenario.job, options.report_folder) {}
 
   void run_all() {
     if (scenario_.expect.same_as_baseline) {
@@ -84,7 +87,8 @@ class Runner {
     watch_for(scenario_.expect, options);
     if (runs_.baseline) {
       options.stepping_tasks.emplace();
-      for (const auto step : runs_.baseline->all<StepReported>()) options.stepping_tasks->insert(step->who.task);
+      for (const auto step : runs_.baseline->all<StepReported>())
+        options.stepping_tasks->insert(step->who.task);
     }
     return options;
   }
@@ -92,12 +96,15 @@ class Runner {
   // What can be said once the job has ended.
   std::vector<EventData> inspect_folder(Stage stage) {
     std::vector<EventData> events;
-    for (const std::string& path : scenario_.expect.same_as_baseline ? scenario_.job.outputs : std::vector<std::string>()) {
+    for (const std::string& path :
+         scenario_.expect.same_as_baseline ? scenario_.job.outputs : std::vector<std::string>()) {
       if (stage != Stage::baseline) {
-        const Comparison comparison = compare_paths(kept_.at(path), workspace_.resolve(path), scenario_.expect.tolerance);
+        const Comparison comparison =
+            compare_paths(kept_.at(path), workspace_.resolve(path), scenario_.expect.tolerance);
         events.emplace_back(Compared{path, comparison.result, comparison.detail});
       } else if (kept_[path] = workspace_.keep(path); files_below(kept_[path]).empty()) {
-        events.emplace_back(Limitation{fmt::format("the job does not write {}, so there is nothing to compare", path), true});
+        events.emplace_back(
+            Limitation{fmt::format("the job does not write {}, so there is nothing to compare", path), true});
       }
     }
     return events;
@@ -107,7 +114,8 @@ class Runner {
     std::vector<EventData> events;
     for (const std::string& path : scenario_.expect.files.present) {
       if (expand_glob(workspace_.folder(), path).empty()) continue;
-      events.emplace_back(Limitation{fmt::format("{} was there before the job began, so its presence does not show that the job wrote it", path)});
+      events.emplace_back(Limitation{fmt::format(
+          "{} was there before the job began, so its presence does not show that the job wrote it", path)});
     }
     return events;
   }
@@ -130,10 +138,12 @@ class Runner {
     };
 
     workspace_.reset();
-    std::vector<EventData> remarks = stage == Stage::trial ? inspect_fresh_folder() : std::vector<EventData>();
+    std::vector<EventData> remarks =
+        stage == Stage::trial ? inspect_fresh_folder() : std::vector<EventData>();
     History history = run_job(job_for(scenario_, stage), workspace_, options, {on_event, outer.on_output});
     for (EventData& remark : inspect_folder(stage)) remarks.push_back(std::move(remark));
-    for (EventData& remark : remarks) on_event(history.events.emplace_back(Event{history.events.back().time, std::move(remark)}));
+    for (EventData& remark : remarks)
+      on_event(history.events.emplace_back(Event{history.events.back().time, std::move(remark)}));
     if (!options.logs.empty() && !file.flush()) throw Error("cannot write " + history_path.native());
     return history;
   }

@@ -18,8 +18,13 @@ Path socket_in(const Workspace& workspace) { return workspace.root() / "socket";
 
 }  // namespace
 
-Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop, Recorder& recorder, Listener listener)
-    : job_(job), workspace_(workspace), options_(options), recorder_(recorder), listener_(std::move(listener)),
+Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop,
+           Recorder& recorder, Listener listener)
+    : job_(job),
+      workspace_(workspace),
+      options_(options),
+      recorder_(recorder),
+      listener_(std::move(listener)),
       tasks_(tasks_of(job)),
       tracer_(loop, options.trace,
               {[this](pid_t thread, int signal) { crashes_.on_signal(thread, signal); },
@@ -28,10 +33,14 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
                  if (family != Tracer::no_family) note_begun(all_[family]);
                },
                std::bind_front(&Crew::on_process_exit, this)}),
-      crashes_(tracer_, {[this](Family family, pid_t pid, int signal) { all_[family].tell_peers(pid, {0, signal}); }, std::bind_front(&Crew::on_crash, this)}),
+      crashes_(tracer_, {[this](Family family, pid_t pid, int signal) {
+                           all_[family].tell_peers(pid, {0, signal});
+                         },
+                         std::bind_front(&Crew::on_crash, this)}),
       tools_{loop, recorder, tracer_, crashes_},
       current_(tasks_.size()),
-      injector_(job, workspace, options, tools_, current_, [this] { look_at_files(FilesSeen::Moment::fault); }),
+      injector_(job, workspace, options, tools_, current_,
+                [this] { look_at_files(FilesSeen::Moment::fault); }),
       progress_(job, workspace, options, recorder, injector_, listener_.on_progress) {
   // Each task takes a few descriptors here. The tasks themselves get the limit that derail was given.
   getrlimit(RLIMIT_NOFILE, &descriptor_limit_);
@@ -41,11 +50,12 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
   // Before the confinement, which may cover this folder.
   if (!options.logs.empty()) logs_ = open_file(options.logs, O_PATH | O_DIRECTORY);
   workspace.confine_supervisor();
-  links_.emplace(loop, socket_in(workspace),
-                 WorkerLinks::Listener{std::bind_front(&Crew::on_hello, this),
-                                       [this](Family family, const protocol::Message& message, std::string_view text) {
-                                         return progress_.on_message(all_[family], message, text);
-                                       }});
+  links_.emplace(
+      loop, socket_in(workspace),
+      WorkerLinks::Listener{std::bind_front(&Crew::on_hello, this),
+                            [this](Family family, const protocol::Message& message, std::string_view text) {
+                              return progress_.on_message(all_[family], message, text);
+                            }});
   recorder_.record(JobStarted{tasks_});
 }
 
@@ -57,7 +67,8 @@ void Crew::announce_restart(const std::vector<TaskRun*>& ended, bool may_resume)
   }
   look_at_files(FilesSeen::Moment::restart);
   for (const TaskRun* run : ended) progress_.on_replaced(*run);
-  for (const TaskRun* run : ended) injector_.fire(injector_.schedule().on_point(run->info.rank, restart_point));
+  for (const TaskRun* run : ended)
+    injector_.fire(injector_.schedule().on_point(run->info.rank, restart_point));
   recorder_.record(std::move(restarted));
 }
 
@@ -68,12 +79,15 @@ void Crew::start_all(bool may_resume) {
   environments_.emplace(job_, tasks_, workspace_, socket_in(workspace_));
   std::vector<std::string> names;
   for (const TaskInfo& task : tasks_) names.push_back(task.name);
-  const auto members = std::count_if(tasks_.begin(), tasks_.end(), [](const TaskInfo& task) { return !task.service; });
+  const auto members =
+      std::count_if(tasks_.begin(), tasks_.end(), [](const TaskInfo& task) { return !task.service; });
   segment_ = std::make_shared<Segment>(Segment::create(names, members));
   start(tasks_, may_resume);
   if (is_first && !tracer_.is_tracing()) {
-    recorder_.record(Limitation{fmt::format("tasks are not traced ({}): there are no stacks, and a crash below a task's "
-        "first process goes unseen", tracer_.why_not_tracing())});
+    recorder_.record(
+        Limitation{fmt::format("tasks are not traced ({}): there are no stacks, and a crash below a task's "
+                               "first process goes unseen",
+                               tracer_.why_not_tracing())});
   }
 }
 
@@ -104,17 +118,19 @@ void Crew::launch(TaskRun& run, bool may_resume) {
   ScopedFd log;
   if (logs_) {
     const std::string name = fmt::format("{}.attempt-{}.log", run.who.task, run.who.number);
-    log.reset(checked(openat(logs_.get(), name.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), "create",
-                      (options_.logs / name).native()));
+    log.reset(checked(openat(logs_.get(), name.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
+                      "create", (options_.logs / name).native()));
   }
   Pipe pipe = make_pipe();
-  run.output.emplace(tools_.loop, recorder_, run.who.task, std::move(pipe.reader), std::move(log),
-                     TaskOutput::Listener{[this] { progress_.on_bytes(); },
-                                          [this, &run](std::string_view line) { progress_.on_line(run, line); }});
+  run.output.emplace(
+      tools_.loop, recorder_, run.who.task, std::move(pipe.reader), std::move(log),
+      TaskOutput::Listener{[this] { progress_.on_bytes(); },
+                           [this, &run](std::string_view line) { progress_.on_line(run, line); }});
   run.output->set_paused(output_paused_);
-  run.pid = spawn({run.is_resuming ? role.resume_command : role.command, environments_->of(run.info, run.who.number),
-                   workspace_.folder(), pipe.writer.get(), descriptor_limit_, [this] { workspace_.confine_task(); }},
-                  [&](pid_t child) { tracer_.adopt(child, run.family); });
+  run.pid = spawn(
+      {run.is_resuming ? role.resume_command : role.command, environments_->of(run.info, run.who.number),
+       workspace_.folder(), pipe.writer.get(), descriptor_limit_, [this] { workspace_.confine_task(); }},
+      [&](pid_t child) { tracer_.adopt(child, run.family); });
   recorder_.record(TaskStarted{run.who, run.pid});
   if (!tracer_.is_tracing()) note_begun(run);
 }
@@ -124,7 +140,8 @@ void Crew::note_begun(TaskRun& run) {
 }
 
 std::optional<WorkerLinks::Welcome> Crew::on_hello(const Attempt& who, pid_t pid) {
-  const auto found = std::find_if(current_.begin(), current_.end(), [&](const TaskRun* run) { return run->who == who; });
+  const auto found =
+      std::find_if(current_.begin(), current_.end(), [&](const TaskRun* run) { return run->who == who; });
   if (found == current_.end() || !(*found)->is_running()) return std::nullopt;
   TaskRun& run = **found;
   run.linked_pid = pid;
@@ -181,7 +198,8 @@ std::vector<StalledTask> Crew::take_stacks() {
     if (!run->is_running()) continue;
     run->output->drain();
     std::vector<pid_t> members = tracer_.members(run->family);
-    std::stable_partition(members.begin(), members.end(), [workload = run->workload()](pid_t pid) { return pid == workload; });
+    std::stable_partition(members.begin(), members.end(),
+                          [workload = run->workload()](pid_t pid) { return pid == workload; });
     members.resize(std::min(members.size(), most_stacks_per_task));
     pids.insert(pids.end(), members.begin(), members.end());
     tasks.push_back({run->who, last_step_of(*run, current_), std::vector<ProcessStacks>(members.size())});
@@ -189,7 +207,8 @@ std::vector<StalledTask> Crew::take_stacks() {
   auto threads = tracer_.pause(pids);
   std::vector<PausedProcess> processes;
   for (const pid_t pid : pids) {
-    std::stable_partition(threads[pid].begin(), threads[pid].end(), [&](const PausedThread& thread) { return thread.id == pid; });
+    std::stable_partition(threads[pid].begin(), threads[pid].end(),
+                          [&](const PausedThread& thread) { return thread.id == pid; });
     processes.push_back({pid, std::move(threads[pid])});
   }
   std::vector<ProcessStacks> stacks = capture_stacks(processes);

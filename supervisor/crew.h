@@ -20,7 +20,8 @@ class Crew {
     std::function<void()> on_distraction;  // The loop was busy for a while, and heard nothing.
   };
 
-  Crew(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop, Recorder& recorder, Listener listener);
+  Crew(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop, Recorder& recorder,
+       Listener listener);
 
   const CurrentRuns& runs() const { return current_; }
   Tracer& tracer() { return tracer_; }

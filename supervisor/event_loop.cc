@@ -32,9 +32,13 @@ EventLoop::Handle EventLoop::watch(int fd, uint32_t events, Callback callback) {
   });
 }
 
-EventLoop::Handle EventLoop::on_readable(int fd, Callback callback) { return watch(fd, EPOLLIN, std::move(callback)); }
+EventLoop::Handle EventLoop::on_readable(int fd, Callback callback) {
+  return watch(fd, EPOLLIN, std::move(callback));
+}
 
-EventLoop::Handle EventLoop::on_writable(int fd, Callback callback) { return watch(fd, EPOLLOUT, std::move(callback)); }
+EventLoop::Handle EventLoop::on_writable(int fd, Callback callback) {
+  return watch(fd, EPOLLOUT, std::move(callback));
+}
 
 EventLoop::Handle EventLoop::at(Clock::time_point time, Callback callback) {
   const std::pair key(time, next_id_++);
@@ -47,7 +51,8 @@ void EventLoop::run(const std::function<bool()>& after_each_turn) {
   while (after_each_turn()) {
     int64_t milliseconds = -1;
     if (!timers_.empty()) {
-      const auto wait = std::chrono::ceil<std::chrono::milliseconds>(timers_.begin()->first.first - Clock::now());
+      const auto wait =
+          std::chrono::ceil<std::chrono::milliseconds>(timers_.begin()->first.first - Clock::now());
       milliseconds = std::clamp<int64_t>(wait.count(), 0, INT_MAX);
     }
     const int count = epoll_wait(epoll_.get(), ready.data(), ready.size(), static_cast<int>(milliseconds));
@@ -62,7 +67,8 @@ void EventLoop::run(const std::function<bool()>& after_each_turn) {
       const std::shared_ptr<Callback> callback = found->second;
       (*callback)();
     }
-    while (!timers_.empty() && timers_.begin()->first.first <= looked) timers_.extract(timers_.begin()).mapped()();
+    while (!timers_.empty() && timers_.begin()->first.first <= looked)
+      timers_.extract(timers_.begin()).mapped()();
   }
 }
 

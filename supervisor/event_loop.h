@@ -38,7 +38,9 @@ class EventLoop {
   [[nodiscard]] Handle on_readable(int fd, Callback callback);
   [[nodiscard]] Handle on_writable(int fd, Callback callback);
   [[nodiscard]] Handle at(Clock::time_point time, Callback callback);
-  [[nodiscard]] Handle after(Duration delay, Callback callback) { return at(Clock::now() + delay, std::move(callback)); }
+  [[nodiscard]] Handle after(Duration delay, Callback callback) {
+    return at(Clock::now() + delay, std::move(callback));
+  }
 
   // Calls `after_each_turn` when the callbacks that were due have run. Returns once that returns false.
   void run(const std::function<bool()>& after_each_turn);

@@ -8,7 +8,8 @@ std::vector<TaskInfo> tasks_of(const Job& job) {
   std::vector<TaskInfo> tasks;
   for (const Role& role : job.roles) {
     for (int index = 0; index < role.count; ++index) {
-      tasks.push_back({role.name + "-" + std::to_string(index), role.name, index, 0, role.service, role.chief});
+      tasks.push_back(
+          {role.name + "-" + std::to_string(index), role.name, index, 0, role.service, role.chief});
     }
   }
   std::stable_sort(tasks.begin(), tasks.end(), [](const TaskInfo& left, const TaskInfo& right) {
@@ -20,7 +21,8 @@ std::vector<TaskInfo> tasks_of(const Job& job) {
 }
 
 const Role& role_of(const Job& job, const TaskInfo& task) {
-  return *std::find_if(job.roles.begin(), job.roles.end(), [&](const Role& role) { return role.name == task.role; });
+  return *std::find_if(job.roles.begin(), job.roles.end(),
+                       [&](const Role& role) { return role.name == task.role; });
 }
 
 Command shell_command(const std::string& script) { return {"/bin/sh", "-c", script}; }

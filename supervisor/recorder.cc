@@ -59,10 +59,13 @@ void Recorder::fail(std::string_view message) { append(RecordKind::failure, mess
 void Recorder::report_dropped() {
   dropping_ = false;
   if (dropped_lines_ == 0) return;
-  echo("[derail]: ", fmt::format("{} lines are only in the logs, because nothing was reading this output", std::exchange(dropped_lines_, 0)));
+  echo("[derail]: ", fmt::format("{} lines are only in the logs, because nothing was reading this output",
+                                 std::exchange(dropped_lines_, 0)));
 }
 
-bool Recorder::is_congested() const { return backlog_.size() + lines_.size() > congested_bytes && !dropping_; }
+bool Recorder::is_congested() const {
+  return backlog_.size() + lines_.size() > congested_bytes && !dropping_;
+}
 
 void Recorder::flush() {
   append_lines();
@@ -76,11 +79,13 @@ void Recorder::flush() {
       append_lines();
     }
   }
-  if (may_drop_output_ && echoes_ && is_congested() && !patience_) patience_ = loop_.after(longest_stall, [this] { dropping_ = true; });
+  if (may_drop_output_ && echoes_ && is_congested() && !patience_)
+    patience_ = loop_.after(longest_stall, [this] { dropping_ = true; });
   if (awaits_room_ == !backlog_.empty()) return;
   awaits_room_ = !backlog_.empty();
   watch_ = {};
-  watch_ = awaits_room_ ? loop_.on_writable(channel_, [] {}) : loop_.on_readable(channel_, [this] { abandoned_ = true; });
+  watch_ = awaits_room_ ? loop_.on_writable(channel_, [] {})
+                        : loop_.on_readable(channel_, [this] { abandoned_ = true; });
 }
 
 void Recorder::finish() {
@@ -97,7 +102,8 @@ void Recorder::finish() {
 void read_records(int channel, const std::function<void(RecordKind, std::string_view)>& on_record) {
   std::string received;
   std::array<char, 65536> buffer;
-  while (const ssize_t count = checked(TEMP_FAILURE_RETRY(read(channel, buffer.data(), buffer.size())), "read from the supervisor")) {
+  while (const ssize_t count = checked(TEMP_FAILURE_RETRY(read(channel, buffer.data(), buffer.size())),
+                                       "read from the supervisor")) {
     received.append(buffer.data(), count);
     std::string_view rest = received;
     for (RecordHeader header{}; rest.size() >= sizeof(header);) {

@@ -14,7 +14,8 @@
 namespace derail {
 namespace {
 
-[[noreturn]] void become_supervisor(const Job& job, Workspace& workspace, const RunOptions& options, bool echo, int channel) {
+[[noreturn]] void become_supervisor(const Job& job, Workspace& workspace, const RunOptions& options,
+                                    bool echo, int channel) {
   detach_helper("supervisor", std::array{channel, workspace.lifeline(), interruption_descriptor()});
   EventLoop loop;
   Recorder recorder(loop, channel, echo, !options.logs.empty());
@@ -43,7 +44,8 @@ struct ScopedSupervisor {
 History run_job(const Job& job, Workspace& workspace, const RunOptions& options, const Observer& observer) {
   Pipe channel = make_pipe();
   const pid_t pid = checked(fork(), "start the supervisor");
-  if (pid == 0) become_supervisor(job, workspace, options, static_cast<bool>(observer.on_output), channel.writer.get());
+  if (pid == 0)
+    become_supervisor(job, workspace, options, static_cast<bool>(observer.on_output), channel.writer.get());
   channel.writer.reset();
   const ScopedSupervisor supervisor{pid, std::move(channel.reader)};
 

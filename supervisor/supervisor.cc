@@ -22,8 +22,12 @@ bool ended_by_itself(const TaskRun& run) {
 
 }  // namespace
 
-Supervisor::Supervisor(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop, Recorder& recorder)
-    : job_(job), options_(options), loop_(loop), recorder_(recorder),
+Supervisor::Supervisor(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop,
+                       Recorder& recorder)
+    : job_(job),
+      options_(options),
+      loop_(loop),
+      recorder_(recorder),
       watchdog_(loop, job, std::bind_front(&Supervisor::on_hang, this)),
       crew_(job, workspace, options, loop, recorder,
             {std::bind_front(&Supervisor::on_exit, this), std::bind_front(&Supervisor::on_progress, this),
@@ -31,7 +35,8 @@ Supervisor::Supervisor(const Job& job, Workspace& workspace, const RunOptions& o
 
 void Supervisor::run() {
   if (job_.timeout) timeout_ = loop_.after(*job_.timeout, [this] { on_timeout(); });
-  if (interruption_descriptor() >= 0) interruptions_ = loop_.on_readable(interruption_descriptor(), [this] { on_interruption(); });
+  if (interruption_descriptor() >= 0)
+    interruptions_ = loop_.on_readable(interruption_descriptor(), [this] { on_interruption(); });
   crew_.start_all(true);
   watchdog_.start();
   loop_.run([this] {
@@ -47,10 +52,13 @@ void Supervisor::run() {
 }
 
 bool Supervisor::any_run(const std::function<bool(const TaskRun&)>& test) const {
-  return std::any_of(crew_.runs().begin(), crew_.runs().end(), [&](const TaskRun* run) { return test(*run); });
+  return std::any_of(crew_.runs().begin(), crew_.runs().end(),
+                     [&](const TaskRun* run) { return test(*run); });
 }
 
-void Supervisor::set_deadline(Clock::time_point time, EventLoop::Callback action) { deadline_ = loop_.at(time, std::move(action)); }
+void Supervisor::set_deadline(Clock::time_point time, EventLoop::Callback action) {
+  deadline_ = loop_.at(time, std::move(action));
+}
 
 bool Supervisor::take_restart(const TaskRun* only) {
   int& used = restarts_[only != nullptr ? only->info.rank : -1];
@@ -75,13 +83,17 @@ void Supervisor::on_exit(TaskRun& run) {
 void Supervisor::on_failure(TaskRun& run) {
   const bool alone = job_.restart == RestartPolicy::task;
   // Many scripts cannot resume before there is something to resume from. That costs no restart.
-  const bool falls_back = any_run([](const TaskRun& other) { return other.is_resuming; }) && !crew_.has_seen_a_save() &&
-                          !any_run([&](const TaskRun& other) { return (!alone || &other == &run) && (other.is_injured || other.last_step); });
-  const bool may_restart = job_.restart != RestartPolicy::none || any_run([](const TaskRun& other) { return other.wants_relaunch; });
+  const bool falls_back = any_run([](const TaskRun& other) { return other.is_resuming; }) &&
+                          !crew_.has_seen_a_save() && !any_run([&](const TaskRun& other) {
+                            return (!alone || &other == &run) && (other.is_injured || other.last_step);
+                          });
+  const bool may_restart = job_.restart != RestartPolicy::none ||
+                           any_run([](const TaskRun& other) { return other.wants_relaunch; });
   if (!falls_back && !(may_restart && take_restart(alone ? &run : nullptr))) {
     return linger({Outcome::failed}, options_.patience_with_peers.value_or(job_.grace));
   }
-  if (!alone) return linger({.may_resume = !falls_back}, options_.patience_with_peers.value_or(Duration::zero()));
+  if (!alone)
+    return linger({.may_resume = !falls_back}, options_.patience_with_peers.value_or(Duration::zero()));
   being_replaced_[run.info.rank] = !falls_back;
   run.kill();
 }
@@ -96,7 +108,8 @@ void Supervisor::on_hang(Duration limit, bool before_first_progress) {
   if (recorder_.is_congested()) return watchdog_.start();
   recorder_.record(Stalled{false, before_first_progress, limit, crew_.take_stacks()});
   if (phase_ == Phase::lingering) return stop(sequel_.outcome ? Sequel{Outcome::hung} : sequel_);
-  const bool may_restart = job_.restart != RestartPolicy::none || any_run([](const TaskRun& run) { return run.wants_relaunch; });
+  const bool may_restart =
+      job_.restart != RestartPolicy::none || any_run([](const TaskRun& run) { return run.wants_relaunch; });
   if (!may_restart || !take_restart(nullptr)) return stop({Outcome::hung});
   if (job_.restart != RestartPolicy::task) return stop({});
   // The whole job is silent, so every task that has not finished is stuck.
@@ -184,7 +197,8 @@ void Supervisor::kill_the_rest() {
   phase_ = Phase::killing;
   for (TaskRun* run : crew_.runs()) run->kill();
   set_deadline(Clock::now() + longest_wait_after_kill, [this] {
-    recorder_.record(Limitation{"some processes did not die of SIGKILL; the kernel may be stuck on a device or a mount", true});
+    recorder_.record(Limitation{
+        "some processes did not die of SIGKILL; the kernel may be stuck on a device or a mount", true});
     phase_ = Phase::done;
   });
 }
@@ -212,7 +226,9 @@ bool Supervisor::advance() {
     case Phase::lingering: {
       std::optional<Clock::time_point> until;
       for (const TaskRun* run : crew_.runs()) {
-        if (run->is_running()) until = std::max({until.value_or(Clock::time_point()), run->spared_until, is_working(*run) ? patient_until_ : Clock::time_point()});
+        if (run->is_running())
+          until = std::max({until.value_or(Clock::time_point()), run->spared_until,
+                            is_working(*run) ? patient_until_ : Clock::time_point()});
       }
       if (until && *until > Clock::now()) {
         set_deadline(*until, [] {});
@@ -222,7 +238,9 @@ bool Supervisor::advance() {
       return true;
     }
     case Phase::stopping:
-      if (any_run([&](const TaskRun& run) { return run.is_running() || ((!sequel_.outcome || !ended_by_itself(run)) && run.has_processes()); })) {
+      if (any_run([&](const TaskRun& run) {
+            return run.is_running() || ((!sequel_.outcome || !ended_by_itself(run)) && run.has_processes());
+          })) {
         return false;
       }
       if (sequel_.outcome) {

@@ -15,7 +15,8 @@ namespace derail {
 
 class Supervisor {
  public:
-  Supervisor(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop, Recorder& recorder);
+  Supervisor(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop,
+             Recorder& recorder);
 
   // Returns when no process of the job is left, or when nobody listens to the recorder any more.
   void run();

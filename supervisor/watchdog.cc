@@ -3,8 +3,10 @@
 namespace derail {
 
 Watchdog::Watchdog(EventLoop& loop, const Job& job, Alarm alarm)
-    : loop_(loop), hang_timeout_(job.hang_timeout.value_or(forever)),
-      start_timeout_(job.start_timeout.value_or(hang_timeout_)), alarm_(std::move(alarm)) {}
+    : loop_(loop),
+      hang_timeout_(job.hang_timeout.value_or(forever)),
+      start_timeout_(job.start_timeout.value_or(hang_timeout_)),
+      alarm_(std::move(alarm)) {}
 
 Duration Watchdog::limit() const { return is_starting_ ? start_timeout_ : hang_timeout_; }
 

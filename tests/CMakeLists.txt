@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
+add_custom_target(tests)
+add_subdirectory(victims)
+
+# Tests spend their time in other processes, so they are compiled for a quick build.
+add_compile_options(-O0 -g0)
+
+add_library(test_support STATIC support/program.cc support/sandbox.cc)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC derail::scenarios derail::compare fmt::fmt GTest::gmock)
+set_source_files_properties(support/sandbox.cc PROPERTIES COMPILE_DEFINITIONS
+  "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
+
+foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios cli)
+  file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cc)
+  add_executable(${module}_test ${sources})
+  target_link_libraries(${module}_test PRIVATE test_support GTest::gmock_main nlohmann_json::nlohmann_json)
+  add_dependencies(tests ${module}_test)
+  gtest_discover_tests(${module}_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+endforeach()

@@ -36,7 +36,8 @@ void add_in_order(Number* __restrict total, size_t count, size_t terms, Term ter
 }
 
 template <typename Number>
-void sum_small(Meeting& meeting, std::span<Number> values, const Operation& operation, Meeting::Deadline deadline) {
+void sum_small(Meeting& meeting, std::span<Number> values, const Operation& operation,
+               Meeting::Deadline deadline) {
   const uint32_t round = meeting.round();
   std::copy(values.begin(), values.end(), buffer_of<Number>(meeting, meeting.rank(), round));
   meeting.meet(operation, deadline);
@@ -58,23 +59,27 @@ void sum_in_slices(Meeting& meeting, std::span<Number> values, const Operation& 
   std::copy(values.data() + start(self + 1), values.data() + values.size(), offered + start(self + 1));
   meeting.meet(operation, deadline);
 
-  add_in_order(buffer_of<Number>(meeting, self, round + 1), start(self + 1) - start(self), members, [&](size_t rank) {
-    return (rank == self ? values.data() : buffer_of<Number>(meeting, rank, round)) + start(self);
-  });
+  add_in_order(
+      buffer_of<Number>(meeting, self, round + 1), start(self + 1) - start(self), members, [&](size_t rank) {
+        return (rank == self ? values.data() : buffer_of<Number>(meeting, rank, round)) + start(self);
+      });
   meeting.meet(operation, deadline);
 
   for (size_t rank = 0; rank < members; ++rank) {
-    std::copy_n(buffer_of<Number>(meeting, rank, round + 1), start(rank + 1) - start(rank), values.data() + start(rank));
+    std::copy_n(buffer_of<Number>(meeting, rank, round + 1), start(rank + 1) - start(rank),
+                values.data() + start(rank));
   }
 }
 
 }  // namespace
 
 template <typename Number>
-void sum_across(Meeting& meeting, std::span<Number> values, Operation::Kind kind, Meeting::Deadline deadline) {
+void sum_across(Meeting& meeting, std::span<Number> values, Operation::Kind kind,
+                Meeting::Deadline deadline) {
   const Operation operation{kind, 0, values.size_bytes()};
   for_each_piece(values, [&](std::span<Number> piece) {
-    (piece.size_bytes() <= small_bytes ? sum_small<Number> : sum_in_slices<Number>)(meeting, piece, operation, deadline);
+    (piece.size_bytes() <= small_bytes ? sum_small<Number> : sum_in_slices<Number>)(meeting, piece, operation,
+                                                                                    deadline);
   });
 }
 

@@ -110,8 +110,9 @@ void Meeting::throw_loss(MeetingState state, const Operation& operation) {
   known_losses_ = state.losses;
   segment_.slot(rank_).gave_up = true;
   const TaskSlot& lost = segment_.slot(segment_.header().last_lost);
-  throw PeerLost(fmt::format("{} cannot complete: {} {}", describe(operation), lost.name.data(), lost.fate.data()),
-                 {lost.name.data()});
+  throw PeerLost(
+      fmt::format("{} cannot complete: {} {}", describe(operation), lost.name.data(), lost.fate.data()),
+      {lost.name.data()});
 }
 
 void Meeting::throw_mismatch(uint32_t round) const {
@@ -121,7 +122,8 @@ void Meeting::throw_mismatch(uint32_t round) const {
   for (size_t rank = 0; rank < segment_.members(); ++rank) {
     const TaskSlot& slot = segment_.slot(rank);
     if (slot.operations[round % 2] == own) continue;
-    if (others.empty()) message += fmt::format(", but {} is at {}", slot.name.data(), describe(slot.operations[round % 2]));
+    if (others.empty())
+      message += fmt::format(", but {} is at {}", slot.name.data(), describe(slot.operations[round % 2]));
     others.emplace_back(slot.name.data());
   }
   throw CollectiveMismatch(message, std::move(others));

@@ -47,14 +47,16 @@ struct Worker::State {
   std::mutex mutex;  // Pairs each message with its answer, and guards `values`.
   std::string values;
 
-  protocol::Answer exchange(protocol::Message message, std::string_view text, ScopedFd* descriptor = nullptr) const {
+  protocol::Answer exchange(protocol::Message message, std::string_view text,
+                            ScopedFd* descriptor = nullptr) const {
     std::string packet(reinterpret_cast<const char*>(&message), sizeof(message));
     packet += text;
     if (packet.size() > protocol::max_message_bytes) throw Error("a point's name and values exceed 64 KiB");
     protocol::Answer answer;
     const std::span answer_bytes(reinterpret_cast<char*>(&answer), sizeof(answer));
     if (!send_message(socket.get(), packet) ||
-        (message.awaits_answer != 0 && receive_message(socket.get(), answer_bytes, descriptor) != sizeof(answer))) {
+        (message.awaits_answer != 0 &&
+         receive_message(socket.get(), answer_bytes, descriptor) != sizeof(answer))) {
       throw Error("the connection to derail was closed");
     }
     return answer;
@@ -93,10 +95,11 @@ Worker::Worker() : state_(std::make_unique<State>()) {
   state.attempt = number_in("DERAIL_ATTEMPT", 0);
   state.socket = connect_to(path, SOCK_SEQPACKET);
   ScopedFd memory;
-  const protocol::Answer welcome =
-      state.exchange({.topic = Topic::hello, .number = state.attempt, .awaits_answer = 1}, state.task, &memory);
+  const protocol::Answer welcome = state.exchange(
+      {.topic = Topic::hello, .number = state.attempt, .awaits_answer = 1}, state.task, &memory);
   const Segment& segment = state.segment.emplace(std::move(memory));
-  if (state.rank < 0 || static_cast<size_t>(state.rank) >= segment.tasks()) throw Error("DERAIL_RANK has been changed");
+  if (state.rank < 0 || static_cast<size_t>(state.rank) >= segment.tasks())
+    throw Error("DERAIL_RANK has been changed");
   state.world_size = static_cast<int>(segment.members());
   state.meeting.emplace(segment, state.rank, welcome.argument);
 }
@@ -151,7 +154,8 @@ void Worker::all_reduce(std::span<int64_t> values, Timeout timeout) {
 }
 
 void Worker::broadcast(std::span<std::byte> bytes, int root, Timeout timeout) {
-  if (root < 0 || root >= world_size()) throw Error(fmt::format("there is no rank {} to broadcast from", root));
+  if (root < 0 || root >= world_size())
+    throw Error(fmt::format("there is no rank {} to broadcast from", root));
   if (Meeting* all = state_->peers()) broadcast_across(*all, bytes, root, deadline_after(timeout));
 }
 

@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "derail/checkpoint/compare/formats.h"
+#include "derail/checkpoint/compare/contents.h"
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
@@ -17,15 +17,20 @@ namespace derail {
 namespace fs = std::filesystem;
 namespace {
 
-using Comparer = Comparison (*)(const Path&, const Path&, double);
+using Format = Contents (*)(const Path&);
 
 constexpr int max_depth = 100;  // Links are followed, and may form a circle.
 
-Comparer comparer_for(const Path& path) {
-  static const std::map<std::string, Comparer> by_extension = {
-      {".json", compare_json}, {".npy", compare_npy}, {".safetensors", compare_safetensors}};
-  const auto found = by_extension.find(lowercase(path.extension().native()));
-  return found == by_extension.end() ? nullptr : found->second;
+// By content where a format has a signature, since checkpoints go by many names.
+Format format_of(const Path& path) {
+  std::string start(16, '\0');
+  read_at(open_file(path, O_RDONLY).get(), start, 0, path.native());
+  const std::string extension = lowercase(path.extension().native());
+  if (extension == ".safetensors") return read_safetensors;
+  if (extension == ".json") return read_json;
+  if (start.starts_with("PK\x03\x04")) return read_archive;
+  if (start.starts_with("\x93NUMPY")) return read_npy;
+  return start[0] == '\x80' && start[1] >= 2 && start[1] <= 5 ? read_pickle : nullptr;
 }
 
 std::optional<off_t> first_differing_byte(const Path& expected, const Path& actual) {
@@ -37,34 +42,37 @@ std::optional<off_t> first_differing_byte(const Path& expected, const Path& actu
     left_bytes.resize(read_at(left.get(), left_bytes, offset, expected.native()));
     right_bytes.resize(read_at(right.get(), right_bytes, offset, actual.native()));
     if (left_bytes != right_bytes) {
-      const auto place = std::mismatch(left_bytes.begin(), left_bytes.end(), right_bytes.begin(), right_bytes.end());
+      const auto place =
+          std::mismatch(left_bytes.begin(), left_bytes.end(), right_bytes.begin(), right_bytes.end());
       return offset + (place.first - left_bytes.begin());
     }
     if (left_bytes.empty()) return std::nullopt;
   }
 }
 
-bool can_read(Comparer comparer, const Path& path) {
+std::optional<Contents> try_read(const Path& path) {
   try {
-    comparer(path, path, 0);
-    return true;
+    const Format format = format_of(path);
+    return format != nullptr ? std::optional(format(path)) : std::nullopt;
   } catch (const Error&) {
-    return false;
+    return std::nullopt;
   }
 }
 
 Comparison compare_files(const Path& expected, const Path& actual, double tolerance) {
   const auto offset = first_differing_byte(expected, actual);
   if (!offset) return {};
-  if (const Comparer comparer = comparer_for(expected)) {
+  if (const auto contents = try_read(expected)) {
     try {
-      return comparer(expected, actual, tolerance);
+      return compare_contents(*contents, format_of(expected)(actual), tolerance);
+    } catch (const SystemError&) {
+      throw;
     } catch (const Error& error) {
-      if (can_read(comparer, expected)) return {Likeness::different, fmt::format("it is unreadable: {}", error.what())};
+      return {Likeness::different, fmt::format("it is unreadable: {}", error.what())};
     }
   }
   if (tolerance == 0) return {Likeness::different, fmt::format("it differs from byte {} on", *offset)};
-  return {Likeness::unknown, "its bytes differ, and a tolerance applies only to JSON, npy and safetensors"};
+  return {Likeness::unknown, "its bytes differ, and derail cannot read its values to apply the tolerance"};
 }
 
 Comparison compare_at(const Path& expected, const Path& actual, double tolerance, int depth) {
@@ -72,7 +80,8 @@ Comparison compare_at(const Path& expected, const Path& actual, double tolerance
   const fs::file_type actual_type = fs::status(actual).type();
   if (type != actual_type) {
     if (actual_type == fs::file_type::not_found) return {Likeness::different, "it is missing"};
-    return {Likeness::different, type == fs::file_type::not_found ? "it is extra" : "it is another kind of file"};
+    return {Likeness::different,
+            type == fs::file_type::not_found ? "it is extra" : "it is another kind of file"};
   }
   if (type == fs::file_type::regular) return compare_files(expected, actual, tolerance);
   if (type != fs::file_type::directory) return {Likeness::unknown, "it is neither a file nor a folder"};
@@ -100,7 +109,8 @@ void Comparison::merge(Comparison other) {
 Likeness compare_numbers(double expected, double actual, double tolerance) {
   if (std::isnan(expected) && std::isnan(actual)) return Likeness::identical;
   if (expected == actual && std::signbit(expected) == std::signbit(actual)) return Likeness::identical;
-  const bool is_close = tolerance > 0 && std::isfinite(expected) && std::abs(actual - expected) <= tolerance * (1 + std::abs(expected));
+  const bool is_close = tolerance > 0 && std::isfinite(expected) &&
+                        std::abs(actual - expected) <= tolerance * (1 + std::abs(expected));
   return is_close ? Likeness::close : Likeness::different;
 }
 

@@ -63,7 +63,8 @@ float Network::backpropagate(const Batch& batch, Generator& dropout_generator) {
   for (size_t layer = layers; layer-- > 0;) {
     parameters_[2 * layer].gradient.noalias() = inputs[layer].transpose() * signal;
     parameters_[2 * layer + 1].gradient = signal.colwise().sum();
-    if (layer > 0) signal = (signal * parameters_[2 * layer].value.transpose()).cwiseProduct(gates[layer - 1]);
+    if (layer > 0)
+      signal = (signal * parameters_[2 * layer].value.transpose()).cwiseProduct(gates[layer - 1]);
   }
   return loss;
 }
@@ -80,7 +81,8 @@ void Adam::update(std::vector<Parameter>& parameters) {
     auto second = parameter.second_moment.array();
     first = first_decay * first + (1 - first_decay) * parameter.gradient.array();
     second = second_decay * second + (1 - second_decay) * parameter.gradient.array().square();
-    parameter.value.array() -= learning_rate * (first / first_correction) / ((second / second_correction).sqrt() + epsilon);
+    parameter.value.array() -=
+        learning_rate * (first / first_correction) / ((second / second_correction).sqrt() + epsilon);
   }
 }
 

@@ -15,10 +15,12 @@ Options parse_options(int argc, char** argv) {
                                            {"keep-backup", Bug::keep_backup}};
   Options options;
   std::string bug = "none";
-  CLI::App app("derail's reference trainer: a small data-parallel network that learns to tell spirals apart.");
+  CLI::App app(
+      "derail's reference trainer: a small data-parallel network that learns to tell spirals apart.");
   app.option_defaults()->always_capture_default();
   app.add_option("--epochs", options.epochs, "Passes over the 256 samples")->check(CLI::Range(1, 1000000));
-  app.add_option("--batch-size", options.batch_size, "Samples per step, over all ranks")->check(CLI::Range(1, 256));
+  app.add_option("--batch-size", options.batch_size, "Samples per step, over all ranks")
+      ->check(CLI::Range(1, 256));
   app.add_option("--learning-rate", options.learning_rate, "Adam's step size");
   app.add_option("--dropout", options.dropout, "Share of hidden units dropped")->check(CLI::Range(0.0, 0.9));
   app.add_option("--seed", options.seed, "Seed of data, weights and dropout")->envname("DERAIL_SEED");

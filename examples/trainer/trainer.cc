@@ -22,7 +22,8 @@ class Announcer : public Callback {
  public:
   void on_epoch_begin(const Position& position) override {
     Worker::current().epoch(position.epoch);
-    if (Worker::current().is_chief()) fmt::print("epoch {} {}\n", position.epoch, position.batch == 0 ? "begins" : "goes on");
+    if (Worker::current().is_chief())
+      fmt::print("epoch {} {}\n", position.epoch, position.batch == 0 ? "begins" : "goes on");
   }
 };
 
@@ -73,7 +74,8 @@ void Trainer::train_epoch(Position& position, const std::vector<Callback*>& call
   for (Callback* callback : callbacks) callback->on_epoch_begin(position);
   while (position.batch < data_.batches_per_epoch()) {
     const float loss = train_step(position);
-    if (position.step % 4 == 0 && Worker::current().is_chief()) fmt::print("step {} loss {:.4f}\n", position.step, loss);
+    if (position.step % 4 == 0 && Worker::current().is_chief())
+      fmt::print("step {} loss {:.4f}\n", position.step, loss);
     for (Callback* callback : callbacks) callback->on_step_end(position);
   }
   position = {position.epoch + 1, 0, position.step};

@@ -29,7 +29,9 @@ bool counts_per_epoch(const History& baseline) {
   return false;
 }
 
-StepKey key_of(const StepReported& step, bool with_epoch) { return {with_epoch ? step.epoch : std::nullopt, step.step}; }
+StepKey key_of(const StepReported& step, bool with_epoch) {
+  return {with_epoch ? step.epoch : std::nullopt, step.step};
+}
 
 std::map<std::string, TaskSteps> steps_by_task(const History& history, bool with_epoch) {
   std::map<std::string, TaskSteps> tasks;
@@ -42,7 +44,8 @@ std::map<std::string, TaskSteps> steps_by_task(const History& history, bool with
 }
 
 std::string describe(const StepKey& key) {
-  return key.first ? fmt::format("step {} of epoch {}", key.second, *key.first) : fmt::format("step {}", key.second);
+  return key.first ? fmt::format("step {} of epoch {}", key.second, *key.first)
+                   : fmt::format("step {}", key.second);
 }
 
 // A progress bar shows whichever steps it finds time for, and then a missing or an extra one means nothing.
@@ -50,15 +53,18 @@ bool is_evenly_spaced(const TaskSteps& task) {
   std::set<int64_t> gaps;
   const StepKey* before = nullptr;
   for (const auto& [key, report] : task.reports) {
-    if (before != nullptr && before->first == key.first && before->second != key.second) gaps.insert(key.second - before->second);
+    if (before != nullptr && before->first == key.first && before->second != key.second)
+      gaps.insert(key.second - before->second);
     before = &key;
   }
   return gaps.size() <= 1;
 }
 
-std::optional<std::string> value_difference(const StepReported& expected, const StepReported& actual, double tolerance) {
+std::optional<std::string> value_difference(const StepReported& expected, const StepReported& actual,
+                                            double tolerance) {
   for (const auto& [name, text] : actual.values) {
-    const auto wanted = std::find_if(expected.values.begin(), expected.values.end(), [&name = name](const auto& value) { return value.first == name; });
+    const auto wanted = std::find_if(expected.values.begin(), expected.values.end(),
+                                     [&name = name](const auto& value) { return value.first == name; });
     if (wanted == expected.values.end() || wanted->second == text) continue;
     const auto left = parse_number(wanted->second);
     const auto right = parse_number(text);
@@ -68,11 +74,13 @@ std::optional<std::string> value_difference(const StepReported& expected, const 
   return std::nullopt;
 }
 
-std::optional<std::string> extent_difference(const std::string& task, const TaskSteps& expected, const TaskSteps& actual, size_t interruptions) {
+std::optional<std::string> extent_difference(const std::string& task, const TaskSteps& expected,
+                                             const TaskSteps& actual, size_t interruptions) {
   // A task can die after doing and saving a step, and before reporting it.
   size_t missing = 0;
   std::optional<StepKey> first_missing;
-  for (auto entry = expected.reports.begin(); entry != expected.reports.end(); entry = expected.reports.upper_bound(entry->first)) {
+  for (auto entry = expected.reports.begin(); entry != expected.reports.end();
+       entry = expected.reports.upper_bound(entry->first)) {
     if (actual.reports.contains(entry->first)) continue;
     if (!first_missing) first_missing = entry->first;
     ++missing;
@@ -80,23 +88,27 @@ std::optional<std::string> extent_difference(const std::string& task, const Task
   if (!first_missing) return std::nullopt;
   const StepKey& last = expected.reports.rbegin()->first;
   // If the last attempt reports steps, it has to get to the end.
-  const bool ends_early = !actual.reports.contains(last) && (actual.attempts.size() > interruptions || missing > 1);
+  const bool ends_early =
+      !actual.reports.contains(last) && (actual.attempts.size() > interruptions || missing > 1);
   if (ends_early) return fmt::format("{} never reaches {}, the baseline's last", task, describe(last));
-  if (missing > interruptions && is_evenly_spaced(expected)) return fmt::format("{} skips {}", task, describe(*first_missing));
+  if (missing > interruptions && is_evenly_spaced(expected))
+    return fmt::format("{} skips {}", task, describe(*first_missing));
   return std::nullopt;
 }
 
 std::vector<std::string> output_differences(const History& history, Likeness likeness) {
   std::vector<std::string> found;
   for (const auto compared : history.all<Compared>()) {
-    if (compared->likeness == likeness) found.push_back(fmt::format("{}: {}", compared->path, compared->detail));
+    if (compared->likeness == likeness)
+      found.push_back(fmt::format("{}: {}", compared->path, compared->detail));
   }
   return found;
 }
 
 }  // namespace
 
-std::optional<std::string> first_step_difference(const History& baseline, const History& run, double tolerance) {
+std::optional<std::string> first_step_difference(const History& baseline, const History& run,
+                                                 double tolerance) {
   const bool with_epoch = counts_per_epoch(baseline);
   const auto expected = steps_by_task(baseline, with_epoch);
   for (const auto step : run.all<StepReported>()) {
@@ -107,11 +119,15 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
     const std::string who = fmt::format("{} (attempt {})", step->who.task, step->who.number);
     if (first == last) {
       const bool is_beyond = key > task->second.reports.rbegin()->first;
-      if (is_beyond) return fmt::format("{} reports {}, and the baseline ends before that", who, describe(key));
+      if (is_beyond)
+        return fmt::format("{} reports {}, and the baseline ends before that", who, describe(key));
       continue;
     }
-    if (std::all_of(first, last, [&](const auto& entry) { return value_difference(*entry.second, *step, tolerance).has_value(); })) {
-      return fmt::format("at {} of {}, {}", describe(key), who, value_difference(*first->second, *step, tolerance).value_or(""));
+    if (std::all_of(first, last, [&](const auto& entry) {
+          return value_difference(*entry.second, *step, tolerance).has_value();
+        })) {
+      return fmt::format("at {} of {}, {}", describe(key), who,
+                         value_difference(*first->second, *step, tolerance).value_or(""));
     }
   }
   if (run.outcome() != Outcome::completed) return std::nullopt;
@@ -121,30 +137,39 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
     // Where such a task is stopped is a matter of timing.
     const bool is_cut_off = task.service || (!task.chief && run.tasks().front().chief);
     if (is_cut_off || !expected.contains(task.name)) continue;
-    if (auto difference = extent_difference(task.name, expected.at(task.name), actual[task.name], interruptions)) return difference;
+    if (auto difference =
+            extent_difference(task.name, expected.at(task.name), actual[task.name], interruptions))
+      return difference;
   }
   return std::nullopt;
 }
 
 bool differs_from_baseline(const Scenario& scenario, const History& baseline, const History& trial) {
-  return !output_differences(trial, Likeness::different).empty() || first_step_difference(baseline, trial, scenario.expect.tolerance);
+  return !output_differences(trial, Likeness::different).empty() ||
+         first_step_difference(baseline, trial, scenario.expect.tolerance);
 }
 
 namespace checks {
 namespace {
 
 // A difference proves nothing unless two clean runs agree in that very thing.
-void judge_difference(const Evidence& evidence, const std::optional<std::string>& step, Judgement& judgement) {
+void judge_difference(const Evidence& evidence, const std::optional<std::string>& step,
+                      Judgement& judgement) {
   const std::optional<History>& second = evidence.runs.second_baseline;
   if (!second || second->outcome() == Outcome::interrupted) {
-    return judgement.doubt("not-checked", "the run differs from the baseline, and whether a second baseline would too was not checked");
+    return judgement.doubt(
+        "not-checked",
+        "the run differs from the baseline, and whether a second baseline would too was not checked");
   }
   if (const auto failure = baseline_failure(evidence.scenario, *second)) {
-    return judgement.doubt("baseline-failed", "the run differs from the baseline, and in a second run without faults, " + *failure);
+    return judgement.doubt(
+        "baseline-failed",
+        "the run differs from the baseline, and in a second run without faults, " + *failure);
   }
   std::vector<std::string> real;
   std::vector<std::string> noise = output_differences(*second, Likeness::different);
-  const auto clean_step = first_step_difference(*evidence.runs.baseline, *second, evidence.scenario.expect.tolerance);
+  const auto clean_step =
+      first_step_difference(*evidence.runs.baseline, *second, evidence.scenario.expect.tolerance);
   if (clean_step) noise.push_back(*clean_step);
   if (step && !clean_step) real.push_back(*step);
   const auto repeats = second->all<Compared>();
@@ -152,10 +177,12 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
     const bool is_repeatable = std::any_of(repeats.begin(), repeats.end(), [&](const auto& repeat) {
       return repeat->path == compared->path && repeat->likeness <= Likeness::close;
     });
-    if (compared->likeness == Likeness::different && is_repeatable) real.push_back(fmt::format("{}: {}", compared->path, compared->detail));
+    if (compared->likeness == Likeness::different && is_repeatable)
+      real.push_back(fmt::format("{}: {}", compared->path, compared->detail));
   }
   if (!real.empty()) judgement.fail("diverged", "the job does not repeat the baseline: " + join(real, "; "));
-  if (real.empty() || !noise.empty()) judgement.doubt("not-repeatable", "two runs without faults differ: " + join(noise, "; "));
+  if (real.empty() || !noise.empty())
+    judgement.doubt("not-repeatable", "two runs without faults differ: " + join(noise, "; "));
 }
 
 }  // namespace
@@ -166,19 +193,26 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.runs.baseline) return judgement.doubt("not-checked", "there is no baseline to compare with");
   const History& baseline = *evidence.runs.baseline;
   const auto step = first_step_difference(baseline, evidence.history, expect.tolerance);
-  if (step || !output_differences(evidence.history, Likeness::different).empty()) return judge_difference(evidence, step, judgement);
+  if (step || !output_differences(evidence.history, Likeness::different).empty())
+    return judge_difference(evidence, step, judgement);
 
-  const bool has_steps = !baseline.all<StepReported>().empty() && !evidence.history.all<StepReported>().empty();
+  const bool has_steps =
+      !baseline.all<StepReported>().empty() && !evidence.history.all<StepReported>().empty();
   if (has_steps) judgement.confirm("its steps and reported values are the baseline's");
-  if (!has_steps && evidence.scenario.job.progress) judgement.warn("not-checked", "`progress` gave no step, so steps were not compared");
+  if (!has_steps && evidence.scenario.job.progress)
+    judgement.warn("not-checked", "`progress` gave no step, so steps were not compared");
   const auto outputs = evidence.history.all<Compared>();
-  if (!has_steps && outputs.empty()) judgement.doubt("not-checked", "there are neither outputs nor steps to compare with the baseline");
+  if (!has_steps && outputs.empty())
+    judgement.doubt("not-checked", "there are neither outputs nor steps to compare with the baseline");
   for (const auto compared : outputs) {
     if (compared->likeness == Likeness::unknown) {
-      judgement.doubt("not-checked", fmt::format("{} was not compared: {}", compared->path, compared->detail));
+      judgement.doubt("not-checked",
+                      fmt::format("{} was not compared: {}", compared->path, compared->detail));
     } else {
       judgement.confirm(fmt::format("{} equals the uninterrupted run's {}", compared->path,
-          compared->likeness == Likeness::identical ? "bit for bit" : fmt::format("within {}", expect.tolerance)));
+                                    compared->likeness == Likeness::identical
+                                        ? "bit for bit"
+                                        : fmt::format("within {}", expect.tolerance)));
     }
   }
 }

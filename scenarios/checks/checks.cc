@@ -9,13 +9,16 @@ namespace {
 
 // In this order, causes come before their consequences.
 constexpr std::array checkers = {
-    checks::failures, checks::faults_fired, checks::outcome, checks::expected_crashes, checks::expected_hang,
-    checks::expected_exit_codes, checks::peers_exit_in_time, checks::resumed_in_place, checks::recovered_in_time,
-    checks::same_as_baseline, checks::expected_output, checks::expected_files, checks::nothing_left, checks::limitations};
+    checks::failures,           checks::faults_fired,     checks::outcome,
+    checks::expected_crashes,   checks::expected_hang,    checks::expected_exit_codes,
+    checks::peers_exit_in_time, checks::resumed_in_place, checks::recovered_in_time,
+    checks::same_as_baseline,   checks::expected_output,  checks::expected_files,
+    checks::nothing_left,       checks::limitations};
 
 void judge_trial(const Scenario& scenario, const Runs& runs, const History& trial, Judgement& judgement) {
   const Endings endings(trial, scenario.job.grace);
-  const bool went_as_planned = trial.outcome() != Outcome::interrupted && checks::have_all_faults_landed(scenario, trial, endings);
+  const bool went_as_planned =
+      trial.outcome() != Outcome::interrupted && checks::have_all_faults_landed(scenario, trial, endings);
   const checks::Evidence evidence{scenario, runs, trial, endings, went_as_planned};
   for (const auto checker : checkers) {
     try {
@@ -34,7 +37,8 @@ void expect_findings(const std::vector<std::string>& kinds, Judgement& judgement
   }
   if (judgement.verdict() == Verdict::inconclusive) return;
   for (const std::string& kind : kinds) {
-    if (std::none_of(judgement.findings.begin(), judgement.findings.end(), [&](const Finding& finding) { return finding.kind == kind; })) {
+    if (std::none_of(judgement.findings.begin(), judgement.findings.end(),
+                     [&](const Finding& finding) { return finding.kind == kind; })) {
       judgement.fail("expectation", fmt::format("a '{}' finding was expected, and there is none", kind));
     }
   }
@@ -64,7 +68,8 @@ std::optional<std::string> baseline_failure(const Scenario& scenario, const Hist
   Judgement judgement;
   checks::failures({plain, {}, baseline, endings, true}, judgement);
   if (!judgement.findings.empty()) return judgement.findings.front().message;
-  if (baseline.outcome() != Outcome::completed) return fmt::format("the job's outcome is '{}'", name_of(baseline.outcome()));
+  if (baseline.outcome() != Outcome::completed)
+    return fmt::format("the job's outcome is '{}'", name_of(baseline.outcome()));
   for (const auto limitation : baseline.all<Limitation>()) {
     if (limitation->spoils_verdict) return limitation->text;
   }

@@ -22,7 +22,8 @@ Judgement judge(const Scenario& scenario, const Runs& runs);
 std::optional<std::string> baseline_failure(const Scenario& scenario, const History& baseline);
 
 // The first difference in steps or reported values.
-std::optional<std::string> first_step_difference(const History& baseline, const History& run, double tolerance);
+std::optional<std::string> first_step_difference(const History& baseline, const History& run,
+                                                 double tolerance);
 
 // Whether the trial differs from the baseline in anything that is compared.
 bool differs_from_baseline(const Scenario& scenario, const History& baseline, const History& trial);

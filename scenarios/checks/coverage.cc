@@ -12,20 +12,25 @@ namespace {
 std::string why_not_reached(const Fault& fault, const Job& job, const History& history) {
   const auto steps = history.all<StepReported>();
   const auto starts = history.all<TaskStarted>();
-  if (fault.when.attempt && std::none_of(starts.begin(), starts.end(), [&](const auto& start) { return start->who.number == fault.when.attempt; })) {
+  if (fault.when.attempt && std::none_of(starts.begin(), starts.end(), [&](const auto& start) {
+        return start->who.number == fault.when.attempt;
+      })) {
     return fmt::format("there was no attempt {}", *fault.when.attempt);
   }
   if (fault.when.step && steps.empty()) {
-    return job.progress ? "no line of output gave `progress` a (?P<step>...)" : "the job reports no steps; give it a `progress` pattern";
+    return job.progress ? "no line of output gave `progress` a (?P<step>...)"
+                        : "the job reports no steps; give it a `progress` pattern";
   }
   if (fault.when.step) return fmt::format("the last step reported was {}", steps.back()->step);
-  if (fault.when.epoch && history.all<EpochReported>().empty()) return "the job reports no epochs; `progress` needs a (?P<epoch>...)";
+  if (fault.when.epoch && history.all<EpochReported>().empty())
+    return "the job reports no epochs; `progress` needs a (?P<epoch>...)";
   if (fault.when.point) return "the target did not get to that point; points come from the worker library";
   return fault.when.output ? "no line matched while the target ran" : "the target had ended by then";
 }
 
 // Nothing if the fault took place.
-std::optional<std::string> why_missed(size_t index, const Scenario& scenario, const History& history, const Endings& endings) {
+std::optional<std::string> why_missed(size_t index, const Scenario& scenario, const History& history,
+                                      const Endings& endings) {
   std::optional<std::string> reason;
   for (const auto misfire : history.all<FaultMisfired>()) {
     if (misfire->fault == static_cast<int>(index)) reason = misfire->reason;
@@ -47,9 +52,12 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
     ++hits;
   }
   const auto& tasks = evidence.history.tasks();
-  const int64_t targets = std::count_if(tasks.begin(), tasks.end(), [&](const TaskInfo& task) { return is_named_by(task, fault.target); });
+  const int64_t targets = std::count_if(
+      tasks.begin(), tasks.end(), [&](const TaskInfo& task) { return is_named_by(task, fault.target); });
   const int64_t wanted = targets * (fault.times == Fault::always ? 1 : fault.times);
-  if (hits < wanted) judgement.warn("not-checked", fmt::format("{} struck {} instead of {}", describe(fault), counted(hits, "time"), wanted));
+  if (hits < wanted)
+    judgement.warn("not-checked",
+                   fmt::format("{} struck {} instead of {}", describe(fault), counted(hits, "time"), wanted));
 }
 
 }  // namespace
@@ -66,7 +74,8 @@ void faults_fired(const Evidence& evidence, Judgement& judgement) {
   if (evidence.history.outcome() == Outcome::interrupted) return;
   for (size_t index = 0; index < faults.size(); ++index) {
     if (const auto reason = why_missed(index, evidence.scenario, evidence.history, evidence.endings)) {
-      judgement.doubt("fault-not-fired", fmt::format("{} did not take place: {}", describe(faults[index]), *reason));
+      judgement.doubt("fault-not-fired",
+                      fmt::format("{} did not take place: {}", describe(faults[index]), *reason));
     } else {
       judgement.confirm("injected " + describe(faults[index]));
       warn_of_partial_firing(index, evidence, judgement);
@@ -84,12 +93,15 @@ void nothing_left(const Evidence& evidence, Judgement& judgement) {
     names.push_back(leak.who.task.empty() ? leak.what : fmt::format("{} of {}", leak.what, leak.who.task));
   }
   if (leaks.size() > most_named) names.push_back(fmt::format("{} more", leaks.size() - most_named));
-  judgement.fail("leak", fmt::format("the job ended and left behind: {}. derail has removed that", join(names)));
+  judgement.fail("leak",
+                 fmt::format("the job ended and left behind: {}. derail has removed that", join(names)));
 }
 
 void limitations(const Evidence& evidence, Judgement& judgement) {
   for (const auto limitation : evidence.history.all<Limitation>()) {
-    judgement.findings.push_back({"not-checked", limitation->spoils_verdict ? Severity::inconclusive : Severity::warning, limitation->text});
+    judgement.findings.push_back({"not-checked",
+                                  limitation->spoils_verdict ? Severity::inconclusive : Severity::warning,
+                                  limitation->text});
   }
 }
 

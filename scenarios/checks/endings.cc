@@ -12,9 +12,13 @@ namespace {
 constexpr Duration reading_lag = std::chrono::milliseconds(100);
 constexpr Duration never = Duration::max() / 2;
 
-bool died_of(const ExitStatus& status, int signal) { return signal != 0 && (status.signal == signal || status.code == 128 + signal); }
+bool died_of(const ExitStatus& status, int signal) {
+  return signal != 0 && (status.signal == signal || status.code == 128 + signal);
+}
 
-bool was_stopped_before(const Ending& ending, Duration time) { return ending.stop_requested && *ending.stop_requested <= time; }
+bool was_stopped_before(const Ending& ending, Duration time) {
+  return ending.stop_requested && *ending.stop_requested <= time;
+}
 
 bool has_injected_crash(const Ending& ending, int pid) {
   return std::any_of(ending.crashes.begin(), ending.crashes.end(), [&](const JudgedCrash& crash) {
@@ -34,7 +38,8 @@ Endings::Endings(const History& history, Duration grace) : grace_(grace) {
   gather(history);
   find_troubles();
   for (Ending& ending : endings_) {
-    for (size_t index = 0; index < ending.crashes.size(); ++index) ending.crashes[index].cause = cause_of_crash(ending, index);
+    for (size_t index = 0; index < ending.crashes.size(); ++index)
+      ending.crashes[index].cause = cause_of_crash(ending, index);
     ending.cause = cause_of_exit(ending);
   }
 }
@@ -53,10 +58,13 @@ void Endings::gather(const History& history) {
     endings_.push_back({start->who, tasks[start->who.task], start->pid, start.time});
   }
   Ending nobody;
-  const auto of = [&](const Attempt& who) -> Ending& { return index_.contains(who) ? endings_[index_[who]] : nobody; };
+  const auto of = [&](const Attempt& who) -> Ending& {
+    return index_.contains(who) ? endings_[index_[who]] : nobody;
+  };
   for (const auto stop : history.all<StopRequested>()) of(stop->who).stop_requested = stop.time;
   for (const auto fault : history.all<FaultFired>()) of(fault->who).faults.push_back(fault);
-  for (const auto healing : history.all<FaultHealed>()) of(healing->who).healed[healing->fault] = healing.time;
+  for (const auto healing : history.all<FaultHealed>())
+    of(healing->who).healed[healing->fault] = healing.time;
   for (const auto crash : history.all<Crashed>()) of(crash->who).crashes.push_back({crash});
   for (const auto exit : history.all<TaskExited>()) of(exit->who).exit = exit;
   for (const auto step : history.all<StepReported>()) {
@@ -77,10 +85,13 @@ void Endings::find_troubles() {
       if (fault->kind == "slow") continue;
       const auto healed = ending.healed.find(fault->fault);
       Duration until = healed != ending.healed.end() ? healed->second : end;
-      if (fault->effect != Effect::stall && (!explains(fault, ending) || went_on(ending, fault.time + grace_, end))) until = fault.time;
+      if (fault->effect != Effect::stall &&
+          (!explains(fault, ending) || went_on(ending, fault.time + grace_, end)))
+        until = fault.time;
       troubles_.push_back({&ending, fault.time, until});
     }
-    for (const JudgedCrash& crash : ending.crashes) troubles_.push_back({&ending, crash.event.time, crash.event.time});
+    for (const JudgedCrash& crash : ending.crashes)
+      troubles_.push_back({&ending, crash.event.time, crash.event.time});
     if (ending.has_failed() && !was_stopped_before(ending, (*ending.exit)->ending_since)) {
       troubles_.push_back({&ending, (*ending.exit)->ending_since, end});
     }
@@ -111,9 +122,11 @@ bool Endings::explains(const Timed<FaultFired>& fault, const Ending& ending) con
   if (fault->effect == Effect::notice) {
     if (died_of(status, fault->signal) || died_of(status, SIGKILL)) return true;
     // A job may well finish its epoch before it leaves.
-    return ending.exit->time <= fault.time + grace_ || (!all_steps_.empty() && !went_on(ending, fault.time, ending.exit->time));
+    return ending.exit->time <= fault.time + grace_ ||
+           (!all_steps_.empty() && !went_on(ending, fault.time, ending.exit->time));
   }
-  if (fault->pid != ending.pid && fault->signal != SIGKILL) return !went_on(ending, fault.time, ending.exit->time);
+  if (fault->pid != ending.pid && fault->signal != SIGKILL)
+    return !went_on(ending, fault.time, ending.exit->time);
   if (fault->signal == 0) return status.signal == 0;
   return died_of(status, fault->signal) || !ending.crashes.empty();
 }
@@ -122,14 +135,19 @@ Cause Endings::cause_of_crash(const Ending& ending, size_t index) const {
   const Timed<Crashed>& crash = ending.crashes[index].event;
   for (const auto& fault : ending.faults) {
     if (fault.time > crash.time || fault->pid != crash->process.pid) continue;
-    const bool fits = crash->signal == fault->signal || (fault->signal == SIGSEGV && crash->signal == SIGABRT) || fault->kind == "out-of-memory";
+    const bool fits = crash->signal == fault->signal ||
+                      (fault->signal == SIGSEGV && crash->signal == SIGABRT) ||
+                      fault->kind == "out-of-memory";
     if (fits && !went_on(ending, fault.time, crash.time)) return Cause::injected;
   }
   // Wrappers such as timeout(1) send themselves the signal that their child died of.
-  const bool is_echo = index > 0 && !crash->address && ending.crashes[index - 1].event->signal == crash->signal;
+  const bool is_echo =
+      index > 0 && !crash->address && ending.crashes[index - 1].event->signal == crash->signal;
   if (is_hardware_signal(crash->signal) && !is_echo) return Cause::own;
   // An abort is how many programs answer a lost peer. It is no answer to a signal that was meant for them.
-  const bool follows_own_death = index > 0 || std::any_of(ending.faults.begin(), ending.faults.end(), [](const auto& fault) { return fault->effect == Effect::fatal; });
+  const bool follows_own_death =
+      index > 0 || std::any_of(ending.faults.begin(), ending.faults.end(),
+                               [](const auto& fault) { return fault->effect == Effect::fatal; });
   if (is_fallout(ending, crash.time, follows_own_death)) return Cause::fallout;
   return was_stopped_before(ending, crash.time) && was_cut_short_ ? Cause::stopped : Cause::own;
 }
@@ -143,11 +161,14 @@ Cause Endings::cause_of_exit(const Ending& ending) const {
   const bool was_stopped = was_stopped_before(ending, since);
   for (const auto& fault : ending.faults) {
     const bool came_through = !ending.has_failed() && !ending.replaced && fault->kind != "exit";
-    if (explains(fault, ending) && !came_through && (!was_stopped || fault->effect == Effect::fatal)) return Cause::injected;
+    if (explains(fault, ending) && !came_through && (!was_stopped || fault->effect == Effect::fatal))
+      return Cause::injected;
   }
   if (was_stopped) return Cause::stopped;
-  return ending.has_failed() && is_fallout(ending, since, false) && (ending.crashes.empty() || ending.crashes[0].cause != Cause::own)
-             ? Cause::fallout : Cause::own;
+  return ending.has_failed() && is_fallout(ending, since, false) &&
+                 (ending.crashes.empty() || ending.crashes[0].cause != Cause::own)
+             ? Cause::fallout
+             : Cause::own;
 }
 
 bool Endings::is_accounted_for(const Timed<Stalled>& stall) const {
@@ -156,21 +177,24 @@ bool Endings::is_accounted_for(const Timed<Stalled>& stall) const {
     if (ending == nullptr) return false;
     for (const auto& fault : ending->faults) {
       const auto healed = ending->healed.find(fault->fault);
-      if (fault->effect == Effect::stall && (healed == ending->healed.end() || healed->second > stall.time)) return true;
+      if (fault->effect == Effect::stall && (healed == ending->healed.end() || healed->second > stall.time))
+        return true;
       if (fault->signal == SIGSTOP) return true;
     }
     // A peer's death leaves a task waiting. A fault that its victim got over does not.
     return std::any_of(troubles_.begin(), troubles_.end(), [&](const Trouble& trouble) {
       const Ending& other = *trouble.of;
       const bool has_died = other.exit && other.exit->time < stall.time && trouble.until == other.exit->time;
-      return has_died && !(other.replaced && other.replaced->time <= ending->started) && !went_on(*ending, trouble.until, stall.time);
+      return has_died && !(other.replaced && other.replaced->time <= ending->started) &&
+             !went_on(*ending, trouble.until, stall.time);
     });
   });
 }
 
 bool Endings::has_landed(const Timed<FaultFired>& fault) const {
   const Ending* victim = find(fault->who);
-  if (victim == nullptr || !fault->inescapable || !victim->exit || has_injected_crash(*victim, fault->pid)) return true;
+  if (victim == nullptr || !fault->inescapable || !victim->exit || has_injected_crash(*victim, fault->pid))
+    return true;
   if (fault->effect == Effect::stall) return victim->stop_requested || victim->has_failed();
   if (fault->pid != victim->pid && fault->signal != SIGKILL) return true;
   return victim->cause == Cause::injected || victim->cause == Cause::stopped;

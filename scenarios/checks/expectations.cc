@@ -13,7 +13,8 @@ namespace derail::checks {
 namespace {
 
 bool matches_apart_from_stack(const ExpectedCrash& expected, const Ending& ending, int signal) {
-  return is_named_by(*ending.task, expected.task) && expected.attempt.value_or(ending.who.number) == ending.who.number &&
+  return is_named_by(*ending.task, expected.task) &&
+         expected.attempt.value_or(ending.who.number) == ending.who.number &&
          (expected.signal == 0 || expected.signal == signal);
 }
 
@@ -44,27 +45,37 @@ void check_crash(const ExpectedCrash& expected, const Endings& endings, Judgemen
     std::vector<Crashed> crashes;
     for (const JudgedCrash& crash : ending.crashes) crashes.push_back(*crash.event);
     // SIGKILL leaves no stack, and neither does any signal in a task that is not traced.
-    if (crashes.empty() && ending.exit && (*ending.exit)->status.signal != 0 && ending.cause != Cause::stopped) {
+    if (crashes.empty() && ending.exit && (*ending.exit)->status.signal != 0 &&
+        ending.cause != Cause::stopped) {
       crashes.push_back({.signal = (*ending.exit)->status.signal});
     }
     for (const Crashed& crash : crashes) {
       if (matches_apart_from_stack(expected, ending, crash.signal)) {
-        if (stack_matches(crashing_stack(crash), expected.stack)) return judgement.confirm("saw " + describe(expected));
+        if (stack_matches(crashing_stack(crash), expected.stack))
+          return judgement.confirm("saw " + describe(expected));
         lacks_stack = lacks_stack || crashing_stack(crash).empty() || !crash.process.note.empty();
       }
-      if (others.size() < 3) others.push_back(fmt::format("{} had {} in {}", ending.who.task, signal_name(crash.signal), function_list(crashing_stack(crash))));
+      if (others.size() < 3)
+        others.push_back(fmt::format("{} had {} in {}", ending.who.task, signal_name(crash.signal),
+                                     function_list(crashing_stack(crash))));
     }
   }
-  if (lacks_stack) return judgement.doubt("not-checked", fmt::format("{} was expected, and there is no stack to check", describe(expected)));
-  judgement.fail("expectation", fmt::format("{} was expected, but {}", describe(expected), others.empty() ? "nothing crashed" : join(others, "; ")));
+  if (lacks_stack)
+    return judgement.doubt(
+        "not-checked", fmt::format("{} was expected, and there is no stack to check", describe(expected)));
+  judgement.fail("expectation", fmt::format("{} was expected, but {}", describe(expected),
+                                            others.empty() ? "nothing crashed" : join(others, "; ")));
 }
 
-void check_files(const ExpectedFiles& expected, const FilesSeen& seen, const char* when, Judgement& judgement) {
+void check_files(const ExpectedFiles& expected, const FilesSeen& seen, const char* when,
+                 Judgement& judgement) {
   for (const bool wanted : {true, false}) {
     for (const std::string& path : wanted ? expected.present : expected.absent) {
       const bool is_there = std::find(seen.present.begin(), seen.present.end(), path) != seen.present.end();
       const std::string fact = fmt::format("{} is {} {}", path, is_there ? "there" : "not there", when);
-      is_there == wanted ? judgement.confirm(fact) : judgement.fail("expectation", fmt::format("{}, and should {}be", fact, wanted ? "" : "not "));
+      is_there == wanted
+          ? judgement.confirm(fact)
+          : judgement.fail("expectation", fmt::format("{}, and should {}be", fact, wanted ? "" : "not "));
     }
   }
 }
@@ -74,9 +85,11 @@ const FilesSeen* files_after_first_fault(const Evidence& evidence) {
   const auto faults = evidence.history.all<FaultFired>();
   if (faults.empty()) return nullptr;
   const Ending* victim = evidence.endings.find(faults[0]->who);
-  const bool went_down = victim != nullptr && (victim->cause == Cause::injected || victim->cause == Cause::stopped);
+  const bool went_down =
+      victim != nullptr && (victim->cause == Cause::injected || victim->cause == Cause::stopped);
   for (const auto seen : evidence.history.all<FilesSeen>()) {
-    if (seen.time >= faults[0].time && (seen->moment != FilesSeen::Moment::fault) == went_down) return seen.data;
+    if (seen.time >= faults[0].time && (seen->moment != FilesSeen::Moment::fault) == went_down)
+      return seen.data;
   }
   return nullptr;
 }
@@ -85,13 +98,15 @@ const FilesSeen* files_after_first_fault(const Evidence& evidence) {
 
 bool is_expected(const Expectations& expect, const Ending& ending, const Crashed& crash) {
   return std::any_of(expect.crashes.begin(), expect.crashes.end(), [&](const ExpectedCrash& expected) {
-    return matches_apart_from_stack(expected, ending, crash.signal) && (crashing_stack(crash).empty() || stack_matches(crashing_stack(crash), expected.stack));
+    return matches_apart_from_stack(expected, ending, crash.signal) &&
+           (crashing_stack(crash).empty() || stack_matches(crashing_stack(crash), expected.stack));
   });
 }
 
 void expected_crashes(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.went_as_planned) return;
-  for (const ExpectedCrash& expected : evidence.scenario.expect.crashes) check_crash(expected, evidence.endings, judgement);
+  for (const ExpectedCrash& expected : evidence.scenario.expect.crashes)
+    check_crash(expected, evidence.endings, judgement);
 }
 
 void expected_exit_codes(const Evidence& evidence, Judgement& judgement) {
@@ -99,14 +114,18 @@ void expected_exit_codes(const Evidence& evidence, Judgement& judgement) {
   for (const auto& [target, codes] : evidence.scenario.expect.exit_codes) {
     std::map<std::string, std::vector<std::string>> actual;
     for (const Ending& ending : evidence.endings.all()) {
-      if (!is_named_by(*ending.task, target) || !ending.exit || (codes.size() == 1 && ending.replaced)) continue;
+      if (!is_named_by(*ending.task, target) || !ending.exit || (codes.size() == 1 && ending.replaced))
+        continue;
       const ExitStatus& status = (*ending.exit)->status;
-      actual[ending.who.task].push_back(status.signal != 0 ? signal_name(status.signal) : std::to_string(status.code));
+      actual[ending.who.task].push_back(status.signal != 0 ? signal_name(status.signal)
+                                                           : std::to_string(status.code));
     }
     const std::string wanted = fmt::to_string(fmt::join(codes, ", "));
-    const auto wrong = std::find_if(actual.begin(), actual.end(), [&](const auto& entry) { return join(entry.second) != wanted; });
+    const auto wrong = std::find_if(actual.begin(), actual.end(),
+                                    [&](const auto& entry) { return join(entry.second) != wanted; });
     if (wrong != actual.end()) {
-      judgement.fail("expectation", fmt::format("{} ended with {}, and {} was expected", wrong->first, join(wrong->second), wanted));
+      judgement.fail("expectation", fmt::format("{} ended with {}, and {} was expected", wrong->first,
+                                                join(wrong->second), wanted));
     } else {
       judgement.confirm(fmt::format("{} exited with {}", target, wanted));
     }
@@ -127,17 +146,21 @@ void expected_hang(const Evidence& evidence, Judgement& judgement) {
     for (const StalledTask& task : stall->tasks) {
       const bool is_culprit = diagnosis.culprits.contains(task.who.task);
       const Ending* ending = evidence.endings.find(task.who);
-      if (ending == nullptr || !is_named_by(*ending->task, expected->task) || expected->is_culprit.value_or(is_culprit) != is_culprit) continue;
+      if (ending == nullptr || !is_named_by(*ending->task, expected->task) ||
+          expected->is_culprit.value_or(is_culprit) != is_culprit)
+        continue;
       bool matches = expected->stack.empty();
       for (const ProcessStacks& process : task.processes) {
-        for (const ThreadStack& thread : process.threads) matches = matches || stack_matches(thread.frames, expected->stack);
+        for (const ThreadStack& thread : process.threads)
+          matches = matches || stack_matches(thread.frames, expected->stack);
       }
       if (matches) return judgement.confirm("saw " + wanted);
       lacks_stack = lacks_stack || main_stack(task).empty();
       seen = fmt::format("{} is in {}", task.who.task, function_list(main_stack(task)));
     }
   }
-  if (lacks_stack) return judgement.doubt("not-checked", wanted + " was expected, and there is no stack to check");
+  if (lacks_stack)
+    return judgement.doubt("not-checked", wanted + " was expected, and there is no stack to check");
   judgement.fail("expectation", fmt::format("{} was expected, but {}", wanted, seen));
 }
 
@@ -147,13 +170,15 @@ void expected_output(const Evidence& evidence, Judgement& judgement) {
   for (const ExpectedOutput& expected : evidence.scenario.expect.output) {
     const auto match = std::find_if(matches.begin(), matches.end(), [&](const auto& found) {
       const Ending* ending = evidence.endings.find(found->who);
-      return found->pattern == expected.pattern && ending != nullptr && is_named_by(*ending->task, expected.task) &&
+      return found->pattern == expected.pattern && ending != nullptr &&
+             is_named_by(*ending->task, expected.task) &&
              expected.attempt.value_or(found->who.number) == found->who.number;
     });
     std::string where = expected.task == "all" ? "the output" : "the output of " + expected.task;
     if (expected.attempt) where += fmt::format(" in attempt {}", *expected.attempt);
     const bool is_there = match != matches.end();
-    const std::string fact = fmt::format("{} has {} line that matches '{}'", where, is_there ? "a" : "no", expected.pattern);
+    const std::string fact =
+        fmt::format("{} has {} line that matches '{}'", where, is_there ? "a" : "no", expected.pattern);
     if (is_there == expected.present) {
       judgement.confirm(fact);
     } else {
@@ -174,7 +199,8 @@ void expected_files(const Evidence& evidence, Judgement& judgement) {
   }
   const auto seen = evidence.history.all<FilesSeen>();
   if (expect.files.empty() || evidence.history.outcome() != expect.outcome) return;
-  if (seen.empty() || seen.back()->moment != FilesSeen::Moment::end) return judgement.doubt("not-checked", "the files were not looked at in the end");
+  if (seen.empty() || seen.back()->moment != FilesSeen::Moment::end)
+    return judgement.doubt("not-checked", "the files were not looked at in the end");
   check_files(expect.files, *seen.back(), "in the end", judgement);
 }
 

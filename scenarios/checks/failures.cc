@@ -16,7 +16,7 @@ struct Failure {
   Duration time{};
   std::string kind;
   std::string subject;
-  std::string event;       // Failures with the same one are reported once.
+  std::string event;  // Failures with the same one are reported once.
   std::string last_words;
   Duration attempt_started{};
 };
@@ -26,24 +26,29 @@ std::string subject_of(const Attempt& who) {
 }
 
 Failure crash_failure(const Ending& ending, const Timed<Crashed>& crash) {
-  std::string event = fmt::format("crashed with {} ({})", signal_name(crash->signal), signal_description(crash->signal));
+  std::string event =
+      fmt::format("crashed with {} ({})", signal_name(crash->signal), signal_description(crash->signal));
   const auto& threads = crash->process.threads;
-  if (const Frame* frame = threads.empty() ? nullptr : telling_frame(threads[0].frames)) event += " in " + describe_briefly(*frame);
+  if (const Frame* frame = threads.empty() ? nullptr : telling_frame(threads[0].frames))
+    event += " in " + describe_briefly(*frame);
   std::string subject = subject_of(ending.who);
-  if (crash->process.pid != ending.pid) subject = fmt::format("{}, started by {},", crash->process.program, subject);
+  if (crash->process.pid != ending.pid)
+    subject = fmt::format("{}, started by {},", crash->process.program, subject);
   return {crash.time, "crash", subject, event, "", ending.started};
 }
 
 Failure exit_failure(const Ending& ending, const TaskExited& exit) {
-  return {exit.ending_since, exit.status.signal != 0 ? "crash" : "bad-exit", subject_of(ending.who), describe(exit.status),
-          exit.last_lines.empty() ? "" : exit.last_lines.back(), ending.started};
+  return {
+      exit.ending_since,     exit.status.signal != 0 ? "crash" : "bad-exit",        subject_of(ending.who),
+      describe(exit.status), exit.last_lines.empty() ? "" : exit.last_lines.back(), ending.started};
 }
 
 bool is_expected_exit(const Expectations& expect, const Ending& ending, const ExitStatus& status) {
   if (status.signal != 0) return is_expected(expect, ending, Crashed{.signal = status.signal});
   return std::any_of(expect.exit_codes.begin(), expect.exit_codes.end(), [&](const auto& entry) {
     const auto& [target, codes] = entry;
-    return is_named_by(*ending.task, target) && std::find(codes.begin(), codes.end(), status.code) != codes.end();
+    return is_named_by(*ending.task, target) &&
+           std::find(codes.begin(), codes.end(), status.code) != codes.end();
   });
 }
 
@@ -58,8 +63,12 @@ void add_deaths(const Evidence& evidence, std::vector<Failure>& failures) {
       if (!is_expected(expect, ending, *crash.event)) failures.push_back(crash_failure(ending, crash.event));
     }
     // The exit that follows a crash is that crash again, unless the task had got over it.
-    const bool follows_crash = has_own_crash && ending.exit && (ending.steps.empty() || ending.steps.back() < ending.crashes.back().event.time + evidence.scenario.job.grace);
-    if (ending.has_failed() && ending.cause == Cause::own && !follows_crash && !is_expected_exit(expect, ending, (*ending.exit)->status)) {
+    const bool follows_crash =
+        has_own_crash && ending.exit &&
+        (ending.steps.empty() ||
+         ending.steps.back() < ending.crashes.back().event.time + evidence.scenario.job.grace);
+    if (ending.has_failed() && ending.cause == Cause::own && !follows_crash &&
+        !is_expected_exit(expect, ending, (*ending.exit)->status)) {
       failures.push_back(exit_failure(ending, **ending.exit));
     }
   }
@@ -68,11 +77,13 @@ void add_deaths(const Evidence& evidence, std::vector<Failure>& failures) {
 void add_stalls(const Evidence& evidence, std::vector<Failure>& failures) {
   const Expectations& expect = evidence.scenario.expect;
   for (const auto stall : evidence.history.all<Stalled>()) {
-    const bool expected = stall->whole_run_timed_out ? expect.outcome == Outcome::timed_out : expect.outcome == Outcome::hung || expect.hang;
+    const bool expected = stall->whole_run_timed_out ? expect.outcome == Outcome::timed_out
+                                                     : expect.outcome == Outcome::hung || expect.hang;
     if (expected || evidence.endings.is_accounted_for(stall)) continue;
     Duration started{};
     for (const StalledTask& task : stall->tasks) {
-      if (const Ending* ending = evidence.endings.find(task.who)) started = std::max(started, ending->started);
+      if (const Ending* ending = evidence.endings.find(task.who))
+        started = std::max(started, ending->started);
     }
     failures.push_back({stall.time, stall->whole_run_timed_out ? "timeout" : "hang", "the job",
                         fmt::format("{}; {}", describe(*stall), diagnose(*stall).summary), "", started});
@@ -82,12 +93,17 @@ void add_stalls(const Evidence& evidence, std::vector<Failure>& failures) {
 // `outcome: failed` with nothing more precise excuses the failure that ended the job, and no other.
 void excuse_final_failure(const Evidence& evidence, std::vector<Failure>& failures) {
   const Expectations& expect = evidence.scenario.expect;
-  if (expect.outcome != Outcome::failed || evidence.history.outcome() != Outcome::failed || !expect.crashes.empty() || !expect.exit_codes.empty()) return;
+  if (expect.outcome != Outcome::failed || evidence.history.outcome() != Outcome::failed ||
+      !expect.crashes.empty() || !expect.exit_codes.empty())
+    return;
   Duration last_start{};
   for (const auto restart : evidence.history.all<Restarted>()) last_start = restart.time;
-  const auto last = std::find_if(failures.begin(), failures.end(), [&](const Failure& failure) { return failure.time >= last_start; });
+  const auto last = std::find_if(failures.begin(), failures.end(),
+                                 [&](const Failure& failure) { return failure.time >= last_start; });
   const auto& endings = evidence.endings.all();
-  const bool was_injected = std::any_of(endings.begin(), endings.end(), [](const Ending& ending) { return !ending.replaced && ending.cause == Cause::injected; });
+  const bool was_injected = std::any_of(endings.begin(), endings.end(), [](const Ending& ending) {
+    return !ending.replaced && ending.cause == Cause::injected;
+  });
   if (last == failures.end() || was_injected) return;
   std::erase_if(failures, [event = last->event](const Failure& failure) { return failure.event == event; });
 }
@@ -98,7 +114,8 @@ void failures(const Evidence& evidence, Judgement& judgement) {
   std::vector<Failure> found;
   add_deaths(evidence, found);
   add_stalls(evidence, found);
-  std::stable_sort(found.begin(), found.end(), [](const Failure& left, const Failure& right) { return left.time < right.time; });
+  std::stable_sort(found.begin(), found.end(),
+                   [](const Failure& left, const Failure& right) { return left.time < right.time; });
   excuse_final_failure(evidence, found);
 
   const auto faults = evidence.history.all<FaultFired>();
@@ -106,13 +123,17 @@ void failures(const Evidence& evidence, Judgement& judgement) {
   const bool never_finished = outcome != Outcome::completed && outcome != Outcome::interrupted;
   while (!found.empty()) {
     const Failure first = found.front();
-    const size_t count = std::erase_if(found, [&](const Failure& other) { return other.event == first.event; });
+    const size_t count =
+        std::erase_if(found, [&](const Failure& other) { return other.event == first.event; });
     std::string message = fmt::format("{} {}", first.subject, first.event);
-    if (!first.last_words.empty()) message += fmt::format("; its last line was \"{}\"", trim(first.last_words));
+    if (!first.last_words.empty())
+      message += fmt::format("; its last line was \"{}\"", trim(first.last_words));
     if (count > 1) message += fmt::format(" ({} times in all)", count);
-    const bool began_after_fault = !faults.empty() && faults.front().time < first.attempt_started && !evidence.history.all<Restarted>().empty();
+    const bool began_after_fault = !faults.empty() && faults.front().time < first.attempt_started &&
+                                   !evidence.history.all<Restarted>().empty();
     if (began_after_fault && never_finished && first.kind != "timeout") {
-      judgement.fail("resume-failed", "the job does not finish when started on what the fault left: " + message);
+      judgement.fail("resume-failed",
+                     "the job does not finish when started on what the fault left: " + message);
     } else {
       judgement.fail(first.kind, message);
     }
@@ -122,17 +143,24 @@ void failures(const Evidence& evidence, Judgement& judgement) {
 void outcome(const Evidence& evidence, Judgement& judgement) {
   const Outcome actual = evidence.history.outcome();
   const Outcome expected = evidence.scenario.expect.outcome;
-  if (actual == Outcome::interrupted) return judgement.doubt("not-checked", "derail was interrupted before the job had ended");
-  if (actual == expected) return judgement.confirm(actual == Outcome::completed ? "the job completed" : fmt::format("the outcome is '{}', as expected", name_of(actual)));
+  if (actual == Outcome::interrupted)
+    return judgement.doubt("not-checked", "derail was interrupted before the job had ended");
+  if (actual == expected)
+    return judgement.confirm(actual == Outcome::completed
+                                 ? "the job completed"
+                                 : fmt::format("the outcome is '{}', as expected", name_of(actual)));
   // A job that should have completed and did not has mostly been explained by now.
-  if (expected == Outcome::completed ? judgement.verdict() == Verdict::fail : !evidence.went_as_planned) return;
-  std::string message = fmt::format("the outcome is '{}', and '{}' was expected", name_of(actual), name_of(expected));
+  if (expected == Outcome::completed ? judgement.verdict() == Verdict::fail : !evidence.went_as_planned)
+    return;
+  std::string message =
+      fmt::format("the outcome is '{}', and '{}' was expected", name_of(actual), name_of(expected));
   const Job& job = evidence.scenario.job;
   if (expected == Outcome::completed && !evidence.history.all<FaultFired>().empty()) {
     if (actual == Outcome::timed_out) {
       message += job.hang_timeout ? "" : "; without `hang_timeout`, a hang is not noticed";
     } else {
-      message += job.restart == RestartPolicy::none ? "; set `restart` to start the job again after a fault" : "; `max_restarts` was used up";
+      message += job.restart == RestartPolicy::none ? "; set `restart` to start the job again after a fault"
+                                                    : "; `max_restarts` was used up";
     }
   }
   judgement.fail("expectation", message);

@@ -20,9 +20,15 @@ struct Judgement {
   std::vector<Finding> findings;
   std::vector<std::string> confirmed;  // What was checked and holds, so that a pass says what it covers.
 
-  void fail(std::string kind, std::string message) { findings.push_back({std::move(kind), Severity::error, std::move(message)}); }
-  void doubt(std::string kind, std::string message) { findings.push_back({std::move(kind), Severity::inconclusive, std::move(message)}); }
-  void warn(std::string kind, std::string message) { findings.push_back({std::move(kind), Severity::warning, std::move(message)}); }
+  void fail(std::string kind, std::string message) {
+    findings.push_back({std::move(kind), Severity::error, std::move(message)});
+  }
+  void doubt(std::string kind, std::string message) {
+    findings.push_back({std::move(kind), Severity::inconclusive, std::move(message)});
+  }
+  void warn(std::string kind, std::string message) {
+    findings.push_back({std::move(kind), Severity::warning, std::move(message)});
+  }
   void confirm(std::string fact) { confirmed.push_back(std::move(fact)); }
 
   Verdict verdict() const;

@@ -55,8 +55,11 @@ class ResumeFinder {
       const bool went_back = step < *track.last - 1;
       if (report.who.number != track.attempt || (went_back && faults_ > track.faults_at_last_resume)) {
         const bool from_scratch = step <= *track.origin;
-        const int64_t from = from_scratch ? 0 : *track.origin == 0 ? step : step - std::max<int64_t>(track.stride, 1);
-        result_.found.push_back({report.who, track.resumes++, index, track.finished(*track.last), from, from_scratch});
+        const int64_t from = from_scratch         ? 0
+                             : *track.origin == 0 ? step
+                                                  : step - std::max<int64_t>(track.stride, 1);
+        result_.found.push_back(
+            {report.who, track.resumes++, index, track.finished(*track.last), from, from_scratch});
       } else if (went_back) {
         result_.steps_are_usable = false;
       } else if (track.stride == 0 && step > *track.last) {
@@ -113,7 +116,8 @@ struct Write {
 
 // A job's own files are weak evidence: a save may be under way in the background, or be of the best model
 // rather than the latest. So a newer save counts only if it looks like a whole one.
-SaveEvidence judge_writes(const std::vector<Write>& writes, const std::set<std::string>& whole, const Resume& resume) {
+SaveEvidence judge_writes(const std::vector<Write>& writes, const std::set<std::string>& whole,
+                          const Resume& resume) {
   std::set<std::string> used = whole;  // What the save that it resumed from consists of.
   std::set<std::string> newer;
   SaveEvidence evidence;
@@ -127,7 +131,8 @@ SaveEvidence judge_writes(const std::vector<Write>& writes, const std::set<std::
     if (!includes(newer, used) || (!resume.from_scratch && used.empty())) continue;
     if (write.is_settled) {
       evidence = {SaveEvidence::Strength::certain, write.after_step};
-    } else if (evidence.strength == SaveEvidence::Strength::none && resume.from_scratch && (!whole.empty() || resume.reached - write.after_step > 2)) {
+    } else if (evidence.strength == SaveEvidence::Strength::none && resume.from_scratch &&
+               (!whole.empty() || resume.reached - write.after_step > 2)) {
       // It has all the files of a save, or the job ran too fast to be watched.
       evidence = {SaveEvidence::Strength::likely, write.after_step};
     }
@@ -146,23 +151,29 @@ SaveEvidence skipped_save(const History& history, const History* baseline, const
   Attempt writer;
   for (size_t index = 0; index < resume.event; ++index) {
     const EventData& data = history.events[index].data;
-    if (const auto* fault = std::get_if<FaultFired>(&data); fault != nullptr && fault->effect == Effect::damage) {
+    if (const auto* fault = std::get_if<FaultFired>(&data);
+        fault != nullptr && fault->effect == Effect::damage) {
       announced.reset();
       writes.clear();
       settled = 0;
-    } else if (const auto* saved = std::get_if<Saved>(&data); saved != nullptr && saved->who.task == resume.who.task) {
+    } else if (const auto* saved = std::get_if<Saved>(&data);
+               saved != nullptr && saved->who.task == resume.who.task) {
       announced = saved->step;
-    } else if (const auto* written = std::get_if<CheckpointsWritten>(&data); written != nullptr && written->who.task == resume.who.task) {
+    } else if (const auto* written = std::get_if<CheckpointsWritten>(&data);
+               written != nullptr && written->who.task == resume.who.task) {
       if (written->who != std::exchange(writer, written->who)) settled = writes.size();
       writes.push_back({written->after_step, shapes_of(written->files)});
     } else if (const auto* step = std::get_if<StepReported>(&data); step != nullptr && step->who == writer) {
       for (; settled < writes.size(); ++settled) writes[settled].is_settled = true;
     }
   }
-  if (announced) return *announced > resume.from ? SaveEvidence{SaveEvidence::Strength::certain, *announced} : SaveEvidence{};
+  if (announced)
+    return *announced > resume.from ? SaveEvidence{SaveEvidence::Strength::certain, *announced}
+                                    : SaveEvidence{};
   // A job that announces its saves would have announced this one.
   if (!history.all<Saved>().empty()) return {};
-  return judge_writes(writes, baseline != nullptr ? recurring_shapes(*baseline) : std::set<std::string>(), resume);
+  return judge_writes(writes, baseline != nullptr ? recurring_shapes(*baseline) : std::set<std::string>(),
+                      resume);
 }
 
 }  // namespace derail

@@ -11,8 +11,8 @@ namespace derail {
 // Steps are counts of finished steps here, also for a job that numbers its steps from 0.
 struct Resume {
   Attempt who;
-  size_t ordinal = 0;  // Among this task's resumes.
-  size_t event = 0;    // The index in the history at which it shows.
+  size_t ordinal = 0;   // Among this task's resumes.
+  size_t event = 0;     // The index in the history at which it shows.
   int64_t reached = 0;  // How far the task had come before.
   int64_t from = 0;
   bool from_scratch = false;

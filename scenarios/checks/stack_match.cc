@@ -21,7 +21,9 @@ std::string without_template_arguments(const std::string& name) {
 }
 
 bool frame_matches(const Frame& frame, const std::string& name) {
-  const auto fits = [&](const std::string& full) { return !full.empty() && (full == name || full.ends_with("::" + name)); };
+  const auto fits = [&](const std::string& full) {
+    return !full.empty() && (full == name || full.ends_with("::" + name));
+  };
   return fits(frame.function) || fits(frame.signature) || fits(without_template_arguments(frame.function));
 }
 
@@ -38,15 +40,20 @@ bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::stri
 const Frame* telling_frame(const std::vector<Frame>& frames) {
   const auto found = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) {
     const std::string module = Path(frame.module).filename();
-    return !frame.function.empty() && !module.starts_with("libc.so") && !module.starts_with("libstdc++") && !frame.function.starts_with("derail::");
+    return !frame.function.empty() && !module.starts_with("libc.so") && !module.starts_with("libstdc++") &&
+           !frame.function.starts_with("derail::");
   });
   if (found != frames.end()) return &*found;
   return frames.empty() ? nullptr : &frames.front();
 }
 
 std::string describe_briefly(const Frame& frame) {
-  const std::string name = !frame.function.empty() ? frame.function : fmt::format("{}+{:#x}", Path(frame.module).filename().native(), frame.offset);
-  return frame.file.empty() ? name : fmt::format("{} at {}:{}", name, Path(frame.file).filename().native(), frame.line);
+  const std::string name =
+      !frame.function.empty() ? frame.function
+                              : fmt::format("{}+{:#x}", Path(frame.module).filename().native(), frame.offset);
+  return frame.file.empty()
+             ? name
+             : fmt::format("{} at {}:{}", name, Path(frame.file).filename().native(), frame.line);
 }
 
 }  // namespace derail

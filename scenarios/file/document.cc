@@ -33,19 +33,24 @@ class TreeBuilder : public YAML::EventHandler {
 
   void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
   void OnDocumentEnd() override {}
-  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add({Node::Kind::null, mark.line + 1}, anchor); }
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    add({Node::Kind::null, mark.line + 1}, anchor);
+  }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     if (!anchors_.contains(anchor)) refuse(mark.line + 1, "an alias cannot stand inside what it refers to");
     attach(anchors_[anchor]);
   }
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor, const std::string& text) override {
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                const std::string& text) override {
     if (text.find('\0') != std::string::npos) refuse(mark.line + 1, "text cannot hold a NUL character");
     add({.kind = Node::Kind::scalar, .line = mark.line + 1, .text = text, .weight = 1 + text.size()}, anchor);
   }
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor, YAML::EmitterStyle::value /*style*/) override {
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
     open({Node::Kind::list, mark.line + 1}, anchor);
   }
-  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor, YAML::EmitterStyle::value /*style*/) override {
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
     open({Node::Kind::map, mark.line + 1}, anchor);
   }
   void OnSequenceEnd() override { close(); }
@@ -53,7 +58,8 @@ class TreeBuilder : public YAML::EventHandler {
 
  private:
   void open(Node node, YAML::anchor_t anchor) {
-    if (open_.size() == max_depth) refuse(node.line, fmt::format("nested more than {} levels deep", max_depth));
+    if (open_.size() == max_depth)
+      refuse(node.line, fmt::format("nested more than {} levels deep", max_depth));
     open_.emplace_back(std::move(node), anchor);
   }
 
@@ -104,7 +110,8 @@ class TreeBuilder : public YAML::EventHandler {
     Node& parent = open_.back().first;
     parent.items.push_back(node);
     parent.weight += node->weight;
-    if (parent.weight > max_weight) refuse(parent.line, "with its aliases expanded, this is larger than 4 MiB");
+    if (parent.weight > max_weight)
+      refuse(parent.line, "with its aliases expanded, this is larger than 4 MiB");
   }
 
   std::vector<std::pair<Node, YAML::anchor_t>> open_;
@@ -114,7 +121,8 @@ class TreeBuilder : public YAML::EventHandler {
 
 // JSON writes a character beyond U+FFFF as two escapes, which yaml-cpp refuses.
 std::string join_surrogates(std::string_view text) {
-  static const Pattern pair(R"(^\\u(?P<high>[dD][89abAB][[:xdigit:]]{2})\\u(?P<low>[dD][c-fC-F][[:xdigit:]]{2}))");
+  static const Pattern pair(
+      R"(^\\u(?P<high>[dD][89abAB][[:xdigit:]]{2})\\u(?P<low>[dD][c-fC-F][[:xdigit:]]{2}))");
   std::string joined;
   for (size_t escape = 0; (escape = text.find('\\')) != std::string_view::npos;) {
     joined += text.substr(0, escape);
@@ -136,7 +144,8 @@ std::string prepare(std::string text) {
 }
 
 void emit(YAML::Emitter& out, const Node& node) {
-  const bool is_flat = std::all_of(node.items.begin(), node.items.end(), [](const NodePointer& item) { return item->kind == Node::Kind::scalar; });
+  const bool is_flat = std::all_of(node.items.begin(), node.items.end(),
+                                   [](const NodePointer& item) { return item->kind == Node::Kind::scalar; });
   switch (node.kind) {
     case Node::Kind::null:
       out << YAML::Null;
@@ -151,7 +160,8 @@ void emit(YAML::Emitter& out, const Node& node) {
       break;
     case Node::Kind::map:
       out << YAML::BeginMap;
-      for (const Node::Member& member : node.members) emit(out << YAML::Key << member.key << YAML::Value, *member.value);
+      for (const Node::Member& member : node.members)
+        emit(out << YAML::Key << member.key << YAML::Value, *member.value);
       out << YAML::EndMap;
       break;
   }

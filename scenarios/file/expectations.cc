@@ -74,12 +74,15 @@ void read_recovery(const Field& field, Scenario& scenario) {
 }  // namespace
 
 void read_expectations(const Field& field, Scenario& scenario) {
-  field.allow({"outcome", "crashes", "exit_codes", "hang", "output", "files", "files_after_fault", "same_as_baseline",
-               "tolerance", "resumed_at", "max_lost_steps", "peers_exit_within", "recovered_within", "findings"});
+  field.allow({"outcome", "crashes", "exit_codes", "hang", "output", "files", "files_after_fault",
+               "same_as_baseline", "tolerance", "resumed_at", "max_lost_steps", "peers_exit_within",
+               "recovered_within", "findings"});
   Expectations& expect = scenario.expect;
   if (const auto outcome = field.find("outcome")) {
-    expect.outcome = outcome->choice<Outcome>({{"completed", Outcome::completed}, {"failed", Outcome::failed},
-                                               {"hung", Outcome::hung}, {"timed-out", Outcome::timed_out}});
+    expect.outcome = outcome->choice<Outcome>({{"completed", Outcome::completed},
+                                               {"failed", Outcome::failed},
+                                               {"hung", Outcome::hung},
+                                               {"timed-out", Outcome::timed_out}});
   }
   if (const auto crashes = field.find("crashes")) {
     for (const Field& item : crashes->items()) expect.crashes.push_back(read_crash(item, scenario.job));
@@ -92,7 +95,8 @@ void read_expectations(const Field& field, Scenario& scenario) {
       if (wanted.empty()) member.refuse("give a code");
     }
   }
-  if (const auto hang = field.find("hang"); hang && hang->as_flag() != false) expect.hang = read_hang(*hang, scenario.job);
+  if (const auto hang = field.find("hang"); hang && hang->as_flag() != false)
+    expect.hang = read_hang(*hang, scenario.job);
   if (const auto output = field.find("output")) read_output(*output, scenario);
   if (const auto files = field.find("files")) expect.files = read_files(*files);
   if (const auto files = field.find("files_after_fault")) {
@@ -101,7 +105,8 @@ void read_expectations(const Field& field, Scenario& scenario) {
   }
   read_recovery(field, scenario);
   if (const auto findings = field.find("findings")) {
-    for (const Field& item : findings->items()) expect.findings.push_back(finding_kinds()[item.one_of(finding_kinds())]);
+    for (const Field& item : findings->items())
+      expect.findings.push_back(finding_kinds()[item.one_of(finding_kinds())]);
   }
 }
 

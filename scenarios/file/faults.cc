@@ -18,7 +18,8 @@ Trigger read_trigger(const Field& field) {
   if (const auto point = field.find("point")) when.point = point->text();
   if (const auto output = field.find("output")) when.output = output->pattern();
   if (const auto after = field.find("after")) when.after = after->duration();
-  const int count = (when.step ? 1 : 0) + (when.epoch ? 1 : 0) + (when.point ? 1 : 0) + (when.output ? 1 : 0) + (when.after ? 1 : 0);
+  const int count = (when.step ? 1 : 0) + (when.epoch ? 1 : 0) + (when.point ? 1 : 0) +
+                    (when.output ? 1 : 0) + (when.after ? 1 : 0);
   if (count != 1) field.refuse("give exactly one of step, epoch, point, output and after");
   if (const auto attempt = field.find("attempt")) when.attempt = attempt->small_integer(0, INT32_MAX);
   if (const auto delay = field.find("delay")) when.delay = delay->duration();
@@ -38,7 +39,8 @@ void read_options(const Field& field, Fault& fault) {
   if (const auto headroom = field.find("headroom")) fault.headroom = headroom->bytes();
   if (const auto path = field.find("path")) fault.path = path->text();
   if (const auto how = field.find("how")) {
-    fault.how = how->choice<Corruption>({{"truncate", Corruption::truncate}, {"flip", Corruption::flip}, {"delete", Corruption::remove}});
+    fault.how = how->choice<Corruption>(
+        {{"truncate", Corruption::truncate}, {"flip", Corruption::flip}, {"delete", Corruption::remove}});
   }
   if (const auto times = field.find("times")) {
     fault.times = lowercase(times->text()) == "always" ? Fault::always : times->small_integer(1, 1000000);
@@ -61,10 +63,13 @@ Fault read_fault(const Field& field, const Job& job) {
   Fault fault{.kind = kind.name, .when = read_trigger(field.get("when"))};
   const bool harms_task = kind.effect != Effect::damage;
   const bool has_one_task = job.roles.size() == 1 && job.roles[0].count == 1;
-  if (field.find("target") || (harms_task && !has_one_task)) fault.target = read_target(field.get("target"), job);
+  if (field.find("target") || (harms_task && !has_one_task))
+    fault.target = read_target(field.get("target"), job);
   read_options(field, fault);
-  if (!harms_task && fault.path.empty() && job.checkpoints.empty()) field.refuse("corrupt needs a `path`, or the job's `checkpoints`");
-  if (harms_task && fault.when.point == restart_point) field.get("when").refuse("no task runs at the point 'restart', so only corrupt can fire there");
+  if (!harms_task && fault.path.empty() && job.checkpoints.empty())
+    field.refuse("corrupt needs a `path`, or the job's `checkpoints`");
+  if (harms_task && fault.when.point == restart_point)
+    field.get("when").refuse("no task runs at the point 'restart', so only corrupt can fire there");
   return fault;
 }
 

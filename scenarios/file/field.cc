@@ -13,17 +13,21 @@
 namespace derail {
 namespace {
 
-std::string quoted(const std::string& text) { return fmt::format("'{}{}'", text.substr(0, 80), text.size() > 80 ? "..." : ""); }
+std::string quoted(const std::string& text) {
+  return fmt::format("'{}{}'", text.substr(0, 80), text.size() > 80 ? "..." : "");
+}
 
 }  // namespace
 
 std::string suggest(const std::string& word, const std::vector<std::string>& candidates) {
-  if (const auto nearest = closest_word(word, candidates)) return fmt::format(" Did you mean '{}'?", *nearest);
+  if (const auto nearest = closest_word(word, candidates))
+    return fmt::format(" Did you mean '{}'?", *nearest);
   return candidates.size() <= 30 ? fmt::format(" Expected one of: {}.", join(candidates)) : "";
 }
 
 void Field::refuse(const std::string& cause) const {
-  throw InputError(fmt::format("{}:{}: {}{}{}", file_->native(), line_, key_.substr(0, 80), key_.empty() ? "" : ": ", cause));
+  throw InputError(fmt::format("{}:{}: {}{}{}", file_->native(), line_, key_.substr(0, 80),
+                               key_.empty() ? "" : ": ", cause));
 }
 
 void Field::checking(const std::function<void()>& check) const {
@@ -59,18 +63,21 @@ int64_t Field::integer(int64_t least, int64_t most) const {
   std::erase(digits, '_');
   std::optional<int64_t> value = parse_integer(digits);
   // "2.0" and "1e3" are whole numbers too.
-  if (const auto real = parse_number(digits); !value && real && std::abs(*real) < 1e15 && *real == std::floor(*real)) {
+  if (const auto real = parse_number(digits);
+      !value && real && std::abs(*real) < 1e15 && *real == std::floor(*real)) {
     value = static_cast<int64_t>(*real);
   }
   if (!value || *value < least || *value > most) {
-    refuse(fmt::format("expected a whole number from {}{}, not {}", least, most == INT64_MAX ? " up" : fmt::format(" to {}", most), quoted(text())));
+    refuse(fmt::format("expected a whole number from {}{}, not {}", least,
+                       most == INT64_MAX ? " up" : fmt::format(" to {}", most), quoted(text())));
   }
   return *value;
 }
 
 double Field::number() const {
   const auto value = parse_number(trim(text()));
-  if (!value || !std::isfinite(*value) || *value < 0) refuse(fmt::format("expected a number, 0 or more, not {}", quoted(text())));
+  if (!value || !std::isfinite(*value) || *value < 0)
+    refuse(fmt::format("expected a number, 0 or more, not {}", quoted(text())));
   return *value;
 }
 
@@ -79,7 +86,8 @@ uint64_t Field::bytes() const {
   std::string_view rest = text();
   auto parts = size.take_match(rest);
   if (!parts) refuse(fmt::format("expected a size such as 64MiB, not {}", quoted(text())));
-  const size_t power = parts->contains("unit") ? std::string_view("kmg").find(lowercase((*parts)["unit"])) + 1 : 0;
+  const size_t power =
+      parts->contains("unit") ? std::string_view("kmg").find(lowercase((*parts)["unit"])) + 1 : 0;
   const uint64_t amount = std::stoull((*parts)["amount"]);
   if (amount > (uint64_t{1} << 46 >> (10 * power))) refuse("the size is too large");
   return amount << (10 * power);
@@ -113,7 +121,8 @@ size_t Field::one_of(const std::vector<std::string>& words) const {
   std::string word = lowercase(trim(text()));
   std::replace(word.begin(), word.end(), '_', '-');
   const auto found = std::find(words.begin(), words.end(), word);
-  if (found == words.end()) refuse(fmt::format("{} is not known here.{}", quoted(text()), suggest(word, words)));
+  if (found == words.end())
+    refuse(fmt::format("{} is not known here.{}", quoted(text()), suggest(word, words)));
   return found - words.begin();
 }
 
@@ -135,15 +144,18 @@ std::vector<Field> Field::members() const {
   if (!is_map() && !is_null()) refuse("expected a map of keys and values (a space must follow each colon)");
   std::vector<Field> fields;
   fields.reserve(node_->members.size());
-  for (const Node::Member& member : node_->members) fields.emplace_back(*file_, *member.value, member.key, member.line);
+  for (const Node::Member& member : node_->members)
+    fields.emplace_back(*file_, *member.value, member.key, member.line);
   return fields;
 }
 
 void Field::allow(const std::vector<std::string>& keys) const {
   for (const Field& member : members()) {
     // "x-" marks a key that only holds an anchor, or another tool's data.
-    if (std::find(keys.begin(), keys.end(), member.key_) != keys.end() || member.key_.starts_with("x-")) continue;
-    Field(*file_, *node_, key_, member.line_).refuse(fmt::format("unknown key {}.{}", quoted(member.key_), suggest(member.key_, keys)));
+    if (std::find(keys.begin(), keys.end(), member.key_) != keys.end() || member.key_.starts_with("x-"))
+      continue;
+    Field(*file_, *node_, key_, member.line_)
+        .refuse(fmt::format("unknown key {}.{}", quoted(member.key_), suggest(member.key_, keys)));
   }
 }
 

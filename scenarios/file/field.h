@@ -13,7 +13,8 @@ namespace derail {
 class Field {
  public:
   // The file and the node must outlive this.
-  Field(const Path& file, const Node& node, std::string key, int line) : file_(&file), node_(&node), key_(std::move(key)), line_(line) {}
+  Field(const Path& file, const Node& node, std::string key, int line)
+      : file_(&file), node_(&node), key_(std::move(key)), line_(line) {}
 
   const std::string& key() const { return key_; }
   bool is_map() const { return node_->kind == Node::Kind::map; }

@@ -13,14 +13,17 @@ namespace {
 
 Command read_command(const Field& field) {
   Command command = field.is_list() ? field.texts() : shell_command(field.text());
-  if (command.empty() || trim(field.is_list() ? command[0] : field.text()).empty()) field.refuse("it is empty");
+  if (command.empty() || trim(field.is_list() ? command[0] : field.text()).empty())
+    field.refuse("it is empty");
   return command;
 }
 
 Role read_role(const Field& field, const Job& job) {
   static const Pattern valid_name(R"(^[A-Za-z][A-Za-z0-9_-]{0,47}$)");
   if (!valid_name.is_found_in(field.key()) || field.key() == "all" || field.key() == "rank") {
-    field.refuse("a role's name is up to 48 letters, digits, - and _, starts with a letter, and is not 'all' or 'rank'");
+    field.refuse(
+        "a role's name is up to 48 letters, digits, - and _, starts with a letter, and is not 'all' or "
+        "'rank'");
   }
   field.allow({"count", "command", "resume_command", "env", "service", "chief"});
   Role role{.name = field.key(), .chief = field.key() == "chief"};
@@ -45,7 +48,8 @@ Role read_role(const Field& field, const Job& job) {
 Environment read_environment(const Field& field) {
   Environment environment;
   for (const Field& variable : field.members()) {
-    if (variable.key().empty() || variable.key().find('=') != std::string::npos) variable.refuse("this is no name for a variable");
+    if (variable.key().empty() || variable.key().find('=') != std::string::npos)
+      variable.refuse("this is no name for a variable");
     environment[variable.key()] = variable.is_null() ? "" : variable.text();
   }
   return environment;
@@ -58,10 +62,12 @@ std::vector<Role> read_roles(const Field& field, const Job& job) {
   int chiefs = 0;
   for (const Field& member : field.members()) {
     const Role& role = roles.emplace_back(read_role(member, job));
-    if ((tasks += role.count) > max_tasks) member.refuse(fmt::format("the count of all tasks is above {}", max_tasks));
+    if ((tasks += role.count) > max_tasks)
+      member.refuse(fmt::format("the count of all tasks is above {}", max_tasks));
     if (role.chief && (chiefs += role.count) > 1) member.refuse("a job has at most one chief");
     bool is_distinct = names.insert(role.name).second;
-    for (int index = 0; index < role.count; ++index) is_distinct &= names.insert(fmt::format("{}-{}", role.name, index)).second;
+    for (int index = 0; index < role.count; ++index)
+      is_distinct &= names.insert(fmt::format("{}-{}", role.name, index)).second;
     if (!is_distinct) member.refuse("a role and a task would have the same name");
   }
   if (std::all_of(roles.begin(), roles.end(), [](const Role& role) { return role.service; })) {
@@ -75,13 +81,16 @@ std::string read_target(const Field& field, const Job& job) {
   std::vector<std::string> known = {"all"};
   for (const Role& role : job.roles) {
     const std::string prefix = role.name + "-";
-    const int64_t index = target.starts_with(prefix) ? parse_integer(target.substr(prefix.size())).value_or(-1) : -1;
-    if (target == role.name || (index >= 0 && index < role.count && target == prefix + std::to_string(index))) return target;
+    const int64_t index =
+        target.starts_with(prefix) ? parse_integer(target.substr(prefix.size())).value_or(-1) : -1;
+    if (target == role.name || (index >= 0 && index < role.count && target == prefix + std::to_string(index)))
+      return target;
     known.push_back(role.name);
     known.push_back(role.count == 1 ? prefix + "0" : fmt::format("{0}0 to {0}{1}", prefix, role.count - 1));
   }
   if (lowercase(target) == "all") return "all";
-  field.refuse(fmt::format("there is no task or role '{}'. This job has: {}.", target.substr(0, 80), join(known)));
+  field.refuse(
+      fmt::format("there is no task or role '{}'. This job has: {}.", target.substr(0, 80), join(known)));
 }
 
 }  // namespace derail

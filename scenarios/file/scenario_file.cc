@@ -22,13 +22,15 @@ Path read_source(const Field& top, const Path& file) {
   const Path home = fs::is_regular_file(file) ? fs::absolute(file).parent_path() : fs::current_path();
   const Path source = home / (field ? field->text() : "");
   std::error_code error;
-  if (!fs::is_directory(source, error)) field.value_or(top).refuse(fmt::format("{} is not a folder", normalized(source).native()));
+  if (!fs::is_directory(source, error))
+    field.value_or(top).refuse(fmt::format("{} is not a folder", normalized(source).native()));
   return fs::canonical(source);
 }
 
 void read_supervision(const Field& top, Job& job) {
   if (const auto restart = top.find("restart"); restart && restart->as_flag() != false) {
-    job.restart = restart->choice<RestartPolicy>({{"none", RestartPolicy::none}, {"task", RestartPolicy::task}, {"group", RestartPolicy::group}});
+    job.restart = restart->choice<RestartPolicy>(
+        {{"none", RestartPolicy::none}, {"task", RestartPolicy::task}, {"group", RestartPolicy::group}});
   }
   if (const auto most = top.find("max_restarts")) job.max_restarts = most->small_integer(0, 1000000);
   if (const auto relaunch = top.find("relaunch")) job.relaunch = relaunch->flag();
@@ -55,9 +57,11 @@ void read_surroundings(const Field& top, Job& job) {
 }
 
 std::string replay_of(Node document, const Scenario& scenario) {
-  for (const auto& [key, text] : {std::pair("source", scenario.job.source.native()), std::pair("name", scenario.name)}) {
+  for (const auto& [key, text] :
+       {std::pair("source", scenario.job.source.native()), std::pair("name", scenario.name)}) {
     std::erase_if(document.members, [key = key](const Node::Member& member) { return member.key == key; });
-    document.members.insert(document.members.begin(), {key, 0, std::make_shared<const Node>(Node{Node::Kind::scalar, 0, text})});
+    document.members.insert(document.members.begin(),
+                            {key, 0, std::make_shared<const Node>(Node{Node::Kind::scalar, 0, text})});
   }
   return to_yaml(document);
 }
@@ -102,8 +106,9 @@ Scenario read_scenario(const Path& file) {
   if (const auto format = top.find("format"); format && format->integer(1, INT64_MAX) > format_version) {
     format->refuse("this file needs a newer derail");
   }
-  top.allow({"name", "description", "format", "roles", "source", "env", "conventions", "seed", "network", "checkpoints", "progress",
-             "restart", "max_restarts", "relaunch", "timeout", "hang_timeout", "start_timeout", "grace", "faults", "expect"});
+  top.allow({"name",    "description",  "format",        "roles",    "source",  "env",          "conventions",
+             "seed",    "network",      "checkpoints",   "progress", "restart", "max_restarts", "relaunch",
+             "timeout", "hang_timeout", "start_timeout", "grace",    "faults",  "expect"});
   Scenario scenario{file.stem()};
   if (const auto name = top.find("name")) scenario.name = name->text();
   Job& job = scenario.job;

@@ -22,7 +22,8 @@ Object text_or_null(const std::string& text) { return text.empty() ? Object() : 
 Object stack_of(const std::vector<Frame>& frames) {
   Object stack = Object::array();
   for (const Frame& frame : frames) {
-    Object entry = {{"function", text_or_null(frame.function)}, {"file", text_or_null(frame.file)},
+    Object entry = {{"function", text_or_null(frame.function)},
+                    {"file", text_or_null(frame.file)},
                     {"line", frame.line > 0 ? Object(frame.line) : Object()},
                     {"language", frame.language == Language::python ? "python" : "native"}};
     if (!frame.signature.empty()) entry["signature"] = frame.signature;
@@ -38,31 +39,42 @@ Object stack_of(const std::vector<Frame>& frames) {
 }
 
 Object process_of(const ProcessStacks& process) {
-  Object entry = {{"pid", process.pid}, {"rank", process.rank}, {"program", process.program}, {"note", text_or_null(process.note)},
+  Object entry = {{"pid", process.pid},
+                  {"rank", process.rank},
+                  {"program", process.program},
+                  {"note", text_or_null(process.note)},
                   {"threads", Object::array()}};
   for (const ThreadStack& thread : process.threads) {
-    entry["threads"].push_back({{"id", thread.id}, {"name", thread.name}, {"stack", stack_of(thread.frames)}});
+    entry["threads"].push_back(
+        {{"id", thread.id}, {"name", thread.name}, {"stack", stack_of(thread.frames)}});
   }
   return entry;
 }
 
 Object crash_of(const JudgedCrash& judged) {
   const Crashed& crash = *judged.event;
-  Object entry = {{"signal", signal_name(crash.signal)}, {"description", signal_description(crash.signal)},
+  Object entry = {{"signal", signal_name(crash.signal)},
+                  {"description", signal_description(crash.signal)},
                   {"address", crash.address ? Object(fmt::format("{:#x}", *crash.address)) : Object()},
-                  {"detail", text_or_null(crash.detail)}, {"last_step", crash.last_step}, {"cause", name_of(judged.cause)}};
+                  {"detail", text_or_null(crash.detail)},
+                  {"last_step", crash.last_step},
+                  {"cause", name_of(judged.cause)}};
   entry.update(process_of(crash.process));
   return entry;
 }
 
 Object exit_of(const Ending& ending, const TaskExited& exit) {
   const bool by_signal = exit.status.signal != 0;
-  Object entry = {{"task", ending.who.task}, {"attempt", ending.who.number},
+  Object entry = {{"task", ending.who.task},
+                  {"attempt", ending.who.number},
                   {"code", by_signal ? Object() : Object(exit.status.code)},
                   {"signal", by_signal ? Object(signal_name(exit.status.signal)) : Object()},
-                  {"cause", name_of(ending.cause)}, {"stack", Object::array()}, {"crashes", Object::array()}};
+                  {"cause", name_of(ending.cause)},
+                  {"stack", Object::array()},
+                  {"crashes", Object::array()}};
   for (const JudgedCrash& crash : ending.crashes) entry["crashes"].push_back(crash_of(crash));
-  if (!ending.crashes.empty() && !entry["crashes"][0]["threads"].empty()) entry["stack"] = entry["crashes"][0]["threads"][0]["stack"];
+  if (!ending.crashes.empty() && !entry["crashes"][0]["threads"].empty())
+    entry["stack"] = entry["crashes"][0]["threads"][0]["stack"];
   return entry;
 }
 
@@ -71,8 +83,12 @@ Object hangs_of(const History& history) {
   for (const auto stall : history.all<Stalled>()) {
     const Diagnosis diagnosis = diagnose(*stall);
     for (const StalledTask& task : stall->tasks) {
-      Object entry = {{"task", task.who.task}, {"attempt", task.who.number}, {"culprit", diagnosis.culprits.contains(task.who.task)},
-                      {"diagnosis", diagnosis.summary}, {"last_step", task.last_step}, {"stack", stack_of(main_stack(task))},
+      Object entry = {{"task", task.who.task},
+                      {"attempt", task.who.number},
+                      {"culprit", diagnosis.culprits.contains(task.who.task)},
+                      {"diagnosis", diagnosis.summary},
+                      {"last_step", task.last_step},
+                      {"stack", stack_of(main_stack(task))},
                       {"processes", Object::array()}};
       for (const ProcessStacks& process : task.processes) entry["processes"].push_back(process_of(process));
       hangs.push_back(std::move(entry));
@@ -93,7 +109,8 @@ JsonReport::JsonReport(Path folder) : folder_(std::move(folder)), content_(std::
   std::error_code error;
   std::filesystem::create_directories(folder_, error);
   if (error || access(folder_.c_str(), W_OK | X_OK) < 0) {
-    throw InputError(SystemError("write a report to", folder_.native(), error ? error.value() : errno).what());
+    throw InputError(
+        SystemError("write a report to", folder_.native(), error ? error.value() : errno).what());
   }
   unlink((folder_ / "report.json").c_str());
 }
@@ -106,7 +123,8 @@ Path JsonReport::folder_for(const std::string& name) {
     if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-') c = '_';
   }
   std::string unique = plain;
-  for (int count = 2; !content_->folders.insert(unique).second; ++count) unique = fmt::format("{}-{}", plain, count);
+  for (int count = 2; !content_->folders.insert(unique).second; ++count)
+    unique = fmt::format("{}-{}", plain, count);
   return folder_ / unique;
 }
 
@@ -114,14 +132,22 @@ void JsonReport::add(const ScenarioResult& result) {
   const History& history = result.history();
   const Verdict verdict = result.judgement.verdict();
   content_->verdict = std::max(content_->verdict, verdict);
-  Object entry = {{"name", result.name}, {"verdict", name_of(verdict)}, {"outcome", name_of(history.outcome())},
-                  {"trials", result.runs.trial ? 1 : 0}, {"seconds", std::chrono::duration<double>(result.elapsed).count()},
-                  {"findings", Object::array()}, {"confirmed", result.judgement.confirmed}, {"exits", Object::array()},
+  Object entry = {{"name", result.name},
+                  {"verdict", name_of(verdict)},
+                  {"outcome", name_of(history.outcome())},
+                  {"trials", result.runs.trial ? 1 : 0},
+                  {"seconds", std::chrono::duration<double>(result.elapsed).count()},
+                  {"findings", Object::array()},
+                  {"confirmed", result.judgement.confirmed},
+                  {"exits", Object::array()},
                   {"hangs", hangs_of(history)}};
   const std::string replay = result.replay.empty() ? "" : result.replay.lexically_relative(folder_);
   for (const Finding& finding : result.judgement.findings) {
-    entry["findings"].push_back({{"kind", finding.kind}, {"severity", name_of(finding.severity)}, {"message", finding.message},
-                                 {"expected", finding.expected}, {"replay", text_or_null(replay)}});
+    entry["findings"].push_back({{"kind", finding.kind},
+                                 {"severity", name_of(finding.severity)},
+                                 {"message", finding.message},
+                                 {"expected", finding.expected},
+                                 {"replay", text_or_null(replay)}});
   }
   const Endings endings(history, result.grace);
   for (const Ending& ending : endings.all()) {
@@ -131,7 +157,9 @@ void JsonReport::add(const ScenarioResult& result) {
 }
 
 void JsonReport::write() const {
-  const Object report = {{"format", format_version}, {"verdict", name_of(content_->verdict)}, {"scenarios", content_->scenarios}};
+  const Object report = {{"format", format_version},
+                         {"verdict", name_of(content_->verdict)},
+                         {"scenarios", content_->scenarios}};
   // Not synced: a report is not worth the milliseconds that this would add to every run.
   const Path temporary = folder_ / ".report.json.tmp";
   write_file(temporary, dump_json(report, 1) + '\n');

@@ -23,11 +23,15 @@ std::string shorten(const std::string& file) {
 
 std::string format_frame(const Frame& frame) {
   const std::string module = Path(frame.module).filename();
-  if (frame.function.empty()) return printable(module.empty() ? fmt::format("{:#x}", frame.offset) : fmt::format("{}+{:#x}", module, frame.offset));
-  std::string text = frame.function.size() > longest_name ? frame.function.substr(0, longest_name) + "..." : frame.function;
+  if (frame.function.empty())
+    return printable(module.empty() ? fmt::format("{:#x}", frame.offset)
+                                    : fmt::format("{}+{:#x}", module, frame.offset));
+  std::string text =
+      frame.function.size() > longest_name ? frame.function.substr(0, longest_name) + "..." : frame.function;
   if (frame.inlined) text += " (inlined)";
   if (frame.language == Language::python) text += " (Python)";
-  return printable(frame.file.empty() ? fmt::format("{} in {}", text, module) : fmt::format("{} at {}:{}", text, shorten(frame.file), frame.line));
+  return printable(frame.file.empty() ? fmt::format("{} in {}", text, module)
+                                      : fmt::format("{} at {}:{}", text, shorten(frame.file), frame.line));
 }
 
 // The shortest cycle of lines that repeats from `start` on, and how many lines its repeats take up.
@@ -44,13 +48,16 @@ std::string format_threads(const ProcessStacks& process, std::string_view first_
   std::vector<std::pair<std::string, std::vector<const ThreadStack*>>> groups;
   for (const ThreadStack& thread : process.threads) {
     const std::string stack = format_stack(thread.frames, "    ");
-    const auto same = std::find_if(groups.begin() + (groups.empty() ? 0 : 1), groups.end(), [&](const auto& group) { return group.first == stack; });
-    (same != groups.end() ? *same : groups.emplace_back(stack, std::vector<const ThreadStack*>())).second.push_back(&thread);
+    const auto same = std::find_if(groups.begin() + (groups.empty() ? 0 : 1), groups.end(),
+                                   [&](const auto& group) { return group.first == stack; });
+    (same != groups.end() ? *same : groups.emplace_back(stack, std::vector<const ThreadStack*>()))
+        .second.push_back(&thread);
   }
   std::string text;
   for (const auto& [stack, threads] : groups) {
     const std::string others = threads.size() > 1 ? fmt::format(" and {} more", threads.size() - 1) : "";
-    text += fmt::format("  thread {} \"{}\"{}{}:\n{}", threads[0]->id, printable(threads[0]->name), others, text.empty() ? first_is : "", stack);
+    text += fmt::format("  thread {} \"{}\"{}{}:\n{}", threads[0]->id, printable(threads[0]->name), others,
+                        text.empty() ? first_is : "", stack);
   }
   return process.note.empty() ? text : fmt::format("{}  note: {}\n", text, printable(process.note));
 }
@@ -67,27 +74,33 @@ std::string format_stack(const std::vector<Frame>& frames, std::string_view inde
   std::string text;
   for (size_t index = 0; index < lines.size();) {
     const auto [cycle, repeats] = find_repeats(lines, index);
-    for (const size_t end = index + cycle; index < end; ++index) text += fmt::format("{}#{:<2} {}\n", indent, numbers[index], lines[index]);
+    for (const size_t end = index + cycle; index < end; ++index)
+      text += fmt::format("{}#{:<2} {}\n", indent, numbers[index], lines[index]);
     const int64_t skipped = numbers[index + repeats] - numbers[index - 1] - 1;
-    if (skipped > 0) text += fmt::format("{}... {} more frames{}\n", indent, skipped, repeats > 0 ? " like these" : "");
+    if (skipped > 0)
+      text += fmt::format("{}... {} more frames{}\n", indent, skipped, repeats > 0 ? " like these" : "");
     index += repeats;
   }
   return text;
 }
 
 std::string format_crash(const Crashed& crash) {
-  std::string text = fmt::format("{} crashed: {} ({})", crash.who.task, signal_description(crash.signal), signal_name(crash.signal));
+  std::string text = fmt::format("{} crashed: {} ({})", crash.who.task, signal_description(crash.signal),
+                                 signal_name(crash.signal));
   if (crash.address) text += fmt::format(" at address {:#x}", *crash.address);
   if (!crash.detail.empty()) text += ", " + crash.detail;
   if (crash.last_step) text += fmt::format(", after step {}", *crash.last_step);
-  return fmt::format("{}, in {} (pid {})\n{}", printable(text), printable(crash.process.program), crash.process.pid, format_threads(crash.process, ", which crashed"));
+  return fmt::format("{}, in {} (pid {})\n{}", printable(text), printable(crash.process.program),
+                     crash.process.pid, format_threads(crash.process, ", which crashed"));
 }
 
 std::string format_stall(const Stalled& stall) {
-  std::string text = printable(fmt::format("the job {}; {}", describe(stall), diagnose(stall).summary)) + '\n';
+  std::string text =
+      printable(fmt::format("the job {}; {}", describe(stall), diagnose(stall).summary)) + '\n';
   for (const StalledTask& task : stall.tasks) {
     for (const ProcessStacks& process : task.processes) {
-      text += fmt::format("{}, {} (pid {}):\n{}", task.who.task, printable(process.program), process.pid, format_threads(process, ""));
+      text += fmt::format("{}, {} (pid {}):\n{}", task.who.task, printable(process.program), process.pid,
+                          format_threads(process, ""));
     }
   }
   return text;

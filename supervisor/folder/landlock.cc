@@ -17,9 +17,10 @@ namespace {
 constexpr uint64_t truncate_right = uint64_t{1} << 14;  // Newer than Debian 12's headers.
 constexpr uint64_t file_rights = LANDLOCK_ACCESS_FS_WRITE_FILE | truncate_right;
 constexpr uint64_t all_rights = file_rights | LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |
-    LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |
-    LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_BLOCK |
-    LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER;
+                                LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_DIR |
+                                LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SOCK |
+                                LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_BLOCK |
+                                LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER;
 
 void grant(int rules, const Path& path) {
   const ScopedFd fd(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
@@ -30,22 +31,28 @@ void grant(int rules, const Path& path) {
 }
 
 void grant_around(int rules, const Path& path, const std::vector<Path>& protected_paths) {
-  const auto any = [&](auto test) { return std::any_of(protected_paths.begin(), protected_paths.end(), test); };
+  const auto any = [&](auto test) {
+    return std::any_of(protected_paths.begin(), protected_paths.end(), test);
+  };
   if (any([&](const Path& other) { return other == path; })) return;
   if (!any([&](const Path& other) { return is_within(other, path); })) return grant(rules, path);
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+  for (std::filesystem::directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
     grant_around(rules, entry->path(), protected_paths);
   }
 }
 
 }  // namespace
 
-bool has_landlock() { return syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) >= 3; }
+bool has_landlock() {
+  return syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) >= 3;
+}
 
 ScopedFd make_write_rules(const std::vector<Path>& protected_paths, const Path& writable) {
   const landlock_ruleset_attr handled{all_rights};
-  ScopedFd rules(static_cast<int>(checked(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0), "use Landlock")));
+  ScopedFd rules(static_cast<int>(
+      checked(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0), "use Landlock")));
   grant_around(rules.get(), "/", protected_paths);
   grant(rules.get(), writable);
   return rules;

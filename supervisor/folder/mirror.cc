@@ -24,8 +24,8 @@ constexpr off_t byte_budget = off_t{512} << 20;
 constexpr size_t entry_budget = 20000;
 
 bool is_installation(const Path& folder) {
-  return folder.filename() == ".git" || folder.filename() == "node_modules" || is_present(folder / "pyvenv.cfg") ||
-         is_present(folder / "conda-meta");
+  return folder.filename() == ".git" || folder.filename() == "node_modules" ||
+         is_present(folder / "pyvenv.cfg") || is_present(folder / "conda-meta");
 }
 
 // Nothing if the folder cannot be read or has more than `limit` entries.
@@ -69,7 +69,8 @@ class Mirror {
   }
 
   void make_link(const Path& target, const Path& name) const {
-    checked(symlink(target.c_str(), (plan_.destination / name).c_str()), "link", (plan_.destination / name).native());
+    checked(symlink(target.c_str(), (plan_.destination / name).c_str()), "link",
+            (plan_.destination / name).native());
   }
 
   void add_folder(const Path& folder) {
@@ -79,7 +80,8 @@ class Mirror {
     const auto names = names_in(from, must_be_real ? SIZE_MAX : largest_copied_folder);
     if (!names && must_be_real) throw InputError("cannot read the folder " + from.native());
     if (!names) return link(folder);
-    checked(mkdir((plan_.destination / folder).c_str(), 0777), "make the folder", (plan_.destination / folder).native());
+    checked(mkdir((plan_.destination / folder).c_str(), 0777), "make the folder",
+            (plan_.destination / folder).native());
     for (const Path& name : *names) add_entry(folder / name);
   }
 
@@ -116,7 +118,8 @@ class Mirror {
         unlink(to.c_str());
         return false;
       }
-      while (checked(sendfile(out.get(), in.get(), nullptr, largest_copied_file), "copy to", to.native()) > 0) continue;
+      while (checked(sendfile(out.get(), in.get(), nullptr, largest_copied_file), "copy to", to.native()) > 0)
+        continue;
       bytes_ += status.st_size;
     }
     // Python's bytecode caches and make both go by the time of modification.

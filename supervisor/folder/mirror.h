@@ -10,7 +10,7 @@ namespace derail {
 struct MirrorPlan {
   Path source;
   Path destination;
-  Path link_base;           // Where links to the source's own files point: a view of it that can be read-only.
+  Path link_base;  // Where links to the source's own files point: a view of it that can be read-only.
   std::set<Path> left_out;  // Relative to the source.
 };
 

@@ -57,7 +57,8 @@ std::optional<std::string> why_namespaces_fail(Namespaces wanted) {
   }
   pipe.writer.reset();
   std::string answer(1024, '\0');
-  answer.resize(std::max<ssize_t>(0, TEMP_FAILURE_RETRY(read(pipe.reader.get(), answer.data(), answer.size()))));
+  answer.resize(
+      std::max<ssize_t>(0, TEMP_FAILURE_RETRY(read(pipe.reader.get(), answer.data(), answer.size()))));
   TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
   if (answer == "ok") return std::nullopt;
   return answer.empty() ? "the system killed the process that asked for one" : answer;
@@ -75,7 +76,8 @@ void bind_mount_read_only(const Path& from, const Path& to) {
   struct statvfs status {};
   checked(statvfs(to.c_str(), &status), "inspect", to.native());
   const unsigned long kept = status.f_flag & (MS_NOSUID | MS_NODEV | MS_NOEXEC);
-  checked(mount(nullptr, to.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, nullptr), "protect", to.native());
+  checked(mount(nullptr, to.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, nullptr), "protect",
+          to.native());
 }
 
 }  // namespace derail

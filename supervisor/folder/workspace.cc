@@ -46,7 +46,8 @@ bool holds_something(const Path& path) {
 
 Path make_root() {
   const char* base = std::getenv("TMPDIR");
-  std::string name = real_path(fs::absolute(base != nullptr && *base != '\0' ? base : "/tmp")) / "derail-XXXXXX";
+  std::string name =
+      real_path(fs::absolute(base != nullptr && *base != '\0' ? base : "/tmp")) / "derail-XXXXXX";
   const Path parent = Path(name).parent_path();
   if (mkdtemp(name.data()) == nullptr) throw_errno("make a working folder in", parent.native());
   return name;
@@ -57,20 +58,24 @@ Path make_root() {
 void check_owned_path(const Path& source, const std::string& path) {
   const Path place = relative_if_inside(source, path);
   if (place.empty() || place == "." || is_within(source, normalized(source / place))) {
-    throw InputError(fmt::format("'{}' holds the whole job; name the files or folders that the job writes", path));
+    throw InputError(
+        fmt::format("'{}' holds the whole job; name the files or folders that the job writes", path));
   }
   if (climbs(place) && climbs(place.lexically_relative(".."))) {
-    throw InputError(fmt::format("'{}' leaves the job's folder; set `source` to a folder that holds it", path));
+    throw InputError(
+        fmt::format("'{}' leaves the job's folder; set `source` to a folder that holds it", path));
   }
   if (place.is_absolute() && holds_something(place)) {
-    throw InputError(fmt::format("{} lies outside `source` and is not empty; derail would have to remove what is there", path));
+    throw InputError(fmt::format(
+        "{} lies outside `source` and is not empty; derail would have to remove what is there", path));
   }
 }
 
 void check_workspace(const Job& job) {
   if (job.private_network) {
     if (const auto cause = why_namespaces_fail({.network = true})) {
-      throw InputError(fmt::format("`network: private` needs a network namespace, which this system forbids ({})", *cause));
+      throw InputError(fmt::format(
+          "`network: private` needs a network namespace, which this system forbids ({})", *cause));
     }
   }
   if (job.source.empty()) return;
@@ -78,13 +83,16 @@ void check_workspace(const Job& job) {
     check_owned_path(job.source, path);
     if (!holds_something(job.source / path) || has_landlock()) continue;
     if (const auto cause = why_namespaces_fail({.mounts = true})) {
-      throw InputError(fmt::format("{} exists and cannot be protected from the job: this system has no Landlock and forbids mount "
-          "namespaces ({}). Move it away first", (job.source / path).native(), *cause));
+      throw InputError(fmt::format(
+          "{} exists and cannot be protected from the job: this system has no Landlock and forbids mount "
+          "namespaces ({}). Move it away first",
+          (job.source / path).native(), *cause));
     }
   }
 }
 
-Workspace::Workspace(const Job& job, const Path& unwanted) : source_(job.source), private_network_(job.private_network) {
+Workspace::Workspace(const Job& job, const Path& unwanted)
+    : source_(job.source), private_network_(job.private_network) {
   check_workspace(job);
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
     const Path place = relative_if_inside(source_, path);
@@ -98,7 +106,8 @@ Workspace::Workspace(const Job& job, const Path& unwanted) : source_(job.source)
   }
   if (!unwanted.empty() && !in_place()) unwanted_ = relative_if_inside(source_, fs::absolute(unwanted));
   root_ = make_root();
-  folder_ = in_place() ? fs::current_path() : root_ / "job" / (source_.has_filename() ? source_.filename() : "root");
+  folder_ = in_place() ? fs::current_path()
+                       : root_ / "job" / (source_.has_filename() ? source_.filename() : "root");
   keeper_ = std::make_unique<Keeper>([this] {
     remove_tree(root_);
     clear_outside_paths();
@@ -149,7 +158,8 @@ void Workspace::reset() {
   // Jobs often count on their checkpoint folder being there.
   for (const Path& path : inside_) {
     std::error_code error;
-    if (fs::is_directory(source_ / path, error) && fs::is_empty(source_ / path, error)) fs::create_directories(folder_ / path);
+    if (fs::is_directory(source_ / path, error) && fs::is_empty(source_ / path, error))
+      fs::create_directories(folder_ / path);
   }
 
   choose_protection(result.has_links);
@@ -198,13 +208,20 @@ void Workspace::confine_task() const {
 std::vector<Limitation> Workspace::limitations() const {
   std::vector<Limitation> found;
   if (over_budget_) {
-    found.push_back({fmt::format("{} is too large to copy, so parts of it were linked and could not be written to", source_.native())});
+    found.push_back(
+        {fmt::format("{} is too large to copy, so parts of it were linked and could not be written to",
+                     source_.native())});
   }
-  if (has_unprotected_links_) found.push_back({"large files were linked, and this system cannot stop the job from writing to them"});
+  if (has_unprotected_links_)
+    found.push_back({"large files were linked, and this system cannot stop the job from writing to them"});
   for (const Path& path : absent_at_start_) {
     if ((protection_ == Protection::mounts && is_within(path, source_)) || !holds_something(path)) continue;
-    found.push_back({fmt::format("{} appeared while the job ran, so the job seems to write there rather than in its own folder. "
-        "derail has left it alone and did not check it", path.native()), true});
+    found.push_back(
+        {fmt::format(
+             "{} appeared while the job ran, so the job seems to write there rather than in its own folder. "
+             "derail has left it alone and did not check it",
+             path.native()),
+         true});
   }
   return found;
 }

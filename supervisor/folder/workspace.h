@@ -61,10 +61,10 @@ class Workspace {
   Path root_;
   Path folder_;
   bool private_network_;
-  std::vector<Path> inside_;                     // Owned paths, relative to the source.
-  std::vector<Path> users_files_;                // Where those really are, if the user has something there.
-  std::vector<Path> absent_at_start_;            // And those where the user has nothing.
-  std::vector<std::pair<Path, bool>> outside_;   // Other owned paths, and whether each was an empty folder.
+  std::vector<Path> inside_;                    // Owned paths, relative to the source.
+  std::vector<Path> users_files_;               // Where those really are, if the user has something there.
+  std::vector<Path> absent_at_start_;           // And those where the user has nothing.
+  std::vector<std::pair<Path, bool>> outside_;  // Other owned paths, and whether each was an empty folder.
   Path unwanted_;
   std::optional<Protection> protection_;
   bool has_unprotected_links_ = false;

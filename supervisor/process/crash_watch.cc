@@ -39,8 +39,10 @@ std::optional<uint64_t> find_system_call(pid_t thread) {
   AddressSpace space(thread, AddressSpace::open_memory(thread));
   for (auto mapping = space.mappings().rbegin(); mapping != space.mappings().rend(); ++mapping) {
     if (!mapping->executable) continue;
-    const std::string code = space.read_bytes(mapping->start, std::min(mapping->end - mapping->start, 64 * page));
-    if (const size_t at = code.find(Registers::system_call_instruction); at != std::string::npos) return mapping->start + at;
+    const std::string code =
+        space.read_bytes(mapping->start, std::min(mapping->end - mapping->start, 64 * page));
+    if (const size_t at = code.find(Registers::system_call_instruction); at != std::string::npos)
+      return mapping->start + at;
   }
   return std::nullopt;
 }
@@ -106,8 +108,11 @@ void CrashWatch::report(pid_t thread, const Blow& blow) {
   std::erase_if(threads, [&](const PausedThread& other) { return other.id == thread; });
   threads.insert(threads.begin(), {thread, blow.registers});
   listener_.on_crash(family,
-            {.signal = blow.signal, .address = blow.address, .detail = blow.detail,
-             .process = capture_stacks({{process, threads}}).front()}, when);
+                     {.signal = blow.signal,
+                      .address = blow.address,
+                      .detail = blow.detail,
+                      .process = capture_stacks({{process, threads}}).front()},
+                     when);
 }
 
 bool CrashWatch::apply(pid_t thread, Diversion diversion) {

@@ -24,7 +24,9 @@ std::string_view take_word(std::string_view& text) {
   return word;
 }
 
-std::string content(pid_t pid, std::string_view entry) { return try_read_file(path(pid, entry)).value_or(""); }
+std::string content(pid_t pid, std::string_view entry) {
+  return try_read_file(path(pid, entry)).value_or("");
+}
 
 }  // namespace
 
@@ -67,8 +69,10 @@ std::vector<Mapping> mappings(pid_t thread) {
 std::vector<pid_t> all_processes() {
   std::vector<pid_t> pids;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end; entry.increment(error)) {
-    if (const auto pid = parse_integer(entry->path().filename().native())) pids.push_back(static_cast<pid_t>(*pid));
+  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (const auto pid = parse_integer(entry->path().filename().native()))
+      pids.push_back(static_cast<pid_t>(*pid));
   }
   return pids;
 }

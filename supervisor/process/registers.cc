@@ -15,7 +15,8 @@ bool Registers::store(pid_t thread) const { return ptrace(PTRACE_SETREGS, thread
 
 std::array<uint64_t, Registers::dwarf_count> Registers::in_dwarf_order() const {
   const user_regs_struct& r = values_;
-  return {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip};
+  return {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
+          r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip};
 }
 
 void Registers::jump(uint64_t instruction, uint64_t stack) {

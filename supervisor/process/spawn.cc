@@ -47,7 +47,8 @@ void reset_signals() {
 
     Command command = launch.command;
     std::vector<std::string> variables;
-    for (const auto& [name, value] : launch.environment) variables.push_back(fmt::format("{}={}", name, value));
+    for (const auto& [name, value] : launch.environment)
+      variables.push_back(fmt::format("{}={}", name, value));
     std::vector<char*> variable_pointers = pointers_to(variables);
     environ = variable_pointers.data();  // So that the task's own PATH is searched.
     reset_signals();
@@ -78,7 +79,8 @@ bool is_runnable(const std::string& program, const std::string& search_path, con
   };
   if (program.find('/') != std::string::npos) return is_executable(folder / program);
   const std::vector<std::string_view> places = split(search_path, ':');
-  return std::any_of(places.begin(), places.end(), [&](auto place) { return is_executable(folder / place / program); });
+  return std::any_of(places.begin(), places.end(),
+                     [&](auto place) { return is_executable(folder / place / program); });
 }
 
 }  // namespace derail

@@ -122,7 +122,8 @@ void Tracer::handle_reports() {
   while (!reports_.empty()) {
     const Report report = reports_.front();
     reports_.pop_front();
-    WIFSTOPPED(report.status) ? handle_stop(report.thread, report.status) : handle_end(report.thread, report.status);
+    WIFSTOPPED(report.status) ? handle_stop(report.thread, report.status)
+                              : handle_end(report.thread, report.status);
   }
 }
 
@@ -156,7 +157,8 @@ void Tracer::handle_end(pid_t thread, int status) {
   const Family family = process->second.family;
   const Clock::time_point ending_since = process->second.ending_since.value_or(Clock::now());
   remove_process(thread);
-  const ExitStatus exit = WIFSIGNALED(status) ? ExitStatus{0, WTERMSIG(status)} : ExitStatus{WEXITSTATUS(status), 0};
+  const ExitStatus exit =
+      WIFSIGNALED(status) ? ExitStatus{0, WTERMSIG(status)} : ExitStatus{WEXITSTATUS(status), 0};
   listener_.on_exit(family, thread, exit, ending_since);
 }
 
@@ -267,7 +269,8 @@ std::map<pid_t, std::vector<PausedThread>> Tracer::pause(const std::vector<pid_t
     if (!processes_.contains(pid)) continue;
     for (const pid_t thread : processes_.at(pid).threads) {
       paused[pid].push_back({thread});
-      if (!threads_[thread].stopped && ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr) == 0) running.push_back(thread);
+      if (!threads_[thread].stopped && ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr) == 0)
+        running.push_back(thread);
     }
   }
   const Clock::time_point deadline = Clock::now() + longest_pause_wait;
@@ -276,7 +279,8 @@ std::map<pid_t, std::vector<PausedThread>> Tracer::pause(const std::vector<pid_t
     const timespec wait = to_timespec(deadline - Clock::now());
     ppoll(&signals, 1, &wait, nullptr);
     collect_reports();
-    std::erase_if(running, [&](pid_t thread) { return threads_[thread].stopped || !can_wait_for(P_PID, thread); });
+    std::erase_if(running,
+                  [&](pid_t thread) { return threads_[thread].stopped || !can_wait_for(P_PID, thread); });
   }
   for (auto& [pid, threads] : paused) {
     for (PausedThread& thread : threads) thread.registers = Registers::of(thread.id);

@@ -32,7 +32,8 @@ size_t AddressSpace::copy(uint64_t address, char* out, size_t size) {
     std::string& bytes = page->second;
     if (is_new) {
       bytes.resize(page_size);
-      if (pread(memory_.get(), bytes.data(), page_size, static_cast<off_t>(page->first)) != page_size) bytes.clear();
+      if (pread(memory_.get(), bytes.data(), page_size, static_cast<off_t>(page->first)) != page_size)
+        bytes.clear();
     }
     if (bytes.empty()) break;
     done += bytes.copy(out + done, size - done, within);
@@ -47,15 +48,17 @@ std::string AddressSpace::read_bytes(uint64_t address, size_t size) {
 }
 
 const proc::Mapping* AddressSpace::mapping_at(uint64_t address) const {
-  const auto found = std::partition_point(mappings_.begin(), mappings_.end(),
-                                          [&](const proc::Mapping& mapping) { return mapping.end <= address; });
+  const auto found =
+      std::partition_point(mappings_.begin(), mappings_.end(),
+                           [&](const proc::Mapping& mapping) { return mapping.end <= address; });
   return found != mappings_.end() && found->start <= address ? &*found : nullptr;
 }
 
 // The headers are read from memory, which also works for the vDSO and for files that have been replaced.
 std::optional<Module> AddressSpace::read_module(const proc::Mapping& first) {
   const auto header = read<Elf64_Ehdr>(first.start);
-  if (!header || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64) {
+  if (!header || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+      header->e_ident[EI_CLASS] != ELFCLASS64) {
     return std::nullopt;
   }
   Module module{first.name, first.inode != 0 ? first.name : "", first.inode};

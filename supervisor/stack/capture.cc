@@ -52,14 +52,18 @@ std::string run_in_child(const std::function<void(int)>& work) {
 }
 
 // The main thread may have ended, and /proc shows nothing for it then.
-pid_t live_thread(const PausedProcess& process) { return process.threads.empty() ? process.pid : process.threads[0].id; }
+pid_t live_thread(const PausedProcess& process) {
+  return process.threads.empty() ? process.pid : process.threads[0].id;
+}
 
 ProcessStacks without_frames(const PausedProcess& process) {
   ProcessStacks stacks{process.pid, proc::program(live_thread(process))};
   for (const char* name : {"DERAIL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "RANK"}) {
-    // Under derail within Slurm, SLURM_PROCID is derail's own. Under torchrun within derail, RANK is the finer.
+    // Under derail within Slurm, SLURM_PROCID is derail's own. Under torchrun within derail, RANK is the
+    // finer.
     if (stacks.rank && name == std::string_view("SLURM_PROCID")) continue;
-    if (const auto rank = parse_integer(proc::variable(live_thread(process), name).value_or(""))) stacks.rank = *rank;
+    if (const auto rank = parse_integer(proc::variable(live_thread(process), name).value_or("")))
+      stacks.rank = *rank;
   }
   for (const PausedThread& thread : process.threads) {
     stacks.threads.push_back({thread.id, proc::status(thread.id).value_or(proc::Status{}).name});
@@ -67,7 +71,8 @@ ProcessStacks without_frames(const PausedProcess& process) {
   return stacks;
 }
 
-std::vector<Frame> name_frames(const std::vector<RawFrame>& raw, AddressSpace& space, Symbolizer* symbolizer) {
+std::vector<Frame> name_frames(const std::vector<RawFrame>& raw, AddressSpace& space,
+                               Symbolizer* symbolizer) {
   std::vector<Frame> frames;
   for (const RawFrame& place : raw) {
     const Module* module = space.module_at(place.address);
@@ -84,7 +89,8 @@ std::vector<Frame> name_frames(const std::vector<RawFrame>& raw, AddressSpace& s
   return frames;
 }
 
-ProcessStacks with_frames(ProcessStacks stacks, const PausedProcess& process, ScopedFd memory, Symbolizer* symbolizer) {
+ProcessStacks with_frames(ProcessStacks stacks, const PausedProcess& process, ScopedFd memory,
+                          Symbolizer* symbolizer) {
   if (!memory) stacks.note = "its memory cannot be read";
   AddressSpace space(live_thread(process), std::move(memory));
   Unwinder unwinder(space);
@@ -128,7 +134,8 @@ std::vector<ProcessStacks> capture_stacks(const std::vector<PausedProcess>& proc
   // Debug information is the likeliest thing to be too large or malformed, so try once more without it.
   const size_t unwound = capture_from(named, processes, false, results);
   for (size_t index = named; index < results.size(); ++index) {
-    results[index].note = index < unwound ? "naming its frames failed or took too long" : "unwinding failed or took too long";
+    results[index].note =
+        index < unwound ? "naming its frames failed or took too long" : "unwinding failed or took too long";
   }
   return results;
 }

@@ -10,7 +10,8 @@ namespace {
 
 std::string_view without_parameters(std::string_view signature) {
   const size_t close = signature.rfind(')');
-  if (close == std::string_view::npos || signature.find("::", close) != std::string_view::npos) return signature;
+  if (close == std::string_view::npos || signature.find("::", close) != std::string_view::npos)
+    return signature;
   int depth = 0;
   for (size_t index = close + 1; index-- > 0;) {
     depth += signature[index] == ')' ? 1 : signature[index] == '(' ? -1 : 0;
@@ -39,7 +40,8 @@ void name_frame(Frame& frame, std::string_view symbol) {
   frame.function = symbol.substr(0, symbol.find('@'));
   frame.signature.clear();
   // A dot alone is no suffix: in Go it follows the package.
-  for (const char* suffix : {".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".localalias", ".llvm."}) {
+  for (const char* suffix :
+       {".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".localalias", ".llvm."}) {
     frame.function.resize(std::min(frame.function.size(), frame.function.find(suffix)));
   }
   if (!frame.function.starts_with("_Z")) return;

@@ -39,7 +39,8 @@ void locate(Frame& frame, Dwarf_Die* unit, const char* file, int line) {
 
 // Appends the functions around `address`, outermost first. dwarf_getscopes would stop at the first inlined
 // one, and overlook functions that are nested in namespaces or in other functions.
-bool find_functions(Dwarf_Die* parent, Dwarf_Addr address, std::vector<Dwarf_Die>& functions, bool search_locals) {
+bool find_functions(Dwarf_Die* parent, Dwarf_Addr address, std::vector<Dwarf_Die>& functions,
+                    bool search_locals) {
   Dwarf_Die die;
   for (int status = dwarf_child(parent, &die); status == 0; status = dwarf_siblingof(&die, &die)) {
     const int tag = dwarf_tag(&die);
@@ -66,7 +67,8 @@ class Symbolizer::File {
       GElf_Sym symbol;
       GElf_Addr start = 0;
       const char* name = dwfl_module_getsym_info(module_, index, &symbol, &start, nullptr, nullptr, nullptr);
-      if (name == nullptr || symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) == STT_TLS) continue;
+      if (name == nullptr || symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) == STT_TLS)
+        continue;
       symbols_.push_back({start, symbol.st_size, name, GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
     }
   }
@@ -95,7 +97,8 @@ class Symbolizer::File {
     };
     const Symbol* best = nullptr;
     for (const Symbol& symbol : symbols_) {
-      if (address - symbol.start < symbol.size && (best == nullptr || rank(symbol) < rank(*best))) best = &symbol;
+      if (address - symbol.start < symbol.size && (best == nullptr || rank(symbol) < rank(*best)))
+        best = &symbol;
     }
     return best != nullptr ? best->name : nullptr;
   }
@@ -122,14 +125,16 @@ class Symbolizer::File {
         locate(frames.back(), unit, dwarf_linesrc(line, nullptr, nullptr), number);
       }
       std::vector<Dwarf_Die> functions;
-      if (!find_functions(unit, address - bias, functions, false)) find_functions(unit, address - bias, functions, true);
+      if (!find_functions(unit, address - bias, functions, false))
+        find_functions(unit, address - bias, functions, true);
       Dwarf_Files* files = nullptr;
       dwarf_getsrcfiles(unit, &files, nullptr);
       for (auto function = functions.rbegin(); function != functions.rend(); ++function) {
         name_from_die(frames.back(), &*function);
         if (dwarf_tag(&*function) != DW_TAG_inlined_subroutine) break;
         frames.back().inlined = true;
-        locate(frames.emplace_back(blank), unit, dwarf_filesrc(files, number_of(&*function, DW_AT_call_file), nullptr, nullptr),
+        locate(frames.emplace_back(blank), unit,
+               dwarf_filesrc(files, number_of(&*function, DW_AT_call_file), nullptr, nullptr),
                static_cast<int>(number_of(&*function, DW_AT_call_line)));
       }
     }

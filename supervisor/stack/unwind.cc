@@ -27,7 +27,8 @@ struct UnwindIndex {
 };
 constexpr std::array<uint8_t, 4> usual_encoding = {1, 0x1b, 0x03, 0x3b};
 
-int find_procedure(unw_addr_space_t unwind_space, unw_word_t address, unw_proc_info_t* info, int need_info, void* argument) {
+int find_procedure(unw_addr_space_t unwind_space, unw_word_t address, unw_proc_info_t* info, int need_info,
+                   void* argument) {
   Walk& walk = *static_cast<Walk*>(argument);
   const Module* module = walk.space.module_at(address);
   const auto index = module != nullptr ? walk.space.read<UnwindIndex>(module->unwind_index) : std::nullopt;
@@ -46,14 +47,16 @@ int find_procedure(unw_addr_space_t unwind_space, unw_word_t address, unw_proc_i
   return result;
 }
 
-int read_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int write, void* argument) {
+int read_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int write,
+                void* argument) {
   const auto word = static_cast<Walk*>(argument)->space.read<unw_word_t>(address);
   if (write != 0 || !word) return -UNW_EINVAL;
   *value = *word;
   return 0;
 }
 
-int read_register(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t* value, int write, void* argument) {
+int read_register(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t* value, int write,
+                  void* argument) {
   const auto& registers = static_cast<Walk*>(argument)->registers;
   if (write != 0 || number < 0 || number >= std::ssize(registers)) return -UNW_EBADREG;
   *value = registers[number];
@@ -85,18 +88,22 @@ bool FrameCollector::add(uint64_t instruction, uint64_t stack) {
   // Past the last frame that has unwind information, an unwinder guesses. Do not show its rubbish.
   if (!is_code(space_, instruction)) return false;
   const bool is_return_address = !frames_.empty() && !frames_.back().returns_from_signal;
-  if (is_return_address && stack != 0 && stack == frames_.back().stack && instruction - 1 == frames_.back().address) return false;
+  if (is_return_address && stack != 0 && stack == frames_.back().stack &&
+      instruction - 1 == frames_.back().address)
+    return false;
   const bool returns_from_signal =
       space_.read_bytes(instruction, Registers::signal_return_code.size()) == Registers::signal_return_code;
   if (frames_.size() == inner_frames + 2 * outer_frames) {
     frames_.erase(frames_.begin() + inner_frames, frames_.end() - outer_frames);
   }
-  frames_.push_back({instruction - (is_return_address && !returns_from_signal ? 1 : 0), stack, returns_from_signal});
+  frames_.push_back(
+      {instruction - (is_return_address && !returns_from_signal ? 1 : 0), stack, returns_from_signal});
   return ++depth_ < max_depth;
 }
 
 std::vector<RawFrame> FrameCollector::finish() {
-  if (frames_.size() > inner_frames + outer_frames) frames_.erase(frames_.begin() + inner_frames, frames_.end() - outer_frames);
+  if (frames_.size() > inner_frames + outer_frames)
+    frames_.erase(frames_.begin() + inner_frames, frames_.end() - outer_frames);
   if (depth_ > std::ssize(frames_)) frames_[inner_frames - 1].omitted_after = depth_ - std::ssize(frames_);
   return std::move(frames_);
 }
@@ -109,7 +116,8 @@ std::vector<RawFrame> Unwinder::unwind(Registers registers) {
   // After a call through a bad pointer there is no code to unwind, but the caller is on top of the stack.
   const RawFrame nowhere{registers.instruction(), registers.stack()};
   const bool is_lost = !is_code(space_, nowhere.address);
-  if (is_lost) registers.jump(space_.read<uint64_t>(nowhere.stack).value_or(1) - 1, nowhere.stack + sizeof(uint64_t));
+  if (is_lost)
+    registers.jump(space_.read<uint64_t>(nowhere.stack).value_or(1) - 1, nowhere.stack + sizeof(uint64_t));
 
   Walk walk{space_, registers.in_dwarf_order()};
   FrameCollector indexed(space_);

@@ -31,7 +31,8 @@ bool set_registers(Dwfl_Thread* thread, void* argument) {
 
 int collect(Dwfl_Frame* frame, void* argument) {
   Dwarf_Addr instruction = 0;
-  const bool more = dwfl_frame_pc(frame, &instruction, nullptr) && static_cast<FrameCollector*>(argument)->add(instruction, 0);
+  const bool more = dwfl_frame_pc(frame, &instruction, nullptr) &&
+                    static_cast<FrameCollector*>(argument)->add(instruction, 0);
   return more ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 

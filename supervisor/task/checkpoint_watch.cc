@@ -32,8 +32,8 @@ CheckpointWatch::Listing CheckpointWatch::list() const {
     for (const Path& file : files_below(place)) {
       struct stat status {};
       if (lstat(file.c_str(), &status) < 0 || is_scratch(file.lexically_relative(place))) continue;
-      listing[file.lexically_relative(workspace_.folder())] = {status.st_ino, status.st_size,
-          status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+      listing[file.lexically_relative(workspace_.folder())] = {
+          status.st_ino, status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
     }
   }
   return listing;

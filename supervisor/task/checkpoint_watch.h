@@ -1,4 +1,5 @@
-// Notices saves in a job that does not announce them, by looking at its checkpoints whenever it reports a step.
+// Notices saves in a job that does not announce them, by looking at its checkpoints whenever it reports a
+// step.
 #pragma once
 
 #include <map>

@@ -24,11 +24,13 @@ Environment inherited_environment() {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const size_t equals = text.find('=');
-    if (equals != std::string_view::npos) environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+    if (equals != std::string_view::npos)
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
   // These describe an outer job, if derail runs within one.
   std::erase_if(environment, [](const auto& variable) {
-    return variable.first == "DERAIL_SEED" || (variable.first.starts_with("DERAIL_") && variable.first.ends_with("_ADDRESSES"));
+    return variable.first == "DERAIL_SEED" ||
+           (variable.first.starts_with("DERAIL_") && variable.first.ends_with("_ADDRESSES"));
   });
   std::error_code error;
   const Path program = std::filesystem::read_symlink("/proc/self/exe", error);
@@ -37,9 +39,11 @@ Environment inherited_environment() {
   return environment;
 }
 
-TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace, const Path& socket)
+TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks,
+                                   const Workspace& workspace, const Path& socket)
     : job_(job), ports_(tasks.size() + 1), common_(inherited_environment()) {
-  const auto world_size = std::count_if(tasks.begin(), tasks.end(), [](const TaskInfo& task) { return !task.service; });
+  const auto world_size =
+      std::count_if(tasks.begin(), tasks.end(), [](const TaskInfo& task) { return !task.service; });
   common_["DERAIL_WORLD_SIZE"] = std::to_string(world_size);
   common_[protocol::socket_variable] = socket;
   common_["PYTHONUNBUFFERED"] = "1";
@@ -53,7 +57,9 @@ TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& 
     addresses += fmt::format("{}127.0.0.1:{}", addresses.empty() ? "" : ",", ports_[task.rank].number());
   }
 
-  torch_ = job.conventions ? std::count(job.conventions->begin(), job.conventions->end(), Convention::torch) > 0 : tasks.size() > 1;
+  torch_ = job.conventions
+               ? std::count(job.conventions->begin(), job.conventions->end(), Convention::torch) > 0
+               : tasks.size() > 1;
   if (!torch_) return;
   common_["WORLD_SIZE"] = common_["LOCAL_WORLD_SIZE"] = std::to_string(world_size);
   common_["MASTER_ADDR"] = "127.0.0.1";

@@ -15,7 +15,8 @@ Environment inherited_environment();
 // Holds the ports for one attempt of the whole job. A task that is restarted alone keeps its addresses.
 class TaskEnvironments {
  public:
-  TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace, const Path& socket);
+  TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace,
+                   const Path& socket);
 
   Environment of(const TaskInfo& task, int attempt) const;
 

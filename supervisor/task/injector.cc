@@ -12,9 +12,13 @@ constexpr Duration leeway = std::chrono::seconds(1);
 
 }  // namespace
 
-Injector::Injector(const Job& job, const Workspace& workspace, const RunOptions& options, const TaskRun::Tools& tools,
-                   const CurrentRuns& runs, std::function<void()> on_fired)
-    : job_(job), workspace_(workspace), tools_(tools), runs_(runs), on_fired_(std::move(on_fired)),
+Injector::Injector(const Job& job, const Workspace& workspace, const RunOptions& options,
+                   const TaskRun::Tools& tools, const CurrentRuns& runs, std::function<void()> on_fired)
+    : job_(job),
+      workspace_(workspace),
+      tools_(tools),
+      runs_(runs),
+      on_fired_(std::move(on_fired)),
       schedule_(job.faults, tasks_of(job), options.stepping_tasks) {}
 
 void Injector::task_starting(TaskRun& run) {
@@ -59,7 +63,8 @@ void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& r
   if (kind.effect == Effect::stall) return;
   const Clock::time_point now = Clock::now();
   for (TaskRun* other : runs_) {
-    if (is_named_by(other->info, fault.target)) other->spared_until = std::max(other->spared_until, now + leeway);
+    if (is_named_by(other->info, fault.target))
+      other->spared_until = std::max(other->spared_until, now + leeway);
   }
   run.spared_until = now + leeway + fault.grace.value_or(job_.grace);
   // A dying task must not use up a fault that is meant for its next attempt. But a wrapper may start the
@@ -72,18 +77,25 @@ void Injector::strike(size_t index, TaskRun& run) {
   const FaultKind& kind = schedule_.kind(index);
   const int number = static_cast<int>(index);
   const bool harms_task = kind.effect != Effect::damage;
-  FaultSite site{harms_task ? &run : nullptr, workspace_.folder(), {}, job_.grace, job_.seed.value_or(0) + index, [this, number, &run] {
-    run.is_stalled = false;
-    tools_.recorder.record(FaultHealed{number, run.who});
-  }};
+  FaultSite site{harms_task ? &run : nullptr,
+                 workspace_.folder(),
+                 {},
+                 job_.grace,
+                 job_.seed.value_or(0) + index,
+                 [this, number, &run] {
+                   run.is_stalled = false;
+                   tools_.recorder.record(FaultHealed{number, run.who});
+                 }};
   for (const std::string& path : job_.checkpoints) site.checkpoints.push_back(workspace_.resolve(path));
 
   try {
     const Clock::time_point when = Clock::now();
     const pid_t workload = run.workload();
     const Injury injury = kind.fire(fault, site);
-    tools_.recorder.record(FaultFired{number, kind.name, harms_task ? run.who : Attempt{}, kind.effect, injury.signal, last_step_of(run, runs_), injury.detail, workload,
- injury.inescapable || kind.effect == Effect::fatal}, when);
+    tools_.recorder.record(FaultFired{number, kind.name, harms_task ? run.who : Attempt{}, kind.effect,
+                                      injury.signal, last_step_of(run, runs_), injury.detail, workload,
+                                      injury.inescapable || kind.effect == Effect::fatal},
+                           when);
   } catch (const Error& error) {
     tools_.recorder.record(FaultMisfired{number, error.what()});
     return;

@@ -18,7 +18,8 @@ constexpr int port_count = 19000;  // Up to just below the ports that frameworks
 template <typename Address>
 ScopedFd try_bind(int family, const Address& address) {
   ScopedFd fd(checked(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
-  return bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0 ? std::move(fd) : ScopedFd();
+  return bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0 ? std::move(fd)
+                                                                                           : ScopedFd();
 }
 
 }  // namespace

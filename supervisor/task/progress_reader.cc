@@ -13,9 +13,12 @@ std::optional<int64_t> parse_count(std::string text) {
 
 }  // namespace
 
-ProgressReader::ProgressReader(const Job& job, const Workspace& workspace, const RunOptions& options, Recorder& recorder,
-                               Injector& injector, std::function<void(bool)> on_progress)
-    : recorder_(recorder), injector_(injector), on_progress_(std::move(on_progress)), checkpoints_(job, workspace, recorder) {
+ProgressReader::ProgressReader(const Job& job, const Workspace& workspace, const RunOptions& options,
+                               Recorder& recorder, Injector& injector, std::function<void(bool)> on_progress)
+    : recorder_(recorder),
+      injector_(injector),
+      on_progress_(std::move(on_progress)),
+      checkpoints_(job, workspace, recorder) {
   if (job.progress) progress_.emplace(*job.progress);
   for (const std::string& pattern : options.watched_output) watched_.emplace_back(pattern);
 }
@@ -32,9 +35,11 @@ void ProgressReader::on_line(TaskRun& run, std::string_view line) {
   }
   if (progress_ && !run.steps_through_library) {
     // Ranks that share a pipe can put two reports on one line.
-    for (std::string_view rest = line; const auto groups = progress_->take_match(rest);) on_match(run, *groups);
+    for (std::string_view rest = line; const auto groups = progress_->take_match(rest);)
+      on_match(run, *groups);
   }
-  if (run.is_running() && injector_.schedule().watches_lines()) injector_.fire(injector_.schedule().on_line(run.info.rank, line));
+  if (run.is_running() && injector_.schedule().watches_lines())
+    injector_.fire(injector_.schedule().on_line(run.info.rank, line));
 }
 
 void ProgressReader::on_match(TaskRun& run, const std::map<std::string, std::string>& groups) {
@@ -69,7 +74,8 @@ void ProgressReader::on_epoch(TaskRun& run, int64_t epoch) {
   if (run.is_running()) injector_.fire(injector_.schedule().on_epoch(run.info.rank, epoch));
 }
 
-protocol::Answer ProgressReader::on_message(TaskRun& run, const protocol::Message& message, std::string_view text) {
+protocol::Answer ProgressReader::on_message(TaskRun& run, const protocol::Message& message,
+                                            std::string_view text) {
   // What it printed before the call comes first.
   if (message.awaits_answer != 0) run.output->catch_up();
   return run.answer_call(message, [&] { on_call(run, message, text); });
@@ -84,7 +90,8 @@ void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std
       run.steps_through_library = true;
       const std::vector<std::string_view> fields = split(text, '\0');
       ReportedValues values;
-      for (size_t index = 0; index + 1 < fields.size(); index += 2) values.emplace_back(fields[index], fields[index + 1]);
+      for (size_t index = 0; index + 1 < fields.size(); index += 2)
+        values.emplace_back(fields[index], fields[index + 1]);
       on_step(run, message.number, std::move(values));
       // Only while the worker waits is it certain that it has not run ahead.
       if (run.is_in_call() && !has_announced_a_save_) checkpoints_.on_step(run, message.number);

@@ -22,8 +22,13 @@ size_t unread_bytes(int pipe) {
 
 }  // namespace
 
-TaskOutput::TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task, ScopedFd pipe, ScopedFd log, Listener listener)
-    : loop_(loop), recorder_(recorder), prefix_("[" + task + "]: "), pipe_(std::move(pipe)), log_(std::move(log)),
+TaskOutput::TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task, ScopedFd pipe,
+                       ScopedFd log, Listener listener)
+    : loop_(loop),
+      recorder_(recorder),
+      prefix_("[" + task + "]: "),
+      pipe_(std::move(pipe)),
+      log_(std::move(log)),
       listener_(std::move(listener)) {
   set_nonblocking(pipe_.get());
   set_paused(false);
@@ -66,7 +71,9 @@ size_t TaskOutput::read_once() {
 
 void TaskOutput::take(std::string_view bytes) {
   while (!bytes.empty()) {
-    const size_t length = std::find_if(bytes.begin(), bytes.end(), [](char c) { return c == '\n' || c == '\r'; }) - bytes.begin();
+    const size_t length =
+        std::find_if(bytes.begin(), bytes.end(), [](char c) { return c == '\n' || c == '\r'; }) -
+        bytes.begin();
     const size_t room = max_line_bytes - unfinished_.size();
     if (length == bytes.size() && length <= room) {
       unfinished_ += bytes;
@@ -98,7 +105,8 @@ void TaskOutput::end_line(std::string_view line) {
 
 std::vector<std::string> TaskOutput::last_lines() const {
   std::vector<std::string> lines = last_lines_;
-  if (lines_seen_ > kept_lines) std::rotate(lines.begin(), lines.begin() + static_cast<int>(lines_seen_ % kept_lines), lines.end());
+  if (lines_seen_ > kept_lines)
+    std::rotate(lines.begin(), lines.begin() + static_cast<int>(lines_seen_ % kept_lines), lines.end());
   return lines;
 }
 

@@ -21,7 +21,8 @@ class TaskOutput {
   };
 
   // `log` may be invalid.
-  TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task, ScopedFd pipe, ScopedFd log, Listener listener);
+  TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task, ScopedFd pipe, ScopedFd log,
+             Listener listener);
 
   void set_paused(bool paused);
 

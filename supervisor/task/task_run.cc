@@ -12,14 +12,25 @@
 namespace derail {
 namespace {
 
-// A shell that fails this soon after its child did is passing that failure on.
+// A wrapper that fails like its child, and this soon after it, failed when the child did.
 constexpr Duration wrapper_delay = std::chrono::milliseconds(500);
+
+bool passes_on(ExitStatus wrapper, ExitStatus child) {
+  const auto shell_code = [](ExitStatus status) {
+    return status.signal != 0 ? 128 + status.signal : status.code;
+  };
+  return !wrapper.succeeded() && shell_code(wrapper) == shell_code(child);
+}
 
 }  // namespace
 
 TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std::shared_ptr<Segment> shared)
-    : info(std::move(task)), who{info.name, attempt}, family(id), segment(std::move(shared)),
-      losses_at_start(segment->header().state.load().losses), tools_(tools) {}
+    : info(std::move(task)),
+      who{info.name, attempt},
+      family(id),
+      segment(std::move(shared)),
+      losses_at_start(segment->header().state.load().losses),
+      tools_(tools) {}
 
 pid_t TaskRun::workload() const {
   const std::vector<pid_t> members = tools_.tracer.members(family);
@@ -36,14 +47,15 @@ bool TaskRun::note_exit(pid_t process, ExitStatus status, Clock::time_point endi
   if (exit) return false;
   tell_peers(process, status);
   if (process != pid) {
-    last_child_failure_ = status.succeeded() ? std::nullopt : std::optional(ending_since);
+    last_child_status_ = status;
+    last_child_ending_ = ending_since;
     return false;
   }
   exit = status;
   timers_.clear();
   output->drain();
-  if (!status.succeeded() && last_child_failure_ && ending_since - *last_child_failure_ < wrapper_delay) {
-    ending_since = std::min(ending_since, *last_child_failure_);
+  if (passes_on(status, last_child_status_) && ending_since - last_child_ending_ < wrapper_delay) {
+    ending_since = std::min(ending_since, last_child_ending_);
   }
   tools_.recorder.record(TaskExited{who, status, tools_.recorder.since_start(ending_since),
                                     status.succeeded() ? std::vector<std::string>() : output->last_lines()});
@@ -84,7 +96,9 @@ protocol::Answer TaskRun::answer_call(const protocol::Message& message, const st
 }
 
 void TaskRun::update_must_ask() const {
-  if (is_running()) segment->slot(info.rank).must_ask = points_watched_ || !orders_.empty() || sleep_per_step_ > Duration::zero();
+  if (is_running())
+    segment->slot(info.rank).must_ask =
+        points_watched_ || !orders_.empty() || sleep_per_step_ > Duration::zero();
 }
 
 void TaskRun::set_points_watched(bool watched) {
@@ -137,7 +151,8 @@ void TaskRun::after(Duration delay, std::function<void()> action) {
 
 std::optional<int64_t> last_step_of(const TaskRun& run, const CurrentRuns& runs) {
   if (run.last_step || run.has_library()) return run.last_step;
-  const auto reporter = std::find_if(runs.begin(), runs.end(), [](const TaskRun* other) { return other->last_step.has_value(); });
+  const auto reporter = std::find_if(runs.begin(), runs.end(),
+                                     [](const TaskRun* other) { return other->last_step.has_value(); });
   return reporter != runs.end() ? (*reporter)->last_step : std::nullopt;
 }
 

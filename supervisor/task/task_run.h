@@ -34,7 +34,7 @@ class TaskRun : public Victim {
   pid_t pid = 0;
   pid_t linked_pid = 0;  // The last process that connected through the worker library.
   std::optional<TaskOutput> output;
-  bool has_begun = false;  // Its program has been executed.
+  bool has_begun = false;    // Its program has been executed.
   bool is_resuming = false;  // It runs `resume_command`.
   std::optional<ExitStatus> exit;
 
@@ -55,7 +55,8 @@ class TaskRun : public Victim {
   bool has_processes() const { return !tools_.tracer.members(family).empty(); }
   pid_t workload() const;
 
-  // Waiting peers hear of a death at once: not after its stacks are taken, or when a wrapper gets round to exiting.
+  // Waiting peers hear of a death at once: not after its stacks are taken, or when a wrapper gets round to
+  // exiting.
   void tell_peers(pid_t process, ExitStatus status) const;
 
   // Notes the end of any of its processes. True for the first one, whose end is the task's.
@@ -85,7 +86,8 @@ class TaskRun : public Victim {
 
   Tools tools_;
   bool was_stopped_ = false;
-  std::optional<Clock::time_point> last_child_failure_;
+  ExitStatus last_child_status_;
+  Clock::time_point last_child_ending_;
   bool in_call_ = false;
   bool points_watched_ = false;
   std::deque<protocol::Answer> orders_;

@@ -14,11 +14,14 @@ namespace {
 constexpr int messages_per_turn = 64;
 constexpr int messages_per_drain = 10000;  // More than a socket holds.
 
-std::string_view bytes_of(const protocol::Answer& answer) { return {reinterpret_cast<const char*>(&answer), sizeof(answer)}; }
+std::string_view bytes_of(const protocol::Answer& answer) {
+  return {reinterpret_cast<const char*>(&answer), sizeof(answer)};
+}
 
 }  // namespace
 
-WorkerLinks::WorkerLinks(EventLoop& loop, const Path& socket, Listener listener) : loop_(loop), listener_(std::move(listener)) {
+WorkerLinks::WorkerLinks(EventLoop& loop, const Path& socket, Listener listener)
+    : loop_(loop), listener_(std::move(listener)) {
   remove_tree(socket);
   socket_ = listen_at(socket, SOCK_SEQPACKET);
   watch_ = loop_.on_readable(socket_.get(), [this] { accept_links(); });
@@ -58,7 +61,8 @@ bool WorkerLinks::handle(Link& link, std::string_view packet) const {
     return true;
   }
   if (message.topic != protocol::Topic::hello) return false;
-  const auto welcome = listener_.on_hello({std::string(text), static_cast<int>(message.number)}, peer_process(link.socket.get()));
+  const auto welcome = listener_.on_hello({std::string(text), static_cast<int>(message.number)},
+                                          peer_process(link.socket.get()));
   if (!welcome) return false;
   link.family = welcome->family;
   return send_message(link.socket.get(), bytes_of({.argument = welcome->losses}), welcome->segment);

@@ -1,0 +1,46 @@
+// A file as a flat list of named values, whatever its format. Two of these are what gets compared.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "derail/checkpoint/compare/compare.h"
+#include "derail/checkpoint/tensor.h"
+
+namespace derail {
+
+// Returns exactly the next `size` bytes, or throws an Error.
+using Reader = std::function<std::string(size_t size)>;
+
+// Its elements are read a piece at a time, so memory does not grow with its size.
+struct Array {
+  ElementType type = ElementType::u8;
+  Shape shape;
+  std::function<Reader()> open;
+  bool is_opaque = false;  // Bytes that may hold numbers in some encoding of their own.
+};
+
+// Text stands for all that must be equal exactly, integers included.
+using Value = std::variant<std::string, double, Array>;
+using Contents = std::map<std::string, Value>;
+
+Comparison compare_contents(const Contents& expected, const Contents& actual, double tolerance);
+
+std::function<Reader()> file_range(const Path& file, uint64_t offset);
+
+Reader memory_reader(std::shared_ptr<const std::string> bytes);
+
+// The formats. Each throws an Error that says what is wrong with the file.
+Contents read_json(const Path& file);
+Contents read_safetensors(const Path& file);
+Contents read_npy(const Path& file);
+Contents read_pickle(const Path& file);
+Contents read_archive(const Path& file);  // npz and PyTorch.
+
+// The array in a stream of `size` bytes in NumPy's format.
+Array npy_array(const std::function<Reader()>& open, uint64_t size);
+
+}  // namespace derail
