@@ -24,10 +24,11 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 
-foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios cli)
+foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios testing cli)
   derail_add_module(${module})
 endforeach()
 add_subdirectory(examples)
+include(cmake/package.cmake)
 
 if(DERAIL_TESTS)
   enable_testing()

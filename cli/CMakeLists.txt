@@ -1,3 +1,9 @@
 add_executable(derail arguments.cc checkpoint_commands.cc main.cc narrator.cc run_commands.cc terminal.cc)
 target_compile_definitions(derail PRIVATE DERAIL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(derail PRIVATE derail::checkpoint derail::scenarios CLI11::CLI11 fmt::fmt)
+add_executable(derail::derail ALIAS derail)
+
+add_executable(derail-control control_commands.cc control_main.cc terminal.cc)
+target_link_libraries(derail-control PRIVATE derail::control_server derail::scenarios CLI11::CLI11 fmt::fmt)
+
+add_dependencies(derail_testing derail derail-control)

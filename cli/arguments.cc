@@ -1,8 +1,12 @@
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <memory>
 
 #include "derail/cli/commands.h"
 #include "derail/core/text.h"
+#include "derail/scenarios/host.h"
+#include "derail/supervisor/control/gateway.h"
 
 namespace derail::cli {
 namespace {
@@ -119,6 +123,19 @@ Action parse_arguments(int argc, char** argv) {
       [values] { return verify_checkpoints(values->folder); })
       .add_option("folder", values->folder, "A store, or one checkpoint")
       ->required();
+
+  // It is a program of its own, so that no other command loads gRPC.
+  const Action run_control = [argv]() -> ExitCode {
+    const Path program = companion_program("derail-control");
+    execv(program.c_str(), argv + 1);
+    throw_errno("run", program.native());
+  };
+  if (argc > 1 && argv[1] == std::string_view("ctl")) return [run_control] { return run_control(); };
+  add(app, "ctl", "Look at a running job, and break or heal it", run_control);
+  add(app, "host", "", [] {
+    serve_as_host();
+    return passed;
+  }).group("");
 
   try {
     app.parse(argc, argv);

@@ -15,6 +15,9 @@ int main(int argc, char** argv) {
   }
   std::signal(SIGPIPE, SIG_IGN);  // The run and its report do not depend on anybody reading along.
   std::signal(SIGCHLD, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
   try {
     return cli::parse_arguments(argc, argv)();
   } catch (const derail::InputError& error) {

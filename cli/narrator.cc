@@ -54,7 +54,8 @@ void Narrator::on(const TaskExited& exit) const {
   if (stopped_.contains(exit.who)) {
     say("stopped " + exit.who.task);
   } else if (!exit.status.succeeded()) {
-    say(fmt::format("{} {}", exit.who.task, describe(exit.status)));
+    say(printable(fmt::format("{} {}{}", exit.who.task, describe(exit.status),
+                              exit.exception ? " after an uncaught " + exit.exception->message : "")));
   }
 }
 

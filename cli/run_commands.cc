@@ -80,7 +80,7 @@ ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptio
   for (const Scenario& scenario : scenarios) {
     const ScenarioResult result = run_scenario(
         scenario, {!options.no_trace, options.out, report ? report->folder_for(scenario.name) : "",
-                   [&](Stage stage) { return narrate(scenario, stage, options.quiet); }});
+                   [&](Stage stage, const Path&) { return narrate(scenario, stage, options.quiet); }});
     if (report) report->add(result);
     if (report && &scenario == &scenarios.back()) report->write();
     if (!result.runs.trial && result.runs.baseline) retell_failed_baseline(*result.runs.baseline);

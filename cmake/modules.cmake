@@ -3,14 +3,24 @@ function(derail_add_module name)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/derail)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${PROJECT_BINARY_DIR}/include/derail/${name} SYMBOLIC)
   add_subdirectory(${name})
+  if(NOT name STREQUAL cli)
+    install(DIRECTORY ${name} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/derail FILES_MATCHING PATTERN *.h
+            PATTERN library EXCLUDE)
+  endif()
 endfunction()
 
-# derail_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes derail::NAME.
+# derail_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...] [HEADERS ...]) makes and installs derail::NAME.
+# HEADERS are header-only libraries, which users of the installed package do not need.
 function(derail_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 library "" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "" "SOURCES;PUBLIC;PRIVATE;HEADERS")
   add_library(derail_${name} STATIC ${library_SOURCES})
   add_library(derail::${name} ALIAS derail_${name})
   target_compile_features(derail_${name} PUBLIC cxx_std_20)
   target_include_directories(derail_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
   target_link_libraries(derail_${name} PUBLIC ${library_PUBLIC} PRIVATE fmt::fmt ${library_PRIVATE})
+  foreach(headers IN LISTS library_HEADERS)
+    target_link_libraries(derail_${name} PRIVATE $<BUILD_INTERFACE:${headers}>)
+  endforeach()
+  set_target_properties(derail_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS derail_${name} EXPORT derail INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endfunction()

@@ -40,8 +40,9 @@ Outcome History::outcome() const {
 
 const std::vector<TaskInfo>& History::tasks() const {
   static const std::vector<TaskInfo> none;
-  for (const Event& event : events) {
-    if (const auto* start = std::get_if<JobStarted>(&event.data)) return start->tasks;
+  for (auto event = events.rbegin(); event != events.rend(); ++event) {
+    if (const auto* added = std::get_if<TaskAdded>(&event->data)) return added->tasks;
+    if (const auto* start = std::get_if<JobStarted>(&event->data)) return start->tasks;
   }
   return none;
 }

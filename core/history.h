@@ -68,6 +68,9 @@ using ReportedValues = std::vector<std::pair<std::string, std::string>>;
 struct JobStarted {
   std::vector<TaskInfo> tasks;
 };
+struct TaskAdded {
+  std::vector<TaskInfo> tasks;  // All of them, with the new one last.
+};
 struct TaskStarted {
   Attempt who;
   int pid = 0;
@@ -107,6 +110,12 @@ struct FaultFired {
   std::string detail;
   int pid = 0;               // The workload at that moment.
   bool inescapable = false;  // If the workload finishes all the same, the fault came too late.
+  bool is_ignored = false;   // The workload was set to take no notice of the signal.
+};
+// Through the control plane, while the job ran.
+struct FaultAdded {
+  int fault = 0;
+  std::string description;
 };
 struct FaultMisfired {
   int fault = 0;
@@ -124,25 +133,41 @@ struct Crashed {
   std::optional<int64_t> last_step;
   ProcessStacks process;
 };
+// A supervisor within the task has taken this crash over, as one of its own job's.
+struct CrashHandedOver {
+  int pid = 0;
+};
+// A fault killed the workload, and its wrapper has started the same program again.
+struct RunAgain {
+  Attempt who;
+};
 struct StopRequested {
   Attempt who;
+};
+struct Exception {
+  std::string message;        // "ValueError: bad shape"
+  std::vector<Frame> frames;  // Innermost first.
 };
 struct TaskExited {
   Attempt who;
   ExitStatus status;
   Duration ending_since{};  // When it began to end: before its peers could notice, if it was traced.
   std::vector<std::string> last_lines;
+  std::optional<Exception> exception;  // An uncaught Python exception that it ended with.
 };
 struct StalledTask {
   Attempt who;
   std::optional<int64_t> last_step;
   std::vector<ProcessStacks> processes;  // The one that does the work first.
+  std::string waits_at;                  // The worker library's collective that it waits in, if any.
+  bool is_outsider = false;              // It takes no part in collectives.
 };
 struct Stalled {
   bool whole_run_timed_out = false;  // Otherwise progress stopped.
   bool before_first_progress = false;
   Duration limit{};
   std::vector<StalledTask> tasks;
+  std::vector<std::string> missing;  // Tasks that have failed or were never started.
 };
 struct Restarted {
   std::vector<Attempt> ended;     // The attempts that are being replaced.
@@ -151,6 +176,7 @@ struct Restarted {
 struct Leaked {
   Attempt who;
   std::string what;
+  bool had_no_chance = false;  // Its maker was killed before it could clean up.
 };
 struct OutputMatched {
   Attempt who;
@@ -180,7 +206,8 @@ struct JobEnded {
 using EventData =
     std::variant<JobStarted, TaskStarted, StepReported, EpochReported, Saved, Resumed, CheckpointsWritten,
                  FaultFired, FaultMisfired, FaultHealed, Crashed, StopRequested, TaskExited, Stalled,
-                 Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared>;
+                 Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared, TaskAdded,
+                 FaultAdded, CrashHandedOver, RunAgain>;
 
 struct Event {
   Duration time{};  // Since the job started.

@@ -13,6 +13,9 @@ namespace derail {
 #define STORED NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 
 NLOHMANN_JSON_SERIALIZE_ENUM(Language, {{Language::native, "native"}, {Language::python, "python"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Activity, {{Activity::waiting, "waiting"},
+                                        {Activity::spinning, "spinning"},
+                                        {Activity::stopped, "stopped"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Outcome, {{Outcome::interrupted, "interrupted"},
                                        {Outcome::completed, "completed"},
                                        {Outcome::failed, "failed"},
@@ -32,7 +35,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(FilesSeen::Moment, {{FilesSeen::Moment::end, "end"}
 
 STORED(Frame, function, signature, file, line, module, offset, inlined, language, omitted_after)
 STORED(ThreadStack, id, name, frames)
-STORED(ProcessStacks, pid, program, rank, threads, note)
+STORED(ProcessStacks, pid, program, rank, threads, note, activity, has_own_rank)
 STORED(Attempt, task, number)
 STORED(TaskInfo, name, role, index, rank, service, chief)
 STORED(ExitStatus, code, signal)
@@ -43,16 +46,21 @@ STORED(EpochReported, who, epoch)
 STORED(Saved, who, step)
 STORED(Resumed, who, step)
 STORED(CheckpointsWritten, who, after_step, files)
-STORED(FaultFired, fault, kind, who, effect, signal, step, detail, pid, inescapable)
+STORED(FaultFired, fault, kind, who, effect, signal, step, detail, pid, inescapable, is_ignored)
 STORED(FaultMisfired, fault, reason)
 STORED(FaultHealed, fault, who)
 STORED(Crashed, who, signal, address, detail, last_step, process)
 STORED(StopRequested, who)
-STORED(TaskExited, who, status, ending_since, last_lines)
-STORED(StalledTask, who, last_step, processes)
-STORED(Stalled, whole_run_timed_out, before_first_progress, limit, tasks)
+STORED(Exception, message, frames)
+STORED(TaskExited, who, status, ending_since, last_lines, exception)
+STORED(StalledTask, who, last_step, processes, waits_at, is_outsider)
+STORED(Stalled, whole_run_timed_out, before_first_progress, limit, tasks, missing)
 STORED(Restarted, ended, without_resuming)
-STORED(Leaked, who, what)
+STORED(Leaked, who, what, had_no_chance)
+STORED(TaskAdded, tasks)
+STORED(FaultAdded, fault, description)
+STORED(CrashHandedOver, pid)
+STORED(RunAgain, who)
 STORED(OutputMatched, who, pattern, line)
 STORED(FilesSeen, moment, present)
 STORED(Limitation, text, spoils_verdict)
@@ -64,12 +72,31 @@ namespace {
 constexpr int format_version = 1;
 
 // In the order of EventData.
-constexpr auto event_names = std::to_array<std::string_view>(
-    {"job-started", "task-started",        "step",        "epoch",          "saved",
-     "resumed",     "checkpoints-written", "fault-fired", "fault-misfired", "fault-healed",
-     "crashed",     "stop-requested",      "task-exited", "stalled",        "restarted",
-     "leaked",      "output-matched",      "files-seen",  "limitation",     "job-ended",
-     "compared"});
+constexpr auto event_names = std::to_array<std::string_view>({"job-started",
+                                                              "task-started",
+                                                              "step",
+                                                              "epoch",
+                                                              "saved",
+                                                              "resumed",
+                                                              "checkpoints-written",
+                                                              "fault-fired",
+                                                              "fault-misfired",
+                                                              "fault-healed",
+                                                              "crashed",
+                                                              "stop-requested",
+                                                              "task-exited",
+                                                              "stalled",
+                                                              "restarted",
+                                                              "leaked",
+                                                              "output-matched",
+                                                              "files-seen",
+                                                              "limitation",
+                                                              "job-ended",
+                                                              "compared",
+                                                              "task-added",
+                                                              "fault-added",
+                                                              "crash-handed-over",
+                                                              "run-again"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

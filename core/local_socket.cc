@@ -71,6 +71,12 @@ bool send_message(int socket, std::string_view message, int descriptor) {
   return TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) >= 0;
 }
 
+void send_all(int socket, std::string_view bytes) {
+  while (!bytes.empty())
+    bytes.remove_prefix(
+        checked(TEMP_FAILURE_RETRY(send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL)), "send"));
+}
+
 ssize_t receive_message(int socket, std::span<char> buffer, ScopedFd* descriptor) {
   iovec data{buffer.data(), buffer.size()};
   msghdr header{};
@@ -89,6 +95,15 @@ ssize_t receive_message(int socket, std::span<char> buffer, ScopedFd* descriptor
     descriptor->reset(fd);
   }
   return size;
+}
+
+// It lies in the abstract namespace: nothing listens there, and it goes with its owner.
+ScopedFd claim_name(const std::string& name) {
+  ScopedFd fd(checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+  sockaddr_un address{AF_UNIX, {}};
+  ("derail-" + name).copy(address.sun_path + 1, sizeof(address.sun_path) - 1);
+  return bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0 ? std::move(fd)
+                                                                                           : ScopedFd();
 }
 
 pid_t peer_process(int socket) {

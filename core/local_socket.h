@@ -17,8 +17,14 @@ ScopedFd connect_to(const Path& path, int type);
 // Sends one message, and with it a copy of `descriptor` unless that is -1. False if the peer is gone.
 bool send_message(int socket, std::string_view message, int descriptor = -1);
 
+// For a stream. Throws if the peer is gone, and raises no SIGPIPE.
+void send_all(int socket, std::string_view bytes);
+
 // Like recv(2), but also takes a descriptor that came with the message.
 ssize_t receive_message(int socket, std::span<char> buffer, ScopedFd* descriptor = nullptr);
+
+// A name that no other process can claim while the descriptor is open. Not valid if it is taken.
+ScopedFd claim_name(const std::string& name);
 
 pid_t peer_process(int socket);
 

@@ -30,6 +30,10 @@ bool is_hardware_signal(int signal) {
   return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGTRAP;
 }
 
+bool is_harmless_signal(int signal) {
+  return signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
+}
+
 bool is_crash_signal(int signal) {
   return is_hardware_signal(signal) || signal == SIGABRT || signal == SIGSYS || signal == SIGXCPU ||
          signal == SIGXFSZ;

@@ -16,6 +16,9 @@ std::optional<int> parse_signal(std::string_view text);
 // Whether the processor raises this signal for a bad instruction or memory access.
 bool is_hardware_signal(int signal);
 
+// Whether a process that has no handler for this signal carries on.
+bool is_harmless_signal(int signal);
+
 // Whether dying of this signal is a crash, as opposed to being told to go.
 bool is_crash_signal(int signal);
 

@@ -28,12 +28,16 @@ struct ThreadStack {
   std::vector<Frame> frames;  // Innermost first.
 };
 
+enum class Activity { waiting, spinning, stopped };
+
 struct ProcessStacks {
   int pid = 0;
   std::string program;
-  std::optional<int> rank;           // As its environment says.
-  std::vector<ThreadStack> threads;  // The crashing thread first, or else the main one.
-  std::string note;                  // Why something is missing.
+  std::optional<int> rank;                // As its environment says.
+  std::vector<ThreadStack> threads;       // The crashing thread first, or else the main one.
+  std::string note;                       // Why something is missing.
+  Activity activity = Activity::waiting;  // Not measured for a crash.
+  bool has_own_rank = false;              // A launcher within the task gave it its rank.
 };
 
 }  // namespace derail

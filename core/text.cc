@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <map>
 #include <numeric>
+#include <set>
 
 namespace derail {
 namespace {
@@ -96,6 +98,30 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   return fmt::to_string(fmt::join(parts, separator));
+}
+
+std::string join_ranges(const std::vector<std::string>& names) {
+  std::map<std::string, std::set<int64_t>> numbers;
+  std::vector<std::string> parts;
+  for (const std::string& name : names) {
+    const size_t digits = name.find_last_not_of("0123456789") + 1;
+    if (const auto number = parse_integer(name.substr(digits))) {
+      numbers[name.substr(0, digits)].insert(*number);
+    } else {
+      parts.push_back(name);
+    }
+  }
+  for (const auto& [stem, set] : numbers) {
+    std::vector<std::string> ranges;
+    for (const int64_t first : set) {
+      if (set.contains(first - 1)) continue;
+      int64_t last = first;
+      while (last < INT64_MAX && set.contains(last + 1)) ++last;
+      ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+    }
+    parts.push_back(set.size() == 1 ? stem + ranges[0] : fmt::format("{}[{}]", stem, join(ranges, ",")));
+  }
+  return join(parts);
 }
 
 std::string counted(int64_t count, std::string_view noun) {

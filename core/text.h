@@ -15,6 +15,9 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
+// Folds numbered names: "chief-0, worker-[0-2,5]".
+std::string join_ranges(const std::vector<std::string>& names);
+
 // "1 step", "2 steps".
 std::string counted(int64_t count, std::string_view noun);
 

@@ -10,6 +10,7 @@
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
 #include "derail/inject/kinds.h"
+#include "derail/inject/scratch.h"
 
 namespace derail::faults {
 namespace fs = std::filesystem;
@@ -28,6 +29,7 @@ Path choose_file(const Fault& fault, const FaultSite& site) {
   std::optional<std::pair<fs::file_time_type, Path>> newest;
   for (const Path& match : fault.path.empty() ? site.checkpoints : expand_glob(site.folder, fault.path)) {
     for (const Path& file : files_below(match)) {
+      if (is_scratch(file.lexically_relative(match))) continue;
       std::error_code error;
       const std::pair candidate(fs::last_write_time(file, error), file);
       if (error || fs::file_size(file, error) == 0 || !belongs_to_job(file, site)) continue;

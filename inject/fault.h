@@ -9,7 +9,7 @@
 
 namespace derail {
 
-// Exactly one of the first five is set.
+// At most one of the first five is set. With none, the fault is due at once.
 struct Trigger {
   std::optional<int64_t> step;
   std::optional<int64_t> epoch;

@@ -17,19 +17,35 @@ FaultSchedule::FaultSchedule(const std::vector<Fault>& faults, std::vector<TaskI
                              const std::optional<std::set<std::string>>& stepping_tasks)
     : reporters_known_(stepping_tasks.has_value()) {
   for (TaskInfo& info : tasks) {
-    Task& task = tasks_.emplace_back(Task{std::move(info)});
-    task.steps.reports = stepping_tasks && stepping_tasks->contains(task.info.name);
+    add_task(std::move(info));
+    tasks_.back().steps.reports = stepping_tasks && stepping_tasks->contains(tasks_.back().info.name);
   }
-  for (const Fault& fault : faults) {
-    Entry& entry = entries_.emplace_back(Entry{fault, find_fault_kind(fault.kind)});
-    if (entry.kind == nullptr) throw InputError("unknown fault '" + fault.kind + "'");
-    if (fault.when.output) entry.pattern.emplace(*fault.when.output);
-    watches_lines_ = watches_lines_ || entry.pattern;
-    entry.occurrences.resize(tasks_.size());
-    for (size_t rank = 0; rank < tasks_.size(); ++rank) {
-      if (is_named_by(tasks_[rank].info, fault.target)) entry.targets.push_back(rank);
-    }
+  for (const Fault& fault : faults) add_fault(fault);
+}
+
+size_t FaultSchedule::add_fault(const Fault& fault) {
+  Entry entry{fault, find_fault_kind(fault.kind)};
+  if (entry.kind == nullptr) throw InputError("unknown fault '" + fault.kind + "'");
+  if (entry.kind->name == "signal" && fault.signal == 0)
+    throw InputError("the fault 'signal' needs a signal");
+  Trigger& when = entry.fault.when;
+  if (!when.step && !when.epoch && !when.point && !when.output && !when.after) when.after = Duration::zero();
+  if (when.output) entry.pattern.emplace(*when.output);
+  watches_lines_ = watches_lines_ || entry.pattern;
+  entry.occurrences.resize(tasks_.size());
+  for (size_t rank = 0; rank < tasks_.size(); ++rank) {
+    if (is_named_by(tasks_[rank].info, fault.target)) entry.targets.push_back(rank);
   }
+  entries_.push_back(std::move(entry));
+  return entries_.size() - 1;
+}
+
+void FaultSchedule::add_task(TaskInfo task) {
+  for (Entry& entry : entries_) {
+    entry.occurrences.push_back(0);
+    if (is_named_by(task, entry.fault.target)) entry.targets.push_back(tasks_.size());
+  }
+  tasks_.push_back({std::move(task)});
 }
 
 void FaultSchedule::task_started(size_t rank, int attempt) {

@@ -34,6 +34,9 @@ class FaultSchedule {
   const Fault& fault(size_t index) const { return entries_[index].fault; }
   const FaultKind& kind(size_t index) const { return *entries_[index].kind; }
 
+  size_t add_fault(const Fault& fault);  // Returns its index.
+  void add_task(TaskInfo task);
+
   void task_started(size_t rank, int attempt);
   void task_linked(size_t rank);
   void task_ending(size_t rank);  // It takes no further faults in this attempt.
@@ -45,7 +48,7 @@ class FaultSchedule {
   std::vector<Firing> on_point(size_t rank, std::string_view point);
   std::vector<Firing> on_line(size_t rank, std::string_view line);
 
-  // The faults with an `after` trigger that apply to the task's current attempt.
+  // The faults with an `after` trigger, or with none, that apply to the task's current attempt.
   std::vector<Firing> timed(size_t rank) const;
 
   // Uses up one firing. False if an earlier one has made it moot.

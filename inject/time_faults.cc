@@ -18,7 +18,9 @@ void stutter(const FaultSite& site, Duration pause, Clock::time_point until) {
   site.victim->signal_all(SIGSTOP);
   site.victim->after(pause, [=] {
     site.victim->signal_all(SIGCONT);
-    site.victim->after(run_between_pauses, [=] { stutter(site, pause, until); });
+    site.victim->after(run_between_pauses, [=] {
+      if (site.victim->is_still_stalled()) stutter(site, pause, until);
+    });
   });
 }
 

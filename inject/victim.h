@@ -42,6 +42,9 @@ class Victim {
   // From now on the workload can map only `headroom` more bytes.
   virtual void limit_memory(uint64_t headroom) = 0;
 
+  // False once it has been healed.
+  virtual bool is_still_stalled() const = 0;
+
   // Runs `action` later, unless the attempt is over or being stopped by then.
   virtual void after(Duration delay, std::function<void()> action) = 0;
 };

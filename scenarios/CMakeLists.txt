@@ -1,5 +1,6 @@
 derail_library(scenarios
   SOURCES
+    host.cc
     programs.cc
     runner.cc
     checks/baseline.cc
@@ -23,4 +24,5 @@ derail_library(scenarios
     report/stack_text.cc
     report/summary.cc
   PUBLIC derail::supervisor
-  PRIVATE derail::compare nlohmann_json::nlohmann_json yaml-cpp)
+  PRIVATE derail::compare yaml-cpp
+  HEADERS nlohmann_json::nlohmann_json)

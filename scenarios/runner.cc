@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "derail/checkpoint/compare/compare.h"
@@ -81,10 +82,13 @@ class Runner {
 
  private:
   RunOptions options_for(Stage stage) const {
-    RunOptions options{.trace = options_.trace};
+    RunOptions options{.trace = options_.trace,
+                       .takes_orders = stage == Stage::trial,
+                       .inherited_descriptor = options_.inherited_descriptor};
     if (!options_.folder.empty()) options.logs = folder_of(options_.folder, stage) / "logs";
     if (stage != Stage::trial) return options;
     watch_for(scenario_.expect, options);
+    options.initial_tasks = options_.initial_tasks;
     if (runs_.baseline) {
       options.stepping_tasks.emplace();
       for (const auto step : runs_.baseline->all<StepReported>())
@@ -96,11 +100,16 @@ class Runner {
   // What can be said once the job has ended.
   std::vector<EventData> inspect_folder(Stage stage) {
     std::vector<EventData> events;
+    for (const std::string& pattern : scenario_.expect.files.present) {
+      if (stage != Stage::trial || !is_only_a_copy(pattern)) continue;
+      events.emplace_back(Limitation{
+          fmt::format("{} is only the copy from `source`; the job did not write it", pattern), true});
+    }
     for (const std::string& path :
          scenario_.expect.same_as_baseline ? scenario_.job.outputs : std::vector<std::string>()) {
       if (stage != Stage::baseline) {
         const Comparison comparison =
-            compare_paths(kept_.at(path), workspace_.resolve(path), scenario_.expect.tolerance);
+            compare_paths(kept_.at(path), workspace_.output(path), scenario_.expect.tolerance);
         events.emplace_back(Compared{path, comparison.result, comparison.detail});
       } else if (kept_[path] = workspace_.keep(path); files_below(kept_[path]).empty()) {
         events.emplace_back(
@@ -110,14 +119,16 @@ class Runner {
     return events;
   }
 
-  std::vector<EventData> inspect_fresh_folder() const {
-    std::vector<EventData> events;
-    for (const std::string& path : scenario_.expect.files.present) {
-      if (expand_glob(workspace_.folder(), path).empty()) continue;
-      events.emplace_back(Limitation{fmt::format(
-          "{} was there before the job began, so its presence does not show that the job wrote it", path)});
-    }
-    return events;
+  // A file that came with the source and is as it was does not show that the job wrote it.
+  bool is_only_a_copy(const std::string& pattern) const {
+    const std::vector<Path> matches = expand_glob(workspace_.folder(), pattern);
+    return !matches.empty() && !scenario_.job.source.empty() &&
+           std::all_of(matches.begin(), matches.end(), [&](const Path& file) {
+             std::error_code error;
+             const Path original = scenario_.job.source / file.lexically_relative(workspace_.folder());
+             return is_within(file, workspace_.folder()) && fs::is_regular_file(original, error) &&
+                    fs::last_write_time(original, error) == fs::last_write_time(file, error);
+           });
   }
 
   History run(Stage stage) {
@@ -129,7 +140,7 @@ class Runner {
       file.open(history_path);
       file << history_header();
     }
-    const Observer outer = options_.observe ? options_.observe(stage) : Observer{};
+    const Observer outer = options_.observe ? options_.observe(stage, workspace_.root()) : Observer{};
     const auto on_event = [&](const Event& event) {
       if (file.is_open()) file << encode(event);
       // A killed derail then leaves all but the last few steps.
@@ -138,11 +149,12 @@ class Runner {
     };
 
     workspace_.reset();
-    std::vector<EventData> remarks =
-        stage == Stage::trial ? inspect_fresh_folder() : std::vector<EventData>();
-    History history = run_job(job_for(scenario_, stage), workspace_, options, {on_event, outer.on_output});
-    for (EventData& remark : inspect_folder(stage)) remarks.push_back(std::move(remark));
-    for (EventData& remark : remarks)
+
+    Job job = job_for(scenario_, stage);
+    // A test bounds its trial by joining it, but cannot reach the baseline.
+    if (options_.initial_tasks && stage != Stage::trial && !job.timeout) job.timeout = Job().timeout;
+    History history = run_job(job, workspace_, options, {on_event, outer.on_output});
+    for (EventData& remark : inspect_folder(stage))
       on_event(history.events.emplace_back(Event{history.events.back().time, std::move(remark)}));
     if (!options.logs.empty() && !file.flush()) throw Error("cannot write " + history_path.native());
     return history;

@@ -15,8 +15,12 @@ struct RunnerOptions {
   Path report_folder;  // The whole report's, if any. It is left out of the job's copy of its source.
   Path folder;         // This scenario's place for histories and logs, if any.
 
-  // Called as each run begins, for the observer of that run.
-  std::function<Observer(Stage)> observe;
+  // Called as each run begins, with the folder of its sockets, for the observer of that run.
+  std::function<Observer(Stage, const Path& root)> observe;
+
+  // As in RunOptions. The first applies to the trial alone.
+  std::optional<std::set<std::string>> initial_tasks;
+  int inherited_descriptor = -1;
 };
 
 struct ScenarioResult {

@@ -8,6 +8,10 @@ derail_library(supervisor
     run_job.cc
     supervisor.cc
     watchdog.cc
+    control/client.cc
+    control/desk.cc
+    control/gateway.cc
+    control/outer.cc
     folder/keeper.cc
     folder/landlock.cc
     folder/mirror.cc
@@ -22,16 +26,24 @@ derail_library(supervisor
     stack/address_space.cc
     stack/capture.cc
     stack/names.cc
+    stack/python.cc
+    stack/python_layout.cc
     stack/symbols.cc
     stack/unwind.cc
     stack/unwind_libdw.cc
     task/checkpoint_watch.cc
     task/environment.cc
     task/injector.cc
+    task/inspection.cc
     task/ports.cc
     task/progress_reader.cc
+    task/shared_memory_watch.cc
     task/task_output.cc
     task/task_run.cc
+    task/traceback.cc
     task/worker_links.cc
   PUBLIC derail::inject
-  PRIVATE ${DW_LIBRARY} ${UNWIND_LIBRARY})
+  HEADERS nlohmann_json::nlohmann_json
+  PRIVATE ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
+
+add_subdirectory(rpc)

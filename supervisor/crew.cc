@@ -4,17 +4,28 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "derail/core/error.h"
+#include "derail/core/signals.h"
+#include "derail/supervisor/control/outer.h"
+#include "derail/supervisor/control/sockets.h"
 #include "derail/supervisor/process/spawn.h"
-#include "derail/supervisor/stack/capture.h"
+#include "derail/supervisor/task/inspection.h"
 
 namespace derail {
 namespace {
 
-constexpr size_t most_stacks_per_task = 64;
+constexpr size_t most_added_tasks = 256;
+constexpr size_t most_recent_crashes = 64;
 
-Path socket_in(const Workspace& workspace) { return workspace.root() / "socket"; }
+std::vector<Path> files_to_leave(const Job& job, const Workspace& workspace, const RunOptions& options) {
+  std::vector<Path> paths;
+  for (const auto* list : {&job.checkpoints, &job.outputs, &options.watched_files}) {
+    for (const std::string& path : *list) paths.push_back(workspace.resolve(path));
+  }
+  return paths;
+}
 
 }  // namespace
 
@@ -29,19 +40,18 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
       tracer_(loop, options.trace,
               {[this](pid_t thread, int signal) { crashes_.on_signal(thread, signal); },
                [this](pid_t thread) { crashes_.on_thread_ending(thread); },
-               [this](Family family, pid_t) {
-                 if (family != Tracer::no_family) note_begun(all_[family]);
-               },
-               std::bind_front(&Crew::on_process_exit, this)}),
+               [this](pid_t thread) { return shared_memory_.on_call(thread); },
+               [this](pid_t thread) { shared_memory_.on_result(thread); },
+               std::bind_front(&Crew::on_exec, this), std::bind_front(&Crew::on_process_exit, this)}),
       crashes_(tracer_, {[this](Family family, pid_t pid, int signal) {
                            all_[family].tell_peers(pid, {0, signal});
                          },
                          std::bind_front(&Crew::on_crash, this)}),
+      shared_memory_(tracer_, files_to_leave(job, workspace, options)),
       tools_{loop, recorder, tracer_, crashes_},
-      current_(tasks_.size()),
       injector_(job, workspace, options, tools_, current_,
                 [this] { look_at_files(FilesSeen::Moment::fault); }),
-      progress_(job, workspace, options, recorder, injector_, listener_.on_progress) {
+      progress_(job, workspace, options, recorder, tracer_, injector_, listener_.on_progress) {
   // Each task takes a few descriptors here. The tasks themselves get the limit that derail was given.
   getrlimit(RLIMIT_NOFILE, &descriptor_limit_);
   const rlimit raised{descriptor_limit_.rlim_max, descriptor_limit_.rlim_max};
@@ -51,70 +61,132 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
   if (!options.logs.empty()) logs_ = open_file(options.logs, O_PATH | O_DIRECTORY);
   workspace.confine_supervisor();
   links_.emplace(
-      loop, socket_in(workspace),
+      loop, worker_socket(workspace.root()),
       WorkerLinks::Listener{std::bind_front(&Crew::on_hello, this),
                             [this](Family family, const protocol::Message& message, std::string_view text) {
                               return progress_.on_message(all_[family], message, text);
                             }});
+}
+
+// The processes have to be gone before their shared memory is removed.
+Crew::~Crew() { tracer_.shut_down(); }
+
+TaskRun* Crew::find(const std::string& task) const {
+  const auto found = std::find_if(current_.begin(), current_.end(),
+                                  [&](const TaskRun* run) { return run->info.name == task; });
+  return found != current_.end() ? *found : nullptr;
+}
+
+void Crew::renew_meeting_place() {
+  environments_.emplace(job_, tasks_of(job_), workspace_);
+  for (const auto& [rank, role] : added_roles_) environments_->add(tasks_[rank]);
+  std::vector<std::string> names;
+  size_t members = 0;
+  for (const TaskInfo& task : tasks_of(job_)) {
+    names.push_back(task.name);
+    members += task.service ? 0 : 1;
+  }
+  if (options_.initial_tasks) names.resize(names.size() + most_added_tasks);
+  segment_ = std::make_shared<Segment>(Segment::create(names, members));
+}
+
+void Crew::start_first_attempt() {
   recorder_.record(JobStarted{tasks_});
+  renew_meeting_place();
+  std::vector<TaskRun*> chosen;
+  for (const TaskInfo& task : tasks_) {
+    current_.push_back(&all_.emplace_back(tools_, task, -1, static_cast<Family>(all_.size()), segment_));
+    if (!options_.initial_tasks || options_.initial_tasks->contains(task.name))
+      chosen.push_back(current_.back());
+  }
+  start(chosen, false);
 }
 
 void Crew::announce_restart(const std::vector<TaskRun*>& ended, bool may_resume) {
   Restarted restarted{.without_resuming = !may_resume};
   for (TaskRun* run : ended) {
-    run->output->drain();
+    run->output.drain();
+    progress_.on_ended(*run);
     restarted.ended.push_back(run->who);
   }
   look_at_files(FilesSeen::Moment::restart);
-  for (const TaskRun* run : ended) progress_.on_replaced(*run);
   for (const TaskRun* run : ended)
     injector_.fire(injector_.schedule().on_point(run->info.rank, restart_point));
   recorder_.record(std::move(restarted));
 }
 
-void Crew::start_all(bool may_resume) {
-  const bool is_first = all_.empty();
-  if (!is_first) announce_restart(current_, may_resume);
+void Crew::restart_all(bool may_resume) {
+  std::vector<TaskRun*> ended;
+  std::copy_if(current_.begin(), current_.end(), std::back_inserter(ended),
+               [](const TaskRun* run) { return run->who.number >= 0; });
+  announce_restart(ended, may_resume);
   injector_.schedule().job_restarting();
-  environments_.emplace(job_, tasks_, workspace_, socket_in(workspace_));
-  std::vector<std::string> names;
-  for (const TaskInfo& task : tasks_) names.push_back(task.name);
-  const auto members =
-      std::count_if(tasks_.begin(), tasks_.end(), [](const TaskInfo& task) { return !task.service; });
-  segment_ = std::make_shared<Segment>(Segment::create(names, members));
-  start(tasks_, may_resume);
-  if (is_first && !tracer_.is_tracing()) {
-    recorder_.record(
-        Limitation{fmt::format("tasks are not traced ({}): there are no stacks, and a crash below a task's "
-                               "first process goes unseen",
-                               tracer_.why_not_tracing())});
-  }
+  renew_meeting_place();
+  start(ended, may_resume);
 }
 
 void Crew::restart(const std::vector<TaskRun*>& ended, bool may_resume) {
   announce_restart(ended, may_resume);
-  std::vector<TaskInfo> tasks;
-  for (const TaskRun* run : ended) {
-    segment_->declare_back(run->info.rank);
-    tasks.push_back(run->info);
-  }
-  start(tasks, may_resume);
+  start(ended, may_resume);
 }
 
-void Crew::start(const std::vector<TaskInfo>& tasks, bool may_resume) {
-  for (const TaskInfo& task : tasks) {
-    TaskRun*& run = current_[task.rank];
-    const int attempt = run != nullptr ? run->who.number + 1 : 0;
-    if (run != nullptr) run->segment.reset();
-    run = &all_.emplace_back(tools_, task, attempt, static_cast<Family>(all_.size()), segment_);
-  }
-  for (const TaskInfo& task : tasks) injector_.task_starting(*current_[task.rank]);
-  for (const TaskInfo& task : tasks) launch(*current_[task.rank], may_resume);
+TaskRun& Crew::succeed(const TaskRun& ended) {
+  TaskRun*& run = current_[ended.info.rank];
+  run->segment.reset();
+  run = &all_.emplace_back(tools_, ended.info, ended.who.number + 1, static_cast<Family>(all_.size()),
+                           segment_);
+  return *run;
 }
 
-void Crew::launch(TaskRun& run, bool may_resume) {
-  const Role& role = role_of(job_, run.info);
-  run.is_resuming = may_resume && run.who.number > 0 && !role.resume_command.empty();
+void Crew::start(const std::vector<TaskRun*>& ended, bool may_resume) {
+  std::vector<TaskRun*> runs;
+  for (const TaskRun* run : ended) segment_->declare_back(run->info.rank);
+  for (const TaskRun* run : ended) runs.push_back(&succeed(*run));
+  for (TaskRun* run : runs) injector_.task_starting(*run);
+  for (TaskRun* run : runs) {
+    const auto added = added_roles_.find(run->info.rank);
+    launch(*run, added != added_roles_.end() ? added->second : role_of(job_, run->info), may_resume);
+  }
+}
+
+void Crew::start_one(const Role& role, int index) {
+  const std::string name = fmt::format("{}-{}", role.name, index);
+  TaskRun* ended = find(name);
+  if (ended == nullptr) {
+    if (tasks_.size() == segment_->tasks())
+      throw InputError(fmt::format("at most {} tasks can be added", most_added_tasks));
+    const TaskInfo& task =
+        tasks_.emplace_back(TaskInfo{name, role.name, index, static_cast<int>(tasks_.size()), role.service});
+    added_roles_[task.rank] = role;
+    environments_->add(task);
+    injector_.schedule().add_task(task);
+    ended = current_.emplace_back(
+        &all_.emplace_back(tools_, task, -1, static_cast<Family>(all_.size()), segment_));
+    recorder_.record(TaskAdded{tasks_});
+  }
+  if (ended->is_running()) throw InputError(name + " is already started");
+  if (ended->exit) recorder_.record(Restarted{{ended->who}});
+  ended->kill();
+  segment_->declare_back(ended->info.rank);
+  TaskRun& run = succeed(*ended);
+  injector_.task_starting(run);
+  launch(run, role, false);
+}
+
+Environment Crew::lend(TaskRun& ended) {
+  if (ended.is_running()) throw InputError(ended.info.name + " is already started");
+  segment_->declare_back(ended.info.rank);
+  const TaskRun& run = succeed(ended);
+  recorder_.record(TaskStarted{run.who, 0});
+  return environments_->of(run.info, role_of(job_, run.info), run.who.number);
+}
+
+void Crew::take_back(TaskRun& lent, ExitStatus status) {
+  if (lent.is_running() && lent.pid == 0) on_process_exit(lent.family, 0, status, Clock::now());
+}
+
+void Crew::launch(TaskRun& run, const Role& role, bool may_resume) {
+  run.is_resuming = may_resume && !role.resume_command.empty();
   ScopedFd log;
   if (logs_) {
     const std::string name = fmt::format("{}.attempt-{}.log", run.who.task, run.who.number);
@@ -122,32 +194,46 @@ void Crew::launch(TaskRun& run, bool may_resume) {
                       "create", (options_.logs / name).native()));
   }
   Pipe pipe = make_pipe();
-  run.output.emplace(
-      tools_.loop, recorder_, run.who.task, std::move(pipe.reader), std::move(log),
-      TaskOutput::Listener{[this] { progress_.on_bytes(); },
-                           [this, &run](std::string_view line) { progress_.on_line(run, line); }});
-  run.output->set_paused(output_paused_);
-  run.pid = spawn(
-      {run.is_resuming ? role.resume_command : role.command, environments_->of(run.info, run.who.number),
-       workspace_.folder(), pipe.writer.get(), descriptor_limit_, [this] { workspace_.confine_task(); }},
-      [&](pid_t child) { tracer_.adopt(child, run.family); });
+  run.output.open(std::move(pipe.reader), std::move(log),
+                  {[this] { progress_.on_bytes(); },
+                   [this, &run](std::string_view line) { progress_.on_line(run, line); }});
+  run.output.set_paused(output_paused_);
+  const auto confine = [this](bool is_traced) {
+    workspace_.confine_task();
+    if (is_traced) shared_memory_.install_trap();
+  };
+  run.pid = spawn({run.is_resuming ? role.resume_command : role.command,
+                   environments_->of(run.info, role, run.who.number), workspace_.folder(), pipe.writer.get(),
+                   descriptor_limit_, confine},
+                  [&](pid_t child) {
+                    tracer_.adopt(child, run.family);
+                    return tracer_.is_tracing();
+                  });
   recorder_.record(TaskStarted{run.who, run.pid});
-  if (!tracer_.is_tracing()) note_begun(run);
+  if (tracer_.is_tracing()) return;
+  on_exec(run.family, run.pid);
+  if (!std::exchange(has_spawned_, true) && !outer::is_tracing_us()) {
+    recorder_.record(Limitation{
+        fmt::format("tasks are not traced ({}): there are no stacks, and neither a crash below a task's "
+                    "first process nor leaked shared memory is seen",
+                    tracer_.why_not_tracing())});
+  }
 }
 
-void Crew::note_begun(TaskRun& run) {
+void Crew::on_exec(Family family, pid_t pid) {
+  if (family == Tracer::no_family) return;
+  TaskRun& run = all_[family];
+  run.note_exec(pid);
   if (!std::exchange(run.has_begun, true)) injector_.task_began(run);
 }
 
 std::optional<WorkerLinks::Welcome> Crew::on_hello(const Attempt& who, pid_t pid) {
-  const auto found =
-      std::find_if(current_.begin(), current_.end(), [&](const TaskRun* run) { return run->who == who; });
-  if (found == current_.end() || !(*found)->is_running()) return std::nullopt;
-  TaskRun& run = **found;
-  run.linked_pid = pid;
-  segment_->declare_back(run.info.rank);  // A wrapper may have started it again.
-  injector_.schedule().task_linked(run.info.rank);
-  return WorkerLinks::Welcome{run.family, segment_->descriptor(), run.losses_at_start};
+  TaskRun* run = find(who.task);
+  if (run == nullptr || run->who != who || !run->is_running()) return std::nullopt;
+  run->linked_pid = pid;
+  segment_->declare_back(run->info.rank);  // A wrapper may have started it again.
+  injector_.schedule().task_linked(run->info.rank);
+  return WorkerLinks::Welcome{run->family, segment_->descriptor(), run->losses_at_start};
 }
 
 void Crew::on_process_exit(Family family, pid_t pid, ExitStatus status, Clock::time_point ending_since) {
@@ -157,7 +243,10 @@ void Crew::on_process_exit(Family family, pid_t pid, ExitStatus status, Clock::t
   if (run.is_running() && pid == run.pid) {
     spare(run);
     links_->drain(family);
-    run.output->drain();
+    run.output.drain();
+    if (!tracer_.is_tracing() && is_crash_signal(status.signal)) {
+      if (auto crash = outer::take_crash(pid)) on_crash(family, std::move(*crash), ending_since);
+    }
   }
   if (run.note_exit(pid, status, ending_since)) listener_.on_exit(run);
 }
@@ -167,19 +256,28 @@ void Crew::on_crash(Family family, Crashed crash, Clock::time_point when) {
   TaskRun& run = all_[family];
   if (crash.process.pid == run.pid) spare(run);
   links_->drain(family);
-  run.output->drain();
+  run.output.drain();
   crash.who = run.who;
   crash.last_step = last_step_of(run, current_);
+  if (crash.signal == SIGABRT && crash.detail.empty())
+    crash.detail = run.output.traceback().terminate_message();
+  if (crash.process.pid != run.pid) recent_crashes_.push_back(crash);
+  if (recent_crashes_.size() > most_recent_crashes) recent_crashes_.pop_front();
   recorder_.record(std::move(crash), when);
+}
+
+std::optional<Crashed> Crew::hand_over_crash(pid_t pid) {
+  for (const Crashed& crash : recent_crashes_) {
+    if (crash.process.pid != pid) continue;
+    recorder_.record(CrashHandedOver{pid});
+    return crash;
+  }
+  return std::nullopt;
 }
 
 void Crew::set_output_paused(bool paused) {
   if (std::exchange(output_paused_, paused) == paused) return;
-  for (TaskRun* run : current_) run->output->set_paused(paused);
-}
-
-void Crew::drain_output() {
-  for (TaskRun* run : current_) run->output->drain();
+  for (TaskRun* run : current_) run->output.set_paused(paused);
 }
 
 void Crew::look_at_files(FilesSeen::Moment moment) {
@@ -191,33 +289,24 @@ void Crew::look_at_files(FilesSeen::Moment moment) {
   recorder_.record(std::move(seen));
 }
 
-std::vector<StalledTask> Crew::take_stacks() {
-  std::vector<StalledTask> tasks;
-  std::vector<pid_t> pids;
-  for (TaskRun* run : current_) {
-    if (!run->is_running()) continue;
-    run->output->drain();
-    std::vector<pid_t> members = tracer_.members(run->family);
-    std::stable_partition(members.begin(), members.end(),
-                          [workload = run->workload()](pid_t pid) { return pid == workload; });
-    members.resize(std::min(members.size(), most_stacks_per_task));
-    pids.insert(pids.end(), members.begin(), members.end());
-    tasks.push_back({run->who, last_step_of(*run, current_), std::vector<ProcessStacks>(members.size())});
-  }
-  auto threads = tracer_.pause(pids);
-  std::vector<PausedProcess> processes;
-  for (const pid_t pid : pids) {
-    std::stable_partition(threads[pid].begin(), threads[pid].end(),
-                          [&](const PausedThread& thread) { return thread.id == pid; });
-    processes.push_back({pid, std::move(threads[pid])});
-  }
-  std::vector<ProcessStacks> stacks = capture_stacks(processes);
-  auto next = stacks.begin();
-  for (StalledTask& task : tasks) {
-    for (ProcessStacks& process : task.processes) process = std::move(*next++);
-  }
+Stalled Crew::inspect() {
+  Stalled stall = derail::inspect(current_, tracer_);
   listener_.on_distraction();
-  return tasks;
+  return stall;
+}
+
+void Crew::wrap_up() {
+  for (TaskRun* run : current_) {
+    run->output.drain();
+    progress_.on_ended(*run);
+  }
+  look_at_files(FilesSeen::Moment::end);
+  for (SharedMemoryWatch::Leftover& leftover : shared_memory_.remove_leftovers()) {
+    const TaskRun* maker = leftover.family != Tracer::no_family ? &all_[leftover.family] : nullptr;
+    const bool had_no_chance = maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0);
+    recorder_.record(
+        Leaked{maker != nullptr ? maker->who : Attempt{}, std::move(leftover.what), had_no_chance});
+  }
 }
 
 }  // namespace derail

@@ -8,6 +8,7 @@
 
 #include "derail/supervisor/task/environment.h"
 #include "derail/supervisor/task/progress_reader.h"
+#include "derail/supervisor/task/shared_memory_watch.h"
 #include "derail/supervisor/task/worker_links.h"
 
 namespace derail {
@@ -22,31 +23,49 @@ class Crew {
 
   Crew(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop, Recorder& recorder,
        Listener listener);
+  ~Crew();
 
   const CurrentRuns& runs() const { return current_; }
+  TaskRun* find(const std::string& task) const;
   Tracer& tracer() { return tracer_; }
+  Injector& injector() { return injector_; }
   bool has_seen_a_save() const { return progress_.has_seen_a_save(); }
 
-  // Starts every task, with new ports and a new segment, or else only the given ones again. Later attempts
-  // use `resume_command` if `may_resume`.
-  void start_all(bool may_resume);
+  void start_first_attempt();
+
+  // Starts the whole job again, with new ports and a new segment, or else only the given tasks. They use
+  // `resume_command` if `may_resume`.
+  void restart_all(bool may_resume);
   void restart(const std::vector<TaskRun*>& ended, bool may_resume);
+
+  // Starts a task that is not running, or one that the job did not have. `role` applies to this start alone,
+  // or to every start of a new task.
+  void start_one(const Role& role, int index);
+
+  // The same for a task that some other process plays. Returns the variables that make it that task.
+  Environment lend(TaskRun& ended);
+  void take_back(TaskRun& lent, ExitStatus status);
 
   // No fault fires on it from now on.
   void spare(const TaskRun& run) { injector_.schedule().task_ending(run.info.rank); }
 
-  void set_output_paused(bool paused);
-  void drain_output();
-  void look_at_files(FilesSeen::Moment moment);
+  // For a supervisor within the job, whose task that process was.
+  std::optional<Crashed> hand_over_crash(pid_t pid);
 
-  // The stacks of all tasks that have a process, taken at one moment.
-  std::vector<StalledTask> take_stacks();
+  void set_output_paused(bool paused);
+  Stalled inspect();
+
+  // Once no process is left.
+  void wrap_up();
 
  private:
+  void renew_meeting_place();
   void announce_restart(const std::vector<TaskRun*>& ended, bool may_resume);
-  void start(const std::vector<TaskInfo>& tasks, bool may_resume);
-  void launch(TaskRun& run, bool may_resume);
-  void note_begun(TaskRun& run);
+  TaskRun& succeed(const TaskRun& ended);
+  void start(const std::vector<TaskRun*>& ended, bool may_resume);
+  void launch(TaskRun& run, const Role& role, bool may_resume);
+  void look_at_files(FilesSeen::Moment moment);
+  void on_exec(Family family, pid_t pid);
   void on_process_exit(Family family, pid_t pid, ExitStatus status, Clock::time_point ending_since);
   void on_crash(Family family, Crashed crash, Clock::time_point when);
   std::optional<WorkerLinks::Welcome> on_hello(const Attempt& who, pid_t pid);
@@ -57,10 +76,12 @@ class Crew {
   Recorder& recorder_;
   Listener listener_;
   std::vector<TaskInfo> tasks_;
+  std::map<int, Role> added_roles_;  // By rank.
   rlimit descriptor_limit_{};
   ScopedFd logs_;
   Tracer tracer_;
   CrashWatch crashes_;
+  SharedMemoryWatch shared_memory_;
   TaskRun::Tools tools_;
   std::deque<TaskRun> all_;  // By family.
   CurrentRuns current_;
@@ -69,7 +90,9 @@ class Crew {
   std::optional<WorkerLinks> links_;
   std::optional<TaskEnvironments> environments_;
   std::shared_ptr<Segment> segment_;
+  std::deque<Crashed> recent_crashes_;
   bool output_paused_ = false;
+  bool has_spawned_ = false;
 };
 
 }  // namespace derail

@@ -38,7 +38,9 @@ void Recorder::append(RecordKind kind, std::string_view payload) {
 
 void Recorder::record(EventData data, Clock::time_point time) {
   append_lines();
-  append(RecordKind::event, encode(Event{since_start(time), std::move(data)}));
+  const std::string line = encode(Event{since_start(time), std::move(data)});
+  append(RecordKind::event, line);
+  if (tap_) tap_(line);
 }
 
 void Recorder::echo(std::string_view prefix, std::string_view line) {
@@ -99,11 +101,15 @@ void Recorder::finish() {
   }
 }
 
-void read_records(int channel, const std::function<void(RecordKind, std::string_view)>& on_record) {
+void read_records(int channel, const std::function<void()>& before_each_read,
+                  const std::function<void(RecordKind, std::string_view)>& on_record) {
   std::string received;
   std::array<char, 65536> buffer;
-  while (const ssize_t count = checked(TEMP_FAILURE_RETRY(read(channel, buffer.data(), buffer.size())),
-                                       "read from the supervisor")) {
+  while (true) {
+    before_each_read();
+    const ssize_t count =
+        checked(TEMP_FAILURE_RETRY(read(channel, buffer.data(), buffer.size())), "read from the supervisor");
+    if (count == 0) return;
     received.append(buffer.data(), count);
     std::string_view rest = received;
     for (RecordHeader header{}; rest.size() >= sizeof(header);) {

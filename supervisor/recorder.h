@@ -21,6 +21,7 @@ class Recorder {
 
   void record(EventData data, Clock::time_point time = Clock::now());
   void echo(std::string_view prefix, std::string_view line);
+  void set_tap(std::function<void(std::string_view)> tap) { tap_ = std::move(tap); }  // Gets each event too.
   void fail(std::string_view message);
 
   // Writes what the pipe takes. Call it after each turn of the loop.
@@ -45,6 +46,7 @@ class Recorder {
   Clock::time_point start_ = Clock::now();
   std::string backlog_;
   std::string lines_;  // They become one record.
+  std::function<void(std::string_view)> tap_;
   bool abandoned_ = false;
   bool dropping_ = false;
   int64_t dropped_lines_ = 0;
@@ -54,6 +56,7 @@ class Recorder {
 };
 
 // The parent's side. Returns when the supervisor has closed the pipe.
-void read_records(int channel, const std::function<void(RecordKind, std::string_view)>& on_record);
+void read_records(int channel, const std::function<void()>& before_each_read,
+                  const std::function<void(RecordKind, std::string_view)>& on_record);
 
 }  // namespace derail

@@ -7,6 +7,8 @@
 
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
+#include "derail/supervisor/control/desk.h"
+#include "derail/supervisor/control/gateway.h"
 #include "derail/supervisor/interruption.h"
 #include "derail/supervisor/recorder.h"
 #include "derail/supervisor/supervisor.h"
@@ -16,11 +18,14 @@ namespace {
 
 [[noreturn]] void become_supervisor(const Job& job, Workspace& workspace, const RunOptions& options,
                                     bool echo, int channel) {
-  detach_helper("supervisor", std::array{channel, workspace.lifeline(), interruption_descriptor()});
+  detach_helper("supervisor", std::array{channel, workspace.lifeline(), interruption_descriptor(),
+                                         options.inherited_descriptor});
   EventLoop loop;
   Recorder recorder(loop, channel, echo, !options.logs.empty());
   try {
-    Supervisor(job, workspace, options, loop, recorder).run();
+    Supervisor supervisor(job, workspace, options, loop, recorder);
+    Desk desk(loop, recorder, supervisor, workspace.root(), options.takes_orders);
+    supervisor.run([&] { desk.after_turn(); });
   } catch (const std::exception& error) {
     recorder.fail(error.what());
   }
@@ -42,6 +47,7 @@ struct ScopedSupervisor {
 }  // namespace
 
 History run_job(const Job& job, Workspace& workspace, const RunOptions& options, const Observer& observer) {
+  Gateway gateway(workspace.root());
   Pipe channel = make_pipe();
   const pid_t pid = checked(fork(), "start the supervisor");
   if (pid == 0)
@@ -55,16 +61,22 @@ History run_job(const Job& job, Workspace& workspace, const RunOptions& options,
     history.events.push_back(std::move(event));
   };
   bool ended = false;
-  read_records(supervisor.channel.get(), [&](RecordKind kind, std::string_view payload) {
-    if (kind == RecordKind::failure) throw Error(std::string(payload));
-    if (kind == RecordKind::output) return observer.on_output(payload);
-    Event event = decode_event(payload);
-    if (std::holds_alternative<JobEnded>(event.data)) {
-      ended = true;
-      for (Limitation& limitation : workspace.limitations()) add({event.time, std::move(limitation)});
-    }
-    add(std::move(event));
-  });
+  read_records(
+      supervisor.channel.get(),
+      [&] {
+        // The first event shows that the desk is open.
+        if (!history.events.empty()) gateway.serve_until_readable(supervisor.channel.get());
+      },
+      [&](RecordKind kind, std::string_view payload) {
+        if (kind == RecordKind::failure) throw Error(std::string(payload));
+        if (kind == RecordKind::output) return observer.on_output(payload);
+        Event event = decode_event(payload);
+        if (std::holds_alternative<JobEnded>(event.data)) {
+          ended = true;
+          for (Limitation& limitation : workspace.limitations()) add({event.time, std::move(limitation)});
+        }
+        add(std::move(event));
+      });
   if (!ended) throw Error("the supervisor's process was killed");
   return history;
 }

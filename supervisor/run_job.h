@@ -24,6 +24,14 @@ struct RunOptions {
   std::vector<std::string> watched_output;  // Patterns, for OutputMatched.
   std::vector<std::string> watched_files;   // Globs, for FilesSeen.
   std::optional<std::set<std::string>> stepping_tasks;
+
+  // Faults and restarts may be asked for through the control socket. A baseline must not be disturbed.
+  bool takes_orders = true;
+
+  // Set if a test drives the job through that socket. Only these tasks start by themselves, a failure does
+  // not end the others unless it is the chief's, and the job stays open until it is told to close.
+  std::optional<std::set<std::string>> initial_tasks;
+  int inherited_descriptor = -1;  // The tasks get it too.
 };
 
 struct Observer {

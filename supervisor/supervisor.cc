@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
+#include "derail/core/error.h"
 #include "derail/supervisor/interruption.h"
 #include "derail/supervisor/process/proc.h"
 
@@ -14,11 +16,6 @@ namespace {
 constexpr Duration longest_wait_after_kill = std::chrono::seconds(30);
 
 bool is_working(const TaskRun& run) { return run.is_running() && !run.info.service; }
-
-// What such a task leaves running is its own doing.
-bool ended_by_itself(const TaskRun& run) {
-  return run.exit && !run.was_stopped() && (run.exit->succeeded() || !run.is_injured);
-}
 
 }  // namespace
 
@@ -31,23 +28,25 @@ Supervisor::Supervisor(const Job& job, Workspace& workspace, const RunOptions& o
       watchdog_(loop, job, std::bind_front(&Supervisor::on_hang, this)),
       crew_(job, workspace, options, loop, recorder,
             {std::bind_front(&Supervisor::on_exit, this), std::bind_front(&Supervisor::on_progress, this),
-             [this] { watchdog_.forgive(); }}) {}
+             [this] { watchdog_.forgive(); }}),
+      is_open_(options.initial_tasks.has_value()) {}
 
-void Supervisor::run() {
-  if (job_.timeout) timeout_ = loop_.after(*job_.timeout, [this] { on_timeout(); });
+void Supervisor::run(const std::function<void()>& after_each_turn) {
+  if (job_.timeout) timeout_ = loop_.after(*job_.timeout, [this] { time_out(*job_.timeout); });
   if (interruption_descriptor() >= 0)
     interruptions_ = loop_.on_readable(interruption_descriptor(), [this] { on_interruption(); });
-  crew_.start_all(true);
+  crew_.start_first_attempt();
   watchdog_.start();
-  loop_.run([this] {
+  loop_.run([&] {
     while (advance()) continue;
+    after_each_turn();
     if (recorder_.is_congested()) watchdog_.forgive();
     recorder_.flush();
     crew_.set_output_paused(recorder_.is_congested());
-    return phase_ != Phase::done && !recorder_.is_abandoned();
+    return (phase_ != Phase::done || is_open_) && !recorder_.is_abandoned();
   });
-  crew_.drain_output();
-  crew_.look_at_files(FilesSeen::Moment::end);
+  if (recorder_.is_abandoned()) return;
+  crew_.wrap_up();
   recorder_.record(JobEnded{sequel_.outcome.value_or(Outcome::interrupted)});
 }
 
@@ -75,9 +74,24 @@ void Supervisor::on_exit(TaskRun& run) {
     if (has_failed && sequel_.outcome == Outcome::completed) sequel_.outcome = Outcome::failed;
     return;
   }
-  if (!run.exit->succeeded() || run.wants_relaunch) return on_failure(run);
-  if (run.info.chief) return linger({Outcome::completed}, job_.grace);
-  if (!run.info.service && being_replaced_.empty() && !any_run(is_working)) stop({Outcome::completed});
+  if (run.was_stopped()) return;  // On an order, and for good.
+  const bool hides_a_death = run.has_lost_its_workload() && job_.relaunch != false;
+  if (!run.exit->succeeded() || run.wants_relaunch || hides_a_death) return on_failure(run);
+  if (run.info.chief) linger({has_failed_ ? Outcome::failed : Outcome::completed}, job_.grace);
+}
+
+void Supervisor::require_running() const {
+  if (phase_ != Phase::running) throw InputError("the job is ending or restarting");
+}
+
+void Supervisor::terminate(TaskRun& run, bool may_restart) {
+  const bool restarts =
+      may_restart && run.is_running() && phase_ == Phase::running && job_.restart == RestartPolicy::task;
+  if (restarts && take_restart(&run)) being_replaced_[run.info.rank] = true;
+  if (!may_restart) being_replaced_.erase(run.info.rank);
+  crew_.spare(run);
+  run.kill();
+  crew_.take_back(run, {0, SIGKILL});
 }
 
 void Supervisor::on_failure(TaskRun& run) {
@@ -90,6 +104,8 @@ void Supervisor::on_failure(TaskRun& run) {
   const bool may_restart = job_.restart != RestartPolicy::none ||
                            any_run([](const TaskRun& other) { return other.wants_relaunch; });
   if (!falls_back && !(may_restart && take_restart(alone ? &run : nullptr))) {
+    has_failed_ = true;
+    if (options_.initial_tasks && !run.info.chief) return;
     return linger({Outcome::failed}, options_.patience_with_peers.value_or(job_.grace));
   }
   if (!alone)
@@ -106,7 +122,11 @@ void Supervisor::on_progress(bool is_step) {
 
 void Supervisor::on_hang(Duration limit, bool before_first_progress) {
   if (recorder_.is_congested()) return watchdog_.start();
-  recorder_.record(Stalled{false, before_first_progress, limit, crew_.take_stacks()});
+  if (!any_run([](const TaskRun& run) { return run.is_running(); })) return watchdog_.start();
+  Stalled stall = crew_.inspect();
+  stall.limit = limit;
+  stall.before_first_progress = before_first_progress;
+  recorder_.record(std::move(stall));
   if (phase_ == Phase::lingering) return stop(sequel_.outcome ? Sequel{Outcome::hung} : sequel_);
   const bool may_restart =
       job_.restart != RestartPolicy::none || any_run([](const TaskRun& run) { return run.wants_relaunch; });
@@ -114,16 +134,20 @@ void Supervisor::on_hang(Duration limit, bool before_first_progress) {
   if (job_.restart != RestartPolicy::task) return stop({});
   // The whole job is silent, so every task that has not finished is stuck.
   for (TaskRun* run : crew_.runs()) {
-    if (!is_working(*run) && !(run->is_running() && run->is_stalled)) continue;
+    if (!is_working(*run) && !(run->is_running() && run->is_still_stalled())) continue;
     being_replaced_[run->info.rank] = true;
     crew_.spare(*run);
     run->kill();
   }
 }
 
-void Supervisor::on_timeout() {
+void Supervisor::time_out(Duration limit) {
+  if (phase_ >= Phase::stopping && sequel_.outcome) return;
   if (phase_ == Phase::lingering && sequel_.outcome && !options_.watch_peers_for_hangs) return stop(sequel_);
-  recorder_.record(Stalled{true, false, job_.timeout.value_or(forever), crew_.take_stacks()});
+  Stalled stall = crew_.inspect();
+  stall.limit = limit;
+  stall.whole_run_timed_out = true;
+  recorder_.record(std::move(stall));
   stop({Outcome::timed_out});
 }
 
@@ -132,6 +156,8 @@ void Supervisor::on_interruption() {
   const ssize_t count = read(interruption_descriptor(), &byte, 1);
   if (count == 0) interruptions_ = {};
   if (count <= 0) return;
+  is_open_ = false;
+  if (phase_ == Phase::done) return;
   sequel_ = {Outcome::interrupted};
   if (std::exchange(was_interrupted_, true) || phase_ >= Phase::sweeping) return kill_the_rest();
   stop(sequel_);
@@ -156,7 +182,8 @@ void Supervisor::stop(Sequel sequel) {
     crew_.spare(*run);
     if (run->is_running()) {
       run->stop();
-    } else if (!sequel.outcome || !ended_by_itself(*run)) {
+      crew_.take_back(*run, {0, SIGTERM});  // One that was lent has no process of ours to wait for.
+    } else if (!sequel.outcome || !run->ended_by_itself()) {
       run->kill();
     }
   }
@@ -188,7 +215,7 @@ void Supervisor::report_leaks() {
     }
   };
   for (const TaskRun* run : crew_.runs()) {
-    if (ended_by_itself(*run)) report(run->who, run->family);
+    if (run->ended_by_itself()) report(run->who, run->family);
   }
   report({}, Tracer::no_family);
 }
@@ -222,7 +249,12 @@ bool Supervisor::advance() {
   switch (phase_) {
     case Phase::running:
       if (!being_replaced_.empty()) replace_ended_tasks();
-      return false;
+      if (is_open_ || any_run([&](const TaskRun& run) {
+            return is_working(run) || (!run.info.service && being_replaced_.contains(run.info.rank));
+          }))
+        return false;
+      stop({has_failed_ ? Outcome::failed : Outcome::completed});
+      return true;
     case Phase::lingering: {
       std::optional<Clock::time_point> until;
       for (const TaskRun* run : crew_.runs()) {
@@ -239,7 +271,7 @@ bool Supervisor::advance() {
     }
     case Phase::stopping:
       if (any_run([&](const TaskRun& run) {
-            return run.is_running() || ((!sequel_.outcome || !ended_by_itself(run)) && run.has_processes());
+            return run.is_running() || ((!sequel_.outcome || !run.ended_by_itself()) && run.has_processes());
           })) {
         return false;
       }
@@ -249,13 +281,14 @@ bool Supervisor::advance() {
       }
       phase_ = Phase::running;
       deadline_ = {};
-      crew_.start_all(sequel_.may_resume);
+      crew_.restart_all(sequel_.may_resume);
       watchdog_.start();
       return false;
     case Phase::sweeping:
     case Phase::killing:
       if (!crew_.tracer().has_children()) {
         phase_ = Phase::done;
+        deadline_ = {};
       } else if (phase_ == Phase::killing) {
         crew_.tracer().kill_all();
       }

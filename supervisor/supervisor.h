@@ -19,7 +19,14 @@ class Supervisor {
              Recorder& recorder);
 
   // Returns when no process of the job is left, or when nobody listens to the recorder any more.
-  void run();
+  void run(const std::function<void()>& after_each_turn);
+
+  // For the desk.
+  Crew& crew() { return crew_; }
+  void require_running() const;
+  void terminate(TaskRun& run, bool may_restart);
+  void close() { is_open_ = false; }
+  void time_out(Duration limit);
 
  private:
   enum class Phase {
@@ -41,7 +48,6 @@ class Supervisor {
   void on_failure(TaskRun& run);
   void on_progress(bool is_step);
   void on_hang(Duration limit, bool before_first_progress);
-  void on_timeout();
   void on_interruption();
 
   bool any_run(const std::function<bool(const TaskRun&)>& test) const;
@@ -68,6 +74,8 @@ class Supervisor {
   Clock::time_point patient_until_;
   std::map<int, int> restarts_;         // By rank, or under -1 for the whole job.
   std::map<int, bool> being_replaced_;  // By rank: whether the replacement may resume.
+  bool is_open_;                        // A test may start more tasks, so the job is not over when none runs.
+  bool has_failed_ = false;             // And the others were left to go on.
   bool was_interrupted_ = false;
   EventLoop::Handle deadline_;
   EventLoop::Handle timeout_;

@@ -1,4 +1,3 @@
-find_package(GTest REQUIRED)
 include(GoogleTest)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
@@ -14,10 +13,16 @@ target_link_libraries(test_support PUBLIC derail::scenarios derail::compare fmt:
 set_source_files_properties(support/sandbox.cc PROPERTIES COMPILE_DEFINITIONS
   "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
 
-foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios cli)
+foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios testing cli)
   file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cc)
   add_executable(${module}_test ${sources})
   target_link_libraries(${module}_test PRIVATE test_support GTest::gmock_main nlohmann_json::nlohmann_json)
   add_dependencies(tests ${module}_test)
-  gtest_discover_tests(${module}_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+  gtest_discover_tests(${module}_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)
 endforeach()
+
+# These run their own functions as tasks, and look for them in stacks.
+target_compile_options(testing_test PRIVATE -g1)
+target_link_libraries(testing_test PRIVATE derail::health derail::testing)
+
+add_subdirectory(bench)

@@ -15,13 +15,9 @@ namespace {
 
 using protocol::Topic;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
+std::string own_variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
   return value != nullptr ? value : "";
-}
-
-int number_in(const char* name, int otherwise) {
-  return static_cast<int>(parse_integer(variable(name)).value_or(otherwise));
 }
 
 Meeting::Deadline deadline_after(Timeout timeout) {
@@ -76,7 +72,8 @@ struct Worker::State {
 
   // Null if there is nobody to meet.
   Meeting* peers() {
-    if (rank >= world_size) throw Error(task + " is a service, and services take no part in collectives");
+    if (rank >= world_size)
+      throw Error(task + " is a service or was added later, and takes no part in collectives");
     return world_size > 1 ? &*meeting : nullptr;
   }
 
@@ -86,13 +83,19 @@ struct Worker::State {
   }
 };
 
-Worker::Worker() : state_(std::make_unique<State>()) {
+Worker::Worker() { reconnect(own_variable); }
+
+void Worker::reconnect(const std::function<std::string(const std::string&)>& variable) {
+  const auto number_in = [&](const char* name) {
+    return static_cast<int>(parse_integer(variable(name)).value_or(0));
+  };
+  state_ = std::make_unique<State>();
   const std::string path = variable(protocol::socket_variable);
   if (path.empty()) return;
   State& state = *state_;
   state.task = variable("DERAIL_TASK");
-  state.rank = number_in("DERAIL_RANK", 0);
-  state.attempt = number_in("DERAIL_ATTEMPT", 0);
+  state.rank = number_in("DERAIL_RANK");
+  state.attempt = number_in("DERAIL_ATTEMPT");
   state.socket = connect_to(path, SOCK_SEQPACKET);
   ScopedFd memory;
   const protocol::Answer welcome = state.exchange(

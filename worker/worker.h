@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -60,6 +61,10 @@ class Worker {
   void all_reduce(std::span<int64_t> values, Timeout timeout = {});
 
   void broadcast(std::span<std::byte> bytes, int root = 0, Timeout timeout = {});
+
+  // Becomes the task that these variables describe. For a test that plays a task in its own process, while
+  // no other thread uses the library.
+  void reconnect(const std::function<std::string(const std::string&)>& variable);
 
  private:
   struct State;

@@ -9,6 +9,23 @@ namespace {
 
 constexpr size_t max_bytes = size_t{16} << 20;
 
+// Python writes NaN and Infinity bare, which JSON forbids. They become text.
+std::string quote_special_numbers(std::string_view text) {
+  std::string quoted;
+  bool in_string = false;
+  while (!text.empty()) {
+    size_t length = in_string && text[0] == '\\' ? 2 : 1;
+    in_string = in_string != (text[0] == '"');
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!in_string && text.starts_with(word)) length = word.size();
+    }
+    const char* quote = length > 2 ? "\"" : "";
+    quoted.append(quote).append(text.substr(0, length)).append(quote);
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return quoted;
+}
+
 void flatten(const Json& value, const std::string& name, Contents& contents) {
   if (value.is_number_float()) {
     contents[name] = value.get<double>();
@@ -30,9 +47,9 @@ void flatten(const Json& value, const std::string& name, Contents& contents) {
 Contents read_json(const Path& file) {
   Contents contents;
   try {
-    flatten(parse_json(read_file(file, max_bytes)), "$", contents);
-  } catch (const Json::exception& error) {
-    throw Error(error.what());
+    flatten(parse_json(quote_special_numbers(read_file(file, max_bytes))), "$", contents);
+  } catch (const Json::exception&) {
+    throw Error("it is not valid JSON");
   }
   return contents;
 }

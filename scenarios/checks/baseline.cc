@@ -7,6 +7,7 @@
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/resumes.h"
 
 namespace derail {
 namespace {
@@ -20,15 +21,6 @@ struct TaskSteps {
 
 // Only steps that start again in each epoch need their epoch. Otherwise it does harm: a job that resumes in
 // the middle of an epoch may not announce it.
-bool counts_per_epoch(const History& baseline) {
-  std::map<std::string, const StepReported*> last;
-  for (const auto step : baseline.all<StepReported>()) {
-    const StepReported* before = std::exchange(last[step->who.task], step.data);
-    if (before != nullptr && step->step < before->step && step->epoch != before->epoch) return true;
-  }
-  return false;
-}
-
 StepKey key_of(const StepReported& step, bool with_epoch) {
   return {with_epoch ? step.epoch : std::nullopt, step.step};
 }
@@ -62,6 +54,7 @@ bool is_evenly_spaced(const TaskSteps& task) {
 
 std::optional<std::string> value_difference(const StepReported& expected, const StepReported& actual,
                                             double tolerance) {
+  if (actual.values.empty() && !expected.values.empty()) return expected.values[0].first + " is not reported";
   for (const auto& [name, text] : actual.values) {
     const auto wanted = std::find_if(expected.values.begin(), expected.values.end(),
                                      [&name = name](const auto& value) { return value.first == name; });
@@ -111,6 +104,11 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
                                                  double tolerance) {
   const bool with_epoch = counts_per_epoch(baseline);
   const auto expected = steps_by_task(baseline, with_epoch);
+  // How far these get before they are stopped is a matter of timing.
+  std::set<std::string> cut_off;
+  for (const TaskInfo& task : run.tasks()) {
+    if (task.service || (!task.chief && run.tasks().front().chief)) cut_off.insert(task.name);
+  }
   for (const auto step : run.all<StepReported>()) {
     const auto task = expected.find(step->who.task);
     if (task == expected.end()) continue;
@@ -119,7 +117,7 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
     const std::string who = fmt::format("{} (attempt {})", step->who.task, step->who.number);
     if (first == last) {
       const bool is_beyond = key > task->second.reports.rbegin()->first;
-      if (is_beyond)
+      if (is_beyond && !cut_off.contains(step->who.task))
         return fmt::format("{} reports {}, and the baseline ends before that", who, describe(key));
       continue;
     }
@@ -132,11 +130,9 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
   }
   if (run.outcome() != Outcome::completed) return std::nullopt;
   auto actual = steps_by_task(run, with_epoch);
-  const size_t interruptions = std::max(run.all<Restarted>().size(), run.all<FaultFired>().size());
+  const size_t interruptions = std::max(run.all<Restarted>().size(), run.all<RunAgain>().size());
   for (const TaskInfo& task : run.tasks()) {
-    // Where such a task is stopped is a matter of timing.
-    const bool is_cut_off = task.service || (!task.chief && run.tasks().front().chief);
-    if (is_cut_off || !expected.contains(task.name)) continue;
+    if (cut_off.contains(task.name) || !expected.contains(task.name)) continue;
     if (auto difference =
             extent_difference(task.name, expected.at(task.name), actual[task.name], interruptions))
       return difference;
@@ -198,6 +194,16 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
 
   const bool has_steps =
       !baseline.all<StepReported>().empty() && !evidence.history.all<StepReported>().empty();
+  const std::vector<Resume> resumes = find_resumes(evidence.history).found;
+  const auto leap = std::find_if(resumes.begin(), resumes.end(),
+                                 [](const Resume& resume) { return resume.from_at_least > resume.reached; });
+  if (has_steps && leap != resumes.end() && baseline.all<StepReported>()[0]->values.empty() &&
+      evidence.history.all<Compared>().empty()) {
+    return judgement.doubt(
+        "not-checked",
+        fmt::format("step {} was never reported, and there is no value or output to show that it was done",
+                    leap->from));
+  }
   if (has_steps) judgement.confirm("its steps and reported values are the baseline's");
   if (!has_steps && evidence.scenario.job.progress)
     judgement.warn("not-checked", "`progress` gave no step, so steps were not compared");

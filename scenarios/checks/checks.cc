@@ -11,9 +11,9 @@ namespace {
 constexpr std::array checkers = {
     checks::failures,           checks::faults_fired,     checks::outcome,
     checks::expected_crashes,   checks::expected_hang,    checks::expected_exit_codes,
-    checks::peers_exit_in_time, checks::resumed_in_place, checks::recovered_in_time,
-    checks::same_as_baseline,   checks::expected_output,  checks::expected_files,
-    checks::nothing_left,       checks::limitations};
+    checks::peers_exit_in_time, checks::resumed_in_place, checks::fallbacks,
+    checks::recovered_in_time,  checks::same_as_baseline, checks::expected_output,
+    checks::expected_files,     checks::nothing_left,     checks::limitations};
 
 void judge_trial(const Scenario& scenario, const Runs& runs, const History& trial, Judgement& judgement) {
   const Endings endings(trial, scenario.job.grace);
@@ -67,7 +67,7 @@ std::optional<std::string> baseline_failure(const Scenario& scenario, const Hist
   const Endings endings(baseline, plain.job.grace);
   Judgement judgement;
   checks::failures({plain, {}, baseline, endings, true}, judgement);
-  if (!judgement.findings.empty()) return judgement.findings.front().message;
+  if (judgement.verdict() != Verdict::pass) return judgement.findings.front().message;
   if (baseline.outcome() != Outcome::completed)
     return fmt::format("the job's outcome is '{}'", name_of(baseline.outcome()));
   for (const auto limitation : baseline.all<Limitation>()) {

@@ -47,6 +47,7 @@ void faults_fired(const Evidence& evidence, Judgement& judgement);
 void failures(const Evidence& evidence, Judgement& judgement);
 void outcome(const Evidence& evidence, Judgement& judgement);
 void resumed_in_place(const Evidence& evidence, Judgement& judgement);
+void fallbacks(const Evidence& evidence, Judgement& judgement);
 void same_as_baseline(const Evidence& evidence, Judgement& judgement);
 void expected_crashes(const Evidence& evidence, Judgement& judgement);
 void expected_exit_codes(const Evidence& evidence, Judgement& judgement);

@@ -38,7 +38,9 @@ std::optional<std::string> why_missed(size_t index, const Scenario& scenario, co
   for (const auto fired : history.all<FaultFired>()) {
     if (fired->fault != static_cast<int>(index)) continue;
     if (endings.has_landed(fired)) return std::nullopt;
-    reason = fmt::format("{} was ending by itself just then, or shrugged it off", fired->who.task);
+    reason = fmt::format(
+        "{} was ending by itself just then (does it flush its output?), or trained on all the same",
+        fired->who.task);
   }
   return reason ? *reason : why_not_reached(scenario.job.faults[index], scenario.job, history);
 }
@@ -72,6 +74,14 @@ bool have_all_faults_landed(const Scenario& scenario, const History& history, co
 void faults_fired(const Evidence& evidence, Judgement& judgement) {
   const std::vector<Fault>& faults = evidence.scenario.job.faults;
   if (evidence.history.outcome() == Outcome::interrupted) return;
+  const auto fired = evidence.history.all<FaultFired>();
+  for (const auto added : evidence.history.all<FaultAdded>()) {
+    const bool has_landed = std::any_of(fired.begin(), fired.end(), [&](const auto& one) {
+      return one->fault == added->fault && evidence.endings.has_landed(one);
+    });
+    has_landed ? judgement.confirm("injected " + added->description)
+               : judgement.doubt("fault-not-fired", added->description + " did not take place");
+  }
   for (size_t index = 0; index < faults.size(); ++index) {
     if (const auto reason = why_missed(index, evidence.scenario, evidence.history, evidence.endings)) {
       judgement.doubt("fault-not-fired",
@@ -85,16 +95,27 @@ void faults_fired(const Evidence& evidence, Judgement& judgement) {
 
 void nothing_left(const Evidence& evidence, Judgement& judgement) {
   constexpr size_t most_named = 5;
-  const auto leaks = evidence.history.all<Leaked>();
-  if (leaks.empty()) return judgement.confirm("nothing was left behind");
-  std::vector<std::string> names;
-  for (size_t index = 0; index < std::min(leaks.size(), most_named); ++index) {
-    const Leaked& leak = *leaks[index];
-    names.push_back(leak.who.task.empty() ? leak.what : fmt::format("{} of {}", leak.what, leak.who.task));
+  const auto all = evidence.history.all<Leaked>();
+  if (all.empty()) return judgement.confirm("nothing was left behind");
+  for (const bool is_litter : {false, true}) {
+    std::vector<std::string> names;
+    for (const auto leak : all) {
+      if (leak->had_no_chance == is_litter)
+        names.push_back(leak->who.task.empty() ? leak->what
+                                               : fmt::format("{} of {}", leak->what, leak->who.task));
+    }
+    if (names.size() > most_named) {
+      names[most_named] = fmt::format("{} more", names.size() - most_named);
+      names.resize(most_named + 1);
+    }
+    if (names.empty()) continue;
+    is_litter
+        ? judgement.warn(
+              "litter",
+              fmt::format("a task that was cut short left behind: {}. derail has removed that", join(names)))
+        : judgement.fail(
+              "leak", fmt::format("the job ended and left behind: {}. derail has removed that", join(names)));
   }
-  if (leaks.size() > most_named) names.push_back(fmt::format("{} more", leaks.size() - most_named));
-  judgement.fail("leak",
-                 fmt::format("the job ended and left behind: {}. derail has removed that", join(names)));
 }
 
 void limitations(const Evidence& evidence, Judgement& judgement) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 
 #include "derail/core/signals.h"
 
@@ -18,6 +19,11 @@ bool died_of(const ExitStatus& status, int signal) {
 
 bool was_stopped_before(const Ending& ending, Duration time) {
   return ending.stop_requested && *ending.stop_requested <= time;
+}
+
+bool is_in_force(const Timed<FaultFired>& fault, const Ending& ending, Duration time) {
+  const auto healed = ending.healed.find(fault->fault);
+  return fault.time <= time && (healed == ending.healed.end() || healed->second > time);
 }
 
 bool has_injected_crash(const Ending& ending, int pid) {
@@ -65,7 +71,12 @@ void Endings::gather(const History& history) {
   for (const auto fault : history.all<FaultFired>()) of(fault->who).faults.push_back(fault);
   for (const auto healing : history.all<FaultHealed>())
     of(healing->who).healed[healing->fault] = healing.time;
-  for (const auto crash : history.all<Crashed>()) of(crash->who).crashes.push_back({crash});
+  std::set<int> handed_over;
+  for (const auto handover : history.all<CrashHandedOver>()) handed_over.insert(handover->pid);
+  for (const auto crash : history.all<Crashed>()) {
+    if (!handed_over.contains(crash->process.pid)) of(crash->who).crashes.push_back({crash});
+  }
+  for (const auto again : history.all<RunAgain>()) of(again->who).was_run_again = true;
   for (const auto exit : history.all<TaskExited>()) of(exit->who).exit = exit;
   for (const auto step : history.all<StepReported>()) {
     of(step->who).steps.push_back(step.time);
@@ -82,7 +93,7 @@ void Endings::find_troubles() {
     const Duration end = ending.exit ? ending.exit->time : never;
     for (const auto& fault : ending.faults) {
       // A job is expected to put up with a slow peer.
-      if (fault->kind == "slow") continue;
+      if (fault->kind == "slow" || (fault->is_ignored && !explains(fault, ending))) continue;
       const auto healed = ending.healed.find(fault->fault);
       Duration until = healed != ending.healed.end() ? healed->second : end;
       if (fault->effect != Effect::stall &&
@@ -110,8 +121,10 @@ bool Endings::is_fallout(const Ending& ending, Duration time, bool of_itself_too
     const Ending& other = *trouble.of;
     if (trouble.from >= time || (&other == &ending && !of_itself_too)) return false;
     if (other.replaced && other.replaced->time <= ending.started) return false;
-    // Without steps, the only sign that the job got over it is the time since the restart.
-    if (all_steps_.empty() && other.replaced && time > other.replaced->time + grace_) return false;
+    // Without steps, the only sign that the job got over it is the time since it was put right.
+    const bool is_down = !other.exit || trouble.until == other.exit->time;
+    const Duration put_right = !is_down ? trouble.until : other.replaced ? other.replaced->time : never;
+    if (all_steps_.empty() && time > put_right + grace_) return false;
     return !went_on(ending, trouble.until, time);
   });
 }
@@ -120,10 +133,15 @@ bool Endings::explains(const Timed<FaultFired>& fault, const Ending& ending) con
   if (!ending.exit || fault->effect == Effect::stall) return false;
   const ExitStatus& status = (*ending.exit)->status;
   if (fault->effect == Effect::notice) {
-    if (died_of(status, fault->signal) || died_of(status, SIGKILL)) return true;
-    // A job may well finish its epoch before it leaves.
-    return ending.exit->time <= fault.time + grace_ ||
-           (!all_steps_.empty() && !went_on(ending, fault.time, ending.exit->time));
+    const bool ends_in_kill = fault->kind == "preempt" || fault->kind == "out-of-memory";
+    if (ends_in_kill && died_of(status, SIGKILL)) return true;
+    if (fault->is_ignored) return status.succeeded();
+    if (died_of(status, fault->signal)) return true;
+    if (is_crash_signal(status.signal) && fault->kind != "out-of-memory") return false;
+    // A preempted job may well finish its epoch before it leaves.
+    const bool is_prompt = ending.exit->time <= fault.time + grace_;
+    if (all_steps_.empty() || (is_prompt && fault->kind == "preempt")) return is_prompt;
+    return !went_on(ending, fault.time, ending.exit->time);
   }
   if (fault->pid != ending.pid && fault->signal != SIGKILL)
     return !went_on(ending, fault.time, ending.exit->time);
@@ -171,13 +189,22 @@ Cause Endings::cause_of_exit(const Ending& ending) const {
              : Cause::own;
 }
 
+bool Endings::was_slowed(const Timed<Stalled>& stall) const {
+  return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
+    const Ending* ending = find(task.who);
+    return ending != nullptr &&
+           std::any_of(ending->faults.begin(), ending->faults.end(), [&](const auto& fault) {
+             return fault->kind == "slow" && is_in_force(fault, *ending, stall.time);
+           });
+  });
+}
+
 bool Endings::is_accounted_for(const Timed<Stalled>& stall) const {
   return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
     const Ending* ending = find(task.who);
     if (ending == nullptr) return false;
     for (const auto& fault : ending->faults) {
-      const auto healed = ending->healed.find(fault->fault);
-      if (fault->effect == Effect::stall && (healed == ending->healed.end() || healed->second > stall.time))
+      if (fault->effect == Effect::stall && fault->kind != "slow" && is_in_force(fault, *ending, stall.time))
         return true;
       if (fault->signal == SIGSTOP) return true;
     }
@@ -191,12 +218,21 @@ bool Endings::is_accounted_for(const Timed<Stalled>& stall) const {
   });
 }
 
+// If training goes on although its wrapper did not start the victim again, the victim was not the trainer.
+bool Endings::has_missed_the_trainer(const Timed<FaultFired>& fault, const Ending& victim) const {
+  if (fault->effect != Effect::fatal || fault->pid == victim.pid || victim.cause == Cause::injected)
+    return false;
+  return went_on(victim, fault.time, victim.exit->time) && !victim.was_run_again;
+}
+
 bool Endings::has_landed(const Timed<FaultFired>& fault) const {
   const Ending* victim = find(fault->who);
-  if (victim == nullptr || !fault->inescapable || !victim->exit || has_injected_crash(*victim, fault->pid))
+  if (victim == nullptr || !fault->inescapable || !victim->exit) return true;
+  if (fault->effect == Effect::stall)
+    return victim->stop_requested || victim->has_failed() || victim->healed.contains(fault->fault);
+  if (has_missed_the_trainer(fault, *victim)) return false;
+  if (has_injected_crash(*victim, fault->pid) || (fault->pid != victim->pid && fault->signal != SIGKILL))
     return true;
-  if (fault->effect == Effect::stall) return victim->stop_requested || victim->has_failed();
-  if (fault->pid != victim->pid && fault->signal != SIGKILL) return true;
   return victim->cause == Cause::injected || victim->cause == Cause::stopped;
 }
 

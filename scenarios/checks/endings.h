@@ -33,6 +33,7 @@ struct Ending {
   std::vector<Duration> steps;
   std::vector<JudgedCrash> crashes;
   std::optional<Timed<TaskExited>> exit;
+  bool was_run_again = false;
   Cause cause = Cause::own;
 
   bool has_failed() const { return exit && !(*exit)->status.succeeded(); }
@@ -48,6 +49,8 @@ class Endings {
 
   // Whether a stall is the doing of a fault, or of a death that came before it.
   bool is_accounted_for(const Timed<Stalled>& stall) const;
+
+  bool was_slowed(const Timed<Stalled>& stall) const;
 
   // Whether the fault did to its victim what it says. The victim may have been finishing just then.
   bool has_landed(const Timed<FaultFired>& fault) const;
@@ -65,6 +68,7 @@ class Endings {
   bool went_on(const Ending& ending, Duration from, Duration until) const;
   bool is_fallout(const Ending& ending, Duration time, bool of_itself_too) const;
   bool explains(const Timed<FaultFired>& fault, const Ending& ending) const;
+  bool has_missed_the_trainer(const Timed<FaultFired>& fault, const Ending& victim) const;
   Cause cause_of_crash(const Ending& ending, size_t index) const;
   Cause cause_of_exit(const Ending& ending) const;
 

@@ -176,6 +176,13 @@ void expected_output(const Evidence& evidence, Judgement& judgement) {
     });
     std::string where = expected.task == "all" ? "the output" : "the output of " + expected.task;
     if (expected.attempt) where += fmt::format(" in attempt {}", *expected.attempt);
+    const auto& endings = evidence.endings.all();
+    if (!expected.present && expected.attempt &&
+        std::none_of(endings.begin(), endings.end(),
+                     [&](const Ending& ending) { return ending.who.number == expected.attempt; })) {
+      judgement.doubt("not-checked", fmt::format("{} was not checked: there was no such attempt", where));
+      continue;
+    }
     const bool is_there = match != matches.end();
     const std::string fact =
         fmt::format("{} has {} line that matches '{}'", where, is_there ? "a" : "no", expected.pattern);

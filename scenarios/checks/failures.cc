@@ -31,6 +31,7 @@ Failure crash_failure(const Ending& ending, const Timed<Crashed>& crash) {
   const auto& threads = crash->process.threads;
   if (const Frame* frame = threads.empty() ? nullptr : telling_frame(threads[0].frames))
     event += " in " + describe_briefly(*frame);
+  if (!crash->detail.empty()) event += fmt::format(" ({})", crash->detail);
   std::string subject = subject_of(ending.who);
   if (crash->process.pid != ending.pid)
     subject = fmt::format("{}, started by {},", crash->process.program, subject);
@@ -38,6 +39,16 @@ Failure crash_failure(const Ending& ending, const Timed<Crashed>& crash) {
 }
 
 Failure exit_failure(const Ending& ending, const TaskExited& exit) {
+  if (exit.exception) {
+    const Frame* frame = telling_frame(exit.exception->frames);
+    return {exit.ending_since,
+            "bad-exit",
+            subject_of(ending.who),
+            fmt::format("ended with the uncaught exception \"{}\"{}", exit.exception->message,
+                        frame != nullptr ? " in " + describe_briefly(*frame) : ""),
+            "",
+            ending.started};
+  }
   return {
       exit.ending_since,     exit.status.signal != 0 ? "crash" : "bad-exit",        subject_of(ending.who),
       describe(exit.status), exit.last_lines.empty() ? "" : exit.last_lines.back(), ending.started};
@@ -55,7 +66,8 @@ bool is_expected_exit(const Expectations& expect, const Ending& ending, const Ex
 void add_deaths(const Evidence& evidence, std::vector<Failure>& failures) {
   const Expectations& expect = evidence.scenario.expect;
   for (const Ending& ending : evidence.endings.all()) {
-    if (ending.replaced && (*ending.replaced)->without_resuming) continue;
+    const bool has_crashed = !ending.crashes.empty() && is_hardware_signal(ending.crashes[0].event->signal);
+    if (ending.replaced && (*ending.replaced)->without_resuming && !has_crashed) continue;
     bool has_own_crash = false;
     for (const JudgedCrash& crash : ending.crashes) {
       if (crash.cause != Cause::own) continue;
@@ -74,12 +86,19 @@ void add_deaths(const Evidence& evidence, std::vector<Failure>& failures) {
   }
 }
 
-void add_stalls(const Evidence& evidence, std::vector<Failure>& failures) {
+void add_stalls(const Evidence& evidence, std::vector<Failure>& failures, Judgement& judgement) {
   const Expectations& expect = evidence.scenario.expect;
   for (const auto stall : evidence.history.all<Stalled>()) {
     const bool expected = stall->whole_run_timed_out ? expect.outcome == Outcome::timed_out
                                                      : expect.outcome == Outcome::hung || expect.hang;
     if (expected || evidence.endings.is_accounted_for(stall)) continue;
+    if (evidence.endings.was_slowed(stall)) {
+      judgement.doubt(
+          "not-checked",
+          fmt::format("the job {} while it was slowed down, which may or may not be a hang of its own",
+                      describe(*stall)));
+      continue;
+    }
     Duration started{};
     for (const StalledTask& task : stall->tasks) {
       if (const Ending* ending = evidence.endings.find(task.who))
@@ -87,6 +106,19 @@ void add_stalls(const Evidence& evidence, std::vector<Failure>& failures) {
     }
     failures.push_back({stall.time, stall->whole_run_timed_out ? "timeout" : "hang", "the job",
                         fmt::format("{}; {}", describe(*stall), diagnose(*stall).summary), "", started});
+  }
+}
+
+// Raising an exception is one way to leave on purpose, so this cannot be an error.
+void warn_of_failed_handlers(const Evidence& evidence, Judgement& judgement) {
+  for (const Ending& ending : evidence.endings.all()) {
+    if (ending.cause != Cause::injected || !ending.exit || ending.faults.empty() ||
+        ending.faults.back()->kind != "preempt")
+      continue;
+    const TaskExited& exit = **ending.exit;
+    if (exit.status.code != 1 || is_expected_exit(evidence.scenario.expect, ending, exit.status)) continue;
+    return judgement.warn("bad-exit", fmt::format("after SIGTERM, {} {}, so its handler may have failed",
+                                                  ending.who.task, exit_failure(ending, exit).event));
   }
 }
 
@@ -113,7 +145,8 @@ void excuse_final_failure(const Evidence& evidence, std::vector<Failure>& failur
 void failures(const Evidence& evidence, Judgement& judgement) {
   std::vector<Failure> found;
   add_deaths(evidence, found);
-  add_stalls(evidence, found);
+  add_stalls(evidence, found, judgement);
+  warn_of_failed_handlers(evidence, judgement);
   std::stable_sort(found.begin(), found.end(),
                    [](const Failure& left, const Failure& right) { return left.time < right.time; });
   excuse_final_failure(evidence, found);

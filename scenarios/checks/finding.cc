@@ -13,9 +13,9 @@ Verdict Judgement::verdict() const {
 
 const std::vector<std::string>& finding_kinds() {
   static const std::vector<std::string> kinds = {
-      "crash",           "bad-exit",       "hang",       "timeout",     "resume-failed",
-      "diverged",        "lost-progress",  "leak",       "expectation", "fault-not-fired",
-      "baseline-failed", "not-repeatable", "not-checked"};
+      "crash",           "bad-exit",       "hang",        "timeout",     "resume-failed",
+      "diverged",        "lost-progress",  "leak",        "expectation", "fault-not-fired",
+      "baseline-failed", "not-repeatable", "not-checked", "litter"};
   return kinds;
 }
 

@@ -12,85 +12,150 @@ namespace derail::checks {
 namespace {
 
 std::string describe(const Resume& resume) {
+  const std::string range =
+      resume.from_at_least < resume.from ? fmt::format("between steps {} and", resume.from_at_least) : "step";
   const std::string start = resume.from_scratch ? "started again from the beginning"
-                                                : fmt::format("resumed from step {}", resume.from);
+                                                : fmt::format("resumed from {} {}", range, resume.from);
   return fmt::format("{} after reaching step {}", start, resume.reached);
 }
 
-// Nothing if all is well. The ranks of a job mostly get the same finding, so it names none of them.
-std::optional<Finding> judge_resume(const Evidence& evidence, const Resume& resume) {
+bool shows_a_save(const History& history) {
+  return !history.all<Saved>().empty() || !history.all<CheckpointsWritten>().empty();
+}
+
+// Nothing if all is well.
+std::optional<Finding> judge_resume(const Evidence& evidence, const History& history, const Resume& resume) {
   const Expectations& expect = evidence.scenario.expect;
+  const History* baseline = evidence.runs.baseline ? &*evidence.runs.baseline : nullptr;
   const auto finding = [&](const char* kind, Severity severity, const std::string& rest) {
-    return Finding{kind, severity, fmt::format("the job {}{}", describe(resume), rest)};
+    return Finding{kind, severity, fmt::format("{} {}{}", resume.who.task, describe(resume), rest)};
   };
   if (!expect.resumed_at.empty()) {
     const int64_t wanted = expect.resumed_at[std::min(resume.ordinal, expect.resumed_at.size() - 1)];
-    if (resume.from == wanted && !expect.max_lost_steps) return std::nullopt;
-    if (resume.from != wanted) {
+    if (wanted < resume.from_at_least || wanted > resume.from) {
       return finding(resume.from < wanted ? "lost-progress" : "expectation", Severity::error,
                      fmt::format(", and should have resumed from step {}", wanted));
     }
+    if (!expect.max_lost_steps) return std::nullopt;
   }
-  if (resume.after_last_step) return std::nullopt;
+  std::optional<Finding> untested;
+  if (resume.from_scratch) untested = finding("not-checked", Severity::warning, ", so no restore was tested");
+  if (resume.after_last_step) return untested;
   if (expect.max_lost_steps && resume.reached - resume.from > *expect.max_lost_steps) {
     return finding("lost-progress", Severity::error,
                    fmt::format(", which loses more than {}", counted(*expect.max_lost_steps, "step")));
   }
-  const SaveEvidence save =
-      skipped_save(evidence.history, evidence.runs.baseline ? &*evidence.runs.baseline : nullptr, resume);
+  const SaveEvidence save = skipped_save(history, baseline, resume);
   if (save.strength == SaveEvidence::Strength::certain) {
     return finding("lost-progress", Severity::error,
                    fmt::format(", although it had completed a save at step {} or later", save.step));
   }
-  if (save.strength == SaveEvidence::Strength::likely && !expect.max_lost_steps) {
+  if (expect.max_lost_steps) return untested;
+  if (save.strength == SaveEvidence::Strength::likely) {
     return finding("not-checked", Severity::inconclusive,
                    ", and derail cannot tell whether its save was complete by then; aim the fault a few "
                    "steps later, or set `resumed_at`");
   }
-  if (resume.from_scratch && expect.same_as_baseline)
-    return finding("not-checked", Severity::warning, ", so no restore was tested");
-  return std::nullopt;
+  const bool names_checkpoints = !evidence.scenario.job.checkpoints.empty();
+  if (resume.from_scratch && names_checkpoints && history.outcome() == Outcome::completed &&
+      !shows_a_save(history) && (baseline == nullptr || !shows_a_save(*baseline))) {
+    return finding("not-checked", Severity::inconclusive,
+                   ", and no save was ever seen under `checkpoints`; is that the right path?");
+  }
+  return names_checkpoints || expect.same_as_baseline ? untested : std::nullopt;
+}
+
+bool is_asked_for(const Evidence& evidence) {
+  return evidence.went_as_planned &&
+         (!evidence.scenario.expect.resumed_at.empty() || evidence.scenario.expect.max_lost_steps);
+}
+
+void judge_without_steps(const Evidence& evidence, bool has_steps, Judgement& judgement) {
+  const Job& job = evidence.scenario.job;
+  const bool was_restarted = !evidence.history.all<Restarted>().empty();
+  const bool pattern_is_wrong =
+      !has_steps && job.progress && job.progress->find("<step>") != std::string::npos;
+  const std::string message = fmt::format(
+      "where the job resumed was not checked: {}",
+      has_steps          ? "its steps start again by themselves, and `progress` gives no epoch"
+      : pattern_is_wrong ? "no line matched `progress`"
+                         : "it reports no steps, and training again from the start would end the same");
+  if (is_asked_for(evidence) || (was_restarted && pattern_is_wrong))
+    return judgement.doubt("not-checked", message);
+  if (was_restarted && evidence.scenario.expect.same_as_baseline) judgement.warn("not-checked", message);
+}
+
+// The job reports steps, and none of them shows a resume.
+void judge_without_resumes(const Evidence& evidence, Judgement& judgement) {
+  const auto restarts = evidence.history.all<Restarted>();
+  const auto faults = evidence.history.all<FaultFired>();
+  const auto steps = evidence.history.all<StepReported>();
+  if (restarts.empty() && is_asked_for(evidence) && !evidence.scenario.expect.resumed_at.empty()) {
+    return judgement.fail("lost-progress", "the job was expected to resume, and never did");
+  }
+  if (restarts.empty() || faults.empty() || evidence.history.outcome() != Outcome::completed) return;
+  // Only the baseline can tell that there was nothing left to do.
+  const auto clean_steps = evidence.runs.baseline ? evidence.runs.baseline->all<StepReported>()
+                                                  : std::vector<Timed<StepReported>>();
+  const bool struck_at_the_end = !clean_steps.empty() && faults.back()->step == clean_steps.back()->step;
+  const bool went_on = steps.back().time > restarts.back().time;
+  const std::string message =
+      went_on ? "no restore was seen: what was restarted had reported no step before, or reports none"
+              : "no restore was seen: the job reported no step after its restart";
+  (went_on || struck_at_the_end) && !is_asked_for(evidence) ? judgement.warn("not-checked", message)
+                                                            : judgement.doubt("not-checked", message);
 }
 
 }  // namespace
 
 void resumed_in_place(const Evidence& evidence, Judgement& judgement) {
   const Expectations& expect = evidence.scenario.expect;
-  const Resumes resumes = find_resumes(evidence.history);
-  const bool is_asked_for = evidence.went_as_planned && (!expect.resumed_at.empty() || expect.max_lost_steps);
-  const bool was_restarted = !evidence.history.all<Restarted>().empty();
-  const bool has_steps = !evidence.history.all<StepReported>().empty();
-  if (!resumes.steps_are_usable || (!has_steps && resumes.found.empty())) {
-    const std::string message =
-        fmt::format("where the job resumed was not checked: {}",
-                    has_steps ? "its steps do not count upwards through the whole run"
-                              : "it reports no steps, and training again from the start would end the same");
-    if (is_asked_for) return judgement.doubt("not-checked", message);
-    if (was_restarted && expect.same_as_baseline) judgement.warn("not-checked", message);
-    return;
-  }
+  const auto renumbered =
+      counts_per_epoch(evidence.history) ? std::optional(with_running_steps(evidence.history)) : std::nullopt;
+  const History& history = renumbered ? *renumbered : evidence.history;
+  const Resumes resumes = find_resumes(history);
+  const bool has_steps = !history.all<StepReported>().empty();
+  if (!resumes.steps_are_usable || (!has_steps && resumes.found.empty()))
+    return judge_without_steps(evidence, has_steps, judgement);
+  if (resumes.found.empty()) return judge_without_resumes(evidence, judgement);
 
   std::set<std::string> said;
-  size_t most_resumes = 0;
+  std::map<size_t, int64_t> first_from;
   for (const Resume& resume : resumes.found) {
-    most_resumes = std::max(most_resumes, resume.ordinal + 1);
-    const std::optional<Finding> finding = judge_resume(evidence, resume);
-    // Ranks differ by a step in how far they had come.
+    const bool is_unlike_others =
+        first_from.emplace(resume.ordinal, resume.from).first->second != resume.from;
+    const std::optional<Finding> finding = judge_resume(evidence, history, resume);
+    // The ranks of a job mostly do the same, give or take a step in how far they had come.
     if (!said.insert(fmt::format("{} {} {}", resume.ordinal, resume.from, finding ? finding->kind : ""))
              .second)
       continue;
-    finding ? judgement.findings.push_back(*finding) : judgement.confirm(describe(resume));
+    finding ? judgement.findings.push_back(*finding)
+            : judgement.confirm((is_unlike_others ? resume.who.task + " " : "") + describe(resume));
   }
-  if (!is_asked_for || evidence.history.outcome() != expect.outcome) return;
-  if (most_resumes == 0 && !expect.resumed_at.empty()) {
-    was_restarted
-        ? judgement.doubt("not-checked",
-                          "where the job resumed was not checked: it reported no step after its restart")
-        : judgement.fail("lost-progress", "the job was expected to resume, and never did");
-  } else if (expect.resumed_at.size() > 1 && most_resumes != expect.resumed_at.size()) {
-    judgement.fail("expectation", fmt::format("the job resumed {}, and `resumed_at` lists {}",
-                                              counted(static_cast<int64_t>(most_resumes), "time"),
-                                              expect.resumed_at.size()));
+  if (is_asked_for(evidence) && history.outcome() == expect.outcome && expect.resumed_at.size() > 1 &&
+      first_from.size() != expect.resumed_at.size()) {
+    judgement.fail("expectation",
+                   fmt::format("the job resumed {}, and `resumed_at` lists {}",
+                               counted(std::ssize(first_from), "time"), expect.resumed_at.size()));
+  }
+}
+
+// The supervisor falls back on `command` when it knows of no save. Whether there was none shows only later.
+void fallbacks(const Evidence& evidence, Judgement& judgement) {
+  const History& history = evidence.history;
+  for (const auto restart : history.all<Restarted>()) {
+    if (!restart->without_resuming) continue;
+    for (const Resume& resume : find_resumes(history).found) {
+      if (resume.who.number != restart->ended.at(0).number + 1 || resume.from_scratch) continue;
+      return judgement.fail(
+          "resume-failed",
+          "`resume_command` failed although there was a checkpoint: `command` then " + describe(resume));
+    }
+    if (evidence.scenario.job.checkpoints.empty() && history.all<Saved>().empty()) {
+      return judgement.doubt("not-checked",
+                             "`resume_command` failed, and without `checkpoints` derail cannot tell whether "
+                             "there was a save to resume from");
+    }
   }
 }
 
@@ -115,6 +180,8 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
   if (first == nullptr)
     return judgement.fail("expectation",
                           "peers were expected to exit after a task's death, and no task died");
+  if (evidence.history.tasks().size() == 1)
+    return judgement.doubt("not-checked", "`peers_exit_within` was not checked: there are no peers");
   for (const Ending& peer : evidence.endings.all()) {
     if (&peer == first || peer.task->service || peer.who.number != first->who.number) continue;
     if (peer.exit && peer.cause != Cause::stopped && (*peer.exit)->ending_since <= since + *limit) continue;

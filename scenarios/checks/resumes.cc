@@ -42,7 +42,7 @@ class ResumeFinder {
     Track& track = tracks_[resumed.who.task];
     if (!track.last && resumed.who.number == 0) return;  // From a checkpoint that was an input.
     const int64_t reached = track.last ? track.finished(*track.last) : resumed.step;
-    result_.found.push_back({resumed.who, track.resumes++, index, reached, resumed.step});
+    result_.found.push_back({resumed.who, track.resumes++, index, reached, resumed.step, resumed.step});
     track.is_announced = true;
   }
 
@@ -55,11 +55,10 @@ class ResumeFinder {
       const bool went_back = step < *track.last - 1;
       if (report.who.number != track.attempt || (went_back && faults_ > track.faults_at_last_resume)) {
         const bool from_scratch = step <= *track.origin;
-        const int64_t from = from_scratch         ? 0
-                             : *track.origin == 0 ? step
-                                                  : step - std::max<int64_t>(track.stride, 1);
+        const int64_t from = from_scratch ? 0 : track.finished(step) - 1;
+        const int64_t at_least = from_scratch ? 0 : from + 1 - std::max<int64_t>(track.stride, 1);
         result_.found.push_back(
-            {report.who, track.resumes++, index, track.finished(*track.last), from, from_scratch});
+            {report.who, track.resumes++, index, track.finished(*track.last), from, at_least, from_scratch});
       } else if (went_back) {
         result_.steps_are_usable = false;
       } else if (track.stride == 0 && step > *track.last) {
@@ -92,11 +91,11 @@ std::set<std::string> shapes_of(const std::vector<std::string>& files) {
   return shapes;
 }
 
-// The files that make up a whole save, markers included: those that a clean run writes again and again.
-std::set<std::string> recurring_shapes(const History& baseline) {
+// The files that make up a whole save, markers included: those that a run writes again and again.
+std::set<std::string> recurring_shapes(const History& run) {
   std::set<std::string> seen;
   std::set<std::string> recurring;
-  for (const auto written : baseline.all<CheckpointsWritten>()) {
+  for (const auto written : run.all<CheckpointsWritten>()) {
     for (const std::string& shape : shapes_of(written->files)) {
       if (!seen.insert(shape).second) recurring.insert(shape);
     }
@@ -124,7 +123,7 @@ SaveEvidence judge_writes(const std::vector<Write>& writes, const std::set<std::
   for (const Write& write : writes) {
     // A job may print a step before or after doing it, so one step of difference shows nothing.
     if (!resume.from_scratch && write.after_step <= resume.from + 1) {
-      if (write.after_step >= resume.from - 1) used.insert(write.shapes.begin(), write.shapes.end());
+      if (write.after_step >= resume.from_at_least - 1) used.insert(write.shapes.begin(), write.shapes.end());
       continue;
     }
     newer.insert(write.shapes.begin(), write.shapes.end());
@@ -141,6 +140,42 @@ SaveEvidence judge_writes(const std::vector<Write>& writes, const std::set<std::
 }
 
 }  // namespace
+
+bool counts_per_epoch(const History& history) {
+  std::map<Attempt, const StepReported*> last;
+  for (const auto step : history.all<StepReported>()) {
+    const StepReported* before = std::exchange(last[step->who], step.data);
+    if (before != nullptr && step->step < before->step && before->epoch && step->epoch > before->epoch)
+      return true;
+  }
+  return false;
+}
+
+History with_running_steps(History history) {
+  int64_t first_epoch = INT64_MAX;
+  int64_t lowest = INT64_MAX;
+  int64_t highest = 0;
+  for (const auto step : history.all<StepReported>()) {
+    first_epoch = std::min(first_epoch, step->epoch.value_or(INT64_MAX));
+    lowest = std::min(lowest, step->step);
+    highest = std::max(highest, step->step);
+  }
+  const int64_t length = highest + (lowest == 0 ? 1 : 0);
+  std::map<std::pair<std::string, int64_t>, int64_t> latest;
+  std::erase_if(history.events, [](const Event& event) {
+    const auto* step = std::get_if<StepReported>(&event.data);
+    return step != nullptr && !step->epoch;
+  });
+  for (Event& event : history.events) {
+    if (auto* step = std::get_if<StepReported>(&event.data)) {
+      int64_t& running = latest[{step->who.task, step->step}];
+      step->step = running = (step->epoch.value_or(0) - first_epoch) * length + step->step;
+    } else if (auto* written = std::get_if<CheckpointsWritten>(&event.data)) {
+      written->after_step = latest[{written->who.task, written->after_step}];
+    }
+  }
+  return history;
+}
 
 Resumes find_resumes(const History& history) { return ResumeFinder().run(history); }
 
@@ -160,7 +195,8 @@ SaveEvidence skipped_save(const History& history, const History* baseline, const
                saved != nullptr && saved->who.task == resume.who.task) {
       announced = saved->step;
     } else if (const auto* written = std::get_if<CheckpointsWritten>(&data);
-               written != nullptr && written->who.task == resume.who.task) {
+               written != nullptr &&
+               (written->who.task == resume.who.task || written->after_step < resume.reached)) {
       if (written->who != std::exchange(writer, written->who)) settled = writes.size();
       writes.push_back({written->after_step, shapes_of(written->files)});
     } else if (const auto* step = std::get_if<StepReported>(&data); step != nullptr && step->who == writer) {
@@ -172,8 +208,7 @@ SaveEvidence skipped_save(const History& history, const History* baseline, const
                                     : SaveEvidence{};
   // A job that announces its saves would have announced this one.
   if (!history.all<Saved>().empty()) return {};
-  return judge_writes(writes, baseline != nullptr ? recurring_shapes(*baseline) : std::set<std::string>(),
-                      resume);
+  return judge_writes(writes, recurring_shapes(baseline != nullptr ? *baseline : history), resume);
 }
 
 }  // namespace derail

@@ -15,6 +15,7 @@ struct Resume {
   size_t event = 0;     // The index in the history at which it shows.
   int64_t reached = 0;  // How far the task had come before.
   int64_t from = 0;
+  int64_t from_at_least = 0;  // Less than `from` if the log skips steps, which leaves a range.
   bool from_scratch = false;
   bool after_last_step = false;  // Training was over when it was interrupted.
 };
@@ -23,6 +24,12 @@ struct Resumes {
   std::vector<Resume> found;
   bool steps_are_usable = true;  // False if they start again by themselves, as a count per epoch does.
 };
+
+// Whether steps start again in each epoch, and the reports say which epoch.
+bool counts_per_epoch(const History& history);
+
+// The same history, with such steps numbered through the whole run.
+History with_running_steps(History history);
 
 Resumes find_resumes(const History& history);
 

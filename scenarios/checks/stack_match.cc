@@ -38,6 +38,15 @@ bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::stri
 }
 
 const Frame* telling_frame(const std::vector<Frame>& frames) {
+  // In a Python program, the innermost line that is the user's own, or else any line of Python.
+  const Frame* python = nullptr;
+  for (const Frame& frame : frames) {
+    if (frame.language != Language::python) continue;
+    if (frame.file.find("/lib/python") == std::string::npos && !frame.file.starts_with("<frozen"))
+      return &frame;
+    if (python == nullptr) python = &frame;
+  }
+  if (python != nullptr) return python;
   const auto found = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) {
     const std::string module = Path(frame.module).filename();
     return !frame.function.empty() && !module.starts_with("libc.so") && !module.starts_with("libstdc++") &&

@@ -138,9 +138,24 @@ std::string join_surrogates(std::string_view text) {
   return joined.append(text);
 }
 
-std::string prepare(std::string text) {
+std::string prepare(std::string_view original) {
+  std::string text(original);
   if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
   return trim(text).starts_with('{') ? join_surrogates(text) : text;
+}
+
+// The parser's own words seldom name what is wrong with pasted text.
+std::string hint_for(std::string_view text, int line) {
+  const std::vector<std::string_view> lines = split(text, '\n');
+  for (int index = std::max(0, line - 2); index <= line && index < std::ssize(lines); ++index) {
+    const std::string_view indentation = lines[index].substr(0, lines[index].find_first_not_of(" \t"));
+    if (indentation.find('\t') != std::string_view::npos)
+      return fmt::format("; line {} is indented with a tab, and YAML needs spaces", index + 1);
+    if (lines[index].find("\u00A0") != std::string_view::npos)
+      return fmt::format("; line {} has a no-break space", index + 1);
+    if (lines[index].starts_with("```")) return "; remove the Markdown fence";
+  }
+  return "";
 }
 
 void emit(YAML::Emitter& out, const Node& node) {
@@ -170,12 +185,18 @@ void emit(YAML::Emitter& out, const Node& node) {
 }  // namespace
 
 std::shared_ptr<const Node> read_document(const Path& file) {
-  std::istringstream stream;
+  std::string text;
   try {
-    stream.str(prepare(read_file(file, max_file_bytes)));
+    text = read_file(file, max_file_bytes);
   } catch (const Error& error) {
     throw InputError(error.what());
   }
+  return parse_document(text, file);
+}
+
+std::shared_ptr<const Node> parse_document(std::string_view source, const Path& file) {
+  const std::string text = prepare(source);
+  std::istringstream stream(text);
   try {
     YAML::Parser parser(stream);
     TreeBuilder builder;
@@ -191,7 +212,8 @@ std::shared_ptr<const Node> read_document(const Path& file) {
     if (!found) refuse(1, "the file is empty; a scenario needs at least `roles`");
     return found;
   } catch (const YAML::Exception& error) {
-    throw InputError(fmt::format("{}:{}: {}", file.native(), std::max(1, error.mark.line + 1), error.msg));
+    throw InputError(fmt::format("{}:{}: {}{}", file.native(), std::max(1, error.mark.line + 1), error.msg,
+                                 hint_for(text, error.mark.line)));
   }
 }
 

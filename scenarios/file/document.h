@@ -28,6 +28,7 @@ struct Node {
 
 // Throws an InputError that starts with FILE:LINE.
 std::shared_ptr<const Node> read_document(const Path& file);
+std::shared_ptr<const Node> parse_document(std::string_view source, const Path& file);
 
 std::string to_yaml(const Node& node);
 

@@ -3,6 +3,7 @@
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
 #include "derail/inject/schedule.h"
+#include "derail/scenarios/file/scenario_file.h"
 #include "derail/scenarios/file/sections.h"
 
 namespace derail {
@@ -47,7 +48,7 @@ void read_options(const Field& field, Fault& fault) {
   }
 }
 
-Fault read_fault(const Field& field, const Job& job) {
+Fault read_fault(const Field& field, const Job& job, bool is_running) {
   std::vector<std::string> names;
   std::vector<std::string> keys = {"do", "target", "when", "times"};
   std::vector<std::string> keys_of_any_kind = keys;
@@ -60,13 +61,14 @@ Fault read_fault(const Field& field, const Job& job) {
   keys.insert(keys.end(), kind.options.begin(), kind.options.end());
   field.allow(keys);
 
-  Fault fault{.kind = kind.name, .when = read_trigger(field.get("when"))};
+  Fault fault{.kind = kind.name};
+  if (!is_running || field.find("when")) fault.when = read_trigger(field.get("when"));
   const bool harms_task = kind.effect != Effect::damage;
   const bool has_one_task = job.roles.size() == 1 && job.roles[0].count == 1;
   if (field.find("target") || (harms_task && !has_one_task))
     fault.target = read_target(field.get("target"), job);
   read_options(field, fault);
-  if (!harms_task && fault.path.empty() && job.checkpoints.empty())
+  if (!harms_task && fault.path.empty() && job.checkpoints.empty() && !is_running)
     field.refuse("corrupt needs a `path`, or the job's `checkpoints`");
   if (harms_task && fault.when.point == restart_point)
     field.get("when").refuse("no task runs at the point 'restart', so only corrupt can fire there");
@@ -75,11 +77,16 @@ Fault read_fault(const Field& field, const Job& job) {
 
 }  // namespace
 
+Fault read_fault_text(const std::string& text, const Job& job) {
+  const Path origin = "the fault";
+  return read_fault(Field(origin, *parse_document(text, origin), "", 1), job, true);
+}
+
 std::vector<Fault> read_faults(const Field& field, const Job& job) {
   std::vector<Fault> faults;
   for (const Field& item : field.items()) {
     if (faults.size() == max_faults) item.refuse(fmt::format("a scenario has at most {} faults", max_faults));
-    faults.push_back(read_fault(item, job));
+    faults.push_back(read_fault(item, job, false));
   }
   return faults;
 }

@@ -72,6 +72,10 @@ Object exit_of(const Ending& ending, const TaskExited& exit) {
                   {"cause", name_of(ending.cause)},
                   {"stack", Object::array()},
                   {"crashes", Object::array()}};
+  if (exit.exception) {
+    entry["exception"] = {{"message", exit.exception->message}, {"stack", stack_of(exit.exception->frames)}};
+    entry["stack"] = entry["exception"]["stack"];
+  }
   for (const JudgedCrash& crash : ending.crashes) entry["crashes"].push_back(crash_of(crash));
   if (!ending.crashes.empty() && !entry["crashes"][0]["threads"].empty())
     entry["stack"] = entry["crashes"][0]["threads"][0]["stack"];
@@ -87,6 +91,7 @@ Object hangs_of(const History& history) {
                       {"attempt", task.who.number},
                       {"culprit", diagnosis.culprits.contains(task.who.task)},
                       {"diagnosis", diagnosis.summary},
+                      {"waits_at", text_or_null(task.waits_at)},
                       {"last_step", task.last_step},
                       {"stack", stack_of(main_stack(task))},
                       {"processes", Object::array()}};

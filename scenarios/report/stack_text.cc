@@ -1,8 +1,10 @@
 #include "derail/scenarios/report/stack_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "derail/core/files.h"
 #include "derail/core/signals.h"
@@ -67,7 +69,13 @@ std::string format_threads(const ProcessStacks& process, std::string_view first_
 std::string format_stack(const std::vector<Frame>& frames, std::string_view indent) {
   std::vector<std::string> lines;
   std::vector<int64_t> numbers = {0};
+  const std::string* interpreter = nullptr;
   for (const Frame& frame : frames) {
+    if (frame.language == Language::python) {
+      interpreter = &frame.module;
+    } else if (interpreter != nullptr && frame.module == *interpreter) {
+      continue;  // The interpreter's own workings between two Python frames. The report has them.
+    }
     lines.push_back(format_frame(frame));
     numbers.push_back(numbers.back() + 1 + frame.omitted_after);
   }
@@ -94,16 +102,45 @@ std::string format_crash(const Crashed& crash) {
                      crash.process.pid, format_threads(crash.process, ", which crashed"));
 }
 
-std::string format_stall(const Stalled& stall) {
-  std::string text =
-      printable(fmt::format("the job {}; {}", describe(stall), diagnose(stall).summary)) + '\n';
+std::string format_stacks(const Stalled& stall) {
+  struct Group {
+    std::vector<std::string> names;
+    const ProcessStacks* first = nullptr;
+    const StalledTask* task = nullptr;
+  };
+  std::vector<Group> groups;
+  std::map<std::string, size_t> group_of;
   for (const StalledTask& task : stall.tasks) {
     for (const ProcessStacks& process : task.processes) {
-      text += fmt::format("{}, {} (pid {}):\n{}", task.who.task, printable(process.program), process.pid,
-                          format_threads(process, ""));
+      std::multiset<std::string> threads;
+      for (const ThreadStack& thread : process.threads) threads.insert(format_stack(thread.frames, ""));
+      const std::string key = fmt::format("{} {} {} {}", process.program, static_cast<int>(process.activity),
+                                          task.waits_at, fmt::join(threads, "|"));
+      const auto [entry, is_new] = group_of.emplace(key, groups.size());
+      if (is_new) groups.push_back({{}, &process, &task});
+      groups[entry->second].names.push_back(process.has_own_rank && process.rank
+                                                ? fmt::format("{}/rank-{}", task.who.task, *process.rank)
+                                                : task.who.task);
     }
   }
+  std::string text;
+  for (const auto& [names, process, task] : groups) {
+    const char* activity = process->activity == Activity::stopped    ? ", stopped"
+                           : process->activity == Activity::spinning ? ", spinning"
+                                                                     : "";
+    const std::string which = names.size() == 1 ? fmt::format("pid {}", process->pid)
+                                                : fmt::format("{} processes alike", names.size());
+    const std::string step =
+        task->last_step && names.size() == 1 ? fmt::format(", after step {}", *task->last_step) : "";
+    text += fmt::format("{}: {} ({}){}{}\n{}", join_ranges(names), printable(process->program), which,
+                        activity, step, format_threads(*process, ""));
+  }
   return text;
+}
+
+std::string format_stall(const Stalled& stall) {
+  return fmt::format("the job {}; {}\n{}", describe(stall), printable(diagnose(stall).summary),
+                     format_stacks(stall));
 }
 
 }  // namespace derail

@@ -12,6 +12,9 @@ std::string format_stack(const std::vector<Frame>& frames, std::string_view inde
 
 // Threads with the same stack are shown once.
 std::string format_crash(const Crashed& crash);
+
+// Processes with the same stacks are shown once, by the range of their names.
+std::string format_stacks(const Stalled& stall);
 std::string format_stall(const Stalled& stall);
 
 }  // namespace derail

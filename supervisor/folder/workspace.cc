@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "derail/core/error.h"
+#include "derail/core/local_socket.h"
 #include "derail/supervisor/folder/landlock.h"
 #include "derail/supervisor/folder/mirror.h"
 #include "derail/supervisor/folder/namespaces.h"
@@ -44,19 +45,27 @@ bool holds_something(const Path& path) {
   return fs::exists(path, error) && !(fs::is_directory(path, error) && fs::is_empty(path, error));
 }
 
-Path make_root() {
+}  // namespace
+
+Path folder_for_private_folders() {
   const char* base = std::getenv("TMPDIR");
-  std::string name =
-      real_path(fs::absolute(base != nullptr && *base != '\0' ? base : "/tmp")) / "derail-XXXXXX";
-  const Path parent = Path(name).parent_path();
-  if (mkdtemp(name.data()) == nullptr) throw_errno("make a working folder in", parent.native());
+  return real_path(fs::absolute(base != nullptr && *base != '\0' ? base : "/tmp"));
+}
+
+Path make_private_folder() {
+  std::string name = folder_for_private_folders() / "derail-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr)
+    throw_errno("make a working folder in", folder_for_private_folders().native());
   return name;
 }
 
-}  // namespace
-
 void check_owned_path(const Path& source, const std::string& path) {
   const Path place = relative_if_inside(source, path);
+  if (path.find_first_of("*?") != std::string::npos)
+    throw InputError(fmt::format("'{}' is a pattern; name a file, or the folder that holds the files", path));
+  std::error_code error;
+  if (place.is_absolute() && fs::is_symlink(place, error))
+    throw InputError(path + " is a link that leads nowhere");
   if (place.empty() || place == "." || is_within(source, normalized(source / place))) {
     throw InputError(
         fmt::format("'{}' holds the whole job; name the files or folders that the job writes", path));
@@ -97,6 +106,11 @@ Workspace::Workspace(const Job& job, const Path& unwanted)
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
     const Path place = relative_if_inside(source_, path);
     if (place.is_absolute()) {
+      ScopedFd claim = claim_name(fmt::format("path-{:x}", std::hash<std::string>()(place)));
+      const bool is_repeat = std::any_of(outside_.begin(), outside_.end(),
+                                         [&](const auto& other) { return other.first == place; });
+      if (!claim && !is_repeat) throw Error(fmt::format("another run of derail is using {}", place.native()));
+      claims_.push_back(std::move(claim));
       outside_.emplace_back(place, is_present(place));
       continue;
     }
@@ -105,7 +119,7 @@ Workspace::Workspace(const Job& job, const Path& unwanted)
     inside_.push_back(place);
   }
   if (!unwanted.empty() && !in_place()) unwanted_ = relative_if_inside(source_, fs::absolute(unwanted));
-  root_ = make_root();
+  root_ = make_private_folder();
   folder_ = in_place() ? fs::current_path()
                        : root_ / "job" / (source_.has_filename() ? source_.filename() : "root");
   keeper_ = std::make_unique<Keeper>([this] {
@@ -175,8 +189,26 @@ Path Workspace::resolve(const std::string& path) const {
   return normalized(folder_ / (in_place() ? Path(path) : relative_if_inside(source_, path)));
 }
 
+Path Workspace::output(const std::string& path) const {
+  Path place = resolve(path);
+  std::vector<Path> entries = {place};
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(place, error), end; !error && entry != end;
+       entry.increment(error))
+    entries.push_back(entry->path());
+  for (const Path& entry : entries) {
+    const Path target = fs::read_symlink(entry, error);
+    if (error || protection_ != Protection::mounts || !is_within(target, source_) || is_within(target, root_))
+      continue;
+    if (!is_within(real_path(entry.parent_path()), root_)) continue;
+    fs::remove(entry);
+    fs::create_symlink(folder_ / target.lexically_relative(source_), entry);
+  }
+  return place;
+}
+
 Path Workspace::keep(const std::string& path) {
-  const Path from = resolve(path);
+  const Path from = output(path);
   Path to = root_ / "kept" / std::to_string(kept_++) / from.filename();
   fs::create_directories(to.parent_path());
   // A copy, because outputs may lie within each other or link to files beside them.

@@ -17,6 +17,10 @@
 
 namespace derail {
 
+// A new folder that only the user can enter, and where those are made.
+Path make_private_folder();
+Path folder_for_private_folders();
+
 // Throws an InputError if this machine cannot run the job safely. Changes nothing.
 void check_workspace(const Job& job);
 
@@ -39,6 +43,10 @@ class Workspace {
 
   // Where a path from the scenario file is to be found.
   Path resolve(const std::string& path) const;
+
+  // The same for reading what the job has left. Its links into the source are first turned to where they led
+  // for the job, which is into the copy.
+  Path output(const std::string& path) const;
 
   // Saves an output from the next `reset`, and returns where it is then.
   Path keep(const std::string& path);
@@ -65,6 +73,7 @@ class Workspace {
   std::vector<Path> users_files_;               // Where those really are, if the user has something there.
   std::vector<Path> absent_at_start_;           // And those where the user has nothing.
   std::vector<std::pair<Path, bool>> outside_;  // Other owned paths, and whether each was an empty folder.
+  std::vector<ScopedFd> claims_;                // Keep other runs of derail off those.
   Path unwanted_;
   std::optional<Protection> protection_;
   bool has_unprotected_links_ = false;

@@ -54,8 +54,7 @@ void CrashWatch::on_signal(pid_t thread, int signal) {
   if (!is_crash_signal(signal) || ptrace(PTRACE_GETSIGINFO, thread, nullptr, &info) < 0) return;
   const auto registers = Registers::of(thread);
   const auto status = proc::status(thread);
-  const uint64_t bit = uint64_t{1} << (signal - 1);
-  if (!registers || !status || (status->ignored_signals & bit) != 0) return;
+  if (!registers || !status || status->ignores(signal)) return;
 
   Blow blow{signal, std::nullopt, *registers};
   const bool was_sent = info.si_code <= 0;
@@ -66,7 +65,7 @@ void CrashWatch::on_signal(pid_t thread, int signal) {
   if (const auto origin = origins_.find(thread); origin != origins_.end() && signal == SIGSEGV && !was_sent) {
     blow.registers = origin->second;
   }
-  if ((status->caught_signals & bit) != 0) {
+  if (status->catches(signal)) {
     handled_[thread] = blow;
     return;
   }

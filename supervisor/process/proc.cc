@@ -1,6 +1,7 @@
 #include "derail/supervisor/process/proc.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <charconv>
@@ -43,6 +44,7 @@ std::optional<Status> status(pid_t thread) {
     if (key == "State" && !value.empty()) status.state = value[0];
     if (key == "Tgid") status.process = static_cast<pid_t>(take_number(value, 10));
     if (key == "PPid") status.parent = static_cast<pid_t>(take_number(value, 10));
+    if (key == "TracerPid") status.is_traced = take_number(value, 10) != 0;
     if (key == "SigCgt") status.caught_signals = take_number(value, 16);
     if (key == "SigIgn") status.ignored_signals = take_number(value, 16);
     if (key == "VmSize") status.mapped_bytes = take_number(value, 10) * 1024;
@@ -66,15 +68,35 @@ std::vector<Mapping> mappings(pid_t thread) {
   return found;
 }
 
-std::vector<pid_t> all_processes() {
+namespace {
+
+std::vector<pid_t> numbers_in(const Path& folder) {
   std::vector<pid_t> pids;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     if (const auto pid = parse_integer(entry->path().filename().native()))
       pids.push_back(static_cast<pid_t>(*pid));
   }
   return pids;
+}
+
+}  // namespace
+
+std::vector<pid_t> all_processes() { return numbers_in("/proc"); }
+
+std::vector<pid_t> threads(pid_t process) { return numbers_in(path(process, "task")); }
+
+std::set<uint64_t> inodes_open_for_writing(pid_t process) {
+  std::set<uint64_t> inodes;
+  for (const int fd : numbers_in(path(process, "fd"))) {
+    const Path link = path(process, fmt::format("fd/{}", fd));
+    struct stat status {};
+    // The link's own permissions are the descriptor's mode.
+    if (lstat(link.c_str(), &status) < 0 || (status.st_mode & S_IWUSR) == 0) continue;
+    if (stat(link.c_str(), &status) == 0 && S_ISREG(status.st_mode)) inodes.insert(status.st_ino);
+  }
+  return inodes;
 }
 
 std::optional<std::string> variable(pid_t thread, std::string_view name) {

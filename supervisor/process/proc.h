@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,9 +19,13 @@ struct Status {
   char state = '?';
   pid_t process = 0;  // The thread group.
   pid_t parent = 0;
+  bool is_traced = false;
   uint64_t caught_signals = 0;  // Bit 0 is signal 1.
   uint64_t ignored_signals = 0;
   uint64_t mapped_bytes = 0;
+
+  bool catches(int signal) const { return (caught_signals >> (signal - 1) & 1) != 0; }
+  bool ignores(int signal) const { return (ignored_signals >> (signal - 1) & 1) != 0; }
 };
 std::optional<Status> status(pid_t thread);
 
@@ -35,6 +40,8 @@ struct Mapping {
 std::vector<Mapping> mappings(pid_t thread);
 
 std::vector<pid_t> all_processes();
+std::vector<pid_t> threads(pid_t process);
+std::set<uint64_t> inodes_open_for_writing(pid_t process);
 std::optional<std::string> variable(pid_t thread, std::string_view name);
 
 // The file name of the executable, which for a script is its interpreter.

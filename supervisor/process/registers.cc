@@ -19,6 +19,13 @@ std::array<uint64_t, Registers::dwarf_count> Registers::in_dwarf_order() const {
           r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip};
 }
 
+SystemCall Registers::system_call() const {
+  const user_regs_struct& r = values_;
+  return {static_cast<int64_t>(r.orig_rax),
+          {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9},
+          static_cast<int64_t>(r.rax)};
+}
+
 void Registers::jump(uint64_t instruction, uint64_t stack) {
   values_.rip = instruction;
   values_.rsp = stack;

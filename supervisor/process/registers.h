@@ -11,6 +11,12 @@
 
 namespace derail {
 
+struct SystemCall {
+  int64_t number = 0;
+  std::array<uint64_t, 6> arguments{};
+  int64_t result = 0;  // Once it has returned.
+};
+
 class Registers {
  public:
   static constexpr size_t dwarf_count = 17;
@@ -24,6 +30,8 @@ class Registers {
 
   uint64_t instruction() const { return values_.rip; }
   uint64_t stack() const { return values_.rsp; }
+  uint64_t thread_pointer() const { return values_.fs_base; }  // Which is also the thread's pthread_t.
+  SystemCall system_call() const;
 
   // In DWARF's order, which libunwind and libdw share.
   std::array<uint64_t, dwarf_count> in_dwarf_order() const;

@@ -38,7 +38,7 @@ void reset_signals() {
     dup2(launch.output, STDOUT_FILENO);
     dup2(launch.output, STDERR_FILENO);
     checked(chdir(launch.folder.c_str()), "enter", launch.folder.native());
-    if (launch.confine) launch.confine();
+    if (launch.confine) launch.confine(granted == 't');
     setrlimit(RLIMIT_NOFILE, &launch.descriptor_limit);
     rlimit core{};
     getrlimit(RLIMIT_CORE, &core);
@@ -62,13 +62,12 @@ void reset_signals() {
 
 }  // namespace
 
-pid_t spawn(const Launch& launch, const std::function<void(pid_t)>& adopt) {
+pid_t spawn(const Launch& launch, const std::function<bool(pid_t)>& adopt) {
   Pipe permission = make_pipe();
   const pid_t child = checked(fork(), "start a process");
   if (child == 0) become_task(launch, permission);
   setpgid(child, child);
-  adopt(child);
-  write_all(permission.writer.get(), "!", "a pipe");
+  write_all(permission.writer.get(), adopt(child) ? "t" : "-", "a pipe");
   return child;
 }
 

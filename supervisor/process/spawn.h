@@ -15,13 +15,13 @@ struct Launch {
   Path folder;
   int output = -1;  // Becomes standard output and standard error.
   rlimit descriptor_limit{};
-  std::function<void()> confine;  // Runs in the child. May throw an Error.
+  std::function<void(bool is_traced)> confine;  // Runs in the child. May throw an Error.
 };
 
-// Calls `adopt` before the child runs anything of the job's. The child leads its own process group, starts
-// with default signal handling and dumps no core. If the program cannot be run, the child says why on its
-// output and exits with 127.
-pid_t spawn(const Launch& launch, const std::function<void(pid_t)>& adopt);
+// Calls `adopt`, which says whether it traces the child, before the child runs anything of the job's. The
+// child leads its own process group, starts with default signal handling and dumps no core. If the program
+// cannot be run, the child says why on its output and exits with 127.
+pid_t spawn(const Launch& launch, const std::function<bool(pid_t)>& adopt);
 
 // Looks a program up as exec would from `folder`.
 bool is_runnable(const std::string& program, const std::string& search_path, const Path& folder);

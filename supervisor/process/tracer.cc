@@ -17,7 +17,9 @@ namespace derail {
 namespace {
 
 constexpr long trace_options = PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
-                               PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
+                               PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT |
+                               PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD;
+constexpr int call_result_stop = SIGTRAP | 0x80;
 
 // A thread that waits for a disk, or for its vfork child, does not stop when asked.
 constexpr Duration longest_pause_wait = std::chrono::seconds(1);
@@ -50,9 +52,11 @@ Tracer::Tracer(EventLoop& loop, bool trace, Listener listener)
   });
 }
 
-// With an orderly end there is nothing left to do here.
-Tracer::~Tracer() {
-  listener_ = {[](auto...) {}, [](auto...) {}, [](auto...) {}, [](auto...) {}};
+Tracer::~Tracer() { shut_down(); }
+
+void Tracer::shut_down() {
+  const auto ignore = [](auto...) {};
+  listener_ = {ignore, ignore, [](pid_t) { return false; }, ignore, ignore, ignore};
   for (pollfd signals{child_signals_.get(), POLLIN, 0}; has_children();) {
     kill_all();
     collect_reports();
@@ -86,6 +90,7 @@ void Tracer::remove_process(pid_t pid) {
   const Process& process = processes_.at(pid);
   families_[process.family].erase(process.birth);
   processes_.erase(pid);
+  ++other_changes_;
 }
 
 pid_t Tracer::process_of(pid_t thread) const {
@@ -168,9 +173,15 @@ void Tracer::handle_stop(pid_t thread, int status) {
   const bool group_stop = event == PTRACE_EVENT_STOP && signal != SIGTRAP;
   if (!processes_.contains(process_of(thread))) return;
   Process& process = processes_.at(process_of(thread));
+  if (event == PTRACE_EVENT_STOP) ++other_changes_;
+  const bool is_signal = event == 0 && signal != call_result_stop;
+  __ptrace_request resumption = group_stop ? PTRACE_LISTEN : PTRACE_CONT;
   switch (event) {
     case 0:
-      listener_.on_signal(thread, signal);
+      is_signal ? listener_.on_signal(thread, signal) : listener_.on_call_result(thread);
+      break;
+    case PTRACE_EVENT_SECCOMP:
+      if (listener_.on_trapped_call(thread)) resumption = PTRACE_SYSCALL;
       break;
     case PTRACE_EVENT_CLONE:
     case PTRACE_EVENT_FORK:
@@ -196,12 +207,38 @@ void Tracer::handle_stop(pid_t thread, int status) {
   }
   Thread& state = threads_.at(thread);
   if (state.on_interrupt && event == PTRACE_EVENT_STOP) {
-    if (!std::exchange(state.on_interrupt, nullptr)(thread)) return;
+    state.held = !std::exchange(state.on_interrupt, nullptr)(thread);
+    if (state.held) return;
   } else if (state.on_interrupt) {
     ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);  // Any other stop uses the request up.
   }
-  state.stopped = false;
-  ptrace(group_stop ? PTRACE_LISTEN : PTRACE_CONT, thread, nullptr, event == 0 ? signal : 0);
+  state.stopped = state.held = false;
+  state.in_group_stop = group_stop;
+  ptrace(resumption, thread, nullptr, is_signal ? signal : 0);
+}
+
+bool Tracer::is_halted(pid_t process) const {
+  if (!tracing_) return std::toupper(proc::status(process).value_or(proc::Status{}).state) == 'T';
+  const auto found = processes_.find(process);
+  return found != processes_.end() &&
+         std::any_of(found->second.threads.begin(), found->second.threads.end(), [&](pid_t id) {
+           const auto thread = threads_.find(id);
+           return thread != threads_.end() && (thread->second.held || thread->second.in_group_stop);
+         });
+}
+
+bool Tracer::release(Family family) {
+  bool any = false;
+  for (auto& [id, thread] : threads_) {
+    if (family_of(id) != family || (!thread.held && !thread.on_interrupt)) continue;
+    any = true;
+    ++other_changes_;
+    thread.on_interrupt = nullptr;
+    if (!std::exchange(thread.held, false)) continue;
+    thread.stopped = false;
+    ptrace(PTRACE_CONT, id, nullptr, 0);
+  }
+  return any;
 }
 
 // Without tracing, descendants are found by their parents. Orphans are our children, and are told apart by
@@ -238,6 +275,12 @@ std::vector<pid_t> Tracer::members(Family family) {
   if (!tracing_) find_untraced();
   std::vector<pid_t> pids;
   for (const auto& [birth, pid] : families_[family]) pids.push_back(pid);
+  return pids;
+}
+
+std::vector<pid_t> Tracer::processes() const {
+  std::vector<pid_t> pids;
+  for (const auto& [pid, process] : processes_) pids.push_back(pid);
   return pids;
 }
 

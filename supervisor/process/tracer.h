@@ -35,9 +35,11 @@ class Tracer {
   static constexpr Family no_family = -1;
 
   struct Listener {
-    // The thread stays stopped until these two return.
+    // The thread stays stopped until these four return.
     std::function<void(pid_t thread, int signal)> on_signal;
     std::function<void(pid_t thread)> on_thread_ending;
+    std::function<bool(pid_t thread)> on_trapped_call;  // True asks for `on_call_result`.
+    std::function<void(pid_t thread)> on_call_result;
 
     std::function<void(Family, pid_t)> on_exec;
     std::function<void(Family, pid_t, ExitStatus, Clock::time_point ending_since)> on_exit;
@@ -59,7 +61,18 @@ class Tracer {
 
   // Oldest first.
   std::vector<pid_t> members(Family family);
+  std::vector<pid_t> processes() const;
   bool has_children();
+
+  // Whether a signal has stopped it, or `interrupt` holds one of its threads.
+  bool is_halted(pid_t process) const;
+  // Moves on whenever a process comes, goes, halts or goes on.
+  uint64_t changes() const { return births_ + other_changes_; }
+  // Lets go of held threads. False if there were none.
+  bool release(Family family);
+
+  // Kills all and waits until they are gone. Nothing is reported any more.
+  void shut_down();
 
   void signal(Family family, int signal);
   // Also kills what they fork meanwhile.
@@ -84,6 +97,8 @@ class Tracer {
   struct Thread {
     pid_t process = 0;
     bool stopped = false;  // We have seen it stop and not let it go on.
+    bool held = false;
+    bool in_group_stop = false;
     std::function<bool(pid_t)> on_interrupt;
   };
   struct Report {
@@ -111,6 +126,7 @@ class Tracer {
   std::set<Family> killed_;
   bool all_killed_ = false;
   uint64_t births_ = 0;
+  uint64_t other_changes_ = 0;
   std::deque<Report> reports_;  // Waited for and not handled yet.
   EventLoop& loop_;
   ScopedFd child_signals_;

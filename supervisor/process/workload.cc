@@ -1,5 +1,6 @@
 #include "derail/supervisor/process/workload.h"
 
+#include <csignal>
 #include <set>
 #include <string>
 
@@ -16,16 +17,19 @@ pid_t find_workload(Tracer& tracer, Family family) {
       "sort",  "sync",       "tail", "tee",   "touch", "tr",         "wc",     "coreutils"};
   const std::vector<pid_t> members = tracer.members(family);
   pid_t script = members.empty() ? 0 : members.front();
+  pid_t in_background = 0;
   for (const pid_t pid : members) {
     const std::string program = proc::program(pid);
+    const proc::Status status = proc::status(pid).value_or(proc::Status{.state = 'Z'});
     if (shells.contains(program)) {
       if (proc::command_line(pid) != proc::command_line(tracer.parent_of(pid))) script = pid;
-    } else if (!helpers.contains(program) &&
-               proc::status(pid).value_or(proc::Status{.state = 'Z'}).state != 'Z') {
-      return pid;
+    } else if (!helpers.contains(program) && status.state != 'Z') {
+      // A script has whatever it starts with "&" ignore SIGQUIT.
+      if (!status.ignores(SIGQUIT)) return pid;
+      if (shells.contains(proc::program(tracer.parent_of(pid))) || in_background == 0) in_background = pid;
     }
   }
-  return script;
+  return in_background != 0 ? in_background : script;
 }
 
 }  // namespace derail

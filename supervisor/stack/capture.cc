@@ -12,7 +12,7 @@
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
 #include "derail/core/text.h"
-#include "derail/supervisor/stack/symbols.h"
+#include "derail/supervisor/stack/python.h"
 #include "derail/supervisor/stack/unwind.h"
 
 namespace derail {
@@ -58,48 +58,74 @@ pid_t live_thread(const PausedProcess& process) {
 
 ProcessStacks without_frames(const PausedProcess& process) {
   ProcessStacks stacks{process.pid, proc::program(live_thread(process))};
-  for (const char* name : {"DERAIL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "RANK"}) {
-    // Under derail within Slurm, SLURM_PROCID is derail's own. Under torchrun within derail, RANK is the
-    // finer.
-    if (stacks.rank && name == std::string_view("SLURM_PROCID")) continue;
-    if (const auto rank = parse_integer(proc::variable(live_thread(process), name).value_or("")))
-      stacks.rank = *rank;
+  // A launcher within the task knows better than derail. Slurm's rank is mostly derail's own.
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "RANK", "DERAIL_RANK"}) {
+    const auto rank = parse_integer(proc::variable(live_thread(process), name).value_or(""));
+    if (rank && !stacks.rank) stacks.rank = *rank;
   }
+  const auto size = [&](const char* name) { return proc::variable(live_thread(process), name); };
+  stacks.has_own_rank =
+      size("OMPI_COMM_WORLD_SIZE") || (size("WORLD_SIZE") && size("WORLD_SIZE") != size("DERAIL_WORLD_SIZE"));
   for (const PausedThread& thread : process.threads) {
     stacks.threads.push_back({thread.id, proc::status(thread.id).value_or(proc::Status{}).name});
   }
   return stacks;
 }
 
-std::vector<Frame> name_frames(const std::vector<RawFrame>& raw, AddressSpace& space,
-                               Symbolizer* symbolizer) {
-  std::vector<Frame> frames;
-  for (const RawFrame& place : raw) {
-    const Module* module = space.module_at(place.address);
-    if (module == nullptr) {
-      frames.push_back({.offset = place.address});
-    } else if (symbolizer == nullptr || place.returns_from_signal) {
-      frames.push_back({.module = module->name, .offset = place.address - module->bias});
-    } else {
-      for (Frame& frame : symbolizer->frames_at(*module, place.address)) frames.push_back(std::move(frame));
-    }
-    if (place.returns_from_signal) frames.back().function = "<signal handler called>";
-    frames.back().omitted_after = place.omitted_after;
+std::vector<Frame> name_frames(const RawFrame& place, AddressSpace& space, Symbolizer* symbolizer) {
+  const Module* module = space.module_at(place.address);
+  std::vector<Frame> frames = {{.offset = place.address}};
+  if (module != nullptr) frames = {{.module = module->name, .offset = place.address - module->bias}};
+  if (place.returns_from_signal) {
+    frames.back().function = "<signal handler called>";
+  } else if (module != nullptr && symbolizer != nullptr) {
+    frames = symbolizer->frames_at(*module, place.address);
   }
+  frames.back().omitted_after = place.omitted_after;
+  return frames;
+}
+
+// Each run of Python frames goes right before the native frame that is running it. That one is found by its
+// place on the stack, since a stripped interpreter may not name it.
+std::vector<Frame> weave(const std::vector<RawFrame>& raw, const std::vector<PythonCall>& calls,
+                         AddressSpace& space, Symbolizer* symbolizer) {
+  std::vector<Frame> frames;
+  auto call = calls.begin();
+  const auto add = [&](const std::vector<Frame>& more) {
+    frames.insert(frames.end(), more.begin(), more.end());
+  };
+  for (size_t index = 0; index < raw.size(); ++index) {
+    const std::vector<Frame> native = name_frames(raw[index], space, symbolizer);
+    const uint64_t low = raw[index].stack;
+    const uint64_t high = index + 1 < raw.size() ? raw[index + 1].stack : 0;
+    if (low == 0 && call != calls.end() && native.back().function == "_PyEval_EvalFrameDefault")
+      add((call++)->frames);
+    while (call != calls.end() && call->anchor >= low && call->anchor < high) add((call++)->frames);
+    add(native);
+  }
+  for (; call != calls.end(); ++call) add(call->frames);
   return frames;
 }
 
 ProcessStacks with_frames(ProcessStacks stacks, const PausedProcess& process, ScopedFd memory,
                           Symbolizer* symbolizer) {
-  if (!memory) stacks.note = "its memory cannot be read";
+  if (process.threads.empty()) return stacks;
+  const bool is_readable = static_cast<bool>(memory);
   AddressSpace space(live_thread(process), std::move(memory));
   Unwinder unwinder(space);
+  std::optional<PythonStacks> python;
+  if (symbolizer != nullptr) stacks.note = python.emplace(space, *symbolizer).note();
+  if (!is_readable) stacks.note = "its memory cannot be read";
   for (size_t index = 0; index < process.threads.size(); ++index) {
-    if (const auto& registers = process.threads[index].registers) {
-      stacks.threads[index].frames = name_frames(unwinder.unwind(*registers), space, symbolizer);
-    } else {
+    const auto& registers = process.threads[index].registers;
+    if (!registers) {
       stacks.note = "some threads could not be stopped";
+      continue;
     }
+    stacks.threads[index].frames =
+        weave(unwinder.unwind(*registers),
+              python ? python->calls_of(registers->thread_pointer()) : std::vector<PythonCall>(), space,
+              symbolizer);
   }
   return stacks;
 }

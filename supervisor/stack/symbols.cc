@@ -79,6 +79,13 @@ class Symbolizer::File {
     return entry->second;
   }
 
+  std::optional<uint64_t> address_of(std::string_view name) const {
+    const auto found = std::find_if(symbols_.begin(), symbols_.end(), [&](const Symbol& symbol) {
+      return symbol.name[0] == name[0] && symbol.name == name;
+    });
+    return found != symbols_.end() ? std::optional(found->start) : std::nullopt;
+  }
+
  private:
   struct Symbol {
     uint64_t start;
@@ -156,6 +163,11 @@ Symbolizer::File& Symbolizer::file_of(const Module& module) {
   std::unique_ptr<File>& file = files_[{module.name, module.inode}];
   if (!file) file = std::make_unique<File>(module);
   return *file;
+}
+
+std::optional<uint64_t> Symbolizer::address_of(const Module& module, std::string_view symbol) {
+  const auto address = file_of(module).address_of(symbol);
+  return address ? std::optional(*address + module.bias) : std::nullopt;
 }
 
 std::vector<Frame> Symbolizer::frames_at(const Module& module, uint64_t address) {

@@ -20,6 +20,8 @@ class Symbolizer {
   // The inlined functions at `address`, innermost first, and then the function that holds them.
   std::vector<Frame> frames_at(const Module& module, uint64_t address);
 
+  std::optional<uint64_t> address_of(const Module& module, std::string_view symbol);
+
  private:
   class File;
 

@@ -2,7 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "derail/inject/pattern.h"
+#include "derail/inject/scratch.h"
+#include "derail/supervisor/process/proc.h"
 
 namespace derail {
 namespace {
@@ -12,17 +13,11 @@ constexpr size_t cheap_listing = 100;
 constexpr int time_share = 20;
 constexpr size_t most_files_per_event = 200;
 
-// Names that say that a file is unfinished, or is no checkpoint at all.
-bool is_scratch(const std::string& name) {
-  static const Pattern scratch(
-      R"((?i)(^|[/._-])(tmp|temp|part|partial|lock|incomplete|staging|logs?|tfevents|jsonl|csv)([/._\d-]|$)|(^|/)\.?tmp|~$)");
-  return scratch.is_found_in(name);
-}
-
 }  // namespace
 
-CheckpointWatch::CheckpointWatch(const Job& job, const Workspace& workspace, Recorder& recorder)
-    : workspace_(workspace), recorder_(recorder) {
+CheckpointWatch::CheckpointWatch(const Job& job, const Workspace& workspace, Recorder& recorder,
+                                 Tracer& tracer)
+    : workspace_(workspace), recorder_(recorder), tracer_(tracer) {
   for (const std::string& path : job.checkpoints) places_.push_back(workspace.resolve(path));
 }
 
@@ -37,6 +32,13 @@ CheckpointWatch::Listing CheckpointWatch::list() const {
     }
   }
   return listing;
+}
+
+// A save in the background may stand still for many steps, half written.
+void CheckpointWatch::leave_out_open_files(Listing& listing) const {
+  std::set<uint64_t> inodes;
+  for (const pid_t pid : tracer_.processes()) inodes.merge(proc::inodes_open_for_writing(pid));
+  std::erase_if(listing, [&](const auto& entry) { return inodes.contains(std::get<0>(entry.second)); });
 }
 
 void CheckpointWatch::record_changes(const Attempt& who, const Listing& listing) {
@@ -57,18 +59,19 @@ void CheckpointWatch::on_step(const TaskRun& run, int64_t step) {
   if (is_first) listed_at_step_ = step;
   if (!is_first) has_seen_a_save_ = has_seen_a_write_;
   const Clock::time_point start = Clock::now();
-  if (start < next_listing_ || !run.output->is_caught_up()) return;
+  if (start < next_listing_ || !run.output.is_caught_up()) return;
   Listing listing = list();
   if (listing.size() > cheap_listing) next_listing_ = start + (Clock::now() - start) * time_share;
+  if (listing != listing_) leave_out_open_files(listing);
   // If the job has run ahead, these files may be from any later step.
-  if (!run.output->is_caught_up()) return;
+  if (!run.output.is_caught_up()) return;
   // What is there at an attempt's first step comes from its start-up, or from an earlier attempt.
   if (!is_first) record_changes(run.who, listing);
   listing_ = std::move(listing);
   listed_at_step_ = step;
 }
 
-void CheckpointWatch::on_replaced(const TaskRun& run) {
+void CheckpointWatch::on_ended(const TaskRun& run) {
   if (followed_ != run.who) return;
   Listing listing = list();
   record_changes(run.who, listing);

@@ -11,13 +11,13 @@ namespace derail {
 
 class CheckpointWatch {
  public:
-  CheckpointWatch(const Job& job, const Workspace& workspace, Recorder& recorder);
+  CheckpointWatch(const Job& job, const Workspace& workspace, Recorder& recorder, Tracer& tracer);
 
   // After the step has been recorded.
   void on_step(const TaskRun& run, int64_t step);
 
   // For what was written after the last look.
-  void on_replaced(const TaskRun& run);
+  void on_ended(const TaskRun& run);
 
   // Whether the job has gone on training after writing a checkpoint. For a job that reports no steps,
   // whether there is any checkpoint file.
@@ -27,10 +27,12 @@ class CheckpointWatch {
   using Listing = std::map<std::string, std::tuple<uint64_t, int64_t, int64_t>>;  // Inode, size and time.
 
   Listing list() const;
+  void leave_out_open_files(Listing& listing) const;
   void record_changes(const Attempt& who, const Listing& listing);
 
   const Workspace& workspace_;
   Recorder& recorder_;
+  Tracer& tracer_;
   std::vector<Path> places_;
   std::optional<int> rank_;  // The first task that reported a step is the one that is followed.
   std::optional<Attempt> followed_;

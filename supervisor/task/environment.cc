@@ -7,17 +7,15 @@
 
 #include "derail/core/protocol.h"
 #include "derail/core/text.h"
+#include "derail/supervisor/control/sockets.h"
 
 namespace derail {
-namespace {
 
 std::string addresses_variable(const std::string& role) {
   std::string name = uppercase(role);
   std::replace(name.begin(), name.end(), '-', '_');
   return fmt::format("DERAIL_{}_ADDRESSES", name);
 }
-
-}  // namespace
 
 Environment inherited_environment() {
   Environment environment;
@@ -40,22 +38,21 @@ Environment inherited_environment() {
 }
 
 TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks,
-                                   const Workspace& workspace, const Path& socket)
-    : job_(job), ports_(tasks.size() + 1), common_(inherited_environment()) {
+                                   const Workspace& workspace)
+    : job_(job), tasks_(tasks.size()), ports_(tasks.size()), common_(inherited_environment()) {
   const auto world_size =
       std::count_if(tasks.begin(), tasks.end(), [](const TaskInfo& task) { return !task.service; });
   common_["DERAIL_WORLD_SIZE"] = std::to_string(world_size);
-  common_[protocol::socket_variable] = socket;
+  common_[protocol::socket_variable] = worker_socket(workspace.root());
+  common_[control_variable] = control_socket(workspace.root());
+  common_[desk_variable] = desk_socket(workspace.root());
   common_["PYTHONUNBUFFERED"] = "1";
   common_["PWD"] = workspace.folder();
   if (job.seed) common_["DERAIL_SEED"] = std::to_string(*job.seed);
   if (!workspace.temporary_folder().empty()) common_["TMPDIR"] = workspace.temporary_folder();
   // Gloo would look up the host's name, whose address does not exist in a private network.
   if (job.private_network) common_["GLOO_SOCKET_IFNAME"] = "lo";
-  for (const TaskInfo& task : tasks) {
-    std::string& addresses = common_[addresses_variable(task.role)];
-    addresses += fmt::format("{}127.0.0.1:{}", addresses.empty() ? "" : ",", ports_[task.rank].number());
-  }
+  for (const TaskInfo& task : tasks) add(task);
 
   torch_ = job.conventions
                ? std::count(job.conventions->begin(), job.conventions->end(), Convention::torch) > 0
@@ -63,16 +60,27 @@ TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& 
   if (!torch_) return;
   common_["WORLD_SIZE"] = common_["LOCAL_WORLD_SIZE"] = std::to_string(world_size);
   common_["MASTER_ADDR"] = "127.0.0.1";
-  common_["MASTER_PORT"] = std::to_string(ports_.back().number());
+  common_["MASTER_PORT"] = std::to_string(master_port_.number());
   common_.erase("TORCHELASTIC_USE_AGENT_STORE");  // Rank 0 has to host the store.
   // As under torchrun: otherwise every rank starts a thread per core.
   if (world_size > 1) common_.try_emplace("OMP_NUM_THREADS", "1");
 }
 
-Environment TaskEnvironments::of(const TaskInfo& task, int attempt) const {
+void TaskEnvironments::add(const TaskInfo& task) {
+  if (task.rank >= std::ssize(ports_)) ports_.resize(task.rank + 1);
+  std::string& addresses = common_[addresses_variable(task.role)];
+  addresses += fmt::format("{}127.0.0.1:{}", addresses.empty() ? "" : ",", ports_[task.rank].number());
+}
+
+Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int attempt) const {
   Environment environment = common_;
+  if (!job_.gpus.empty()) {
+    std::vector<std::string> share;
+    for (size_t gpu = task.rank; gpu < job_.gpus.size(); gpu += tasks_) share.push_back(job_.gpus[gpu]);
+    environment["CUDA_VISIBLE_DEVICES"] = join(share, ",");
+  }
   if (torch_) environment["RANK"] = environment["LOCAL_RANK"] = std::to_string(task.rank);
-  for (const Environment* chosen : {&job_.environment, &role_of(job_, task).environment}) {
+  for (const Environment* chosen : {&job_.environment, &role.environment}) {
     for (const auto& [name, value] : *chosen) environment[name] = value;
   }
   environment["DERAIL_TASK"] = task.name;

@@ -12,17 +12,22 @@ namespace derail {
 // derail's own, with the folder of derail's programs added to the end of PATH.
 Environment inherited_environment();
 
+std::string addresses_variable(const std::string& role);
+
 // Holds the ports for one attempt of the whole job. A task that is restarted alone keeps its addresses.
 class TaskEnvironments {
  public:
-  TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace,
-                   const Path& socket);
+  TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace);
 
-  Environment of(const TaskInfo& task, int attempt) const;
+  void add(const TaskInfo& task);
+
+  Environment of(const TaskInfo& task, const Role& role, int attempt) const;
 
  private:
   const Job& job_;
-  std::vector<ReservedPort> ports_;  // By rank, and then the one for MASTER_PORT.
+  size_t tasks_;
+  std::vector<ReservedPort> ports_;  // By rank.
+  ReservedPort master_port_;
   Environment common_;
   bool torch_ = false;
 };

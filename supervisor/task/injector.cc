@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "derail/core/error.h"
+#include "derail/core/signals.h"
+#include "derail/supervisor/process/proc.h"
 
 namespace derail {
 namespace {
@@ -39,6 +41,23 @@ void Injector::task_began(TaskRun& run) {
   }
 }
 
+void Injector::add(const Fault& fault) {
+  if (std::none_of(runs_.begin(), runs_.end(),
+                   [&](const TaskRun* run) { return is_named_by(run->info, fault.target); })) {
+    throw InputError("there is no task or role '" + fault.target + "'");
+  }
+  const size_t index = schedule_.add_fault(fault);
+  tools_.recorder.record(FaultAdded{static_cast<int>(index), describe(fault)});
+  for (TaskRun* run : runs_) {
+    run->set_points_watched(schedule_.watches_points_of(run->info.rank));
+    for (const Firing& firing : schedule_.timed(run->info.rank)) {
+      if (firing.fault != index || !run->has_begun) continue;
+      const Duration after = fault.when.after.value_or(Duration::zero());
+      after == Duration::zero() ? fire({firing}) : run->after(after, [this, firing] { fire({firing}); });
+    }
+  }
+}
+
 void Injector::fire(const std::vector<Firing>& due) {
   for (const Firing& firing : due) {
     if (!schedule_.claim(firing)) continue;
@@ -58,7 +77,6 @@ void Injector::fire(const std::vector<Firing>& due) {
 
 void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run) {
   run.is_injured = true;
-  run.is_stalled = kind.effect == Effect::stall;
   run.wants_relaunch = run.wants_relaunch || job_.relaunch.value_or(kind.relaunches);
   if (kind.effect == Effect::stall) return;
   const Clock::time_point now = Clock::now();
@@ -82,25 +100,30 @@ void Injector::strike(size_t index, TaskRun& run) {
                  {},
                  job_.grace,
                  job_.seed.value_or(0) + index,
-                 [this, number, &run] {
-                   run.is_stalled = false;
-                   tools_.recorder.record(FaultHealed{number, run.who});
-                 }};
+                 [number, &run] { run.note_healed(number); }};
   for (const std::string& path : job_.checkpoints) site.checkpoints.push_back(workspace_.resolve(path));
 
   try {
     const Clock::time_point when = Clock::now();
     const pid_t workload = run.workload();
+    const proc::Status before = proc::status(workload).value_or(proc::Status{});
+    const std::string program = proc::program(workload);
     const Injury injury = kind.fire(fault, site);
+    const int signal = injury.signal;
+    const bool is_ignored =
+        kind.effect == Effect::notice && signal != 0 &&
+        (before.ignores(signal) || (is_harmless_signal(signal) && !before.catches(signal)));
     tools_.recorder.record(FaultFired{number, kind.name, harms_task ? run.who : Attempt{}, kind.effect,
                                       injury.signal, last_step_of(run, runs_), injury.detail, workload,
-                                      injury.inescapable || kind.effect == Effect::fatal},
+                                      injury.inescapable || kind.effect == Effect::fatal, is_ignored},
                            when);
+    if (kind.effect == Effect::stall) run.stalls.insert(number);
+    if (kind.effect == Effect::fatal) run.note_fatal_fault(workload, program);
+    if (harms_task) mark_victim(fault, kind, run);
   } catch (const Error& error) {
     tools_.recorder.record(FaultMisfired{number, error.what()});
     return;
   }
-  if (harms_task) mark_victim(fault, kind, run);
   on_fired_();
 }
 

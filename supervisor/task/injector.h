@@ -21,6 +21,9 @@ class Injector {
   void task_starting(TaskRun& run);
   void task_began(TaskRun& run);
 
+  // While the job runs. An `after` counts from now. Throws an InputError for an unknown kind or target.
+  void add(const Fault& fault);
+
   void fire(const std::vector<Firing>& due);
 
  private:

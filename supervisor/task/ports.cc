@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <random>
 
 #include "derail/core/error.h"
+#include "derail/core/local_socket.h"
 
 namespace derail {
 namespace {
@@ -15,11 +15,10 @@ namespace {
 constexpr int first_port = 10000;
 constexpr int port_count = 19000;  // Up to just below the ports that frameworks use by default.
 
-template <typename Address>
-ScopedFd try_bind(int family, const Address& address) {
-  ScopedFd fd(checked(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
-  return bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0 ? std::move(fd)
-                                                                                           : ScopedFd();
+bool is_free(int port) {
+  const ScopedFd fd(checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_ANY)}, {}};
+  return bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
 }
 
 }  // namespace
@@ -28,11 +27,8 @@ ReservedPort::ReservedPort() {
   static unsigned next = std::random_device()();
   for (int tries = 0; tries < port_count; ++tries) {
     number_ = first_port + static_cast<int>(next++ % port_count);
-    // The claim is a name in the abstract namespace: nothing listens there, and it goes with its owner.
-    sockaddr_un name{AF_UNIX, {}};
-    fmt::format_to(name.sun_path + 1, "derail-port-{}", number_);
-    claim_ = try_bind(AF_UNIX, name);
-    if (claim_ && try_bind(AF_INET, sockaddr_in{AF_INET, htons(number_), {htonl(INADDR_ANY)}, {}})) return;
+    claim_ = claim_name(fmt::format("port-{}", number_));
+    if (claim_ && is_free(number_)) return;
   }
   throw Error("there is no free port");
 }

@@ -14,11 +14,12 @@ std::optional<int64_t> parse_count(std::string text) {
 }  // namespace
 
 ProgressReader::ProgressReader(const Job& job, const Workspace& workspace, const RunOptions& options,
-                               Recorder& recorder, Injector& injector, std::function<void(bool)> on_progress)
+                               Recorder& recorder, Tracer& tracer, Injector& injector,
+                               std::function<void(bool)> on_progress)
     : recorder_(recorder),
       injector_(injector),
       on_progress_(std::move(on_progress)),
-      checkpoints_(job, workspace, recorder) {
+      checkpoints_(job, workspace, recorder, tracer) {
   if (job.progress) progress_.emplace(*job.progress);
   for (const std::string& pattern : options.watched_output) watched_.emplace_back(pattern);
 }
@@ -64,6 +65,8 @@ void ProgressReader::on_match(TaskRun& run, const std::map<std::string, std::str
 
 void ProgressReader::on_step(TaskRun& run, int64_t step, ReportedValues values) {
   run.last_step = step;
+  run.note_training();
+  run.output.traceback().forget();
   recorder_.record(StepReported{run.who, step, run.last_epoch, std::move(values)});
   if (run.is_running()) injector_.fire(injector_.schedule().on_step(run.info.rank, step));
 }
@@ -77,7 +80,7 @@ void ProgressReader::on_epoch(TaskRun& run, int64_t epoch) {
 protocol::Answer ProgressReader::on_message(TaskRun& run, const protocol::Message& message,
                                             std::string_view text) {
   // What it printed before the call comes first.
-  if (message.awaits_answer != 0) run.output->catch_up();
+  if (message.awaits_answer != 0) run.output.catch_up();
   return run.answer_call(message, [&] { on_call(run, message, text); });
 }
 

@@ -11,13 +11,13 @@ class ProgressReader {
  public:
   // `on_progress` is told whether the progress was a step, or only some other sign of life.
   ProgressReader(const Job& job, const Workspace& workspace, const RunOptions& options, Recorder& recorder,
-                 Injector& injector, std::function<void(bool is_step)> on_progress);
+                 Tracer& tracer, Injector& injector, std::function<void(bool is_step)> on_progress);
 
   void on_bytes() const;
   void on_line(TaskRun& run, std::string_view line);
   protocol::Answer on_message(TaskRun& run, const protocol::Message& message, std::string_view text);
 
-  void on_replaced(const TaskRun& run) { checkpoints_.on_replaced(run); }
+  void on_ended(const TaskRun& run) { checkpoints_.on_ended(run); }
 
   bool has_seen_a_save() const { return has_announced_a_save_ || checkpoints_.has_seen_a_save(); }
 

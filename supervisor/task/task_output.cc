@@ -15,6 +15,11 @@ namespace {
 constexpr size_t kept_lines = 20;
 constexpr size_t kept_line_bytes = 500;
 
+size_t line_length(std::string_view bytes) {
+  return std::find_if(bytes.begin(), bytes.end(), [](char c) { return c == '\n' || c == '\r'; }) -
+         bytes.begin();
+}
+
 size_t unread_bytes(int pipe) {
   int count = 0;
   return ioctl(pipe, FIONREAD, &count) == 0 ? count : 0;
@@ -22,16 +27,14 @@ size_t unread_bytes(int pipe) {
 
 }  // namespace
 
-TaskOutput::TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task, ScopedFd pipe,
-                       ScopedFd log, Listener listener)
-    : loop_(loop),
-      recorder_(recorder),
-      prefix_("[" + task + "]: "),
-      pipe_(std::move(pipe)),
-      log_(std::move(log)),
-      listener_(std::move(listener)) {
+TaskOutput::TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task)
+    : loop_(loop), recorder_(recorder), prefix_("[" + task + "]: ") {}
+
+void TaskOutput::open(ScopedFd pipe, ScopedFd log, Listener listener) {
+  pipe_ = std::move(pipe);
+  log_ = std::move(log);
+  listener_ = std::move(listener);
   set_nonblocking(pipe_.get());
-  set_paused(false);
 }
 
 void TaskOutput::set_paused(bool paused) {
@@ -44,7 +47,9 @@ void TaskOutput::set_paused(bool paused) {
   }
 }
 
-bool TaskOutput::is_caught_up() const { return !has_unseen_bytes_ && unread_bytes(pipe_.get()) == 0; }
+bool TaskOutput::is_caught_up() const {
+  return line_length(unread_) == unread_.size() && unread_bytes(pipe_.get()) == 0;
+}
 
 size_t TaskOutput::read_once() {
   std::array<char, 65536> buffer;
@@ -71,19 +76,17 @@ size_t TaskOutput::read_once() {
 
 void TaskOutput::take(std::string_view bytes) {
   while (!bytes.empty()) {
-    const size_t length =
-        std::find_if(bytes.begin(), bytes.end(), [](char c) { return c == '\n' || c == '\r'; }) -
-        bytes.begin();
+    const size_t length = line_length(bytes);
     const size_t room = max_line_bytes - unfinished_.size();
     if (length == bytes.size() && length <= room) {
       unfinished_ += bytes;
-      has_unseen_bytes_ = false;
+      unread_ = {};
       return;
     }
     std::string_view line = bytes.substr(0, std::min(length, room));
     const char ending = length <= room ? bytes[length] : '\n';
     bytes.remove_prefix(length <= room ? length + 1 : room);
-    has_unseen_bytes_ = !bytes.empty();
+    unread_ = bytes;
     const std::string whole = unfinished_.empty() ? "" : std::exchange(unfinished_, {}).append(line);
     if (!whole.empty()) line = whole;
     if (!line.empty() || (ending == '\n' && !after_return_)) end_line(line);
@@ -100,6 +103,7 @@ void TaskOutput::end_line(std::string_view line) {
     if (last_lines_.size() < kept_lines) last_lines_.emplace_back();
     last_lines_[lines_seen_++ % kept_lines].assign(text, 0, kept_line_bytes);
   }
+  traceback_.on_line(text);
   listener_.on_line(text);
 }
 

@@ -7,6 +7,7 @@
 
 #include "derail/supervisor/event_loop.h"
 #include "derail/supervisor/recorder.h"
+#include "derail/supervisor/task/traceback.h"
 
 namespace derail {
 
@@ -20,20 +21,21 @@ class TaskOutput {
     std::function<void(std::string_view)> on_line;
   };
 
-  // `log` may be invalid.
-  TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task, ScopedFd pipe, ScopedFd log,
-             Listener listener);
+  TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task);
 
+  // It starts out paused. `log` may be invalid.
+  void open(ScopedFd pipe, ScopedFd log, Listener listener);
   void set_paused(bool paused);
 
   // Both take in what has been written so far. `drain` also treats an unfinished line as finished.
   void catch_up();
   void drain();
 
-  // Whether all that the task has written has been passed on.
+  // Whether every line that the task has finished has been passed on.
   bool is_caught_up() const;
 
   std::vector<std::string> last_lines() const;
+  TracebackReader& traceback() { return traceback_; }
 
  private:
   size_t read_once();
@@ -49,7 +51,8 @@ class TaskOutput {
   EventLoop::Handle watch_;
   std::string unfinished_;
   bool after_return_ = false;
-  bool has_unseen_bytes_ = false;
+  std::string_view unread_;  // While a line is being passed on: what came after it.
+  TracebackReader traceback_;
   std::vector<std::string> last_lines_;  // A ring.
   size_t lines_seen_ = 0;
 };

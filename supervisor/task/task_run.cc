@@ -30,6 +30,7 @@ TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std:
       family(id),
       segment(std::move(shared)),
       losses_at_start(segment->header().state.load().losses),
+      output(tools.loop, tools.recorder, info.name),
       tools_(tools) {}
 
 pid_t TaskRun::workload() const {
@@ -47,18 +48,54 @@ bool TaskRun::note_exit(pid_t process, ExitStatus status, Clock::time_point endi
   if (exit) return false;
   tell_peers(process, status);
   if (process != pid) {
+    if (process == victim_) {
+      output.catch_up();
+      is_victim_dead_ = true;
+    }
     last_child_status_ = status;
     last_child_ending_ = ending_since;
     return false;
   }
   exit = status;
   timers_.clear();
-  output->drain();
+  output.drain();
   if (passes_on(status, last_child_status_) && ending_since - last_child_ending_ < wrapper_delay) {
     ending_since = std::min(ending_since, last_child_ending_);
   }
-  tools_.recorder.record(TaskExited{who, status, tools_.recorder.since_start(ending_since),
-                                    status.succeeded() ? std::vector<std::string>() : output->last_lines()});
+  TaskExited exited{who, status};
+  if (!status.succeeded()) exited.last_lines = output.last_lines();
+  // An interpreter closes its sockets long before it exits, so its peers may well exit first.
+  if (auto traceback = output.traceback().behind(status)) {
+    exited.exception = std::move(traceback->first);
+    ending_since = std::min(ending_since, traceback->second);
+  }
+  exited.ending_since = tools_.recorder.since_start(ending_since);
+  tools_.recorder.record(std::move(exited));
+  return true;
+}
+
+void TaskRun::note_fatal_fault(pid_t victim, std::string program) {
+  victim_ = victim;
+  victims_program_ = std::move(program);
+}
+
+void TaskRun::note_exec(pid_t process) {
+  if (victim_ == 0 || proc::program(process) != victims_program_) return;
+  victim_ = 0;
+  is_victim_dead_ = false;
+  tools_.recorder.record(RunAgain{who});
+}
+
+void TaskRun::note_healed(int fault) {
+  if (stalls.erase(fault) > 0) tools_.recorder.record(FaultHealed{fault, who});
+}
+
+bool TaskRun::heal() {
+  if (!is_running() || stalls.empty() || is_hung_in_call_) return false;
+  tools_.tracer.release(family);
+  signal_all(SIGCONT);
+  sleep_at_each_step(Duration::zero());
+  while (!stalls.empty()) note_healed(*stalls.begin());
   return true;
 }
 
@@ -68,7 +105,7 @@ void TaskRun::note_stop() {
 }
 
 void TaskRun::stop() {
-  if (is_stalled) return kill();  // It could not answer.
+  if (is_still_stalled()) return kill();  // It could not answer.
   note_stop();
   signal_all(SIGTERM);
   signal_all(SIGCONT);
@@ -108,6 +145,7 @@ void TaskRun::set_points_watched(bool watched) {
 
 void TaskRun::act(protocol::Answer answer) {
   orders_.push_back(answer);
+  is_hung_in_call_ = is_hung_in_call_ || answer.action == protocol::Action::hang;
   update_must_ask();
 }
 
@@ -141,7 +179,7 @@ void TaskRun::limit_memory(uint64_t headroom) {
 }
 
 void TaskRun::after(Duration delay, std::function<void()> action) {
-  if (exit || was_stopped_) return;
+  if (!is_running() || was_stopped_) return;
   const auto timer = timers_.emplace(timers_.end());
   *timer = tools_.loop.after(delay, [this, timer, action = std::move(action)] {
     timers_.erase(timer);

@@ -33,7 +33,7 @@ class TaskRun : public Victim {
 
   pid_t pid = 0;
   pid_t linked_pid = 0;  // The last process that connected through the worker library.
-  std::optional<TaskOutput> output;
+  TaskOutput output;
   bool has_begun = false;    // Its program has been executed.
   bool is_resuming = false;  // It runs `resume_command`.
   std::optional<ExitStatus> exit;
@@ -46,12 +46,15 @@ class TaskRun : public Victim {
 
   // What faults have done to it.
   bool is_injured = false;
-  bool is_stalled = false;
+  std::set<int> stalls;  // The faults that hold it back now.
   bool wants_relaunch = false;
   Clock::time_point spared_until;  // A fault is to run its course before the task is stopped.
 
-  bool is_running() const { return !exit; }
+  // A task that has not been started has a run with attempt -1, which never ran and never will.
+  bool is_running() const { return !exit && who.number >= 0; }
   bool was_stopped() const { return was_stopped_; }
+  // What such a task leaves behind is its own doing.
+  bool ended_by_itself() const { return exit && !was_stopped_ && (exit->succeeded() || !is_injured); }
   bool has_processes() const { return !tools_.tracer.members(family).empty(); }
   pid_t workload() const;
 
@@ -61,6 +64,16 @@ class TaskRun : public Victim {
 
   // Notes the end of any of its processes. True for the first one, whose end is the task's.
   bool note_exit(pid_t process, ExitStatus status, Clock::time_point ending_since);
+
+  void note_exec(pid_t process);
+  void note_fatal_fault(pid_t victim, std::string program);
+
+  // Whether a fault killed the workload and a wrapper hides that, as `train | tee log` does.
+  bool has_lost_its_workload() const { return is_victim_dead_; }
+  void note_training() { is_victim_dead_ = false; }
+
+  void note_healed(int fault);
+  bool heal();  // False if nothing was holding it back that can be undone.
 
   // Asks all its processes to end, or kills them.
   void stop();
@@ -78,6 +91,7 @@ class TaskRun : public Victim {
   void signal_all(int signal) override;
   bool divert_workload(Diversion diversion) override;
   void limit_memory(uint64_t headroom) override;
+  bool is_still_stalled() const override { return !stalls.empty(); }
   void after(Duration delay, std::function<void()> action) override;
 
  private:
@@ -88,7 +102,11 @@ class TaskRun : public Victim {
   bool was_stopped_ = false;
   ExitStatus last_child_status_;
   Clock::time_point last_child_ending_;
+  pid_t victim_ = 0;
+  std::string victims_program_;
+  bool is_victim_dead_ = false;
   bool in_call_ = false;
+  bool is_hung_in_call_ = false;
   bool points_watched_ = false;
   std::deque<protocol::Answer> orders_;
   Duration sleep_per_step_{};

@@ -20,6 +20,7 @@ TEST_F(Compare, JsonByValue) {
   EXPECT_EQ(of("x.json", R"({"a": [1.5], "b": 2})", R"({"b":2,"a":[1.50]})").result, Likeness::identical);
   EXPECT_EQ(of("x.json", R"({"a": [1.5]})", R"({"a": [1.5001]})").detail, "$.a[0] is 1.5001 instead of 1.5");
   EXPECT_EQ(of("x.json", "[1.5]", "[1.5001]", 1e-3).result, Likeness::close);
+  EXPECT_EQ(of("x.json", "[NaN, -Infinity, 1.5]", "[NaN, -Infinity, 1.5001]", 1e-3).result, Likeness::close);
   for (const char* other : {"[1.6, 1000]", "[1.5, 1001]", "[1.5]", "[1.5, ", "{}"}) {
     EXPECT_EQ(of("x.json", "[1.5, 1000]", other, 1e-3).result, Likeness::different) << other;
   }

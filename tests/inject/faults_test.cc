@@ -150,6 +150,35 @@ TEST_F(Faults, HitTheWorkloadRatherThanItsShell) {
   EXPECT_THAT(played.output, HasSubstr("the shell lives"));
 }
 
+TEST_F(Faults, AWrapperCannotHideTheWorkloadsDeath) {
+  const std::string keys =
+      std::string(training) + "env: {WAIT_IN_RUN: 0}\nfaults: {do: segfault, when: {step: 7}}\n";
+  EXPECT_THAT(play("stepper | cat", 1, keys), FailsWith("expectation"));
+  remove_tree(outside() / "ledger");
+  EXPECT_THAT(play("stepper | cat", 1, keys + "restart: group\nexpect: {resumed_at: 4}"), Passes());
+  remove_tree(outside() / "ledger");
+  const Played retried = play("until stepper; do :; done", 1, keys + "expect: {resumed_at: 4}");
+  EXPECT_THAT(retried, Passes());
+  EXPECT_EQ(retried.ending("worker-0", 1), "none");
+}
+
+TEST_F(Faults, PassOverAHelperInTheBackground) {
+  const Played played =
+      play("python3 -c 'import signal; signal.pause()' & stepper; kill $!", 1,
+           std::string(training) + "env: {WAIT_IN_RUN: 0}\nfaults: {do: segfault, when: {step: 7}}");
+  EXPECT_EQ(played.history().all<Crashed>().at(0)->process.program, "stepper");
+}
+
+TEST_F(Faults, ASignalThatNobodyHeedsExcusesNoExit) {
+  EXPECT_THAT(play("trap 'exit 1' USR1; echo ready; while :; do :; done", 1,
+                   "faults: {do: signal, signal: USR1, when: {output: ready}}\nexpect: {outcome: failed}")
+                  .ending("worker-0"),
+              "1 injected");
+  EXPECT_EQ(play("sleep 0.05; exit 1", 1, "faults: {do: signal, signal: WINCH, when: {after: 0}}")
+                .ending("worker-0"),
+            "1 own");
+}
+
 TEST_F(Faults, OneThatNeverFiresIsInconclusiveAndRaisesNoAlarm) {
   const Played played =
       play("[member, points]", 1,

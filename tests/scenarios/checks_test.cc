@@ -58,8 +58,9 @@ struct Story {
 };
 
 TEST(Causes, AFailureAfterTrainingWentOnIsNoFallout) {
-  EXPECT_THAT(Story().steps(1, 3).kill(1).exit(0, {1}).restart(0).restart(1).end().judged(), Passes());
-  EXPECT_THAT(Story().steps(1, 3).kill(1).restart(1).steps(4, 9).exit(0, {1}).restart(0).end().judged(),
+  EXPECT_THAT(Story().steps(1, 3).kill(1).exit(0, {1}).restart(0).restart(1).steps(3, 4).end().judged(),
+              Passes());
+  EXPECT_THAT(Story().steps(1, 3).kill(1).restart(1).steps(4, 9).exit(0, {1}).restart(0).steps(9, 10).end().judged(),
               FailsWith("bad-exit"));
 }
 
@@ -67,7 +68,7 @@ TEST(Causes, ASignalThatWasSurvivedExcusesNothingLater) {
   EXPECT_THAT(Story().fault(0, "signal", Effect::notice, SIGUSR1).exit(0, {1}).restart(0).end().judged(),
               Passes());
   EXPECT_THAT(
-      Story().fault(0, "signal", Effect::notice, SIGUSR1).steps(1, 9).exit(0, {1}).restart(0).end().judged(),
+      Story().fault(0, "signal", Effect::notice, SIGUSR1).steps(1, 9).exit(0, {1}).restart(0).steps(9, 10).end().judged(),
       FailsWith("bad-exit"));
 }
 
@@ -146,6 +147,57 @@ TEST(Resumes, SparseLogsAndStepsFromZeroRaiseNoAlarm) {
   EXPECT_THAT(
       Story().steps(0, 4).wrote(3, {"ckpt/last"}).steps(5, 6).kill(0).restart(0).steps(4, 15).end().judged(),
       Passes());
+}
+
+TEST(Resumes, ARankThatStartsOverIsCaughtByAnothersSave) {
+  Story story;
+  story.steps(1, 5).wrote(4, {"ckpt/state"}).steps(6, 7);
+  for (const int step : {1, 2, 3, 4, 5, 6, 7}) story.add(StepReported{story.who(1), step});
+  story.kill(1).restart(1).add(StepReported{story.who(1), 1}).add(StepReported{story.who(1), 16});
+  EXPECT_THAT(story.end().judged(), FailsWith("lost-progress"));
+}
+
+TEST(Resumes, StepsThatStartAgainInEachEpochAreFollowed) {
+  const auto resumed_in = [](int first_epoch) {
+    Story story;
+    const auto epochs = [&](int first, int last, bool saves) {
+      for (int epoch = first; epoch <= last; ++epoch) {
+        for (const int step : {1, 2, 3, 4}) {
+          story.add(StepReported{story.who(0), step, epoch});
+          if (saves && step == 1 && epoch > 0) story.wrote(4, {"ckpt/last"});
+        }
+      }
+    };
+    epochs(0, 1, true);
+    story.kill(0).restart(0);
+    epochs(first_epoch, 3, false);
+    return story.end().judged();
+  };
+  EXPECT_THAT(resumed_in(1), Passes());
+  EXPECT_THAT(resumed_in(0), FailsWith("lost-progress"));
+}
+
+TEST(Resumes, ARestartWithoutAStepProvesNothing) {
+  EXPECT_THAT(Story().steps(1, 7).kill(0).restart(0).end().judged(), IsInconclusiveWith("not-checked"));
+}
+
+TEST(Resumes, AFileThatIsRewrittenAtEveryStepIsNoSave) {
+  Story story;
+  story.steps(1, 2)
+      .wrote(1, {"ckpt/metrics"})
+      .steps(3, 3)
+      .wrote(2, {"ckpt/metrics"})
+      .steps(4, 4)
+      .kill(0)
+      .restart(0)
+      .steps(1, 9);
+  EXPECT_THAT(story.wrote(8, {"ckpt/8"}).steps(10, 17).wrote(16, {"ckpt/16"}).end().judged(), Passes());
+}
+
+TEST(Causes, ASlowTaskDoesNotExcuseAHang) {
+  Story story;
+  story.fault(1, "slow", Effect::stall, 0).add(Stalled{.tasks = {{story.who(0)}, {story.who(1)}}}).end();
+  EXPECT_THAT(story.judged(), IsInconclusiveWith("not-checked"));
 }
 
 TEST(Baseline, MissingAndExtraStepsAreDivergence) {

@@ -67,6 +67,12 @@ TEST_F(Expect, Files) {
              {"files_after_fault: {absent: ckpt/backup}"});
 }
 
+TEST_F(Expect, AFileThatCameWithTheSourceProvesNothing) {
+  write("stale", "");
+  EXPECT_THAT(play("'true'", 1, "expect: {files: {present: stale}}"), IsInconclusiveWith("not-checked"));
+  EXPECT_THAT(play("touch -d tomorrow stale", 1, "expect: {files: {present: stale}}"), Passes());
+}
+
 TEST_F(Expect, WhereTheJobResumes) {
   holds_only("[derail-trainer]", 2, killed, "resumed_at: 8, max_lost_steps: 3",
              {"resumed_at: 9", "max_lost_steps: 2"}, "lost-progress");

@@ -71,6 +71,18 @@ TEST_F(Stack, LeadsThroughTheCLibrary) {
   }
 }
 
+TEST_F(Stack, NamesAnUncaughtException) {
+  EXPECT_EQ(crash_of("[crasher, throw]").detail, "uncaught std::runtime_error: no such shard");
+}
+
+// Opening a FIFO blocks, and it is the job that says where its debug information is.
+TEST_F(Stack, ACrashIsReportedEvenIfNamingItsFramesGetsStuck) {
+  const Crashed crash =
+      crash_of("cp \"$(command -v crasher-stripped)\" stuck; mkfifo stuck.debug; exec ./stuck segfault");
+  EXPECT_THAT(crash.process.note, HasSubstr("took too long"));
+  EXPECT_GE(crash.process.threads.at(0).frames.size(), 4);
+}
+
 TEST_F(Stack, FindsTheCallerOfANullFunction) {
   EXPECT_THAT(crash_of("[crasher, null-call]").process.threads.at(0), Shows("call_nothing main"));
 }

@@ -81,7 +81,7 @@ Played Sandbox::play(const std::string& command, int count, const std::string& r
 
 Played Sandbox::play_file(const Path& file) const {
   std::string output;
-  const auto observe = [&](Stage stage) {
+  const auto observe = [&](Stage stage, const Path&) {
     return stage == Stage::trial ? Observer{{}, [&](std::string_view lines) { output += lines; }}
                                  : Observer{};
   };

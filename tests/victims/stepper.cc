@@ -21,7 +21,7 @@ bool is_supervisor_idle() {
   int unread = 0;
   ioctl(STDOUT_FILENO, FIONREAD, &unread);
   std::string word;
-  std::ifstream("/proc/" + std::to_string(getppid()) + "/stat") >> word >> word >> word;
+  std::ifstream("/proc/" + std::to_string(getsid(0)) + "/stat") >> word >> word >> word;
   return unread == 0 && word == "S";
 }
 

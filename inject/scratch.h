@@ -1,0 +1,11 @@
+// Telling a job's checkpoints from what else it keeps beside them.
+#pragma once
+
+#include "derail/core/files.h"
+
+namespace derail {
+
+// Whether the name says that the file is unfinished, or is a log. `file` is relative to the checkpoints.
+bool is_scratch(const Path& file);
+
+}  // namespace derail

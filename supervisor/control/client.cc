@@ -1,0 +1,101 @@
+#include "derail/supervisor/control/client.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "derail/core/local_socket.h"
+#include "derail/supervisor/control/wire.h"
+
+namespace derail {
+namespace {
+
+LineReader send(const Path& desk, const char* order, Json arguments = Json::object()) {
+  arguments["order"] = order;
+  try {
+    ScopedFd socket = connect_to(desk, SOCK_STREAM);
+    send_all(socket.get(), dump_json(arguments) + '\n');
+    return LineReader(std::move(socket));
+  } catch (const SystemError& error) {
+    throw NoSupervisor(std::string("the job is not running: ") + error.what());
+  }
+}
+
+Json ask(const Path& desk, const char* order, Json arguments = Json::object()) {
+  const auto line = send(desk, order, std::move(arguments)).next();
+  if (!line) throw NoSupervisor("the job has ended");
+  Json answer = parse_json(*line);
+  if (answer.contains("refusal")) throw InputError(answer["refusal"].get<std::string>());
+  return answer["answer"];
+}
+
+}  // namespace
+
+std::optional<std::string> LineReader::next(std::optional<Clock::time_point> deadline) {
+  std::array<char, 65536> bytes;
+  size_t end = 0;
+  for (size_t searched = 0; (end = buffer_.find('\n', searched)) == std::string::npos;) {
+    pollfd readable{socket_.get(), POLLIN, 0};
+    const timespec wait = to_timespec(deadline ? *deadline - Clock::now() : forever);
+    const int ready = ppoll(&readable, 1, &wait, nullptr);
+    if (ready == 0) return std::nullopt;
+    if (ready < 0 && errno == EINTR) continue;
+    const ssize_t count = TEMP_FAILURE_RETRY(read(socket_.get(), bytes.data(), bytes.size()));
+    has_ended_ = count <= 0;
+    if (has_ended_) return std::nullopt;
+    searched = buffer_.size();
+    buffer_.append(bytes.data(), count);
+  }
+  std::string line = buffer_.substr(0, end);
+  buffer_.erase(0, end + 1);
+  return line;
+}
+
+std::vector<TaskStatus> DeskClient::status() const {
+  return ask(socket_, "status").get<std::vector<TaskStatus>>();
+}
+Stalled DeskClient::stacks() const { return event_in<Stalled>(ask(socket_, "stacks")); }
+void DeskClient::inject(const Fault& fault) const { ask(socket_, "inject", {{"fault", fault}}); }
+
+std::vector<std::string> DeskClient::heal(const std::string& target) const {
+  return ask(socket_, "heal", {{"target", target}}).get<std::vector<std::string>>();
+}
+
+LineReader DeskClient::events() const { return send(socket_, "events"); }
+LineReader DeskClient::changes() const { return send(socket_, "changes"); }
+LineReader DeskClient::when_thawed(const std::string& task) const {
+  return send(socket_, "when-thawed", {{"task", task}});
+}
+LineReader DeskClient::when_any_ends() const { return send(socket_, "when-any-ends"); }
+void DeskClient::start(const Role& role, int index) const {
+  ask(socket_, "start", {{"role", role}, {"index", index}});
+}
+Environment DeskClient::lend(const std::string& task) const {
+  return ask(socket_, "lend", {{"task", task}}).get<Environment>();
+}
+void DeskClient::take_back(const std::string& task, int code) const {
+  ask(socket_, "take-back", {{"task", task}, {"code", code}});
+}
+
+void DeskClient::terminate(const std::string& target, bool may_restart) const {
+  ask(socket_, "terminate", {{"target", target}, {"may_restart", may_restart}});
+}
+
+void DeskClient::close() const { ask(socket_, "close"); }
+void DeskClient::time_out(Duration limit) const { ask(socket_, "time-out", {{"limit", limit}}); }
+
+std::optional<Crashed> DeskClient::take_crash(int pid) const {
+  const Json answer = ask(socket_, "take-crash", {{"pid", pid}});
+  return answer.is_null() ? std::nullopt : std::optional(event_in<Crashed>(answer));
+}
+
+std::vector<ProcessStacks> DeskClient::stacks_of(const std::vector<int>& pids) const {
+  std::vector<ProcessStacks> stacks;
+  for (const Json& process : ask(socket_, "stacks-of", {{"pids", pids}}))
+    stacks.push_back(decode_stacks(process.get<std::string>()));
+  return stacks;
+}
+
+}  // namespace derail

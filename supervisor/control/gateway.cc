@@ -1,0 +1,51 @@
+#include "derail/supervisor/control/gateway.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "derail/core/local_socket.h"
+#include "derail/supervisor/control/sockets.h"
+#include "derail/supervisor/folder/keeper.h"
+
+namespace derail {
+
+Path companion_program(const char* name) {
+  std::error_code error;
+  return std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / name;
+}
+
+Gateway::Gateway(const Path& root) : root_(root) {
+  remove_tree(control_socket(root));
+  socket_ = listen_at(control_socket(root), SOCK_STREAM);
+}
+
+// The server ends by itself, within a second of losing the supervisor.
+Gateway::~Gateway() {
+  if (server_ > 0) TEMP_FAILURE_RETRY(waitpid(server_, nullptr, 0));
+}
+
+void Gateway::serve_until_readable(int other) {
+  if (!socket_) return;
+  std::array<pollfd, 2> watched = {{{other, POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
+  TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1));
+  if (watched[1].revents == 0) return;
+  const Path program = companion_program("derail-control");
+  server_ = fork();
+  if (server_ == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(dup(socket_.get()), gateway_descriptor);
+    detach_helper("control", std::array{gateway_descriptor});
+    execl(program.c_str(), program.c_str(), "serve", desk_socket(root_).c_str(), nullptr);
+    _exit(127);
+  }
+  socket_.reset();
+}
+
+}  // namespace derail

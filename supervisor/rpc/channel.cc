@@ -1,0 +1,83 @@
+#include "derail/supervisor/rpc/channel.h"
+
+#include <grpcpp/create_channel_posix.h>
+#include <sys/socket.h>
+
+#include <csignal>
+
+#include "derail/core/error.h"
+#include "derail/core/local_socket.h"
+
+namespace derail::rpc {
+namespace {
+
+double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+Duration duration(double seconds) {
+  if (!(seconds >= 0 && seconds < 1e8)) throw InputError("a time is out of range");
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+}
+
+}  // namespace
+
+// By descriptor, so that gRPC neither resolves a name nor looks for a proxy.
+std::shared_ptr<grpc::Channel> connect(const Path& socket) {
+  ScopedFd connection = connect_to(socket, SOCK_STREAM);
+  set_nonblocking(connection.get());
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  return grpc::CreateCustomInsecureChannelFromFd("derail", connection.release(), arguments);
+}
+
+v1::Fault to_message(const Fault& fault) {
+  v1::Fault message;
+  const Trigger& when = fault.when;
+  message.set_kind(fault.kind);
+  message.set_target(fault.target);
+  if (when.step) message.set_step(*when.step);
+  if (when.epoch) message.set_epoch(*when.epoch);
+  if (when.point) message.set_point(*when.point);
+  if (when.output) message.set_output(*when.output);
+  if (when.after) message.set_after(seconds(*when.after));
+  if (when.attempt) message.set_attempt(*when.attempt);
+  message.set_nth(when.nth);
+  message.set_delay(seconds(when.delay));
+  message.set_times(fault.times);
+  message.set_signal(fault.signal);
+  message.set_code(fault.code);
+  if (fault.lasts) message.set_lasts(seconds(*fault.lasts));
+  if (fault.grace) message.set_grace(seconds(*fault.grace));
+  message.set_by(seconds(fault.by));
+  message.set_headroom(fault.headroom);
+  message.set_path(fault.path);
+  message.set_how(static_cast<v1::Fault::How>(fault.how));
+  return message;
+}
+
+Fault from_message(const v1::Fault& message) {
+  if (message.signal() < 0 || message.signal() >= NSIG || !v1::Fault::How_IsValid(message.how()))
+    throw InputError("a value is out of range");
+  Fault fault{.kind = message.kind(),
+              .target = message.target(),
+              .signal = message.signal(),
+              .headroom = message.headroom(),
+              .path = message.path(),
+              .how = static_cast<Corruption>(message.how())};
+  Trigger& when = fault.when;
+  if (message.has_step()) when.step = message.step();
+  if (message.has_epoch()) when.epoch = message.epoch();
+  if (message.has_point()) when.point = message.point();
+  if (message.has_output()) when.output = message.output();
+  if (message.has_after()) when.after = duration(message.after());
+  if (message.has_attempt()) when.attempt = message.attempt();
+  if (message.has_nth()) when.nth = message.nth();
+  when.delay = duration(message.delay());
+  if (message.has_times()) fault.times = message.times();
+  if (message.has_code()) fault.code = message.code();
+  if (message.has_lasts()) fault.lasts = duration(message.lasts());
+  if (message.has_grace()) fault.grace = duration(message.grace());
+  if (message.has_by()) fault.by = duration(message.by());
+  return fault;
+}
+
+}  // namespace derail::rpc

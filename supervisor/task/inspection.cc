@@ -1,0 +1,94 @@
+#include "derail/supervisor/task/inspection.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "derail/supervisor/control/outer.h"
+#include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/stack/capture.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t most_stacks_per_task = 64;
+constexpr int samples = 4;
+constexpr Duration between_samples = std::chrono::milliseconds(5);
+
+// A thread that wants the processor at every look is spinning. One that polls now and then is not.
+std::set<pid_t> find_spinners(const std::vector<pid_t>& pids) {
+  std::multimap<pid_t, pid_t> runnable;
+  for (const pid_t pid : pids) {
+    for (const pid_t thread : proc::threads(pid)) runnable.emplace(pid, thread);
+  }
+  for (int sample = 0; sample < samples && !runnable.empty(); ++sample) {
+    if (sample > 0) std::this_thread::sleep_for(between_samples);
+    std::erase_if(runnable, [](const auto& entry) {
+      return proc::status(entry.second).value_or(proc::Status{}).state != 'R';
+    });
+  }
+  std::set<pid_t> spinners;
+  for (const auto& [pid, thread] : runnable) spinners.insert(pid);
+  return spinners;
+}
+
+std::string collective_awaited_by(const TaskRun& run) {
+  if (run.segment == nullptr || static_cast<size_t>(run.info.rank) >= run.segment->members()) return "";
+  const MeetingState state = run.segment->header().state.load();
+  const TaskSlot& slot = run.segment->slot(run.info.rank);
+  const bool is_waiting = state.arrived > 0 && slot.last_round == state.round && !slot.gave_up;
+  return is_waiting ? describe(slot.operations[state.round % 2]) : "";
+}
+
+}  // namespace
+
+std::vector<ProcessStacks> take_stacks(const std::vector<pid_t>& pids, Tracer& tracer) {
+  if (auto borrowed = tracer.is_tracing() ? std::nullopt : outer::stacks_of(pids)) return *borrowed;
+  const std::set<pid_t> spinners = find_spinners(pids);
+  std::set<pid_t> stopped;
+  std::copy_if(pids.begin(), pids.end(), std::inserter(stopped, stopped.end()),
+               [&](pid_t pid) { return tracer.is_halted(pid); });
+  auto threads = tracer.pause(pids);
+  std::vector<PausedProcess> processes;
+  for (const pid_t pid : pids) {
+    std::stable_partition(threads[pid].begin(), threads[pid].end(),
+                          [&](const PausedThread& thread) { return thread.id == pid; });
+    processes.push_back({pid, std::move(threads[pid])});
+  }
+  std::vector<ProcessStacks> stacks = capture_stacks(processes);
+  for (ProcessStacks& process : stacks) {
+    process.activity = stopped.contains(process.pid)    ? Activity::stopped
+                       : spinners.contains(process.pid) ? Activity::spinning
+                                                        : Activity::waiting;
+  }
+  return stacks;
+}
+
+Stalled inspect(const CurrentRuns& runs, Tracer& tracer) {
+  Stalled stall;
+  std::vector<pid_t> pids;
+  for (TaskRun* run : runs) {
+    const bool is_member =
+        run->segment != nullptr && static_cast<size_t>(run->info.rank) < run->segment->members();
+    if (!run->is_running()) {
+      const bool is_missed = run->who.number < 0 ? is_member : run->exit && !run->exit->succeeded();
+      if (is_missed) stall.missing.push_back(run->info.name);
+      continue;
+    }
+    run->output.drain();
+    std::vector<pid_t> members = tracer.members(run->family);
+    std::stable_partition(members.begin(), members.end(),
+                          [workload = run->workload()](pid_t pid) { return pid == workload; });
+    members.resize(std::min(members.size(), most_stacks_per_task));
+    pids.insert(pids.end(), members.begin(), members.end());
+    stall.tasks.push_back({run->who, last_step_of(*run, runs), std::vector<ProcessStacks>(members.size()),
+                           collective_awaited_by(*run), !is_member});
+  }
+  std::vector<ProcessStacks> stacks = take_stacks(pids, tracer);
+  auto next = stacks.begin();
+  for (StalledTask& task : stall.tasks) {
+    for (ProcessStacks& process : task.processes) process = std::move(*next++);
+  }
+  return stall;
+}
+
+}  // namespace derail

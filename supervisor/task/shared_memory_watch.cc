@@ -1,0 +1,113 @@
+#include "derail/supervisor/task/shared_memory_watch.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <seccomp.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "derail/core/error.h"
+#include "derail/supervisor/process/proc.h"
+
+namespace derail {
+namespace {
+
+const char* const shared_folder = "/dev/shm";
+
+std::pair<dev_t, ino_t> identity_of(const Path& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? std::pair(status.st_dev, status.st_ino)
+                                          : std::pair<dev_t, ino_t>();
+}
+
+// The path that an open call names, spelt so that it leads to the same place from here.
+Path path_of_call(pid_t thread, const SystemCall& call) {
+  const bool has_base = call.number == SYS_openat;
+  const ScopedFd memory(open(proc::path(thread, "mem").c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, PATH_MAX + 1> text{};
+  if (pread(memory.get(), text.data(), PATH_MAX, static_cast<off_t>(call.arguments[has_base ? 1 : 0])) <= 0)
+    return {};
+  const int base = has_base ? static_cast<int>(call.arguments[0]) : AT_FDCWD;
+  return proc::path(thread, base == AT_FDCWD ? "cwd" : fmt::format("fd/{}", base)) / text.data();
+}
+
+bool was_made_by(int segment, pid_t process) {
+  shmid_ds status{};
+  return shmctl(segment, IPC_STAT, &status) == 0 && status.shm_cpid == process;
+}
+
+}  // namespace
+
+SharedMemoryWatch::SharedMemoryWatch(Tracer& tracer, std::vector<Path> wanted)
+    : tracer_(tracer),
+      wanted_(std::move(wanted)),
+      filter_(seccomp_init(SCMP_ACT_ALLOW), seccomp_release),
+      folder_(identity_of(shared_folder)) {
+  seccomp_attr_set(filter_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
+  seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_SSB, 1);  // Do not slow the job down with mitigations.
+  for (const auto& [call, flags] : {std::pair(SCMP_SYS(open), 1U), std::pair(SCMP_SYS(openat), 2U)}) {
+    const scmp_arg_cmp creates{flags, SCMP_CMP_MASKED_EQ, O_CREAT, O_CREAT};
+    seccomp_rule_add_array(filter_.get(), SCMP_ACT_TRACE(0), call, 1, &creates);
+  }
+  for (const int call : {SCMP_SYS(creat), SCMP_SYS(shmget)})
+    seccomp_rule_add_array(filter_.get(), SCMP_ACT_TRACE(0), call, 0, nullptr);
+}
+
+SharedMemoryWatch::~SharedMemoryWatch() { remove_leftovers(); }
+
+void SharedMemoryWatch::install_trap() const {
+  if (const int error = seccomp_load(filter_.get()); error < 0)
+    throw SystemError("trap system calls (try --no-trace)", "", -error);
+}
+
+bool SharedMemoryWatch::on_call(pid_t thread) {
+  const auto registers = Registers::of(thread);
+  if (!registers) return false;
+  const SystemCall call = registers->system_call();
+  if (call.number == SYS_shmget) return true;
+  const Path path = path_of_call(thread, call);
+  return !path.empty() && identity_of(path.parent_path()) == folder_ && !is_present(path);
+}
+
+void SharedMemoryWatch::on_result(pid_t thread) {
+  const auto registers = Registers::of(thread);
+  const SystemCall call = registers ? registers->system_call() : SystemCall{.result = -1};
+  if (call.result < 0) return;
+  if (call.number == SYS_shmget) {
+    const int id = static_cast<int>(call.result);
+    if (was_made_by(id, tracer_.process_of(thread)))
+      segments_[id] = {tracer_.family_of(thread), tracer_.process_of(thread)};
+  } else if (const auto file = identity_of(proc::path(thread, fmt::format("fd/{}", call.result)));
+             file.first == folder_.first) {
+    files_[file.second] = tracer_.family_of(thread);
+  }
+}
+
+std::vector<SharedMemoryWatch::Leftover> SharedMemoryWatch::remove_leftovers() {
+  std::vector<Leftover> found;
+  // By inode, since a segment may have got another name: sem_open makes its file under a temporary one.
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(shared_folder, error), end;
+       !files_.empty() && !error && entry != end; entry.increment(error)) {
+    const Path& path = entry->path();
+    struct stat status {};
+    if (lstat(path.c_str(), &status) < 0 || !files_.contains(status.st_ino) ||
+        std::count(wanted_.begin(), wanted_.end(), path) > 0)
+      continue;
+    if (unlink(path.c_str()) == 0) found.push_back({files_[status.st_ino], "shared memory " + path.native()});
+  }
+  for (const auto& [id, maker] : segments_) {
+    if (was_made_by(id, maker.second) && shmctl(id, IPC_RMID, nullptr) == 0)
+      found.push_back({maker.first, fmt::format("System V shared memory {}", id)});
+  }
+  files_.clear();
+  segments_.clear();
+  return found;
+}
+
+}  // namespace derail

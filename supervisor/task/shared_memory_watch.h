@@ -1,0 +1,47 @@
+// Knows which shared-memory segments the job made, so that it can remove those and no others.
+//
+// Comparing /dev/shm before and after would blame the job for other programs' segments. Instead, the system
+// calls that can make one are trapped, and what they made is remembered by its inode or its id.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "derail/core/files.h"
+#include "derail/supervisor/process/tracer.h"
+
+namespace derail {
+
+class SharedMemoryWatch {
+ public:
+  struct Leftover {
+    Family family;
+    std::string what;
+  };
+
+  // `wanted` are files that the job is meant to leave, should they lie in /dev/shm.
+  SharedMemoryWatch(Tracer& tracer, std::vector<Path> wanted);
+  SharedMemoryWatch(const SharedMemoryWatch&) = delete;
+  SharedMemoryWatch& operator=(const SharedMemoryWatch&) = delete;
+  ~SharedMemoryWatch();
+
+  // For a traced child, before its program. Without a tracer the trapped calls would fail.
+  void install_trap() const;
+
+  // True if the call's result is of interest.
+  bool on_call(pid_t thread);
+  void on_result(pid_t thread);
+
+  std::vector<Leftover> remove_leftovers();
+
+ private:
+  Tracer& tracer_;
+  std::vector<Path> wanted_;
+  std::shared_ptr<void> filter_;
+  std::pair<dev_t, ino_t> folder_{};
+  std::map<ino_t, Family> files_;
+  std::map<int, std::pair<Family, pid_t>> segments_;  // System V, with their creators.
+};
+
+}  // namespace derail

@@ -1,0 +1,149 @@
+#include "derail/testing/calls.h"
+
+#include <cxxabi.h>
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+#include <stdio_ext.h>
+#include <unistd.h>
+
+#include <mutex>
+
+#include "derail/core/text.h"
+
+namespace derail::testing::internal {
+namespace {
+
+using Strings = std::pair<std::string, std::string>;
+using Fields = std::tuple<std::optional<Strings>, std::optional<Strings>, std::vector<CallReport::Failure>>;
+
+std::string demangled(const char* name) {
+  const std::unique_ptr<char, decltype(&std::free)> text(abi::__cxa_demangle(name, nullptr, nullptr, nullptr),
+                                                         std::free);
+  return text ? text.get() : name;
+}
+
+// Turns a process that was started as a task away from the tests.
+class TaskEntry : public ::testing::EmptyTestEventListener {
+ public:
+  explicit TaskEntry(Path call_file) : call_file_(std::move(call_file)) {}
+
+  void OnTestProgramStart(const ::testing::UnitTest& /*tests*/) override {
+    __fpurge(stdout);  // What main() has printed so far is not the task's.
+    std::setvbuf(stdout, nullptr, _IONBF, 0);
+    const TaskIdentity task = this_task();
+    const auto save = [&](const CallReport& report) {
+      const Path file = report_file(call_file_.parent_path(), {task.name, task.attempt});
+      write_file(file.native() + ".tmp", report.encode());
+      std::filesystem::rename(file.native() + ".tmp", file);
+    };
+    save({});
+    const CallReport report = run_call(read_file(call_file_), save);
+    save(report);
+    if (report.exception)
+      fmt::print(stderr, "uncaught {}: {}\n", report.exception->first, report.exception->second);
+    // Not exit(): the program's globals were made for a run of its tests, and other threads may be using
+    // them.
+    std::cout.flush();
+    std::fflush(nullptr);
+    _exit(report.exception ? 1 : 0);
+  }
+
+  void OnTestPartResult(const ::testing::TestPartResult& result) override {
+    const std::lock_guard lock(mutex_);
+    if (!result.failed() || report_ == nullptr) return;
+    report_->failures.emplace_back(result.file_name() != nullptr ? result.file_name() : "",
+                                   result.line_number(), result.message());
+    if (on_failure_) on_failure_(*report_);
+  }
+
+  // Returns the earlier arguments.
+  std::pair<CallReport*, std::function<void(const CallReport&)>> collect_into(
+      CallReport* report, std::function<void(const CallReport&)> on_failure) {
+    const std::lock_guard lock(mutex_);
+    return {std::exchange(report_, report), std::exchange(on_failure_, std::move(on_failure))};
+  }
+
+ private:
+  Path call_file_;
+  std::mutex mutex_;
+  CallReport* report_ = nullptr;
+  std::function<void(const CallReport&)> on_failure_;
+};
+
+// Null in the test's own process.
+TaskEntry* entry() {
+  static TaskEntry* const installed = []() -> TaskEntry* {
+    const char* file = std::getenv(call_variable);
+    if (file == nullptr) return nullptr;
+    auto* listener = new TaskEntry(file);
+    ::testing::UnitTest::GetInstance()->listeners().Append(listener);
+    // The first so that the task's own children are not taken for it. The rest belong to the test's runner.
+    for (const char* name : {call_variable, "TEST_PREMATURE_EXIT_FILE", "GTEST_SHARD_STATUS_FILE",
+                             "GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS"})
+      unsetenv(name);
+    return listener;
+  }();
+  return installed;
+}
+
+[[maybe_unused]] const TaskEntry* const before_main = entry();
+
+}  // namespace
+
+bool is_task_process() { return entry() != nullptr; }
+
+void ReturnValue::require_type(const std::type_info& wanted) const {
+  if (type != wanted.name())
+    throw Error(
+        fmt::format("the task returned {}, not {}", demangled(type.c_str()), demangled(wanted.name())));
+}
+
+std::string CallReport::encode() const {
+  std::string bytes;
+  Codec<Fields>::write(
+      bytes, {value ? std::optional(Strings(value->type, value->bytes)) : std::nullopt, exception, failures});
+  return bytes;
+}
+
+CallReport CallReport::decode(std::string_view bytes) {
+  auto [value, exception, failures] = Codec<Fields>::read(bytes);
+  return {value ? std::optional(ReturnValue{value->first, value->second}) : std::nullopt, exception,
+          failures};
+}
+
+void CallReport::pass_failures_on(const std::string& task) const {
+  for (const auto& [file, line, message] : failures)
+    ADD_FAILURE_AT(file.c_str(), line) << "[" << task << "]: " << message;
+}
+
+CallReport run_call(std::string_view call, const std::function<void(const CallReport&)>& on_failure) {
+  CallReport report;
+  std::pair<CallReport*, std::function<void(const CallReport&)>> outer;
+  if (is_task_process()) outer = entry()->collect_into(&report, on_failure);
+  try {
+    const auto trampoline = reinterpret_cast<Trampoline>(read_address(call));
+    report.value = trampoline(call);
+  } catch (const std::exception& error) {
+    report.exception = {demangled(typeid(error).name()), error.what()};
+  } catch (...) {
+    report.exception = {demangled(abi::__cxa_current_exception_type()->name()), ""};
+  }
+  if (is_task_process()) entry()->collect_into(outer.first, outer.second);
+  return report;
+}
+
+Path report_file(const Path& folder, const Attempt& who) {
+  return folder / "results" / fmt::format("{}.{}", who.task, who.number);
+}
+
+Command own_command() {
+  Command command = {std::filesystem::read_symlink("/proc/self/exe")};
+  const std::string line = read_file("/proc/self/cmdline");
+  const std::vector<std::string_view> words = split(line, '\0');
+  for (size_t index = 1; index < words.size(); ++index) {
+    if (!words[index].starts_with("--gtest_")) command.emplace_back(words[index]);
+  }
+  return command;
+}
+
+}  // namespace derail::testing::internal

@@ -1,0 +1,54 @@
+// Internal: running a task's call, and what it has to report.
+#pragma once
+
+#include <functional>
+
+#include "derail/supervisor/job.h"
+#include "derail/testing/task.h"
+
+namespace derail::testing::internal {
+
+inline constexpr const char* call_variable = "DERAIL_CALL";
+
+struct CallReport {
+  using Failure = std::tuple<std::string, int, std::string>;  // File, line and message.
+
+  std::optional<ReturnValue> value;
+  std::optional<std::pair<std::string, std::string>> exception;  // Type and message.
+  std::vector<Failure> failures;
+
+  std::string encode() const;
+  static CallReport decode(std::string_view bytes);
+
+  // Fails the running test once for each failure.
+  void pass_failures_on(const std::string& task) const;
+};
+
+// `on_failure` is called at each failed expectation, so that a crash after it loses nothing.
+CallReport run_call(std::string_view call, const std::function<void(const CallReport&)>& on_failure = {});
+
+Path report_file(const Path& folder, const Attempt& who);
+
+// The command that starts the test program again.
+Command own_command();
+
+// $DERAIL_PROGRAM, or else the one that this library was installed with.
+Path derail_program();
+
+// Makes this process a task for as long as it lives.
+class ScopedIdentity {
+ public:
+  explicit ScopedIdentity(const Environment& variables);
+  ScopedIdentity(const ScopedIdentity&) = delete;
+  ScopedIdentity& operator=(const ScopedIdentity&) = delete;
+  ~ScopedIdentity();
+
+ private:
+  const Environment* previous_;
+};
+
+// The memory behind all Shared values of this process and its tasks.
+int shared_descriptor();
+bool is_task_process();
+
+}  // namespace derail::testing::internal

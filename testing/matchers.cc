@@ -1,0 +1,155 @@
+#include "derail/testing/matchers.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "derail/core/signals.h"
+#include "derail/core/text.h"
+#include "derail/inject/pattern.h"
+#include "derail/scenarios/checks/hangs.h"
+
+namespace derail::testing {
+namespace {
+
+// Returns why the result does not match, or nothing if it does.
+using Objection = std::function<std::optional<std::string>(const Result&)>;
+
+class Check : public ::testing::MatcherInterface<const Result&> {
+ public:
+  Check(std::string claim, Objection objection)
+      : claim_(std::move(claim)), objection_(std::move(objection)) {}
+
+  bool MatchAndExplain(const Result& result, ::testing::MatchResultListener* listener) const override {
+    const auto objection = objection_(result);
+    if (objection) *listener << "but " << printable(*objection);
+    return !objection;
+  }
+  void DescribeTo(std::ostream* out) const override { *out << "shows that " << claim_; }
+  void DescribeNegationTo(std::ostream* out) const override { *out << "does not show that " << claim_; }
+
+ private:
+  std::string claim_;
+  Objection objection_;
+};
+
+ResultMatcher check(std::string claim, Objection objection) {
+  return ResultMatcher(new Check(std::move(claim), std::move(objection)));
+}
+
+// The very checker that judges a scenario file, so that the two cannot disagree.
+ResultMatcher by_checker(std::string claim, Expectations expect,
+                         void (*checker)(const checks::Evidence&, Judgement&)) {
+  return check(std::move(claim),
+               [expect = std::move(expect), checker](const Result& result) -> std::optional<std::string> {
+                 const Endings endings(result.history(), result.run().grace);
+                 Judgement judgement;
+                 checker({{.expect = expect}, result.run().runs, result.history(), endings, true}, judgement);
+                 if (!judgement.findings.empty()) return judgement.findings.front().message;
+                 if (judgement.confirmed.empty()) return "that could not be checked";
+                 return std::nullopt;
+               });
+}
+
+ResultMatcher ended(std::string task, ExitStatus wanted) {
+  return check(fmt::format("{} {}", task, describe(wanted)),
+               [=](const Result& result) -> std::optional<std::string> {
+                 std::vector<std::string> others;
+                 const Endings endings(result.history(), result.run().grace);
+                 for (const Ending& ending : endings.all()) {
+                   if (!ending.exit || !is_named_by(*ending.task, task)) continue;
+                   const ExitStatus& status = (*ending.exit)->status;
+                   if (status.code == wanted.code && status.signal == wanted.signal) return std::nullopt;
+                   others.push_back(fmt::format("{} {}", ending.who.task, describe(status)));
+                 }
+                 return others.empty() ? "no such task ran" : join(others);
+               });
+}
+
+}  // namespace
+
+ResultMatcher Passed() {
+  return check("the verdict is pass", [](const Result& result) -> std::optional<std::string> {
+    const Judgement& judgement = result.run().judgement;
+    if (judgement.verdict() == Verdict::pass) return std::nullopt;
+    return fmt::format("it is {}", name_of(judgement.verdict()));
+  });
+}
+
+ResultMatcher HasFinding(std::string kind) {
+  return check("there is a finding of the kind " + kind,
+               [=](const Result& result) -> std::optional<std::string> {
+                 const auto& findings = result.run().judgement.findings;
+                 if (std::any_of(findings.begin(), findings.end(),
+                                 [&](const Finding& finding) { return finding.kind == kind; }))
+                   return std::nullopt;
+                 return "there is none";
+               });
+}
+
+ResultMatcher DiedOf(std::string task, int signal) { return ended(std::move(task), {0, signal}); }
+
+ResultMatcher ExitedWith(std::string task, int code) { return ended(std::move(task), {code, 0}); }
+
+ResultMatcher CrashedIn(std::string task, std::vector<std::string> functions) {
+  std::string claim = fmt::format("{} crashed in [{}]", task, join(functions));
+  return by_checker(std::move(claim), {.crashes = {{.task = std::move(task), .stack = std::move(functions)}}},
+                    checks::expected_crashes);
+}
+
+ResultMatcher HungIn(std::string task, std::vector<std::string> functions) {
+  std::string claim = fmt::format("{} hung in [{}]", task, join(functions));
+  return by_checker(std::move(claim),
+                    {.hang = ExpectedHang{.task = std::move(task), .stack = std::move(functions)}},
+                    checks::expected_hang);
+}
+
+ResultMatcher HungOn(std::string culprit) {
+  return check(culprit + " is the culprit of a hang",
+               [=](const Result& result) -> std::optional<std::string> {
+                 std::string seen = "nothing hung";
+                 for (const auto stall : result.history().all<Stalled>()) {
+                   const Diagnosis diagnosis = diagnose(*stall);
+                   if (diagnosis.culprits == std::set{culprit}) return std::nullopt;
+                   seen = diagnosis.summary;
+                 }
+                 return seen;
+               });
+}
+
+ResultMatcher Printed(std::string task, std::string pattern) {
+  return check(fmt::format("{} printed a line that matches '{}'", task, pattern),
+               [task, compiled = Pattern(pattern)](const Result& result) -> std::optional<std::string> {
+                 std::set<std::string, std::less<>> prefixes;
+                 for (const TaskInfo& info : result.history().tasks()) {
+                   if (is_named_by(info, task)) prefixes.insert("[" + info.name + "]: ");
+                 }
+                 for (const std::string_view line : split(result.output(), '\n')) {
+                   const std::string_view prefix = line.substr(0, line.find(' ') + 1);
+                   if (prefixes.contains(prefix) && compiled.is_found_in(line.substr(prefix.size())))
+                     return std::nullopt;
+                 }
+                 return prefixes.empty() ? "there is no such task" : "it printed none";
+               });
+}
+
+ResultMatcher ResumedAt(int64_t step) {
+  return by_checker(fmt::format("training resumed from step {}", step), {.resumed_at = {step}},
+                    checks::resumed_in_place);
+}
+
+// The tolerance was applied when the run was judged, so it is that judgement which counts.
+ResultMatcher MatchesBaseline() {
+  return check("the run equals one without faults", [](const Result& result) -> std::optional<std::string> {
+    if (!result.run().runs.baseline) return "there is no baseline; set Options::same_as_baseline";
+    for (const Finding& finding : result.run().judgement.findings) {
+      if (finding.kind == "diverged" || finding.severity == Severity::inconclusive) return finding.message;
+    }
+    if (result.history().outcome() != Outcome::completed) return "it did not complete";
+    return std::nullopt;
+  });
+}
+
+ResultMatcher LeftNothingBehind() { return by_checker("nothing was left behind", {}, checks::nothing_left); }
+
+}  // namespace derail::testing

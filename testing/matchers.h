@@ -1,0 +1,39 @@
+// gMock matchers for a Result. `task` may be a task, a role or "all", and any attempt counts.
+// What derail could not check does not match.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include "derail/testing/result.h"
+
+namespace derail::testing {
+
+using ResultMatcher = ::testing::Matcher<const Result&>;
+
+// The verdict that `derail run` would give, and a finding of a kind such as "leak".
+ResultMatcher Passed();
+ResultMatcher HasFinding(std::string kind);
+
+ResultMatcher DiedOf(std::string task, int signal);
+ResultMatcher ExitedWith(std::string task, int code);
+
+// The functions go from the innermost outwards, with gaps, and may leave out namespaces.
+ResultMatcher CrashedIn(std::string task, std::vector<std::string> functions);
+ResultMatcher HungIn(std::string task, std::vector<std::string> functions);
+
+// A hang or a time-out has this task, and no other, as its culprit.
+ResultMatcher HungOn(std::string culprit);
+
+// A line matches the regular expression.
+ResultMatcher Printed(std::string task, std::string pattern);
+
+// There was a resume, and each went on from this many finished steps.
+ResultMatcher ResumedAt(int64_t step);
+
+// Needs Options::same_as_baseline.
+ResultMatcher MatchesBaseline();
+
+// No process and no shared memory.
+ResultMatcher LeftNothingBehind();
+
+}  // namespace derail::testing

@@ -1,0 +1,89 @@
+#include <unistd.h>
+
+#include <csignal>
+
+#include "support/program.h"
+#include "support/sandbox.h"
+
+namespace derail::test {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+
+class Ctl : public Sandbox {
+ protected:
+  Finished ctl(std::vector<std::string> arguments) const {
+    arguments.insert(arguments.begin(), {"derail", "ctl"});
+    return run(arguments, folder());
+  }
+};
+
+TEST_F(Ctl, LooksAtBreaksAndHealsARunningJob) {
+  EXPECT_EQ(ctl({"status"}).status, 2);
+  Program job({"derail", "launch", "-n", "2", "--restart", "group", "--progress", "step (?P<step>\\d+)", "--",
+               "sh", "-c", "echo step 5; test $DERAIL_ATTEMPT = 1 || exec sleep 1000"},
+              folder());
+  job.await("step 5");
+  job.await("step 5");
+  Program events({"derail", "ctl", "events"}, folder());
+  events.await("job-started");
+  EXPECT_THAT(ctl({"list"}).text, HasSubstr("/control  worker-[0-1]"));
+  EXPECT_THAT(ctl({"status"}).text, ContainsRegex("worker-1 +0 +[0-9]+ +5  running"));
+
+  EXPECT_EQ(ctl({"inject", "freeze", "worker-1"}).status, 0);
+  EXPECT_THAT(ctl({"status"}).text, HasSubstr("frozen"));
+  EXPECT_THAT(ctl({"stacks"}).text, HasSubstr("worker-1 is stopped"));
+  EXPECT_EQ(ctl({"health", "worker-1", "--timeout", "100ms"}).text, "deadline exceeded\n");
+  EXPECT_EQ(ctl({"heal", "all"}).text, "healed worker-1\n");
+  EXPECT_EQ(ctl({"health", "worker-1"}).text, "up\n");
+  EXPECT_EQ(ctl({"heal", "all"}).status, 1);
+  for (const char* bad : {"{do: kil, target: all}", "{do: kill, target: worker-2}", "kill"})
+    EXPECT_EQ(ctl({"inject", bad}).status, 2) << bad;
+
+  ctl({"inject", "{do: exit, code: 9, target: worker-0}"});
+  const Finished done = job.finish();
+  EXPECT_EQ(done.status, 0) << done.text;
+  EXPECT_THAT(done.text, HasSubstr("worker-0 exited with code 9"));
+  const Finished stream = events.finish();
+  EXPECT_EQ(stream.status, 0);
+  EXPECT_THAT(stream.text, ContainsRegex("fault-healed.*restarted.*job-ended"));
+}
+
+TEST_F(Ctl, ATaskFindsItsOwnRunAndAnAddedFaultMustFire) {
+  const Finished done =
+      run({"derail", "launch", "--", "derail", "ctl", "inject", "{do: kill, when: {step: 3}}"}, folder());
+  EXPECT_EQ(done.status, 3);
+  EXPECT_THAT(done.text, HasSubstr("fault-not-fired: kill at step 3"));
+}
+
+TEST_F(Ctl, ABaselineTakesNoOrders) {
+  const Path file = write_scenario("derail ctl inject kill all", 1, "expect: {same_as_baseline: true}");
+  EXPECT_THAT(run({"derail", "run", file}, folder()).text, HasSubstr("this is a baseline run"));
+}
+
+TEST_F(Ctl, AnotherUserIsKeptOutEvenOfAnOpenedFolder) {
+  if (geteuid() != 0) GTEST_SKIP() << "acting as another user needs root";
+  Program job({"derail", "launch", "--", "sh", "-c", "echo socket $DERAIL_CONTROL; exec sleep 1000"},
+              folder());
+  const Path socket = job.await("socket ");
+  std::filesystem::copy(build_folder() / "bin/derail-control", outside());
+  for (const Path& path : {folder().parent_path(), socket.parent_path(), socket})
+    std::filesystem::permissions(path, std::filesystem::perms::all);
+  EXPECT_EQ(run({"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", outside() / "derail-control",
+                 "--socket", socket, "status"},
+                folder())
+                .status,
+            3);
+  EXPECT_EQ(ctl({"status"}).status, 0);
+  kill(job.pid(), SIGINT);
+  job.finish();
+}
+
+TEST_F(Ctl, TheMainProgramDoesNotLoadGrpc) {
+  const std::string libraries = run({"ldd", build_folder() / "bin/derail"}, folder()).text;
+  EXPECT_THAT(libraries, ::testing::AllOf(HasSubstr("libdw"), ::testing::Not(HasSubstr("grpc"))));
+}
+
+}  // namespace
+}  // namespace derail::test

@@ -1,0 +1,89 @@
+#include <sys/shm.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "support/program.h"
+#include "support/sandbox.h"
+
+namespace derail::test {
+namespace {
+
+using ::testing::HasSubstr;
+
+class Leaks : public Sandbox {
+ protected:
+  Leaks() { setenv("NAME", name_.c_str(), 1); }
+  ~Leaks() override {
+    for (const Path& path : expand_glob("/dev/shm", "*" + name_ + "*")) remove_tree(path);
+  }
+
+  Path segment(const std::string& suffix) const { return "/dev/shm/" + name_ + suffix; }
+
+  const std::string name_ = "derail-test-" + std::to_string(getpid());
+};
+
+TEST_F(Leaks, SegmentsOfEveryKindAreReportedAndRemoved) {
+  write("job.py", R"(import ctypes, os
+libc, name = ctypes.CDLL(None), os.environ["NAME"]
+libc.shm_open(f"/{name}".encode(), os.O_CREAT | os.O_RDWR, 0o600)
+libc.sem_open(f"/{name}".encode(), os.O_CREAT, 0o600, 1)
+print("id", libc.shmget(0, 4096, 0o1600))
+os.chdir("/dev/shm")
+open(name + "-old", "w")
+os.rename(name + "-old", name + "-new")
+)");
+  const Played played = play("[python3, job.py]");
+  EXPECT_THAT(played, FailsWith("leak"));
+  EXPECT_EQ(played.history().all<Leaked>().size(), 4) << played.summary();
+  EXPECT_THAT(expand_glob("/dev/shm", "*" + name_ + "*"), ::testing::IsEmpty());
+  shmid_ds status{};
+  EXPECT_LT(shmctl(std::stoi(played.output.substr(played.output.find("id ") + 3)), IPC_STAT, &status), 0);
+}
+
+TEST_F(Leaks, WhatOthersMakeMeanwhileIsLeftAlone) {
+  write_file(segment("-before"), "");
+  run({"mkfifo", outside() / "gate"}, folder());
+  Program other({"derail", "launch", "--", "sh", "-c",
+                 "touch /dev/shm/$NAME-other; echo made; read x < $OUTSIDE/gate; rm /dev/shm/$NAME-other"},
+                folder());
+  run({"mkfifo", outside() / "own-gate"}, folder());
+  Program own({"derail", "launch", "--", "sh", "-c",
+               "touch /dev/shm/$NAME-taken; rm /dev/shm/$NAME-taken; echo made; read x < $OUTSIDE/own-gate; "
+               "cd /dev/shm; touch $NAME-before $NAME-during $NAME-own"},
+              folder());
+  other.await("made");
+  own.await("made");
+  for (const char* suffix : {"-during", "-taken"}) write_file(segment(suffix), "");
+  write_file(outside() / "own-gate", "\n");
+  EXPECT_THAT(own.finish().text,
+              HasSubstr("left behind: shared memory " + segment("-own").native() + " of worker-0. "));
+  EXPECT_THAT(expand_glob("/dev/shm", name_ + "*"),
+              ::testing::UnorderedElementsAre(segment("-before"), segment("-during"), segment("-other"),
+                                              segment("-taken")));
+  write_file(outside() / "gate", "\n");
+  EXPECT_EQ(other.finish().status, 0);
+}
+
+TEST_F(Leaks, WhatAKilledTaskLeftIsOnlyLitterAndStaysForItsSuccessor) {
+  const Played played =
+      play("test -e /dev/shm/$NAME && exit; touch /dev/shm/$NAME; echo ready; exec sleep 1000", 1,
+           "restart: task\ntimeout: 1m\nfaults: {do: kill, when: {output: ready}}");
+  EXPECT_THAT(played, Passes());
+  EXPECT_THAT(played.summary(), HasSubstr("litter"));
+  EXPECT_FALSE(is_present(segment("")));
+}
+
+TEST_F(Leaks, SegmentsGoEvenWhenDerailIsKilled) {
+  Program job({"derail", "launch", "--", "sh", "-c", "touch /dev/shm/$NAME; echo made; exec sleep 1000"},
+              folder());
+  job.await("made");
+  std::vector<ProcessHandle> helpers;
+  for (const pid_t helper : children_of(job.pid())) helpers.emplace_back(helper);
+  kill(job.pid(), SIGKILL);
+  for (const ProcessHandle& helper : helpers) ASSERT_TRUE(helper.ends());
+  EXPECT_FALSE(is_present(segment("")));
+}
+
+}  // namespace
+}  // namespace derail::test
