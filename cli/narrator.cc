@@ -55,7 +55,7 @@ void Narrator::on(const TaskExited& exit) const {
     say("stopped " + exit.who.task);
   } else if (!exit.status.succeeded()) {
     say(printable(fmt::format("{} {}{}", exit.who.task, describe(exit.status),
-                              exit.exception ? " after an uncaught " + exit.exception->message : "")));
+                              exit.exception ? " after " + exit.exception->message : "")));
   }
 }
 

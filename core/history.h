@@ -145,8 +145,9 @@ struct StopRequested {
   Attempt who;
 };
 struct Exception {
-  std::string message;        // "ValueError: bad shape"
-  std::vector<Frame> frames;  // Innermost first.
+  std::string message;         // "ValueError: bad shape"
+  std::vector<Frame> frames;   // Innermost first.
+  bool is_last_output = true;  // Otherwise it may have been caught and only printed.
 };
 struct TaskExited {
   Attempt who;
@@ -168,6 +169,7 @@ struct Stalled {
   Duration limit{};
   std::vector<StalledTask> tasks;
   std::vector<std::string> missing;  // Tasks that have failed or were never started.
+  std::vector<std::string> finished;
 };
 struct Restarted {
   std::vector<Attempt> ended;     // The attempts that are being replaced.
@@ -201,6 +203,7 @@ struct Compared {
 };
 struct JobEnded {
   Outcome outcome = Outcome::completed;
+  bool watched_shared_memory = true;
 };
 
 using EventData =

@@ -47,9 +47,10 @@ Json run_request(const HostRequest& request, const Path& folder) {
   check_workspace(scenario.job);
   const ScopedFd output = open_file(folder / "output", O_WRONLY | O_CREAT);
   const auto observe = [&](Stage stage, const Path& root) -> Observer {
-    if (stage != Stage::trial) return {};
     remove_tree(folder / "results");
-    std::filesystem::create_directory(folder / "results");
+    std::filesystem::create_directory(results_folder(folder, stage));
+    std::filesystem::create_directory_symlink(results_folder(folder, stage), folder / "results");
+    if (stage != Stage::trial) return {};
     return {[root](const Event& event) {
               if (std::holds_alternative<JobStarted>(event.data)) tell({{"desk", desk_socket(root)}});
             },
@@ -75,11 +76,15 @@ std::optional<History> history_in(const Path& folder) {
 
 }  // namespace
 
+Path results_folder(const Path& folder, Stage stage) {
+  return folder / ("results-" + std::to_string(static_cast<int>(stage)));
+}
+
 void serve_as_host() {
   catch_interruptions();
   const Path folder = make_private_folder();
   const Keeper keeper([&] { remove_tree(folder); });
-  for (const char* name : {"empty", "tmp", "results"}) std::filesystem::create_directory(folder / name);
+  for (const char* name : {"empty", "tmp"}) std::filesystem::create_directory(folder / name);
   LineReader channel{ScopedFd(channel_descriptor)};
   tell({{"folder", folder}});
   const auto request = channel.next();

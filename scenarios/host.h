@@ -19,6 +19,8 @@ struct HostRequest {
   bool echo = false;  // Also write the tasks' output to standard output.
 };
 
+Path results_folder(const Path& folder, Stage stage);
+
 // The body of `derail host`.
 void serve_as_host();
 
@@ -32,8 +34,8 @@ class HostedRun {
   // Ends the job and removes the folder. So does the death of this process.
   ~HostedRun();
 
-  // For the caller's own files. Its subfolders "empty" and "tmp" start empty, and "results" is emptied
-  // as the trial begins.
+  // For the caller's own files. Its subfolders "empty" and "tmp" start empty, and "results" leads to the
+  // `results_folder` of the run that is under way.
   const Path& folder() const { return folder_; }
 
   // Returns when the trial has begun, or it is clear that it will not. Throws an InputError for a bad

@@ -47,7 +47,7 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
                            all_[family].tell_peers(pid, {0, signal});
                          },
                          std::bind_front(&Crew::on_crash, this)}),
-      shared_memory_(tracer_, files_to_leave(job, workspace, options)),
+      shared_memory_(tracer_, workspace.folder(), files_to_leave(job, workspace, options)),
       tools_{loop, recorder, tracer_, crashes_},
       injector_(job, workspace, options, tools_, current_,
                 [this] { look_at_files(FilesSeen::Moment::fault); }),

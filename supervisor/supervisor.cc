@@ -47,7 +47,7 @@ void Supervisor::run(const std::function<void()>& after_each_turn) {
   });
   if (recorder_.is_abandoned()) return;
   crew_.wrap_up();
-  recorder_.record(JobEnded{sequel_.outcome.value_or(Outcome::interrupted)});
+  recorder_.record(JobEnded{sequel_.outcome.value_or(Outcome::interrupted), crew_.tracer().is_tracing()});
 }
 
 bool Supervisor::any_run(const std::function<bool(const TaskRun&)>& test) const {
@@ -199,7 +199,7 @@ void Supervisor::stop(Sequel sequel) {
 }
 
 void Supervisor::sweep() {
-  if (sequel_.outcome != Outcome::completed && sequel_.outcome != Outcome::failed) return kill_the_rest();
+  if (sequel_.outcome == Outcome::interrupted) return kill_the_rest();
   phase_ = Phase::sweeping;
   set_deadline(Clock::now() + job_.grace, [this] {
     report_leaks();

@@ -14,7 +14,8 @@ namespace derail::testing::internal {
 namespace {
 
 using Strings = std::pair<std::string, std::string>;
-using Fields = std::tuple<std::optional<Strings>, std::optional<Strings>, std::vector<CallReport::Failure>>;
+using Fields =
+    std::tuple<std::optional<Strings>, std::optional<Strings>, std::vector<CallReport::Failure>, bool>;
 
 std::string demangled(const char* name) {
   const std::unique_ptr<char, decltype(&std::free)> text(abi::__cxa_demangle(name, nullptr, nullptr, nullptr),
@@ -30,12 +31,7 @@ class TaskEntry : public ::testing::EmptyTestEventListener {
   void OnTestProgramStart(const ::testing::UnitTest& /*tests*/) override {
     __fpurge(stdout);  // What main() has printed so far is not the task's.
     std::setvbuf(stdout, nullptr, _IONBF, 0);
-    const TaskIdentity task = this_task();
-    const auto save = [&](const CallReport& report) {
-      const Path file = report_file(call_file_.parent_path(), {task.name, task.attempt});
-      write_file(file.native() + ".tmp", report.encode());
-      std::filesystem::rename(file.native() + ".tmp", file);
-    };
+    const auto save = [&](const CallReport& report) { save_report(call_file_.parent_path(), report); };
     save({});
     const CallReport report = run_call(read_file(call_file_), save);
     save(report);
@@ -100,15 +96,15 @@ void ReturnValue::require_type(const std::type_info& wanted) const {
 
 std::string CallReport::encode() const {
   std::string bytes;
-  Codec<Fields>::write(
-      bytes, {value ? std::optional(Strings(value->type, value->bytes)) : std::nullopt, exception, failures});
+  Codec<Fields>::write(bytes, {value ? std::optional(Strings(value->type, value->bytes)) : std::nullopt,
+                               exception, failures, is_finished});
   return bytes;
 }
 
 CallReport CallReport::decode(std::string_view bytes) {
-  auto [value, exception, failures] = Codec<Fields>::read(bytes);
-  return {value ? std::optional(ReturnValue{value->first, value->second}) : std::nullopt, exception,
-          failures};
+  auto [value, exception, failures, is_finished] = Codec<Fields>::read(bytes);
+  return {value ? std::optional(ReturnValue{value->first, value->second}) : std::nullopt, exception, failures,
+          is_finished};
 }
 
 void CallReport::pass_failures_on(const std::string& task) const {
@@ -129,11 +125,19 @@ CallReport run_call(std::string_view call, const std::function<void(const CallRe
     report.exception = {demangled(abi::__cxa_current_exception_type()->name()), ""};
   }
   if (is_task_process()) entry()->collect_into(outer.first, outer.second);
+  report.is_finished = true;
   return report;
 }
 
-Path report_file(const Path& folder, const Attempt& who) {
-  return folder / "results" / fmt::format("{}.{}", who.task, who.number);
+Path report_file(const Path& results, const Attempt& who) {
+  return results / fmt::format("{}.{}", who.task, who.number);
+}
+
+void save_report(const Path& folder, const CallReport& report) {
+  const TaskIdentity task = this_task();
+  const Path file = report_file(folder / "results", {task.name, task.attempt});
+  write_file(file.native() + ".tmp", report.encode());
+  std::filesystem::rename(file.native() + ".tmp", file);
 }
 
 Command own_command() {

@@ -16,6 +16,7 @@ struct CallReport {
   std::optional<ReturnValue> value;
   std::optional<std::pair<std::string, std::string>> exception;  // Type and message.
   std::vector<Failure> failures;
+  bool is_finished = false;  // The function has returned or thrown.
 
   std::string encode() const;
   static CallReport decode(std::string_view bytes);
@@ -27,7 +28,10 @@ struct CallReport {
 // `on_failure` is called at each failed expectation, so that a crash after it loses nothing.
 CallReport run_call(std::string_view call, const std::function<void(const CallReport&)>& on_failure = {});
 
-Path report_file(const Path& folder, const Attempt& who);
+Path report_file(const Path& results, const Attempt& who);
+
+// Leaves the running task's report in the host's folder.
+void save_report(const Path& folder, const CallReport& report);
 
 // The command that starts the test program again.
 Command own_command();

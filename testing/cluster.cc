@@ -173,8 +173,8 @@ void Cluster::start_in_process_as(const std::string& name) {
   {
     const internal::ScopedIdentity identity(variables);
     report = internal::run_call(call);
+    internal::save_report(host().folder(), report);
   }
-  write_file(internal::report_file(host().folder(), {name, 0}), report.encode());
   unless_ended([&] { host().desk().take_back(name, report.exception ? 1 : 0); });
 }
 
@@ -241,26 +241,35 @@ Result Cluster::wait(Timeout timeout) {
 
 Result Cluster::collect() {
   ScenarioResult run = host().result();
+  const auto report_of = [&](Stage stage, const Attempt& who) {
+    const auto bytes = try_read_file(internal::report_file(results_folder(host().folder(), stage), who));
+    return bytes ? std::optional(internal::CallReport::decode(*bytes)) : std::nullopt;
+  };
+  for (const std::string& name : names()) {
+    if (const auto report = report_of(Stage::baseline, {name, 0}))
+      report->pass_failures_on(name + " in the baseline");
+  }
   std::map<std::string, internal::ReturnValue> values;
   std::vector<Thrown> exceptions;
-  for (const auto exit : run.history().all<TaskExited>()) {
-    const Attempt& who = exit->who;
+  const Endings endings(run.history(), run.grace);
+  for (const Ending& ending : endings.all()) {
+    const Attempt& who = ending.who;
     values.erase(who.task);
-    const auto bytes = try_read_file(internal::report_file(host().folder(), who));
-    if (!bytes) {
-      const bool is_function =
-          !task_of(parse_name(who.task).first).call().empty() && !commands_.contains(who.task);
-      if (is_function && exit->status.succeeded())
-        run.judgement.doubt("not-checked",
-                            who.task + " never ran its function; main() has to call RUN_ALL_TESTS()");
-      continue;
+    const auto report = report_of(Stage::trial, who);
+    const bool is_function =
+        !task_of(parse_name(who.task).first).call().empty() && !commands_.contains(who.task);
+    if (is_function && ending.cause == Cause::own && !ending.has_failed() &&
+        !(report && report->is_finished)) {
+      run.judgement.doubt(
+          "not-checked", who.task + (report ? " exited with 0 before its function had returned"
+                                            : " never ran its function; main() has to call RUN_ALL_TESTS()"));
     }
-    const internal::CallReport report = internal::CallReport::decode(*bytes);
-    report.pass_failures_on(who.task);
-    if (report.value) values[who.task] = *report.value;
-    if (report.exception) exceptions.push_back({who, report.exception->first, report.exception->second});
+    if (!report) continue;
+    report->pass_failures_on(who.task);
+    if (report->value) values[who.task] = *report->value;
+    if (report->exception) exceptions.push_back({who, report->exception->first, report->exception->second});
   }
-  return {std::move(run), host().output(), std::move(values), std::move(exceptions)};
+  return {run, host().output(), std::move(values), std::move(exceptions)};
 }
 
 Result Cluster::join(Timeout timeout) {

@@ -150,6 +150,15 @@ ResultMatcher MatchesBaseline() {
   });
 }
 
-ResultMatcher LeftNothingBehind() { return by_checker("nothing was left behind", {}, checks::nothing_left); }
+ResultMatcher LeftNothingBehind() {
+  return by_checker("nothing was left behind", {},
+                    [](const checks::Evidence& evidence, Judgement& judgement) {
+                      checks::nothing_left(evidence, judgement);
+                      for (const auto end : evidence.history.all<JobEnded>()) {
+                        if (!end->watched_shared_memory)
+                          judgement.doubt("not-checked", "shared memory cannot be watched without tracing");
+                      }
+                    });
+}
 
 }  // namespace derail::testing

@@ -1,9 +1,12 @@
 #include "derail/testing/pool.h"
 
+#include <gtest/gtest.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 
 #include "derail/core/local_socket.h"
 #include "derail/scenarios/host.h"
@@ -13,6 +16,10 @@ namespace derail::testing {
 namespace {
 
 using internal::CallReport;
+
+constexpr Duration look_for_deadlock_after = std::chrono::seconds(1);
+
+std::atomic<bool> is_exiting = false;  // GoogleTest may be gone by then.
 
 void send_frame(int socket, const std::string& payload) {
   std::string frame;
@@ -38,8 +45,13 @@ void serve(const std::string& folder) {
   const ScopedFd socket = connect_to(Path(folder) / "pool", SOCK_STREAM);
   const TaskIdentity task = this_task();
   send_frame(socket.get(), std::to_string(task.rank) + " " + task.name);
-  while (const auto call = receive_frame(socket.get()))
-    send_frame(socket.get(), internal::run_call(*call).encode());
+  while (const auto call = receive_frame(socket.get())) {
+    // Failures are saved in case the call never ends. If it does, they go with its answer instead.
+    const CallReport report =
+        internal::run_call(*call, [&](const CallReport& so_far) { internal::save_report(folder, so_far); });
+    if (!report.failures.empty()) internal::save_report(folder, {});
+    send_frame(socket.get(), report.encode());
+  }
 }
 
 }  // namespace
@@ -69,33 +81,48 @@ void Pool::shut_down() {
     [[maybe_unused]] const Session* const not_ours = session_.release();
     return;
   }
-  session_->cluster.terminate_all();
-  session_->cluster.is_joined_ = true;  // Every call has been reported on already.
-  session_.reset();
+  const std::unique_ptr<Session> session = std::move(session_);
+  session->cluster.is_joined_ = is_exiting;
+  if (is_exiting) return;
+  // For what no call could report: a child's crash, a leak, a fault that never fired.
+  try {
+    session->cluster.terminate_all();
+    session->cluster.join();
+  } catch (const Error& error) {
+    ADD_FAILURE() << "in a pool, " << error.what();
+  }
 }
 
 // The last entry of `watched` is the supervisor's word that a task has ended.
-void Pool::await(std::vector<pollfd>& watched, Clock::time_point deadline) {
+bool Pool::await(std::vector<pollfd>& watched, Clock::time_point deadline) {
   const timespec wait = to_timespec(deadline - Clock::now());
-  if (TEMP_FAILURE_RETRY(ppoll(watched.data(), watched.size(), &wait, nullptr)) == 0) give_up(true);
-  if (watched.back().revents != 0) give_up(false);
+  const int ready = TEMP_FAILURE_RETRY(ppoll(watched.data(), watched.size(), &wait, nullptr));
+  if (watched.back().revents != 0) give_up_after_a_death();
+  return ready != 0;
 }
 
-void Pool::give_up(bool timed_out) {
+void Pool::give_up_after_a_death() {
   const std::unique_ptr<Session> session = std::move(session_);
-  Cluster& cluster = session->cluster;
-  if (timed_out) {
-    cluster.host().desk().time_out(timeout_);
-  } else {
-    session->first_end->next(Clock::now() + timeout_);
-    cluster.terminate_all();
-  }
-  const Result result = cluster.wait();
-  require_success(result);
+  session->first_end->next(Clock::now() + timeout_);
+  session->cluster.terminate_all();
+  const Result result = session->cluster.wait();
+  if (const auto exits = result.history().all<TaskExited>();
+      exits.empty() || !exits.front()->status.succeeded())
+    require_success(result);
   throw UnexpectedExit("a task of the pool exited in the middle of a call", result);
 }
 
+void Pool::give_up_waiting(const std::vector<Thrown>& exceptions) {
+  const std::unique_ptr<Session> session = std::move(session_);
+  session->cluster.host().desk().time_out(timeout_);
+  const Result result = session->cluster.wait();
+  if (!exceptions.empty()) throw TaskThrew(exceptions.front(), result);
+  require_success(result);
+  throw TimedOut("a call of the pool did not end in time", result);
+}
+
 void Pool::start() {
+  [[maybe_unused]] static const int registered = std::atexit([] { is_exiting = true; });
   // The task needs the folder, which comes with the cluster.
   session_.reset(new Session{.cluster{spec_, Task(serve, ""), options_}});
   Cluster& cluster = session_->cluster;
@@ -111,11 +138,11 @@ void Pool::start() {
     std::vector<pollfd> watched = {{listener.get(), POLLIN, 0},
                                    {session_->first_end->descriptor(), POLLIN, 0}};
     for (size_t connected = 0; connected < count; ++connected) {
-      await(watched, Clock::now() + std::max(timeout_, default_timeout));
+      if (!await(watched, Clock::now() + std::max(timeout_, default_timeout))) give_up_waiting({});
       ScopedFd socket(
           checked(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept a task's connection"));
       const auto greeting = receive_frame(socket.get());
-      if (!greeting) give_up(false);
+      if (!greeting) give_up_after_a_death();
       const int rank = std::stoi(*greeting);
       session_->names.at(rank) = greeting->substr(greeting->find(' ') + 1);
       session_->sockets.at(rank) = std::move(socket);
@@ -136,31 +163,42 @@ std::vector<internal::ReturnValue> Pool::exchange(const Task& task) {
       watched.push_back({socket.get(), POLLIN, 0});
     }
   } catch (const SystemError&) {
-    give_up(false);
+    give_up_after_a_death();
   }
-  std::vector<CallReport> reports(watched.size());
+  std::vector<std::optional<internal::ReturnValue>> returned(watched.size());
+  std::vector<Thrown> exceptions;
   watched.push_back({session_->first_end->descriptor(), POLLIN, 0});
-  for (size_t left = reports.size(); left > 0;) {
-    await(watched, deadline);
-    for (size_t rank = 0; rank < reports.size(); ++rank) {
+  for (size_t left = returned.size(); left > 0;) {
+    if (!await(watched,
+               exceptions.empty() ? deadline : std::min(deadline, Clock::now() + look_for_deadlock_after))) {
+      // Peers that wait at a barrier for a task that has thrown will wait for ever.
+      const std::vector<StalledTask> tasks =
+          Clock::now() < deadline ? session_->cluster.stacks().tasks : std::vector<StalledTask>();
+      const auto is_waiting = [](const StalledTask& each) { return !each.waits_at.empty(); };
+      if (tasks.empty() ||
+          std::count_if(tasks.begin(), tasks.end(), is_waiting) == static_cast<ptrdiff_t>(left))
+        give_up_waiting(exceptions);
+    }
+    for (size_t rank = 0; rank < returned.size(); ++rank) {
       if (watched[rank].revents == 0) continue;
       const auto frame = receive_frame(std::exchange(watched[rank].fd, -1));
-      if (!frame) give_up(false);
-      reports[rank] = CallReport::decode(*frame);
-      reports[rank].pass_failures_on(session_->names[rank]);
+      if (!frame) give_up_after_a_death();
+      CallReport report = CallReport::decode(*frame);
+      report.pass_failures_on(session_->names[rank]);
+      returned[rank] = std::move(report.value);
+      if (report.exception)
+        exceptions.push_back({{session_->names[rank]}, report.exception->first, report.exception->second});
       --left;
     }
   }
 
   std::vector<internal::ReturnValue> values;
-  std::vector<Thrown> exceptions;
-  for (size_t rank = 0; rank < reports.size(); ++rank) {
-    CallReport& report = reports[rank];
-    if (report.value) values.push_back(std::move(*report.value));
-    if (report.exception)
-      exceptions.push_back({{session_->names[rank]}, report.exception->first, report.exception->second});
+  for (auto& value : returned) {
+    if (value) values.push_back(std::move(*value));
   }
   if (exceptions.empty()) return values;
+  std::sort(exceptions.begin(), exceptions.end(),
+            [](const Thrown& left, const Thrown& right) { return left.who < right.who; });
   ScenarioResult so_far{"pool"};
   so_far.judgement.fail("bad-exit", "a call ended in an exception");
   throw TaskThrew(exceptions.front(), Result(so_far, session_->cluster.host().output(), {}, exceptions));

@@ -22,8 +22,8 @@ class Pool {
 
   // Calls the function in every task, and returns the values in the order of the ranks.
   //
-  // After a TaskThrew the pool goes on with the same processes. After a death or a time-out it is shut down,
-  // and the next call starts it afresh.
+  // After a TaskThrew the pool goes on with the same processes, unless others wait for the thrower at a
+  // collective. After a death or a time-out it is shut down, and the next call starts it afresh.
   template <typename Function, typename... Arguments>
   auto run(Function function, const Arguments&... arguments) {
     [[maybe_unused]] const std::vector<internal::ReturnValue> returned = call(Task(function, arguments...));
@@ -35,7 +35,8 @@ class Pool {
     }
   }
 
-  // Kills the processes. It never waits for them to finish anything.
+  // Kills the processes, and never waits for them to finish anything. Unless the program is exiting, a
+  // finding that no call has reported fails the running test.
   void shut_down();
 
  private:
@@ -44,8 +45,9 @@ class Pool {
   std::vector<internal::ReturnValue> call(const Task& task);
   void start();
   std::vector<internal::ReturnValue> exchange(const Task& task);
-  void await(std::vector<pollfd>& watched, Clock::time_point deadline);
-  [[noreturn]] void give_up(bool timed_out);
+  bool await(std::vector<pollfd>& watched, Clock::time_point deadline);
+  [[noreturn]] void give_up_after_a_death();
+  [[noreturn]] void give_up_waiting(const std::vector<Thrown>& exceptions);
 
   ClusterSpec spec_;
   std::optional<Task> initializer_;

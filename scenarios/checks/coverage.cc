@@ -96,7 +96,11 @@ void faults_fired(const Evidence& evidence, Judgement& judgement) {
 void nothing_left(const Evidence& evidence, Judgement& judgement) {
   constexpr size_t most_named = 5;
   const auto all = evidence.history.all<Leaked>();
-  if (all.empty()) return judgement.confirm("nothing was left behind");
+  const auto ends = evidence.history.all<JobEnded>();
+  if (all.empty() && evidence.history.outcome() != Outcome::interrupted) {
+    judgement.confirm(ends.back()->watched_shared_memory ? "nothing was left behind"
+                                                         : "no process was left behind");
+  }
   for (const bool is_litter : {false, true}) {
     std::vector<std::string> names;
     for (const auto leak : all) {

@@ -41,12 +41,15 @@ Failure crash_failure(const Ending& ending, const Timed<Crashed>& crash) {
 Failure exit_failure(const Ending& ending, const TaskExited& exit) {
   if (exit.exception) {
     const Frame* frame = telling_frame(exit.exception->frames);
+    const bool is_certain = exit.exception->is_last_output;
+    const std::string how =
+        is_certain ? "ended with the uncaught exception" : describe(exit.status) + " after the exception";
     return {exit.ending_since,
             "bad-exit",
             subject_of(ending.who),
-            fmt::format("ended with the uncaught exception \"{}\"{}", exit.exception->message,
+            fmt::format("{} \"{}\"{}", how, exit.exception->message,
                         frame != nullptr ? " in " + describe_briefly(*frame) : ""),
-            "",
+            is_certain || exit.last_lines.empty() ? "" : exit.last_lines.back(),
             ending.started};
   }
   return {

@@ -189,7 +189,9 @@ Diagnosis diagnose(const Stalled& stall) {
   }
   if (all.empty()) return {{}, "no task is running"};
   if (auto found = by_stopped(all)) return *found;
-  if (auto found = by_collectives(peers, stall.missing)) return *found;
+  std::vector<std::string> gone = stall.missing;
+  gone.insert(gone.end(), stall.finished.begin(), stall.finished.end());
+  if (auto found = by_collectives(peers, gone)) return *found;
   if (!stall.missing.empty()) {
     return {{},
             fmt::format("{} still{} after the loss of {}", subject(all),

@@ -5,6 +5,8 @@
 #include <map>
 #include <set>
 
+#include "derail/inject/pattern.h"
+
 namespace derail {
 namespace {
 
@@ -110,6 +112,7 @@ bool includes(const std::set<std::string>& all, const std::set<std::string>& som
 struct Write {
   int64_t after_step;
   std::set<std::string> shapes;
+  bool names_resumed_step = false;
   bool is_settled = false;  // The task reported another step after it was seen.
 };
 
@@ -117,17 +120,19 @@ struct Write {
 // rather than the latest. So a newer save counts only if it looks like a whole one.
 SaveEvidence judge_writes(const std::vector<Write>& writes, const std::set<std::string>& whole,
                           const Resume& resume) {
-  std::set<std::string> used = whole;  // What the save that it resumed from consists of.
+  std::set<std::string> used;  // What the save that it resumed from consists of.
   std::set<std::string> newer;
   SaveEvidence evidence;
   for (const Write& write : writes) {
-    // A job may print a step before or after doing it, so one step of difference shows nothing.
-    if (!resume.from_scratch && write.after_step <= resume.from + 1) {
+    // A job may print a step before or after doing it, so one step of difference shows nothing. And a save
+    // in the background lands steps later, so the first whole one from there on may be the one that it used.
+    if (!resume.from_scratch && (write.after_step <= resume.from + 1 || used.empty() ||
+                                 !includes(used, whole) || write.names_resumed_step)) {
       if (write.after_step >= resume.from_at_least - 1) used.insert(write.shapes.begin(), write.shapes.end());
       continue;
     }
     newer.insert(write.shapes.begin(), write.shapes.end());
-    if (!includes(newer, used) || (!resume.from_scratch && used.empty())) continue;
+    if (!includes(newer, used) || !includes(newer, whole)) continue;
     if (write.is_settled) {
       evidence = {SaveEvidence::Strength::certain, write.after_step};
     } else if (evidence.strength == SaveEvidence::Strength::none && resume.from_scratch &&
@@ -183,6 +188,8 @@ SaveEvidence skipped_save(const History& history, const History* baseline, const
   std::optional<int64_t> announced;
   std::vector<Write> writes;
   size_t settled = 0;
+  const Pattern resumed_step(R"((?i)(step|iter|checkpoint|ckpt)\D{0,2}0*)" + std::to_string(resume.from) +
+                             R"((\D|$))");
   Attempt writer;
   for (size_t index = 0; index < resume.event; ++index) {
     const EventData& data = history.events[index].data;
@@ -198,7 +205,10 @@ SaveEvidence skipped_save(const History& history, const History* baseline, const
                written != nullptr &&
                (written->who.task == resume.who.task || written->after_step < resume.reached)) {
       if (written->who != std::exchange(writer, written->who)) settled = writes.size();
-      writes.push_back({written->after_step, shapes_of(written->files)});
+      writes.push_back(
+          {written->after_step, shapes_of(written->files),
+           std::any_of(written->files.begin(), written->files.end(),
+                       [&](const std::string& file) { return resumed_step.is_found_in(file); })});
     } else if (const auto* step = std::get_if<StepReported>(&data); step != nullptr && step->who == writer) {
       for (; settled < writes.size(); ++settled) writes[settled].is_settled = true;
     }

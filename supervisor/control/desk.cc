@@ -27,7 +27,12 @@ std::vector<TaskRun*> named(Crew& crew, const std::string& target) {
 }
 
 bool is_frozen(Crew& crew, const TaskRun& run) {
-  return run.is_running() && crew.tracer().is_halted(run.workload());
+  // A task that is slowed down stands still most of the time, and yet gets on.
+  const bool is_only_slow =
+      !run.stalls.empty() && std::all_of(run.stalls.begin(), run.stalls.end(), [&](int fault) {
+        return crew.injector().schedule().kind(fault).name == "slow";
+      });
+  return run.is_running() && !is_only_slow && crew.tracer().is_halted(run.workload());
 }
 
 Json status_of(Crew& crew) {

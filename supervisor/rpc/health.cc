@@ -40,7 +40,7 @@ Health PeerHealth::check(const std::string& task, std::optional<Duration> timeou
   lock.unlock();
 
   grpc::ClientContext context;
-  if (timeout) context.set_deadline(std::chrono::system_clock::now() + *timeout);
+  if (timeout > Duration::zero()) context.set_deadline(std::chrono::system_clock::now() + *timeout);
   v1::CheckPeerReply reply;
   const grpc::StatusCode code = state_->stub->CheckPeer(&context, request, &reply).error_code();
   lock.lock();

@@ -27,7 +27,8 @@ class PeerHealth {
   explicit PeerHealth(const Path& socket = {});
   ~PeerHealth();
 
-  // "worker-1", or "/job:worker/replica:0/task:1". Without a time-out it waits for a frozen peer to thaw.
+  // "worker-1", or "/job:worker/replica:0/task:1". With a time-out of none or 0, it waits for a frozen peer
+  // to thaw.
   Health check(const std::string& task, std::optional<Duration> timeout = std::chrono::seconds(10));
 
  private:

@@ -71,7 +71,7 @@ Stalled inspect(const CurrentRuns& runs, Tracer& tracer) {
         run->segment != nullptr && static_cast<size_t>(run->info.rank) < run->segment->members();
     if (!run->is_running()) {
       const bool is_missed = run->who.number < 0 ? is_member : run->exit && !run->exit->succeeded();
-      if (is_missed) stall.missing.push_back(run->info.name);
+      if (is_missed || is_member) (is_missed ? stall.missing : stall.finished).push_back(run->info.name);
       continue;
     }
     run->output.drain();

@@ -43,11 +43,17 @@ bool was_made_by(int segment, pid_t process) {
 
 }  // namespace
 
-SharedMemoryWatch::SharedMemoryWatch(Tracer& tracer, std::vector<Path> wanted)
+SharedMemoryWatch::SharedMemoryWatch(Tracer& tracer, const Path& job_folder, const std::vector<Path>& wanted)
     : tracer_(tracer),
-      wanted_(std::move(wanted)),
+      spared_(wanted.begin(), wanted.end()),
       filter_(seccomp_init(SCMP_ACT_ALLOW), seccomp_release),
       folder_(identity_of(shared_folder)) {
+  // A job that replaces a file, as `sed -i` does, has made its inode but not the user's data in it.
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(shared_folder, error), end; !error && entry != end;
+       entry.increment(error))
+    spared_.insert(entry->path());
+  if (identity_of(job_folder) == folder_) folder_ = {};  // Then its files are its results.
   seccomp_attr_set(filter_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
   seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_SSB, 1);  // Do not slow the job down with mitigations.
   for (const auto& [call, flags] : {std::pair(SCMP_SYS(open), 1U), std::pair(SCMP_SYS(openat), 2U)}) {
@@ -71,7 +77,8 @@ bool SharedMemoryWatch::on_call(pid_t thread) {
   const SystemCall call = registers->system_call();
   if (call.number == SYS_shmget) return true;
   const Path path = path_of_call(thread, call);
-  return !path.empty() && identity_of(path.parent_path()) == folder_ && !is_present(path);
+  return !path.empty() && folder_.second != 0 && identity_of(path.parent_path()) == folder_ &&
+         !is_present(path);
 }
 
 void SharedMemoryWatch::on_result(pid_t thread) {
@@ -96,8 +103,7 @@ std::vector<SharedMemoryWatch::Leftover> SharedMemoryWatch::remove_leftovers() {
        !files_.empty() && !error && entry != end; entry.increment(error)) {
     const Path& path = entry->path();
     struct stat status {};
-    if (lstat(path.c_str(), &status) < 0 || !files_.contains(status.st_ino) ||
-        std::count(wanted_.begin(), wanted_.end(), path) > 0)
+    if (lstat(path.c_str(), &status) < 0 || !files_.contains(status.st_ino) || spared_.contains(path))
       continue;
     if (unlink(path.c_str()) == 0) found.push_back({files_[status.st_ino], "shared memory " + path.native()});
   }

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "derail/core/files.h"
@@ -21,7 +22,7 @@ class SharedMemoryWatch {
   };
 
   // `wanted` are files that the job is meant to leave, should they lie in /dev/shm.
-  SharedMemoryWatch(Tracer& tracer, std::vector<Path> wanted);
+  SharedMemoryWatch(Tracer& tracer, const Path& job_folder, const std::vector<Path>& wanted);
   SharedMemoryWatch(const SharedMemoryWatch&) = delete;
   SharedMemoryWatch& operator=(const SharedMemoryWatch&) = delete;
   ~SharedMemoryWatch();
@@ -37,7 +38,7 @@ class SharedMemoryWatch {
 
  private:
   Tracer& tracer_;
-  std::vector<Path> wanted_;
+  std::set<Path> spared_;
   std::shared_ptr<void> filter_;
   std::pair<dev_t, ino_t> folder_{};
   std::map<ino_t, Family> files_;

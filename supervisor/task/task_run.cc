@@ -66,8 +66,8 @@ bool TaskRun::note_exit(pid_t process, ExitStatus status, Clock::time_point endi
   if (!status.succeeded()) exited.last_lines = output.last_lines();
   // An interpreter closes its sockets long before it exits, so its peers may well exit first.
   if (auto traceback = output.traceback().behind(status)) {
-    exited.exception = std::move(traceback->first);
-    ending_since = std::min(ending_since, traceback->second);
+    exited.exception = std::move(traceback->exception);
+    ending_since = std::min(ending_since, traceback->began);
   }
   exited.ending_since = tools_.recorder.since_start(ending_since);
   tools_.recorder.record(std::move(exited));

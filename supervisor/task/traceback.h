@@ -11,13 +11,18 @@ namespace derail {
 
 class TracebackReader {
  public:
+  struct Traceback {
+    Exception exception;
+    Clock::time_point began;  // In a chain of exceptions, when the first did.
+  };
+
   void on_line(std::string_view line);
 
   // What came before a step was evidently caught.
   void forget() { *this = {}; }
 
-  // The exception that explains an exit, and when its traceback began.
-  std::optional<std::pair<Exception, Clock::time_point>> behind(ExitStatus status) const;
+  // The one that explains an exit.
+  std::optional<Traceback> behind(ExitStatus status) const;
 
   // "uncaught std::runtime_error: no such shard", or nothing.
   const std::string& terminate_message() const { return terminate_message_; }
@@ -25,12 +30,11 @@ class TracebackReader {
  private:
   void on_traceback_line(std::string_view line);
 
-  bool is_reading_ = false;
+  std::optional<Traceback> reading_;
+  std::optional<Traceback> last_;
+  bool is_chained_ = false;
   bool follows_notice_ = false;
   std::string prefix_;  // What a launcher or a logger puts before each line.
-  Exception exception_;
-  Clock::time_point began_;
-  int lines_since_ = 0;
   std::string terminate_message_;
 };
 

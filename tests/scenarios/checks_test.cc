@@ -60,16 +60,23 @@ struct Story {
 TEST(Causes, AFailureAfterTrainingWentOnIsNoFallout) {
   EXPECT_THAT(Story().steps(1, 3).kill(1).exit(0, {1}).restart(0).restart(1).steps(3, 4).end().judged(),
               Passes());
-  EXPECT_THAT(Story().steps(1, 3).kill(1).restart(1).steps(4, 9).exit(0, {1}).restart(0).steps(9, 10).end().judged(),
-              FailsWith("bad-exit"));
+  EXPECT_THAT(
+      Story().steps(1, 3).kill(1).restart(1).steps(4, 9).exit(0, {1}).restart(0).steps(9, 10).end().judged(),
+      FailsWith("bad-exit"));
 }
 
 TEST(Causes, ASignalThatWasSurvivedExcusesNothingLater) {
   EXPECT_THAT(Story().fault(0, "signal", Effect::notice, SIGUSR1).exit(0, {1}).restart(0).end().judged(),
               Passes());
-  EXPECT_THAT(
-      Story().fault(0, "signal", Effect::notice, SIGUSR1).steps(1, 9).exit(0, {1}).restart(0).steps(9, 10).end().judged(),
-      FailsWith("bad-exit"));
+  EXPECT_THAT(Story()
+                  .fault(0, "signal", Effect::notice, SIGUSR1)
+                  .steps(1, 9)
+                  .exit(0, {1})
+                  .restart(0)
+                  .steps(9, 10)
+                  .end()
+                  .judged(),
+              FailsWith("bad-exit"));
 }
 
 TEST(Causes, ACrashInThePreemptionHandlerIsTheJobsOwn) {
@@ -131,6 +138,19 @@ TEST(Resumes, SkippingTheNewestSaveIsLostProgressButSkippingTheBestModelIsNot) {
   };
   EXPECT_THAT(with_newer("ckpt/8.pt"), FailsWith("lost-progress"));
   EXPECT_THAT(with_newer("ckpt/best.pt"), Passes());
+}
+
+TEST(Resumes, ASaveThatLandsStepsLaterIsNotANewerOne) {
+  Story story;
+  story.steps(1, 8)
+      .wrote(7, {"ckpt/last"})
+      .steps(9, 11)
+      .kill(0)
+      .restart(0)
+      .steps(5, 12)
+      .wrote(11, {"ckpt/last"})
+      .steps(13, 16);
+  EXPECT_THAT(story.end().judged(), Passes());
 }
 
 TEST(Resumes, SparseLogsAndStepsFromZeroRaiseNoAlarm) {

@@ -94,6 +94,17 @@ TEST_F(Hangs, TheMissingRankAtOurBarrier) {
   EXPECT_THAT(diagnosis.culprits, ElementsAre("worker-1"));
 }
 
+TEST_F(Hangs, ARankThatWaitsForOneThatHasFinishedIsNoCulprit) {
+  write("job.py",
+        "import os, signal\ndef barrier(): print('waiting'); signal.pause()\nif os.environ['RANK'] == '0': "
+        "barrier()");
+  const Played played =
+      play("test $RANK = 1 || exec /usr/bin/python3 job.py", 2, "hang_timeout: 1s\nstart_timeout: none");
+  const Diagnosis diagnosis = diagnose(*played.history().all<Stalled>().at(0));
+  EXPECT_THAT(diagnosis.summary, HasSubstr("for worker-1, which is not running"));
+  EXPECT_THAT(diagnosis.culprits, IsEmpty());
+}
+
 TEST_F(Hangs, ASurvivorThatWaitsForADeadPeerIsNoCulprit) {
   const Played played = play("test $RANK = 1 || exec sleep 1000; echo bye; exit 3", 2,
                              "hang_timeout: 300ms\nstart_timeout: none\nexpect: {outcome: hung}");

@@ -65,6 +65,12 @@ TEST_F(Leaks, WhatOthersMakeMeanwhileIsLeftAlone) {
   EXPECT_EQ(other.finish().status, 0);
 }
 
+TEST_F(Leaks, AUsersFileThatTheJobReplacesStays) {
+  write_file(segment(""), "a");
+  EXPECT_THAT(play("sed -i s/a/b/ /dev/shm/$NAME"), Passes());
+  EXPECT_EQ(read_file(segment("")), "b");
+}
+
 TEST_F(Leaks, WhatAKilledTaskLeftIsOnlyLitterAndStaysForItsSuccessor) {
   const Played played =
       play("test -e /dev/shm/$NAME && exit; touch /dev/shm/$NAME; echo ready; exec sleep 1000", 1,

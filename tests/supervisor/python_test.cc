@@ -112,6 +112,24 @@ TEST_F(OtherPython, AnUnknownVersionHasNativeFramesAndANote) {
   EXPECT_TRUE(stack_matches(process.threads.at(0).frames, {"ffi_call"}));
 }
 
+TEST_F(OtherPython, TheExceptionIsFoundAmongOtherOutput) {
+  const auto summary_of = [&](const std::string& code) {
+    write("job.py",
+          "import atexit, sys, traceback\ndef log():\n    try: 1 / 0\n    except Exception: "
+          "traceback.print_exc()\n" +
+              code);
+    return play("[/usr/bin/python3, job.py]").summary();
+  };
+  EXPECT_THAT(summary_of("atexit.register(log); raise ValueError('first')"),
+              HasSubstr("\"ValueError: first\""));
+  EXPECT_THAT(summary_of("log(); raise ValueError('many' + '\\nlines' * 100)"),
+              HasSubstr("\"ValueError: many\""));
+  EXPECT_THAT(summary_of("raise ExceptionGroup('both', [KeyError(), OSError()])"),
+              HasSubstr("ExceptionGroup: both"));
+  EXPECT_THAT(summary_of("log(); sys.exit('no config')"),
+              ::testing::AllOf(HasSubstr("no config"), ::testing::Not(HasSubstr("uncaught"))));
+}
+
 // The culprit's exit is held up until its peer's is over.
 TEST_F(OtherPython, TheRankThatRaisedIsTheCauseEvenIfItExitsLast) {
   write("job.py", R"(import atexit, os

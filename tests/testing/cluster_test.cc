@@ -350,6 +350,25 @@ TEST(Cluster, AFaultThatNeverFiresIsAnError) {
       ThrowsMessage<ClusterError>(HasSubstr("fault-not-fired")));
 }
 
+TEST(Cluster, AFunctionThatExitsHalfwayIsAnError) {
+  EXPECT_THAT([] { run({.workers = 1}, [] { _exit(0); }); },
+              ThrowsMessage<ClusterError>(HasSubstr("before its function had returned")));
+}
+
+TEST(Cluster, EachRunKeepsItsOwnReports) {
+  const auto count = [](Shared<int> runs) {
+    const int number = runs.add(1);
+    derail::Worker::current().step(1, {{"trial", number == 2 ? 1.0 : 0.0}});
+    EXPECT_NE(number, 1);
+    return number;
+  };
+  std::optional<Result> result;
+  EXPECT_NONFATAL_FAILURE(result = Cluster({.workers = 1}, {count, Shared<int>()}, {.baseline = true}).wait(),
+                          "[worker-0 in the baseline]");
+  EXPECT_EQ(result->value<int>("worker-0"), 2);
+  EXPECT_THAT(*result, HasFinding("diverged"));
+}
+
 TEST(Cluster, MisuseIsRefused) {
   EXPECT_THROW(Cluster({.chief = 2}, fail), InputError);
   EXPECT_THROW(run({.workers = 1}, Task::command({"no-such-program"})), InputError);

@@ -43,6 +43,23 @@ TEST(Pool, SurvivesAnException) {
   EXPECT_EQ(pool.run(own_pid), pids);
 }
 
+TEST(Pool, AnExceptionIsReportedWhilePeersWaitForItsTask) {
+  const auto throw_or_meet = [] { this_task().rank == 1 ? throw std::range_error("too far") : barrier(); };
+  EXPECT_THAT([&] { Pool({.workers = 3}).run(throw_or_meet); },
+              ThrowsMessage<TaskThrew>(HasSubstr("worker-1 threw std::range_error")));
+}
+
+TEST(Pool, WhatNoCallReportsFailsTheTestAtShutDown) {
+  EXPECT_NONFATAL_FAILURE(Pool({.workers = 1}, {}, {.faults = {{"kill", "all", {.step = 9}}}}).run(own_pid),
+                          "fault-not-fired");
+  const auto doubt_and_crash = [] {
+    EXPECT_EQ(1, 2);
+    raise(SIGSEGV);
+  };
+  EXPECT_NONFATAL_FAILURE(EXPECT_THROW(Pool({.workers = 1}).run(doubt_and_crash), UnexpectedExit),
+                          "[worker-0]: Expected equality");
+}
+
 TEST(Pool, TasksKnowTheirRoles) {
   EXPECT_THAT(Pool({.chief = 1, .workers = 2}).run([] { return this_task().role; }),
               ElementsAre("chief", "worker", "worker"));
@@ -108,7 +125,7 @@ TEST(Pool, ADeathComesWithItsStackAndTheNextCallStartsAfresh) {
 }
 
 TEST(Pool, ACallThatHangsTimesOutWithItsCulprit) {
-  Pool pool({.workers = 3}, {}, {.timeout = 1s});
+  Pool pool({.workers = 3}, Task([] { barrier(); }), {.timeout = 3s});
   EXPECT_THAT([&] { pool.run([] { this_task().rank == 1 ? static_cast<void>(pause()) : barrier(); }); },
               ThrowsMessage<TimedOut>(HasSubstr("worker-[0,2] wait at a barrier; worker-1 has not arrived")));
 }
