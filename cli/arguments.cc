@@ -77,6 +77,9 @@ void add_job_options(CLI::App& command, Values& values) {
           "--network", [&job](const std::string& kind) { job.private_network = kind == "private"; },
           "private leaves the job nothing but loopback")
       ->transform(CLI::IsMember({"host", "private"}, CLI::ignore_case));
+  command.add_option("--keep", job.outputs, "A file in /dev/shm that the job is meant to leave")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
   command.add_option("command", values.role.command, "The program and its arguments")->required();
   command.positionals_at_end();
 }

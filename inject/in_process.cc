@@ -14,9 +14,9 @@
 // These functions keep their own frames, so that a stack shows that the crash was planted.
 namespace derail::injected {
 
-[[gnu::noinline, gnu::no_sanitize("undefined")]] void segfault() {
+[[gnu::noinline]] void segfault() {
   static int* volatile nowhere = nullptr;
-  *nowhere = 1;  // NOLINT(clang-analyzer-core.NullDereference): that is the fault.
+  *nowhere = 1;
 }
 
 [[gnu::noinline]] int recurse(const volatile char* previous) {

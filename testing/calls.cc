@@ -14,8 +14,10 @@ namespace derail::testing::internal {
 namespace {
 
 using Strings = std::pair<std::string, std::string>;
-using Fields =
-    std::tuple<std::optional<Strings>, std::optional<Strings>, std::vector<CallReport::Failure>, bool>;
+using Fields = std::tuple<std::optional<Strings>, std::optional<Strings>, std::vector<CallReport::Failure>,
+                          std::optional<std::string>, bool>;
+
+pid_t task_process = 0;
 
 std::string demangled(const char* name) {
   const std::unique_ptr<char, decltype(&std::free)> text(abi::__cxa_demangle(name, nullptr, nullptr, nullptr),
@@ -29,6 +31,7 @@ class TaskEntry : public ::testing::EmptyTestEventListener {
   explicit TaskEntry(Path call_file) : call_file_(std::move(call_file)) {}
 
   void OnTestProgramStart(const ::testing::UnitTest& /*tests*/) override {
+    task_process = getpid();
     __fpurge(stdout);  // What main() has printed so far is not the task's.
     std::setvbuf(stdout, nullptr, _IONBF, 0);
     const auto save = [&](const CallReport& report) { save_report(call_file_.parent_path(), report); };
@@ -46,9 +49,20 @@ class TaskEntry : public ::testing::EmptyTestEventListener {
 
   void OnTestPartResult(const ::testing::TestPartResult& result) override {
     const std::lock_guard lock(mutex_);
-    if (!result.failed() || report_ == nullptr) return;
-    report_->failures.emplace_back(result.file_name() != nullptr ? result.file_name() : "",
-                                   result.line_number(), result.message());
+    if (report_ == nullptr) return;
+    if (result.skipped()) report_->skip = result.message();
+    if (!result.failed()) return;
+    const CallReport::Failure failure(result.file_name() != nullptr ? result.file_name() : "",
+                                      result.line_number(), result.message());
+    // A fork's copy of the report goes nowhere, so each of its failures gets a file of its own.
+    if (getpid() != task_process) {
+      const TaskIdentity task = this_task();
+      const Path file = report_file(call_file_.parent_path() / "results", {task.name, task.attempt});
+      write_file(fmt::format("{}.fork-{}-{}", file.native(), getpid(), fork_failures_++),
+                 CallReport{.failures = {failure}}.encode());
+      return;
+    }
+    report_->failures.push_back(failure);
     if (on_failure_) on_failure_(*report_);
   }
 
@@ -62,6 +76,7 @@ class TaskEntry : public ::testing::EmptyTestEventListener {
  private:
   Path call_file_;
   std::mutex mutex_;
+  int fork_failures_ = 0;
   CallReport* report_ = nullptr;
   std::function<void(const CallReport&)> on_failure_;
 };
@@ -86,6 +101,8 @@ TaskEntry* entry() {
 
 }  // namespace
 
+bool has_task_begun() { return task_process != 0; }
+
 bool is_task_process() { return entry() != nullptr; }
 
 void ReturnValue::require_type(const std::type_info& wanted) const {
@@ -97,19 +114,20 @@ void ReturnValue::require_type(const std::type_info& wanted) const {
 std::string CallReport::encode() const {
   std::string bytes;
   Codec<Fields>::write(bytes, {value ? std::optional(Strings(value->type, value->bytes)) : std::nullopt,
-                               exception, failures, is_finished});
+                               exception, failures, skip, is_finished});
   return bytes;
 }
 
 CallReport CallReport::decode(std::string_view bytes) {
-  auto [value, exception, failures, is_finished] = Codec<Fields>::read(bytes);
+  auto [value, exception, failures, skip, is_finished] = Codec<Fields>::read(bytes);
   return {value ? std::optional(ReturnValue{value->first, value->second}) : std::nullopt, exception, failures,
-          is_finished};
+          skip, is_finished};
 }
 
 void CallReport::pass_failures_on(const std::string& task) const {
   for (const auto& [file, line, message] : failures)
     ADD_FAILURE_AT(file.c_str(), line) << "[" << task << "]: " << message;
+  if (skip) GTEST_SKIP() << "[" << task << "]: " << *skip;
 }
 
 CallReport run_call(std::string_view call, const std::function<void(const CallReport&)>& on_failure) {

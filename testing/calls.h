@@ -16,12 +16,13 @@ struct CallReport {
   std::optional<ReturnValue> value;
   std::optional<std::pair<std::string, std::string>> exception;  // Type and message.
   std::vector<Failure> failures;
-  bool is_finished = false;  // The function has returned or thrown.
+  std::optional<std::string> skip;  // The message of a GTEST_SKIP().
+  bool is_finished = false;         // The function has returned or thrown.
 
   std::string encode() const;
   static CallReport decode(std::string_view bytes);
 
-  // Fails the running test once for each failure.
+  // Fails the running test once for each failure, or skips it.
   void pass_failures_on(const std::string& task) const;
 };
 
@@ -54,5 +55,6 @@ class ScopedIdentity {
 // The memory behind all Shared values of this process and its tasks.
 int shared_descriptor();
 bool is_task_process();
+bool has_task_begun();
 
 }  // namespace derail::testing::internal

@@ -66,7 +66,12 @@ Cluster::~Cluster() {
   if (!has_begun_ || is_joined_) return;
   try {
     terminate_all();
-    wait();
+    const Result result = wait();
+    const auto& findings = result.run().judgement.findings;
+    if (std::any_of(findings.begin(), findings.end(),
+                    [](const Finding& finding) { return finding.kind == "crash"; })) {
+      ADD_FAILURE() << "a task crashed, and nobody joined its cluster\n" << result.describe();
+    }
   } catch (const std::exception& error) {
     ADD_FAILURE() << "the cluster could not be shut down: " << error.what();
   }
@@ -263,6 +268,10 @@ Result Cluster::collect() {
       run.judgement.doubt(
           "not-checked", who.task + (report ? " exited with 0 before its function had returned"
                                             : " never ran its function; main() has to call RUN_ALL_TESTS()"));
+    }
+    for (const Path& file : expand_glob(results_folder(host().folder(), Stage::trial),
+                                        internal::report_file({}, who).native() + ".fork-*")) {
+      internal::CallReport::decode(read_file(file)).pass_failures_on("a fork of " + who.task);
     }
     if (!report) continue;
     report->pass_failures_on(who.task);

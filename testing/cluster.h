@@ -57,7 +57,8 @@ class Cluster {
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
 
-  // Kills what still runs. If nobody has joined, the tasks' failed expectations fail the test now.
+  // Kills what still runs. If nobody has joined, the tasks' crashes and failed expectations fail the test
+  // now.
   ~Cluster();
 
   // Gives a role another task than the common one. Only before the first start.

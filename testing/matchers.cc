@@ -51,19 +51,38 @@ ResultMatcher by_checker(std::string claim, Expectations expect,
                });
 }
 
-ResultMatcher ended(std::string task, ExitStatus wanted) {
-  return check(fmt::format("{} {}", task, describe(wanted)),
-               [=](const Result& result) -> std::optional<std::string> {
-                 std::vector<std::string> others;
-                 const Endings endings(result.history(), result.run().grace);
-                 for (const Ending& ending : endings.all()) {
-                   if (!ending.exit || !is_named_by(*ending.task, task)) continue;
-                   const ExitStatus& status = (*ending.exit)->status;
-                   if (status.code == wanted.code && status.signal == wanted.signal) return std::nullopt;
-                   others.push_back(fmt::format("{} {}", ending.who.task, describe(status)));
-                 }
-                 return others.empty() ? "no such task ran" : join(others);
-               });
+// A misspelt name would make Not(matcher) hold for any result.
+ResultMatcher about(const std::string& task, ResultMatcher matcher) {
+  return ::testing::AllOf(check("there is a task " + task,
+                                [task](const Result& result) -> std::optional<std::string> {
+                                  const auto& tasks = result.history().tasks();
+                                  if (std::none_of(tasks.begin(), tasks.end(), [&](const TaskInfo& info) {
+                                        return is_named_by(info, task);
+                                      })) {
+                                    throw InputError(fmt::format("there is no task or role '{}'", task));
+                                  }
+                                  return std::nullopt;
+                                }),
+                          std::move(matcher));
+}
+
+ResultMatcher ended(const std::string& task, ExitStatus wanted) {
+  return about(task, check(fmt::format("{} {}", task, describe(wanted)),
+                           [=](const Result& result) -> std::optional<std::string> {
+                             const auto exits = result.history().all<TaskExited>();
+                             for (const TaskInfo& info : result.history().tasks()) {
+                               bool did = !is_named_by(info, task);
+                               std::string instead = "never ran";
+                               for (const auto exit : exits) {
+                                 if (exit->who.task != info.name) continue;
+                                 did = did || (exit->status.code == wanted.code &&
+                                               exit->status.signal == wanted.signal);
+                                 instead = describe(exit->status);
+                               }
+                               if (!did) return fmt::format("{} {}", info.name, instead);
+                             }
+                             return std::nullopt;
+                           }));
 }
 
 }  // namespace
@@ -76,7 +95,9 @@ ResultMatcher Passed() {
   });
 }
 
-ResultMatcher HasFinding(std::string kind) {
+ResultMatcher HasFinding(const std::string& kind) {
+  if (std::count(finding_kinds().begin(), finding_kinds().end(), kind) == 0)
+    throw InputError(fmt::format("'{}' is no kind of finding", kind));
   return check("there is a finding of the kind " + kind,
                [=](const Result& result) -> std::optional<std::string> {
                  const auto& findings = result.run().judgement.findings;
@@ -87,50 +108,49 @@ ResultMatcher HasFinding(std::string kind) {
                });
 }
 
-ResultMatcher DiedOf(std::string task, int signal) { return ended(std::move(task), {0, signal}); }
+ResultMatcher DiedOf(const std::string& task, int signal) { return ended(task, {0, signal}); }
 
-ResultMatcher ExitedWith(std::string task, int code) { return ended(std::move(task), {code, 0}); }
+ResultMatcher ExitedWith(const std::string& task, int code) { return ended(task, {code, 0}); }
 
-ResultMatcher CrashedIn(std::string task, std::vector<std::string> functions) {
-  std::string claim = fmt::format("{} crashed in [{}]", task, join(functions));
-  return by_checker(std::move(claim), {.crashes = {{.task = std::move(task), .stack = std::move(functions)}}},
-                    checks::expected_crashes);
+ResultMatcher CrashedIn(const std::string& task, const std::vector<std::string>& functions) {
+  return about(task, by_checker(fmt::format("{} crashed in [{}]", task, join(functions)),
+                                {.crashes = {{.task = task, .stack = functions}}}, checks::expected_crashes));
 }
 
-ResultMatcher HungIn(std::string task, std::vector<std::string> functions) {
-  std::string claim = fmt::format("{} hung in [{}]", task, join(functions));
-  return by_checker(std::move(claim),
-                    {.hang = ExpectedHang{.task = std::move(task), .stack = std::move(functions)}},
-                    checks::expected_hang);
+ResultMatcher HungIn(const std::string& task, const std::vector<std::string>& functions) {
+  return about(task,
+               by_checker(fmt::format("{} hung in [{}]", task, join(functions)),
+                          {.hang = ExpectedHang{.task = task, .stack = functions}}, checks::expected_hang));
 }
 
-ResultMatcher HungOn(std::string culprit) {
-  return check(culprit + " is the culprit of a hang",
-               [=](const Result& result) -> std::optional<std::string> {
-                 std::string seen = "nothing hung";
-                 for (const auto stall : result.history().all<Stalled>()) {
-                   const Diagnosis diagnosis = diagnose(*stall);
-                   if (diagnosis.culprits == std::set{culprit}) return std::nullopt;
-                   seen = diagnosis.summary;
-                 }
-                 return seen;
-               });
+ResultMatcher HungOn(const std::string& culprit) {
+  return about(culprit, check(culprit + " is the culprit of a hang",
+                              [=](const Result& result) -> std::optional<std::string> {
+                                std::string seen = "nothing hung";
+                                for (const auto stall : result.history().all<Stalled>()) {
+                                  const Diagnosis diagnosis = diagnose(*stall);
+                                  if (diagnosis.culprits == std::set{culprit}) return std::nullopt;
+                                  seen = diagnosis.summary;
+                                }
+                                return seen;
+                              }));
 }
 
-ResultMatcher Printed(std::string task, std::string pattern) {
-  return check(fmt::format("{} printed a line that matches '{}'", task, pattern),
-               [task, compiled = Pattern(pattern)](const Result& result) -> std::optional<std::string> {
-                 std::set<std::string, std::less<>> prefixes;
-                 for (const TaskInfo& info : result.history().tasks()) {
-                   if (is_named_by(info, task)) prefixes.insert("[" + info.name + "]: ");
-                 }
-                 for (const std::string_view line : split(result.output(), '\n')) {
-                   const std::string_view prefix = line.substr(0, line.find(' ') + 1);
-                   if (prefixes.contains(prefix) && compiled.is_found_in(line.substr(prefix.size())))
-                     return std::nullopt;
-                 }
-                 return prefixes.empty() ? "there is no such task" : "it printed none";
-               });
+ResultMatcher Printed(const std::string& task, const std::string& pattern) {
+  return about(task,
+               check(fmt::format("{} printed a line that matches '{}'", task, pattern),
+                     [task, compiled = Pattern(pattern)](const Result& result) -> std::optional<std::string> {
+                       std::set<std::string, std::less<>> prefixes;
+                       for (const TaskInfo& info : result.history().tasks()) {
+                         if (is_named_by(info, task)) prefixes.insert("[" + info.name + "]: ");
+                       }
+                       for (const std::string_view line : split(result.output(), '\n')) {
+                         const std::string_view prefix = line.substr(0, line.find(' ') + 1);
+                         if (prefixes.contains(prefix) && compiled.is_found_in(line.substr(prefix.size())))
+                           return std::nullopt;
+                       }
+                       return "it printed none";
+                     }));
 }
 
 ResultMatcher ResumedAt(int64_t step) {
@@ -141,7 +161,7 @@ ResultMatcher ResumedAt(int64_t step) {
 // The tolerance was applied when the run was judged, so it is that judgement which counts.
 ResultMatcher MatchesBaseline() {
   return check("the run equals one without faults", [](const Result& result) -> std::optional<std::string> {
-    if (!result.run().runs.baseline) return "there is no baseline; set Options::same_as_baseline";
+    if (!result.run().runs.baseline) throw InputError("there is no baseline; set Options::same_as_baseline");
     for (const Finding& finding : result.run().judgement.findings) {
       if (finding.kind == "diverged" || finding.severity == Severity::inconclusive) return finding.message;
     }

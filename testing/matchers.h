@@ -1,5 +1,5 @@
 // gMock matchers for a Result. `task` may be a task, a role or "all", and any attempt counts.
-// What derail could not check does not match.
+// What derail could not check does not match. An unknown name throws, so that it cannot satisfy a Not().
 #pragma once
 
 #include <gmock/gmock.h>
@@ -12,20 +12,21 @@ using ResultMatcher = ::testing::Matcher<const Result&>;
 
 // The verdict that `derail run` would give, and a finding of a kind such as "leak".
 ResultMatcher Passed();
-ResultMatcher HasFinding(std::string kind);
+ResultMatcher HasFinding(const std::string& kind);
 
-ResultMatcher DiedOf(std::string task, int signal);
-ResultMatcher ExitedWith(std::string task, int code);
+// Of every task that is named.
+ResultMatcher DiedOf(const std::string& task, int signal);
+ResultMatcher ExitedWith(const std::string& task, int code);
 
 // The functions go from the innermost outwards, with gaps, and may leave out namespaces.
-ResultMatcher CrashedIn(std::string task, std::vector<std::string> functions);
-ResultMatcher HungIn(std::string task, std::vector<std::string> functions);
+ResultMatcher CrashedIn(const std::string& task, const std::vector<std::string>& functions);
+ResultMatcher HungIn(const std::string& task, const std::vector<std::string>& functions);
 
 // A hang or a time-out has this task, and no other, as its culprit.
-ResultMatcher HungOn(std::string culprit);
+ResultMatcher HungOn(const std::string& culprit);
 
 // A line matches the regular expression.
-ResultMatcher Printed(std::string task, std::string pattern);
+ResultMatcher Printed(const std::string& task, const std::string& pattern);
 
 // There was a resume, and each went on from this many finished steps.
 ResultMatcher ResumedAt(int64_t step);

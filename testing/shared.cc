@@ -44,7 +44,14 @@ int shared_descriptor() {
   return descriptor;
 }
 
-SharedWord::SharedWord(uint64_t initial) : index_(++slot(0).value) {
+SharedWord::SharedWord(uint64_t initial) {
+  // A task makes the program's globals again, in the same order. They are to be the test's.
+  if (is_task_process() && !has_task_begun()) {
+    static uint32_t globals = 0;
+    index_ = ++globals;
+    return;
+  }
+  index_ = ++slot(0).value;
   if (index_ >= slot_count) throw Error("there are too many shared values");
   slot(index_).value = initial;
 }

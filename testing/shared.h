@@ -3,7 +3,8 @@
 //   Shared<int> starts;
 //   Cluster cluster({.workers = 2}, {[](Shared<int> count) { count.add(1); }, starts});
 //
-// Copies refer to the same value. It holds no lock, so a task may die at any moment.
+// Pass it as an argument, or make it a global. Copies refer to the same value.
+// It holds no lock, so a task may die at any moment.
 #pragma once
 
 #include <cstring>
@@ -24,7 +25,7 @@ class SharedWord {
   void wait(const std::function<bool(uint64_t)>& is_reached, Timeout timeout) const;
 
  private:
-  uint32_t index_;
+  uint32_t index_ = 0;
 };
 
 }  // namespace internal

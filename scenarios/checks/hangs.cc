@@ -101,6 +101,7 @@ std::string collective_of(const Suspect& suspect) {
   if (!suspect.task->waits_at.empty()) return suspect.task->waits_at;
   for (auto frame = suspect.stack->rbegin(); frame != suspect.stack->rend(); ++frame) {
     std::string_view function = frame->function;
+    if (function == "c10d::Reducer::finalize_backward") return "the gradients' all-reduce";
     if (auto match = name.take_match(function)) return lowercase((*match)["operation"]);
   }
   return "";
@@ -123,6 +124,9 @@ std::optional<Diagnosis> by_collectives(const Suspects& peers, const std::vector
   const Suspects absent = groups[""];
   groups.erase("");
   if (groups.empty()) return std::nullopt;
+  // One function that happens to be named like a collective is too little to blame everybody else for.
+  const bool is_by_name = groups.begin()->second.front()->task->waits_at.empty();
+  if (is_by_name && absent.size() > 1 && absent.size() + 1 == peers.size()) return std::nullopt;
   std::vector<std::string> parts;
   for (const auto& [operation, members] : groups)
     parts.push_back(fmt::format("{} at {}", subject(members, "waits", "wait"), operation));

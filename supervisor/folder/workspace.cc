@@ -30,7 +30,7 @@ Path real_path(const Path& path) {
 
 // An absolute path into the source becomes a relative one, also if it gets there through a link.
 Path relative_if_inside(const Path& source, const Path& path) {
-  const Path normal = normalized(path);
+  Path normal = normalized(path);
   if (normal.is_relative()) return normal;
   for (const Path& spelling : {normal, real_path(normal)}) {
     if (is_within(spelling, source)) return spelling.lexically_relative(source);

@@ -85,8 +85,6 @@ std::vector<pid_t> numbers_in(const Path& folder) {
 
 std::vector<pid_t> all_processes() { return numbers_in("/proc"); }
 
-std::vector<pid_t> threads(pid_t process) { return numbers_in(path(process, "task")); }
-
 std::set<uint64_t> inodes_open_for_writing(pid_t process) {
   std::set<uint64_t> inodes;
   for (const int fd : numbers_in(path(process, "fd"))) {

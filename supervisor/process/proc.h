@@ -40,7 +40,6 @@ struct Mapping {
 std::vector<Mapping> mappings(pid_t thread);
 
 std::vector<pid_t> all_processes();
-std::vector<pid_t> threads(pid_t process);
 std::set<uint64_t> inodes_open_for_writing(pid_t process);
 std::optional<std::string> variable(pid_t thread, std::string_view name);
 

@@ -14,21 +14,16 @@ constexpr size_t most_stacks_per_task = 64;
 constexpr int samples = 4;
 constexpr Duration between_samples = std::chrono::milliseconds(5);
 
-// A thread that wants the processor at every look is spinning. One that polls now and then is not.
+// A main thread that wants the processor at every look is spinning. One that polls now and then is not, and
+// a busy thread in the background says nothing about where the task is stuck.
 std::set<pid_t> find_spinners(const std::vector<pid_t>& pids) {
-  std::multimap<pid_t, pid_t> runnable;
-  for (const pid_t pid : pids) {
-    for (const pid_t thread : proc::threads(pid)) runnable.emplace(pid, thread);
-  }
+  std::set<pid_t> runnable(pids.begin(), pids.end());
   for (int sample = 0; sample < samples && !runnable.empty(); ++sample) {
     if (sample > 0) std::this_thread::sleep_for(between_samples);
-    std::erase_if(runnable, [](const auto& entry) {
-      return proc::status(entry.second).value_or(proc::Status{}).state != 'R';
-    });
+    std::erase_if(runnable,
+                  [](pid_t pid) { return proc::status(pid).value_or(proc::Status{}).state != 'R'; });
   }
-  std::set<pid_t> spinners;
-  for (const auto& [pid, thread] : runnable) spinners.insert(pid);
-  return spinners;
+  return runnable;
 }
 
 std::string collective_awaited_by(const TaskRun& run) {

@@ -57,8 +57,10 @@ SharedMemoryWatch::SharedMemoryWatch(Tracer& tracer, const Path& job_folder, con
   seccomp_attr_set(filter_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
   seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_SSB, 1);  // Do not slow the job down with mitigations.
   for (const auto& [call, flags] : {std::pair(SCMP_SYS(open), 1U), std::pair(SCMP_SYS(openat), 2U)}) {
-    const scmp_arg_cmp creates{flags, SCMP_CMP_MASKED_EQ, O_CREAT, O_CREAT};
-    seccomp_rule_add_array(filter_.get(), SCMP_ACT_TRACE(0), call, 1, &creates);
+    for (const scmp_datum_t flag : {O_CREAT, O_TMPFILE}) {
+      const scmp_arg_cmp creates{flags, SCMP_CMP_MASKED_EQ, flag, flag};
+      seccomp_rule_add_array(filter_.get(), SCMP_ACT_TRACE(0), call, 1, &creates);
+    }
   }
   for (const int call : {SCMP_SYS(creat), SCMP_SYS(shmget)})
     seccomp_rule_add_array(filter_.get(), SCMP_ACT_TRACE(0), call, 0, nullptr);
@@ -77,8 +79,9 @@ bool SharedMemoryWatch::on_call(pid_t thread) {
   const SystemCall call = registers->system_call();
   if (call.number == SYS_shmget) return true;
   const Path path = path_of_call(thread, call);
-  return !path.empty() && folder_.second != 0 && identity_of(path.parent_path()) == folder_ &&
-         !is_present(path);
+  if (path.empty() || folder_.second == 0) return false;
+  // With O_TMPFILE the path is the folder's, and the file may get a name later.
+  return is_present(path) ? identity_of(path) == folder_ : identity_of(path.parent_path()) == folder_;
 }
 
 void SharedMemoryWatch::on_result(pid_t thread) {

@@ -30,12 +30,13 @@ libc.shm_open(f"/{name}".encode(), os.O_CREAT | os.O_RDWR, 0o600)
 libc.sem_open(f"/{name}".encode(), os.O_CREAT, 0o600, 1)
 print("id", libc.shmget(0, 4096, 0o1600))
 os.chdir("/dev/shm")
+libc.linkat(-100, b"/proc/self/fd/%d" % os.open(".", os.O_TMPFILE | os.O_RDWR), -100, f"{name}-linked".encode(), 0x400)
 open(name + "-old", "w")
 os.rename(name + "-old", name + "-new")
 )");
   const Played played = play("[python3, job.py]");
   EXPECT_THAT(played, FailsWith("leak"));
-  EXPECT_EQ(played.history().all<Leaked>().size(), 4) << played.summary();
+  EXPECT_EQ(played.history().all<Leaked>().size(), 5) << played.summary();
   EXPECT_THAT(expand_glob("/dev/shm", "*" + name_ + "*"), ::testing::IsEmpty());
   shmid_ds status{};
   EXPECT_LT(shmctl(std::stoi(played.output.substr(played.output.find("id ") + 3)), IPC_STAT, &status), 0);

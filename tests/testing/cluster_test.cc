@@ -327,15 +327,18 @@ TEST(Cluster, TheCrashIsReportedRatherThanItsFallout) {
 }
 
 TEST(Cluster, AFailedExpectationFailsTheTestEvenAfterACrashOrWithoutAJoin) {
-  const auto doubt = [](Shared<int> done) {
+  const auto doubt = [] {
     EXPECT_EQ(1 + 1, 3);
-    done.add(1);
     dereference_null();
   };
-  EXPECT_NONFATAL_FAILURE(Cluster({.ps = 1}, {doubt, Shared<int>()}).wait(), "[ps-0]: Expected equality");
+  EXPECT_NONFATAL_FAILURE(Cluster({.ps = 1}, doubt).wait(), "[ps-0]: Expected equality");
   const auto abandon = [&] {
     const Shared<int> done;
-    Cluster cluster({.ps = 1}, {doubt, done});
+    const auto doubt_and_sleep = [](Shared<int> count) {
+      EXPECT_EQ(1 + 1, 3);
+      announce_and_sleep(count);
+    };
+    Cluster cluster({.ps = 1}, {doubt_and_sleep, done});
     cluster.start();
     done.wait_for(1);
   };
@@ -367,6 +370,36 @@ TEST(Cluster, EachRunKeepsItsOwnReports) {
                           "[worker-0 in the baseline]");
   EXPECT_EQ(result->value<int>("worker-0"), 2);
   EXPECT_THAT(*result, HasFinding("diverged"));
+}
+
+TEST(Cluster, NeitherAForksFailureNorAnUnjoinedCrashNorASkipIsLost) {
+  const auto doubt_in_fork = [] {
+    if (fork() == 0) {
+      EXPECT_EQ(1 + 1, 3);
+      _exit(0);
+    }
+  };
+  EXPECT_NONFATAL_FAILURE(run({.workers = 1}, doubt_in_fork, {.grace = 2min}), "[a fork of worker-0]");
+  const auto abandon = [] {
+    Cluster cluster({.workers = 1}, dereference_null);
+    cluster.start();
+    while (cluster.is_running("worker-0")) std::this_thread::yield();
+  };
+  EXPECT_NONFATAL_FAILURE(abandon(), "nobody joined");
+  testing::TestPartResultArray results;
+  {
+    const testing::ScopedFakeTestPartResultReporter reporter(&results);
+    run({.workers = 1}, [] { GTEST_SKIP() << "no GPU"; });
+  }
+  ASSERT_EQ(results.size(), 1);
+  EXPECT_TRUE(results.GetTestPartResult(0).skipped());
+}
+
+const Shared<int> global_count(10);
+
+TEST(Cluster, AGlobalSharedValueIsShared) {
+  run({.workers = 2}, [] { global_count.add(1); });
+  EXPECT_EQ(global_count.get(), 12);
 }
 
 TEST(Cluster, MisuseIsRefused) {
@@ -402,13 +435,17 @@ TEST(Cluster, IsSafeAmongThreads) {
 
 TEST(Matchers, EachCanFailAndSaysWhy) {
   const Result result = Cluster({.workers = 1}, [] { fmt::print("hello\n"), dereference_null(); }).wait();
-  for (const ResultMatcher& wrong :
-       {Passed(), HasFinding("leak"), DiedOf("worker-0", SIGABRT), ExitedWith("all", 0),
-        CrashedIn("worker-0", {"fail"}), HungIn("all", {}), HungOn("worker-0"),
-        Printed("worker-0", "goodbye"), Printed("ps", "hello"), ResumedAt(1), MatchesBaseline()}) {
+  for (const ResultMatcher& wrong : {Passed(), HasFinding("leak"), DiedOf("worker-0", SIGABRT),
+                                     ExitedWith("all", 0), CrashedIn("worker-0", {"fail"}), HungIn("all", {}),
+                                     HungOn("worker-0"), Printed("worker-0", "goodbye"), ResumedAt(1)}) {
     EXPECT_NONFATAL_FAILURE(EXPECT_THAT(result, wrong), "dereference_null at ");
     EXPECT_NONFATAL_FAILURE(EXPECT_THAT(result, wrong), ", but ");
   }
+  for (const ResultMatcher& unanswerable : {DiedOf("wroker", SIGSEGV), Printed("ps", "."), MatchesBaseline()})
+    EXPECT_THROW(unanswerable.Matches(result), InputError);
+  EXPECT_THROW(HasFinding("crashed"), InputError);
+  EXPECT_THAT(Cluster({.workers = 2}, Task::command({"sh", "-c", "exit $RANK"})).wait(),
+              Not(ExitedWith("all", 0)));
   const auto leak = [] {
     if (fork() == 0) sleep_for_ever();
   };
