@@ -6,7 +6,7 @@
 #include "derail/cli/commands.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/host.h"
-#include "derail/supervisor/control/gateway.h"
+#include "derail/supervisor/task/environment.h"
 
 namespace derail::cli {
 namespace {
@@ -128,12 +128,12 @@ Action parse_arguments(int argc, char** argv) {
       ->required();
 
   // It is a program of its own, so that no other command loads gRPC.
-  const Action run_control = [argv]() -> ExitCode {
-    const Path program = companion_program("derail-control");
+  Action run_control = [argv]() -> ExitCode {
+    const Path program = programs_folder() / "derail-control";
     execv(program.c_str(), argv + 1);
     throw_errno("run", program.native());
   };
-  if (argc > 1 && argv[1] == std::string_view("ctl")) return [run_control] { return run_control(); };
+  if (argc > 1 && argv[1] == std::string_view("ctl")) return run_control;
   add(app, "ctl", "Look at a running job, and break or heal it", run_control);
   add(app, "host", "", [] {
     serve_as_host();

@@ -57,7 +57,8 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
   const rlimit raised{descriptor_limit_.rlim_max, descriptor_limit_.rlim_max};
   setrlimit(RLIMIT_NOFILE, &raised);
 
-  // Before the confinement, which may cover this folder.
+  // Before the confinement, which may hide these folders.
+  programs_folder();
   if (!options.logs.empty()) logs_ = open_file(options.logs, O_PATH | O_DIRECTORY);
   workspace.confine_supervisor();
   links_.emplace(

@@ -97,10 +97,13 @@ void Supervisor::terminate(TaskRun& run, bool may_restart) {
 void Supervisor::on_failure(TaskRun& run) {
   const bool alone = job_.restart == RestartPolicy::task;
   // Many scripts cannot resume before there is something to resume from. That costs no restart.
-  const bool falls_back = any_run([](const TaskRun& other) { return other.is_resuming; }) &&
-                          !crew_.has_seen_a_save() && !any_run([&](const TaskRun& other) {
-                            return (!alone || &other == &run) && (other.is_injured || other.last_step);
-                          });
+  const auto is_affected = [&](const TaskRun& other) { return !alone || &other == &run; };
+  const bool falls_back =
+      any_run([&](const TaskRun& other) { return is_affected(other) && other.is_resuming; }) &&
+      !any_run([&](const TaskRun& other) {
+        return is_affected(other) && (other.is_injured || other.last_step);
+      }) &&
+      !crew_.has_seen_a_save();
   const bool may_restart = job_.restart != RestartPolicy::none ||
                            any_run([](const TaskRun& other) { return other.wants_relaunch; });
   if (!falls_back && !(may_restart && take_restart(alone ? &run : nullptr))) {

@@ -52,7 +52,7 @@ ResultMatcher by_checker(std::string claim, Expectations expect,
 }
 
 // A misspelt name would make Not(matcher) hold for any result.
-ResultMatcher about(const std::string& task, ResultMatcher matcher) {
+ResultMatcher about(const std::string& task, const ResultMatcher& matcher) {
   return ::testing::AllOf(check("there is a task " + task,
                                 [task](const Result& result) -> std::optional<std::string> {
                                   const auto& tasks = result.history().tasks();
@@ -63,7 +63,7 @@ ResultMatcher about(const std::string& task, ResultMatcher matcher) {
                                   }
                                   return std::nullopt;
                                 }),
-                          std::move(matcher));
+                          matcher);
 }
 
 ResultMatcher ended(const std::string& task, ExitStatus wanted) {

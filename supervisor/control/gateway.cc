@@ -13,13 +13,9 @@
 #include "derail/core/local_socket.h"
 #include "derail/supervisor/control/sockets.h"
 #include "derail/supervisor/folder/keeper.h"
+#include "derail/supervisor/task/environment.h"
 
 namespace derail {
-
-Path companion_program(const char* name) {
-  std::error_code error;
-  return std::filesystem::read_symlink("/proc/self/exe", error).parent_path() / name;
-}
 
 Gateway::Gateway(const Path& root) : root_(root) {
   remove_tree(control_socket(root));
@@ -36,7 +32,7 @@ void Gateway::serve_until_readable(int other) {
   std::array<pollfd, 2> watched = {{{other, POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
   TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1));
   if (watched[1].revents == 0) return;
-  const Path program = companion_program("derail-control");
+  const Path program = programs_folder() / "derail-control";
   server_ = fork();
   if (server_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);

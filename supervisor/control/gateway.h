@@ -11,9 +11,6 @@ namespace derail {
 
 inline constexpr int gateway_descriptor = 3;  // Where the server finds the listening socket.
 
-// One of the programs that are installed beside derail.
-Path companion_program(const char* name);
-
 class Gateway {
  public:
   explicit Gateway(const Path& root);

@@ -17,6 +17,14 @@ std::string addresses_variable(const std::string& role) {
   return fmt::format("DERAIL_{}_ADDRESSES", name);
 }
 
+const Path& programs_folder() {
+  static const Path folder = [] {
+    std::error_code error;
+    return std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+  }();
+  return folder;
+}
+
 Environment inherited_environment() {
   Environment environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -30,10 +38,8 @@ Environment inherited_environment() {
     return variable.first == "DERAIL_SEED" ||
            (variable.first.starts_with("DERAIL_") && variable.first.ends_with("_ADDRESSES"));
   });
-  std::error_code error;
-  const Path program = std::filesystem::read_symlink("/proc/self/exe", error);
   environment.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
-  if (!error) environment["PATH"] += ":" + program.parent_path().native();
+  if (!programs_folder().empty()) environment["PATH"] += ":" + programs_folder().native();
   return environment;
 }
 

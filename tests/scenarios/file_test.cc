@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "derail/core/error.h"
 #include "derail/scenarios/file/scenario_file.h"
 #include "support/sandbox.h"
@@ -16,9 +18,7 @@ const std::string good = "roles:\n  worker:\n    command: [sh]\n";
 TEST_F(ScenarioFile, MistakesNameFileLineAndCause) {
   std::string bomb = "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n";
   for (int level = 1; level < 20; ++level) {
-    const std::string below = "*a" + std::to_string(level - 1);
-    bomb += "x-" + std::to_string(level) + ": &a" + std::to_string(level) + " [" + below + ", " + below +
-            ", " + below + "]\n";
+    bomb += fmt::format("x-{0}: &a{0} [*a{1}, *a{1}, *a{1}]\n", level, level - 1);
   }
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", ":1: the file is empty"},

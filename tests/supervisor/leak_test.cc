@@ -49,10 +49,10 @@ TEST_F(Leaks, WhatOthersMakeMeanwhileIsLeftAlone) {
                  "touch /dev/shm/$NAME-other; echo made; read x < $OUTSIDE/gate; rm /dev/shm/$NAME-other"},
                 folder());
   run({"mkfifo", outside() / "own-gate"}, folder());
-  Program own({"derail", "launch", "--", "sh", "-c",
-               "touch /dev/shm/$NAME-taken; rm /dev/shm/$NAME-taken; echo made; read x < $OUTSIDE/own-gate; "
-               "cd /dev/shm; touch $NAME-before $NAME-during $NAME-own"},
-              folder());
+  const std::string script =
+      "cd /dev/shm; touch $NAME-taken; rm $NAME-taken; echo made; read x < $OUTSIDE/own-gate; touch "
+      "$NAME-before $NAME-during $NAME-own";
+  Program own({"derail", "launch", "--", "sh", "-c", script}, folder());
   other.await("made");
   own.await("made");
   for (const char* suffix : {"-during", "-taken"}) write_file(segment(suffix), "");

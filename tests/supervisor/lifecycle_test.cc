@@ -110,6 +110,17 @@ TEST_F(Lifecycle, ResumeCommandGivesWayToCommandOnlyBeforeTheFirstSave) {
   EXPECT_THAT(with("echo kept > state", "exit 1"), FailsWith("resume-failed"));
 }
 
+TEST_F(Lifecycle, AnotherTasksResumeCommandBuysNoFreeRestarts) {
+  const Played played = play(
+      "until test -p p; do :; done; echo > p; exit 3", 1,
+      R"(  ps: {command: mkfifo q; mv q p; exit 4, resume_command: 'while :; do cat p; done', service: true}
+restart: task
+max_restarts: 2
+grace: 10ms
+timeout: 1m)");
+  EXPECT_EQ(played.history().outcome(), Outcome::failed);
+}
+
 TEST_F(Lifecycle, ATimeOutKillsWhatIgnoresSigterm) {
   const Played played = play("trap '' TERM; sleep 1000", 1, "timeout: 300ms\ngrace: 50ms");
   EXPECT_THAT(played, FailsWith("timeout"));
