@@ -25,11 +25,11 @@ using testing::ThrowsMessage;
 std::string own_role() { return this_task().role; }
 void fail() { throw std::invalid_argument("bad shape"); }
 
-[[gnu::noipa]] void sleep_for_ever() {
+[[gnu::noinline]] void sleep_for_ever() {
   while (getpid() != 0) pause();
 }
 
-[[gnu::noipa]] void dereference_null() {
+[[gnu::noinline]] void dereference_null() {
   static int* volatile nowhere = nullptr;
   *nowhere = 1;
 }
@@ -78,7 +78,7 @@ TEST(Cluster, ASecondRunSeesNothingOfTheFirst) {
 TEST(Cluster, ArgumentsArriveIntact) {
   using Table = std::map<std::string, std::vector<double>>;
   const Table table = {{std::string("a\0b", 3), {1.5, -2}}, {"", {}}};
-  const auto echo = [](int number, std::string text, std::optional<Table> more) {
+  const auto echo = [](int number, const std::string& text, const std::optional<Table>& more) {
     return std::tuple(number, text, more);
   };
   const Result result = run({.workers = 1}, {echo, 7, "text", std::optional(table)});

@@ -11,7 +11,6 @@ namespace {
 using namespace derail::testing;
 using namespace std::chrono_literals;
 using testing::AllOf;
-using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
@@ -21,7 +20,7 @@ int setting = 0;
 
 pid_t own_pid() { return getpid(); }
 
-[[gnu::noipa]] void crash_rank_one() {
+[[gnu::noinline]] void crash_rank_one() {
   if (this_task().rank == 1) raise(SIGSEGV);
   barrier();
 }

@@ -26,35 +26,35 @@ namespace model {
 
 template <typename Number>
 struct Layer {
-  [[gnu::noipa]] static Number update(Number value) {
+  [[gnu::noinline]] static Number update(Number value) {
     store_weight();  // The inlined call.
     return value + counter;
   }
 };
 
-[[gnu::noipa]] void train_step() { counter = Layer<int>::update(1); }
+[[gnu::noinline]] void train_step() { counter = Layer<int>::update(1); }
 
-[[gnu::noipa]] int recurse() {
+[[gnu::noinline]] int recurse() {
   std::array<volatile char, 64> frame;
   frame[0] = 1;
   return counter >= 0 ? recurse() + frame[0] : 0;
 }
 
-[[gnu::noipa]] void free_twice() {
+[[gnu::noinline]] void free_twice() {
   void* volatile block = std::malloc(64);
   std::free(block);
   std::free(block);
   counter = 1;
 }
 
-[[gnu::noipa]] void load_data() { throw std::runtime_error("no such shard"); }
+[[gnu::noinline]] void load_data() { throw std::runtime_error("no such shard"); }
 
-[[gnu::noipa]] void call_nothing() {
+[[gnu::noinline]] void call_nothing() {
   no_function();
   counter = 1;
 }
 
-[[gnu::noipa]] void wait_for_ever(std::latch& started) {
+[[gnu::noinline]] void wait_for_ever(std::latch& started) {
   started.count_down();
   while (counter >= 0) pause();
 }

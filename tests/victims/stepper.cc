@@ -33,7 +33,7 @@ bool should_wait() {
   return std::filesystem::file_size(ledger) - 1 == std::stoul(wanted);
 }
 
-[[gnu::noipa]] void wait_for_fault(const sigset_t& unblocked) { sigsuspend(&unblocked); }
+[[gnu::noinline]] void wait_for_fault(const sigset_t& unblocked) { sigsuspend(&unblocked); }
 
 }  // namespace
 
