@@ -44,6 +44,6 @@ derail_library(supervisor
     task/worker_links.cc
   PUBLIC derail::inject
   HEADERS nlohmann_json::nlohmann_json
-  PRIVATE ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
+  PRIVATE Threads::Threads ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
 
 add_subdirectory(rpc)

@@ -113,8 +113,19 @@ ProcessStacks with_frames(ProcessStacks stacks, const PausedProcess& process, Sc
   const bool is_readable = static_cast<bool>(memory);
   AddressSpace space(live_thread(process), std::move(memory));
   Unwinder unwinder(space);
+  std::vector<std::vector<RawFrame>> raw;
+  std::map<const Module*, std::vector<uint64_t>> addresses;
+  for (const PausedThread& thread : process.threads) {
+    for (const RawFrame& frame :
+         raw.emplace_back(thread.registers ? unwinder.unwind(*thread.registers) : std::vector<RawFrame>())) {
+      if (const Module* module = space.module_at(frame.address)) addresses[module].push_back(frame.address);
+    }
+  }
   std::optional<PythonStacks> python;
-  if (symbolizer != nullptr) stacks.note = python.emplace(space, *symbolizer).note();
+  if (symbolizer != nullptr) {
+    symbolizer->prepare(addresses);
+    stacks.note = python.emplace(space, *symbolizer).note();
+  }
   if (!is_readable) stacks.note = "its memory cannot be read";
   for (size_t index = 0; index < process.threads.size(); ++index) {
     const auto& registers = process.threads[index].registers;
@@ -123,9 +134,8 @@ ProcessStacks with_frames(ProcessStacks stacks, const PausedProcess& process, Sc
       continue;
     }
     stacks.threads[index].frames =
-        weave(unwinder.unwind(*registers),
-              python ? python->calls_of(registers->thread_pointer()) : std::vector<PythonCall>(), space,
-              symbolizer);
+        weave(raw[index], python ? python->calls_of(registers->thread_pointer()) : std::vector<PythonCall>(),
+              space, symbolizer);
   }
   return stacks;
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 #include <tuple>
 
 #include "derail/supervisor/stack/names.h"
@@ -55,6 +56,9 @@ bool find_functions(Dwarf_Die* parent, Dwarf_Addr address, std::vector<Dwarf_Die
   return false;
 }
 
+constexpr Dwfl_Callbacks callbacks = {dwfl_build_id_find_elf, dwfl_standard_find_debuginfo,
+                                      dwfl_offline_section_address, nullptr};
+
 }  // namespace
 
 class Symbolizer::File {
@@ -93,9 +97,6 @@ class Symbolizer::File {
     const char* name;
     bool is_local;
   };
-
-  static constexpr Dwfl_Callbacks callbacks = {dwfl_build_id_find_elf, dwfl_standard_find_debuginfo,
-                                               dwfl_offline_section_address, nullptr};
 
   // Of several names for one function, the public one: "free" rather than "__GI___libc_free" or "cfree".
   const char* symbol_at(uint64_t address) const {
@@ -163,6 +164,20 @@ Symbolizer::File& Symbolizer::file_of(const Module& module) {
   std::unique_ptr<File>& file = files_[{module.name, module.inode}];
   if (!file) file = std::make_unique<File>(module);
   return *file;
+}
+
+void Symbolizer::prepare(const std::map<const Module*, std::vector<uint64_t>>& addresses) {
+  dwfl_end(dwfl_begin(&callbacks));  // Before the threads, since it sets libelf up.
+  std::vector<std::future<void>> jobs;
+  for (const auto& entry : addresses) {
+    const auto [file, is_new] = files_.try_emplace({entry.first->name, entry.first->inode});
+    if (!is_new) continue;
+    jobs.push_back(std::async(std::launch::async | std::launch::deferred, [&entry, &slot = file->second] {
+      slot = std::make_unique<File>(*entry.first);
+      for (const uint64_t address : entry.second) slot->frames_at(address - entry.first->bias);
+    }));
+  }
+  for (std::future<void>& job : jobs) job.get();
 }
 
 std::optional<uint64_t> Symbolizer::address_of(const Module& module, std::string_view symbol) {

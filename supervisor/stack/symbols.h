@@ -17,6 +17,10 @@ class Symbolizer {
   Symbolizer();
   ~Symbolizer();
 
+  // Looks addresses up ahead of `frames_at`, each module on a thread of its own. Reading the debug
+  // information of a few large modules is most of the cost of a stack.
+  void prepare(const std::map<const Module*, std::vector<uint64_t>>& addresses);
+
   // The inlined functions at `address`, innermost first, and then the function that holds them.
   std::vector<Frame> frames_at(const Module& module, uint64_t address);
 

@@ -1,7 +1,10 @@
 """Prints the median time of one call on TensorFlow's warm pool of four."""
 
+import shlex
 import statistics
+import sys
 import time
+from pathlib import Path
 
 import tensorflow as tf
 from tensorflow.python.distribute import multi_process_runner
@@ -23,4 +26,10 @@ class Benchmark(tf.test.TestCase):
 
 
 if __name__ == "__main__":
+    # TensorFlow starts its workers by executing argv[0], which under Bazel is such a wrapper.
+    wrapper = Path(sys.executable).with_name("tensorflow-pool")
+    if not wrapper.exists():
+        wrapper.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, __file__])} "$@"\n')
+        wrapper.chmod(0o755)
+    sys.argv[0] = str(wrapper)
     multi_process_runner.test_main()
