@@ -1,6 +1,8 @@
-add_executable(derail arguments.cc checkpoint_commands.cc main.cc narrator.cc run_commands.cc terminal.cc)
+add_executable(derail arguments.cc checkpoint_commands.cc explore_command.cc main.cc narrator.cc run_commands.cc
+               terminal.cc)
+add_dependencies(derail derail-hdf5)
 target_compile_definitions(derail PRIVATE DERAIL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(derail PRIVATE derail::checkpoint derail::scenarios CLI11::CLI11 fmt::fmt)
+target_link_libraries(derail PRIVATE derail::compare derail::scenarios CLI11::CLI11 fmt::fmt)
 add_executable(derail::derail ALIAS derail)
 
 add_executable(derail-control control_commands.cc control_main.cc terminal.cc)

@@ -19,6 +19,9 @@ struct Values {
   OutputOptions output;
   Role role{"worker"};
   Job job{.timeout = std::nullopt};
+  CompareRules rules;
+  ExploreOptions explore;
+  std::vector<std::function<void(Job&)>> changes;  // By flags that also apply to a job from a file.
 };
 
 void add_output_options(CLI::App& command, OutputOptions& options) {
@@ -39,10 +42,57 @@ void add_duration(CLI::App& command, const std::string& name, const std::functio
   command.add_option_function<std::string>(name, parse, help)->type_name("TIME");
 }
 
+// The flags that `launch` and `explore` share.
 void add_job_options(CLI::App& command, Values& values) {
-  Job& job = values.job;
+  const auto change = [&values](const std::function<void(Job&)>& apply) { values.changes.push_back(apply); };
   command.add_option("-n,--tasks", values.role.count, "How many tasks to start")
       ->check(CLI::Range(1, max_tasks));
+  const auto add_time = [&](const char* name, auto member, const char* help) {
+    add_duration(
+        command, name, [=](Duration value) { change([=](Job& job) { job.*member = value; }); }, help);
+  };
+  add_time("--timeout", &Job::timeout, "For one run of the job");
+  add_time("--hang-timeout", &Job::hang_timeout, "The longest time without progress");
+  add_time("--start-timeout", &Job::start_timeout, "The same, until the first progress");
+  add_time("--grace", &Job::grace, "Between SIGTERM and SIGKILL; 5s by default");
+  command
+      .add_option_function<std::string>(
+          "--progress",
+          [=](const std::string& pattern) { change([=](Job& job) { job.progress = pattern; }); },
+          "Lines that report progress, such as 'step (?P<step>\\d+) loss (?P<loss>\\S+)'")
+      ->type_name("REGEX");
+  command
+      .add_option_function<std::string>(
+          "--network",
+          [=](const std::string& kind) {
+            change([=](Job& job) { job.private_network = kind == "private"; });
+          },
+          "private leaves the job nothing but loopback")
+      ->transform(CLI::IsMember({"host", "private"}, CLI::ignore_case));
+  std::vector<std::string> names = {"none"};
+  for (const auto& [name, convention] : all_conventions()) names.push_back(name);
+  const auto set_conventions = [=](const std::vector<std::string>& chosen) {
+    std::vector<Convention> conventions;
+    for (const auto& [name, convention] : all_conventions()) {
+      if (std::count(chosen.begin(), chosen.end(), name) > 0) conventions.push_back(convention);
+    }
+    change([=](Job& job) { job.conventions = conventions; });
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--conventions", set_conventions,
+                                                     "Whose variables the tasks get")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(CLI::IsMember(names, CLI::ignore_case));
+  command.add_option("command", values.role.command, "The program and its arguments")->required();
+}
+
+Job job_of(const Values& values, Job job) {
+  for (const auto& change : values.changes) change(job);
+  return job;
+}
+
+void add_launch_options(CLI::App& command, Job& job) {
   const auto set_restart = [&job](const std::string& policy) {
     job.restart = policy == "task"    ? RestartPolicy::task
                   : policy == "group" ? RestartPolicy::group
@@ -55,33 +105,83 @@ void add_job_options(CLI::App& command, Values& values) {
   command.add_option("--max-restarts", job.max_restarts, "At most this often")
       ->capture_default_str()
       ->check(CLI::Range(0, 1000000));
-  add_duration(
-      command, "--timeout", [&job](Duration value) { job.timeout = value; },
-      "For the whole run; none by default");
-  add_duration(
-      command, "--hang-timeout", [&job](Duration value) { job.hang_timeout = value; },
-      "The longest time without progress");
-  add_duration(
-      command, "--start-timeout", [&job](Duration value) { job.start_timeout = value; },
-      "The same, until the first progress");
-  add_duration(
-      command, "--grace", [&job](Duration value) { job.grace = value; },
-      "Between SIGTERM and SIGKILL; 5s by default");
-  command
-      .add_option_function<std::string>(
-          "--progress", [&job](const std::string& pattern) { job.progress = pattern; },
-          "Lines that count as progress; by default all")
-      ->type_name("REGEX");
-  command
-      .add_option_function<std::string>(
-          "--network", [&job](const std::string& kind) { job.private_network = kind == "private"; },
-          "private leaves the job nothing but loopback")
-      ->transform(CLI::IsMember({"host", "private"}, CLI::ignore_case));
   command.add_option("--keep", job.outputs, "A file in /dev/shm that the job is meant to leave")
       ->type_name("PATH")
       ->allow_extra_args(false);
-  command.add_option("command", values.role.command, "The program and its arguments")->required();
   command.positionals_at_end();
+}
+
+void add_compare_options(CLI::App& command, CompareRules& rules) {
+  command
+      .add_option("--tolerance", rules.tolerance, "Numbers may differ by this much times (1 + their size)")
+      ->check(CLI::NonNegativeNumber);
+  command.add_option("--ignore", rules.ignore, "A key, a file or a reported value that is not compared")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+}
+
+void add_explore_options(CLI::App& command, Values& values) {
+  command.add_option("--out", values.output.out, "Write report.json and the replay files here")
+      ->type_name("DIR");
+  command.add_option("--checkpoints", values.job.checkpoints, "A file or folder in which the job saves")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  command.add_option("--compare", values.job.outputs, "An output that must equal an uninterrupted run's")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  add_compare_options(command, values.rules);
+  command
+      .add_option_function<std::string>(
+          "--resume",
+          [&values](const std::string& script) { values.role.resume_command = shell_command(script); },
+          "The shell command that resumes, if that is another one")
+      ->type_name("COMMAND");
+  std::vector<std::string> names = {"all"};
+  for (const auto& [name, family] : fault_families()) names.push_back(name);
+  const auto set_faults = [&values](const std::vector<std::string>& chosen) {
+    values.explore.families.clear();
+    for (const auto& [name, family] : fault_families()) {
+      if (std::count(chosen.begin(), chosen.end(), name) + std::count(chosen.begin(), chosen.end(), "all") >
+          0)
+        values.explore.families.insert(family);
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--faults", set_faults, "What to try; kill by default")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(CLI::IsMember(names, CLI::ignore_case));
+  command.add_option("-j,--jobs", values.explore.jobs, "How many trials run side by side")
+      ->check(CLI::Range(1, 1024));
+  add_duration(
+      command, "--budget", [&values](Duration value) { values.explore.budget = value; },
+      "Start no trial after this long");
+  command.footer(
+      "The command may also be a scenario file, whose job is then explored.\n\nExample:\n"
+      "  derail explore -n 2 --checkpoints ckpt --compare final.pt --progress 'step (?P<step>\\d+)' -- "
+      "python train.py");
+}
+
+ExploreRequest explore_request(const Values& values, bool has_dashes) {
+  const Command& words = values.role.command;
+  const std::string extension = lowercase(Path(words.at(0)).extension().native());
+  const auto apply_flags = [&values](Scenario& scenario) {
+    Job& job = scenario.job = job_of(values, scenario.job);
+    if (!values.job.checkpoints.empty()) job.checkpoints = values.job.checkpoints;
+    if (!values.job.outputs.empty()) job.outputs = values.job.outputs;
+    if (values.rules.tolerance > 0) scenario.expect.tolerance = values.rules.tolerance;
+    if (!values.rules.ignore.empty()) scenario.expect.ignore = values.rules.ignore;
+  };
+  const bool is_scenario = extension == ".yaml" || extension == ".yml" || extension == ".json";
+  ExploreRequest request{
+      {.job = {.roles = {values.role}}},
+      words.size() == 1 && (is_scenario || (!has_dashes && values.job.checkpoints.empty())),
+      apply_flags,
+      values.explore};
+  if (request.names_a_file && (values.role.count != 1 || !values.role.resume_command.empty()))
+    throw InputError("-n and --resume go with a command; a scenario file has `count` and `resume_command`");
+  apply_flags(request.scenario);
+  return request;
 }
 
 }  // namespace
@@ -105,26 +205,40 @@ Action parse_arguments(int argc, char** argv) {
 
   CLI::App& launch_command = add(app, "launch", "Supervise a command in place, with no faults", [values] {
     values->job.roles = {values->role};
-    return launch(values->job, values->output);
+    return launch(job_of(*values, values->job), values->output);
   });
   add_output_options(launch_command, values->output);
   add_job_options(launch_command, *values);
+  add_launch_options(launch_command, values->job);
+
+  const bool has_dashes = std::find(argv, argv + argc, std::string_view("--")) != argv + argc;
+  CLI::App& explore_command =
+      add(app, "explore", "Find every moment at which a job cannot die and come back right",
+          [values, has_dashes] { return explore(explore_request(*values, has_dashes), values->output); });
+  add_explore_options(explore_command, *values);
+  add_job_options(explore_command, *values);
 
   add(app, "validate", "Check scenario files without running them",
       [values] { return validate(values->paths); })
       .add_option("paths", values->paths, "Scenario files, or folders of them")
       ->required();
 
-  CLI::App& checkpoint =
-      *app.add_subcommand("checkpoint", "Look at checkpoints written with derail's library")
-           ->require_subcommand(1);
-  add(checkpoint, "list", "List a folder's checkpoints",
+  CLI::App& checkpoint = *app.add_subcommand("checkpoint", "Look at checkpoints")->require_subcommand(1);
+  add(checkpoint, "list", "List the checkpoints of derail's library in a folder",
       [values] { return list_checkpoints(values->folder); })
       .add_option("folder", values->folder, "A store, or one checkpoint")
       ->required();
   add(checkpoint, "verify", "Check every byte against its checksum",
       [values] { return verify_checkpoints(values->folder); })
       .add_option("folder", values->folder, "A store, or one checkpoint")
+      ->required();
+
+  CLI::App& diff_command = add(checkpoint, "diff", "Compare two files or folders by their values", [values] {
+    return diff_checkpoints(values->paths.at(0), values->paths.at(1), values->rules);
+  });
+  add_compare_options(diff_command, values->rules);
+  diff_command.add_option("paths", values->paths, "The expected one, and the actual one")
+      ->expected(2)
       ->required();
 
   // It is a program of its own, so that no other command loads gRPC.

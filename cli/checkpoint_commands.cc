@@ -49,6 +49,20 @@ ExitCode list_checkpoints(const Path& folder) {
   return passed;
 }
 
+ExitCode diff_checkpoints(const Path& expected, const Path& actual, const CompareRules& rules) {
+  check_readable(expected, rules);
+  check_readable(actual, rules);
+  Comparison comparison = compare_paths(expected, actual, rules);
+  if (comparison.result <= Likeness::close) {
+    print(comparison.result == Likeness::identical ? "equal\n"
+                                                   : fmt::format("equal within {}\n", rules.tolerance));
+    return passed;
+  }
+  if (comparison.differences.empty()) comparison.differences = {comparison.detail};
+  for (const std::string& difference : comparison.differences) print(printable(difference) + '\n');
+  return comparison.result == Likeness::different ? failed : inconclusive;
+}
+
 ExitCode verify_checkpoints(const Path& folder) {
   const std::vector<Path> checkpoints = checkpoints_in(folder);
   if (checkpoints.empty())

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "derail/supervisor/job.h"
+#include "derail/checkpoint/compare/compare.h"
+#include "derail/scenarios/explore/explorer.h"
 
 namespace derail::cli {
 
@@ -17,11 +18,24 @@ struct OutputOptions {
   bool no_trace = false;
 };
 
+struct ExploreRequest {
+  Scenario scenario;  // As the flags describe it.
+  bool names_a_file = false;
+  std::function<void(Scenario&)> apply_flags;  // To a scenario from that file.
+  ExploreOptions options;
+};
+
+inline ExitCode exit_code_of(Verdict verdict) {
+  return verdict == Verdict::pass ? passed : verdict == Verdict::fail ? failed : inconclusive;
+}
+
+ExitCode explore(const ExploreRequest& request, const OutputOptions& output);
 ExitCode run(const std::vector<std::string>& paths, const OutputOptions& options);
 ExitCode launch(const Job& job, const OutputOptions& options);
 ExitCode validate(const std::vector<std::string>& paths);
 ExitCode list_checkpoints(const Path& folder);
 ExitCode verify_checkpoints(const Path& folder);
+ExitCode diff_checkpoints(const Path& expected, const Path& actual, const CompareRules& rules);
 
 // The command that the arguments ask for. For --help or a mistake, one that only returns a status.
 std::function<ExitCode()> parse_arguments(int argc, char** argv);

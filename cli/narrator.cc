@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "derail/cli/terminal.h"
 #include "derail/core/text.h"
+#include "derail/scenarios/checks/stack_match.h"
 #include "derail/scenarios/report/stack_text.h"
 
 namespace derail::cli {
@@ -84,5 +87,36 @@ void Narrator::on(const StepReported& step) {
 }
 
 void Narrator::on(const Leaked& leak) const { say(printable("left behind, and removed: " + leak.what)); }
+
+void Narrator::on(const CallReached& reached) const {
+  const Frame* frame = source_frame(reached.frames);
+  say(printable(fmt::format("{} has got to its {}{}", reached.caller, reached.call,
+                            frame != nullptr ? " in " + describe_briefly(*frame) : "")));
+}
+
+void Narrator::on(const DiskFaultFelt& felt) const {
+  say(printable(
+      fmt::format("{}'s {} {}", felt.who.task, felt.call,
+                  felt.error != 0 ? fmt::format("fails: {}", std::strerror(felt.error)) : "waits")));
+}
+
+std::string painted(const std::string& summary, Verdict verdict) {
+  const Colour colour = verdict == Verdict::pass   ? Colour::green
+                        : verdict == Verdict::fail ? Colour::red
+                                                   : Colour::yellow;
+  const size_t word = summary.find(' ');
+  return paint(summary.substr(0, word), colour) + summary.substr(word);
+}
+
+void retell(const History& baseline) {
+  Narrator narrator;
+  for (const Event& event : baseline.events) {
+    if (const auto* exit = std::get_if<TaskExited>(&event.data)) {
+      for (const std::string& line : exit->last_lines)
+        print(fmt::format("[{}]: {}\n", exit->who.task, printable(line)));
+    }
+    narrator.tell(event);
+  }
+}
 
 }  // namespace derail::cli

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "derail/core/history.h"
+#include "derail/scenarios/checks/finding.h"
 
 namespace derail::cli {
 
@@ -26,11 +27,19 @@ class Narrator {
   void on(const Resumed& resume);
   void on(const StepReported& step);
   void on(const Leaked& leak) const;
+  void on(const CallReached& reached) const;
+  void on(const DiskFaultFelt& felt) const;
 
   Duration now_{};
   std::set<Attempt> stopped_;
   bool awaits_resume_ = false;
   std::optional<int64_t> last_resume_;
 };
+
+// A baseline runs in silence, so its crash or its last words have not been shown yet.
+void retell(const History& baseline);
+
+// With its first word in the colour of the verdict.
+std::string painted(const std::string& summary, Verdict verdict);
 
 }  // namespace derail::cli

@@ -36,14 +36,6 @@ std::optional<std::vector<Scenario>> read_all(const std::vector<std::string>& pa
   return all_valid ? std::optional(std::move(scenarios)) : std::nullopt;
 }
 
-std::string painted(const std::string& summary, Verdict verdict) {
-  const Colour colour = verdict == Verdict::pass   ? Colour::green
-                        : verdict == Verdict::fail ? Colour::red
-                                                   : Colour::yellow;
-  const size_t word = summary.find(' ');
-  return paint(summary.substr(0, word), colour) + summary.substr(word);
-}
-
 Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
   const auto heading = [&](std::string_view what) {
     print(paint(printable(fmt::format("== {}: {}", scenario.name, what)), Colour::bold) + '\n');
@@ -60,18 +52,6 @@ Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
   return observer;
 }
 
-// The baseline runs in silence, so its crash or its last words have not been shown yet.
-void retell_failed_baseline(const History& baseline) {
-  Narrator narrator;
-  for (const Event& event : baseline.events) {
-    if (const auto* exit = std::get_if<TaskExited>(&event.data)) {
-      for (const std::string& line : exit->last_lines)
-        print(fmt::format("[{}]: {}\n", exit->who.task, printable(line)));
-    }
-    narrator.tell(event);
-  }
-}
-
 ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptions& options) {
   std::optional<JsonReport> report;
   if (!options.out.empty()) report.emplace(options.out);
@@ -83,7 +63,7 @@ ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptio
                    [&](Stage stage, const Path&) { return narrate(scenario, stage, options.quiet); }});
     if (report) report->add(result);
     if (report && &scenario == &scenarios.back()) report->write();
-    if (!result.runs.trial && result.runs.baseline) retell_failed_baseline(*result.runs.baseline);
+    if (!result.runs.trial && result.runs.baseline) retell(*result.runs.baseline);
     const Verdict verdict = result.judgement.verdict();
     const std::string summary = painted(format_summary(result), verdict);
     print(fmt::format("\n{}{}", summary, scenarios.size() > 1 ? "\n" : ""));
@@ -98,7 +78,7 @@ ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptio
     for (const auto& [each, headline] : headlines) print(each != Verdict::pass ? "  " + headline : "");
   }
   if (report) print(printable("Report: " + (Path(options.out) / "report.json").native()) + '\n');
-  return verdict == Verdict::pass ? passed : verdict == Verdict::fail ? failed : inconclusive;
+  return exit_code_of(verdict);
 }
 
 }  // namespace

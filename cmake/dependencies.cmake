@@ -9,6 +9,7 @@ find_package(yaml-cpp REQUIRED)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(derail_grpc REQUIRED IMPORTED_TARGET grpc++ protobuf)
+pkg_check_modules(derail_hdf5 REQUIRED IMPORTED_TARGET hdf5)
 find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 

@@ -18,5 +18,6 @@ std::optional<Duration> parse_duration(std::string_view text);
 std::string format_duration(Duration duration);
 
 timespec to_timespec(Duration duration);
+inline int64_t nanoseconds_of(timespec time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
 
 }  // namespace derail

@@ -20,6 +20,14 @@ Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_p
 
 }  // namespace
 
+const Path& programs_folder() {
+  static const Path folder = [] {
+    std::error_code error;
+    return fs::read_symlink("/proc/self/exe", error).parent_path();
+  }();
+  return folder;
+}
+
 std::string read_file(const Path& path, size_t limit) {
   const ScopedFd file = open_file(path, O_RDONLY);
   std::string content;
@@ -87,6 +95,14 @@ bool is_present(const Path& path) {
 }
 
 bool is_within(const Path& path, const Path& folder) {
+  // The file watch asks this for every call, and its paths are normal already.
+  const auto is_normal = [](const std::string& text) {
+    return text.size() > 1 && text[0] == '/' && text.back() != '/' && text.find("//") == std::string::npos &&
+           text.find("/./") == std::string::npos && text.find("/..") == std::string::npos &&
+           !text.ends_with("/.");
+  };
+  if (const std::string& text = path.native(), &start = folder.native(); is_normal(text) && is_normal(start))
+    return text.starts_with(start) && (text.size() == start.size() || text[start.size()] == '/');
   const Path inner = normalized(path);
   const Path outer = normalized(folder);
   return std::mismatch(outer.begin(), outer.end(), inner.begin(), inner.end()).first == outer.end();

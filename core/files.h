@@ -13,6 +13,10 @@ namespace derail {
 
 using Path = std::filesystem::path;
 
+// Where derail's programs are. The first call must come before entering a mount namespace: within a chroot,
+// /proc shows the path from outside after that.
+const Path& programs_folder();
+
 // Throws an Error if the file holds more than `limit` bytes.
 std::string read_file(const Path& path, size_t limit = SIZE_MAX);
 

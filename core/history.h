@@ -49,10 +49,12 @@ const char* name_of(Outcome outcome);
 
 // What a fault does to its target, and so which ends it accounts for.
 enum class Effect {
-  fatal,   // It must die.
-  notice,  // It may die, leave in good order, or carry on.
-  stall,   // It stops making progress.
-  damage,  // Files are harmed, not tasks.
+  fatal,    // It must die.
+  notice,   // It may die, leave in good order, or carry on.
+  stall,    // It stops making progress.
+  damage,   // Files are harmed, not tasks.
+  refusal,  // Its file calls fail.
+  delay,    // Its file calls wait.
 };
 
 enum class Likeness {
@@ -194,12 +196,47 @@ struct FilesSeen {
 struct Limitation {
   std::string text;
   bool spoils_verdict = false;
+  bool is_blind_spot = false;  // Files changed, and the journal does not know how.
 };
 // One of the job's outputs, set against the baseline's once the job had ended.
 struct Compared {
   std::string path;
   Likeness likeness = Likeness::identical;
   std::string detail;
+};
+// The file call that sets a fault off.
+struct CallReached {
+  int fault = 0;
+  std::string caller;
+  int rank = 0;
+  std::string call;
+  std::vector<Frame> frames;  // Innermost first.
+};
+// The first call that a fault of the disk has delayed, or made fail with `error`.
+struct DiskFaultFelt {
+  int fault = 0;
+  Attempt who;
+  std::string call;
+  int error = 0;
+};
+// What is wrong with the job's files once an attempt in which calls failed has ended.
+struct LeftUnwritten {
+  std::vector<std::string> outputs;
+  std::vector<std::string> checkpoints;
+};
+// The first checkpoint file that an attempt has opened for reading.
+struct CheckpointRead {
+  Attempt who;
+  std::string file;
+};
+struct OutsideUsed {
+  std::vector<std::string> claims;  // Ports and sockets that the job asked for by name.
+  std::vector<std::string> files;   // That it wrote.
+  std::vector<std::string> servers;
+};
+// Files under `checkpoints` in the end, which an uninterrupted run does not leave.
+struct Littered {
+  std::vector<std::string> files;
 };
 struct JobEnded {
   Outcome outcome = Outcome::completed;
@@ -210,7 +247,8 @@ using EventData =
     std::variant<JobStarted, TaskStarted, StepReported, EpochReported, Saved, Resumed, CheckpointsWritten,
                  FaultFired, FaultMisfired, FaultHealed, Crashed, StopRequested, TaskExited, Stalled,
                  Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared, TaskAdded,
-                 FaultAdded, CrashHandedOver, RunAgain>;
+                 FaultAdded, CrashHandedOver, RunAgain, CallReached, DiskFaultFelt, LeftUnwritten,
+                 CheckpointRead, OutsideUsed, Littered>;
 
 struct Event {
   Duration time{};  // Since the job started.

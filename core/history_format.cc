@@ -24,7 +24,9 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Outcome, {{Outcome::interrupted, "interrupted"},
 NLOHMANN_JSON_SERIALIZE_ENUM(Effect, {{Effect::fatal, "fatal"},
                                       {Effect::notice, "notice"},
                                       {Effect::stall, "stall"},
-                                      {Effect::damage, "damage"}})
+                                      {Effect::damage, "damage"},
+                                      {Effect::refusal, "refusal"},
+                                      {Effect::delay, "delay"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Likeness, {{Likeness::unknown, "unknown"},
                                         {Likeness::identical, "identical"},
                                         {Likeness::close, "close"},
@@ -63,9 +65,15 @@ STORED(CrashHandedOver, pid)
 STORED(RunAgain, who)
 STORED(OutputMatched, who, pattern, line)
 STORED(FilesSeen, moment, present)
-STORED(Limitation, text, spoils_verdict)
+STORED(Limitation, text, spoils_verdict, is_blind_spot)
 STORED(JobEnded, outcome, watched_shared_memory)
 STORED(Compared, path, likeness, detail)
+STORED(CallReached, fault, caller, rank, call, frames)
+STORED(DiskFaultFelt, fault, who, call, error)
+STORED(LeftUnwritten, outputs, checkpoints)
+STORED(CheckpointRead, who, file)
+STORED(OutsideUsed, claims, files, servers)
+STORED(Littered, files)
 
 namespace {
 
@@ -96,7 +104,13 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "task-added",
                                                               "fault-added",
                                                               "crash-handed-over",
-                                                              "run-again"});
+                                                              "run-again",
+                                                              "call-reached",
+                                                              "disk-fault-felt",
+                                                              "left-unwritten",
+                                                              "checkpoint-read",
+                                                              "outside-used",
+                                                              "littered"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

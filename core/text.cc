@@ -124,6 +124,15 @@ std::string join_ranges(const std::vector<std::string>& names) {
   return join(parts);
 }
 
+std::string without_numbers(std::string_view text) {
+  std::string shape;
+  for (const char character : text) {
+    const bool is_digit = character >= '0' && character <= '9';
+    if (!is_digit || !shape.ends_with('#')) shape += is_digit ? '#' : character;
+  }
+  return shape;
+}
+
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

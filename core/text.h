@@ -18,6 +18,9 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 // Folds numbered names: "chief-0, worker-[0-2,5]".
 std::string join_ranges(const std::vector<std::string>& names);
 
+// "step-12" becomes "step-#".
+std::string without_numbers(std::string_view text);
+
 // "1 step", "2 steps".
 std::string counted(int64_t count, std::string_view noun);
 

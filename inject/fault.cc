@@ -2,7 +2,27 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 namespace derail {
+
+const std::vector<std::pair<std::string, Loss>>& losses() {
+  using enum Loss;
+  static const std::vector<std::pair<std::string, Loss>> table = {
+      {"all", all}, {"data", data}, {"tail", tail}, {"zeros", zeros}, {"names", names}, {"nothing", nothing}};
+  return table;
+}
+
+std::string describe_loss(Loss loss, const std::string& only) {
+  constexpr std::array texts = {"all that is unsynced is lost",
+                                "unsynced data is lost",
+                                "unsynced data is cut short",
+                                "unsynced data is zeroed",
+                                "unsynced changes to folders are undone",
+                                "nothing is lost"};
+  const char* text = texts.at(static_cast<size_t>(loss));
+  return only.empty() ? text : fmt::format("{} in {}", text, only);
+}
 
 std::string describe(const Fault& fault) {
   const Trigger& when = fault.when;
@@ -12,6 +32,14 @@ std::string describe(const Fault& fault) {
   if (when.point) text += fmt::format(" at point '{}'", *when.point);
   if (when.output) text += fmt::format(" at output '{}'", *when.output);
   if (when.after) text += fmt::format(" after {}", format_duration(*when.after));
+  if (const auto& file = when.file) {
+    const std::string moment = file->bytes      ? fmt::format("{} bytes into", *file->bytes)
+                               : file->is_after ? "after"
+                                                : "before";
+    text += fmt::format(" {} a {} of {}", moment, file->op ? name_of(*file->op) : "change",
+                        file->path.empty() ? "any file" : file->path);
+    if (!file->by.empty()) text += " by " + file->by;
+  }
   if (when.nth > 1) text += fmt::format(" (occurrence {})", when.nth);
   if (when.attempt) text += fmt::format(" in attempt {}", *when.attempt);
   return text;

@@ -1,15 +1,17 @@
 // A fault as a value: what to do, to whom and when. Scenario files and tests build the same thing.
 #pragma once
 
+#include <cerrno>
 #include <cstdint>
 #include <optional>
 #include <string>
 
 #include "derail/core/clock.h"
+#include "derail/inject/file_call.h"
 
 namespace derail {
 
-// At most one of the first five is set. With none, the fault is due at once.
+// At most one of the first five and `file` is set. With none, the fault is due at once.
 struct Trigger {
   std::optional<int64_t> step;
   std::optional<int64_t> epoch;
@@ -18,11 +20,26 @@ struct Trigger {
   std::optional<Duration> after;      // Since the target's attempt began.
 
   std::optional<int> attempt;  // Any, if not set.
-  int nth = 1;                 // For `point` and `output`: which occurrence within an attempt.
+  int nth = 1;                 // For `point`, `output` and `file`: which occurrence within an attempt.
   Duration delay{};
+  std::optional<FileTrigger> file;
 };
 
 enum class Corruption { truncate, flip, remove };
+
+// Which unsynced changes a power loss takes.
+enum class Loss {
+  all,
+  data,   // What was written. Names and truncations stay.
+  tail,   // The second half of what was written to each file.
+  zeros,  // What was written, although the files have their new sizes.
+  names,  // Changes to folders. The data stays.
+  nothing,
+};
+const std::vector<std::pair<std::string, Loss>>& losses();
+
+// "unsynced data is lost in ckpt/a".
+std::string describe_loss(Loss loss, const std::string& only);
 
 struct Fault {
   static constexpr int always = INT32_MAX;
@@ -41,6 +58,11 @@ struct Fault {
   uint64_t headroom = 0;
   std::string path;
   Corruption how = Corruption::truncate;
+  int error = EIO;
+  Loss lose = Loss::all;
+  Duration patience = std::chrono::seconds(1);
+  std::optional<int> last;
+  bool reverse = false;
 };
 
 // "segfault on worker-1 at step 7".

@@ -19,6 +19,11 @@ const std::vector<FaultKind>& fault_kinds() {
       {"freeze", Effect::stall, {"for"}, faults::freeze},
       {"slow", Effect::stall, {"by", "for"}, faults::slow},
       {"corrupt", Effect::damage, {"path", "how"}, faults::corrupt},
+      {"io-error", Effect::refusal, {"error", "path", "for"}, faults::io_error, false, true},
+      {"disk-full", Effect::refusal, {"path", "for"}, faults::disk_full, true, true},
+      {"slow-disk", Effect::delay, {"by", "path", "for"}, faults::slow_disk, false, true},
+      {"hold", Effect::delay, {"patience", "last", "reverse", "for"}, faults::hold, false, true},
+      {"power-loss", Effect::fatal, {"lose", "path"}, faults::power_loss, false, true, true},
   };
   return kinds;
 }

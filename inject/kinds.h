@@ -28,6 +28,9 @@ struct FaultKind {
 
   // The victim may answer it by exiting with 0, and is then expected to be started again.
   bool relaunches = false;
+
+  bool needs_file_watch = false;
+  bool strikes_every_task = false;
 };
 
 const std::vector<FaultKind>& fault_kinds();
@@ -50,6 +53,11 @@ Injury hang(const Fault& fault, const FaultSite& site);
 Injury freeze(const Fault& fault, const FaultSite& site);
 Injury slow(const Fault& fault, const FaultSite& site);
 Injury corrupt(const Fault& fault, const FaultSite& site);
+Injury io_error(const Fault& fault, const FaultSite& site);
+Injury disk_full(const Fault& fault, const FaultSite& site);
+Injury slow_disk(const Fault& fault, const FaultSite& site);
+Injury hold(const Fault& fault, const FaultSite& site);
+Injury power_loss(const Fault& fault, const FaultSite& site);
 
 }  // namespace faults
 }  // namespace derail

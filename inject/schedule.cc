@@ -29,7 +29,8 @@ size_t FaultSchedule::add_fault(const Fault& fault) {
   if (entry.kind->name == "signal" && fault.signal == 0)
     throw InputError("the fault 'signal' needs a signal");
   Trigger& when = entry.fault.when;
-  if (!when.step && !when.epoch && !when.point && !when.output && !when.after) when.after = Duration::zero();
+  if (!when.step && !when.epoch && !when.point && !when.output && !when.after && !when.file)
+    when.after = Duration::zero();
   if (when.output) entry.pattern.emplace(*when.output);
   watches_lines_ = watches_lines_ || entry.pattern;
   entry.occurrences.resize(tasks_.size());
@@ -54,7 +55,13 @@ void FaultSchedule::task_started(size_t rank, int attempt) {
   task.alive = true;
   task.linked = false;
   task.steps.last = task.epochs.last = std::nullopt;
-  for (Entry& entry : entries_) entry.occurrences[rank] = 0;
+  for (Entry& entry : entries_) {
+    entry.occurrences[rank] = 0;
+    const auto& file = entry.fault.when.file;
+    if (file &&
+        (rank_in(file->by) || is_named_by(task.info, file->by.empty() ? entry.fault.target : file->by)))
+      entry.file_calls = 0;
+  }
 }
 
 void FaultSchedule::task_linked(size_t rank) { tasks_[rank].linked = true; }
@@ -136,6 +143,26 @@ std::vector<Firing> FaultSchedule::on_line(size_t rank, std::string_view line) {
     }
   }
   return due;
+}
+
+std::vector<Firing> FaultSchedule::on_file_call(const FileCall& call, std::vector<size_t>& counted_by) {
+  std::vector<Firing> due;
+  for (size_t index = 0; index < entries_.size(); ++index) {
+    Entry& entry = entries_[index];
+    const auto& file = entry.fault.when.file;
+    if (!file || !is_made_by(call, file->by.empty() ? entry.fault.target : file->by) || !matches(*file, call))
+      continue;
+    counted_by.push_back(index);
+    if (++entry.file_calls < entry.fault.when.nth) continue;
+    for (const size_t target : entry.targets) {
+      if (is_armed(entry, target)) due.push_back({index, target});
+    }
+  }
+  return due;
+}
+
+void FaultSchedule::discount(const std::vector<size_t>& counted_by) {
+  for (const size_t index : counted_by) --entries_[index].file_calls;
 }
 
 std::vector<Firing> FaultSchedule::timed(size_t rank) const {

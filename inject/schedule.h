@@ -48,6 +48,11 @@ class FaultSchedule {
   std::vector<Firing> on_point(size_t rank, std::string_view point);
   std::vector<Firing> on_line(size_t rank, std::string_view line);
 
+  // The calls of all whom `by` names count together, and the fault is due on all its targets at once.
+  // `counted_by` gets the faults that the call counts for, which `discount` takes back if it then fails.
+  std::vector<Firing> on_file_call(const FileCall& call, std::vector<size_t>& counted_by);
+  void discount(const std::vector<size_t>& counted_by);
+
   // The faults with an `after` trigger, or with none, that apply to the task's current attempt.
   std::vector<Firing> timed(size_t rank) const;
 
@@ -79,6 +84,7 @@ class FaultSchedule {
     int rounds = 0;
     std::set<size_t> awaited;      // The targets that the open round has not hit yet.
     std::vector<int> occurrences;  // By rank, in its current attempt.
+    int64_t file_calls = 0;
   };
 
   bool is_armed(const Entry& entry, size_t rank) const;

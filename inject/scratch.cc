@@ -4,12 +4,15 @@
 
 namespace derail {
 
+bool is_log(const Path& file) {
+  static const Pattern log(R"((?i)\.(log|out|jsonl|csv)$|^(logs?|metrics|history|stats)[._-]|tfevents)");
+  return log.is_found_in(file.filename().native());
+}
+
 bool is_scratch(const Path& file) {
   static const Pattern unfinished(
-      R"((?i)(^|[/._-])(tmp|temp|partial|incomplete|staging)([/._\d-]|$)|(^|/)\.?tmp)");
-  static const Pattern no_checkpoint(
-      R"((?i)\.(part|lock|log|out|jsonl|csv)$|^(logs?|metrics|history|stats)[._-]|tfevents|~$)");
-  return unfinished.is_found_in(file.native()) || no_checkpoint.is_found_in(file.filename().native());
+      R"((?i)(^|[/._-])(tmp|temp|partial|incomplete|staging)([/._\d-]|$)|(^|/)\.?tmp|\.(part|lock)$|~$)");
+  return unfinished.is_found_in(file.native()) || is_log(file);
 }
 
 }  // namespace derail

@@ -7,5 +7,6 @@ namespace derail {
 
 // Whether the name says that the file is unfinished, or is a log. `file` is relative to the checkpoints.
 bool is_scratch(const Path& file);
+bool is_log(const Path& file);
 
 }  // namespace derail

@@ -9,6 +9,7 @@
 #include "derail/core/clock.h"
 #include "derail/core/files.h"
 #include "derail/core/protocol.h"
+#include "derail/inject/fault.h"
 
 namespace derail {
 
@@ -49,6 +50,20 @@ class Victim {
   virtual void after(Duration delay, std::function<void()> action) = 0;
 };
 
+// Something that is wrong with the disk, for one attempt of one task.
+struct DiskTrouble {
+  enum class Kind { error, full, slow, held };
+  Kind kind = Kind::error;
+  Fault fault;
+  int error = 0;
+  Clock::time_point until;
+  int number = 0;  // The fault's place in the job's list.
+  bool was_felt = false;
+
+  // Whether it makes the call fail or take longer. `is_trigger` if that call has just set a fault off.
+  bool afflicts(const FileCall& call, bool is_trigger) const;
+};
+
 // What a fault may know of the job.
 struct FaultSite {
   Victim* victim = nullptr;  // Null for a kind that harms only files.
@@ -57,6 +72,10 @@ struct FaultSite {
   Duration grace{};
   uint64_t seed = 0;
   std::function<void()> report_healed;
+
+  // Both throw an Error unless the job's files are watched.
+  std::function<void(DiskTrouble)> trouble_disk;
+  std::function<void(const Fault&)> cut_power;
 };
 
 }  // namespace derail

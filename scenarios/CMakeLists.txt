@@ -3,6 +3,7 @@ derail_library(scenarios
     host.cc
     programs.cc
     runner.cc
+    testbed.cc
     checks/baseline.cc
     checks/checks.cc
     checks/coverage.cc
@@ -14,12 +15,26 @@ derail_library(scenarios
     checks/recovery.cc
     checks/resumes.cc
     checks/stack_match.cc
+    checks/swallowed.cc
+    explore/account.cc
+    explore/bugs.cc
+    explore/confirm.cc
+    explore/explorer.cc
+    explore/lost_progress.cc
+    explore/naming.cc
+    explore/pace.cc
+    explore/points.cc
+    explore/slots.cc
+    explore/timeline.cc
+    explore/trial.cc
     file/document.cc
     file/expectations.cc
     file/faults.cc
     file/field.cc
     file/roles.cc
     file/scenario_file.cc
+    file/writer.cc
+    report/exploration_text.cc
     report/json_report.cc
     report/stack_text.cc
     report/summary.cc

@@ -4,11 +4,10 @@
 #include <functional>
 
 #include "derail/scenarios/checks/checks.h"
-#include "derail/supervisor/run_job.h"
+#include "derail/scenarios/exploration.h"
+#include "derail/scenarios/testbed.h"
 
 namespace derail {
-
-enum class Stage { baseline, trial, second_baseline };
 
 struct RunnerOptions {
   bool trace = true;
@@ -30,6 +29,7 @@ struct ScenarioResult {
   Duration grace{};
   Duration elapsed{};
   Path replay;  // Empty if none was written.
+  std::optional<Exploration> exploration;
 
   // The trial, or the baseline if it did not come to a trial.
   const History& history() const;

@@ -55,6 +55,9 @@ struct Expectations {
   std::optional<Duration> recovered_within;
 
   std::vector<std::string> findings;
+
+  std::vector<std::string> ignore;  // Globs for the keys, files and reported values that are not compared.
+  std::optional<int64_t> resumed_at_least;  // For the last resume.
 };
 
 struct Scenario {

@@ -12,6 +12,13 @@ derail_library(supervisor
     control/desk.cc
     control/gateway.cc
     control/outer.cc
+    disk/decode.cc
+    disk/file_watch.cc
+    disk/mapped_files.cc
+    disk/outside_watch.cc
+    disk/scribe.cc
+    disk/traps.cc
+    disk/turns.cc
     folder/keeper.cc
     folder/landlock.cc
     folder/mirror.cc
@@ -42,7 +49,7 @@ derail_library(supervisor
     task/task_run.cc
     task/traceback.cc
     task/worker_links.cc
-  PUBLIC derail::inject
+  PUBLIC derail::inject derail::journal
   HEADERS nlohmann_json::nlohmann_json
   PRIVATE Threads::Threads ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
 

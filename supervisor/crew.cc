@@ -18,6 +18,7 @@ namespace {
 
 constexpr size_t most_added_tasks = 256;
 constexpr size_t most_recent_crashes = 64;
+constexpr size_t most_tasks_caught_up = 8;
 
 std::vector<Path> files_to_leave(const Job& job, const Workspace& workspace, const RunOptions& options) {
   std::vector<Path> paths;
@@ -39,9 +40,18 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
       tasks_(tasks_of(job)),
       tracer_(loop, options.trace,
               {[this](pid_t thread, int signal) { crashes_.on_signal(thread, signal); },
-               [this](pid_t thread) { crashes_.on_thread_ending(thread); },
-               [this](pid_t thread) { return shared_memory_.on_call(thread); },
-               [this](pid_t thread) { shared_memory_.on_result(thread); },
+               [this](pid_t thread) {
+                 if (files_) files_->on_thread_ending(thread);
+                 crashes_.on_thread_ending(thread);
+               },
+               std::bind_front(&Crew::on_trapped_call, this),
+               [this](pid_t thread) {
+                 shared_memory_.on_result(thread);
+                 if (files_) files_->on_result(thread);
+               },
+               [this](pid_t thread) {
+                 if (files_) files_->on_thread_gone(thread);
+               },
                std::bind_front(&Crew::on_exec, this), std::bind_front(&Crew::on_process_exit, this)}),
       crashes_(tracer_, {[this](Family family, pid_t pid, int signal) {
                            all_[family].tell_peers(pid, {0, signal});
@@ -51,7 +61,10 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
       tools_{loop, recorder, tracer_, crashes_},
       injector_(job, workspace, options, tools_, current_,
                 [this] { look_at_files(FilesSeen::Moment::fault); }),
-      progress_(job, workspace, options, recorder, tracer_, injector_, listener_.on_progress) {
+      progress_(job, workspace, options, recorder, tracer_, injector_, [this](bool is_step) {
+        if (files_ && is_step) files_->on_step();
+        listener_.on_progress(is_step);
+      }) {
   // Each task takes a few descriptors here. The tasks themselves get the limit that derail was given.
   getrlimit(RLIMIT_NOFILE, &descriptor_limit_);
   const rlimit raised{descriptor_limit_.rlim_max, descriptor_limit_.rlim_max};
@@ -67,6 +80,36 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
                             [this](Family family, const protocol::Message& message, std::string_view text) {
                               return progress_.on_message(all_[family], message, text);
                             }});
+  if (options.trace && FileWatch::is_needed(job, options)) watch_files();
+}
+
+void Crew::watch_files() {
+  const auto run_of = [this](pid_t thread) {
+    const Family family = tracer_.family_of(thread);
+    return family != Tracer::no_family ? &all_[family] : nullptr;
+  };
+  files_.emplace(
+      job_, workspace_, options_, tools_, injector_,
+      FileWatch::Listener{run_of, std::bind_front(&Crew::catch_up, this), listener_.on_distraction});
+  injector_.note_files_watched();
+  progress_.note_files_watched();
+}
+
+// In a large job, the first rank's reports stand for the others'.
+void Crew::catch_up(TaskRun& caller) {
+  for (TaskRun* run :
+       current_.size() <= most_tasks_caught_up ? current_ : CurrentRuns{current_[0], &caller}) {
+    if (run->has_library()) links_->drain(run->family);
+    run->output.catch_up();
+  }
+}
+
+Tracer::Next Crew::on_trapped_call(pid_t thread) {
+  const auto registers = Registers::of(thread);
+  if (!registers) return Tracer::Next::proceed;
+  const bool is_shared_memory = shared_memory_.on_call(thread, registers->system_call());
+  return std::max(is_shared_memory ? Tracer::Next::await_result : Tracer::Next::proceed,
+                  files_ ? files_->on_call(thread, *registers) : Tracer::Next::proceed);
 }
 
 // The processes have to be gone before their shared memory is removed.
@@ -96,11 +139,12 @@ void Crew::start_first_attempt() {
   renew_meeting_place();
   std::vector<TaskRun*> chosen;
   for (const TaskInfo& task : tasks_) {
-    current_.push_back(&all_.emplace_back(tools_, task, -1, static_cast<Family>(all_.size()), segment_));
+    current_.push_back(&all_.emplace_back(tools_, task, options_.first_attempt - 1,
+                                          static_cast<Family>(all_.size()), segment_));
     if (!options_.initial_tasks || options_.initial_tasks->contains(task.name))
       chosen.push_back(current_.back());
   }
-  start(chosen, false);
+  start(chosen, options_.first_attempt > 0);
 }
 
 void Crew::announce_restart(const std::vector<TaskRun*>& ended, bool may_resume) {
@@ -110,6 +154,7 @@ void Crew::announce_restart(const std::vector<TaskRun*>& ended, bool may_resume)
     progress_.on_ended(*run);
     restarted.ended.push_back(run->who);
   }
+  if (files_) files_->between_attempts();
   look_at_files(FilesSeen::Moment::restart);
   for (const TaskRun* run : ended)
     injector_.fire(injector_.schedule().on_point(run->info.rank, restart_point));
@@ -202,6 +247,7 @@ void Crew::launch(TaskRun& run, const Role& role, bool may_resume) {
   const auto confine = [this](bool is_traced) {
     workspace_.confine_task();
     if (is_traced) shared_memory_.install_trap();
+    if (is_traced && files_) files_->install_trap();
   };
   run.pid = spawn({run.is_resuming ? role.resume_command : role.command,
                    environments_->of(run.info, role, run.who.number), workspace_.folder(), pipe.writer.get(),
@@ -239,6 +285,7 @@ std::optional<WorkerLinks::Welcome> Crew::on_hello(const Attempt& who, pid_t pid
 
 void Crew::on_process_exit(Family family, pid_t pid, ExitStatus status, Clock::time_point ending_since) {
   crashes_.on_exit(pid);
+  if (files_) files_->on_exit(pid);
   if (family == Tracer::no_family) return;
   TaskRun& run = all_[family];
   if (run.is_running() && pid == run.pid) {
@@ -301,6 +348,7 @@ void Crew::wrap_up() {
     run->output.drain();
     progress_.on_ended(*run);
   }
+  if (files_ && tracer_.is_tracing()) files_->wrap_up();
   look_at_files(FilesSeen::Moment::end);
   for (SharedMemoryWatch::Leftover& leftover : shared_memory_.remove_leftovers()) {
     const TaskRun* maker = leftover.family != Tracer::no_family ? &all_[leftover.family] : nullptr;

@@ -6,6 +6,7 @@
 
 #include <deque>
 
+#include "derail/supervisor/disk/file_watch.h"
 #include "derail/supervisor/task/environment.h"
 #include "derail/supervisor/task/progress_reader.h"
 #include "derail/supervisor/task/shared_memory_watch.h"
@@ -29,7 +30,7 @@ class Crew {
   TaskRun* find(const std::string& task) const;
   Tracer& tracer() { return tracer_; }
   Injector& injector() { return injector_; }
-  bool has_seen_a_save() const { return progress_.has_seen_a_save(); }
+  bool has_seen_a_save() const { return options_.has_saved || progress_.has_seen_a_save(); }
 
   void start_first_attempt();
 
@@ -65,6 +66,9 @@ class Crew {
   void start(const std::vector<TaskRun*>& ended, bool may_resume);
   void launch(TaskRun& run, const Role& role, bool may_resume);
   void look_at_files(FilesSeen::Moment moment);
+  void watch_files();
+  void catch_up(TaskRun& caller);
+  Tracer::Next on_trapped_call(pid_t thread);
   void on_exec(Family family, pid_t pid);
   void on_process_exit(Family family, pid_t pid, ExitStatus status, Clock::time_point ending_since);
   void on_crash(Family family, Crashed crash, Clock::time_point when);
@@ -88,6 +92,7 @@ class Crew {
   Injector injector_;
   ProgressReader progress_;
   std::optional<WorkerLinks> links_;
+  std::optional<FileWatch> files_;
   std::optional<TaskEnvironments> environments_;
   std::shared_ptr<Segment> segment_;
   std::deque<Crashed> recent_crashes_;

@@ -37,6 +37,11 @@ void catch_interruptions() {
   }
 }
 
+void forget_interruptions() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
+  reader = writer = -1;
+}
+
 bool was_interrupted() { return interrupted; }
 
 int interruption_descriptor() { return reader; }

@@ -8,6 +8,9 @@ void catch_interruptions();
 
 bool was_interrupted();
 
+// For a fork that leaves them to its parent.
+void forget_interruptions();
+
 // Yields a byte for each signal. -1 before `catch_interruptions`.
 int interruption_descriptor();
 

@@ -4,6 +4,15 @@
 
 namespace derail {
 
+const std::vector<std::pair<std::string, Convention>>& all_conventions() {
+  static const std::vector<std::pair<std::string, Convention>> names = {{"torch", Convention::torch}};
+  return names;
+}
+
+const std::string& name_of(Convention convention) {
+  return all_conventions()[static_cast<size_t>(convention)].first;
+}
+
 std::vector<TaskInfo> tasks_of(const Job& job) {
   std::vector<TaskInfo> tasks;
   for (const Role& role : job.roles) {

@@ -29,6 +29,8 @@ struct Role {
 
 enum class RestartPolicy { none, task, group };
 enum class Convention { torch };
+const std::vector<std::pair<std::string, Convention>>& all_conventions();
+const std::string& name_of(Convention convention);
 
 struct Job {
   std::vector<Role> roles;

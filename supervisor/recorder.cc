@@ -40,6 +40,7 @@ void Recorder::record(EventData data, Clock::time_point time) {
   append_lines();
   const std::string line = encode(Event{since_start(time), std::move(data)});
   append(RecordKind::event, line);
+  ++events_;
   if (tap_) tap_(line);
 }
 

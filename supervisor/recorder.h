@@ -19,6 +19,8 @@ class Recorder {
 
   Duration since_start(Clock::time_point time) const { return time - start_; }
 
+  size_t events() const { return events_; }
+
   void record(EventData data, Clock::time_point time = Clock::now());
   void echo(std::string_view prefix, std::string_view line);
   void set_tap(std::function<void(std::string_view)> tap) { tap_ = std::move(tap); }  // Gets each event too.
@@ -47,6 +49,7 @@ class Recorder {
   std::string backlog_;
   std::string lines_;  // They become one record.
   std::function<void(std::string_view)> tap_;
+  size_t events_ = 0;
   bool abandoned_ = false;
   bool dropping_ = false;
   int64_t dropped_lines_ = 0;

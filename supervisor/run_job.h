@@ -32,6 +32,15 @@ struct RunOptions {
   // not end the others unless it is the chief's, and the job stays open until it is told to close.
   std::optional<std::set<std::string>> initial_tasks;
   int inherited_descriptor = -1;  // The tasks get it too.
+
+  // If it is not 0, the folder holds what earlier attempts left, and the job starts as after a restart.
+  int first_attempt = 0;
+  bool has_saved = false;
+
+  Path journal;                 // A file for the journal of file operations, if one is wanted.
+  bool verify_journal = false;  // Against the checkpoints and outputs, which must have started absent.
+  bool watch_reads = false;     // For CheckpointRead.
+  bool name_call_sites = true;  // CallReached gets its frames.
 };
 
 struct Observer {

@@ -13,10 +13,6 @@ namespace {
 constexpr uint64_t max_gathered_bytes = uint64_t{64} << 20;
 constexpr uint64_t skip_bytes = uint64_t{1} << 20;
 
-Array opaque(const ZipMember& member) {
-  return {ElementType::u8, {static_cast<int64_t>(member.size)}, member.open, true};
-}
-
 std::optional<ElementType> storage_type(const std::string& name) {
   using enum ElementType;
   static const std::map<std::string, ElementType> types = {
@@ -133,6 +129,7 @@ Contents read_torch(const std::map<std::string, ZipMember>& members, const std::
 
 Contents read_archive(const Path& file) {
   const std::map<std::string, ZipMember> members = list_zip(file);
+  if (members.contains("config.json") && members.contains("metadata.json")) return read_keras(members);
   Contents contents;
   for (const auto& [name, member] : members) {
     const std::string root = name.substr(0, name.find('/') + 1);

@@ -11,13 +11,26 @@ namespace derail {
 struct Comparison {
   Likeness result = Likeness::identical;
   std::string detail;
+  std::vector<std::string> differences;  // Each of them, up to a limit.
 
-  // Keeps the worse of the two.
+  // Keeps the worse of the two, and the differences of both.
   void merge(Comparison other);
 };
 
+struct CompareRules {
+  double tolerance = 0;
+  std::vector<std::string> ignore;  // Globs.
+
+  // Whether a glob matches the name, or some of its parts between dots, slashes and brackets.
+  bool ignores(const std::string& name) const;
+};
+
 // Files or folders. Numbers are close if |actual - expected| <= tolerance * (1 + |expected|). NaN equals NaN.
+Comparison compare_paths(const Path& expected, const Path& actual, const CompareRules& rules);
 Comparison compare_paths(const Path& expected, const Path& actual, double tolerance);
+
+// Throws an InputError that names the first file of a known format that cannot be read as one.
+void check_readable(const Path& path, const CompareRules& rules);
 
 Likeness compare_numbers(double expected, double actual, double tolerance);
 

@@ -9,6 +9,7 @@
 
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
+#include "derail/core/text.h"
 
 namespace derail {
 namespace {
@@ -88,36 +89,49 @@ Comparison compare_values(const std::string& name, const Value& expected, const 
 
 }  // namespace
 
-Comparison compare_contents(const Contents& expected, const Contents& actual, double tolerance) {
+Comparison compare_contents(const Contents& expected, const Contents& actual, const CompareRules& rules) {
+  constexpr size_t most_named = 4;
+  Comparison all;
+  std::vector<std::string> differing;
+  size_t compared = 0;
+  const auto add = [&](const std::string& name, Comparison one) {
+    if (one.result == Likeness::different) differing.push_back(name);
+    if (one.result >= Likeness::unknown) one.differences = {one.detail};
+    all.merge(std::move(one));
+  };
   for (const auto& [name, value] : expected) {
-    if (!actual.contains(name)) return {Likeness::different, name + " is missing"};
+    if (rules.ignores(name)) continue;
+    ++compared;
+    add(name, actual.contains(name) ? compare_values(name, value, actual.at(name), rules.tolerance)
+                                    : Comparison{Likeness::different, name + " is missing"});
   }
   for (const auto& [name, value] : actual) {
-    if (!expected.contains(name)) return {Likeness::different, name + " is extra"};
+    if (!expected.contains(name) && !rules.ignores(name))
+      add(name, {Likeness::different, name + " is extra"});
   }
-  Comparison all;
-  int64_t differing = 0;
-  for (const auto& [name, value] : expected) {
-    Comparison one = compare_values(name, value, actual.at(name), tolerance);
-    differing += one.result == Likeness::different ? 1 : 0;
-    all.merge(std::move(one));
-  }
-  if (differing > 1)
-    all.detail += fmt::format(" (and {} more of its {} entries differ)", differing - 1, expected.size());
+  if (compared == 0 && !expected.empty() && differing.empty())
+    return {Likeness::unknown, "all of it is ignored"};
+  if (differing.size() < 2) return all;
+  const size_t more = differing.size() - 1;
+  differing.resize(std::min(differing.size(), most_named + 1));
+  all.detail += fmt::format(" (and {} more of its {} entries differ: {}{})", more, expected.size(),
+                            join({differing.begin() + 1, differing.end()}), more > most_named ? ", ..." : "");
   return all;
 }
 
+Reader descriptor_reader(std::shared_ptr<const ScopedFd> file, uint64_t offset) {
+  return [file = std::move(file), next = std::make_shared<uint64_t>(offset)](size_t size) {
+    std::string bytes(size, '\0');
+    if (read_at(file->get(), bytes, static_cast<off_t>(*next), "a compared file") != size)
+      throw Error("it is cut short");
+    *next += size;
+    return bytes;
+  };
+}
+
 std::function<Reader()> file_range(const Path& file, uint64_t offset) {
-  return [file, offset]() -> Reader {
-    const auto fd = std::make_shared<ScopedFd>(open_file(file, O_RDONLY));
-    const auto next = std::make_shared<uint64_t>(offset);
-    return [file, fd, next](size_t size) {
-      std::string bytes(size, '\0');
-      if (read_at(fd->get(), bytes, static_cast<off_t>(*next), file.native()) != size)
-        throw Error("it is cut short");
-      *next += size;
-      return bytes;
-    };
+  return [file, offset] {
+    return descriptor_reader(std::make_shared<const ScopedFd>(open_file(file, O_RDONLY)), offset);
   };
 }
 

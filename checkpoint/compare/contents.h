@@ -9,6 +9,8 @@
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/checkpoint/tensor.h"
+#include "derail/core/descriptor.h"
+#include "derail/core/error.h"
 
 namespace derail {
 
@@ -27,18 +29,29 @@ struct Array {
 using Value = std::variant<std::string, double, Array>;
 using Contents = std::map<std::string, Value>;
 
-Comparison compare_contents(const Contents& expected, const Contents& actual, double tolerance);
+Comparison compare_contents(const Contents& expected, const Contents& actual, const CompareRules& rules);
 
 std::function<Reader()> file_range(const Path& file, uint64_t offset);
 
+Reader descriptor_reader(std::shared_ptr<const ScopedFd> file, uint64_t offset);
 Reader memory_reader(std::shared_ptr<const std::string> bytes);
+
+// The file only begins like one of the formats, and is to be compared by its bytes.
+class ForeignFormat : public Error {
+ public:
+  using Error::Error;
+};
 
 // The formats. Each throws an Error that says what is wrong with the file.
 Contents read_json(const Path& file);
 Contents read_safetensors(const Path& file);
 Contents read_npy(const Path& file);
 Contents read_pickle(const Path& file);
-Contents read_archive(const Path& file);  // npz and PyTorch.
+Contents read_archive(const Path& file);  // npz, PyTorch and Keras.
+Contents read_hdf5(const Path& file);
+
+inline constexpr size_t most_json_bytes = size_t{16} << 20;
+Contents parse_json_contents(std::string_view text, const std::string& root);
 
 // The array in a stream of `size` bytes in NumPy's format.
 Array npy_array(const std::function<Reader()>& open, uint64_t size);

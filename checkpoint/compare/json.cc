@@ -7,8 +7,6 @@
 namespace derail {
 namespace {
 
-constexpr size_t max_bytes = size_t{16} << 20;
-
 // Python writes NaN and Infinity bare, which JSON forbids. They become text.
 std::string quote_special_numbers(std::string_view text) {
   std::string quoted;
@@ -44,10 +42,12 @@ void flatten(const Json& value, const std::string& name, Contents& contents) {
 
 }  // namespace
 
-Contents read_json(const Path& file) {
+Contents read_json(const Path& file) { return parse_json_contents(read_file(file, most_json_bytes), "$"); }
+
+Contents parse_json_contents(std::string_view text, const std::string& root) {
   Contents contents;
   try {
-    flatten(parse_json(quote_special_numbers(read_file(file, max_bytes))), "$", contents);
+    flatten(parse_json(quote_special_numbers(text)), root, contents);
   } catch (const Json::exception&) {
     throw Error("it is not valid JSON");
   }

@@ -26,7 +26,7 @@ class Machine {
       if (!make_scalar(code) && !make_container(code) && !manage(code))
         throw Error(fmt::format("its pickle has the unknown instruction {:#x}", code));
     }
-    if (!rest_.empty()) throw Error("there is more after its pickle");
+    if (!rest_.empty()) throw ForeignFormat("there is more after its pickle");
     return pop();
   }
 

@@ -3,6 +3,7 @@
 #include <minizip/unzip.h>
 
 #include <array>
+#include <cstring>
 
 #include "derail/core/error.h"
 
@@ -10,6 +11,7 @@ namespace derail {
 namespace {
 
 constexpr size_t max_members = 1'000'000;
+constexpr size_t first_name_at = 30;
 
 std::shared_ptr<void> open_zip(const Path& file) {
   unzFile zip = unzOpen64(file.c_str());
@@ -27,6 +29,20 @@ Reader open_member(const Path& file, unz64_file_pos position) {
       throw Error("a member of the zip file is cut short");
     return bytes;
   };
+}
+
+// Some formats put several zip files one after another, and then only the last would be seen.
+void check_starts_at_the_top(const Path& file, void* zip) {
+  std::array<uint16_t, 2> lengths{};  // Of the first member's name and extra field.
+  const std::string header = file_range(file, 0)()(first_name_at);
+  std::memcpy(lengths.data(), &header[first_name_at - sizeof(lengths)], sizeof(lengths));
+  for (int status = unzGoToFirstFile(zip); status == UNZ_OK; status = unzGoToNextFile(zip)) {
+    if (unzOpenCurrentFile(zip) != UNZ_OK) throw Error("a member of the zip file is damaged");
+    const uint64_t start = unzGetCurrentFileZStreamPos64(zip);
+    unzCloseCurrentFile(zip);
+    if (start == first_name_at + lengths[0] + lengths[1]) return;
+  }
+  throw ForeignFormat("it is more than one zip file");
 }
 
 }  // namespace
@@ -47,6 +63,7 @@ std::map<std::string, ZipMember> list_zip(const Path& file) {
     }
     members[name.data()] = {info.uncompressed_size, [file, position] { return open_member(file, position); }};
   }
+  check_starts_at_the_top(file, zip.get());
   return members;
 }
 

@@ -53,15 +53,15 @@ bool is_evenly_spaced(const TaskSteps& task) {
 }
 
 std::optional<std::string> value_difference(const StepReported& expected, const StepReported& actual,
-                                            double tolerance) {
+                                            const CompareRules& rules) {
   if (actual.values.empty() && !expected.values.empty()) return expected.values[0].first + " is not reported";
   for (const auto& [name, text] : actual.values) {
     const auto wanted = std::find_if(expected.values.begin(), expected.values.end(),
                                      [&name = name](const auto& value) { return value.first == name; });
-    if (wanted == expected.values.end() || wanted->second == text) continue;
+    if (wanted == expected.values.end() || wanted->second == text || rules.ignores(name)) continue;
     const auto left = parse_number(wanted->second);
     const auto right = parse_number(text);
-    if (left && right && compare_numbers(*left, *right, tolerance) != Likeness::different) continue;
+    if (left && right && compare_numbers(*left, *right, rules.tolerance) != Likeness::different) continue;
     return fmt::format("{} is {} instead of {}", name, text, wanted->second);
   }
   return std::nullopt;
@@ -101,7 +101,8 @@ std::vector<std::string> output_differences(const History& history, Likeness lik
 }  // namespace
 
 std::optional<std::string> first_step_difference(const History& baseline, const History& run,
-                                                 double tolerance) {
+                                                 double tolerance, const std::vector<std::string>& ignore) {
+  const CompareRules rules{tolerance, ignore};
   const bool with_epoch = counts_per_epoch(baseline);
   const auto expected = steps_by_task(baseline, with_epoch);
   // How far these get before they are stopped is a matter of timing.
@@ -122,10 +123,10 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
       continue;
     }
     if (std::all_of(first, last, [&](const auto& entry) {
-          return value_difference(*entry.second, *step, tolerance).has_value();
+          return value_difference(*entry.second, *step, rules).has_value();
         })) {
       return fmt::format("at {} of {}, {}", describe(key), who,
-                         value_difference(*first->second, *step, tolerance).value_or(""));
+                         value_difference(*first->second, *step, rules).value_or(""));
     }
   }
   if (run.outcome() != Outcome::completed) return std::nullopt;
@@ -142,7 +143,17 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
 
 bool differs_from_baseline(const Scenario& scenario, const History& baseline, const History& trial) {
   return !output_differences(trial, Likeness::different).empty() ||
-         first_step_difference(baseline, trial, scenario.expect.tolerance);
+         first_step_difference(baseline, trial, scenario.expect.tolerance, scenario.expect.ignore);
+}
+
+std::vector<std::string> differences_between(const History& baseline, const History& second,
+                                             const Expectations& expect) {
+  std::vector<std::string> found = output_differences(second, Likeness::different);
+  for (std::string& unknown : output_differences(second, Likeness::unknown))
+    found.push_back(std::move(unknown));
+  if (auto step = first_step_difference(baseline, second, expect.tolerance, expect.ignore))
+    found.push_back(std::move(*step));
+  return found;
 }
 
 namespace checks {
@@ -164,8 +175,8 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
   }
   std::vector<std::string> real;
   std::vector<std::string> noise = output_differences(*second, Likeness::different);
-  const auto clean_step =
-      first_step_difference(*evidence.runs.baseline, *second, evidence.scenario.expect.tolerance);
+  const auto clean_step = first_step_difference(
+      *evidence.runs.baseline, *second, evidence.scenario.expect.tolerance, evidence.scenario.expect.ignore);
   if (clean_step) noise.push_back(*clean_step);
   if (step && !clean_step) real.push_back(*step);
   const auto repeats = second->all<Compared>();
@@ -188,7 +199,7 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   if (!expect.same_as_baseline || evidence.history.outcome() != expect.outcome) return;
   if (!evidence.runs.baseline) return judgement.doubt("not-checked", "there is no baseline to compare with");
   const History& baseline = *evidence.runs.baseline;
-  const auto step = first_step_difference(baseline, evidence.history, expect.tolerance);
+  const auto step = first_step_difference(baseline, evidence.history, expect.tolerance, expect.ignore);
   if (step || !output_differences(evidence.history, Likeness::different).empty())
     return judge_difference(evidence, step, judgement);
 
@@ -197,8 +208,8 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   const std::vector<Resume> resumes = find_resumes(evidence.history).found;
   const auto leap = std::find_if(resumes.begin(), resumes.end(),
                                  [](const Resume& resume) { return resume.from_at_least > resume.reached; });
-  if (has_steps && leap != resumes.end() && baseline.all<StepReported>()[0]->values.empty() &&
-      evidence.history.all<Compared>().empty()) {
+  if (has_steps && !expect.resumed_at_least && leap != resumes.end() &&
+      baseline.all<StepReported>()[0]->values.empty() && evidence.history.all<Compared>().empty()) {
     return judgement.doubt(
         "not-checked",
         fmt::format("step {} was never reported, and there is no value or output to show that it was done",
@@ -208,7 +219,7 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   if (!has_steps && evidence.scenario.job.progress)
     judgement.warn("not-checked", "`progress` gave no step, so steps were not compared");
   const auto outputs = evidence.history.all<Compared>();
-  if (!has_steps && outputs.empty())
+  if (!has_steps && outputs.empty() && !expect.resumed_at_least)
     judgement.doubt("not-checked", "there are neither outputs nor steps to compare with the baseline");
   for (const auto compared : outputs) {
     if (compared->likeness == Likeness::unknown) {

@@ -23,7 +23,12 @@ std::optional<std::string> baseline_failure(const Scenario& scenario, const Hist
 
 // The first difference in steps or reported values.
 std::optional<std::string> first_step_difference(const History& baseline, const History& run,
-                                                 double tolerance);
+                                                 double tolerance,
+                                                 const std::vector<std::string>& ignore = {});
+
+// All in which a second clean run is not known to equal the first.
+std::vector<std::string> differences_between(const History& baseline, const History& second,
+                                             const Expectations& expect);
 
 // Whether the trial differs from the baseline in anything that is compared.
 bool differs_from_baseline(const Scenario& scenario, const History& baseline, const History& trial);
@@ -56,6 +61,7 @@ void expected_output(const Evidence& evidence, Judgement& judgement);
 void expected_files(const Evidence& evidence, Judgement& judgement);
 void peers_exit_in_time(const Evidence& evidence, Judgement& judgement);
 void recovered_in_time(const Evidence& evidence, Judgement& judgement);
+void swallowed_errors(const Evidence& evidence, Judgement& judgement);
 void nothing_left(const Evidence& evidence, Judgement& judgement);
 void limitations(const Evidence& evidence, Judgement& judgement);
 

@@ -24,6 +24,9 @@ std::string why_not_reached(const Fault& fault, const Job& job, const History& h
   if (fault.when.step) return fmt::format("the last step reported was {}", steps.back()->step);
   if (fault.when.epoch && history.all<EpochReported>().empty())
     return "the job reports no epochs; `progress` needs a (?P<epoch>...)";
+  if (fault.when.file)
+    return history.all<JobEnded>().back()->watched_shared_memory ? "the job made no such call"
+                                                                 : "watching files needs tracing";
   if (fault.when.point) return "the target did not get to that point; points come from the worker library";
   return fault.when.output ? "no line matched while the target ran" : "the target had ended by then";
 }
@@ -38,9 +41,12 @@ std::optional<std::string> why_missed(size_t index, const Scenario& scenario, co
   for (const auto fired : history.all<FaultFired>()) {
     if (fired->fault != static_cast<int>(index)) continue;
     if (endings.has_landed(fired)) return std::nullopt;
-    reason = fmt::format(
-        "{} was ending by itself just then (does it flush its output?), or trained on all the same",
-        fired->who.task);
+    reason =
+        fired->effect > Effect::damage
+            ? "no call that it applies to came after it"
+            : fmt::format(
+                  "{} was ending by itself just then (does it flush its output?), or trained on all the same",
+                  fired->who.task);
   }
   return reason ? *reason : why_not_reached(scenario.job.faults[index], scenario.job, history);
 }
@@ -50,7 +56,7 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
   int64_t hits = 0;
   for (const auto fired : evidence.history.all<FaultFired>()) {
     if (fired->fault != static_cast<int>(index)) continue;
-    if (fired->effect == Effect::damage) return;
+    if (fired->effect == Effect::damage || fault.kind == "power-loss") return;
     ++hits;
   }
   const auto& tasks = evidence.history.tasks();
@@ -97,9 +103,16 @@ void nothing_left(const Evidence& evidence, Judgement& judgement) {
   constexpr size_t most_named = 5;
   const auto all = evidence.history.all<Leaked>();
   const auto ends = evidence.history.all<JobEnded>();
-  if (all.empty() && evidence.history.outcome() != Outcome::interrupted) {
+  if (all.empty() && evidence.history.all<Littered>().empty() &&
+      evidence.history.outcome() != Outcome::interrupted) {
     judgement.confirm(ends.back()->watched_shared_memory ? "nothing was left behind"
                                                          : "no process was left behind");
+  }
+  for (const auto litter : evidence.history.all<Littered>()) {
+    if (evidence.history.outcome() != Outcome::completed) continue;
+    const size_t more = litter->files.size() - 1;
+    judgement.warn("litter", fmt::format("the job has finished, and {}{} is still there", litter->files[0],
+                                         more > 0 ? fmt::format(", with {} more like it,", more) : ""));
   }
   for (const bool is_litter : {false, true}) {
     std::vector<std::string> names;

@@ -71,6 +71,7 @@ void Endings::gather(const History& history) {
   for (const auto fault : history.all<FaultFired>()) of(fault->who).faults.push_back(fault);
   for (const auto healing : history.all<FaultHealed>())
     of(healing->who).healed[healing->fault] = healing.time;
+  for (const auto felt : history.all<DiskFaultFelt>()) of(felt->who).felt[felt->fault] = felt.time;
   std::set<int> handed_over;
   for (const auto handover : history.all<CrashHandedOver>()) handed_over.insert(handover->pid);
   for (const auto crash : history.all<Crashed>()) {
@@ -93,7 +94,11 @@ void Endings::find_troubles() {
     const Duration end = ending.exit ? ending.exit->time : never;
     for (const auto& fault : ending.faults) {
       // A job is expected to put up with a slow peer.
-      if (fault->kind == "slow" || (fault->is_ignored && !explains(fault, ending))) continue;
+      if (fault->effect == Effect::refusal && ending.felt.contains(fault->fault) && ending.has_failed())
+        troubles_.push_back({&ending, ending.felt.at(fault->fault), end});
+      if (fault->kind == "slow" || fault->effect > Effect::damage ||
+          (fault->is_ignored && !explains(fault, ending)))
+        continue;
       const auto healed = ending.healed.find(fault->fault);
       Duration until = healed != ending.healed.end() ? healed->second : end;
       if (fault->effect != Effect::stall &&
@@ -130,8 +135,11 @@ bool Endings::is_fallout(const Ending& ending, Duration time, bool of_itself_too
 }
 
 bool Endings::explains(const Timed<FaultFired>& fault, const Ending& ending) const {
-  if (!ending.exit || fault->effect == Effect::stall) return false;
+  if (!ending.exit || fault->effect == Effect::stall || fault->effect == Effect::delay) return false;
   const ExitStatus& status = (*ending.exit)->status;
+  // The error of a save in the background may come up many steps later.
+  if (fault->effect == Effect::refusal)
+    return ending.felt.contains(fault->fault) && (status.signal == 0 || status.signal == SIGABRT);
   if (fault->effect == Effect::notice) {
     const bool ends_in_kill = fault->kind == "preempt" || fault->kind == "out-of-memory";
     if (ends_in_kill && died_of(status, SIGKILL)) return true;
@@ -152,6 +160,9 @@ bool Endings::explains(const Timed<FaultFired>& fault, const Ending& ending) con
 Cause Endings::cause_of_crash(const Ending& ending, size_t index) const {
   const Timed<Crashed>& crash = ending.crashes[index].event;
   for (const auto& fault : ending.faults) {
+    if (fault->effect == Effect::refusal && crash->signal == SIGABRT && ending.felt.contains(fault->fault) &&
+        ending.felt.at(fault->fault) <= crash.time)
+      return Cause::injected;
     if (fault.time > crash.time || fault->pid != crash->process.pid) continue;
     const bool fits = crash->signal == fault->signal ||
                       (fault->signal == SIGSEGV && crash->signal == SIGABRT) ||
@@ -194,7 +205,18 @@ bool Endings::was_slowed(const Timed<Stalled>& stall) const {
     const Ending* ending = find(task.who);
     return ending != nullptr &&
            std::any_of(ending->faults.begin(), ending->faults.end(), [&](const auto& fault) {
-             return fault->kind == "slow" && is_in_force(fault, *ending, stall.time);
+             return (fault->kind == "slow" || fault->kind == "slow-disk") &&
+                    is_in_force(fault, *ending, stall.time);
+           });
+  });
+}
+
+bool Endings::had_a_full_disk(const Timed<Stalled>& stall) const {
+  return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
+    const Ending* ending = find(task.who);
+    return ending != nullptr &&
+           std::any_of(ending->faults.begin(), ending->faults.end(), [&](const auto& fault) {
+             return fault->kind == "disk-full" && ending->felt.contains(fault->fault);
            });
   });
 }
@@ -227,6 +249,8 @@ bool Endings::has_missed_the_trainer(const Timed<FaultFired>& fault, const Endin
 
 bool Endings::has_landed(const Timed<FaultFired>& fault) const {
   const Ending* victim = find(fault->who);
+  if (victim != nullptr && fault->effect > Effect::damage)
+    return fault->kind == "hold" || victim->felt.contains(fault->fault);
   if (victim == nullptr || !fault->inescapable || !victim->exit) return true;
   if (fault->effect == Effect::stall)
     return victim->stop_requested || victim->has_failed() || victim->healed.contains(fault->fault);

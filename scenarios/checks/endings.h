@@ -30,6 +30,7 @@ struct Ending {
   std::optional<Timed<Restarted>> replaced;
   std::vector<Timed<FaultFired>> faults;
   std::map<int, Duration> healed;  // By fault.
+  std::map<int, Duration> felt;    // By fault of the disk: when the first call failed or waited.
   std::vector<Duration> steps;
   std::vector<JudgedCrash> crashes;
   std::optional<Timed<TaskExited>> exit;
@@ -51,6 +52,7 @@ class Endings {
   bool is_accounted_for(const Timed<Stalled>& stall) const;
 
   bool was_slowed(const Timed<Stalled>& stall) const;
+  bool had_a_full_disk(const Timed<Stalled>& stall) const;
 
   // Whether the fault did to its victim what it says. The victim may have been finishing just then.
   bool has_landed(const Timed<FaultFired>& fault) const;

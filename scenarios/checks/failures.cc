@@ -95,6 +95,12 @@ void add_stalls(const Evidence& evidence, std::vector<Failure>& failures, Judgem
     const bool expected = stall->whole_run_timed_out ? expect.outcome == Outcome::timed_out
                                                      : expect.outcome == Outcome::hung || expect.hang;
     if (expected || evidence.endings.is_accounted_for(stall)) continue;
+    if (evidence.endings.had_a_full_disk(stall)) {
+      judgement.warn(
+          "hang", fmt::format("on a full disk the job {} and did not end. It may have been waiting for room",
+                              describe(*stall)));
+      continue;
+    }
     if (evidence.endings.was_slowed(stall)) {
       judgement.doubt(
           "not-checked",
@@ -154,7 +160,8 @@ void failures(const Evidence& evidence, Judgement& judgement) {
                    [](const Failure& left, const Failure& right) { return left.time < right.time; });
   excuse_final_failure(evidence, found);
 
-  const auto faults = evidence.history.all<FaultFired>();
+  auto faults = evidence.history.all<FaultFired>();
+  std::erase_if(faults, [](const auto& fault) { return fault->effect == Effect::delay; });
   const Outcome outcome = evidence.history.outcome();
   const bool never_finished = outcome != Outcome::completed && outcome != Outcome::interrupted;
   while (!found.empty()) {

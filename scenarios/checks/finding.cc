@@ -12,10 +12,23 @@ Verdict Judgement::verdict() const {
 }
 
 const std::vector<std::string>& finding_kinds() {
-  static const std::vector<std::string> kinds = {
-      "crash",           "bad-exit",       "hang",        "timeout",     "resume-failed",
-      "diverged",        "lost-progress",  "leak",        "expectation", "fault-not-fired",
-      "baseline-failed", "not-repeatable", "not-checked", "litter"};
+  static const std::vector<std::string> kinds = {"crash",
+                                                 "bad-exit",
+                                                 "hang",
+                                                 "timeout",
+                                                 "resume-failed",
+                                                 "diverged",
+                                                 "lost-progress",
+                                                 "leak",
+                                                 "expectation",
+                                                 "fault-not-fired",
+                                                 "baseline-failed",
+                                                 "not-repeatable",
+                                                 "not-checked",
+                                                 "litter",
+                                                 "swallowed-error",
+                                                 "nothing-to-explore",
+                                                 "not-confirmed"};
   return kinds;
 }
 

@@ -1,6 +1,8 @@
 // What a checker has to say, and the verdict that follows from it.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,10 +12,25 @@ enum class Severity { warning, inconclusive, error };
 enum class Verdict { pass, inconclusive, fail };  // Each outranks those before it.
 
 struct Finding {
+  // What the explorer knows of a bug.
+  struct Origin {
+    std::string fault;
+    int64_t crash_points = 0;
+    std::string diagnosis;
+    std::string moment;  // Of one of those points, as are the following.
+    std::string symptom;
+    std::string source;
+    std::string fix;
+    std::optional<int> rank;
+    std::string operation;
+  };
+
   std::string kind;
   Severity severity = Severity::error;
   std::string message;
   bool expected = false;  // The scenario asks for it, and so it is only a warning.
+  std::optional<Origin> origin;
+  std::string replay;  // A file of its own, if it has one.
 };
 
 struct Judgement {

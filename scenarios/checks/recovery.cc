@@ -24,7 +24,8 @@ bool shows_a_save(const History& history) {
 }
 
 // Nothing if all is well.
-std::optional<Finding> judge_resume(const Evidence& evidence, const History& history, const Resume& resume) {
+std::optional<Finding> judge_resume(const Evidence& evidence, const History& history, const Resume& resume,
+                                    bool is_last) {
   const Expectations& expect = evidence.scenario.expect;
   const History* baseline = evidence.runs.baseline ? &*evidence.runs.baseline : nullptr;
   const auto finding = [&](const char* kind, Severity severity, const std::string& rest) {
@@ -45,12 +46,19 @@ std::optional<Finding> judge_resume(const Evidence& evidence, const History& his
     return finding("lost-progress", Severity::error,
                    fmt::format(", which loses more than {}", counted(*expect.max_lost_steps, "step")));
   }
+  if (is_last && resume.from < expect.resumed_at_least) {
+    return finding(
+        "lost-progress", Severity::error,
+        fmt::format(", and should have resumed from step {} or later", expect.resumed_at_least.value_or(0)));
+  }
+  // Only what the job has announced is better evidence than that.
+  if (expect.resumed_at_least && history.all<Saved>().empty()) return std::nullopt;
   const SaveEvidence save = skipped_save(history, baseline, resume);
   if (save.strength == SaveEvidence::Strength::certain) {
     return finding("lost-progress", Severity::error,
                    fmt::format(", although it had completed a save at step {} or later", save.step));
   }
-  if (expect.max_lost_steps) return untested;
+  if (expect.max_lost_steps || expect.resumed_at_least) return untested;
   if (save.strength == SaveEvidence::Strength::likely) {
     return finding("not-checked", Severity::inconclusive,
                    ", and derail cannot tell whether its save was complete by then; aim the fault a few "
@@ -67,10 +75,28 @@ std::optional<Finding> judge_resume(const Evidence& evidence, const History& his
 
 bool is_asked_for(const Evidence& evidence) {
   return evidence.went_as_planned &&
-         (!evidence.scenario.expect.resumed_at.empty() || evidence.scenario.expect.max_lost_steps);
+         (!evidence.scenario.expect.resumed_at.empty() || evidence.scenario.expect.max_lost_steps ||
+          evidence.scenario.expect.resumed_at_least > 0);
+}
+
+// Without steps, all that shows of a resume is whether the job looked at a checkpoint.
+void judge_by_reads(const Evidence& evidence, Judgement& judgement) {
+  const auto restarts = evidence.history.all<Restarted>();
+  const auto reads = evidence.history.all<CheckpointRead>();
+  if (!is_asked_for(evidence)) return;
+  if (restarts.empty() || reads.empty() || reads.back().time < restarts.back().time) {
+    if (!evidence.history.all<JobEnded>().back()->watched_shared_memory ||
+        evidence.scenario.job.checkpoints.empty())
+      return judgement.doubt("not-checked", "`resumed_at_least` needs steps, or `checkpoints` and tracing");
+    return judgement.fail("lost-progress", "the job was started again, and opened no checkpoint");
+  }
+  evidence.scenario.expect.resumed_at_least > 1
+      ? judgement.doubt("not-checked", "the job opened a checkpoint, and reports no step that says which")
+      : judgement.confirm("the restarted job opened " + reads.back()->file);
 }
 
 void judge_without_steps(const Evidence& evidence, bool has_steps, Judgement& judgement) {
+  if (evidence.scenario.expect.resumed_at_least) return judge_by_reads(evidence, judgement);
   const Job& job = evidence.scenario.job;
   const bool was_restarted = !evidence.history.all<Restarted>().empty();
   const bool pattern_is_wrong =
@@ -90,7 +116,9 @@ void judge_without_resumes(const Evidence& evidence, Judgement& judgement) {
   const auto restarts = evidence.history.all<Restarted>();
   const auto faults = evidence.history.all<FaultFired>();
   const auto steps = evidence.history.all<StepReported>();
-  if (restarts.empty() && is_asked_for(evidence) && !evidence.scenario.expect.resumed_at.empty()) {
+  const Expectations& expect = evidence.scenario.expect;
+  if (expect.resumed_at_least == 0) return;
+  if (restarts.empty() && is_asked_for(evidence) && (!expect.resumed_at.empty() || expect.resumed_at_least)) {
     return judgement.fail("lost-progress", "the job was expected to resume, and never did");
   }
   if (restarts.empty() || faults.empty() || evidence.history.outcome() != Outcome::completed) return;
@@ -124,7 +152,8 @@ void resumed_in_place(const Evidence& evidence, Judgement& judgement) {
   for (const Resume& resume : resumes.found) {
     const bool is_unlike_others =
         first_from.emplace(resume.ordinal, resume.from).first->second != resume.from;
-    const std::optional<Finding> finding = judge_resume(evidence, history, resume);
+    const std::optional<Finding> finding =
+        judge_resume(evidence, history, resume, resume.ordinal == resumes.found.back().ordinal);
     // The ranks of a job mostly do the same, give or take a step in how far they had come.
     if (!said.insert(fmt::format("{} {} {}", resume.ordinal, resume.from, finding ? finding->kind : ""))
              .second)

@@ -1,10 +1,11 @@
 #include "derail/scenarios/checks/resumes.h"
 
 #include <algorithm>
-#include <cctype>
+
 #include <map>
 #include <set>
 
+#include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 
 namespace derail {
@@ -83,12 +84,7 @@ class ResumeFinder {
 std::set<std::string> shapes_of(const std::vector<std::string>& files) {
   std::set<std::string> shapes;
   for (const std::string& file : files) {
-    std::string shape;
-    for (const char c : file) {
-      const bool is_digit = std::isdigit(static_cast<unsigned char>(c)) != 0;
-      if (!is_digit || !shape.ends_with('#')) shape += is_digit ? '#' : c;
-    }
-    shapes.insert(shape);
+    shapes.insert(without_numbers(file));
   }
   return shapes;
 }
@@ -156,7 +152,7 @@ bool counts_per_epoch(const History& history) {
   return false;
 }
 
-History with_running_steps(History history) {
+History with_running_steps(History history, bool keep_every_event) {
   int64_t first_epoch = INT64_MAX;
   int64_t lowest = INT64_MAX;
   int64_t highest = 0;
@@ -167,14 +163,14 @@ History with_running_steps(History history) {
   }
   const int64_t length = highest + (lowest == 0 ? 1 : 0);
   std::map<std::pair<std::string, int64_t>, int64_t> latest;
-  std::erase_if(history.events, [](const Event& event) {
+  std::erase_if(history.events, [&](const Event& event) {
     const auto* step = std::get_if<StepReported>(&event.data);
-    return step != nullptr && !step->epoch;
+    return step != nullptr && !step->epoch && !keep_every_event;
   });
   for (Event& event : history.events) {
     if (auto* step = std::get_if<StepReported>(&event.data)) {
       int64_t& running = latest[{step->who.task, step->step}];
-      step->step = running = (step->epoch.value_or(0) - first_epoch) * length + step->step;
+      step->step = running = (step->epoch.value_or(first_epoch) - first_epoch) * length + step->step;
     } else if (auto* written = std::get_if<CheckpointsWritten>(&event.data)) {
       written->after_step = latest[{written->who.task, written->after_step}];
     }

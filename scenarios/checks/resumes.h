@@ -29,7 +29,7 @@ struct Resumes {
 bool counts_per_epoch(const History& history);
 
 // The same history, with such steps numbered through the whole run.
-History with_running_steps(History history);
+History with_running_steps(History history, bool keep_every_event = false);
 
 Resumes find_resumes(const History& history);
 

@@ -56,6 +56,17 @@ const Frame* telling_frame(const std::vector<Frame>& frames) {
   return frames.empty() ? nullptr : &frames.front();
 }
 
+const Frame* source_frame(const std::vector<Frame>& frames) {
+  const Frame* telling = telling_frame(frames);
+  if (telling == nullptr || telling->language == Language::python) return telling;
+  const auto own = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) {
+    return !frame.file.empty() && !frame.file.starts_with("/usr/") &&
+           frame.file.find("sysdeps/") == std::string::npos &&
+           !Path(frame.module).filename().native().starts_with("libc.so");
+  });
+  return own != frames.end() ? &*own : telling;
+}
+
 std::string describe_briefly(const Frame& frame) {
   const std::string name =
       !frame.function.empty() ? frame.function

@@ -15,6 +15,9 @@ bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::stri
 // The innermost frame that is more than the C library's or derail's own way of dying or waiting.
 const Frame* telling_frame(const std::vector<Frame>& frames);
 
+// The same for a system call, which lies below the C library also in a static program.
+const Frame* source_frame(const std::vector<Frame>& frames);
+
 // "train_step at train.c:16".
 std::string describe_briefly(const Frame& frame);
 

@@ -63,6 +63,12 @@ void read_recovery(const Field& field, Scenario& scenario) {
     if (!expect.same_as_baseline) tolerance->refuse("it goes only with same_as_baseline");
     expect.tolerance = tolerance->number();
   }
+  if (const auto ignore = field.find("ignore")) {
+    if (!expect.same_as_baseline) ignore->refuse("it goes only with same_as_baseline");
+    expect.ignore = ignore->texts();
+  }
+  if (const auto least = field.find("resumed_at_least"))
+    expect.resumed_at_least = least->integer(0, INT64_MAX);
   if (const auto resumed = field.find("resumed_at")) {
     for (const Field& item : resumed->items()) expect.resumed_at.push_back(item.integer(0, INT64_MAX));
   }
@@ -76,7 +82,7 @@ void read_recovery(const Field& field, Scenario& scenario) {
 void read_expectations(const Field& field, Scenario& scenario) {
   field.allow({"outcome", "crashes", "exit_codes", "hang", "output", "files", "files_after_fault",
                "same_as_baseline", "tolerance", "resumed_at", "max_lost_steps", "peers_exit_within",
-               "recovered_within", "findings"});
+               "recovered_within", "findings", "ignore", "resumed_at_least"});
   Expectations& expect = scenario.expect;
   if (const auto outcome = field.find("outcome")) {
     expect.outcome = outcome->choice<Outcome>({{"completed", Outcome::completed},

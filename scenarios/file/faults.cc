@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
 #include "derail/inject/schedule.h"
@@ -11,21 +13,49 @@ namespace {
 
 constexpr size_t max_faults = 1000;
 
-Trigger read_trigger(const Field& field) {
-  field.allow({"step", "epoch", "point", "output", "after", "attempt", "delay", "nth"});
+void read_file_trigger(const Field& field, const Job& job, Trigger& when) {
+  field.allow({"op", "path", "nth", "by", "at", "bytes"});
+  FileTrigger& file = when.file.emplace();
+  if (const auto op = field.find("op")) file.op = op->choice(file_ops());
+  if (const auto path = field.find("path")) {
+    const Path given = path->text();
+    const bool is_in_source = given.is_absolute() && !job.source.empty() && is_within(given, job.source);
+    file.path = is_in_source ? given.lexically_relative(job.source) : given;
+  }
+  if (const auto nth = field.find("nth")) when.nth = nth->small_integer(1, INT32_MAX);
+  if (const auto by = field.find("by")) file.by = rank_in(by->text()) ? by->text() : read_target(*by, job);
+  if (const auto at = field.find("at"))
+    file.is_after = at->choice<bool>({{"before", false}, {"after", true}});
+  if (const auto bytes = field.find("bytes")) {
+    if (file.op.value_or(FileOp::write) != FileOp::write) bytes->refuse("it goes only with op: write");
+    file.op = FileOp::write;
+    file.bytes = bytes->bytes();
+  }
+}
+
+int read_error(const Field& field) {
+  std::vector<std::pair<std::string, int>> names;
+  for (const int code : {EIO, ENOSPC, EDQUOT, EACCES, EPERM, EROFS, ESTALE, EFBIG, ETIMEDOUT})
+    names.emplace_back(lowercase(strerrorname_np(code)), code);
+  return field.choice(names);
+}
+
+Trigger read_trigger(const Field& field, const Job& job) {
+  field.allow({"step", "epoch", "point", "output", "after", "file", "attempt", "delay", "nth"});
   Trigger when;
+  if (const auto file = field.find("file")) read_file_trigger(*file, job, when);
   if (const auto step = field.find("step")) when.step = step->integer(0, INT64_MAX);
   if (const auto epoch = field.find("epoch")) when.epoch = epoch->integer(0, INT64_MAX);
   if (const auto point = field.find("point")) when.point = point->text();
   if (const auto output = field.find("output")) when.output = output->pattern();
   if (const auto after = field.find("after")) when.after = after->duration();
   const int count = (when.step ? 1 : 0) + (when.epoch ? 1 : 0) + (when.point ? 1 : 0) +
-                    (when.output ? 1 : 0) + (when.after ? 1 : 0);
-  if (count != 1) field.refuse("give exactly one of step, epoch, point, output and after");
+                    (when.output ? 1 : 0) + (when.after ? 1 : 0) + (when.file ? 1 : 0);
+  if (count != 1) field.refuse("give exactly one of step, epoch, point, output, after and file");
   if (const auto attempt = field.find("attempt")) when.attempt = attempt->small_integer(0, INT32_MAX);
   if (const auto delay = field.find("delay")) when.delay = delay->duration();
   if (const auto nth = field.find("nth")) {
-    if (!when.point && !when.output) nth->refuse("it goes only with point or output");
+    if (!when.point && !when.output && !when.file) nth->refuse("it goes only with point, output or file");
     when.nth = nth->small_integer(1, INT32_MAX);
   }
   return when;
@@ -43,6 +73,11 @@ void read_options(const Field& field, Fault& fault) {
     fault.how = how->choice<Corruption>(
         {{"truncate", Corruption::truncate}, {"flip", Corruption::flip}, {"delete", Corruption::remove}});
   }
+  if (const auto error = field.find("error")) fault.error = read_error(*error);
+  if (const auto lose = field.find("lose")) fault.lose = lose->choice(losses());
+  if (const auto patience = field.find("patience")) fault.patience = patience->duration();
+  if (const auto last = field.find("last")) fault.last = last->small_integer(0, INT32_MAX);
+  if (const auto reverse = field.find("reverse")) fault.reverse = reverse->flag();
   if (const auto times = field.find("times")) {
     fault.times = lowercase(times->text()) == "always" ? Fault::always : times->small_integer(1, 1000000);
   }
@@ -62,10 +97,10 @@ Fault read_fault(const Field& field, const Job& job, bool is_running) {
   field.allow(keys);
 
   Fault fault{.kind = kind.name};
-  if (!is_running || field.find("when")) fault.when = read_trigger(field.get("when"));
+  if (!is_running || field.find("when")) fault.when = read_trigger(field.get("when"), job);
   const bool harms_task = kind.effect != Effect::damage;
   const bool has_one_task = job.roles.size() == 1 && job.roles[0].count == 1;
-  if (field.find("target") || (harms_task && !has_one_task))
+  if (field.find("target") || (harms_task && !has_one_task && !kind.needs_file_watch))
     fault.target = read_target(field.get("target"), job);
   read_options(field, fault);
   if (!harms_task && fault.path.empty() && job.checkpoints.empty() && !is_running)

@@ -102,6 +102,30 @@ Object hangs_of(const History& history) {
   return hangs;
 }
 
+Object exploration_of(const Exploration& exploration) {
+  constexpr std::array safeties = {"untried", "safe", "unsafe"};
+  Object entry = {{"faults", Object::object()}, {"runs", Object::array()}};
+  for (const auto& [fault, counts] : exploration.tallies) {
+    entry["faults"][fault] = {{"points", counts.points()},     {"tried", counts.tried},
+                              {"identical", counts.identical}, {"late", counts.late},
+                              {"untried", counts.untried},     {"unsafe", counts.unsafe}};
+  }
+  for (const Exploration::Run& run : exploration.runs) {
+    Object saves = Object::array();
+    for (const Exploration::Save& save : run.saves) {
+      Object calls = Object::array();
+      for (const Exploration::Call& call : save.calls) {
+        calls.push_back({{"op", call.op}, {"path", call.path}, {"by", call.by}});
+        for (const auto& [fault, safety] : call.safety)
+          calls.back()[fault] = safeties.at(static_cast<size_t>(safety));
+      }
+      saves.push_back({{"after_step", save.after_step}, {"calls", std::move(calls)}});
+    }
+    entry["runs"].push_back({{"title", text_or_null(run.title)}, {"saves", std::move(saves)}});
+  }
+  return entry;
+}
+
 }  // namespace
 
 struct JsonReport::Content {
@@ -140,19 +164,32 @@ void JsonReport::add(const ScenarioResult& result) {
   Object entry = {{"name", result.name},
                   {"verdict", name_of(verdict)},
                   {"outcome", name_of(history.outcome())},
-                  {"trials", result.runs.trial ? 1 : 0},
+                  {"trials", result.exploration  ? result.exploration->trials
+                             : result.runs.trial ? 1
+                                                 : 0},
                   {"seconds", std::chrono::duration<double>(result.elapsed).count()},
                   {"findings", Object::array()},
                   {"confirmed", result.judgement.confirmed},
                   {"exits", Object::array()},
                   {"hangs", hangs_of(history)}};
-  const std::string replay = result.replay.empty() ? "" : result.replay.lexically_relative(folder_);
+  if (result.exploration) entry["exploration"] = exploration_of(*result.exploration);
   for (const Finding& finding : result.judgement.findings) {
+    const Path file = finding.replay.empty() ? result.replay : Path(finding.replay);
+    const std::string replay = file.empty() ? "" : file.lexically_relative(folder_);
     entry["findings"].push_back({{"kind", finding.kind},
                                  {"severity", name_of(finding.severity)},
                                  {"message", finding.message},
                                  {"expected", finding.expected},
                                  {"replay", text_or_null(replay)}});
+    if (const auto& origin = finding.origin) {
+      entry["findings"].back().update({{"fault", origin->fault},
+                                       {"crash_points", origin->crash_points},
+                                       {"diagnosis", origin->diagnosis},
+                                       {"rank", origin->rank},
+                                       {"operation", text_or_null(origin->operation)},
+                                       {"source", text_or_null(origin->source)},
+                                       {"fix", origin->fix}});
+    }
   }
   const Endings endings(history, result.grace);
   for (const Ending& ending : endings.all()) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "derail/core/text.h"
+#include "derail/scenarios/report/exploration_text.h"
 
 namespace derail {
 namespace {
@@ -51,6 +52,7 @@ std::string pass_reason(const ScenarioResult& result) {
 }  // namespace
 
 std::string format_summary(const ScenarioResult& result) {
+  if (result.exploration) return format_exploration(result, *result.exploration);
   const Judgement& judgement = result.judgement;
   const Verdict verdict = judgement.verdict();
   std::string text;

@@ -8,9 +8,10 @@
 
 namespace derail {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trigger, step, epoch, point, output, after, attempt, nth, delay)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileTrigger, op, path, by, is_after, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trigger, step, epoch, point, output, after, attempt, nth, delay, file)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, kind, target, when, times, signal, code, lasts, grace, by, headroom,
-                                   path, how)
+                                   path, how, error, lose, patience, last, reverse)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Role, name, count, command, resume_command, environment, service, chief)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, roles, environment, conventions, seed, private_network, gpus, source,
                                    checkpoints, outputs, progress, restart, max_restarts, relaunch, timeout,

@@ -142,10 +142,31 @@ void Workspace::clear_outside_paths() const {
   }
 }
 
+bool Workspace::has_mounts() const {
+  if (!has_mounts_) has_mounts_ = !why_namespaces_fail({.mounts = true});
+  return *has_mounts_;
+}
+
+bool Workspace::has_slots() const { return !in_place() && outside_.empty() && has_mounts(); }
+
+void Workspace::enter_slot(int slot) {
+  const Path place = root_ / fmt::format("slot-{}", slot);
+  fs::create_directories(store());
+  fs::create_directories(place / store().filename());
+  enter_namespaces({.mounts = true});
+  bind_mount(store(), place / store().filename());
+  bind_mount(place, root_);
+}
+
+Path Workspace::uncovered(Path path) const {
+  if (protection_ != Protection::mounts || !is_within(path, source_) || is_within(path, root_)) return path;
+  return normalized(folder_ / path.lexically_relative(source_));
+}
+
 void Workspace::choose_protection(bool has_links) {
   if (!has_links && inside_.empty()) {
     protection_ = Protection::none;
-  } else if (source_ != "/" && !why_namespaces_fail({.mounts = true})) {
+  } else if (source_ != "/" && has_mounts()) {
     protection_ = Protection::mounts;
   } else if ((has_links || !users_files_.empty()) && has_landlock()) {
     protection_ = Protection::landlock;
@@ -209,7 +230,7 @@ Path Workspace::output(const std::string& path) const {
 
 Path Workspace::keep(const std::string& path) {
   const Path from = output(path);
-  Path to = root_ / "kept" / std::to_string(kept_++) / from.filename();
+  Path to = store() / std::to_string(kept_++) / from.filename();
   fs::create_directories(to.parent_path());
   // A copy, because outputs may lie within each other or link to files beside them.
   if (fs::exists(from)) fs::copy(from, to, fs::copy_options::recursive);

@@ -48,6 +48,17 @@ class Workspace {
   // for the job, which is into the copy.
   Path output(const std::string& path) const;
 
+  // A path that the job has reached through the source's name, under the name of the copy.
+  Path uncovered(Path path) const;
+
+  // A folder that outlasts every `reset`, and that all slots share.
+  Path store() const { return root_ / "kept"; }
+
+  // Gives the calling process a place of its own at the same paths, so that runs can go side by side. It
+  // needs a mount namespace, and a job without outside paths.
+  bool has_slots() const;
+  void enter_slot(int slot);
+
   // Saves an output from the next `reset`, and returns where it is then.
   Path keep(const std::string& path);
 
@@ -62,6 +73,7 @@ class Workspace {
   enum class Protection { none, mounts, landlock };
 
   bool in_place() const { return source_.empty(); }
+  bool has_mounts() const;
   void clear_outside_paths() const;
   void choose_protection(bool has_links);
 
@@ -78,6 +90,7 @@ class Workspace {
   std::optional<Protection> protection_;
   bool has_unprotected_links_ = false;
   bool over_budget_ = false;
+  mutable std::optional<bool> has_mounts_;
   int kept_ = 0;
   ScopedFd write_rules_;
   std::unique_ptr<Keeper> keeper_;

@@ -47,9 +47,22 @@ std::optional<Status> status(pid_t thread) {
     if (key == "TracerPid") status.is_traced = take_number(value, 10) != 0;
     if (key == "SigCgt") status.caught_signals = take_number(value, 16);
     if (key == "SigIgn") status.ignored_signals = take_number(value, 16);
+    if (key.ends_with("ctxt_switches")) status.switches += take_number(value, 10);
     if (key == "VmSize") status.mapped_bytes = take_number(value, 10) * 1024;
   }
   return status;
+}
+
+std::optional<SystemCall> blocking_call(pid_t thread) {
+  const std::string text = content(thread, "syscall");
+  if (text.empty() || text[0] < '0' || text[0] > '9') return std::nullopt;
+  std::string_view rest = text;
+  SystemCall call{static_cast<int64_t>(take_number(rest, 10))};
+  for (uint64_t& argument : call.arguments) {
+    if (rest.starts_with("0x")) rest.remove_prefix(2);
+    argument = take_number(rest, 16);
+  }
+  return call;
 }
 
 std::vector<Mapping> mappings(pid_t thread) {
@@ -104,6 +117,14 @@ std::optional<std::string> variable(pid_t thread, std::string_view name) {
     if (entry.starts_with(prefix)) return std::string(entry.substr(prefix.size()));
   }
   return std::nullopt;
+}
+
+std::optional<int> own_rank(pid_t thread) {
+  const auto number = [&](const char* name) { return parse_integer(variable(thread, name).value_or("")); };
+  std::optional<int64_t> rank = number("OMPI_COMM_WORLD_RANK");
+  if (!rank && number("WORLD_SIZE") && number("WORLD_SIZE") != number("DERAIL_WORLD_SIZE"))
+    rank = number("RANK") ? number("RANK") : number("LOCAL_RANK");
+  return rank && *rank >= 0 && *rank <= INT32_MAX ? std::optional(static_cast<int>(*rank)) : std::nullopt;
 }
 
 std::string program(pid_t thread) {

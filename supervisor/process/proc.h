@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "derail/core/files.h"
+#include "derail/supervisor/process/registers.h"
 
 namespace derail::proc {
 
@@ -23,11 +24,15 @@ struct Status {
   uint64_t caught_signals = 0;  // Bit 0 is signal 1.
   uint64_t ignored_signals = 0;
   uint64_t mapped_bytes = 0;
+  uint64_t switches = 0;  // How often it has left the processor.
 
   bool catches(int signal) const { return (caught_signals >> (signal - 1) & 1) != 0; }
   bool ignores(int signal) const { return (ignored_signals >> (signal - 1) & 1) != 0; }
 };
 std::optional<Status> status(pid_t thread);
+
+// The system call in which a thread is asleep.
+std::optional<SystemCall> blocking_call(pid_t thread);
 
 struct Mapping {
   uint64_t start = 0;
@@ -42,6 +47,9 @@ std::vector<Mapping> mappings(pid_t thread);
 std::vector<pid_t> all_processes();
 std::set<uint64_t> inodes_open_for_writing(pid_t process);
 std::optional<std::string> variable(pid_t thread, std::string_view name);
+
+// The rank that a launcher within a task has given the process.
+std::optional<int> own_rank(pid_t thread);
 
 // The file name of the executable, which for a script is its interpreter.
 std::string program(pid_t thread);

@@ -3,6 +3,8 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include <tuple>
+
 namespace derail {
 
 std::optional<Registers> Registers::of(pid_t thread) {
@@ -30,6 +32,27 @@ void Registers::jump(uint64_t instruction, uint64_t stack) {
   values_.rip = instruction;
   values_.rsp = stack;
   values_.orig_rax = UINT64_MAX;
+}
+
+void Registers::set_arguments(const SystemCall& call) {
+  user_regs_struct& r = values_;
+  std::tie(r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9) = std::tuple_cat(call.arguments);
+}
+
+void Registers::skip_call(int64_t result) {
+  values_.orig_rax = UINT64_MAX;
+  values_.rax = result;
+}
+
+void Registers::repeat_call(const SystemCall& call) {
+  set_arguments(call);
+  jump(instruction() - system_call_instruction.size(), stack());
+  values_.rax = call.number;
+}
+
+uint64_t Registers::free_stack(size_t size) const {
+  constexpr uint64_t red_zone = 128;
+  return (stack() - red_zone - size) / 16 * 16;
 }
 
 void Registers::prepare_exit(uint64_t system_call_address, int code) {

@@ -40,6 +40,14 @@ class Registers {
   void jump(uint64_t instruction, uint64_t stack);
   void prepare_exit(uint64_t system_call_address, int code);
 
+  // For a thread that has stopped in a system call.
+  void set_arguments(const SystemCall& call);
+  void skip_call(int64_t result);
+  void repeat_call(const SystemCall& call);  // It goes back to the instruction, and makes this call with it.
+
+  // An address with room for `size` bytes on the thread's stack.
+  uint64_t free_stack(size_t size) const;
+
  private:
   user_regs_struct values_{};
 };

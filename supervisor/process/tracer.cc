@@ -56,7 +56,7 @@ Tracer::~Tracer() { shut_down(); }
 
 void Tracer::shut_down() {
   const auto ignore = [](auto...) {};
-  listener_ = {ignore, ignore, [](pid_t) { return false; }, ignore, ignore, ignore};
+  listener_ = {ignore, ignore, [](pid_t) { return Next::proceed; }, ignore, ignore, ignore, ignore};
   for (pollfd signals{child_signals_.get(), POLLIN, 0}; has_children();) {
     kill_all();
     collect_reports();
@@ -108,6 +108,36 @@ pid_t Tracer::parent_of(pid_t process) const {
   return found == processes_.end() ? 0 : found->second.parent;
 }
 
+int64_t Tracer::birth_of(pid_t thread) const {
+  const auto found = processes_.find(process_of(thread));
+  return found == processes_.end() ? 0 : static_cast<int64_t>(found->second.birth);
+}
+
+std::optional<int> Tracer::own_rank(pid_t thread) {
+  const auto found = processes_.find(process_of(thread));
+  if (found == processes_.end()) return std::nullopt;
+  std::optional<std::optional<int>>& rank = found->second.own_rank;
+  if (!rank) rank.emplace(proc::own_rank(thread));
+  return *rank;
+}
+
+std::vector<std::pair<pid_t, pid_t>> Tracer::threads() const {
+  std::vector<std::pair<pid_t, pid_t>> all;
+  for (const auto& [id, thread] : threads_) all.emplace_back(id, thread.process);
+  return all;
+}
+
+void Tracer::resume(pid_t thread, Next next) {
+  // It may have been killed since, and have stopped again on its way out.
+  siginfo_t stop{};
+  if (ptrace(PTRACE_GETSIGINFO, thread, nullptr, &stop) < 0 || stop.si_code >> 8 != PTRACE_EVENT_SECCOMP)
+    return;
+  Thread& state = threads_.at(thread);
+  state.stopped = false;
+  if (state.on_interrupt) ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
+  ptrace(next == Next::await_result ? PTRACE_SYSCALL : PTRACE_CONT, thread, nullptr, 0);
+}
+
 void Tracer::collect_reports() {
   signalfd_siginfo ignored{};
   while (read(child_signals_.get(), &ignored, sizeof(ignored)) > 0) continue;
@@ -154,6 +184,7 @@ void Tracer::handle_birth(pid_t creator, pid_t child) {
 }
 
 void Tracer::handle_end(pid_t thread, int status) {
+  listener_.on_thread_gone(thread);
   const auto process = processes_.find(process_of(thread));
   threads_.erase(thread);
   if (process == processes_.end()) return;
@@ -181,7 +212,15 @@ void Tracer::handle_stop(pid_t thread, int status) {
       is_signal ? listener_.on_signal(thread, signal) : listener_.on_call_result(thread);
       break;
     case PTRACE_EVENT_SECCOMP:
-      if (listener_.on_trapped_call(thread)) resumption = PTRACE_SYSCALL;
+      switch (listener_.on_trapped_call(thread)) {
+        case Next::stay:
+          return;
+        case Next::await_result:
+          resumption = PTRACE_SYSCALL;
+          break;
+        case Next::proceed:
+          break;
+      }
       break;
     case PTRACE_EVENT_CLONE:
     case PTRACE_EVENT_FORK:
@@ -193,6 +232,7 @@ void Tracer::handle_stop(pid_t thread, int status) {
       if (const pid_t former = event_message(thread); former != thread) threads_.erase(former);
       process.threads = {thread};
       process.ending_since.reset();
+      process.own_rank.reset();
       listener_.on_exec(process.family, thread);
       break;
     case PTRACE_EVENT_EXIT:

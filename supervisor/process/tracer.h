@@ -34,13 +34,17 @@ class Tracer {
  public:
   static constexpr Family no_family = -1;
 
+  // What a thread does after a trapped call has been looked at. The later ones outrank the earlier.
+  enum class Next { proceed, await_result, stay };
+
   struct Listener {
     // The thread stays stopped until these four return.
     std::function<void(pid_t thread, int signal)> on_signal;
     std::function<void(pid_t thread)> on_thread_ending;
-    std::function<bool(pid_t thread)> on_trapped_call;  // True asks for `on_call_result`.
+    std::function<Next(pid_t thread)> on_trapped_call;
     std::function<void(pid_t thread)> on_call_result;
 
+    std::function<void(pid_t thread)> on_thread_gone;  // A second SIGKILL can rob it of its last stop.
     std::function<void(Family, pid_t)> on_exec;
     std::function<void(Family, pid_t, ExitStatus, Clock::time_point ending_since)> on_exit;
   };
@@ -58,11 +62,17 @@ class Tracer {
   Family family_of(pid_t thread) const;
   pid_t process_of(pid_t thread) const;
   pid_t parent_of(pid_t process) const;
+  int64_t birth_of(pid_t thread) const;       // Its process's place among all that there have been.
+  std::optional<int> own_rank(pid_t thread);  // As in proc.h.
 
   // Oldest first.
   std::vector<pid_t> members(Family family);
   std::vector<pid_t> processes() const;
+  std::vector<std::pair<pid_t, pid_t>> threads() const;  // Each with its process.
   bool has_children();
+
+  // For a thread that was told to stay at a trapped call.
+  void resume(pid_t thread, Next next);
 
   // Whether a signal has stopped it, or `interrupt` holds one of its threads.
   bool is_halted(pid_t process) const;
@@ -93,6 +103,7 @@ class Tracer {
     uint64_t birth = 0;
     std::set<pid_t> threads;  // Without those that are ending.
     std::optional<Clock::time_point> ending_since;
+    std::optional<std::optional<int>> own_rank;  // Once it has been read.
   };
   struct Thread {
     pid_t process = 0;

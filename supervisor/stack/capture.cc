@@ -58,14 +58,12 @@ pid_t live_thread(const PausedProcess& process) {
 
 ProcessStacks without_frames(const PausedProcess& process) {
   ProcessStacks stacks{process.pid, proc::program(live_thread(process))};
-  // A launcher within the task knows better than derail. Slurm's rank is mostly derail's own.
-  for (const char* name : {"OMPI_COMM_WORLD_RANK", "RANK", "DERAIL_RANK"}) {
+  stacks.rank = proc::own_rank(live_thread(process));
+  stacks.has_own_rank = stacks.rank.has_value();
+  for (const char* name : {"RANK", "DERAIL_RANK"}) {
     const auto rank = parse_integer(proc::variable(live_thread(process), name).value_or(""));
     if (rank && !stacks.rank) stacks.rank = *rank;
   }
-  const auto size = [&](const char* name) { return proc::variable(live_thread(process), name); };
-  stacks.has_own_rank =
-      size("OMPI_COMM_WORLD_SIZE") || (size("WORLD_SIZE") && size("WORLD_SIZE") != size("DERAIL_WORLD_SIZE"));
   for (const PausedThread& thread : process.threads) {
     stacks.threads.push_back({thread.id, proc::status(thread.id).value_or(proc::Status{}).name});
   }

@@ -27,8 +27,8 @@ CheckpointWatch::Listing CheckpointWatch::list() const {
     for (const Path& file : files_below(place)) {
       struct stat status {};
       if (lstat(file.c_str(), &status) < 0 || is_scratch(file.lexically_relative(place))) continue;
-      listing[file.lexically_relative(workspace_.folder())] = {
-          status.st_ino, status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+      listing[file.lexically_relative(workspace_.folder())] = {status.st_ino, status.st_size,
+                                                               nanoseconds_of(status.st_mtim)};
     }
   }
   return listing;
@@ -59,12 +59,12 @@ void CheckpointWatch::on_step(const TaskRun& run, int64_t step) {
   if (is_first) listed_at_step_ = step;
   if (!is_first) has_seen_a_save_ = has_seen_a_write_;
   const Clock::time_point start = Clock::now();
-  if (start < next_listing_ || !run.output.is_caught_up()) return;
+  if (start < next_listing_ || (!is_in_step_ && !run.output.is_caught_up())) return;
   Listing listing = list();
   if (listing.size() > cheap_listing) next_listing_ = start + (Clock::now() - start) * time_share;
   if (listing != listing_) leave_out_open_files(listing);
   // If the job has run ahead, these files may be from any later step.
-  if (!run.output.is_caught_up()) return;
+  if (!is_in_step_ && !run.output.is_caught_up()) return;
   // What is there at an attempt's first step comes from its start-up, or from an earlier attempt.
   if (!is_first) record_changes(run.who, listing);
   listing_ = std::move(listing);

@@ -13,6 +13,9 @@ class CheckpointWatch {
  public:
   CheckpointWatch(const Job& job, const Workspace& workspace, Recorder& recorder, Tracer& tracer);
 
+  // The job changes no file before what it has printed so far has been read.
+  void note_files_watched() { is_in_step_ = true; }
+
   // After the step has been recorded.
   void on_step(const TaskRun& run, int64_t step);
 
@@ -39,6 +42,7 @@ class CheckpointWatch {
   int64_t listed_at_step_ = 0;
   Listing listing_;
   Clock::time_point next_listing_;
+  bool is_in_step_ = false;
   bool has_seen_a_write_ = false;
   bool has_seen_a_save_ = false;
 };

@@ -17,14 +17,6 @@ std::string addresses_variable(const std::string& role) {
   return fmt::format("DERAIL_{}_ADDRESSES", name);
 }
 
-const Path& programs_folder() {
-  static const Path folder = [] {
-    std::error_code error;
-    return std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-  }();
-  return folder;
-}
-
 Environment inherited_environment() {
   Environment environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {

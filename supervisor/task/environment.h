@@ -9,10 +9,6 @@
 
 namespace derail {
 
-// Where derail's programs are. The first call must come before entering a mount namespace: within a chroot,
-// /proc shows the path from outside after that.
-const Path& programs_folder();
-
 // derail's own, with the folder of derail's programs added to the end of PATH.
 Environment inherited_environment();
 

@@ -12,6 +12,10 @@ namespace {
 // How long a fault's other targets get to reach it after the first has died, and a victim to die.
 constexpr Duration leeway = std::chrono::seconds(1);
 
+const char* const unwatched =
+    "the job's files are not watched; that takes tracing, and a disk fault or a `file` trigger in the "
+    "scenario";
+
 }  // namespace
 
 Injector::Injector(const Job& job, const Workspace& workspace, const RunOptions& options,
@@ -26,17 +30,17 @@ Injector::Injector(const Job& job, const Workspace& workspace, const RunOptions&
 void Injector::task_starting(TaskRun& run) {
   schedule_.task_started(run.info.rank, run.who.number);
   run.set_points_watched(schedule_.watches_points_of(run.info.rank));
-  // Damage that is due at once must not race with the task's reading of the file.
+  // What is due at once on the disk must not race with the task's use of it.
   for (const Firing& firing : schedule_.timed(run.info.rank)) {
     const bool is_immediate = schedule_.fault(firing.fault).when.after == Duration::zero();
-    if (is_immediate && schedule_.kind(firing.fault).effect == Effect::damage) fire({firing});
+    if (is_immediate && schedule_.kind(firing.fault).effect >= Effect::damage) fire({firing});
   }
 }
 
 void Injector::task_began(TaskRun& run) {
   for (const Firing& firing : schedule_.timed(run.info.rank)) {
     const Duration after = schedule_.fault(firing.fault).when.after.value_or(Duration::zero());
-    if (after == Duration::zero() && schedule_.kind(firing.fault).effect == Effect::damage) continue;
+    if (after == Duration::zero() && schedule_.kind(firing.fault).effect >= Effect::damage) continue;
     run.after(after, [this, firing] { fire({firing}); });
   }
 }
@@ -46,6 +50,7 @@ void Injector::add(const Fault& fault) {
                    [&](const TaskRun* run) { return is_named_by(run->info, fault.target); })) {
     throw InputError("there is no task or role '" + fault.target + "'");
   }
+  if (fault.when.file && !are_files_watched_) throw InputError(unwatched);
   const size_t index = schedule_.add_fault(fault);
   tools_.recorder.record(FaultAdded{static_cast<int>(index), describe(fault)});
   for (TaskRun* run : runs_) {
@@ -63,7 +68,14 @@ void Injector::fire(const std::vector<Firing>& due) {
     if (!schedule_.claim(firing)) continue;
     TaskRun& run = *runs_[firing.rank];
     const Duration delay = schedule_.fault(firing.fault).when.delay;
-    const auto strike_now = [this, index = firing.fault, &run] { strike(index, run); };
+    const auto strike_now = [this, index = firing.fault, &run] {
+      if (!schedule_.kind(index).strikes_every_task) return strike(index, run);
+      for (TaskRun* other : runs_) {
+        if (!other->is_running()) continue;
+        strike(index, *other);
+        schedule_.task_ending(other->info.rank);
+      }
+    };
     if (delay == Duration::zero()) {
       strike_now();
     } else if (schedule_.kind(firing.fault).effect == Effect::damage) {
@@ -78,7 +90,7 @@ void Injector::fire(const std::vector<Firing>& due) {
 void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run) {
   run.is_injured = true;
   run.wants_relaunch = run.wants_relaunch || job_.relaunch.value_or(kind.relaunches);
-  if (kind.effect == Effect::stall) return;
+  if (kind.effect == Effect::stall || kind.effect == Effect::refusal) return;
   const Clock::time_point now = Clock::now();
   for (TaskRun* other : runs_) {
     if (is_named_by(other->info, fault.target))
@@ -90,25 +102,40 @@ void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& r
   if (kind.effect == Effect::fatal && run.workload() == run.pid) schedule_.task_ending(run.info.rank);
 }
 
-void Injector::strike(size_t index, TaskRun& run) {
-  const Fault& fault = schedule_.fault(index);
-  const FaultKind& kind = schedule_.kind(index);
+FaultSite Injector::site_for(size_t index, TaskRun& run) {
   const int number = static_cast<int>(index);
-  const bool harms_task = kind.effect != Effect::damage;
-  FaultSite site{harms_task ? &run : nullptr,
+  FaultSite site{schedule_.kind(index).effect != Effect::damage ? &run : nullptr,
                  workspace_.folder(),
                  {},
                  job_.grace,
                  job_.seed.value_or(0) + index,
                  [number, &run] { run.note_healed(number); }};
   for (const std::string& path : job_.checkpoints) site.checkpoints.push_back(workspace_.resolve(path));
+  site.trouble_disk = [this, number, &run](DiskTrouble trouble) {
+    if (!are_files_watched_ || !tools_.tracer.is_tracing()) throw Error(unwatched);
+    trouble.number = number;
+    run.disk_troubles.push_back(std::move(trouble));
+  };
+  site.cut_power = [this](const Fault& fault) {
+    const auto is_power_loss = [&](const Fault& planned) { return planned.kind == fault.kind; };
+    if (!tools_.tracer.is_tracing() || std::none_of(job_.faults.begin(), job_.faults.end(), is_power_loss))
+      throw Error("a power loss takes tracing, and has to be in the scenario from the start");
+    power_loss_ = fault;
+  };
+  return site;
+}
 
+void Injector::strike(size_t index, TaskRun& run) {
+  const Fault& fault = schedule_.fault(index);
+  const FaultKind& kind = schedule_.kind(index);
+  const int number = static_cast<int>(index);
+  const bool harms_task = kind.effect != Effect::damage;
   try {
     const Clock::time_point when = Clock::now();
     const pid_t workload = run.workload();
     const proc::Status before = proc::status(workload).value_or(proc::Status{});
     const std::string program = proc::program(workload);
-    const Injury injury = kind.fire(fault, site);
+    const Injury injury = kind.fire(fault, site_for(index, run));
     const int signal = injury.signal;
     const bool is_ignored =
         kind.effect == Effect::notice && signal != 0 &&
@@ -119,7 +146,7 @@ void Injector::strike(size_t index, TaskRun& run) {
                            when);
     if (kind.effect == Effect::stall) run.stalls.insert(number);
     if (kind.effect == Effect::fatal) run.note_fatal_fault(workload, program);
-    if (harms_task) mark_victim(fault, kind, run);
+    if (harms_task && kind.effect != Effect::delay) mark_victim(fault, kind, run);
   } catch (const Error& error) {
     tools_.recorder.record(FaultMisfired{number, error.what()});
     return;

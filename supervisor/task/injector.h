@@ -26,7 +26,13 @@ class Injector {
 
   void fire(const std::vector<Firing>& due);
 
+  void note_files_watched() { are_files_watched_ = true; }
+
+  // A power loss that has killed the tasks, and whose changes to the disk are still to be made.
+  std::optional<Fault> take_power_loss() { return std::exchange(power_loss_, std::nullopt); }
+
  private:
+  FaultSite site_for(size_t index, TaskRun& run);
   void strike(size_t index, TaskRun& run);
   void mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run);
 
@@ -37,6 +43,8 @@ class Injector {
   std::function<void()> on_fired_;
   FaultSchedule schedule_;
   std::list<EventLoop::Handle> delayed_damage_;
+  bool are_files_watched_ = false;
+  std::optional<Fault> power_loss_;
 };
 
 }  // namespace derail

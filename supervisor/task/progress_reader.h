@@ -17,6 +17,7 @@ class ProgressReader {
   void on_line(TaskRun& run, std::string_view line);
   protocol::Answer on_message(TaskRun& run, const protocol::Message& message, std::string_view text);
 
+  void note_files_watched() { checkpoints_.note_files_watched(); }
   void on_ended(const TaskRun& run) { checkpoints_.on_ended(run); }
 
   bool has_seen_a_save() const { return has_announced_a_save_ || checkpoints_.has_seen_a_save(); }

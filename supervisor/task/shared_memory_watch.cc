@@ -73,18 +73,26 @@ void SharedMemoryWatch::install_trap() const {
     throw SystemError("trap system calls (try --no-trace)", "", -error);
 }
 
-bool SharedMemoryWatch::on_call(pid_t thread) {
-  const auto registers = Registers::of(thread);
-  if (!registers) return false;
-  const SystemCall call = registers->system_call();
-  if (call.number == SYS_shmget) return true;
-  const Path path = path_of_call(thread, call);
-  if (path.empty() || folder_.second == 0) return false;
+bool SharedMemoryWatch::on_call(pid_t thread, const SystemCall& call) {
+  const uint64_t flags = call.arguments[call.number == SYS_openat ? 2 : 1];
+  const bool creates =
+      call.number == SYS_creat || ((call.number == SYS_open || call.number == SYS_openat) &&
+                                   ((flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE));
+  const Path path = creates && folder_.second != 0 ? path_of_call(thread, call) : Path();
   // With O_TMPFILE the path is the folder's, and the file may get a name later.
-  return is_present(path) ? identity_of(path) == folder_ : identity_of(path.parent_path()) == folder_;
+  const bool is_of_interest =
+      call.number == SYS_shmget ||
+      (!path.empty() && identity_of(is_present(path) ? path : path.parent_path()) == folder_);
+  if (is_of_interest) {
+    callers_.insert(thread);
+  } else {
+    callers_.erase(thread);
+  }
+  return is_of_interest;
 }
 
 void SharedMemoryWatch::on_result(pid_t thread) {
+  if (callers_.erase(thread) == 0) return;
   const auto registers = Registers::of(thread);
   const SystemCall call = registers ? registers->system_call() : SystemCall{.result = -1};
   if (call.result < 0) return;

@@ -31,7 +31,7 @@ class SharedMemoryWatch {
   void install_trap() const;
 
   // True if the call's result is of interest.
-  bool on_call(pid_t thread);
+  bool on_call(pid_t thread, const SystemCall& call);
   void on_result(pid_t thread);
 
   std::vector<Leftover> remove_leftovers();
@@ -41,6 +41,7 @@ class SharedMemoryWatch {
   std::set<Path> spared_;
   std::shared_ptr<void> filter_;
   std::pair<dev_t, ino_t> folder_{};
+  std::set<pid_t> callers_;  // Threads whose result is awaited.
   std::map<ino_t, Family> files_;
   std::map<int, std::pair<Family, pid_t>> segments_;  // System V, with their creators.
 };

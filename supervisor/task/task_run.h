@@ -47,6 +47,7 @@ class TaskRun : public Victim {
   // What faults have done to it.
   bool is_injured = false;
   std::set<int> stalls;  // The faults that hold it back now.
+  std::vector<DiskTrouble> disk_troubles;
   bool wants_relaunch = false;
   Clock::time_point spared_until;  // A fault is to run its course before the task is stopped.
 

@@ -1,0 +1,85 @@
+// What a job did to its files, in the order in which the kernel did it.
+//
+// Files and folders are nodes, as inodes are, so that an operation still means the same when an earlier
+// rename has been undone. Only what the job touched is known: any other entry is as it was at the start.
+// The written bytes lie in a file beside the journal, so memory does not grow with them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "derail/core/files.h"
+#include "derail/inject/file_call.h"
+
+namespace derail {
+
+// An index into Journal::nodes.
+using NodeId = int32_t;
+inline constexpr NodeId no_node = -1;
+
+struct DiskNode {
+  enum class Kind { file, folder, link };
+  Kind kind = Kind::file;
+  uint32_t mode = 0;
+  std::string target;  // Of a link.
+  Path root;           // If it is one of the folders in which all the others lie.
+};
+
+// From now on the entry leads to `node`, or is gone.
+struct NameChange {
+  NodeId folder = no_node;
+  std::string name;
+  NodeId node = no_node;
+};
+
+struct DataChange {
+  static constexpr int64_t zeros = -1;
+
+  NodeId node = no_node;
+  bool is_resize = false;  // To `offset` bytes.
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  int64_t stored_at = zeros;  // In the journal's file of bytes.
+  uint64_t digest = 0;
+
+  bool operator==(const DataChange&) const = default;
+};
+
+struct FileOperation {
+  FileCall call;
+  NodeId node = no_node;  // What it is done to.
+
+  // It takes effect in this order, and as a whole.
+  std::vector<NameChange> names;
+  std::vector<DataChange> data;
+  std::vector<NodeId> synced;
+  bool syncs_all = false;
+
+  int64_t modified = 0;  // The node's time of modification afterwards, in nanoseconds.
+  int64_t time = 0;      // On the same clock.
+  size_t events = 0;     // How many events the run's history had by then.
+  int thread = 0;
+  bool is_in_background = false;  // Not by a process's main thread.
+  bool is_mapped = false;         // Stores through a memory map, with the longest stretch first.
+  bool is_on_checkpoints = false;
+  bool is_on_outputs = false;
+};
+
+struct Journal {
+  Path folder;     // The job's.
+  Path temporary;  // Its $TMPDIR.
+  Path bytes;      // Empty if they were not kept.
+  std::vector<DiskNode> nodes;
+  std::vector<FileOperation> found;  // What was there at the start, as far as the job touched it.
+  std::vector<FileOperation> operations;
+
+  // As FileCall spells it.
+  std::string name_of(const Path& path) const;
+};
+
+// The journal passes between derail's own processes and is never kept, so its form may change freely.
+void write_journal(const Journal& journal, const Path& file);
+Journal read_journal(const Path& file);
+
+}  // namespace derail

@@ -1,0 +1,32 @@
+// Finds the moments at which a job cannot die and come back right (docs/explore.md).
+//
+// It only makes scenarios and states to start them from. The testbed runs them and the checkers judge them,
+// so that `derail run` says the same of a replay file.
+#pragma once
+
+#include <set>
+
+#include "derail/scenarios/runner.h"
+
+namespace derail {
+
+enum class FaultFamily { kill, power_loss, disk_full, preempt };
+const std::vector<std::pair<std::string, FaultFamily>>& fault_families();
+const std::string& name_of(FaultFamily family);
+
+struct ExploreOptions {
+  std::set<FaultFamily> families = {FaultFamily::kill};
+  int jobs = 0;  // Trials side by side. By default as many as the cores allow.
+  std::optional<Duration> budget;
+  Path report_folder;  // As in RunnerOptions.
+  Path folder;         // It must be set, since the replay files go there.
+
+  std::function<void(const std::string&)> on_stage;
+  std::function<void(int64_t done, int64_t all, int64_t failed)> on_progress;
+};
+
+// Of the scenario it takes the job without its faults, the outputs and how they are compared. The caller
+// must have a single thread. A failure of derail's own becomes an inconclusive result.
+ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options);
+
+}  // namespace derail

@@ -1,0 +1,28 @@
+// Globs for a job's files that hold in every run, although its temporary files have random names.
+#pragma once
+
+#include <set>
+
+#include "derail/checkpoint/journal/journal.h"
+
+namespace derail {
+
+class Naming {
+ public:
+  Naming() = default;
+  Naming(const Journal& first, const Journal& second);  // Of two clean runs.
+
+  // For a call with two paths, that of its destination.
+  std::string glob_of(const FileCall& call) const;
+
+  // The same without its numbers, so that the files of all saves and ranks have one shape.
+  std::string shape_of(const FileCall& call) const;
+
+ private:
+  std::string glob_of_part(const std::string& part) const;
+
+  std::set<std::string> parts_;  // Between slashes, in both runs.
+  std::set<std::string> words_;  // Between dots and dashes too.
+};
+
+}  // namespace derail

@@ -1,0 +1,171 @@
+#include "derail/scenarios/explore/trial.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "derail/core/history_format.h"
+#include "derail/core/json.h"
+#include "derail/scenarios/checks/resumes.h"
+#include "derail/scenarios/checks/stack_match.h"
+
+namespace derail {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, severity, message)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult::Resumption, at_least, at_most)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult, findings, has_landed, resumed, struck_at,
+                                   has_read_a_checkpoint, is_ahead, source)
+
+namespace {
+
+Fault crash_of(const Subject& subject, const Trial& trial) {
+  return fault_at(*trial.timeline, trial.cut, name_of(trial.family), subject.naming);
+}
+
+// The faults of the attempt that follows a state from the journal.
+std::vector<Fault> sequel_of(const Subject& subject, const Trial& trial) {
+  std::vector<Fault> faults = trial.journal_title.empty() ? std::vector<Fault>() : subject.order;
+  for (Fault& fault : faults) fault.when.attempt = trial.timeline->attempt + 1;
+  return faults;
+}
+
+void note_resume(const History& whole, TrialResult& result) {
+  const History renumbered = counts_per_epoch(whole) ? with_running_steps(whole) : History();
+  const History& history = renumbered.events.empty() ? whole : renumbered;
+  const auto restarts = history.all<Restarted>();
+  const Resumes resumes = find_resumes(history);
+  if (restarts.empty()) return;
+  const auto reads = history.all<CheckpointRead>();
+  result.has_read_a_checkpoint = !reads.empty() && reads.back().time >= restarts.back().time;
+  const auto faults = history.all<FaultFired>();
+  for (const Resume& resume : resumes.steps_are_usable ? resumes.found : std::vector<Resume>()) {
+    if (history.events[resume.event].time < restarts.back().time) continue;
+    if (!result.resumed || resume.from < result.resumed->at_most)
+      result.resumed = {resume.from_at_least, resume.from};
+    if (!resume.after_last_step && !faults.empty()) result.struck_at = faults.back()->step;
+    // A job may save a step before it reports it, and a rank may be a step ahead of the one that does.
+    result.is_ahead =
+        result.is_ahead || resume.from_at_least > resume.reached + 2 + resume.from - resume.from_at_least;
+  }
+}
+
+TrialResult assess(const Subject& subject, const Scenario& scenario, History history) {
+  Runs runs = subject.clean;
+  TrialResult result;
+  note_resume(history, result);
+  for (const auto reached : history.all<CallReached>()) {
+    if (const Frame* frame = source_frame(reached->frames)) result.source = describe_briefly(*frame);
+  }
+  runs.trial = std::move(history);
+  const bool leaks_anyway =
+      runs.baseline && !runs.baseline->all<Leaked>().empty() && !scenario.job.faults.empty();
+  for (Finding& finding : judge(scenario, runs).findings) {
+    if (finding.kind == "fault-not-fired") result.has_landed = false;
+    const bool is_said_once = finding.kind == "fault-not-fired" || finding.kind == "not-repeatable" ||
+                              (finding.kind == "leak" && leaks_anyway) ||
+                              (finding.kind == "not-checked" && finding.severity == Severity::warning);
+    if (!is_said_once) result.findings.push_back(std::move(finding));
+  }
+  return result;
+}
+
+RunPlan plan_for(const Subject& subject, const Scenario& scenario, const Path& folder) {
+  const History* baseline = subject.clean.baseline ? &*subject.clean.baseline : nullptr;
+  RunPlan plan{Stage::trial, options_for(scenario, Stage::trial, baseline), folder};
+  plan.options.takes_orders = false;
+  plan.options.patience_with_peers = Duration::zero();
+  return plan;
+}
+
+}  // namespace
+
+const Finding* TrialResult::error() const {
+  return !findings.empty() && findings[0].severity == Severity::error ? findings.data() : nullptr;
+}
+
+std::string encode(const TrialResult& result) { return dump_json(Json(result)); }
+
+TrialResult decode_result(const std::string& text) {
+  if (text.empty()) return {{{"not-checked", Severity::inconclusive, "the process of a trial was killed"}}};
+  return parse_json(text);
+}
+
+Scenario replay_of(const Subject& subject, const Trial& trial) {
+  Scenario scenario = subject.scenario;
+  Job& job = scenario.job;
+  if (trial.live) {
+    job.faults = *trial.live;
+  } else {
+    job.faults = trial.timeline->faults;
+    job.faults.push_back(crash_of(subject, trial));
+  }
+  job.max_restarts = static_cast<int>(std::count_if(job.faults.begin(), job.faults.end(),
+                                                    [](const Fault& fault) { return fault.kind != "hold"; }));
+  if (!trial.live) {
+    for (Fault& fault : sequel_of(subject, trial)) job.faults.push_back(std::move(fault));
+  }
+  if (trial.family == FaultFamily::preempt && job.hang_timeout) *job.hang_timeout += job.grace;
+  scenario.expect.resumed_at_least = trial.floor;
+  return scenario;
+}
+
+std::string describe(const Trial& trial) {
+  if (!trial.is_at_a_call())
+    return trial.live && !trial.live->empty() ? describe(trial.live->back()) : "no fault";
+  const FileOperation& operation = trial.timeline->operation_of(trial.cut);
+  const std::optional<int64_t> step = trial.timeline->steps[trial.timeline->index_of(trial.cut)];
+  const std::string moment = trial.cut.bytes ? fmt::format("{} bytes into", *trial.cut.bytes)
+                             : trial.live    ? "at"
+                                             : "after";
+  const std::string target =
+      trial.live && trial.live->back().target != "all" ? " of " + trial.live->back().target : "";
+  std::string text =
+      fmt::format("{}{} {} {}'s {}{}", name_of(trial.family), target, moment, operation.call.caller(),
+                  describe(operation.call), operation.is_mapped ? " through a memory map" : "");
+  if (step) text += fmt::format(", after step {}", *step);
+  if (trial.family == FaultFamily::power_loss)
+    text += fmt::format(" ({})", describe_loss(trial.cut.lose, trial.cut.only));
+  if (!trial.live && !trial.timeline->faults.empty()) text += ", " + trial.timeline->title;
+  return text;
+}
+
+TrialResult run_trial(Testbed& testbed, const Subject& subject, const Trial& trial, const Path& journal) {
+  const Scenario replay = replay_of(subject, trial);
+  RunPlan plan = plan_for(subject, replay, trial.folder);
+  plan.options.journal = journal;
+  plan.options.name_call_sites = false;
+  plan.options.watch_reads =
+      !journal.empty() || !plan.options.stepping_tasks || plan.options.stepping_tasks->empty();
+  if (trial.live) return assess(subject, replay, testbed.run(replay, std::move(plan)));
+
+  const Timeline& timeline = *trial.timeline;
+  Scenario resumed = replay;
+  resumed.job.faults = sequel_of(subject, trial);
+  resumed.job.max_restarts = 0;
+  plan.options.first_attempt = timeline.attempt + 1;
+  plan.options.has_saved = has_saved(timeline, trial.cut);
+  plan.prepare = [&] { lay_out(timeline, trial.cut); };
+  return assess(subject, replay,
+                splice(timeline, trial.cut, crash_of(subject, trial), testbed.run(resumed, std::move(plan))));
+}
+
+TrialResult run_replay(Testbed& testbed, const Subject& subject, const Scenario& replay, const Path& folder) {
+  return assess(subject, replay, testbed.run(replay, plan_for(subject, replay, folder)));
+}
+
+Timeline timeline_of(const Subject& subject, const Trial& trial, const Path& journal) {
+  Timeline timeline{trial.journal_title, read_journal(journal), read_history(trial.folder / "history.jsonl")};
+  timeline.faults = replay_of(subject, trial).job.faults;
+  if (!trial.live) {
+    const size_t own_events = timeline.history.events.size();
+    timeline.history = splice(*trial.timeline, trial.cut, crash_of(subject, trial), timeline.history);
+    timeline.first_event = timeline.history.events.size() - own_events;
+    timeline.attempt = trial.timeline->attempt + 1;
+    timeline.parent = trial.timeline;
+    timeline.parent_cut = trial.cut;
+  }
+  find_saves(timeline, subject.naming);
+  return timeline;
+}
+
+}  // namespace derail

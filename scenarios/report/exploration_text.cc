@@ -1,0 +1,141 @@
+#include "derail/scenarios/report/exploration_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "derail/core/text.h"
+#include "derail/scenarios/explore/explorer.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t line_width = 100;
+constexpr size_t label_width = 14;
+constexpr size_t most_lines_of_strips = 4;
+
+std::string line(std::string_view label, const std::string& content) {
+  return fmt::format("  {:<8}{}\n", label, printable(content));
+}
+
+char letter_of(const std::string& op) { return op == "remove" ? 'd' : op == "read" ? 'o' : op[0]; }
+
+// A save as columns of equal length: its step, its calls, and their marks for each fault.
+std::vector<std::string> strip_of(const Exploration::Save& save, const std::vector<std::string>& faults) {
+  std::vector<std::string> rows(2 + faults.size());
+  const size_t per_column = (save.calls.size() + line_width - label_width - 1) / (line_width - label_width);
+  for (size_t first = 0; first < save.calls.size(); first += per_column) {
+    rows[1] += letter_of(save.calls[first].op);
+    for (size_t row = 0; row < faults.size(); ++row) {
+      std::optional<Safety> worst;
+      for (size_t index = first; index < std::min(first + per_column, save.calls.size()); ++index) {
+        const auto& marks = save.calls[index].safety;
+        if (const auto mark = marks.find(faults[row]); mark != marks.end())
+          worst = std::max(worst, {mark->second});
+      }
+      rows[2 + row] += !worst ? ' ' : "?.X"[static_cast<size_t>(*worst)];
+    }
+  }
+  rows[0] = save.after_step ? std::to_string(*save.after_step) : "-";
+  const size_t width = std::max(rows[0].size(), rows[1].size()) + 2;
+  for (std::string& row : rows) row.resize(width, ' ');
+  return rows;
+}
+
+bool is_unsafe(const Exploration::Run& run) {
+  for (const Exploration::Save& save : run.saves) {
+    for (const Exploration::Call& call : save.calls) {
+      if (std::any_of(call.safety.begin(), call.safety.end(),
+                      [](const auto& mark) { return mark.second == Safety::unsafe; }))
+        return true;
+    }
+  }
+  return false;
+}
+
+std::string strips_of(const Exploration::Run& run, const std::vector<std::string>& faults) {
+  std::vector<std::string> labels = {"after step", "call"};
+  labels.insert(labels.end(), faults.begin(), faults.end());
+  std::string text = run.title.empty() ? "" : fmt::format("  {}\n", run.title);
+  size_t next = 0;
+  for (size_t lines = 0; lines < most_lines_of_strips && next < run.saves.size(); ++lines) {
+    std::vector<std::string> rows(labels.size());
+    for (; next < run.saves.size(); ++next) {
+      const std::vector<std::string> strip = strip_of(run.saves[next], faults);
+      if (!rows[0].empty() && label_width + rows[0].size() + strip[0].size() > line_width) break;
+      for (size_t row = 0; row < rows.size(); ++row) rows[row] += strip[row];
+    }
+    for (size_t row = 0; row < rows.size(); ++row) {
+      rows[row].erase(rows[row].find_last_not_of(' ') + 1);
+      if (!rows[row].empty()) text += fmt::format("  {:<{}}{}\n", labels[row], label_width - 2, rows[row]);
+    }
+    text += '\n';
+  }
+  if (next < run.saves.size())
+    text += fmt::format("  and {} more, which are in the report\n\n", run.saves.size() - next);
+  return text;
+}
+
+std::string tally_of(const Exploration::Tally& counts) {
+  std::string text =
+      fmt::format("{}, {} unsafe: {} tried", counted(counts.points(), "point"), counts.unsafe, counts.tried);
+  if (counts.identical > 0) text += fmt::format(", {} the same as one of those", counts.identical);
+  if (counts.late > 0) text += fmt::format(", {} too late", counts.late);
+  if (counts.untried > 0) text += fmt::format(", {} not tried", counts.untried);
+  return text;
+}
+
+std::string headline_of(const Finding& finding) {
+  if (!finding.origin) return fmt::format("{}: {}", finding.kind, finding.message);
+  return fmt::format("{}: {} ({})", finding.kind, finding.origin->diagnosis,
+                     counted(finding.origin->crash_points, "crash point"));
+}
+
+}  // namespace
+
+std::string format_exploration(const ScenarioResult& result, const Exploration& exploration) {
+  const std::vector<Finding>& findings = result.judgement.findings;
+  const Verdict verdict = result.judgement.verdict();
+  int64_t points = 0;
+  for (const auto& [fault, counts] : exploration.tallies) points += counts.tried + counts.identical;
+  std::string text =
+      printable(fmt::format("{} {}: {}", uppercase(name_of(verdict)), result.name,
+                            verdict == Verdict::pass ? fmt::format("the job came back right from {}",
+                                                                   counted(points, "crash point"))
+                                                     : headline_of(findings[0]))) +
+      '\n';
+  for (const Finding& finding : findings) {
+    if (verdict == Verdict::pass || &finding != findings.data())
+      text += line(finding.severity == Severity::inconclusive ? "unsure" : name_of(finding.severity),
+                   headline_of(finding));
+    if (const auto& origin = finding.origin) {
+      text += line("when", origin->moment) + (origin->source.empty() ? "" : line("where", origin->source));
+      text += line("then", origin->symptom) +
+              (finding.severity == Severity::error ? line("fix", origin->fix) : "");
+      text += line("replay", finding.replay) + '\n';
+    }
+  }
+  if (exploration.tallies.empty()) return text;
+
+  if (!text.ends_with("\n\n")) text += '\n';
+  std::vector<std::string> faults;
+  std::vector<std::string> left_out;
+  for (const auto& [name, family] : fault_families())
+    (exploration.tallies.contains(name) ? faults : left_out).push_back(name);
+  for (const Exploration::Run& run : exploration.runs) {
+    // The other runs mostly repeat the first.
+    const bool is_news = is_unsafe(run) && !is_unsafe(exploration.runs[0]);
+    if (&run == exploration.runs.data() || is_news) text += strips_of(run, faults);
+  }
+  text += "  . safe  X unsafe  ? not tried    c create  w write  t truncate  s sync  r rename  l link\n";
+  text += "                                   m mkdir  d remove  o open to read\n\n";
+  for (const std::string& fault : faults)
+    text += fmt::format("  {:<{}}{}\n", fault, label_width - 2, tally_of(exploration.tallies.at(fault)));
+  if (!left_out.empty())
+    text += fmt::format("  {:<{}}{} (see --faults)\n", "not tried", label_width - 2, join(left_out));
+  return text + fmt::format("  {:<{}}{} in {}, {} at a time\n", "in all", label_width - 2,
+                            counted(exploration.trials, "trial"), format_duration(result.elapsed),
+                            exploration.slots);
+}
+
+}  // namespace derail

@@ -1,0 +1,154 @@
+#include "derail/scenarios/testbed.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "derail/checkpoint/compare/compare.h"
+#include "derail/core/error.h"
+#include "derail/core/history_format.h"
+#include "derail/inject/scratch.h"
+
+namespace derail {
+namespace fs = std::filesystem;
+namespace {
+
+// A peer that misses its deadline is seen to miss it, rather than being stopped right on it.
+constexpr Duration margin_for_peers = std::chrono::milliseconds(100);
+constexpr size_t most_littered_files = 100;
+
+Job job_for(const Scenario& scenario, Stage stage) {
+  Job job = scenario.job;
+  if (stage != Stage::trial) {
+    job.faults.clear();
+    job.restart = RestartPolicy::none;
+  }
+  // Starting again would undo the very outcome that is expected.
+  if (!job.relaunch && scenario.expect.outcome != Outcome::completed) job.relaunch = false;
+  return job;
+}
+
+}  // namespace
+
+Path folder_of(const Path& scenario_folder, Stage stage) {
+  if (scenario_folder.empty() || stage == Stage::trial) return scenario_folder;
+  return scenario_folder / (stage == Stage::baseline ? "baseline" : "second-baseline");
+}
+
+void remove_results(const Path& folder) {
+  if (!is_present(folder / "history.jsonl")) return;
+  for (const char* pattern : {"logs/*.attempt-*.log", "history.jsonl", "replay.yaml"}) {
+    for (const Path& file : expand_glob(folder, pattern)) remove_tree(file);
+  }
+  std::error_code ignored;
+  fs::remove(folder / "logs", ignored);
+  fs::remove(folder, ignored);
+}
+
+RunOptions options_for(const Scenario& scenario, Stage stage, const History* baseline) {
+  RunOptions options{.takes_orders = stage == Stage::trial};
+  if (stage != Stage::trial) return options;
+  const Expectations& expect = scenario.expect;
+  for (const ExpectedOutput& output : expect.output) options.watched_output.push_back(output.pattern);
+  for (const ExpectedFiles* files : {&expect.files, &expect.files_after_fault}) {
+    options.watched_files.insert(options.watched_files.end(), files->present.begin(), files->present.end());
+    options.watched_files.insert(options.watched_files.end(), files->absent.begin(), files->absent.end());
+  }
+  if (expect.peers_exit_within) options.patience_with_peers = *expect.peers_exit_within + margin_for_peers;
+  if (expect.outcome == Outcome::hung || expect.outcome == Outcome::timed_out) {
+    options.patience_with_peers = forever;
+    options.watch_peers_for_hangs = true;
+  }
+  options.watch_reads = expect.resumed_at_least > 0;
+  if (baseline != nullptr) {
+    options.stepping_tasks.emplace();
+    for (const auto step : baseline->all<StepReported>()) options.stepping_tasks->insert(step->who.task);
+  }
+  return options;
+}
+
+std::set<std::string> Testbed::checkpoint_files(const Job& job) const {
+  std::set<std::string> names;
+  for (const std::string& place : job.checkpoints) {
+    const Path folder = workspace_.resolve(place);
+    for (const Path& file : files_below(folder)) {
+      if (!is_log(file)) names.insert(normalized(place / file.lexically_relative(folder)));
+    }
+  }
+  return names;
+}
+
+// What can be said once the job has ended.
+std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage stage) {
+  const Expectations& expect = scenario.expect;
+  std::vector<EventData> events;
+  for (const std::string& pattern : expect.files.present) {
+    if (stage != Stage::trial || !is_only_a_copy(scenario.job, pattern)) continue;
+    events.emplace_back(Limitation{
+        fmt::format("{} is only the copy from `source`; the job did not write it", pattern), true});
+  }
+  for (const std::string& path :
+       expect.same_as_baseline ? scenario.job.outputs : std::vector<std::string>()) {
+    if (stage != Stage::baseline) {
+      const Comparison comparison = compare_paths(kept_.at(path), workspace_.output(path),
+                                                  CompareRules{expect.tolerance, expect.ignore});
+      events.emplace_back(Compared{path, comparison.result, comparison.detail});
+    } else if (kept_[path] = workspace_.keep(path); files_below(kept_[path]).empty()) {
+      events.emplace_back(
+          Limitation{fmt::format("the job does not write {}, so there is nothing to compare", path), true});
+    }
+  }
+  if (stage == Stage::baseline) clean_checkpoints_ = checkpoint_files(scenario.job);
+  if (stage != Stage::trial || !clean_checkpoints_) return events;
+  // A job may name its checkpoints at random, or save once more when it is told to leave.
+  const std::set<std::string> files = checkpoint_files(scenario.job);
+  Littered litter;
+  for (const std::string& file :
+       files.size() > clean_checkpoints_->size() ? files : std::set<std::string>()) {
+    if (!clean_checkpoints_->contains(file) && is_scratch(file) && litter.files.size() < most_littered_files)
+      litter.files.push_back(file);
+  }
+  if (!litter.files.empty()) events.emplace_back(std::move(litter));
+  return events;
+}
+
+// A file that came with the source and is as it was does not show that the job wrote it.
+bool Testbed::is_only_a_copy(const Job& job, const std::string& pattern) const {
+  const std::vector<Path> matches = expand_glob(workspace_.folder(), pattern);
+  return !matches.empty() && !job.source.empty() &&
+         std::all_of(matches.begin(), matches.end(), [&](const Path& file) {
+           std::error_code error;
+           const Path original = job.source / file.lexically_relative(workspace_.folder());
+           return is_within(file, workspace_.folder()) && fs::is_regular_file(original, error) &&
+                  fs::last_write_time(original, error) == fs::last_write_time(file, error);
+         });
+}
+
+History Testbed::run(const Scenario& scenario, RunPlan plan) {
+  const Path history_path = plan.folder / "history.jsonl";
+  std::ofstream file;
+  if (!plan.folder.empty()) {
+    plan.options.logs = plan.folder / "logs";
+    fs::create_directories(plan.options.logs);
+    file.open(history_path);
+    file << history_header();
+  }
+  const auto on_event = [&](const Event& event) {
+    if (file.is_open()) file << encode(event);
+    // A killed derail then leaves all but the last few steps.
+    if (file.is_open() && !std::holds_alternative<StepReported>(event.data)) file.flush();
+    if (plan.observer.on_event) plan.observer.on_event(event);
+  };
+
+  workspace_.reset();
+  if (plan.prepare) plan.prepare();
+  History history =
+      run_job(job_for(scenario, plan.stage), workspace_, plan.options, {on_event, plan.observer.on_output});
+  for (EventData& remark : inspect_folder(scenario, plan.stage))
+    on_event(history.events.emplace_back(Event{history.events.back().time, std::move(remark)}));
+  if (!plan.folder.empty() && !file.flush()) throw Error("cannot write " + history_path.native());
+  return history;
+}
+
+}  // namespace derail

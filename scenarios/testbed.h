@@ -1,0 +1,48 @@
+// One job's folder and its baseline's outputs, for as many runs as it takes to judge that job.
+#pragma once
+
+#include "derail/scenarios/scenario.h"
+#include "derail/supervisor/run_job.h"
+
+namespace derail {
+
+enum class Stage { baseline, trial, second_baseline };
+
+// Where a stage's history and logs go.
+Path folder_of(const Path& scenario_folder, Stage stage);
+
+// Removes only what a run of derail has written there, so that none of it passes for a later run's.
+void remove_results(const Path& folder);
+
+// What the scenario's expectations need to have watched. `baseline` may be null.
+RunOptions options_for(const Scenario& scenario, Stage stage, const History* baseline);
+
+struct RunPlan {
+  Stage stage = Stage::trial;
+  RunOptions options;
+  Path folder;  // For the history and the logs, if any.
+  Observer observer;
+  std::function<void()> prepare;  // Called once the job's folder is fresh.
+};
+
+class Testbed {
+ public:
+  // `report_folder` is left out of the job's copy of its source.
+  Testbed(const Job& job, const Path& report_folder) : workspace_(job, report_folder) {}
+
+  Workspace& workspace() { return workspace_; }
+
+  // A baseline has to come before the runs that are compared with it.
+  History run(const Scenario& scenario, RunPlan plan);
+
+ private:
+  std::vector<EventData> inspect_folder(const Scenario& scenario, Stage stage);
+  bool is_only_a_copy(const Job& job, const std::string& pattern) const;
+  std::set<std::string> checkpoint_files(const Job& job) const;
+
+  Workspace workspace_;
+  std::map<std::string, Path> kept_;  // The baseline's outputs.
+  std::optional<std::set<std::string>> clean_checkpoints_;
+};
+
+}  // namespace derail

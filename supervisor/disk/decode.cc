@@ -1,0 +1,275 @@
+#include "derail/supervisor/disk/decode.h"
+
+#include <fmt/core.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstring>
+
+#include "derail/core/descriptor.h"
+#include "derail/supervisor/process/proc.h"
+
+namespace derail {
+namespace {
+
+using Kind = RawCall::Kind;
+
+constexpr uint64_t low_word = UINT32_MAX;
+constexpr int most_links = 40;
+
+std::optional<uint64_t> word_at(pid_t thread, uint64_t address) {
+  uint64_t value = 0;
+  return address != 0 && read_memory(thread, address, &value, sizeof(value)) ? std::optional(value)
+                                                                             : std::nullopt;
+}
+
+std::optional<RawCall> decode_data_call(pid_t thread, const SystemCall& call) {
+  const auto& given = call.arguments;
+  const auto write = [&](int fd, std::optional<uint64_t> offset, int length, bool has_buffers = false) {
+    return RawCall{.kind = Kind::write,
+                   .fd = static_cast<int>(given[fd]),
+                   .flags = call.number == SYS_pwritev2 ? given[5] : 0,
+                   .offset = offset == UINT64_MAX ? std::nullopt : offset,
+                   .length = given[length],
+                   .length_argument = length,
+                   .has_buffers = has_buffers};
+  };
+  const int fd = static_cast<int>(given[0]);
+  switch (call.number) {
+    case SYS_write:
+    case SYS_writev:
+      return write(0, std::nullopt, 2, call.number == SYS_writev);
+    case SYS_pwrite64:
+    case SYS_pwritev:
+    case SYS_pwritev2:
+      return write(0, given[3], 2, call.number != SYS_pwrite64);
+    case SYS_sendfile:
+      return write(0, std::nullopt, 3);
+    case SYS_splice:
+    case SYS_copy_file_range:
+      return write(2, word_at(thread, given[3]), 4);
+    case SYS_ftruncate:
+      return RawCall{.kind = Kind::truncate, .fd = fd};
+    case SYS_truncate:
+      return RawCall{.kind = Kind::truncate, .path = {AT_FDCWD, given[0]}};
+    case SYS_fallocate:
+      return RawCall{
+          .kind = Kind::reshape, .fd = fd, .flags = given[1], .offset = given[2], .length = given[3]};
+    case SYS_ioctl:
+      return RawCall{.kind = Kind::reshape, .fd = fd};
+    case SYS_fsync:
+    case SYS_fdatasync:
+      return RawCall{.kind = Kind::sync, .fd = fd};
+    case SYS_msync:
+      return RawCall{.kind = Kind::sync_maps, .flags = given[2], .offset = given[0]};
+    case SYS_sync:
+    case SYS_syncfs:
+      return RawCall{.kind = Kind::sync_all};
+    case SYS_mmap:
+      return RawCall{.kind = Kind::map, .fd = static_cast<int>(given[4])};
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<RawCall> decode_name_call(pid_t thread, const SystemCall& call) {
+  const auto& given = call.arguments;
+  const auto plain = [&](int index) { return RawCall::Name{AT_FDCWD, given[index]}; };
+  const auto based = [&](int index) {
+    return RawCall::Name{static_cast<int>(given[index]), given[index + 1]};
+  };
+  switch (call.number) {
+    case SYS_open:
+      return RawCall{Kind::open, -1, plain(0), {}, given[1]};
+    case SYS_creat:
+      return RawCall{Kind::open, -1, plain(0), {}, O_WRONLY | O_CREAT | O_TRUNC};
+    case SYS_openat:
+      return RawCall{Kind::open, -1, based(0), {}, given[2]};
+    case SYS_openat2:
+      return RawCall{Kind::open, -1, based(0), {}, word_at(thread, given[2]).value_or(0)};
+    case SYS_rename:
+      return RawCall{Kind::rename, -1, plain(0), plain(1)};
+    case SYS_renameat:
+    case SYS_renameat2:
+      return RawCall{Kind::rename, -1, based(0), based(2), call.number == SYS_renameat2 ? given[4] : 0};
+    case SYS_link:
+      return RawCall{Kind::link, -1, plain(0), plain(1)};
+    case SYS_linkat:
+      return RawCall{Kind::link, -1, based(0), based(2), given[4]};
+    case SYS_symlink:
+    case SYS_symlinkat:
+      return RawCall{Kind::symlink, -1, call.number == SYS_symlink ? plain(1) : based(1)};
+    case SYS_unlink:
+    case SYS_rmdir:
+      return RawCall{Kind::remove, -1, plain(0), {}, call.number == SYS_rmdir ? AT_REMOVEDIR : 0U};
+    case SYS_unlinkat:
+      return RawCall{Kind::remove, -1, based(0), {}, given[2]};
+    case SYS_mkdir:
+    case SYS_mkdirat:
+      return RawCall{Kind::mkdir, -1, call.number == SYS_mkdir ? plain(0) : based(0)};
+    default:
+      return std::nullopt;
+  }
+}
+
+// These names mean something else to each process.
+Path as_seen_by(pid_t thread, const Path& path) {
+  static const std::vector<std::pair<Path, std::string>> own = {{"/proc/self", "."},
+                                                                {"/proc/thread-self", "."},
+                                                                {"/dev/fd", "fd"},
+                                                                {"/dev/stdout", "fd/1"},
+                                                                {"/dev/stderr", "fd/2"}};
+  for (const auto& [name, entry] : own) {
+    if (path.native().starts_with(name.native()) && is_within(path, name))
+      return normalized(proc::path(thread, entry) / path.lexically_relative(name));
+  }
+  return path;
+}
+
+Path real_path_of(const Path& path) {
+  const ScopedFd fd(open(path.c_str(), O_PATH | O_CLOEXEC));
+  return fd ? path_behind(fmt::format("/proc/self/fd/{}", fd.get())) : Path();
+}
+
+}  // namespace
+
+std::optional<RawCall> decode_call(pid_t thread, const SystemCall& call) {
+  const int fd = static_cast<int>(call.arguments[0]);
+  switch (call.number) {
+    case SYS_dup:
+    case SYS_dup2:
+    case SYS_dup3:
+    case SYS_fcntl:
+      return RawCall{Kind::duplicate, fd};
+    case SYS_bind:
+    case SYS_connect:
+      return RawCall{.kind = call.number == SYS_bind ? Kind::bind : Kind::connect,
+                     .fd = fd,
+                     .path = {AT_FDCWD, call.arguments[1]},
+                     .length = call.arguments[2]};
+    case SYS_listen:
+      return RawCall{Kind::listen, fd};
+    case SYS_io_uring_setup:
+    case SYS_io_setup:
+      return RawCall{Kind::async_setup};
+    default:
+      const auto data_call = decode_data_call(thread, call);
+      return data_call ? data_call : decode_name_call(thread, call);
+  }
+}
+
+std::vector<TrapRule> trap_rules(bool with_reads, bool with_network) {
+  std::vector<TrapRule> rules = {{SYS_fcntl, 1, low_word, F_DUPFD},
+                                 {SYS_fcntl, 1, low_word, F_DUPFD_CLOEXEC},
+                                 {SYS_ioctl, 1, low_word, FICLONE},
+                                 {SYS_ioctl, 1, low_word, FICLONERANGE},
+                                 {SYS_mmap, 3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED}};
+  for (const int number : {SYS_creat,
+                           SYS_openat2,
+                           SYS_pwrite64,
+                           SYS_pwritev,
+                           SYS_pwritev2,
+                           SYS_sendfile,
+                           SYS_splice,
+                           SYS_truncate,
+                           SYS_ftruncate,
+                           SYS_fsync,
+                           SYS_copy_file_range,
+                           SYS_fallocate,
+                           SYS_fdatasync,
+                           SYS_msync,
+                           SYS_sync,
+                           SYS_syncfs,
+                           SYS_rename,
+                           SYS_renameat,
+                           SYS_renameat2,
+                           SYS_link,
+                           SYS_linkat,
+                           SYS_symlink,
+                           SYS_symlinkat,
+                           SYS_unlink,
+                           SYS_rmdir,
+                           SYS_unlinkat,
+                           SYS_mkdir,
+                           SYS_mkdirat,
+                           SYS_dup,
+                           SYS_dup2,
+                           SYS_dup3,
+                           SYS_io_setup,
+                           SYS_io_uring_setup})
+    rules.push_back({number});
+  for (const auto& [number, flags] : {std::pair(SYS_open, 1U), std::pair(SYS_openat, 2U)}) {
+    if (with_reads) rules.push_back({number});
+    for (const uint64_t flag : {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC}) {
+      if (!with_reads) rules.push_back({number, flags, flag, flag});
+    }
+  }
+  if (with_network) rules.insert(rules.end(), {{SYS_bind}, {SYS_listen}, {SYS_connect}});
+  return rules;
+}
+
+bool read_memory(pid_t thread, uint64_t address, void* out, size_t size) {
+  const iovec here{out, size};
+  const iovec there{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
+  return process_vm_readv(thread, &here, 1, &there, 1, 0) == static_cast<ssize_t>(size);
+}
+
+bool write_memory(pid_t thread, uint64_t address, const void* bytes, size_t size) {
+  const ScopedFd memory(open(proc::path(thread, "mem").c_str(), O_WRONLY | O_CLOEXEC));
+  return pwrite(memory.get(), bytes, size, static_cast<off_t>(address)) == static_cast<ssize_t>(size);
+}
+
+std::string read_text(pid_t thread, uint64_t address) {
+  std::string text;
+  // A piece never crosses the end of a page, since the next one may not be there.
+  for (std::array<char, 256> piece{}; text.size() <= PATH_MAX;) {
+    const size_t size = piece.size() - (address + text.size()) % piece.size();
+    if (!read_memory(thread, address + text.size(), piece.data(), size)) break;
+    const size_t length = strnlen(piece.data(), size);
+    text.append(piece.data(), length);
+    if (length < size) break;
+  }
+  return text;
+}
+
+Path descriptor_link(pid_t thread, int fd) { return fmt::format("/proc/{}/fd/{}", thread, fd); }
+
+Path path_behind(const Path& link) {
+  std::error_code error;
+  return std::filesystem::read_symlink(link, error);
+}
+
+Path locate(pid_t thread, RawCall::Name name, bool follow) {
+  std::string text = read_text(thread, name.address);
+  while (text.size() > 1 && text.ends_with('/')) text.pop_back();
+  const Path base = name.base == AT_FDCWD ? proc::path(thread, "cwd") : descriptor_link(thread, name.base);
+  Path path = text.empty() ? base : base / as_seen_by(thread, text);
+  for (int links = 0; links < most_links; ++links) {
+    if (path.filename() == "." || path.filename() == "..") return real_path_of(path);
+    const Path folder = real_path_of(path.parent_path());
+    if (folder.empty()) break;
+    path = folder / path.filename();
+    const Path target = follow ? path_behind(path) : Path();
+    // A file without a name can only be reached through its descriptor.
+    if (target.empty() || (is_within(path, "/proc") && !is_present(target))) return path;
+    path = folder / as_seen_by(thread, target);
+  }
+  return {};
+}
+
+DescriptorState descriptor_state(pid_t thread, int fd) {
+  const std::string text = try_read_file(proc::path(thread, fmt::format("fdinfo/{}", fd))).value_or("");
+  const auto field = [&](std::string_view key, int base) -> uint64_t {
+    const size_t at = text.find(key);
+    return at == std::string::npos ? 0 : std::strtoull(&text[at + key.size()], nullptr, base);
+  };
+  return {field("pos:", 10), field("flags:", 8)};
+}
+
+}  // namespace derail

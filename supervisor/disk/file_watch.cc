@@ -1,0 +1,431 @@
+#include "derail/supervisor/disk/file_watch.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "derail/checkpoint/journal/rebuild.h"
+#include "derail/inject/scratch.h"
+#include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/stack/capture.h"
+
+namespace derail {
+namespace {
+
+using Kind = RawCall::Kind;
+using Next = Tracer::Next;
+
+constexpr Duration time_to_die = std::chrono::seconds(1);
+constexpr int first_restart_code = 512;  // The kernel makes such a call again.
+
+bool any_fault(const Job& job, const std::function<bool(const Fault&)>& test) {
+  return std::any_of(job.faults.begin(), job.faults.end(), test);
+}
+
+bool needs_reads(const Job& job, const RunOptions& options) {
+  return options.watch_reads || any_fault(job, [](const Fault& fault) {
+           return fault.when.file && fault.when.file->op == FileOp::read;
+         });
+}
+
+Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions& options) {
+  if (!options.journal.empty()) return options.journal.native() + ".bytes";
+  const bool loses_power = any_fault(job, [](const Fault& fault) { return fault.kind == "power-loss"; });
+  return loses_power ? workspace.root() / "journal.bytes" : Path();
+}
+
+// Makes a write land only its first bytes. Returns a word of the thread's memory that has to be put back.
+std::optional<std::pair<uint64_t, uint64_t>> shorten(pid_t thread, const RawCall& raw, uint64_t bytes) {
+  std::optional<Registers> registers = Registers::of(thread);
+  if (!registers || raw.length_argument < 0) return std::nullopt;
+  SystemCall call = registers->system_call();
+  std::optional<std::pair<uint64_t, uint64_t>> patched;
+  uint64_t& length = call.arguments.at(raw.length_argument);
+  if (!raw.has_buffers) length = std::min(length, bytes);
+  for (uint64_t index = 0; raw.has_buffers && index < std::min<uint64_t>(length, IOV_MAX); ++index) {
+    const uint64_t address = call.arguments[1] + index * sizeof(iovec) + offsetof(iovec, iov_len);
+    uint64_t size = 0;
+    if (!read_memory(thread, address, &size, sizeof(size))) break;
+    if (size >= bytes && write_memory(thread, address, &bytes, sizeof(bytes))) {
+      patched = {address, size};
+      length = index + 1;
+    }
+    bytes -= std::min(bytes, size);
+  }
+  registers->set_arguments(call);
+  registers->store(thread);
+  return patched;
+}
+
+}  // namespace
+
+bool FileWatch::is_needed(const Job& job, const RunOptions& options) {
+  return options.watch_reads || !options.journal.empty() || any_fault(job, [](const Fault& fault) {
+           const FaultKind* kind = find_fault_kind(fault.kind);
+           return fault.when.file || (kind != nullptr && kind->needs_file_watch);
+         });
+}
+
+FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOptions& options,
+                     const TaskRun::Tools& tools, Injector& injector, Listener listener)
+    : job_(job),
+      workspace_(workspace),
+      options_(options),
+      tools_(tools),
+      injector_(injector),
+      listener_(std::move(listener)),
+      traps_(trap_rules(needs_reads(job, options), !options.journal.empty())),
+      scribe_(job, workspace, file_for_bytes(job, workspace, options)),
+      mapped_(workspace.root()),
+      turns_(tools.loop, tools.tracer, [this](pid_t thread) {
+        passages_.at(thread).has_had_its_turn = true;
+        go_on(thread);
+      }) {}
+
+Next FileWatch::on_call(pid_t thread, const Registers& registers) {
+  if (traps_.is_loading(thread)) return Next::await_result;
+  const SystemCall call = registers.system_call();
+  const auto earlier = passages_.find(thread);
+  const bool is_repeat = earlier != passages_.end() && earlier->second.call.number == call.number &&
+                         earlier->second.call.arguments == call.arguments;
+  if (!is_repeat) passages_[thread] = {call};
+  return advance(thread);
+}
+
+void FileWatch::go_on(pid_t thread) {
+  listener_.on_distraction();
+  if (const Next next = advance(thread); next != Next::stay) tools_.tracer.resume(thread, next);
+}
+
+Next FileWatch::wait(pid_t thread, Duration delay) {
+  passages_.at(thread).timer = tools_.loop.after(delay, [this, thread] { go_on(thread); });
+  return Next::stay;
+}
+
+std::optional<PlannedCall> FileWatch::plan(pid_t thread, const RawCall& raw, const TaskRun& run) {
+  std::optional<PlannedCall> planned;
+  if (raw.kind != Kind::sync_maps) {
+    planned = scribe_.plan(thread, raw);
+  } else if (const auto fd = mapped_.descriptor_at(thread, raw.offset.value_or(0));
+             fd && (raw.flags & MS_SYNC) != 0) {
+    planned = scribe_.plan(getpid(), {Kind::sync, *fd});
+  }
+  if (!planned) return planned;
+  planned->operation.call.task = run.info;
+  planned->operation.call.own_rank = tools_.tracer.own_rank(thread);
+  return planned;
+}
+
+// Each stage may leave the thread stopped. All is looked at afresh then, for the disk may have changed.
+Next FileWatch::advance(pid_t thread) {
+  Passage& passage = passages_.at(thread);
+  const std::optional<RawCall> raw = decode_call(thread, passage.call);
+  TaskRun* run = listener_.run_of(thread);
+  if (!raw || run == nullptr) return Next::proceed;
+  const bool is_plain_write = raw->kind == Kind::write && raw->fd > STDERR_FILENO;
+  const bool is_plain_read = raw->kind == Kind::open && (raw->flags & O_ACCMODE) == O_RDONLY;
+  if (!mapped_.empty() && in_kernel_ == 0 && !is_plain_write && !is_plain_read)
+    note_mapped_stores(thread, *run);
+
+  passage.planned = plan(thread, *raw, *run);
+  if (!passage.planned) {
+    const bool has_result = raw->kind >= Kind::duplicate || (raw->kind == Kind::open && !is_plain_read);
+    if (has_result) return Next::await_result;
+    passages_.erase(thread);
+    return Next::proceed;
+  }
+  const FileOperation& operation = passage.planned->operation;
+  listener_.catch_up(*run);
+  if (const auto doom = doomed_.find(tools_.tracer.process_of(thread));
+      doom != doomed_.end() && doom->second > Clock::now())
+    return wait(thread, doom->second - Clock::now());
+  if (!passage.has_had_its_turn && must_wait_for_turn(thread, *run, operation)) return Next::stay;
+  const bool changes = operation.call.op != FileOp::read && operation.call.op != FileOp::sync;
+  if (changes && in_kernel_ != 0) {
+    queue_.push_back(thread);
+    return Next::stay;
+  }
+  if (!std::exchange(passage.is_counted, true) && count(thread, passage)) {
+    // The thread goes back to just before the call, where it takes any signal first.
+    if (std::optional<Registers> registers = Registers::of(thread)) {
+      registers->repeat_call(passage.call);
+      registers->store(thread);
+    }
+    return Next::proceed;
+  }
+  if (const DiskTrouble* slow = passage.was_delayed ? nullptr : trouble_for(*run, passage, true)) {
+    passage.was_delayed = true;
+    return wait(thread, slow->fault.by);
+  }
+  if (const DiskTrouble* failure = trouble_for(*run, passage, false)) {
+    refuse(thread, operation, failure->error);
+    return Next::proceed;
+  }
+  for (const Firing& firing : passage.due_afterwards) {
+    const std::optional<FileTrigger>& trigger = injector_.schedule().fault(firing.fault).when.file;
+    if (trigger && trigger->bytes && !passage.patched_word)
+      passage.patched_word = shorten(thread, *raw, *trigger->bytes);
+  }
+  if (changes) in_kernel_ = thread;
+  passage.is_in_kernel = true;
+  return Next::await_result;
+}
+
+bool FileWatch::must_wait_for_turn(pid_t thread, const TaskRun& run, const FileOperation& operation) {
+  const FileCall& call = operation.call;
+  const bool goes_on_writing = call.op == FileOp::write && last_write_ == std::pair(thread, operation.node);
+  if (!operation.is_on_checkpoints || call.op == FileOp::read || goes_on_writing || is_log(call.path) ||
+      run.was_stopped())
+    return false;
+  for (const DiskTrouble& trouble : run.disk_troubles) {
+    if (trouble.kind != DiskTrouble::Kind::held || trouble.until < Clock::now()) continue;
+    const Fault& fault = trouble.fault;
+    const int sign = fault.reverse ? -1 : 1;
+    turns_.hold(
+        thread,
+        {fault.last == call.rank(), sign * call.rank(), sign * tools_.tracer.birth_of(thread), thread},
+        fault.patience);
+    return true;
+  }
+  return false;
+}
+
+// True if a fault has been aimed at a process, rather than at the disk.
+bool FileWatch::count(pid_t thread, Passage& passage) {
+  const FileCall& call = passage.planned->operation.call;
+  std::vector<Firing> due_now;
+  for (const Firing& firing : injector_.schedule().on_file_call(call, passage.counted_by)) {
+    const FileTrigger trigger = injector_.schedule().fault(firing.fault).when.file.value_or(FileTrigger{});
+    const bool is_later = trigger.bytes ? *trigger.bytes > 0 : trigger.is_after;
+    (is_later ? passage.due_afterwards : due_now).push_back(firing);
+  }
+  passage.is_trigger = !due_now.empty();
+  return fire(thread, call, due_now);
+}
+
+bool FileWatch::fire(pid_t thread, const FileCall& call, const std::vector<Firing>& due) {
+  if (due.empty()) return false;
+  const pid_t process = tools_.tracer.process_of(thread);
+  CallReached reached{static_cast<int>(due[0].fault), call.caller(), call.rank(), describe(call)};
+  if (options_.name_call_sites) {
+    reached.frames = capture_stacks({{process, {{thread, Registers::of(thread)}}}})[0].threads.at(0).frames;
+    listener_.on_distraction();
+  }
+  tools_.recorder.record(std::move(reached));
+  bool harms_process = false;
+  for (const Firing& firing : due) {
+    const Effect effect = injector_.schedule().kind(firing.fault).effect;
+    const bool is_prompt = injector_.schedule().fault(firing.fault).when.delay == Duration::zero();
+    harms_process = harms_process || effect < Effect::damage;
+    const TaskRun* run = listener_.run_of(thread);
+    if (effect == Effect::fatal && is_prompt && std::cmp_equal(firing.rank, run->info.rank) &&
+        run->workload() == process)
+      doomed_[process] = Clock::now() + time_to_die;
+  }
+  injector_.fire(due);
+  return harms_process;
+}
+
+DiskTrouble* FileWatch::trouble_for(TaskRun& run, const Passage& passage, bool is_delay) {
+  const FileCall& call = passage.planned->operation.call;
+  for (DiskTrouble& trouble : run.disk_troubles) {
+    if ((trouble.kind == DiskTrouble::Kind::slow) != is_delay || !trouble.afflicts(call, passage.is_trigger))
+      continue;
+    if (!std::exchange(trouble.was_felt, true))
+      tools_.recorder.record(DiskFaultFelt{trouble.number, run.who, describe(call), trouble.error});
+    return &trouble;
+  }
+  return nullptr;
+}
+
+void FileWatch::refuse(pid_t thread, const FileOperation& operation, int error) {
+  has_refused_ = true;
+  if (operation.call.op == FileOp::write) incomplete_.insert(operation.node);
+  if (std::optional<Registers> registers = Registers::of(thread)) {
+    registers->skip_call(-error);
+    registers->store(thread);
+  }
+  passages_.erase(thread);
+}
+
+void FileWatch::unlock(pid_t thread) {
+  if (in_kernel_ != thread) return;
+  in_kernel_ = 0;
+  if (queue_.empty()) return;
+  queue_timer_ = tools_.loop.after(Duration::zero(), [this] {
+    for (const pid_t waiting : std::exchange(queue_, {})) go_on(waiting);
+  });
+}
+
+void FileWatch::on_result(pid_t thread) {
+  if (traps_.is_loading(thread)) {
+    has_lost_a_descriptor_ = !traps_.finish_loading(thread) || has_lost_a_descriptor_;
+    return;
+  }
+  std::optional<Registers> registers = Registers::of(thread);
+  const auto found = passages_.find(thread);
+  if (found == passages_.end() || !registers) return;
+  Passage& passage = found->second;
+  const int64_t result = registers->system_call().result;
+  if (!passage.due_afterwards.empty()) {
+    registers->set_arguments(passage.call);
+    registers->store(thread);
+    if (const auto word = std::exchange(passage.patched_word, std::nullopt))
+      write_memory(thread, word->first, &word->second, sizeof(word->second));
+  }
+  const RawCall raw =
+      passage.planned ? passage.planned->raw : decode_call(thread, passage.call).value_or(RawCall{});
+  finish(thread, passage, raw, result);
+  if (result > -first_restart_code) passages_.erase(thread);
+  if (result >= 0 && (raw.kind == Kind::open || raw.kind == Kind::duplicate || raw.kind == Kind::map))
+    follow_descriptor(thread, raw, raw.kind == Kind::map ? raw.fd : static_cast<int>(result));
+}
+
+void FileWatch::finish(pid_t thread, Passage& passage, const RawCall& raw, int64_t result) {
+  unlock(thread);
+  if (raw.kind == Kind::async_setup) uses_async_calls_ = uses_async_calls_ || result >= 0;
+  if (raw.kind == Kind::bind || raw.kind == Kind::listen || raw.kind == Kind::connect)
+    outside_.on_result(thread, tools_.tracer.process_of(thread), raw, result);
+  if (!std::exchange(passage.is_in_kernel, false) || !passage.planned || result <= -first_restart_code)
+    return;
+  if (result < 0 || (raw.kind == Kind::write && result == 0))
+    return injector_.schedule().discount(passage.counted_by);
+  scribe_.complete(thread, *passage.planned, result);
+  const FileCall call = passage.planned->operation.call;
+  record(thread, std::move(passage.planned->operation));
+  fire(thread, call, passage.due_afterwards);
+}
+
+void FileWatch::record(pid_t thread, FileOperation operation) {
+  const FileCall& call = operation.call;
+  if (call.op == FileOp::read && operation.is_on_checkpoints && !is_log(call.path)) {
+    const Attempt& who = listener_.run_of(thread)->who;
+    if (readers_.insert(who).second) tools_.recorder.record(CheckpointRead{who, call.path});
+  }
+  if (call.op == FileOp::truncate) incomplete_.erase(operation.node);
+  if (operation.is_on_checkpoints) last_write_ = {call.op == FileOp::write ? thread : 0, operation.node};
+  operation.events = tools_.recorder.events();
+  operation.thread = thread;
+  operation.is_in_background = tools_.tracer.process_of(thread) != thread;
+  mapped_.settle(operation);
+  if (call.op != FileOp::read || operation.is_on_checkpoints) scribe_.add(std::move(operation));
+}
+
+void FileWatch::follow_descriptor(pid_t thread, const RawCall& raw, int fd) {
+  const Path link = descriptor_link(thread, fd);
+  const NodeId node = scribe_.node_behind(link);
+  const uint64_t access = node == no_node ? O_RDONLY : descriptor_state(thread, fd).flags & O_ACCMODE;
+  if (access == O_RDONLY) return;
+  const pid_t process = tools_.tracer.process_of(thread);
+  if (raw.kind != Kind::map) return traps_.add(thread, process, {fd});
+  if (!scribe_.is_keeping() &&
+      !any_fault(job_, [](const Fault& fault) { return fault.when.file.has_value(); }))
+    return;
+  mapped_.add(node, link, process, tools_.tracer.family_of(thread));
+  // A job that never flushes its map still prints.
+  traps_.add(thread, process, {STDOUT_FILENO, STDERR_FILENO});
+}
+
+void FileWatch::note_mapped_stores(pid_t thread, TaskRun& run) {
+  for (MappedFiles::Stores& stores : mapped_.look(run.family)) {
+    listener_.catch_up(run);
+    FileOperation operation = scribe_.operation_on(FileOp::write, workspace_.uncovered(stores.path));
+    operation.call.task = run.info;
+    operation.call.own_rank = tools_.tracer.own_rank(thread);
+    operation.node = stores.node;
+    operation.is_mapped = true;
+    std::vector<size_t> counted_by;
+    const std::vector<Firing> due = injector_.schedule().on_file_call(operation.call, counted_by);
+    // The stores have been made. To die before or amid them, the job has to have them taken back.
+    if (!due.empty() && injector_.schedule().kind(due[0].fault).effect == Effect::fatal) {
+      const FileTrigger trigger = injector_.schedule().fault(due[0].fault).when.file.value_or(FileTrigger{});
+      if (trigger.bytes || !trigger.is_after) mapped_.undo(stores, trigger.bytes.value_or(0));
+    }
+    for (const MappedFiles::Stretch& stretch : stores.stretches)
+      operation.data.push_back(
+          scribe_.store(mapped_.descriptor_of(stores.node), stores.node, stretch.offset, stretch.size));
+    const FileCall call = operation.call;
+    record(thread, std::move(operation));
+    fire(thread, call, due);
+  }
+}
+
+// A call that was under way when the thread was killed may have taken effect all the same.
+void FileWatch::on_thread_gone(pid_t thread) {
+  traps_.forget_thread(thread);
+  turns_.forget(thread);
+  std::erase(queue_, thread);
+  if (auto ended = passages_.extract(thread); ended && ended.mapped().is_in_kernel) {
+    Passage& passage = ended.mapped();
+    const auto registers = Registers::of(thread);
+    passage.due_afterwards.clear();
+    finish(thread, passage, passage.planned->raw, registers ? registers->system_call().result : -ESRCH);
+  }
+}
+
+void FileWatch::on_thread_ending(pid_t thread) {
+  on_thread_gone(thread);
+  TaskRun* run = tools_.tracer.process_of(thread) == thread ? listener_.run_of(thread) : nullptr;
+  if (run != nullptr && !mapped_.empty() && in_kernel_ == 0) note_mapped_stores(thread, *run);
+}
+
+void FileWatch::between_attempts() {
+  if (std::exchange(has_refused_, false)) {
+    LeftUnwritten left;
+    const auto add_incomplete = [&](const Path& place, std::vector<std::string>& names) {
+      for (const Path& file : files_below(place)) {
+        if (incomplete_.contains(scribe_.node_behind(file)) && !is_scratch(file.lexically_relative(place)))
+          names.push_back(scribe_.journal().name_of(file) + " is incomplete");
+      }
+    };
+    for (const Path& place : scribe_.checkpoints()) add_incomplete(place, left.checkpoints);
+    for (const Path& place : scribe_.outputs()) {
+      add_incomplete(place, left.outputs);
+      if (files_below(place).empty())
+        left.outputs.push_back(scribe_.journal().name_of(place) + " is missing");
+    }
+    incomplete_.clear();
+    tools_.recorder.record(std::move(left));
+  }
+  const std::optional<Fault> cut = injector_.take_power_loss();
+  if (!cut) return;
+  report_blind_spots();
+  const Journal& journal = scribe_.journal();
+  const size_t count = journal.operations.size();
+  rebuild(journal, state_at(journal, {count}),
+          state_at(journal, {count, std::nullopt, cut->lose, cut->path}));
+  scribe_.start_afresh();
+  mapped_.clear();
+}
+
+void FileWatch::report_blind_spots() {
+  std::string file = scribe_.unfollowed();
+  if (file.empty() && options_.verify_journal) {
+    const Journal& journal = scribe_.journal();
+    std::vector<Path> places = scribe_.checkpoints();
+    places.insert(places.end(), scribe_.outputs().begin(), scribe_.outputs().end());
+    if (const auto odd = first_unexplained(journal, state_at(journal, {journal.operations.size()}), places))
+      file = journal.name_of(*odd);
+  }
+  if (file.empty() || std::exchange(has_reported_blind_spot_, true)) return;
+  const char* cause = uses_async_calls_        ? "the job uses io_uring or Linux AIO"
+                      : has_lost_a_descriptor_ ? "the job's own seccomp filter is in the way"
+                                               : "a process outside the job may write it, or one that got "
+                                                 "the descriptor through a socket";
+  tools_.recorder.record(
+      Limitation{fmt::format("{} changed in a way that derail cannot follow: {}", file, cause), true, true});
+}
+
+void FileWatch::wrap_up() {
+  between_attempts();
+  report_blind_spots();
+  if (options_.journal.empty()) return;
+  tools_.recorder.record(outside_.summary(scribe_.written_elsewhere()));
+  write_journal(scribe_.journal(), options_.journal);
+}
+
+}  // namespace derail

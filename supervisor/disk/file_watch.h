@@ -1,0 +1,105 @@
+// Sees each call that a job makes on its files. It fires the faults that wait for one, makes it wait or fail
+// as the disk's troubles say, and has it journalled.
+//
+// Invariant: at most one call that changes a watched file is in the kernel at a time, and the tasks' output
+// has been read before it goes in. So the journal is in the real order, among itself and with the steps.
+#pragma once
+
+#include <deque>
+
+#include "derail/supervisor/disk/mapped_files.h"
+#include "derail/supervisor/disk/outside_watch.h"
+#include "derail/supervisor/disk/traps.h"
+#include "derail/supervisor/disk/turns.h"
+#include "derail/supervisor/task/injector.h"
+
+namespace derail {
+
+class FileWatch {
+ public:
+  struct Listener {
+    std::function<TaskRun*(pid_t thread)> run_of;  // Null if it belongs to no task.
+    std::function<void(TaskRun&)> catch_up;        // Take in what the job has reported so far.
+    std::function<void()> on_distraction;          // The job has been kept waiting.
+  };
+
+  static bool is_needed(const Job& job, const RunOptions& options);
+
+  FileWatch(const Job& job, const Workspace& workspace, const RunOptions& options,
+            const TaskRun::Tools& tools, Injector& injector, Listener listener);
+
+  // For a traced child, before its program.
+  void install_trap() const { traps_.install(); }
+
+  Tracer::Next on_call(pid_t thread, const Registers& registers);
+  void on_result(pid_t thread);
+  void on_thread_ending(pid_t thread);
+  void on_thread_gone(pid_t thread);
+  void on_exit(pid_t process) {
+    traps_.forget_process(process);
+    doomed_.erase(process);
+  }
+  void on_step() { turns_.note_step(); }
+
+  // When the ended tasks' processes are gone: carries a power loss out, and says what failed writes left.
+  void between_attempts();
+  void wrap_up();
+
+ private:
+  // A thread's way through one call, which may take several stops.
+  struct Passage {
+    SystemCall call;
+    std::optional<PlannedCall> planned;
+    bool has_had_its_turn = false;
+    bool is_counted = false;
+    bool is_trigger = false;
+    bool was_delayed = false;
+    std::vector<Firing> due_afterwards;
+    std::vector<size_t> counted_by;
+    std::optional<std::pair<uint64_t, uint64_t>> patched_word;  // Its address and its old value.
+    bool is_in_kernel = false;
+    EventLoop::Handle timer;
+  };
+
+  Tracer::Next advance(pid_t thread);
+  void go_on(pid_t thread);
+  Tracer::Next wait(pid_t thread, Duration delay);
+  std::optional<PlannedCall> plan(pid_t thread, const RawCall& raw, const TaskRun& run);
+  bool must_wait_for_turn(pid_t thread, const TaskRun& run, const FileOperation& operation);
+  bool count(pid_t thread, Passage& passage);
+  bool fire(pid_t thread, const FileCall& call, const std::vector<Firing>& due);
+  DiskTrouble* trouble_for(TaskRun& run, const Passage& passage, bool is_delay);
+  void refuse(pid_t thread, const FileOperation& operation, int error);
+  void finish(pid_t thread, Passage& passage, const RawCall& raw, int64_t result);
+  void record(pid_t thread, FileOperation operation);
+  void note_mapped_stores(pid_t thread, TaskRun& run);
+  void follow_descriptor(pid_t thread, const RawCall& raw, int fd);
+  void unlock(pid_t thread);
+  void report_blind_spots();
+
+  const Job& job_;
+  const Workspace& workspace_;
+  const RunOptions& options_;
+  TaskRun::Tools tools_;
+  Injector& injector_;
+  Listener listener_;
+  Traps traps_;
+  Scribe scribe_;
+  MappedFiles mapped_;
+  Turns turns_;
+  OutsideWatch outside_;
+  std::map<pid_t, Passage> passages_;
+  pid_t in_kernel_ = 0;
+  std::deque<pid_t> queue_;
+  EventLoop::Handle queue_timer_;
+  std::pair<pid_t, NodeId> last_write_;
+  std::map<pid_t, Clock::time_point> doomed_;  // Processes that a fatal fault has not reached yet.
+  std::set<NodeId> incomplete_;                // Files to which a write has failed.
+  std::set<Attempt> readers_;
+  bool has_refused_ = false;
+  bool uses_async_calls_ = false;
+  bool has_lost_a_descriptor_ = false;
+  bool has_reported_blind_spot_ = false;
+};
+
+}  // namespace derail

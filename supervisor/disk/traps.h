@@ -1,0 +1,46 @@
+// Which of a job's system calls stop for the file watch.
+//
+// A filter cannot see paths, and trapping every write would catch the sockets of each all-reduce. So writes
+// are trapped by descriptor: when a process gets one on a watched file, it is made to load one more filter
+// for that number. Filters cannot be removed, so a number that is used again only costs time.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "derail/supervisor/disk/decode.h"
+
+namespace derail {
+
+class Traps {
+ public:
+  explicit Traps(const std::vector<TrapRule>& rules);
+
+  // For a traced child, before its program.
+  void install() const;
+
+  // For a thread that has just finished a system call. It makes one more, for which `is_loading` holds.
+  void add(pid_t thread, pid_t process, const std::set<int>& descriptors);
+  bool is_loading(pid_t thread) const { return loads_.contains(thread); }
+
+  // Once that call has returned. False if the kernel refused it.
+  bool finish_loading(pid_t thread);
+
+  void forget_thread(pid_t thread) { loads_.erase(thread); }
+  void forget_process(pid_t process) { trapped_.erase(process); }
+
+ private:
+  struct Load {
+    Registers registers;
+    uint64_t blocked_signals = 0;
+    uint64_t address = 0;
+    std::string memory;  // What the filter lies on.
+  };
+
+  std::shared_ptr<void> filter_;
+  std::map<pid_t, std::set<int>> trapped_;  // By process.
+  std::map<pid_t, Load> loads_;             // By thread.
+};
+
+}  // namespace derail
