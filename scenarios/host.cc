@@ -12,6 +12,7 @@
 
 #include "derail/core/local_socket.h"
 #include "derail/scenarios/file/scenario_file.h"
+#include "derail/scenarios/wire.h"
 #include "derail/supervisor/control/sockets.h"
 #include "derail/supervisor/control/wire.h"
 #include "derail/supervisor/interruption.h"
@@ -19,8 +20,6 @@
 namespace derail {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRequest, file, job, same_as_baseline, tolerance, initial_tasks, echo)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, severity, message, expected)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Judgement, findings, confirmed)
 
 namespace {
 

@@ -76,7 +76,14 @@ void Supervisor::on_exit(TaskRun& run) {
   }
   if (run.was_stopped()) return;  // On an order, and for good.
   const bool hides_a_death = run.has_lost_its_workload() && job_.relaunch != false;
-  if (!run.exit->succeeded() || run.wants_relaunch || hides_a_death) return on_failure(run);
+  if (!run.exit->succeeded() || hides_a_death) return on_failure(run);
+  // A bad disk stays bad until the job has ended by itself, so the last task to end sets the relaunch off.
+  const bool is_last = run.info.chief || !any_run(is_working);
+  const bool is_alone = job_.restart == RestartPolicy::task;
+  if (run.wants_relaunch && (run.disk_troubles.empty() || is_alone)) return on_failure(run);
+  if (is_last && !is_alone &&
+      any_run([](const TaskRun& other) { return other.wants_relaunch && other.exit; }))
+    return on_failure(run);
   if (run.info.chief) linger({has_failed_ ? Outcome::failed : Outcome::completed}, job_.grace);
 }
 

@@ -139,7 +139,8 @@ bool Endings::explains(const Timed<FaultFired>& fault, const Ending& ending) con
   const ExitStatus& status = (*ending.exit)->status;
   // The error of a save in the background may come up many steps later.
   if (fault->effect == Effect::refusal)
-    return ending.felt.contains(fault->fault) && (status.signal == 0 || status.signal == SIGABRT);
+    return ending.felt.contains(fault->fault) && (status.signal == 0 || status.signal == SIGABRT ||
+                                                  (ending.stop_requested && !is_crash_signal(status.signal)));
   if (fault->effect == Effect::notice) {
     const bool ends_in_kill = fault->kind == "preempt" || fault->kind == "out-of-memory";
     if (ends_in_kill && died_of(status, SIGKILL)) return true;

@@ -45,6 +45,14 @@ Exploration::Run strips_of(const Timeline& timeline, const std::deque<Trial>& tr
     if (trial.is_known())
       mark = std::max(mark, trial.result.error() != nullptr ? Safety::unsafe : Safety::safe);
   }
+  // A power loss may lose nothing, and is then a kill.
+  const std::string& power_loss = name_of(FaultFamily::power_loss);
+  const bool loses_power = std::any_of(marks.begin(), marks.end(),
+                                       [&](const auto& one) { return one.second.contains(power_loss); });
+  for (auto& [index, mark] : marks) {
+    if (const auto kill = mark.find(name_of(FaultFamily::kill)); loses_power && kill != mark.end())
+      mark[power_loss] = std::max(mark[power_loss], kill->second);
+  }
   Exploration::Run run{timeline.title};
   auto save = timeline.saves.begin();
   bool is_in_save = false;
@@ -99,7 +107,7 @@ void judge_means(const Subject& subject, const Timeline& baseline, Judgement& ju
 
 }  // namespace
 
-Exploration tally(const std::deque<Trial>& trials, const std::deque<Timeline>& timelines) {
+Exploration tally(const std::deque<Trial>& trials) {
   Exploration exploration;
   for (const Trial& trial : trials) {
     if (trial.state == State::done) ++exploration.trials;
@@ -112,10 +120,9 @@ Exploration tally(const std::deque<Trial>& trials, const std::deque<Timeline>& t
     ++(trial.state == State::done ? counts.tried : counts.identical);
     if (trial.result.error() != nullptr) ++counts.unsafe;
   }
-  for (const Timeline& timeline : timelines) {
-    if (std::any_of(trials.begin(), trials.end(),
-                    [&](const Trial& trial) { return trial.timeline == &timeline; }))
-      exploration.runs.push_back(strips_of(timeline, trials));
+  std::set<const Timeline*> shown = {nullptr};
+  for (const Trial& trial : trials) {
+    if (shown.insert(trial.timeline).second) exploration.runs.push_back(strips_of(*trial.timeline, trials));
   }
   return exploration;
 }

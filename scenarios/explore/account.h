@@ -7,7 +7,7 @@
 
 namespace derail {
 
-Exploration tally(const std::deque<Trial>& trials, const std::deque<Timeline>& timelines);
+Exploration tally(const std::deque<Trial>& trials);
 
 // What the two clean runs already show: what differs between them, and what there is nothing to check with.
 void judge_baselines(const Subject& subject, const Timeline& baseline, Judgement& judgement);

@@ -106,20 +106,33 @@ class Sorter {
     }
   }
 
-  void sort_the_rest(const Trial& trial) {
-    std::optional<size_t> same;
-    if (trial.family == FaultFamily::power_loss) {
-      // Only if a kill at that very point does the same.
-      const auto& crashes = crashes_[trial.timeline];
-      const auto kill = crashes.find(position_of(trial));
-      for (const Trial* other : {kill != crashes.end() ? kill->second : nullptr, trial.twin}) {
-        if (bug_of_.contains(other) && kind_of(*other) == kind_of(trial)) same = bug_of_[other];
-      }
-    } else if (const auto window = windows_.find(kind_of(trial) + shape_of(trial));
-               window != windows_.end() && !is_between_saves(trial)) {
-      same = window->second;
+  // A power loss joins a kill's bug only if a kill at that very call does the same.
+  std::optional<size_t> bug_of_kill_at(const Trial& trial) {
+    std::vector<const Trial*> kills = {trial.twin};
+    const auto& crashes = crashes_[trial.timeline];
+    const auto end = crashes.upper_bound({trial.cut.operations, std::nullopt});
+    for (auto kill = crashes.lower_bound({trial.cut.operations - 1, 0}); kill != end; ++kill) {
+      if (!kill->second->cut.bytes || !trial.timeline->is_between_saves(trial.cut))
+        kills.push_back(kill->second);
     }
-    if (same) {
+    for (const Trial* kill : kills) {
+      if (bug_of_.contains(kill) && kind_of(*kill) == kind_of(trial)) return bug_of_[kill];
+    }
+    return std::nullopt;
+  }
+
+  std::optional<size_t> window_like(const Trial& trial) const {
+    auto window = windows_.find(kind_of(trial) + shape_of(trial));
+    // A job without a handler dies of SIGTERM as it does of SIGKILL, wherever it happens to be.
+    if (window == windows_.end() && kind_of(trial) == "resume-failed")
+      window = windows_.find(without_numbers(trial.result.error()->message));
+    return window != windows_.end() && !is_between_saves(trial) ? std::optional(window->second)
+                                                                : std::nullopt;
+  }
+
+  void sort_the_rest(const Trial& trial) {
+    if (const auto same =
+            trial.family == FaultFamily::power_loss ? bug_of_kill_at(trial) : window_like(trial)) {
       join(trial, *same);
     } else {
       add(trial, trial.timeline->attempt > 0 ? Cause::second_resume : Cause::other_fault);

@@ -68,7 +68,7 @@ class Explorer {
       judgement.findings.push_back(std::move(finding));
     if (was_interrupted())
       judgement.doubt("not-checked", "derail was interrupted before it had tried everything");
-    Exploration& exploration = result_.exploration.emplace(tally(trials_, timelines_));
+    Exploration& exploration = result_.exploration.emplace(tally(trials_));
     exploration.slots = slot_count_;
     judge_coverage(trials_, exploration, judgement);
   }
@@ -149,7 +149,7 @@ class Explorer {
   void add(std::vector<Trial> trials) {
     for (Trial& planned : trials) {
       Trial& trial = trials_.emplace_back(std::move(planned));
-      trial.folder = options_.folder / "trials" / std::to_string(trials_.size());
+      trial.folder = options_.folder / "trials" / std::to_string(trial.number = trials_.size());
       if (trial.state == State::waiting) queue_.emplace(trial.priority, &trial);
     }
   }
@@ -220,16 +220,13 @@ class Explorer {
         const Timeline& added = timelines_.emplace_back(std::move(timeline));
         if (added.attempt > 0)
           states_[{&added, fingerprint(added.journal, state_at(added.journal, {})), false, true}] = &trial;
-        if (trial.live) orders_[&trial] = &added;
+        if (trial.live) orders_[trial.number] = &added;
         if (!trial.live) add_points_of(added);
       }
     }
     if (trial.live && !trial.journal_title.empty() && --orders_pending_ == 0) {
-      for (const Trial& order : trials_) {
-        if (orders_.contains(&order)) ordered_.push_back(orders_[&order]);
-      }
-      if (ordered_.empty()) ordered_.push_back(&timelines_.front());
-      for (const Timeline* timeline : ordered_) add_points_of(*timeline);
+      if (orders_.empty()) add_points_of(timelines_.front());
+      for (const auto& [number, timeline] : orders_) add_points_of(*timeline);
     }
     if (!has_failed) remove_results(trial.folder);
     note_done(has_failed && !trial.is_reference);
@@ -243,9 +240,9 @@ class Explorer {
 
   void work(Slots& slots) {
     while (!was_interrupted()) {
-      // The baselines count, but a budget never ends the run before anything has been tried.
+      // The runs with held ranks are baselines of a kind, and take place whatever the budget.
       const bool has_time = !options_.budget || Clock::now() < start_ + *options_.budget;
-      if (!queue_.empty() && slots.has_room() && (has_time || queue_.begin()->first < 0)) {
+      if (!queue_.empty() && slots.has_room() && (has_time || queue_.begin()->second->timeline == nullptr)) {
         ++started_;
         start(*queue_.extract(queue_.begin()).mapped(), slots);
       } else if (slots.is_idle()) {
@@ -267,8 +264,7 @@ class Explorer {
   std::deque<Timeline> timelines_;   // The baseline's comes first.
   const Timeline* first_ = nullptr;  // The first one that is explored.
   size_t orders_pending_ = 0;
-  std::map<const Trial*, const Timeline*> orders_;
-  std::vector<const Timeline*> ordered_;
+  std::map<size_t, const Timeline*> orders_;  // By the place of their trials.
   std::deque<Trial> trials_;
   std::multimap<int, Trial*> queue_;
   std::map<std::tuple<const Timeline*, uint64_t, bool, bool>, const Trial*> states_;

@@ -268,7 +268,7 @@ std::vector<Trial> plan_orders(const Timeline& baseline, const Pace& pace) {
                      .patience = pace.patience(),
                      .last = last,
                      .reverse = reverse};
-    trials.push_back({.live = {{hold}}, .priority = -1, .journal_title = title});
+    trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = title});
   };
   const auto behind = [](int rank) { return fmt::format("with rank {} held back", rank); };
   if (ranks.size() > 1) {
@@ -301,7 +301,10 @@ std::vector<Trial> plan_states(const Subject& subject, const Timeline& timeline,
     // What a resumed job does after its first save is what a fresh one does.
     const bool is_new = timeline.attempt == 0 || saves.empty() || spot.index < saves[0]->end;
     if (!is_between_saves && (!is_wanted || !is_new)) continue;
-    Trial& trial = plan.add(plain, after, is_between_saves ? "between" : spot.kind);
+    Trial& trial = plan.add(plain, after,
+                            is_between_saves              ? "between"
+                            : spot.in_row + 1 == spot.row ? spot.kind
+                                                          : "early " + spot.kind);
     trial.is_reference = !is_wanted;
     if (is_between_saves) --trial.priority;
     if (const auto title = titles.find(after.operations); title != titles.end()) {

@@ -60,8 +60,9 @@ std::vector<bool> find_unfinished_work(const Journal& journal) {
     const FileOp op = operation.call.op;
     const bool goes_on_writing = op == FileOp::write && journal.operations[before].node == operation.node &&
                                  journal.operations[before].call.op != FileOp::sync;
+    const bool syncs_its_work = op == FileOp::sync && journal.operations[before].call.op != FileOp::sync;
     if (!is_first &&
-        (op == FileOp::sync || (operation.is_in_background && (op == FileOp::rename || goes_on_writing))))
+        (syncs_its_work || (operation.is_in_background && (op == FileOp::rename || goes_on_writing))))
       std::fill(is_midway.begin() + static_cast<ptrdiff_t>(before) + 1,
                 is_midway.begin() + static_cast<ptrdiff_t>(index) + 1, true);
   }

@@ -5,13 +5,12 @@
 #include <algorithm>
 
 #include "derail/core/history_format.h"
-#include "derail/core/json.h"
 #include "derail/scenarios/checks/resumes.h"
 #include "derail/scenarios/checks/stack_match.h"
+#include "derail/scenarios/wire.h"
 
 namespace derail {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, severity, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult::Resumption, at_least, at_most)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult, findings, has_landed, resumed, struck_at,
                                    has_read_a_checkpoint, is_ahead, source)
@@ -110,8 +109,14 @@ Scenario replay_of(const Subject& subject, const Trial& trial) {
 }
 
 std::string describe(const Trial& trial) {
-  if (!trial.is_at_a_call())
-    return trial.live && !trial.live->empty() ? describe(trial.live->back()) : "no fault";
+  if (trial.live && !trial.live->empty() && !trial.is_at_a_call()) {
+    Fault fault = trial.live->back();
+    fault.when.attempt.reset();
+    return fault.when.delay > Duration::zero()
+               ? fmt::format("{}, {} later", describe(fault), format_duration(fault.when.delay))
+               : describe(fault);
+  }
+  if (!trial.is_at_a_call()) return "run without faults";
   const FileOperation& operation = trial.timeline->operation_of(trial.cut);
   const std::optional<int64_t> step = trial.timeline->steps[trial.timeline->index_of(trial.cut)];
   const std::string moment = trial.cut.bytes ? fmt::format("{} bytes into", *trial.cut.bytes)

@@ -46,6 +46,7 @@ struct Trial {
   const Trial* twin = nullptr;  // The one whose state is the same.
   TrialResult result;
   int64_t floor = 0;  // The step from which it had to resume, if it did not.
+  size_t number = 0;
   Path folder;
 
   bool is_known() const { return (state == State::done || state == State::identical) && result.has_landed; }

@@ -13,6 +13,8 @@ namespace {
 constexpr size_t line_width = 100;
 constexpr size_t label_width = 14;
 constexpr size_t most_lines_of_strips = 4;
+constexpr size_t longest_plain_strip = 24;  // In a longer one, a column stands at most three times in a row.
+constexpr std::string_view marks = "?.X";   // By Safety.
 
 std::string line(std::string_view label, const std::string& content) {
   return fmt::format("  {:<8}{}\n", label, printable(content));
@@ -22,18 +24,21 @@ char letter_of(const std::string& op) { return op == "remove" ? 'd' : op == "rea
 
 // A save as columns of equal length: its step, its calls, and their marks for each fault.
 std::vector<std::string> strip_of(const Exploration::Save& save, const std::vector<std::string>& faults) {
+  std::vector<std::string> columns;
+  for (const Exploration::Call& call : save.calls) {
+    std::string column(1, letter_of(call.op));
+    for (const std::string& fault : faults)
+      column += call.safety.contains(fault) ? marks[static_cast<size_t>(call.safety.at(fault))] : ' ';
+    const bool is_fourth = columns.size() >= 3 && std::count(columns.end() - 3, columns.end(), column) == 3;
+    if (!is_fourth || save.calls.size() <= longest_plain_strip) columns.push_back(column);
+  }
   std::vector<std::string> rows(2 + faults.size());
-  const size_t per_column = (save.calls.size() + line_width - label_width - 1) / (line_width - label_width);
-  for (size_t first = 0; first < save.calls.size(); first += per_column) {
-    rows[1] += letter_of(save.calls[first].op);
-    for (size_t row = 0; row < faults.size(); ++row) {
-      std::optional<Safety> worst;
-      for (size_t index = first; index < std::min(first + per_column, save.calls.size()); ++index) {
-        const auto& marks = save.calls[index].safety;
-        if (const auto mark = marks.find(faults[row]); mark != marks.end())
-          worst = std::max(worst, {mark->second});
-      }
-      rows[2 + row] += !worst ? ' ' : "?.X"[static_cast<size_t>(*worst)];
+  const size_t per_column = (columns.size() + line_width - label_width - 1) / (line_width - label_width);
+  for (size_t index = 0; index < columns.size(); ++index) {
+    for (size_t row = 1; row < rows.size(); ++row) {
+      const char mark = columns[index][row - 1];
+      if (index % per_column == 0) rows[row] += mark;
+      if (row > 1 && marks.find(mark) + 1 > marks.find(rows[row].back()) + 1) rows[row].back() = mark;
     }
   }
   rows[0] = save.after_step ? std::to_string(*save.after_step) : "-";

@@ -38,7 +38,8 @@ std::optional<RawCall> decode_data_call(pid_t thread, const SystemCall& call) {
                    .offset = offset == UINT64_MAX ? std::nullopt : offset,
                    .length = given[length],
                    .length_argument = length,
-                   .has_buffers = has_buffers};
+                   .has_buffers = has_buffers,
+                   .may_block = call.number == SYS_splice};
   };
   const int fd = static_cast<int>(given[0]);
   switch (call.number) {

@@ -47,6 +47,7 @@ struct RawCall {
   uint64_t length = 0;
   int length_argument = -1;  // Where a write has its length, or its count of buffers.
   bool has_buffers = false;
+  bool may_block = false;  // It takes its bytes from a pipe, whose writer must not be kept waiting meanwhile.
 };
 
 // Nothing if the call is none of these.

@@ -128,6 +128,12 @@ Next FileWatch::advance(pid_t thread) {
   if (!raw || run == nullptr) return Next::proceed;
   const bool is_plain_write = raw->kind == Kind::write && raw->fd > STDERR_FILENO;
   const bool is_plain_read = raw->kind == Kind::open && (raw->flags & O_ACCMODE) == O_RDONLY;
+  // Not even a look at the disk is reliable while another call is changing it.
+  if (in_kernel_ != 0 && raw->kind < Kind::duplicate && !is_plain_read &&
+      (raw->kind != Kind::write || scribe_.node_behind(descriptor_link(thread, raw->fd)) != no_node)) {
+    queue_.push_back(thread);
+    return Next::stay;
+  }
   if (!mapped_.empty() && in_kernel_ == 0 && !is_plain_write && !is_plain_read)
     note_mapped_stores(thread, *run);
 
@@ -144,11 +150,7 @@ Next FileWatch::advance(pid_t thread) {
       doom != doomed_.end() && doom->second > Clock::now())
     return wait(thread, doom->second - Clock::now());
   if (!passage.has_had_its_turn && must_wait_for_turn(thread, *run, operation)) return Next::stay;
-  const bool changes = operation.call.op != FileOp::read && operation.call.op != FileOp::sync;
-  if (changes && in_kernel_ != 0) {
-    queue_.push_back(thread);
-    return Next::stay;
-  }
+
   if (!std::exchange(passage.is_counted, true) && count(thread, passage)) {
     // The thread goes back to just before the call, where it takes any signal first.
     if (std::optional<Registers> registers = Registers::of(thread)) {
@@ -170,7 +172,8 @@ Next FileWatch::advance(pid_t thread) {
     if (trigger && trigger->bytes && !passage.patched_word)
       passage.patched_word = shorten(thread, *raw, *trigger->bytes);
   }
-  if (changes) in_kernel_ = thread;
+  if (operation.call.op != FileOp::read && operation.call.op != FileOp::sync && !raw->may_block)
+    in_kernel_ = thread;
   passage.is_in_kernel = true;
   return Next::await_result;
 }
@@ -302,7 +305,9 @@ void FileWatch::finish(pid_t thread, Passage& passage, const RawCall& raw, int64
 
 void FileWatch::record(pid_t thread, FileOperation operation) {
   const FileCall& call = operation.call;
-  if (call.op == FileOp::read && operation.is_on_checkpoints && !is_log(call.path)) {
+  if (call.op == FileOp::create || call.is_open) own_files_.insert(operation.node);
+  if (call.op == FileOp::read && operation.is_on_checkpoints && !is_log(call.path) &&
+      !own_files_.contains(operation.node)) {
     const Attempt& who = listener_.run_of(thread)->who;
     if (readers_.insert(who).second) tools_.recorder.record(CheckpointRead{who, call.path});
   }
@@ -374,6 +379,7 @@ void FileWatch::on_thread_ending(pid_t thread) {
 }
 
 void FileWatch::between_attempts() {
+  own_files_.clear();
   if (std::exchange(has_refused_, false)) {
     LeftUnwritten left;
     const auto add_incomplete = [&](const Path& place, std::vector<std::string>& names) {

@@ -95,6 +95,8 @@ class FileWatch {
   std::pair<pid_t, NodeId> last_write_;
   std::map<pid_t, Clock::time_point> doomed_;  // Processes that a fatal fault has not reached yet.
   std::set<NodeId> incomplete_;                // Files to which a write has failed.
+  std::set<NodeId>
+      own_files_;  // Written from their start in this attempt, so that reading them is no restore.
   std::set<Attempt> readers_;
   bool has_refused_ = false;
   bool uses_async_calls_ = false;

@@ -57,6 +57,7 @@ void Scribe::start_afresh() {
   nodes_.clear();
   sizes_.clear();
   known_names_.clear();
+  spliced_.clear();
   started_ = wall_time();
 }
 
@@ -177,7 +178,7 @@ NodeId Scribe::import(const Path& path, FileOperation& operation) {
 }
 
 void Scribe::check_size(const Path& path, NodeId node, const Path& name) {
-  if (node == no_node || journal_.nodes[node].kind != DiskNode::Kind::file) return;
+  if (node == no_node || journal_.nodes[node].kind != DiskNode::Kind::file || spliced_.contains(node)) return;
   const auto facts = facts_of(path, true);
   if (facts && facts->size != sizes_[node]) note_unfollowed(name);
 }
@@ -201,8 +202,8 @@ std::optional<PlannedCall> Scribe::plan_open(pid_t thread, const RawCall& raw) {
   if ((raw.flags & O_CREAT) != 0 && (raw.flags & O_EXCL) != 0) return std::nullopt;
 
   const bool empties = (raw.flags & O_TRUNC) != 0;
-  const NodeId node = writes || empties ? adopt(path) : no_node;
-  check_size(path, node, path);
+  const NodeId node = writes || empties ? adopt(path) : node_behind(path);
+  if (writes) check_size(path, node, path);
   if (!empties && (raw.flags & O_ACCMODE) == O_WRONLY) return std::nullopt;
   PlannedCall planned{raw, operation_on(empties ? FileOp::truncate : FileOp::read, path), path};
   planned.operation.call.is_open = empties;
@@ -225,6 +226,7 @@ std::optional<PlannedCall> Scribe::plan_on_file(pid_t thread, const RawCall& raw
     return std::nullopt;
   }
   check_size(path, node, name);
+  if (raw.may_block) spliced_.insert(node);
   const FileOp op = raw.kind == Kind::sync       ? FileOp::sync
                     : raw.kind == Kind::truncate ? FileOp::truncate
                                                  : FileOp::write;

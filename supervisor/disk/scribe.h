@@ -96,6 +96,7 @@ class Scribe {
   std::vector<uint64_t> sizes_;                           // By node.
   std::set<std::pair<NodeId, std::string>> known_names_;  // Now, or at some time.
   std::map<Identity, int64_t> synced_elsewhere_;          // With the time of modification then.
+  std::set<NodeId> spliced_;                              // These may be growing at any time.
   std::set<Path> written_elsewhere_;
   std::string unfollowed_;
 };

@@ -1,0 +1,159 @@
+#include <fmt/core.h>
+
+#include "derail/scenarios/checks/stack_match.h"
+#include "support/sandbox.h"
+
+namespace derail::test {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class DiskFaults : public Sandbox {
+ protected:
+  // Runs `first`, and once the fault has struck shows what is under ckpt/.
+  Played left_by(const std::string& first, const std::string& fault) const {
+    write("job.sh", fmt::format("if [ $DERAIL_ATTEMPT = 0 ]; then mkdir ckpt; sync .; {}; exit 5; fi\n"
+                                "echo \"left:$(for f in $(find ckpt -type f | sort); do printf ' %s=%s' $f "
+                                "$(tr '\\0' 0 <$f); done).\"",
+                                first));
+    return play("[sh, job.sh]", 1, fmt::format("checkpoints: ckpt\nrestart: group\nfaults: [{}]", fault));
+  }
+
+  Played play_saver(const std::string& habits, const std::string& rest, int count = 1) const {
+    return play(
+        fmt::format("[python3, '{}', {}]", (source_folder() / "tests/victims/saver.py").native(), habits),
+        count, "checkpoints: ckpt\nprogress: 'step (?P<step>\\d+) loss (?P<loss>\\S+)'\n" + rest);
+  }
+};
+
+TEST_F(DiskFaults, AFileTriggerFiresBeforeAfterOrAmidTheNthCall) {
+  const std::string job = "printf aa >ckpt/x; printf bb >>ckpt/x; printf zz >other; printf cc >>ckpt/x";
+  const auto left = [&](const char* kind, const char* rest) {
+    const Played played = left_by(
+        job, fmt::format("{{do: {}, when: {{file: {{op: write, path: 'ckpt/*', {}}}}}}}", kind, rest));
+    EXPECT_THAT(played, Passes());
+    return played.output;
+  };
+  EXPECT_THAT(left("kill", "nth: 2"), HasSubstr("left: ckpt/x=aa."));
+  EXPECT_THAT(left("segfault", "nth: 2"), HasSubstr("left: ckpt/x=aa."));
+  EXPECT_THAT(left("kill", "nth: 3, at: after"), HasSubstr("left: ckpt/x=aabbcc."));
+  EXPECT_THAT(left("kill", "nth: 2, bytes: 1"), HasSubstr("left: ckpt/x=aab."));
+}
+
+TEST_F(DiskFaults, EachOperationCanBeATrigger) {
+  const std::string job =
+      "printf a >ckpt/x; sync ckpt/x; cat ckpt/x; ln ckpt/x ckpt/y; mv ckpt/y ckpt/z; rm ckpt/x; : >ckpt/z; "
+      "mkdir ckpt/d";
+  const std::map<std::string, std::string> states = {{"create", "ckpt/x=."},
+                                                     {"sync", "ckpt/x=a."},
+                                                     {"read", "ckpt/x=a."},
+                                                     {"link", "ckpt/x=a ckpt/y=a."},
+                                                     {"rename", "ckpt/x=a ckpt/z=a."},
+                                                     {"remove", "ckpt/z=a."},
+                                                     {"truncate", "ckpt/z=."},
+                                                     {"mkdir", "ckpt/z=."}};
+  for (const auto& [op, state] : states) {
+    const Played played =
+        left_by(job, fmt::format("{{do: kill, when: {{file: {{op: {}, path: 'ckpt/?', at: after}}}}}}", op));
+    EXPECT_THAT(played, Passes()) << op;
+    EXPECT_THAT(played.output, HasSubstr("left: " + state)) << op;
+  }
+}
+
+TEST_F(DiskFaults, ATriggerThatNoCallMatchesIsInconclusive) {
+  EXPECT_THAT(play("touch a", 1, "faults: [{do: kill, when: {file: {op: rename}}}]"),
+              IsInconclusiveWith("fault-not-fired"));
+  EXPECT_THAT(play("echo nothing", 1, "faults: [{do: io-error, when: {after: 0}}]"),
+              IsInconclusiveWith("fault-not-fired"));
+}
+
+TEST_F(DiskFaults, OneTasksCallKillsAnotherAndItsLineIsNamed) {
+  const Played played =
+      play_saver("plain",
+                 "restart: group\nexpect: {same_as_baseline: [final.json]}\n"
+                 "faults: [{do: kill, target: worker-0, when: {file: {op: rename, by: worker-1, nth: 2}}}]",
+                 2);
+  EXPECT_THAT(played, Passes());
+  EXPECT_EQ(played.ending("worker-0"), "SIGKILL injected");
+  const auto reached = played.history().all<CallReached>().at(0);
+  EXPECT_EQ(reached->call, "rename of ckpt/8-of-1.tmp to ckpt/8-of-1");
+  EXPECT_THAT(describe_briefly(*source_frame(reached->frames)), HasSubstr("publish at saver.py:"));
+}
+
+TEST_F(DiskFaults, AnIoErrorFailsOneCall) {
+  const Played played = left_by("printf a | cat >ckpt/x; printf b >ckpt/y",
+                                "{do: io-error, error: EDQUOT, when: {file: {op: write}}}");
+  EXPECT_THAT(played.output, HasSubstr("Disk quota exceeded"));
+  EXPECT_THAT(played.output, HasSubstr("left: ckpt/x= ckpt/y=b."));
+  EXPECT_EQ(played.ending("worker-0"), "5 injected");
+}
+
+TEST_F(DiskFaults, AFullDiskStaysFullUntilTheJobIsStartedAgain) {
+  const Played played = left_by("printf abcd >ckpt/x; printf b >ckpt/y; mkdir ckpt/d",
+                                "{do: disk-full, when: {file: {op: write, bytes: 3}}}");
+  EXPECT_THAT(played, Passes());
+  EXPECT_THAT(played.output, HasSubstr("No space left"));
+  EXPECT_THAT(played.output, HasSubstr("left: ckpt/x=abc ckpt/y=."));
+}
+
+TEST_F(DiskFaults, AHiddenErrorIsAFindingAndARaisedOneIsNot) {
+  const std::string rest =
+      "faults: [{do: disk-full, when: {file: {op: write, nth: 2, path: ckpt}}}]\nexpect: {same_as_baseline: "
+      "[final.json]}";
+  EXPECT_THAT(play_saver("plain", rest), Passes());
+  EXPECT_THAT(play_saver("hides-errors", rest), FailsWith("swallowed-error"));
+  EXPECT_THAT(
+      play_saver("hides-errors", "faults: [{do: io-error, when: {file: {op: write, nth: 3, path: ckpt}}}]"),
+      FailsWith("swallowed-error"));
+  // The next save makes up for this one.
+  EXPECT_THAT(play_saver("hides-errors", "faults: [{do: io-error, when: {file: {op: write, path: ckpt}}}]"),
+              Passes());
+}
+
+TEST_F(DiskFaults, ASlowDiskHoldsCallsBack) {
+  const Played played =
+      left_by("printf a >ckpt/x & until [ -e ckpt/x ]; do :; done; printf b >other",
+              "{do: slow-disk, by: 1h, path: ckpt/x, when: {file: {op: write, path: ckpt/x}}}");
+  EXPECT_THAT(played.output, Not(HasSubstr("ckpt/x=a")));
+  EXPECT_THAT(play_saver("plain", "faults: [{do: slow-disk, by: 1ms, when: {step: 2}}]"), Passes());
+}
+
+TEST_F(DiskFaults, APowerLossTakesWhatItIsToldTo) {
+  const std::string job =
+      "printf old >ckpt/a; sync ckpt/a; printf more >>ckpt/a; printf next >ckpt/b; mkdir end";
+  const std::map<std::string, std::string> states = {{"all", "ckpt/a=old."},
+                                                     {"data", "ckpt/a=old ckpt/b=."},
+                                                     {"tail", "ckpt/a=oldmo ckpt/b=ne."},
+                                                     {"zeros", "ckpt/a=old0000 ckpt/b=0000."},
+                                                     {"names", "ckpt/a=oldmore."},
+                                                     {"nothing", "ckpt/a=oldmore ckpt/b=next."},
+                                                     {"data, path: ckpt/b", "ckpt/a=oldmore ckpt/b=."}};
+  for (const auto& [lose, state] : states) {
+    const Played played =
+        left_by(job, fmt::format("{{do: power-loss, lose: {}, when: {{file: {{path: end}}}}}}", lose));
+    EXPECT_THAT(played, Passes()) << lose;
+    EXPECT_THAT(played.output, HasSubstr("left: " + state)) << lose;
+  }
+}
+
+TEST_F(DiskFaults, APowerLossBringsBackWhatWasReplacedOrRemoved) {
+  const std::string job =
+      "printf 1 >ckpt/a; printf 2 >ckpt/b; printf 3 >ckpt/c; sync -f .; mv ckpt/b ckpt/a; rm ckpt/c; mkdir "
+      "end";
+  EXPECT_THAT(left_by(job, "{do: power-loss, when: {file: {path: end}}}").output,
+              HasSubstr("left: ckpt/a=1 ckpt/b=2 ckpt/c=3."));
+}
+
+TEST_F(DiskFaults, APowerLossStrikesEveryTask) {
+  const Played played = play_saver(
+      "plain",
+      "restart: group\nfaults: [{do: power-loss, target: worker-1, when: {file: {op: write, nth: 2}}}]\n"
+      "expect: {same_as_baseline: [final.json], resumed_at: 4}",
+      2);
+  EXPECT_THAT(played, Passes());
+  EXPECT_EQ(played.ending("worker-0"), "SIGKILL injected");
+}
+
+}  // namespace
+}  // namespace derail::test
