@@ -43,6 +43,10 @@ class State {
   explicit State(std::string model) : model_(std::move(model)) {}
   const std::string& model() const { return model_; }
 
+  // Promises that every rank holds the same state, so that any number of ranks may restore it.
+  void declare_replicated() { is_replicated_ = true; }
+  bool is_replicated() const { return is_replicated_; }
+
   // Each throws an Error if the name is taken or the shape does not fit.
   void add(const std::string& name, ElementType type, Shape shape, std::span<char> bytes);
 
@@ -95,6 +99,7 @@ class State {
 
   std::string model_;
   std::map<std::string, Entry> entries_;
+  bool is_replicated_ = false;
 };
 
 }  // namespace derail

@@ -53,17 +53,20 @@ CheckpointStore::~CheckpointStore() {
 bool CheckpointStore::try_restore(int64_t step, const State& state) {
   Worker& worker = Worker::current();
   const Path folder = checkpoint_folder(folder_, step);
-  const Path shard = shard_file(folder, worker.rank());
+  Path shard;
   bool intact = true;
   on_all_ranks("read its checkpoint", [&] {
     try {
       const Manifest manifest = read_manifest(folder);
       check_owner(folder, manifest, state.model());
-      if (std::ssize(manifest.shards) != worker.world_size()) {
+      if (manifest.shards.empty() ||
+          (std::ssize(manifest.shards) != worker.world_size() && !state.is_replicated())) {
         throw StateMismatch(fmt::format("{} was saved by {} ranks, and this job has {}", folder.native(),
                                         manifest.shards.size(), worker.world_size()));
       }
-      verify_shard(folder, manifest, worker.rank());
+      const size_t index = worker.rank() % manifest.shards.size();
+      shard = shard_file(folder, index);
+      verify_shard(folder, manifest, index);
       state.check_fits(shard);
     } catch (const DamagedCheckpoint& damage) {
       fmt::print(stderr, "derail: skipping the damaged checkpoint of step {}: {}\n", step, damage.what());

@@ -19,6 +19,8 @@ struct Values {
   OutputOptions output;
   Role role{"worker"};
   Job job{.timeout = std::nullopt};
+  Selection selection;
+  bool lists_names = false;
   CompareRules rules;
   ExploreOptions explore;
   std::vector<std::function<void(Job&)>> changes;  // By flags that also apply to a job from a file.
@@ -111,6 +113,23 @@ void add_launch_options(CLI::App& command, Job& job) {
   command.positionals_at_end();
 }
 
+void add_selection_options(CLI::App& command, Selection& selection) {
+  command.add_option("--only", selection.only, "Run the scenarios or variants with this name")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  const auto set_shard = [&selection](const std::string& text) {
+    const auto parts = split(text, '/');
+    const int64_t number = parts.size() == 2 ? parse_integer(parts[0]).value_or(0) : 0;
+    const int64_t count = number > 0 ? parse_integer(parts[1]).value_or(0) : 0;
+    if (number < 1 || number > count || count > 100000)
+      throw CLI::ValidationError("--shard", "expected something like 2/5, counting from 1");
+    selection.shard = static_cast<int>(number);
+    selection.shards = static_cast<int>(count);
+  };
+  command.add_option_function<std::string>("--shard", set_shard, "Run the Kth of N equal parts")
+      ->type_name("K/N");
+}
+
 void add_compare_options(CLI::App& command, CompareRules& rules) {
   command
       .add_option("--tolerance", rules.tolerance, "Numbers may differ by this much times (1 + their size)")
@@ -198,9 +217,10 @@ Action parse_arguments(int argc, char** argv) {
     return *parent.add_subcommand(name, help)->callback([&action, chosen] { action = chosen; });
   };
 
-  CLI::App& run_command =
-      add(app, "run", "Run scenario files", [values] { return run(values->paths, values->output); });
+  CLI::App& run_command = add(app, "run", "Run scenario files",
+                              [values] { return run(values->paths, values->selection, values->output); });
   add_output_options(run_command, values->output);
+  add_selection_options(run_command, values->selection);
   run_command.add_option("paths", values->paths, "Scenario files, or folders of them")->required();
 
   CLI::App& launch_command = add(app, "launch", "Supervise a command in place, with no faults", [values] {
@@ -218,10 +238,10 @@ Action parse_arguments(int argc, char** argv) {
   add_explore_options(explore_command, *values);
   add_job_options(explore_command, *values);
 
-  add(app, "validate", "Check scenario files without running them",
-      [values] { return validate(values->paths); })
-      .add_option("paths", values->paths, "Scenario files, or folders of them")
-      ->required();
+  CLI::App& validate_command = add(app, "validate", "Check scenario files without running them",
+                                   [values] { return validate(values->paths, values->lists_names); });
+  validate_command.add_flag("--list", values->lists_names, "Print the name of each scenario and variant");
+  validate_command.add_option("paths", values->paths, "Scenario files, or folders of them")->required();
 
   CLI::App& checkpoint = *app.add_subcommand("checkpoint", "Look at checkpoints")->require_subcommand(1);
   add(checkpoint, "list", "List the checkpoints of derail's library in a folder",

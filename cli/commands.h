@@ -30,9 +30,16 @@ inline ExitCode exit_code_of(Verdict verdict) {
 }
 
 ExitCode explore(const ExploreRequest& request, const OutputOptions& output);
-ExitCode run(const std::vector<std::string>& paths, const OutputOptions& options);
+// Which of the files' scenarios to take.
+struct Selection {
+  std::vector<std::string> only;  // Names, or globs for them.
+  int shard = 1;
+  int shards = 0;
+};
+
+ExitCode run(const std::vector<std::string>& paths, const Selection& selection, const OutputOptions& options);
 ExitCode launch(const Job& job, const OutputOptions& options);
-ExitCode validate(const std::vector<std::string>& paths);
+ExitCode validate(const std::vector<std::string>& paths, bool lists_names);
 ExitCode list_checkpoints(const Path& folder);
 ExitCode verify_checkpoints(const Path& folder);
 ExitCode diff_checkpoints(const Path& expected, const Path& actual, const CompareRules& rules);

@@ -36,9 +36,12 @@ void Narrator::on(const JobStarted& start) const {
   say(tasks.size() == 1 ? "starting " + tasks[0].name : fmt::format("starting {} tasks", tasks.size()));
 }
 
+void Narrator::on(const TaskAdded& added) const { say("starting the role " + added.tasks.back().role); }
+
 void Narrator::on(const FaultFired& fault) const {
   std::string text = "fault: " + fault.kind;
-  if (!fault.who.task.empty()) text += " on " + fault.who.task;
+  if (!fault.who.task.empty())
+    text += " on " + (fault.rank ? fmt::format("rank {} of ", *fault.rank) : "") + fault.who.task;
   if (fault.step && !fault.who.task.empty()) text += fmt::format(" after step {}", *fault.step);
   say(printable(fault.detail.empty() ? text : fmt::format("{} ({})", text, fault.detail)));
 }
@@ -94,10 +97,10 @@ void Narrator::on(const CallReached& reached) const {
                             frame != nullptr ? " in " + describe_briefly(*frame) : "")));
 }
 
-void Narrator::on(const DiskFaultFelt& felt) const {
+void Narrator::on(const FaultFelt& felt) const {
   say(printable(
       fmt::format("{}'s {} {}", felt.who.task, felt.call,
-                  felt.error != 0 ? fmt::format("fails: {}", std::strerror(felt.error)) : "waits")));
+                  felt.error != 0 ? fmt::format("fails: {}", std::strerror(felt.error)) : "is affected")));
 }
 
 std::string painted(const std::string& summary, Verdict verdict) {

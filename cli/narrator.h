@@ -16,6 +16,7 @@ class Narrator {
   void say(const std::string& lines) const;
 
   void on(const JobStarted& start) const;
+  void on(const TaskAdded& added) const;
   void on(const FaultFired& fault) const;
   void on(const FaultMisfired& misfire) const;
   void on(const FaultHealed& healing) const;
@@ -28,7 +29,7 @@ class Narrator {
   void on(const StepReported& step);
   void on(const Leaked& leak) const;
   void on(const CallReached& reached) const;
-  void on(const DiskFaultFelt& felt) const;
+  void on(const FaultFelt& felt) const;
 
   Duration now_{};
   std::set<Attempt> stopped_;

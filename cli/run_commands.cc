@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <fnmatch.h>
+
+#include <algorithm>
 #include <map>
 
 #include "derail/cli/commands.h"
@@ -25,7 +28,7 @@ std::optional<std::vector<Scenario>> read_all(const std::vector<std::string>& pa
   for (const std::string& path : paths) {
     for (const Path& file : find_scenario_files(path)) {
       try {
-        scenarios.push_back(read_scenario(file));
+        for (Scenario& scenario : read_scenarios(file)) scenarios.push_back(std::move(scenario));
         on_valid(file);
       } catch (const InputError& error) {
         print_error(error.what());
@@ -52,9 +55,42 @@ Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
   return observer;
 }
 
-ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptions& options) {
+// The scenarios that run are dealt out in turn, so every shard has to be given the same files in the same
+// order.
+std::vector<Scenario> select(std::vector<Scenario> scenarios, const Selection& selection) {
+  std::erase_if(scenarios, [&](const Scenario& scenario) {
+    return !selection.only.empty() &&
+           std::none_of(selection.only.begin(), selection.only.end(), [&](const std::string& glob) {
+             return glob == scenario.name || fnmatch(glob.c_str(), scenario.name.c_str(), 0) == 0;
+           });
+  });
+  if (scenarios.empty()) throw InputError("no scenario has such a name; `derail validate --list` shows them");
+  int turn = 0;
+  std::erase_if(scenarios, [&](const Scenario& scenario) {
+    return selection.shards > 0 &&
+           (scenario.skipped_because.empty() ? turn++ % selection.shards : 0) != selection.shard - 1;
+  });
+  return scenarios;
+}
+
+ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selection,
+                       const OutputOptions& options) {
   std::optional<JsonReport> report;
   if (!options.out.empty()) report.emplace(options.out);
+  if (report && selection.shards > 0) report->note_shard(selection.shard, selection.shards);
+  const size_t skipped = std::erase_if(scenarios, [&](const Scenario& scenario) {
+    if (scenario.skipped_because.empty()) return false;
+    print(printable(fmt::format("SKIP {}: {}", scenario.name, scenario.skipped_because)) + '\n');
+    if (report) report->add_skipped(scenario);
+    return true;
+  });
+  if (scenarios.empty()) {
+    if (report) report->write();
+    print(selection.shards > 0
+              ? "There is no scenario in this shard.\n"
+              : painted("INCONCLUSIVE because every scenario is skipped\n", Verdict::inconclusive));
+    return selection.shards > 0 ? passed : inconclusive;
+  }
   catch_interruptions();
   std::multimap<Verdict, std::string, std::greater<>> headlines;
   for (const Scenario& scenario : scenarios) {
@@ -71,9 +107,10 @@ ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptio
   }
   const Verdict verdict = headlines.begin()->first;
   if (scenarios.size() > 1) {
-    print(painted(fmt::format("{} of {} scenarios: {} passed, {} failed, {} inconclusive\n",
+    print(painted(fmt::format("{} of {} scenarios: {} passed, {} failed, {} inconclusive{}\n",
                               uppercase(name_of(verdict)), scenarios.size(), headlines.count(Verdict::pass),
-                              headlines.count(Verdict::fail), headlines.count(Verdict::inconclusive)),
+                              headlines.count(Verdict::fail), headlines.count(Verdict::inconclusive),
+                              skipped > 0 ? fmt::format("; {} more skipped", skipped) : ""),
                   verdict));
     for (const auto& [each, headline] : headlines) print(each != Verdict::pass ? "  " + headline : "");
   }
@@ -83,14 +120,18 @@ ExitCode run_scenarios(const std::vector<Scenario>& scenarios, const OutputOptio
 
 }  // namespace
 
-ExitCode run(const std::vector<std::string>& paths, const OutputOptions& options) {
+ExitCode run(const std::vector<std::string>& paths, const Selection& selection,
+             const OutputOptions& options) {
   const auto scenarios = read_all(paths, [](const Path&) {});
-  return scenarios ? run_scenarios(*scenarios, options) : bad_input;
+  return scenarios ? run_scenarios(select(*scenarios, selection), selection, options) : bad_input;
 }
 
-ExitCode validate(const std::vector<std::string>& paths) {
-  return read_all(paths, [](const Path& file) { print(printable(file.native()) + ": valid\n"); }) ? passed
-                                                                                                  : bad_input;
+ExitCode validate(const std::vector<std::string>& paths, bool lists_names) {
+  const auto scenarios = read_all(
+      paths, [&](const Path& file) { print(lists_names ? "" : printable(file.native()) + ": valid\n"); });
+  if (!scenarios) return bad_input;
+  for (const Scenario& scenario : *scenarios) print(lists_names ? printable(scenario.name) + '\n' : "");
+  return passed;
 }
 
 ExitCode launch(const Job& job, const OutputOptions& options) {
@@ -98,7 +139,7 @@ ExitCode launch(const Job& job, const OutputOptions& options) {
   check_program(role.command, job, role);
   check_workspace(job);
   if (job.progress) const Pattern valid(*job.progress);
-  return run_scenarios({{Path(role.command.at(0)).filename(), job}}, options);
+  return run_scenarios({{Path(role.command.at(0)).filename(), job}}, {}, options);
 }
 
 }  // namespace derail::cli

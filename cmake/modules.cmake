@@ -24,3 +24,17 @@ function(derail_library name)
   set_target_properties(derail_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS derail_${name} EXPORT derail INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endfunction()
+
+# Sets `variable` to the sources that protoc makes of `proto`. They are included as "PATH.grpc.pb.h".
+function(derail_grpc_sources variable path proto)
+  set(folder ${PROJECT_BINARY_DIR}/generated)
+  set(stem ${folder}/${path})
+  configure_file(${proto} ${stem}.proto COPYONLY)
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
+    COMMAND ${PROTOC} -I ${folder} --cpp_out=${folder} --grpc_out=${folder} --plugin=protoc-gen-grpc=${GRPC_PLUGIN}
+            ${stem}.proto
+    DEPENDS ${stem}.proto)
+  set_source_files_properties(${stem}.pb.cc ${stem}.grpc.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1;-g0")
+  set(${variable} ${stem}.pb.cc ${stem}.grpc.pb.cc PARENT_SCOPE)
+endfunction()

@@ -31,6 +31,12 @@ const char* name_of(Outcome outcome) {
   return "interrupted";
 }
 
+Event shifted(Event event, Duration by) {
+  event.time += by;
+  if (auto* exit = std::get_if<TaskExited>(&event.data)) exit->ending_since += by;
+  return event;
+}
+
 Outcome History::outcome() const {
   for (auto event = events.rbegin(); event != events.rend(); ++event) {
     if (const auto* end = std::get_if<JobEnded>(&event->data)) return end->outcome;

@@ -30,6 +30,7 @@ struct TaskInfo {
   int rank = 0;
   bool service = false;
   bool chief = false;
+  bool is_later = false;  // Of a phase that follows the job.
 };
 
 // Whether `target` (a task, a role or "all") names this task.
@@ -55,6 +56,7 @@ enum class Effect {
   damage,   // Files are harmed, not tasks.
   refusal,  // Its file calls fail.
   delay,    // Its file calls wait.
+  numbers,  // A value of its own is changed.
 };
 
 enum class Likeness {
@@ -113,6 +115,7 @@ struct FaultFired {
   int pid = 0;               // The workload at that moment.
   bool inescapable = false;  // If the workload finishes all the same, the fault came too late.
   bool is_ignored = false;   // The workload was set to take no notice of the signal.
+  std::optional<int> rank;   // If it struck only this rank under a launcher.
 };
 // Through the control plane, while the job ran.
 struct FaultAdded {
@@ -212,8 +215,8 @@ struct CallReached {
   std::string call;
   std::vector<Frame> frames;  // Innermost first.
 };
-// The first call that a fault of the disk has delayed, or made fail with `error`.
-struct DiskFaultFelt {
+// The first call that a fault has delayed, made fail with `error`, or changed a number in.
+struct FaultFelt {
   int fault = 0;
   Attempt who;
   std::string call;
@@ -238,6 +241,16 @@ struct OutsideUsed {
 struct Littered {
   std::vector<std::string> files;
 };
+// The files of one pattern, each rank's against the first's.
+struct RankFilesCompared {
+  std::string pattern;
+  Likeness likeness = Likeness::identical;
+  std::string detail;
+};
+// A rename failed because its two paths are on different mounts.
+struct MountsCrossed {
+  std::string call;
+};
 struct JobEnded {
   Outcome outcome = Outcome::completed;
   bool watched_shared_memory = true;
@@ -247,13 +260,16 @@ using EventData =
     std::variant<JobStarted, TaskStarted, StepReported, EpochReported, Saved, Resumed, CheckpointsWritten,
                  FaultFired, FaultMisfired, FaultHealed, Crashed, StopRequested, TaskExited, Stalled,
                  Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared, TaskAdded,
-                 FaultAdded, CrashHandedOver, RunAgain, CallReached, DiskFaultFelt, LeftUnwritten,
-                 CheckpointRead, OutsideUsed, Littered>;
+                 FaultAdded, CrashHandedOver, RunAgain, CallReached, FaultFelt, LeftUnwritten, CheckpointRead,
+                 OutsideUsed, Littered, RankFilesCompared, MountsCrossed>;
 
 struct Event {
   Duration time{};  // Since the job started.
   EventData data;
 };
+
+// The event as if its run had begun that much later.
+Event shifted(Event event, Duration by);
 
 // An event of a known type, borrowed from a History.
 template <typename Data>

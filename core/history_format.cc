@@ -26,7 +26,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Effect, {{Effect::fatal, "fatal"},
                                       {Effect::stall, "stall"},
                                       {Effect::damage, "damage"},
                                       {Effect::refusal, "refusal"},
-                                      {Effect::delay, "delay"}})
+                                      {Effect::delay, "delay"},
+                                      {Effect::numbers, "numbers"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Likeness, {{Likeness::unknown, "unknown"},
                                         {Likeness::identical, "identical"},
                                         {Likeness::close, "close"},
@@ -39,7 +40,7 @@ STORED(Frame, function, signature, file, line, module, offset, inlined, language
 STORED(ThreadStack, id, name, frames)
 STORED(ProcessStacks, pid, program, rank, threads, note, activity, has_own_rank)
 STORED(Attempt, task, number)
-STORED(TaskInfo, name, role, index, rank, service, chief)
+STORED(TaskInfo, name, role, index, rank, service, chief, is_later)
 STORED(ExitStatus, code, signal)
 STORED(JobStarted, tasks)
 STORED(TaskStarted, who, pid)
@@ -48,7 +49,7 @@ STORED(EpochReported, who, epoch)
 STORED(Saved, who, step)
 STORED(Resumed, who, step)
 STORED(CheckpointsWritten, who, after_step, files)
-STORED(FaultFired, fault, kind, who, effect, signal, step, detail, pid, inescapable, is_ignored)
+STORED(FaultFired, fault, kind, who, effect, signal, step, detail, pid, inescapable, is_ignored, rank)
 STORED(FaultMisfired, fault, reason)
 STORED(FaultHealed, fault, who)
 STORED(Crashed, who, signal, address, detail, last_step, process)
@@ -69,11 +70,13 @@ STORED(Limitation, text, spoils_verdict, is_blind_spot)
 STORED(JobEnded, outcome, watched_shared_memory)
 STORED(Compared, path, likeness, detail)
 STORED(CallReached, fault, caller, rank, call, frames)
-STORED(DiskFaultFelt, fault, who, call, error)
+STORED(FaultFelt, fault, who, call, error)
 STORED(LeftUnwritten, outputs, checkpoints)
 STORED(CheckpointRead, who, file)
 STORED(OutsideUsed, claims, files, servers)
 STORED(Littered, files)
+STORED(MountsCrossed, call)
+STORED(RankFilesCompared, pattern, likeness, detail)
 
 namespace {
 
@@ -106,11 +109,13 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "crash-handed-over",
                                                               "run-again",
                                                               "call-reached",
-                                                              "disk-fault-felt",
+                                                              "fault-felt",
                                                               "left-unwritten",
                                                               "checkpoint-read",
                                                               "outside-used",
-                                                              "littered"});
+                                                              "littered",
+                                                              "rank-files-compared",
+                                                              "mounts-crossed"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

@@ -20,6 +20,7 @@ enum class Topic : uint32_t {
   point,    // Text: the point's name.
   saved,    // number: the step of a checkpoint that is now complete.
   resumed,  // number: the step that was restored.
+  offer,    // A point with a buffer. number: its count of floats. Text: the name.
 };
 
 // Followed by the text.
@@ -40,7 +41,9 @@ enum class Action : uint64_t {
   exhaust_memory,  // The supervisor has set a limit.
   interrupt,
   hang,
-  sleep,  // argument: nanoseconds.
+  sleep,     // argument: nanoseconds.
+  set_nan,   // In the offered buffer. argument: 32 times the index.
+  flip_bit,  // The same, plus the bit.
 };
 
 struct Answer {

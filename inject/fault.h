@@ -63,6 +63,9 @@ struct Fault {
   Duration patience = std::chrono::seconds(1);
   std::optional<int> last;
   bool reverse = false;
+  std::string buffer;
+  std::optional<uint64_t> index;
+  std::optional<int> bit;
 };
 
 // "segfault on worker-1 at step 7".

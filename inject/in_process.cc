@@ -73,6 +73,9 @@ void obey(const protocol::Answer& answer) {
       injected::hang();
     case Action::sleep:
       return std::this_thread::sleep_for(Duration(answer.argument));
+    case Action::set_nan:
+    case Action::flip_bit:
+      return;  // The point that has the buffer does these.
   }
   throw Error("this fault needs a newer worker library");
 }

@@ -24,6 +24,8 @@ const std::vector<FaultKind>& fault_kinds() {
       {"slow-disk", Effect::delay, {"by", "path", "for"}, faults::slow_disk, false, true},
       {"hold", Effect::delay, {"patience", "last", "reverse", "for"}, faults::hold, false, true},
       {"power-loss", Effect::fatal, {"lose", "path"}, faults::power_loss, false, true, true},
+      {"nan", Effect::numbers, {"buffer", "index"}, faults::nan},
+      {"bit-flip", Effect::numbers, {"buffer", "index", "bit"}, faults::bit_flip},
   };
   return kinds;
 }

@@ -58,6 +58,8 @@ Injury disk_full(const Fault& fault, const FaultSite& site);
 Injury slow_disk(const Fault& fault, const FaultSite& site);
 Injury hold(const Fault& fault, const FaultSite& site);
 Injury power_loss(const Fault& fault, const FaultSite& site);
+Injury nan(const Fault& fault, const FaultSite& site);
+Injury bit_flip(const Fault& fault, const FaultSite& site);
 
 }  // namespace faults
 }  // namespace derail

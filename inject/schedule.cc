@@ -37,6 +37,10 @@ size_t FaultSchedule::add_fault(const Fault& fault) {
   for (size_t rank = 0; rank < tasks_.size(); ++rank) {
     if (is_named_by(tasks_[rank].info, fault.target)) entry.targets.push_back(rank);
   }
+  if (const auto rank = rank_in(fault.target)) {
+    has_rank_targets_ = true;
+    entry.targets = {std::cmp_less(*rank, tasks_.size()) ? static_cast<size_t>(*rank) : 0};
+  }
   entries_.push_back(std::move(entry));
   return entries_.size() - 1;
 }
@@ -58,13 +62,18 @@ void FaultSchedule::task_started(size_t rank, int attempt) {
   for (Entry& entry : entries_) {
     entry.occurrences[rank] = 0;
     const auto& file = entry.fault.when.file;
-    if (file &&
-        (rank_in(file->by) || is_named_by(task.info, file->by.empty() ? entry.fault.target : file->by)))
-      entry.file_calls = 0;
+    const std::string& by = file && !file->by.empty() ? file->by : entry.fault.target;
+    if (rank_in(by) || is_named_by(task.info, by)) entry.file_calls = 0;
   }
 }
 
 void FaultSchedule::task_linked(size_t rank) { tasks_[rank].linked = true; }
+
+void FaultSchedule::rank_found(int own_rank, size_t task) {
+  for (Entry& entry : entries_) {
+    if (rank_in(entry.fault.target) == own_rank) entry.targets = {task};
+  }
+}
 
 void FaultSchedule::task_ending(size_t rank) { tasks_[rank].alive = false; }
 

@@ -39,6 +39,11 @@ class FaultSchedule {
 
   void task_started(size_t rank, int attempt);
   void task_linked(size_t rank);
+
+  // A launcher within the task has given one of its processes `own_rank`, so "rank-N" now means that task.
+  bool has_rank_targets() const { return has_rank_targets_; }
+  void rank_found(int own_rank, size_t task);
+
   void task_ending(size_t rank);  // It takes no further faults in this attempt.
   void job_restarting();
 
@@ -96,6 +101,7 @@ class FaultSchedule {
   std::vector<Entry> entries_;
   bool reporters_known_ = false;
   bool watches_lines_ = false;
+  bool has_rank_targets_ = false;
 };
 
 }  // namespace derail

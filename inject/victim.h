@@ -64,6 +64,15 @@ struct DiskTrouble {
   bool afflicts(const FileCall& call, bool is_trigger) const;
 };
 
+// What is to happen to the next buffer of this name, or of any, that a worker offers.
+struct BufferHarm {
+  std::string buffer;
+  protocol::Action action = protocol::Action::set_nan;
+  uint64_t index = 0;  // Modulo the buffer's size.
+  int bit = 0;
+  int number = 0;  // The fault's place in the job's list.
+};
+
 // What a fault may know of the job.
 struct FaultSite {
   Victim* victim = nullptr;  // Null for a kind that harms only files.
@@ -76,6 +85,8 @@ struct FaultSite {
   // Both throw an Error unless the job's files are watched.
   std::function<void(DiskTrouble)> trouble_disk;
   std::function<void(const Fault&)> cut_power;
+
+  std::function<void(BufferHarm)> spoil_buffer;
 };
 
 }  // namespace derail

@@ -3,6 +3,7 @@ derail_library(scenarios
     host.cc
     programs.cc
     runner.cc
+    scenario.cc
     testbed.cc
     checks/baseline.cc
     checks/checks.cc
@@ -16,6 +17,7 @@ derail_library(scenarios
     checks/resumes.cc
     checks/stack_match.cc
     checks/swallowed.cc
+    checks/values.cc
     explore/account.cc
     explore/bugs.cc
     explore/confirm.cc
@@ -31,8 +33,10 @@ derail_library(scenarios
     file/expectations.cc
     file/faults.cc
     file/field.cc
+    file/matrix.cc
     file/roles.cc
     file/scenario_file.cc
+    file/variations.cc
     file/writer.cc
     report/exploration_text.cc
     report/json_report.cc

@@ -19,7 +19,8 @@
 
 namespace derail {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRequest, file, job, same_as_baseline, tolerance, initial_tasks, echo)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRequest, file, job, same_as_baseline, tolerance, initial_tasks, echo,
+                                   variant)
 
 namespace {
 
@@ -39,7 +40,8 @@ void stop_with_the_caller() {
 Json run_request(const HostRequest& request, const Path& folder) {
   const Scenario scenario =
       !request.file.empty()
-          ? read_scenario(request.file)
+          ? (request.variant ? read_scenarios(request.file).at(*request.variant)
+                             : read_scenario(request.file))
           : Scenario{"cluster",
                      request.job,
                      {.same_as_baseline = request.same_as_baseline, .tolerance = request.tolerance}};

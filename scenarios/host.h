@@ -16,7 +16,9 @@ struct HostRequest {
   bool same_as_baseline = false;
   double tolerance = 0;
   std::set<std::string> initial_tasks;
-  bool echo = false;  // Also write the tasks' output to standard output.
+  bool echo = false;
+  std::optional<size_t>
+      variant;  // Of the file's matrix.  // Also write the tasks' output to standard output.
 };
 
 Path results_folder(const Path& folder, Stage stage);

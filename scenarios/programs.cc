@@ -40,7 +40,7 @@ std::optional<std::string> first_program(std::string_view script) {
 void check_program(const Command& command, const Job& job, const Role& role) {
   const bool is_script = command == shell_command(command.back());
   const std::optional<std::string> program = is_script ? first_program(command.back()) : command.front();
-  std::string search_path = inherited_environment()["PATH"];
+  std::string search_path = inherited_environment(job)["PATH"];
   for (const Environment* environment : {&job.environment, &role.environment}) {
     if (environment->contains("PATH")) search_path = environment->at("PATH");
   }

@@ -38,6 +38,25 @@ struct ExpectedFiles {
   bool empty() const { return present.empty() && absent.empty(); }
 };
 
+struct ExpectedValue {
+  std::string name;
+  std::string task = "all";
+  std::optional<int64_t> step;  // By default the last that has it.
+  std::optional<std::string> equals;
+  std::optional<double> above;
+  std::optional<double> below;
+};
+
+struct Agreement {
+  bool all_values = false;
+  std::vector<std::string> values;
+  std::vector<std::string> files;  // Each with "{rank}" in it.
+  double tolerance = 0;
+};
+
+// The path with each rank in place of "{rank}", or else the path alone.
+std::vector<std::string> for_each_rank(const std::string& path, const Job& job);
+
 struct Expectations {
   Outcome outcome = Outcome::completed;
   std::vector<ExpectedCrash> crashes;
@@ -58,13 +77,23 @@ struct Expectations {
 
   std::vector<std::string> ignore;  // Globs for the keys, files and reported values that are not compared.
   std::optional<int64_t> resumed_at_least;  // For the last resume.
+  std::vector<ExpectedValue> values;
+  Agreement ranks_agree;
 };
+
+// A job of its own in the same folder, with the surroundings of the main one.
+using Phase = std::vector<Role>;
 
 struct Scenario {
   std::string name;
   Job job;
   Expectations expect;
   std::string replay;  // A scenario file that runs this from any folder. Empty if there is none.
+
+  std::optional<Job> baseline;  // If it differs from `job` in more than its faults.
+  std::vector<Phase> setup;
+  std::vector<Phase> then;
+  std::string skipped_because;
 };
 
 }  // namespace derail

@@ -9,6 +9,7 @@
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
 #include "derail/inject/scratch.h"
+#include "derail/scenarios/checks/checks.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -19,7 +20,7 @@ constexpr Duration margin_for_peers = std::chrono::milliseconds(100);
 constexpr size_t most_littered_files = 100;
 
 Job job_for(const Scenario& scenario, Stage stage) {
-  Job job = scenario.job;
+  Job job = stage != Stage::trial && scenario.baseline ? *scenario.baseline : scenario.job;
   if (stage != Stage::trial) {
     job.faults.clear();
     job.restart = RestartPolicy::none;
@@ -27,6 +28,32 @@ Job job_for(const Scenario& scenario, Stage stage) {
   // Starting again would undo the very outcome that is expected.
   if (!job.relaunch && scenario.expect.outcome != Outcome::completed) job.relaunch = false;
   return job;
+}
+
+Job job_of_phase(Job job, const Phase& phase) {
+  job.roles = phase;
+  job.faults.clear();
+  job.restart = RestartPolicy::none;
+  job.checkpoints.clear();
+  return job;
+}
+
+RunOptions options_of_phase(const RunOptions& main) {
+  return {.trace = main.trace,
+          .logs = main.logs,
+          .watched_output = main.watched_output,
+          .watched_files = main.watched_files,
+          .takes_orders = false};
+}
+
+// Makes an event of a later phase read as one of the same run, to which the phase has added its tasks.
+Event continued(Event event, const History& earlier) {
+  if (const auto* start = std::get_if<JobStarted>(&event.data)) {
+    TaskAdded added{earlier.tasks()};
+    for (const TaskInfo& task : start->tasks) added.tasks.emplace_back(task).is_later = true;
+    event.data = std::move(added);
+  }
+  return shifted(std::move(event), earlier.events.back().time);
 }
 
 }  // namespace
@@ -61,7 +88,7 @@ RunOptions options_for(const Scenario& scenario, Stage stage, const History* bas
     options.watch_peers_for_hangs = true;
   }
   options.watch_reads = expect.resumed_at_least > 0;
-  if (baseline != nullptr) {
+  if (baseline != nullptr && !scenario.baseline) {
     options.stepping_tasks.emplace();
     for (const auto step : baseline->all<StepReported>()) options.stepping_tasks->insert(step->who.task);
   }
@@ -99,6 +126,9 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
           Limitation{fmt::format("the job does not write {}, so there is nothing to compare", path), true});
     }
   }
+  for (const std::string& pattern : expect.ranks_agree.files) {
+    if (stage == Stage::trial) events.emplace_back(compare_ranks(scenario, pattern));
+  }
   if (stage == Stage::baseline) clean_checkpoints_ = checkpoint_files(scenario.job);
   if (stage != Stage::trial || !clean_checkpoints_) return events;
   // A job may name its checkpoints at random, or save once more when it is told to leave.
@@ -111,6 +141,28 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
   }
   if (!litter.files.empty()) events.emplace_back(std::move(litter));
   return events;
+}
+
+RankFilesCompared Testbed::compare_ranks(const Scenario& scenario, const std::string& pattern) const {
+  const std::vector<std::string> paths = for_each_rank(pattern, scenario.job);
+  const CompareRules rules{scenario.expect.ranks_agree.tolerance, scenario.expect.ignore};
+  if (files_below(workspace_.output(paths.at(0))).empty())
+    return {pattern, Likeness::different, paths[0] + " is missing"};
+  Comparison all;
+  for (const std::string& path : paths) {
+    Comparison one = compare_paths(workspace_.output(paths[0]), workspace_.output(path), rules);
+    all.merge({one.result, fmt::format("{} against {}: {}", path, paths[0], one.detail)});
+  }
+  return {pattern, all.result, all.detail};
+}
+
+void Testbed::set_up(const Scenario& scenario, const Job& job, const RunPlan& plan) {
+  for (const Phase& phase : scenario.setup) {
+    const History history = run_job(job_of_phase(job, phase), workspace_, options_of_phase(plan.options),
+                                    {{}, plan.observer.on_output});
+    if (const auto failure = baseline_failure(scenario, history))
+      throw Error("the set-up failed: " + *failure);
+  }
 }
 
 // A file that came with the source and is as it was does not show that the job wrote it.
@@ -142,9 +194,19 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
   };
 
   workspace_.reset();
+  const Job job = job_for(scenario, plan.stage);
+  set_up(scenario, job, plan);
   if (plan.prepare) plan.prepare();
-  History history =
-      run_job(job_for(scenario, plan.stage), workspace_, plan.options, {on_event, plan.observer.on_output});
+  History history = run_job(job, workspace_, plan.options, {on_event, plan.observer.on_output});
+  for (const Phase& phase : scenario.then) {
+    if (history.outcome() != Outcome::completed) break;
+    const History earlier = history;
+    const auto add = [&](const Event& event) {
+      on_event(history.events.emplace_back(continued(event, earlier)));
+    };
+    run_job(job_of_phase(job, phase), workspace_, options_of_phase(plan.options),
+            {add, plan.observer.on_output});
+  }
   for (EventData& remark : inspect_folder(scenario, plan.stage))
     on_event(history.events.emplace_back(Event{history.events.back().time, std::move(remark)}));
   if (!plan.folder.empty() && !file.flush()) throw Error("cannot write " + history_path.native());

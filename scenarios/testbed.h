@@ -22,7 +22,7 @@ struct RunPlan {
   RunOptions options;
   Path folder;  // For the history and the logs, if any.
   Observer observer;
-  std::function<void()> prepare;  // Called once the job's folder is fresh.
+  std::function<void()> prepare;  // Called once the job's folder is fresh and set up.
 };
 
 class Testbed {
@@ -36,6 +36,8 @@ class Testbed {
   History run(const Scenario& scenario, RunPlan plan);
 
  private:
+  void set_up(const Scenario& scenario, const Job& job, const RunPlan& plan);
+  RankFilesCompared compare_ranks(const Scenario& scenario, const std::string& pattern) const;
   std::vector<EventData> inspect_folder(const Scenario& scenario, Stage stage);
   bool is_only_a_copy(const Job& job, const std::string& pattern) const;
   std::set<std::string> checkpoint_files(const Job& job) const;

@@ -39,11 +39,13 @@ derail_library(supervisor
     stack/unwind.cc
     stack/unwind_libdw.cc
     task/checkpoint_watch.cc
+    task/conventions.cc
     task/environment.cc
     task/injector.cc
     task/inspection.cc
     task/ports.cc
     task/progress_reader.cc
+    task/rank_victim.cc
     task/shared_memory_watch.cc
     task/task_output.cc
     task/task_run.cc

@@ -37,7 +37,8 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
       options_(options),
       recorder_(recorder),
       listener_(std::move(listener)),
-      tasks_(tasks_of(job)),
+      tasks_(all_tasks_of(job)),
+      attempt_(options.first_attempt),
       tracer_(loop, options.trace,
               {[this](pid_t thread, int signal) { crashes_.on_signal(thread, signal); },
                [this](pid_t thread) {
@@ -121,12 +122,13 @@ TaskRun* Crew::find(const std::string& task) const {
   return found != current_.end() ? *found : nullptr;
 }
 
-void Crew::renew_meeting_place() {
-  environments_.emplace(job_, tasks_of(job_), workspace_);
+void Crew::renew_meeting_place(int attempt) {
+  const std::vector<TaskInfo> tasks = tasks_of(job_, attempt);
+  environments_.emplace(job_, tasks, workspace_);
   for (const auto& [rank, role] : added_roles_) environments_->add(tasks_[rank]);
   std::vector<std::string> names;
   size_t members = 0;
-  for (const TaskInfo& task : tasks_of(job_)) {
+  for (const TaskInfo& task : tasks) {
     names.push_back(task.name);
     members += task.service ? 0 : 1;
   }
@@ -136,12 +138,14 @@ void Crew::renew_meeting_place() {
 
 void Crew::start_first_attempt() {
   recorder_.record(JobStarted{tasks_});
-  renew_meeting_place();
+  renew_meeting_place(attempt_);
+  const size_t count = tasks_of(job_, attempt_).size();
   std::vector<TaskRun*> chosen;
   for (const TaskInfo& task : tasks_) {
-    current_.push_back(&all_.emplace_back(tools_, task, options_.first_attempt - 1,
+    const bool is_needed = std::cmp_less(task.rank, count);
+    current_.push_back(&all_.emplace_back(tools_, task, is_needed ? attempt_ - 1 : -1,
                                           static_cast<Family>(all_.size()), segment_));
-    if (!options_.initial_tasks || options_.initial_tasks->contains(task.name))
+    if (is_needed && (!options_.initial_tasks || options_.initial_tasks->contains(task.name)))
       chosen.push_back(current_.back());
   }
   start(chosen, options_.first_attempt > 0);
@@ -167,7 +171,16 @@ void Crew::restart_all(bool may_resume) {
                [](const TaskRun* run) { return run->who.number >= 0; });
   announce_restart(ended, may_resume);
   injector_.schedule().job_restarting();
-  renew_meeting_place();
+  renew_meeting_place(++attempt_);
+  // With `resume_count`, the last ranks leave or join.
+  const size_t before = tasks_of(job_, attempt_ - 1).size();
+  const size_t after = tasks_of(job_, attempt_).size();
+  for (size_t rank = std::min(before, after); rank < std::max(before, after); ++rank) {
+    std::erase(ended, current_[rank]);
+    current_[rank] = &all_.emplace_back(tools_, tasks_[rank], rank < after ? attempt_ - 1 : -1,
+                                        static_cast<Family>(all_.size()), segment_);
+    if (rank < after) ended.push_back(current_[rank]);
+  }
   start(ended, may_resume);
 }
 
@@ -271,6 +284,8 @@ void Crew::on_exec(Family family, pid_t pid) {
   if (family == Tracer::no_family) return;
   TaskRun& run = all_[family];
   run.note_exec(pid);
+  if (const auto rank = injector_.schedule().has_rank_targets() ? tracer_.own_rank(pid) : std::nullopt)
+    injector_.schedule().rank_found(*rank, run.info.rank);
   if (!std::exchange(run.has_begun, true)) injector_.task_began(run);
 }
 
@@ -352,7 +367,9 @@ void Crew::wrap_up() {
   look_at_files(FilesSeen::Moment::end);
   for (SharedMemoryWatch::Leftover& leftover : shared_memory_.remove_leftovers()) {
     const TaskRun* maker = leftover.family != Tracer::no_family ? &all_[leftover.family] : nullptr;
-    const bool had_no_chance = maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0);
+    // LLVM's OpenMP leaves its note in every fork that ends with _exit, as a DataLoader's workers do.
+    const bool had_no_chance = leftover.what.find("/__KMP_REGISTERED_LIB_") != std::string::npos ||
+                               (maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0));
     recorder_.record(
         Leaked{maker != nullptr ? maker->who : Attempt{}, std::move(leftover.what), had_no_chance});
   }

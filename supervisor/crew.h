@@ -60,7 +60,7 @@ class Crew {
   void wrap_up();
 
  private:
-  void renew_meeting_place();
+  void renew_meeting_place(int attempt);
   void announce_restart(const std::vector<TaskRun*>& ended, bool may_resume);
   TaskRun& succeed(const TaskRun& ended);
   void start(const std::vector<TaskRun*>& ended, bool may_resume);
@@ -80,6 +80,7 @@ class Crew {
   Recorder& recorder_;
   Listener listener_;
   std::vector<TaskInfo> tasks_;
+  int attempt_ = 0;                  // Of the whole group.
   std::map<int, Role> added_roles_;  // By rank.
   rlimit descriptor_limit_{};
   ScopedFd logs_;

@@ -1,5 +1,6 @@
 #include "derail/supervisor/event_loop.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include <algorithm>
@@ -51,9 +52,14 @@ void EventLoop::run(const std::function<bool()>& after_each_turn) {
   while (after_each_turn()) {
     int64_t milliseconds = -1;
     if (!timers_.empty()) {
-      const auto wait =
-          std::chrono::ceil<std::chrono::milliseconds>(timers_.begin()->first.first - Clock::now());
-      milliseconds = std::clamp<int64_t>(wait.count(), 0, INT_MAX);
+      const Duration wait = timers_.begin()->first.first - Clock::now();
+      milliseconds =
+          std::clamp<int64_t>(std::chrono::floor<std::chrono::milliseconds>(wait).count(), 0, INT_MAX);
+      // A fault that is aimed into a short step needs more than whole milliseconds.
+      if (pollfd any{epoll_.get(), POLLIN, 0}; milliseconds == 0 && wait > Duration::zero()) {
+        const timespec rest = to_timespec(wait);
+        ppoll(&any, 1, &rest, nullptr);
+      }
     }
     const int count = epoll_wait(epoll_.get(), ready.data(), ready.size(), static_cast<int>(milliseconds));
     if (count < 0 && errno == EINTR) continue;

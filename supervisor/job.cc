@@ -5,7 +5,11 @@
 namespace derail {
 
 const std::vector<std::pair<std::string, Convention>>& all_conventions() {
-  static const std::vector<std::pair<std::string, Convention>> names = {{"torch", Convention::torch}};
+  static const std::vector<std::pair<std::string, Convention>> names = {
+      {"torch", Convention::torch},
+      {"tensorflow", Convention::tensorflow},
+      {"paddle", Convention::paddle},
+      {"jax", Convention::jax}};
   return names;
 }
 
@@ -13,10 +17,16 @@ const std::string& name_of(Convention convention) {
   return all_conventions()[static_cast<size_t>(convention)].first;
 }
 
-std::vector<TaskInfo> tasks_of(const Job& job) {
+std::vector<TaskInfo> all_tasks_of(const Job& job) {
+  return std::max(tasks_of(job), tasks_of(job, 1),
+                  [](const auto& left, const auto& right) { return left.size() < right.size(); });
+}
+
+std::vector<TaskInfo> tasks_of(const Job& job, int attempt) {
   std::vector<TaskInfo> tasks;
   for (const Role& role : job.roles) {
-    for (int index = 0; index < role.count; ++index) {
+    for (int index = 0; index < (attempt > 0 ? role.resume_count.value_or(role.count) : role.count);
+         ++index) {
       tasks.push_back(
           {role.name + "-" + std::to_string(index), role.name, index, 0, role.service, role.chief});
     }

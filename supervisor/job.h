@@ -23,12 +23,13 @@ struct Role {
   Command command;
   Command resume_command;  // For later attempts, if not empty.
   Environment environment;
-  bool service = false;  // Stopped once the other roles have ended.
-  bool chief = false;    // Its end ends the job.
+  bool service = false;             // Stopped once the other roles have ended.
+  bool chief = false;               // Its end ends the job.
+  std::optional<int> resume_count;  // After a restart of the group. Only for the role with the last ranks.
 };
 
 enum class RestartPolicy { none, task, group };
-enum class Convention { torch };
+enum class Convention { torch, tensorflow, paddle, jax };
 const std::vector<std::pair<std::string, Convention>>& all_conventions();
 const std::string& name_of(Convention convention);
 
@@ -56,13 +57,19 @@ struct Job {
   Duration grace = std::chrono::seconds(5);
 
   std::vector<Fault> faults;
+
+  std::optional<std::vector<std::string>>
+      inherited;  // Globs for the variables of derail's that tasks get. By default all.
 };
 
 // As a time-out: longer than any job runs, and still safe to add to a time.
 inline constexpr Duration forever = std::chrono::hours(24 * 365 * 100);
 
 // In the order of their ranks: the chief, the other roles as they are listed, the services.
-std::vector<TaskInfo> tasks_of(const Job& job);
+std::vector<TaskInfo> tasks_of(const Job& job, int attempt = 0);
+
+// Those of any attempt.
+std::vector<TaskInfo> all_tasks_of(const Job& job);
 
 const Role& role_of(const Job& job, const TaskInfo& task);
 

@@ -38,7 +38,7 @@ struct RunOptions {
   bool has_saved = false;
 
   Path journal;                 // A file for the journal of file operations, if one is wanted.
-  bool verify_journal = false;  // Against the checkpoints and outputs, which must have started absent.
+  bool verify_journal = false;  // Against the checkpoints and outputs.
   bool watch_reads = false;     // For CheckpointRead.
   bool name_call_sites = true;  // CallReached gets its frames.
 };

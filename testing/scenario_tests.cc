@@ -4,6 +4,7 @@
 
 #include <cctype>
 
+#include "derail/scenarios/file/matrix.h"
 #include "derail/scenarios/file/scenario_file.h"
 #include "derail/scenarios/host.h"
 #include "derail/testing/calls.h"
@@ -26,29 +27,48 @@ void add_test(const std::string& suite, const std::string& name, const Path& fil
                           [body] { return new BodyTest(body); });
 }
 
-}  // namespace
-
-Result run_scenario_file(const Path& file) {
+Result run_request(const HostRequest& request) {
   HostedRun host(internal::derail_program(), internal::shared_descriptor());
-  host.begin({.file = file});
+  host.begin(request);
   host.await_end({});
   return {host.result(), host.output(), {}, {}};
 }
+
+// A file that cannot be read is one test, which says why when it runs.
+std::vector<Variant> variants_of(const Path& file) {
+  try {
+    return expand_matrix(file, read_document(file));
+  } catch (const InputError&) {
+    return {{}};
+  }
+}
+
+void run_variant(const Path& file, size_t index, const std::string& skipped_because) {
+  if (!skipped_because.empty()) GTEST_SKIP() << skipped_because;
+  const Result result = run_request({.file = file, .variant = index});
+  if (result.run().judgement.verdict() != Verdict::pass) ADD_FAILURE_AT(file.c_str(), 1) << result.describe();
+}
+
+}  // namespace
+
+Result run_scenario_file(const Path& file) { return run_request({.file = file}); }
 
 bool register_scenarios(const std::string& suite, const Path& folder) {
   if (internal::is_task_process()) return true;
   try {
     std::set<std::string> names;
     for (const Path& file : find_scenario_files(folder)) {
-      std::string name =
+      const Path stem =
           (file == folder ? file.filename() : file.lexically_relative(folder)).replace_extension();
-      for (char& c : name) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
-      while (!names.insert(name).second) name += '_';
-      add_test(suite, name, file, [path = std::filesystem::absolute(file)] {
-        const Result result = run_scenario_file(path);
-        if (result.run().judgement.verdict() != Verdict::pass)
-          ADD_FAILURE_AT(path.c_str(), 1) << result.describe();
-      });
+      size_t index = 0;
+      for (const Variant& variant : variants_of(file)) {
+        std::string name = stem.native() + variant.label.substr(0, variant.label.size() - 1);
+        for (char& c : name) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
+        while (!names.insert(name).second) name += '_';
+        add_test(
+            suite, name, file,
+            std::bind_front(run_variant, std::filesystem::absolute(file), index++, variant.skipped_because));
+      }
     }
   } catch (const InputError& error) {
     add_test(suite, "HasScenarios", folder,

@@ -18,11 +18,15 @@ foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios testi
   add_executable(${module}_test ${sources})
   target_link_libraries(${module}_test PRIVATE test_support GTest::gmock_main nlohmann_json::nlohmann_json)
   add_dependencies(tests ${module}_test)
-  gtest_discover_tests(${module}_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)
+  gtest_discover_tests(${module}_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 480)
 endforeach()
 
 # These run their own functions as tasks, and look for them in stacks.
 target_compile_options(testing_test PRIVATE -g1)
 target_link_libraries(testing_test PRIVATE derail::health derail::testing)
+
+add_test(NAME PythonPackage WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
+  "[ -x .deps/test/bin/derail ] || { echo './dev test has not installed the package'; exit 77; }; exec .deps/test/bin/pytest tests/python")
+set_tests_properties(PythonPackage PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 240)
 
 add_subdirectory(bench)

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <sys/socket.h>
 
+#include <bit>
 #include <cstdlib>
+#include <limits>
 #include <mutex>
 
 #include "derail/core/local_socket.h"
@@ -58,8 +60,8 @@ struct Worker::State {
     return answer;
   }
 
-  void tell(Topic topic, int64_t number, std::string_view text = {}) {
-    if (!socket) return;
+  protocol::Answer tell(Topic topic, int64_t number, std::string_view text = {}) {
+    if (!socket) return {};
     protocol::Answer answer;
     {
       const std::lock_guard lock(mutex);
@@ -68,6 +70,7 @@ struct Worker::State {
                         topic == Topic::step ? reported : text);
     }
     obey(answer);
+    return answer;
   }
 
   // Null if there is nobody to meet.
@@ -129,6 +132,15 @@ void Worker::epoch(int64_t beginning_epoch) { state_->tell(Topic::epoch, beginni
 void Worker::point(std::string_view name) { state_->tell(Topic::point, 0, name); }
 void Worker::saved(int64_t step) { state_->tell(Topic::saved, step); }
 void Worker::resumed(int64_t step) { state_->tell(Topic::resumed, step); }
+
+void Worker::point(std::string_view name, std::span<float> buffer) {
+  const protocol::Answer answer = state_->tell(Topic::offer, std::ssize(buffer), name);
+  if (answer.action != protocol::Action::set_nan && answer.action != protocol::Action::flip_bit) return;
+  float& value = buffer[answer.argument / 32];
+  value = answer.action == protocol::Action::set_nan
+              ? std::numeric_limits<float>::quiet_NaN()
+              : std::bit_cast<float>(std::bit_cast<uint32_t>(value) ^ (1U << answer.argument % 32));
+}
 
 void Worker::report(std::string_view name, double value) {
   if (!is_supervised()) return;

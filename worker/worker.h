@@ -44,6 +44,7 @@ class Worker {
   void step(int64_t finished_step, std::initializer_list<NamedValue> values = {});
   void epoch(int64_t beginning_epoch);
   void point(std::string_view name);
+  void point(std::string_view name, std::span<float> buffer);  // `nan` and `bit-flip` may change it.
   void saved(int64_t step);    // The checkpoint of `step` is complete. Also the point "saved".
   void resumed(int64_t step);  // The state of `step` has been restored. Also the point "resumed".
 

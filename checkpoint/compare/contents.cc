@@ -77,6 +77,8 @@ Comparison compare_values(const std::string& name, const Value& expected, const 
     if (describe(expected) == describe(actual)) return {};
   } else if (const auto* array = std::get_if<Array>(&expected)) {
     const auto& other = std::get<Array>(actual);
+    if (array->is_opaque != other.is_opaque)
+      return {Likeness::unknown, name + " is stored in two layouts, of which derail reads one"};
     if (array->type == other.type && array->shape == other.shape)
       return compare_arrays(name, *array, other, tolerance);
   } else if (const auto* number = std::get_if<double>(&expected)) {

@@ -7,7 +7,10 @@
 namespace derail {
 namespace {
 
-// Python writes NaN and Infinity bare, which JSON forbids. They become text.
+// Python writes NaN and Infinity bare, which JSON forbids. They become text, as do integers that a
+// double would round.
+constexpr size_t most_exact_digits = 18;
+
 std::string quote_special_numbers(std::string_view text) {
   std::string quoted;
   bool in_string = false;
@@ -16,6 +19,15 @@ std::string quote_special_numbers(std::string_view text) {
     in_string = in_string != (text[0] == '"');
     for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
       if (!in_string && text.starts_with(word)) length = word.size();
+    }
+    const size_t digits =
+        in_string || length > 2 ? 0 : std::min(text.find_first_not_of("-0123456789"), text.size());
+    const size_t number = digits == 0 ? 0 : std::min(text.find_first_not_of("-+.eE0123456789"), text.size());
+    if (number > 0) {
+      const char* mark = digits == number && digits > most_exact_digits ? "\"" : "";
+      quoted.append(mark).append(text.substr(0, number)).append(mark);
+      text.remove_prefix(number);
+      continue;
     }
     const char* quote = length > 2 ? "\"" : "";
     quoted.append(quote).append(text.substr(0, length)).append(quote);

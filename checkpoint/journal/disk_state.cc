@@ -45,13 +45,15 @@ class Durability {
       pending_[change.folder].push_back(index);
       if (change.node != no_node) named_by_[change.node] = index;
     }
-    if (operation.syncs_all) all_durable_until_ = index + 1;
+    const size_t until = std::min(operation.synced_until, index + 1);
+    if (operation.syncs_all) all_durable_until_ = std::max(all_durable_until_, until);
     for (const NodeId node : operation.synced) {
-      data_durable_until_[node] = index + 1;
+      data_durable_until_[node] = std::max(data_durable_until_[node], until);
       // A file that was moved in had been synced under its earlier name.
       if (!operation.names.empty()) continue;
-      if (!pending_[node].empty()) settle(pending_[node].back());
-      if (named_by_[node]) settle(*named_by_[node]);
+      const auto later = std::lower_bound(pending_[node].begin(), pending_[node].end(), until);
+      if (later != pending_[node].begin()) settle(*std::prev(later));
+      if (const auto naming = named_by_[node]; naming && *naming < until) settle(*naming);
     }
   }
 
@@ -171,6 +173,7 @@ DiskState state_at(const Journal& journal, const Cut& cut) {
       durability.is_data_durable(index, change.node) ? apply(change, state.nodes[change.node])
                                                      : unsynced[change.node].push_back(change);
     }
+    for (const auto& [node, mode] : operation.modes) state.nodes[node].mode = mode;
     if (operation.node == no_node || operation.modified == 0) continue;
     state.nodes[operation.node].modified = operation.modified;
     state.nodes[operation.node].changed = operation.time;

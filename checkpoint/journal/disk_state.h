@@ -23,6 +23,7 @@ struct DiskState {
     std::map<std::string, NodeId> entries;
     std::vector<DataChange> data;  // Since it was last empty.
     size_t unsynced = 0;           // How many changes of its data a power loss could have taken.
+    std::optional<uint32_t> mode;  // If it has changed.
     int64_t modified = 0;
     int64_t changed = 0;  // When it was last touched in any way.
 

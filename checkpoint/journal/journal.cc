@@ -11,8 +11,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NameChange, folder, name, node)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataChange, node, is_resize, offset, size, stored_at, digest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileOperation, call.op, call.path, call.destination, call.task.name,
                                    call.task.role, call.task.rank, call.own_rank, call.is_open, node, names,
-                                   data, synced, syncs_all, modified, time, events, thread, is_in_background,
-                                   is_mapped, is_on_checkpoints, is_on_outputs)
+                                   data, synced, syncs_all, synced_until, modes, modified, time, events,
+                                   thread, is_in_background, is_mapped, is_on_checkpoints, is_on_outputs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, folder, temporary, bytes)
 
 std::string Journal::name_of(const Path& path) const {

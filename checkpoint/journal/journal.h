@@ -55,6 +55,8 @@ struct FileOperation {
   std::vector<DataChange> data;
   std::vector<NodeId> synced;
   bool syncs_all = false;
+  size_t synced_until = SIZE_MAX;                  // What was done while the sync ran is not covered by it.
+  std::vector<std::pair<NodeId, uint32_t>> modes;  // Set since the operation before.
 
   int64_t modified = 0;  // The node's time of modification afterwards, in nanoseconds.
   int64_t time = 0;      // On the same clock.

@@ -54,7 +54,7 @@ void make_entry(const DiskNode& info, const DiskState::Node& node, int bytes, co
   } else {
     const ScopedFd out = open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
     for (const DataChange& change : node.data) write_change(bytes, change, out.get(), path);
-    fchmod(out.get(), info.mode);
+    fchmod(out.get(), node.mode.value_or(info.mode));
   }
 }
 
@@ -101,8 +101,13 @@ void rebuild(const Journal& journal, const DiskState& from, const DiskState& to)
   Entries standing;
   std::map<NodeId, Path> made;  // For hard links.
   for (const auto& [path, node] : entries_of(journal, from)) {
+    // Through a link, what follows would reach files that are not the job's.
+    if (std::error_code error;
+        journal.nodes[node].kind == DiskNode::Kind::folder && fs::is_symlink(path, error))
+      throw Error(journal.name_of(path) + " was a folder in the journalled run, and is a link now");
     const auto same = wanted.find(path);
-    if (same == wanted.end() || same->second != node || from.nodes[node].data != to.nodes[node].data) {
+    if (same == wanted.end() || same->second != node || from.nodes[node].data != to.nodes[node].data ||
+        (from.nodes[node].mode != to.nodes[node].mode && journal.nodes[node].kind == DiskNode::Kind::file)) {
       remove_tree(path);
     } else if (is_present(path)) {
       standing[path] = node;

@@ -8,7 +8,7 @@
 
 namespace trainer {
 
-Dataset::Dataset(uint64_t seed, int64_t batch_size) : seed_(seed), batch_size_(batch_size) {
+Dataset::Dataset(uint64_t seed, int64_t samples, int64_t batch_size) : seed_(seed), batch_size_(batch_size) {
   Generator generator = make_generator(seed, Purpose::data);
   all_.inputs.resize(samples, features);
   for (int sample = 0; sample < samples; ++sample) {
@@ -22,6 +22,7 @@ Dataset::Dataset(uint64_t seed, int64_t batch_size) : seed_(seed), batch_size_(b
 }
 
 Batch Dataset::batch(int64_t epoch, int64_t index, int rank, int world_size) const {
+  const int64_t samples = all_.inputs.rows();
   std::vector<int> order(samples);
   std::iota(order.begin(), order.end(), 0);
   Generator generator = make_generator(seed_, Purpose::shuffle, epoch);
@@ -30,7 +31,7 @@ Batch Dataset::batch(int64_t epoch, int64_t index, int rank, int world_size) con
   const int64_t begin = index * batch_size_;
   const int64_t end = std::min(begin + batch_size_, samples);
   std::vector<int> chosen;
-  Batch batch{.size_over_all_ranks = end - begin};
+  Batch batch;
   for (int64_t place = begin + rank; place < end; place += world_size) {
     chosen.push_back(order[place]);
     batch.labels.push_back(all_.labels[order[place]]);

@@ -11,7 +11,7 @@ namespace {
 void train(const trainer::Options& options) {
   while (true) {
     try {
-      trainer::Trainer(options).fit();
+      options.evaluates ? trainer::Trainer(options).evaluate() : trainer::Trainer(options).fit();
       return;
     } catch (const derail::Interrupted&) {
       if (!options.survive_interruption) throw;

@@ -81,8 +81,8 @@ std::optional<std::string> extent_difference(const std::string& task, const Task
   if (!first_missing) return std::nullopt;
   const StepKey& last = expected.reports.rbegin()->first;
   // If the last attempt reports steps, it has to get to the end.
-  const bool ends_early =
-      !actual.reports.contains(last) && (actual.attempts.size() > interruptions || missing > 1);
+  const bool ends_early = !actual.reports.contains(last) && (actual.attempts.size() > interruptions ||
+                                                             missing > std::max<size_t>(1, interruptions));
   if (ends_early) return fmt::format("{} never reaches {}, the baseline's last", task, describe(last));
   if (missing > interruptions && is_evenly_spaced(expected))
     return fmt::format("{} skips {}", task, describe(*first_missing));
@@ -107,9 +107,19 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
   const auto expected = steps_by_task(baseline, with_epoch);
   // How far these get before they are stopped is a matter of timing.
   std::set<std::string> cut_off;
+  std::set<std::string> left;
   for (const TaskInfo& task : run.tasks()) {
-    if (task.service || (!task.chief && run.tasks().front().chief)) cut_off.insert(task.name);
+    if (task.service || (!task.chief && !task.is_later && run.tasks().front().chief))
+      cut_off.insert(task.name);
   }
+  // And these were not started again, since the job went on with fewer ranks.
+  for (const auto restart : run.all<Restarted>()) {
+    for (const Attempt& who : restart->ended) left.insert(who.task);
+    for (const auto start : run.all<TaskStarted>()) {
+      if (start.time >= restart.time) left.erase(start->who.task);
+    }
+  }
+  cut_off.merge(left);
   for (const auto step : run.all<StepReported>()) {
     const auto task = expected.find(step->who.task);
     if (task == expected.end()) continue;
@@ -203,8 +213,11 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   if (step || !output_differences(evidence.history, Likeness::different).empty())
     return judge_difference(evidence, step, judgement);
 
-  const bool has_steps =
-      !baseline.all<StepReported>().empty() && !evidence.history.all<StepReported>().empty();
+  // A baseline with other roles may have no task in common with the run.
+  const auto clean_steps = steps_by_task(baseline, false);
+  const auto steps = evidence.history.all<StepReported>();
+  const bool has_steps = std::any_of(steps.begin(), steps.end(),
+                                     [&](const auto& one) { return clean_steps.contains(one->who.task); });
   const std::vector<Resume> resumes = find_resumes(evidence.history).found;
   const auto leap = std::find_if(resumes.begin(), resumes.end(),
                                  [](const Resume& resume) { return resume.from_at_least > resume.reached; });

@@ -12,9 +12,9 @@ constexpr std::array checkers = {
     checks::failures,           checks::faults_fired,     checks::outcome,
     checks::expected_crashes,   checks::expected_hang,    checks::expected_exit_codes,
     checks::peers_exit_in_time, checks::resumed_in_place, checks::fallbacks,
-    checks::recovered_in_time,  checks::same_as_baseline, checks::swallowed_errors,
-    checks::expected_output,    checks::expected_files,   checks::nothing_left,
-    checks::limitations};
+    checks::recovered_in_time,  checks::ranks_agree,      checks::same_as_baseline,
+    checks::expected_values,    checks::swallowed_errors, checks::expected_output,
+    checks::expected_files,     checks::nothing_left,     checks::limitations};
 
 void judge_trial(const Scenario& scenario, const Runs& runs, const History& trial, Judgement& judgement) {
   const Endings endings(trial, scenario.job.grace);

@@ -61,6 +61,8 @@ void expected_output(const Evidence& evidence, Judgement& judgement);
 void expected_files(const Evidence& evidence, Judgement& judgement);
 void peers_exit_in_time(const Evidence& evidence, Judgement& judgement);
 void recovered_in_time(const Evidence& evidence, Judgement& judgement);
+void ranks_agree(const Evidence& evidence, Judgement& judgement);
+void expected_values(const Evidence& evidence, Judgement& judgement);
 void swallowed_errors(const Evidence& evidence, Judgement& judgement);
 void nothing_left(const Evidence& evidence, Judgement& judgement);
 void limitations(const Evidence& evidence, Judgement& judgement);

@@ -43,7 +43,7 @@ std::optional<std::string> why_missed(size_t index, const Scenario& scenario, co
     if (endings.has_landed(fired)) return std::nullopt;
     reason =
         fired->effect > Effect::damage
-            ? "no call that it applies to came after it"
+            ? "no call or buffer that it applies to came after it"
             : fmt::format(
                   "{} was ending by itself just then (does it flush its output?), or trained on all the same",
                   fired->who.task);
@@ -59,7 +59,7 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
     if (fired->effect == Effect::damage || fault.kind == "power-loss") return;
     ++hits;
   }
-  const auto& tasks = evidence.history.tasks();
+  const std::vector<TaskInfo> tasks = tasks_of(evidence.scenario.job);
   const int64_t targets = std::count_if(
       tasks.begin(), tasks.end(), [&](const TaskInfo& task) { return is_named_by(task, fault.target); });
   const int64_t wanted = targets * (fault.times == Fault::always ? 1 : fault.times);
@@ -129,7 +129,8 @@ void nothing_left(const Evidence& evidence, Judgement& judgement) {
     is_litter
         ? judgement.warn(
               "litter",
-              fmt::format("a task that was cut short left behind: {}. derail has removed that", join(names)))
+              fmt::format("a process that could not clean up left behind: {}. derail has removed that",
+                          join(names)))
         : judgement.fail(
               "leak", fmt::format("the job ended and left behind: {}. derail has removed that", join(names)));
   }

@@ -26,6 +26,11 @@ bool is_in_force(const Timed<FaultFired>& fault, const Ending& ending, Duration 
   return fault.time <= time && (healed == ending.healed.end() || healed->second > time);
 }
 
+// The task's first process lives on, and may end as it sees fit or start the victim again.
+bool struck_a_part(const FaultFired& fault, const Ending& ending) {
+  return fault.pid != ending.pid && (fault.signal != SIGKILL || fault.rank);
+}
+
 bool has_injected_crash(const Ending& ending, int pid) {
   return std::any_of(ending.crashes.begin(), ending.crashes.end(), [&](const JudgedCrash& crash) {
     return crash.cause == Cause::injected && crash.event->process.pid == pid;
@@ -71,7 +76,7 @@ void Endings::gather(const History& history) {
   for (const auto fault : history.all<FaultFired>()) of(fault->who).faults.push_back(fault);
   for (const auto healing : history.all<FaultHealed>())
     of(healing->who).healed[healing->fault] = healing.time;
-  for (const auto felt : history.all<DiskFaultFelt>()) of(felt->who).felt[felt->fault] = felt.time;
+  for (const auto felt : history.all<FaultFelt>()) of(felt->who).felt[felt->fault] = felt.time;
   std::set<int> handed_over;
   for (const auto handover : history.all<CrashHandedOver>()) handed_over.insert(handover->pid);
   for (const auto crash : history.all<Crashed>()) {
@@ -127,6 +132,8 @@ bool Endings::is_fallout(const Ending& ending, Duration time, bool of_itself_too
     if (trouble.from >= time || (&other == &ending && !of_itself_too)) return false;
     if (other.replaced && other.replaced->time <= ending.started) return false;
     // Without steps, the only sign that the job got over it is the time since it was put right.
+    // A later phase starts only when the job has come through.
+    if (ending.task->is_later && other.exit && other.exit->time < ending.started) return false;
     const bool is_down = !other.exit || trouble.until == other.exit->time;
     const Duration put_right = !is_down ? trouble.until : other.replaced ? other.replaced->time : never;
     if (all_steps_.empty() && time > put_right + grace_) return false;
@@ -135,7 +142,7 @@ bool Endings::is_fallout(const Ending& ending, Duration time, bool of_itself_too
 }
 
 bool Endings::explains(const Timed<FaultFired>& fault, const Ending& ending) const {
-  if (!ending.exit || fault->effect == Effect::stall || fault->effect == Effect::delay) return false;
+  if (!ending.exit || fault->effect == Effect::stall || fault->effect >= Effect::delay) return false;
   const ExitStatus& status = (*ending.exit)->status;
   // The error of a save in the background may come up many steps later.
   if (fault->effect == Effect::refusal)
@@ -152,8 +159,7 @@ bool Endings::explains(const Timed<FaultFired>& fault, const Ending& ending) con
     if (all_steps_.empty() || (is_prompt && fault->kind == "preempt")) return is_prompt;
     return !went_on(ending, fault.time, ending.exit->time);
   }
-  if (fault->pid != ending.pid && fault->signal != SIGKILL)
-    return !went_on(ending, fault.time, ending.exit->time);
+  if (struck_a_part(*fault, ending)) return !went_on(ending, fault.time, ending.exit->time);
   if (fault->signal == 0) return status.signal == 0;
   return died_of(status, fault->signal) || !ending.crashes.empty();
 }
@@ -256,8 +262,7 @@ bool Endings::has_landed(const Timed<FaultFired>& fault) const {
   if (fault->effect == Effect::stall)
     return victim->stop_requested || victim->has_failed() || victim->healed.contains(fault->fault);
   if (has_missed_the_trainer(fault, *victim)) return false;
-  if (has_injected_crash(*victim, fault->pid) || (fault->pid != victim->pid && fault->signal != SIGKILL))
-    return true;
+  if (has_injected_crash(*victim, fault->pid) || struck_a_part(*fault, *victim)) return true;
   return victim->cause == Cause::injected || victim->cause == Cause::stopped;
 }
 

@@ -28,7 +28,8 @@ const std::vector<std::string>& finding_kinds() {
                                                  "litter",
                                                  "swallowed-error",
                                                  "nothing-to-explore",
-                                                 "not-confirmed"};
+                                                 "not-confirmed",
+                                                 "ranks-disagree"};
   return kinds;
 }
 

@@ -212,7 +212,8 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
   if (evidence.history.tasks().size() == 1)
     return judgement.doubt("not-checked", "`peers_exit_within` was not checked: there are no peers");
   for (const Ending& peer : evidence.endings.all()) {
-    if (&peer == first || peer.task->service || peer.who.number != first->who.number) continue;
+    if (&peer == first || peer.task->service || peer.task->is_later || peer.who.number != first->who.number)
+      continue;
     if (peer.exit && peer.cause != Cause::stopped && (*peer.exit)->ending_since <= since + *limit) continue;
     return judgement.fail("expectation",
                           fmt::format("{} did not exit by itself within {} of losing {}", peer.who.task,

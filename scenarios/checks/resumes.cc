@@ -17,7 +17,8 @@ struct Track {
   std::optional<int64_t> last;
   int attempt = 0;
   size_t faults_at_last_resume = 0;
-  bool is_announced = false;  // The resume that the next step would show is known already.
+  bool is_announced = false;   // The resume that the next step would show is known already.
+  bool was_run_again = false;  // By its own launcher or wrapper.
   size_t resumes = 0;
 
   int64_t finished(int64_t step) const { return origin == 0 ? step + 1 : step; }
@@ -29,6 +30,7 @@ class ResumeFinder {
     for (size_t index = 0; index < history.events.size(); ++index) {
       const EventData& data = history.events[index].data;
       if (std::holds_alternative<FaultFired>(data) || std::holds_alternative<Crashed>(data)) ++faults_;
+      if (const auto* again = std::get_if<RunAgain>(&data)) tracks_[again->who.task].was_run_again = true;
       if (const auto* resumed = std::get_if<Resumed>(&data)) on_resumed(*resumed, index);
       if (const auto* step = std::get_if<StepReported>(&data)) on_step(*step, index);
     }
@@ -56,7 +58,8 @@ class ResumeFinder {
     if (track.last && track.origin && !track.is_announced) {
       // Ranks that share a pipe may be a step apart, so only a larger leap back counts.
       const bool went_back = step < *track.last - 1;
-      if (report.who.number != track.attempt || (went_back && faults_ > track.faults_at_last_resume)) {
+      if (report.who.number != track.attempt || track.was_run_again ||
+          (went_back && faults_ > track.faults_at_last_resume)) {
         const bool from_scratch = step <= *track.origin;
         const int64_t from = from_scratch ? 0 : track.finished(step) - 1;
         const int64_t at_least = from_scratch ? 0 : from + 1 - std::max<int64_t>(track.stride, 1);
@@ -72,7 +75,7 @@ class ResumeFinder {
     if (track.resumes > resumes_before || track.is_announced) track.faults_at_last_resume = faults_;
     track.last = step;
     track.attempt = report.who.number;
-    track.is_announced = false;
+    track.is_announced = track.was_run_again = false;
   }
 
   std::map<std::string, Track> tracks_;

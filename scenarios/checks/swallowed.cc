@@ -23,12 +23,16 @@ bool claimed_success(const Endings& endings, Duration time) {
 // It comes after the checks whose findings it may explain.
 void swallowed_errors(const Evidence& evidence, Judgement& judgement) {
   const auto restarts = evidence.history.all<Restarted>();
-  const auto felt = evidence.history.all<DiskFaultFelt>();
+  const auto felt = evidence.history.all<FaultFelt>();
   const auto failed = std::find_if(felt.begin(), felt.end(), [](const auto& one) { return one->error != 0; });
   for (const auto left : evidence.history.all<LeftUnwritten>()) {
     if (failed == felt.end() || !claimed_success(evidence.endings, left.time)) continue;
     const bool was_started_again = !restarts.empty() && restarts.back().time >= left.time;
     std::vector<std::string> harm = left->outputs;
+    const auto compared = evidence.history.all<Compared>();
+    const auto is_right = [](const auto& output) { return output->likeness <= Likeness::close; };
+    if (!was_started_again && !compared.empty() && std::all_of(compared.begin(), compared.end(), is_right))
+      harm.clear();
     // An incomplete checkpoint does no harm if the job knows to pass over it.
     if (!was_started_again) harm.insert(harm.end(), left->checkpoints.begin(), left->checkpoints.end());
     std::erase_if(judgement.findings, [&](const Finding& finding) {

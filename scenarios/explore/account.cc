@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
+#include "derail/inject/scratch.h"
 #include "derail/scenarios/checks/resumes.h"
 #include "derail/scenarios/explore/lost_progress.h"
 
@@ -156,6 +157,16 @@ void judge_baselines(const Subject& subject, const Timeline& baseline, Judgement
         fmt::format("the job connects to {}. What it stores there, as in an object store, is not followed",
                     some_of(servers)));
   }
+  const auto& operations = baseline.journal.operations;
+  const auto mapped = std::find_if(operations.begin(), operations.end(), [](const FileOperation& one) {
+    return one.is_mapped && is_saving(one) && !is_scratch(one.call.path) && !one.call.path.ends_with("-shm");
+  });
+  if (mapped != operations.end()) {
+    judgement.warn("not-checked",
+                   fmt::format("the job stores into {} through a memory map. The order of the stores between "
+                               "two calls is not known, so not every torn state was tried",
+                               mapped->call.path));
+  }
   if (!subject.clean.second_baseline) return;
   const auto noise =
       differences_between(baseline.history, *subject.clean.second_baseline, subject.scenario.expect);
@@ -167,7 +178,8 @@ void judge_baselines(const Subject& subject, const Timeline& baseline, Judgement
   judge_means(subject, baseline, judgement);
 }
 
-void judge_coverage(const std::deque<Trial>& trials, const Exploration& exploration, Judgement& judgement) {
+void judge_coverage(const std::deque<Trial>& trials, const Exploration& exploration,
+                    const std::set<FaultFamily>& families, Judgement& judgement) {
   std::map<std::string, size_t> remarks;  // How many there are of each kind.
   std::set<std::string> said;
   int64_t sampled_out = 0;
@@ -202,10 +214,15 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
     judgement.warn("not-checked",
                    fmt::format("the budget ran out with {} still to go", counted(unreached, "trial")));
   if (judgement.verdict() != Verdict::pass) return;
-  for (const auto& [fault, counts] : exploration.tallies) {
-    if (counts.tried + counts.identical == 0 && counts.late > 0)
-      judgement.doubt("fault-not-fired",
-                      fmt::format("the job had always ended before a {} took place", fault));
+  for (const FaultFamily family : families) {
+    const std::string& fault = name_of(family);
+    const Exploration::Tally counts =
+        exploration.tallies.contains(fault) ? exploration.tallies.at(fault) : Exploration::Tally();
+    if (counts.tried + counts.identical > 0 || (unreached > 0 && counts.late == 0)) continue;
+    judgement.doubt("fault-not-fired",
+                    fmt::format("no {} took place: {}", fault,
+                                counts.late > 0 ? "the job had always ended by then"
+                                                : "the job makes no call that it could strike"));
   }
   if (!has_tested_a_restore(trials)) {
     judgement.doubt(
@@ -216,7 +233,14 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
   }
 }
 
-std::optional<std::string> shared_resource(const Subject& subject) {
+std::optional<std::string> shared_resource(const Subject& subject, const Journal& baseline) {
+  // No rename leads into a slot, or out of one.
+  for (const FileOperation& operation : baseline.operations) {
+    const FileCall& call = operation.call;
+    if (!call.destination.empty() && !call.path.starts_with("/proc/") &&
+        call.path.starts_with('/') != call.destination.starts_with('/'))
+      return "a " + describe(call);
+  }
   const OutsideUsed first = outside_of(subject.clean.baseline);
   const OutsideUsed second = outside_of(subject.clean.second_baseline);
   for (const auto list : {&OutsideUsed::claims, &OutsideUsed::files}) {

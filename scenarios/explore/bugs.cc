@@ -101,7 +101,7 @@ class Sorter {
       const auto known = windows_.contains(opener) ? windows_.find(opener) : windows_.find(words);
       const size_t bug =
           known != windows_.end() ? join(*trial, known->second) : add(*trial, Cause::torn_save, true);
-      for (const std::string& key : {opener, words, kind_of(*trial) + shape_of(*trial)})
+      for (const std::string& key : {opener, words, kind_of(*trial) + shape_of(*trial), kind_of(*trial)})
         windows_.emplace(key, bug);
     }
   }
@@ -123,9 +123,11 @@ class Sorter {
 
   std::optional<size_t> window_like(const Trial& trial) const {
     auto window = windows_.find(kind_of(trial) + shape_of(trial));
-    // A job without a handler dies of SIGTERM as it does of SIGKILL, wherever it happens to be.
     if (window == windows_.end() && kind_of(trial) == "resume-failed")
       window = windows_.find(without_numbers(trial.result.error()->message));
+    // A job without a handler dies of SIGTERM as it does of SIGKILL, wherever it happens to be.
+    if (window == windows_.end() && (trial.result.was_unhandled || trial.family == FaultFamily::disk_full))
+      window = windows_.find(kind_of(trial));
     return window != windows_.end() && !is_between_saves(trial) ? std::optional(window->second)
                                                                 : std::nullopt;
   }
@@ -158,7 +160,8 @@ Advice advice_for_other_fault(const Bug& bug) {
     case FaultFamily::power_loss:
       if (bug.kind == "lost-progress")
         return {"a power loss can undo a completed save",
-                "fsync the folder after the rename, and before removing older checkpoints"};
+                "fsync the folder after the rename, and before removing older checkpoints; SQLite needs "
+                "synchronous=EXTRA"};
       return {"a save does not survive a power loss",
               "write, fsync the file, rename it, and then fsync its folder; write any marker last"};
     case FaultFamily::disk_full:
@@ -182,6 +185,20 @@ Advice advice_for(const Bug& bug) {
   if (bug.kind == "leak")
     return {"the job leaves something behind",
             "wait for child processes and unlink shared memory before exiting"};
+  const auto is_outside_saves = [](const Trial* trial) {
+    return trial->is_at_a_call() && !trial->live &&
+           !trial->timeline->operation_of(trial->cut).is_on_checkpoints;
+  };
+  const auto is_before_any_save = [&](const Trial* trial) {
+    return is_outside_saves(trial) && trial->timeline->attempt == 0 &&
+           trial->cut.operations <= trial->timeline->saves.at(0).begin;
+  };
+  if (bug.cause == Cause::any_resume && std::any_of(bug.trials.begin(), bug.trials.end(), is_before_any_save))
+    return {"what a killed run leaves behind spoils the next",
+            "clear stale locks and markers at the start, or use flock"};
+  if (bug.cause == Cause::torn_save && is_outside_saves(bug.trials[0]))
+    return {"a file outside the checkpoints gets out of step with them",
+            "write it atomically, or cut it back to the checkpoint's step when resuming"};
   switch (bug.cause) {
     case Cause::no_fault:
       return {"the job breaks when a writer is slow",

@@ -22,33 +22,27 @@ struct Proof {
   std::string source;
 };
 
-std::optional<Proof> prove(const Trial& trial, const Subject& subject, Testbed& testbed, Slots& slots,
-                           const Path& folder) {
+std::optional<Proof> prove(const Trial& trial, const Subject& subject, Testbed& testbed, const Path& folder) {
   const Scenario replay = replay_of(subject, trial);
-  const std::string& kind = trial.result.error()->kind;
+  Slots slots(testbed.workspace(), 1);
   std::optional<Proof> proof;
   int hits = 0;
-  int started = 0;
   // If the first two both miss, this is no example to hand out.
-  while (hits < replays_needed && started < most_replays && (started == 0 || hits > 0) &&
-         !was_interrupted()) {
-    for (int count = hits; count < replays_needed && !was_interrupted(); ++count) {
-      const Path place = folder / fmt::format("replay-{}", started++);
-      remove_results(place);
-      slots.start(
-          [&] { return encode(run_replay(testbed, subject, replay, place)); },
-          [&, place](const std::string& answer) {
-            const TrialResult result = decode_result(answer);
-            if (std::none_of(result.findings.begin(), result.findings.end(), [&](const Finding& finding) {
-                  return finding.kind == kind && finding.severity == Severity::error;
-                }))
-              return;
-            ++hits;
-            proof = {&trial, place, result.source};
-          });
-      while (!slots.has_room() && !was_interrupted()) slots.wait();
-    }
-    while (!slots.is_idle() && !was_interrupted()) slots.wait();
+  for (int count = 0;
+       hits < replays_needed && count < (hits > 0 ? most_replays : replays_needed) && !was_interrupted();
+       ++count) {
+    const Path place = folder / fmt::format("replay-{}", count);
+    remove_results(place);
+    TrialResult result;
+    slots.start([&] { return encode(run_replay(testbed, subject, replay, place)); },
+                [&](const std::string& answer) { result = decode_result(answer); });
+    slots.wait();
+    if (std::none_of(result.findings.begin(), result.findings.end(), [&](const Finding& finding) {
+          return finding.kind == trial.result.error()->kind && finding.severity == Severity::error;
+        }))
+      continue;
+    ++hits;
+    proof = {&trial, place, result.source};
   }
   return hits >= replays_needed ? proof : std::nullopt;
 }
@@ -77,7 +71,7 @@ Finding finding_for(const Bug& bug, const Proof& proof, bool is_confirmed) {
 }  // namespace
 
 std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Subject& subject, Testbed& testbed,
-                             Slots& slots, const Path& folder) {
+                             const Path& folder) {
   std::vector<Finding> findings;
   for (const Bug& bug : bugs) {
     std::optional<Proof> proof;
@@ -85,7 +79,7 @@ std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Subject& subjec
     for (size_t index = 0; index < examples && !proof; ++index) {
       // The best ones, and then others that are unlike them.
       const size_t chosen = index < 2 ? index : (bug.trials.size() - 1) * index / (examples - 1);
-      proof = prove(*bug.trials[chosen], subject, testbed, slots, folder / "trials");
+      proof = prove(*bug.trials[chosen], subject, testbed, folder / "trials");
     }
     const Trial& first = *bug.trials[0];
     const Proof shown =

@@ -27,6 +27,8 @@ int core_count() {
 
 Scenario plain_scenario(const Scenario& given) {
   Scenario scenario{given.name, given.job};
+  scenario.setup = given.setup;
+  scenario.then = given.then;
   scenario.job.faults.clear();
   scenario.job.restart = RestartPolicy::group;
   scenario.job.relaunch.reset();
@@ -51,26 +53,32 @@ class Explorer {
 
   void run() {
     if (!run_baselines()) return;
-    Slots slots(testbed_.workspace(), choose_slots());
+    const int slots = choose_slots();
     plan_first_trials();
     work(slots);
+    // A slot is a mount of its own, so a rename into it from elsewhere fails there, and may not outside.
+    for (Trial& trial : trials_) {
+      if (slots > 1 && trial.result.has_crossed_mounts && trial.result.error() != nullptr)
+        queue_.emplace(trial.priority, &trial);
+    }
+    work(1);
     for (Trial& trial : trials_) {
       if (trial.twin == nullptr || trial.twin->state != State::done) continue;
       trial.state = State::identical;
       trial.result = trial.twin->result;
       trial.result.is_ahead = false;
     }
-    if (first_ != nullptr) find_lost_progress(subject_, trials_, *first_);
+    if (first_ != nullptr) find_lost_progress(subject_, trials_, timelines_, *first_);
     const std::vector<Bug> bugs = find_bugs(trials_, subject_.naming);
     if (!bugs.empty()) announce(fmt::format("replaying {}", counted(std::ssize(bugs), "finding")));
     Judgement& judgement = result_.judgement;
-    for (Finding& finding : confirm(bugs, subject_, testbed_, slots, options_.folder))
+    for (Finding& finding : confirm(bugs, subject_, testbed_, options_.folder))
       judgement.findings.push_back(std::move(finding));
     if (was_interrupted())
       judgement.doubt("not-checked", "derail was interrupted before it had tried everything");
     Exploration& exploration = result_.exploration.emplace(tally(trials_));
     exploration.slots = slot_count_;
-    judge_coverage(trials_, exploration, judgement);
+    judge_coverage(trials_, exploration, options_.families, judgement);
   }
 
  private:
@@ -126,6 +134,7 @@ class Explorer {
       subject_.naming = Naming(baseline.journal, second->journal);
     }
     find_saves(baseline, subject_.naming);
+    subject_.stride = longest_stride(baseline.history);
     judge_baselines(subject_, baseline, result_.judgement);
     return std::any_of(baseline.saves.begin(), baseline.saves.end(),
                        [](const Save& save) { return save.has_data; });
@@ -136,7 +145,7 @@ class Explorer {
     const int tasks = static_cast<int>(tasks_of(subject_.scenario.job).size());
     slot_count_ =
         options_.jobs > 0 ? options_.jobs : std::clamp(cores / tasks, std::min(cores, 2), most_default_slots);
-    const auto shared = shared_resource(subject_);
+    const auto shared = shared_resource(subject_, timelines_.front().journal);
     if (slot_count_ > 1 && (shared || !testbed_.workspace().has_slots())) {
       slot_count_ = 1;
       announce(shared ? fmt::format("one trial at a time, since every run uses {}", *shared)
@@ -224,7 +233,7 @@ class Explorer {
         if (!trial.live) add_points_of(added);
       }
     }
-    if (trial.live && !trial.journal_title.empty() && --orders_pending_ == 0) {
+    if (trial.live && !trial.journal_title.empty() && orders_pending_ > 0 && --orders_pending_ == 0) {
       if (orders_.empty()) add_points_of(timelines_.front());
       for (const auto& [number, timeline] : orders_) add_points_of(*timeline);
     }
@@ -238,7 +247,8 @@ class Explorer {
     if (options_.on_progress) options_.on_progress(done_, started_ + std::ssize(queue_), failed_);
   }
 
-  void work(Slots& slots) {
+  void work(int count) {
+    Slots slots(testbed_.workspace(), count);
     while (!was_interrupted()) {
       // The runs with held ranks are baselines of a kind, and take place whatever the budget.
       const bool has_time = !options_.budget || Clock::now() < start_ + *options_.budget;

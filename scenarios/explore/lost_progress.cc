@@ -34,17 +34,24 @@ void flag_if_below(Trial& trial, int64_t floor, const char* reason) {
     flag(trial, floor, fmt::format("although {} step {}", reason, floor));
 }
 
-void add_work(const Timeline& timeline, const Save& save, const Naming& naming, Work& work) {
-  std::set<std::pair<NodeId, bool>> seen;
+// Nothing for a call that is no part of what a save is made of. A file that is only made, as a marker is,
+// counts like one that is written.
+std::optional<std::string> key_of(const FileOperation& operation, const Naming& naming) {
+  const FileOp op = operation.call.op;
+  const bool names = op == FileOp::rename || op == FileOp::link;
+  if (!is_saving(operation) || (!names && op != FileOp::write && op != FileOp::create)) return std::nullopt;
+  return fmt::format("{} {} {}", operation.call.caller(), names, naming.shape_of(operation.call));
+}
+
+Work work_of(const Timeline& timeline, const Save& save, const Naming& naming) {
+  Work work;
+  std::set<std::pair<NodeId, std::string>> seen;
   for (size_t index = save.begin; index < save.end; ++index) {
     const FileOperation& operation = timeline.journal.operations[index];
-    const FileOp op = operation.call.op;
-    const bool names = op == FileOp::rename || op == FileOp::link;
-    // A file that is only made, as a marker is, counts like one that is written.
-    if (!is_saving(operation) || (!names && op != FileOp::write && op != FileOp::create)) continue;
-    if (seen.emplace(operation.node, names).second)
-      ++work[fmt::format("{} {} {}", operation.call.caller(), names, naming.shape_of(operation.call))];
+    if (const auto key = key_of(operation, naming); key && seen.emplace(operation.node, *key).second)
+      ++work[*key];
   }
+  return work;
 }
 
 bool includes(const Work& all, const Work& some) {
@@ -53,17 +60,33 @@ bool includes(const Work& all, const Work& some) {
   });
 }
 
+// A file that only one save writes, such as the settings, is no part of a save unless it is what made it
+// count.
+Work without_one_offs(Work work, const Timeline& timeline, const std::vector<Trial*>& crashes, int64_t before,
+                      const Naming& naming) {
+  std::map<std::string, int> saves;
+  for (const Save& save : timeline.saves) {
+    for (const auto& [key, count] : work_of(timeline, save, naming)) ++saves[key];
+  }
+  const auto first = std::find_if(crashes.begin(), crashes.end(), [&](const Trial* trial) {
+    return trial->result.resumed && trial->result.resumed->at_most > before;
+  });
+  const auto decisive =
+      first != crashes.end() ? key_of(timeline.operation_of((*first)->cut), naming) : std::nullopt;
+  std::erase_if(work, [&](const auto& entry) { return saves[entry.first] < 2 && entry.first != decisive; });
+  return work;
+}
+
 // If the job has done all that moved its resume forward at another time, and it has not moved, the job is
-// passing over a complete save.
+// passing over a complete save. `advances` are those times, in this timeline and the earlier ones.
 void find_ignored_saves(const Timeline& timeline, const std::vector<Trial*>& crashes, const Naming& naming,
-                        int64_t best) {
-  std::set<Work> advances;
+                        int64_t best, std::set<Work>& advances) {
   std::vector<std::pair<Trial*, Work>> standstills;
   Work work;
   bool is_certain = true;  // That nothing has moved since `work` began.
   for (const Save& save : timeline.saves) {
-    if (!save.has_data) continue;
-    add_work(timeline, save, naming, work);
+    if (!save.has_data || !timeline.steps[save.end - 1]) continue;
+    for (const auto& [key, count] : work_of(timeline, save, naming)) work[key] += count;
     const auto found = std::find_if(crashes.begin(), crashes.end(), [&](const Trial* trial) {
       return trial->cut.operations == save.end && !trial->cut.bytes;
     });
@@ -71,7 +94,8 @@ void find_ignored_saves(const Timeline& timeline, const std::vector<Trial*>& cra
     if (trial == nullptr || !trial->result.resumed) {
       is_certain = false;
     } else if (const int64_t from = trial->result.resumed->at_most; from > best) {
-      if (std::exchange(is_certain, true)) advances.insert(work);
+      if (std::exchange(is_certain, true))
+        advances.insert(without_one_offs(work, timeline, crashes, best, naming));
       work.clear();
       best = from;
     } else if (from == best && is_in_training(*trial) && from + 1 < timeline.steps[save.begin].value_or(0)) {
@@ -105,34 +129,77 @@ void find_no_resumes(const Timeline& timeline, const std::vector<Trial*>& crashe
   for (Trial* trial : fresh_starts) flag(*trial, 1, "as it does after every one of its saves");
 }
 
-// By the count of operations: where a crash between saves has let the job resume.
-using Floors = std::map<size_t, int64_t>;
+// What the timelines so far have shown.
+struct Lessons {
+  // By timeline and count of operations: where a crash between saves has let the job resume.
+  std::map<const Timeline*, std::map<size_t, int64_t>> floors;
+  std::set<Work> advances;
+  bool resumes_at_all = false;
 
-Floors judge_timeline(const Timeline& timeline, std::deque<Trial>& trials, const Subject& subject,
-                      bool resumes_at_all) {
+  // Where a run may resume that has got to `step`. Its ranks may be a step apart.
+  int64_t floor_at_step(const Timeline& timeline, int64_t step) {
+    int64_t floor = 0;
+    for (const auto& [count, from] : floors[&timeline]) {
+      if (timeline.steps[count - 1].value_or(step) + 1 < step) floor = from;
+    }
+    return floor;
+  }
+};
+
+// A resumed run has to go on saving, as the run that it took over from would have.
+void judge_against_parent(const Timeline& timeline, const std::vector<Trial*>& crashes, Trial& origin,
+                          Lessons& lessons) {
+  const int64_t start = origin.result.resumed ? origin.result.resumed->at_most : 0;
+  for (Trial* trial : crashes) {
+    if (!timeline.is_between_saves(trial->cut) || !trial->result.resumed ||
+        trial->result.resumed->at_most > start)
+      continue;
+    flag_if_below(
+        *trial,
+        lessons.floor_at_step(*timeline.parent, timeline.steps[trial->cut.operations - 1].value_or(0)),
+        "a run that was never interrupted would resume from");
+  }
+  const auto& floors = lessons.floors[timeline.parent];
+  const auto later = std::count_if(floors.begin(), floors.end(),
+                                   [&](const auto& floor) { return floor.second > start + 1; });
+  const bool saves = std::any_of(timeline.saves.begin(), timeline.saves.end(), [&](const Save& save) {
+    return save.has_data && timeline.steps[save.end - 1];
+  });
+  if (!saves && later > 0 && origin.result.resumed) {
+    origin.result.findings.push_back(
+        {"not-checked", later > 1 ? Severity::inconclusive : Severity::warning,
+         "the resumed job never saved again, although an uninterrupted run does"});
+  }
+}
+
+void judge_timeline(const Timeline& timeline, std::deque<Trial>& trials, const Subject& subject,
+                    Lessons& lessons) {
   std::vector<Trial*> crashes;
-  int64_t floor = 0;
-  int64_t start = 0;
+  Trial* origin = nullptr;
   for (Trial& trial : trials) {
     if (trial.timeline == &timeline && is_plain_crash(trial) && trial.is_known()) crashes.push_back(&trial);
-    if (trial.timeline == timeline.parent && trial.journal_title == timeline.title && trial.result.resumed) {
-      floor = trial.result.resumed->at_least;
-      start = trial.result.resumed->at_most;
-    }
+    if (timeline.parent != nullptr && trial.timeline == timeline.parent &&
+        trial.journal_title == timeline.title)
+      origin = &trial;
   }
   std::sort(crashes.begin(), crashes.end(), [](const Trial* left, const Trial* right) {
     return std::pair(left->cut.operations, left->cut.bytes) <
            std::pair(right->cut.operations, right->cut.bytes);
   });
-  if (!resumes_at_all) find_no_resumes(timeline, crashes, !timeline.history.all<StepReported>().empty());
-  find_ignored_saves(timeline, crashes, subject.naming, start);
-  Floors floors;
+  const TrialResult::Resumption start = origin != nullptr
+                                            ? origin->result.resumed.value_or(TrialResult::Resumption())
+                                            : TrialResult::Resumption();
+  if (!lessons.resumes_at_all && !timeline.saves.empty())
+    find_no_resumes(timeline, crashes, !timeline.history.all<StepReported>().empty());
+  find_ignored_saves(timeline, crashes, subject.naming, start.at_most, lessons.advances);
+  if (origin != nullptr) judge_against_parent(timeline, crashes, *origin, lessons);
+  int64_t floor = start.at_least;
   for (Trial* trial : crashes) {
     if (is_in_training(*trial)) flag_if_below(*trial, floor, "a crash before this one lets it resume from");
     if (ended_well(*trial) && trial->result.resumed) floor = std::max(floor, trial->result.resumed->at_least);
-    if (ended_well(*trial) && timeline.is_between_saves(trial->cut)) floors[trial->cut.operations] = floor;
+    if (ended_well(*trial) && timeline.is_between_saves(trial->cut))
+      lessons.floors[&timeline][trial->cut.operations] = floor;
   }
-  return floors;
 }
 
 }  // namespace
@@ -145,26 +212,20 @@ bool has_tested_a_restore(const std::deque<Trial>& trials) {
   });
 }
 
-void find_lost_progress(const Subject& subject, std::deque<Trial>& trials, const Timeline& first) {
-  const bool resumes_at_all = std::any_of(trials.begin(), trials.end(), [](const Trial& trial) {
-    const bool has_steps = trial.timeline != nullptr && !trial.timeline->history.all<StepReported>().empty();
-    return !trial.live && trial.is_known() && has_resumed(trial) && (trial.result.resumed || !has_steps) &&
-           (!has_steps || is_in_training(trial));
+void find_lost_progress(const Subject& subject, std::deque<Trial>& trials,
+                        const std::deque<Timeline>& timelines, const Timeline& first) {
+  const bool has_steps = !first.history.all<StepReported>().empty();
+  Lessons lessons;
+  lessons.resumes_at_all = std::any_of(trials.begin(), trials.end(), [&](const Trial& trial) {
+    return !trial.live && trial.is_known() && has_resumed(trial) &&
+           (!has_steps || (trial.result.resumed && is_in_training(trial)));
   });
-  std::map<const Timeline*, Floors> floors;
-  for (const Trial& trial : trials) {
-    if (trial.timeline != nullptr && !floors.contains(trial.timeline))
-      floors[trial.timeline] = judge_timeline(*trial.timeline, trials, subject, resumes_at_all);
-  }
+  for (const Timeline& timeline : timelines) judge_timeline(timeline, trials, subject, lessons);
   for (Trial& trial : trials) {
     if (trial.timeline == nullptr || is_plain_crash(trial)) continue;
-    int64_t floor = 0;
-    for (const auto& [count, step] : floors[trial.live ? &first : trial.timeline]) {
-      // A running job's ranks may be a step apart.
-      const bool was_complete =
-          trial.live ? first.steps[count - 1].value_or(INT64_MAX - 1) + 1 < trial.result.struck_at.value_or(0)
-                     : count <= trial.cut.operations && is_in_training(trial);
-      if (was_complete) floor = step;
+    int64_t floor = trial.live ? lessons.floor_at_step(first, trial.result.struck_at.value_or(0)) : 0;
+    for (const auto& [count, step] : lessons.floors[trial.timeline]) {
+      if (!trial.live && count <= trial.cut.operations && is_in_training(trial)) floor = step;
     }
     flag_if_below(trial, floor, "it had completed a save that lets it resume from");
   }

@@ -11,7 +11,8 @@
 namespace derail {
 
 // Gives each such trial a finding and its `floor`. `first` is the timeline at which live trials are aimed.
-void find_lost_progress(const Subject& subject, std::deque<Trial>& trials, const Timeline& first);
+void find_lost_progress(const Subject& subject, std::deque<Trial>& trials,
+                        const std::deque<Timeline>& timelines, const Timeline& first);
 
 // Whether some trial went on from a checkpoint in the middle of training.
 bool has_tested_a_restore(const std::deque<Trial>& trials);

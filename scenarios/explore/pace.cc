@@ -33,6 +33,14 @@ void Pace::learn(const History& run) {
   usual_step = std::max(usual_step, gaps[(gaps.size() - 1) / 2]);
 }
 
+int64_t longest_stride(const History& run) {
+  int64_t stride = 1;
+  std::map<Attempt, int64_t> last;
+  for (const auto step : run.all<StepReported>())
+    stride = std::max(stride, step->step - std::exchange(last[step->who], step->step));
+  return stride;
+}
+
 Duration Pace::patience() const { return rounded(2 * longest_gap + 200ms); }
 
 void Pace::set_time_outs(Job& job, int crowding) const {

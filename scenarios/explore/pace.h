@@ -21,4 +21,7 @@ struct Pace {
   void set_time_outs(Job& job, int crowding) const;
 };
 
+// The most steps between two reports of one task.
+int64_t longest_stride(const History& run);
+
 }  // namespace derail

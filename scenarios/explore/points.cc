@@ -6,6 +6,7 @@
 
 #include "derail/core/text.h"
 
+#include "derail/inject/scratch.h"
 #include "derail/scenarios/checks/resumes.h"
 
 namespace derail {
@@ -156,22 +157,35 @@ void add_power_losses(const Timeline& timeline, const Spot& spot, const Naming& 
   }
 }
 
+using Titles =
+    std::map<std::pair<size_t, bool>, std::string>;  // By the operations done, and whether one is torn.
+
 // From the first complete save, from one in the middle, and from amid the second with all its debris.
-std::map<size_t, std::string> plan_second_kills(const Timeline& timeline) {
+Titles plan_second_kills(const Timeline& timeline) {
   const std::vector<const Save*> saves = real_saves(timeline);
-  std::map<size_t, std::string> titles;
-  const auto add = [&](size_t count, const char* when) {
-    const std::optional<int64_t> step = timeline.steps[count - 1];
-    titles.emplace(count, fmt::format("in a run resumed from a kill {} {}", when,
-                                      step ? fmt::format("the save after step {}", *step) : "a save"));
+  Titles titles;
+  const auto add = [&](size_t count, bool is_torn, const char* when) {
+    const std::optional<int64_t> step = timeline.steps[count - (is_torn ? 0 : 1)];
+    titles.emplace(std::pair(count, is_torn),
+                   fmt::format("in a run resumed from a kill {} {}", when,
+                               step ? fmt::format("the save after step {}", *step) : "a save"));
   };
-  if (!saves.empty()) add(saves[0]->end, "following");
-  if (saves.size() > 3) add(saves[saves.size() / 2]->end, "following");
-  for (size_t count = saves.size() > 1 ? (saves[1]->begin + saves[1]->end) / 2 : 0;
-       count > 0 && count > saves[1]->begin; --count) {
-    const FileOperation& operation = timeline.journal.operations[count - 1];
-    if (!is_saving(operation) || operation.call.op == FileOp::sync) continue;
-    add(count, "amid");
+  if (saves.empty()) return titles;
+  add(saves[0]->end, false, "following");
+  if (saves.size() > 3) add(saves[saves.size() / 2]->end, false, "following");
+  const std::vector<FileOperation>& operations = timeline.journal.operations;
+  const Save& save = *saves[std::min<size_t>(1, saves.size() - 1)];
+  for (size_t count = (save.begin + save.end) / 2; count > save.begin; --count) {
+    if (!is_saving(operations[count - 1]) || operations[count - 1].call.op == FileOp::sync) continue;
+    add(count, false, "amid");
+    break;
+  }
+  // A torn file matters later only if the job goes on using it.
+  for (size_t index = save.end; index-- > save.begin;) {
+    if (!is_saving(operations[index]) || !half_of(operations[index]) ||
+        is_scratch(operations[index].call.path))
+      continue;
+    add(index, true, "that tore");
     break;
   }
   return titles;
@@ -179,9 +193,14 @@ std::map<size_t, std::string> plan_second_kills(const Timeline& timeline) {
 
 void add_full_disks(const Timeline& timeline, const std::vector<Spot>& spots, const Naming& naming,
                     Plan& plan) {
+  const auto& all = timeline.journal.operations;
+  // A store through a memory map cannot be made to fail.
+  if (std::none_of(all.begin(), all.end(),
+                   [](const FileOperation& one) { return one.call.op == FileOp::write && !one.is_mapped; }))
+    return;
   std::map<std::string, size_t> counts;
   for (const Spot& spot : spots) {
-    const FileOperation& operation = timeline.journal.operations[spot.index];
+    const FileOperation& operation = all[spot.index];
     const FileOp op = operation.call.op;
     if ((op != FileOp::write && op != FileOp::mkdir) || operation.is_mapped || !spot.is_at_an_end()) continue;
     for (const bool is_partial : {false, true}) {
@@ -208,19 +227,16 @@ void add_preemptions(const Subject& subject, const Timeline& timeline, const std
     if (report->who == reports[0]->who) steps.push_back(report->step);
   }
   const bool has_steps = steps.size() > 2 && std::is_sorted(steps.begin(), steps.end());
-  for (const int sixteenths : {6, 9, 11, 2}) {
-    // In the middle of a step, and on the line between two.
-    const Duration delay = std::chrono::round<std::chrono::microseconds>(
-        pace.usual_step * (sixteenths % 3 == 0 ? 1 : 3) / (sixteenths % 3 == 0 ? 2 : 4));
-    if (has_steps)
-      moments.push_back({{.step = steps[(steps.size() - 1) * sixteenths / 16], .delay = delay}, {}});
-    if (has_steps && sixteenths > 6)
-      moments.push_back({{.step = steps[(steps.size() - 1) * sixteenths / 16 - 1]}, {}});
+  // Pairs of a place in the run, in sixteenths, and one within the step, in eighths.
+  for (const auto& [place, part] :
+       {std::pair(6, 4), {9, 6}, {11, 0}, {10, 2}, {2, 5}, {7, 7}, {8, 1}, {13, 3}}) {
     const Duration start = reports.empty() ? Duration::zero() : pace.start;
-    if (!has_steps)
-      moments.push_back({{.after = std::chrono::round<std::chrono::milliseconds>(
-                              start + (pace.whole - start) * (sixteenths + 4) / 16)},
-                         {}});
+    const Duration time =
+        has_steps ? pace.usual_step * part / 8 : start + (pace.whole - start) * (place + 2) / 16;
+    const Duration rounded = std::chrono::round<std::chrono::microseconds>(time);
+    moments.push_back({has_steps ? Trigger{.step = steps[(steps.size() - 1) * place / 16], .delay = rounded}
+                                 : Trigger{.after = rounded},
+                       {}});
   }
   moments.push_back({{.after = std::chrono::round<std::chrono::milliseconds>(pace.start / 2)}, {}});
   std::set<FileOp> seen;
@@ -233,9 +249,16 @@ void add_preemptions(const Subject& subject, const Timeline& timeline, const std
   }
 
   std::vector<std::string> targets = {"all"};
-  std::vector<TaskInfo> tasks = timeline.history.tasks();
+  std::vector<TaskInfo> tasks = tasks_of(subject.scenario.job);
   std::erase_if(tasks, [](const TaskInfo& task) { return task.service; });
-  if (tasks.size() > 1) targets.insert(targets.end(), {tasks.front().name, tasks.back().name});
+  std::set<int> own_ranks;
+  for (const FileOperation& operation : timeline.journal.operations) {
+    if (operation.call.own_rank) own_ranks.insert({*operation.call.own_rank, 0});
+  }
+  if (own_ranks.empty() && tasks.size() > 1)
+    targets.insert(targets.end(), {tasks.front().name, tasks.back().name});
+  if (!own_ranks.empty())
+    targets.insert(targets.end(), {"rank-0", fmt::format("rank-{}", std::max(1, *own_ranks.rbegin()))});
   for (auto& [when, cut] : moments) {
     when.attempt = 0;
     for (const std::string& target : targets)
@@ -289,8 +312,7 @@ std::vector<Trial> plan_states(const Subject& subject, const Timeline& timeline,
   const bool has_kills = families.contains(FaultFamily::kill);
   const bool has_power_losses = families.contains(FaultFamily::power_loss) && timeline.attempt == 0;
   const FaultFamily plain = has_kills || !has_power_losses ? FaultFamily::kill : FaultFamily::power_loss;
-  const auto titles =
-      has_kills && with_second_kills ? plan_second_kills(timeline) : std::map<size_t, std::string>();
+  const auto titles = has_kills && with_second_kills ? plan_second_kills(timeline) : Titles();
   const std::vector<const Save*> saves = real_saves(timeline);
   Plan plan(timeline);
   for (const Spot& spot : find_spots(timeline, subject.naming)) {
@@ -307,7 +329,7 @@ std::vector<Trial> plan_states(const Subject& subject, const Timeline& timeline,
                                                           : "early " + spot.kind);
     trial.is_reference = !is_wanted;
     if (is_between_saves) --trial.priority;
-    if (const auto title = titles.find(after.operations); title != titles.end()) {
+    if (const auto title = titles.find({after.operations, false}); title != titles.end()) {
       trial.journal_title = title->second;
       trial.priority = 0;
     } else if (!is_between_saves && !is_chosen(spot, operation)) {
@@ -315,8 +337,11 @@ std::vector<Trial> plan_states(const Subject& subject, const Timeline& timeline,
       continue;
     }
     if (const auto bytes = half_of(operation);
-        bytes && is_wanted && is_new && (spot.is_at_an_end() || spot.row <= 4))
-      plan.add(plain, {spot.index, bytes}, "amid " + spot.kind);
+        bytes && is_wanted && is_new && (spot.is_at_an_end() || spot.row <= 4)) {
+      Trial& torn = plan.add(plain, {spot.index, bytes}, "amid " + spot.kind);
+      if (const auto title = titles.find({spot.index, true}); title != titles.end())
+        torn.journal_title = title->second;
+    }
     if (has_power_losses && spot.in_row + 1 == spot.row)
       add_power_losses(timeline, spot, subject.naming, plan);
   }

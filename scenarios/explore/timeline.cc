@@ -175,12 +175,11 @@ History splice(const Timeline& timeline, const Cut& cut, const Fault& fault, con
   for (const auto& [who, pid] : running) add(TaskExited{who, {0, SIGKILL}, now});
   add(std::move(restarted));
 
-  for (Event event : resumed.events) {
-    if (std::holds_alternative<JobStarted>(event.data)) continue;
-    event.time += now;
+  for (const Event& own : resumed.events) {
+    if (std::holds_alternative<JobStarted>(own.data)) continue;
+    Event event = shifted(own, now);
     std::visit(
         [&](auto& data) {
-          if constexpr (requires { data.ending_since; }) data.ending_since += now;
           if constexpr (requires { data.fault; }) data.fault += number + 1;
         },
         event.data);

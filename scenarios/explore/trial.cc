@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "derail/core/history_format.h"
 #include "derail/scenarios/checks/resumes.h"
@@ -13,7 +14,7 @@ namespace derail {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult::Resumption, at_least, at_most)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult, findings, has_landed, resumed, struck_at,
-                                   has_read_a_checkpoint, is_ahead, source)
+                                   has_read_a_checkpoint, is_ahead, source, was_unhandled, has_crossed_mounts)
 
 namespace {
 
@@ -28,7 +29,7 @@ std::vector<Fault> sequel_of(const Subject& subject, const Trial& trial) {
   return faults;
 }
 
-void note_resume(const History& whole, TrialResult& result) {
+void note_resume(const History& whole, int64_t stride, TrialResult& result) {
   const History renumbered = counts_per_epoch(whole) ? with_running_steps(whole) : History();
   const History& history = renumbered.events.empty() ? whole : renumbered;
   const auto restarts = history.all<Restarted>();
@@ -43,15 +44,17 @@ void note_resume(const History& whole, TrialResult& result) {
       result.resumed = {resume.from_at_least, resume.from};
     if (!resume.after_last_step && !faults.empty()) result.struck_at = faults.back()->step;
     // A job may save a step before it reports it, and a rank may be a step ahead of the one that does.
-    result.is_ahead =
-        result.is_ahead || resume.from_at_least > resume.reached + 2 + resume.from - resume.from_at_least;
+    result.is_ahead = result.is_ahead || resume.from > resume.reached + 2 * stride;
   }
 }
 
 TrialResult assess(const Subject& subject, const Scenario& scenario, History history) {
   Runs runs = subject.clean;
   TrialResult result;
-  note_resume(history, result);
+  note_resume(history, subject.stride, result);
+  result.has_crossed_mounts = !history.all<MountsCrossed>().empty();
+  const auto exits = history.all<TaskExited>();
+  result.was_unhandled = !exits.empty() && exits[0]->status.signal == SIGTERM;
   for (const auto reached : history.all<CallReached>()) {
     if (const Frame* frame = source_frame(reached->frames)) result.source = describe_briefly(*frame);
   }
@@ -138,6 +141,7 @@ TrialResult run_trial(Testbed& testbed, const Subject& subject, const Trial& tri
   const Scenario replay = replay_of(subject, trial);
   RunPlan plan = plan_for(subject, replay, trial.folder);
   plan.options.journal = journal;
+  plan.options.verify_journal = !journal.empty();
   plan.options.name_call_sites = false;
   plan.options.watch_reads =
       !journal.empty() || !plan.options.stepping_tasks || plan.options.stepping_tasks->empty();

@@ -18,6 +18,8 @@ struct TrialResult {
   std::optional<Resumption> resumed;
   std::optional<int64_t> struck_at;  // The step, unless training was over by the end of that attempt.
   bool has_read_a_checkpoint = false;
+  bool was_unhandled = false;  // The first victim died of the signal, with no handler of its own.
+  bool has_crossed_mounts = false;
   bool is_ahead = false;  // It resumed from a step that the job had not reached.
   std::string source;     // The line that made the call at which the fault came.
 
@@ -58,6 +60,7 @@ struct Subject {
   Scenario scenario;  // With the time-outs that the baselines suggest, and no faults.
   Runs clean;
   Naming naming;
+  int64_t stride = 1;        // The most steps between two reports.
   std::vector<Fault> order;  // What makes a resumed run's calls come in a repeatable order.
 };
 

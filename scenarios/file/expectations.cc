@@ -1,8 +1,60 @@
+#include <algorithm>
+#include <cmath>
+
+#include "derail/core/text.h"
 #include "derail/scenarios/checks/finding.h"
 #include "derail/scenarios/file/sections.h"
 
 namespace derail {
 namespace {
+
+Job with_later_roles(const Scenario& scenario) {
+  Job job{scenario.job.roles};
+  for (const Phase& phase : scenario.then) job.roles.insert(job.roles.end(), phase.begin(), phase.end());
+  return job;
+}
+
+double read_bound(const Field& field) {
+  const auto number = parse_number(field.text());
+  if (!number || std::isnan(*number)) field.refuse("expected a number");
+  return *number;
+}
+
+ExpectedValue read_value(const Field& field, const Job& job) {
+  field.allow({"name", "task", "step", "equals", "above", "below"});
+  ExpectedValue value{field.get("name").text()};
+  if (const auto task = field.find("task")) value.task = read_target(*task, job);
+  if (const auto step = field.find("step")) value.step = step->integer(0, INT64_MAX);
+  if (const auto equals = field.find("equals")) value.equals = equals->text();
+  if (const auto above = field.find("above")) value.above = read_bound(*above);
+  if (const auto below = field.find("below")) value.below = read_bound(*below);
+  if (!value.equals && !value.above && !value.below) field.refuse("give equals, above or below");
+  return value;
+}
+
+Agreement read_agreement(const Field& field, Job& job) {
+  Agreement agreement;
+  if (field.is_map()) field.allow({"values", "files", "tolerance"});
+  if (const auto values = field.is_map() ? field.find("values") : field) {
+    agreement.all_values = values->as_flag() == true;
+    if (!values->as_flag()) agreement.values = values->texts();
+  }
+  if (!field.is_map()) return agreement;
+  if (const auto tolerance = field.find("tolerance")) agreement.tolerance = tolerance->number();
+  if (const auto files = field.find("files")) {
+    agreement.files = files->texts();
+    for (const std::string& pattern : agreement.files) {
+      if (for_each_rank(pattern, job).size() < 2)
+        files->refuse("each needs {rank} in it, and the job several ranks");
+    }
+    // Like the baseline's outputs, they must start absent.
+    for (const std::string& path : read_owned_paths(*files, job)) {
+      if (std::find(job.outputs.begin(), job.outputs.end(), path) == job.outputs.end())
+        job.outputs.push_back(path);
+    }
+  }
+  return agreement;
+}
 
 ExpectedCrash read_crash(const Field& field, const Job& job) {
   field.allow({"task", "attempt", "signal", "stack"});
@@ -33,7 +85,7 @@ void read_output_list(const Field& field, bool present, Scenario& scenario) {
     if (item.is_map()) item.allow({"pattern", "task", "attempt"});
     output.pattern = (item.is_map() ? item.get("pattern") : item).pattern();
     if (!item.is_map()) continue;
-    if (const auto task = item.find("task")) output.task = read_target(*task, scenario.job);
+    if (const auto task = item.find("task")) output.task = read_target(*task, with_later_roles(scenario));
     if (const auto attempt = item.find("attempt")) output.attempt = attempt->small_integer(0, INT32_MAX);
   }
 }
@@ -82,8 +134,9 @@ void read_recovery(const Field& field, Scenario& scenario) {
 void read_expectations(const Field& field, Scenario& scenario) {
   field.allow({"outcome", "crashes", "exit_codes", "hang", "output", "files", "files_after_fault",
                "same_as_baseline", "tolerance", "resumed_at", "max_lost_steps", "peers_exit_within",
-               "recovered_within", "findings", "ignore", "resumed_at_least"});
+               "recovered_within", "findings", "ignore", "resumed_at_least", "values", "ranks_agree"});
   Expectations& expect = scenario.expect;
+  const Job everyone = with_later_roles(scenario);
   if (const auto outcome = field.find("outcome")) {
     expect.outcome = outcome->choice<Outcome>({{"completed", Outcome::completed},
                                                {"failed", Outcome::failed},
@@ -91,18 +144,18 @@ void read_expectations(const Field& field, Scenario& scenario) {
                                                {"timed-out", Outcome::timed_out}});
   }
   if (const auto crashes = field.find("crashes")) {
-    for (const Field& item : crashes->items()) expect.crashes.push_back(read_crash(item, scenario.job));
+    for (const Field& item : crashes->items()) expect.crashes.push_back(read_crash(item, everyone));
   }
   if (const auto codes = field.find("exit_codes")) {
     for (const Field& member : codes->members()) {
       const Node name{Node::Kind::scalar, 0, member.key()};
-      std::vector<int>& wanted = expect.exit_codes[read_target(member.with(name), scenario.job)];
+      std::vector<int>& wanted = expect.exit_codes[read_target(member.with(name), everyone)];
       for (const Field& item : member.items()) wanted.push_back(item.small_integer(0, 255));
       if (wanted.empty()) member.refuse("give a code");
     }
   }
   if (const auto hang = field.find("hang"); hang && hang->as_flag() != false)
-    expect.hang = read_hang(*hang, scenario.job);
+    expect.hang = read_hang(*hang, everyone);
   if (const auto output = field.find("output")) read_output(*output, scenario);
   if (const auto files = field.find("files")) expect.files = read_files(*files);
   if (const auto files = field.find("files_after_fault")) {
@@ -110,6 +163,11 @@ void read_expectations(const Field& field, Scenario& scenario) {
     expect.files_after_fault = read_files(*files);
   }
   read_recovery(field, scenario);
+  if (const auto agreement = field.find("ranks_agree"))
+    expect.ranks_agree = read_agreement(*agreement, scenario.job);
+  if (const auto values = field.find("values")) {
+    for (const Field& item : values->items()) expect.values.push_back(read_value(item, everyone));
+  }
   if (const auto findings = field.find("findings")) {
     for (const Field& item : findings->items())
       expect.findings.push_back(finding_kinds()[item.one_of(finding_kinds())]);

@@ -78,6 +78,9 @@ void read_options(const Field& field, Fault& fault) {
   if (const auto patience = field.find("patience")) fault.patience = patience->duration();
   if (const auto last = field.find("last")) fault.last = last->small_integer(0, INT32_MAX);
   if (const auto reverse = field.find("reverse")) fault.reverse = reverse->flag();
+  if (const auto buffer = field.find("buffer")) fault.buffer = buffer->text();
+  if (const auto index = field.find("index")) fault.index = index->integer(0, INT64_MAX);
+  if (const auto bit = field.find("bit")) fault.bit = bit->small_integer(0, 31);
   if (const auto times = field.find("times")) {
     fault.times = lowercase(times->text()) == "always" ? Fault::always : times->small_integer(1, 1000000);
   }
@@ -101,7 +104,8 @@ Fault read_fault(const Field& field, const Job& job, bool is_running) {
   const bool harms_task = kind.effect != Effect::damage;
   const bool has_one_task = job.roles.size() == 1 && job.roles[0].count == 1;
   if (field.find("target") || (harms_task && !has_one_task && !kind.needs_file_watch))
-    fault.target = read_target(field.get("target"), job);
+    fault.target = rank_in(field.get("target").text()) ? field.get("target").text()
+                                                       : read_target(field.get("target"), job);
   read_options(field, fault);
   if (!harms_task && fault.path.empty() && job.checkpoints.empty() && !is_running)
     field.refuse("corrupt needs a `path`, or the job's `checkpoints`");

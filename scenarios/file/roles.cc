@@ -9,7 +9,6 @@
 #include "derail/scenarios/programs.h"
 
 namespace derail {
-namespace {
 
 Command read_command(const Field& field) {
   Command command = field.is_list() ? field.texts() : shell_command(field.text());
@@ -18,15 +17,25 @@ Command read_command(const Field& field) {
   return command;
 }
 
-Role read_role(const Field& field, const Job& job) {
+std::string read_role_name(const Field& field, const std::string& name) {
   static const Pattern valid_name(R"(^[A-Za-z][A-Za-z0-9_-]{0,47}$)");
-  if (!valid_name.is_found_in(field.key()) || field.key() == "all" || field.key() == "rank") {
+  if (!valid_name.is_found_in(name) || name == "all" || name == "rank") {
     field.refuse(
         "a role's name is up to 48 letters, digits, - and _, starts with a letter, and is not 'all' or "
         "'rank'");
   }
-  field.allow({"count", "command", "resume_command", "env", "service", "chief"});
-  Role role{.name = field.key(), .chief = field.key() == "chief"};
+  return name;
+}
+
+namespace {
+
+Role read_role(const Field& field, const Job& job) {
+  Role role{.name = read_role_name(field, field.key()), .chief = field.key() == "chief"};
+  field.allow({"count", "command", "resume_command", "resume_count", "env", "service", "chief"});
+  if (const auto count = field.find("resume_count")) {
+    if (job.restart != RestartPolicy::group) count->refuse("it needs restart: group");
+    role.resume_count = count->small_integer(1, max_tasks);
+  }
   if (const auto count = field.find("count")) role.count = count->small_integer(1, max_tasks);
   if (const auto environment = field.find("env")) role.environment = read_environment(*environment);
   if (const auto service = field.find("service")) role.service = service->flag();
@@ -62,7 +71,7 @@ std::vector<Role> read_roles(const Field& field, const Job& job) {
   int chiefs = 0;
   for (const Field& member : field.members()) {
     const Role& role = roles.emplace_back(read_role(member, job));
-    if ((tasks += role.count) > max_tasks)
+    if ((tasks += std::max(role.count, role.resume_count.value_or(0))) > max_tasks)
       member.refuse(fmt::format("the count of all tasks is above {}", max_tasks));
     if (role.chief && (chiefs += role.count) > 1) member.refuse("a job has at most one chief");
     bool is_distinct = names.insert(role.name).second;
@@ -72,6 +81,13 @@ std::vector<Role> read_roles(const Field& field, const Job& job) {
   }
   if (std::all_of(roles.begin(), roles.end(), [](const Role& role) { return role.service; })) {
     field.refuse("a job needs at least one role that is not a service");
+  }
+  const std::string last = tasks_of({.roles = roles}).back().role;
+  for (const Role& role : roles) {
+    if (role.resume_count && (role.name != last || role.service || role.chief))
+      field.get(role.name)
+          .get("resume_count")
+          .refuse("only the role with the last ranks can change its count, in a job without services");
   }
   return roles;
 }
@@ -83,7 +99,8 @@ std::string read_target(const Field& field, const Job& job) {
     const std::string prefix = role.name + "-";
     const int64_t index =
         target.starts_with(prefix) ? parse_integer(target.substr(prefix.size())).value_or(-1) : -1;
-    if (target == role.name || (index >= 0 && index < role.count && target == prefix + std::to_string(index)))
+    if (target == role.name || (index >= 0 && index < std::max(role.count, role.resume_count.value_or(0)) &&
+                                target == prefix + std::to_string(index)))
       return target;
     known.push_back(role.name);
     known.push_back(role.count == 1 ? prefix + "0" : fmt::format("{0}0 to {0}{1}", prefix, role.count - 1));

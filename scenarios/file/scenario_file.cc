@@ -7,6 +7,7 @@
 #include "derail/core/error.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
+#include "derail/scenarios/file/matrix.h"
 #include "derail/scenarios/file/sections.h"
 #include "derail/supervisor/folder/workspace.h"
 
@@ -43,6 +44,7 @@ void read_supervision(const Field& top, Job& job) {
 
 void read_surroundings(const Field& top, Job& job) {
   if (const auto environment = top.find("env")) job.environment = read_environment(*environment);
+  if (const auto inherited = top.find("inherit_env")) job.inherited = inherited->texts();
   if (const auto seed = top.find("seed")) job.seed = seed->integer(0, INT64_MAX);
   if (const auto network = top.find("network")) {
     job.private_network = network->choice<bool>({{"private", true}, {"host", false}});
@@ -51,7 +53,10 @@ void read_surroundings(const Field& top, Job& job) {
   if (const auto conventions = top.find("conventions")) {
     job.conventions.emplace();
     for (const Field& item : conventions->items()) {
-      if (item.one_of({"torch", "none"}) == 0) job.conventions->push_back(Convention::torch);
+      std::vector<std::pair<std::string, std::optional<Convention>>> choices(all_conventions().begin(),
+                                                                             all_conventions().end());
+      choices.emplace_back("none", std::nullopt);
+      if (const auto convention = item.choice(choices)) job.conventions->push_back(*convention);
     }
   }
 }
@@ -97,20 +102,31 @@ std::vector<std::string> read_owned_paths(const Field& field, const Job& job) {
     const Job only_this{.source = job.source, .checkpoints = {item.text()}};
     item.checking([&] { check_workspace(only_this); });
   }
-  return field.texts();
+  std::vector<std::string> paths;
+  for (const std::string& path : field.texts()) {
+    for (std::string& one : for_each_rank(path, job)) paths.push_back(std::move(one));
+  }
+  return paths;
 }
 
-Scenario read_scenario(const Path& file) {
-  const std::shared_ptr<const Node> document = read_document(file);
+namespace {
+
+Scenario read_variant(const Path& file, const Variant& variant) {
+  const std::shared_ptr<const Node>& document = variant.document;
   const Field top(file, *document, "", document->line);
   if (const auto format = top.find("format"); format && format->integer(1, INT64_MAX) > format_version) {
     format->refuse("this file needs a newer derail");
   }
-  top.allow({"name",    "description",  "format",        "roles",    "source",  "env",          "conventions",
-             "seed",    "network",      "checkpoints",   "progress", "restart", "max_restarts", "relaunch",
-             "timeout", "hang_timeout", "start_timeout", "grace",    "faults",  "expect"});
+  top.allow({"name",         "description", "format",      "roles",        "source",        "env",
+             "conventions",  "seed",        "network",     "checkpoints",  "progress",      "restart",
+             "max_restarts", "relaunch",    "timeout",     "hang_timeout", "start_timeout", "grace",
+             "faults",       "expect",      "inherit_env", "baseline",     "setup",         "then",
+             "matrix",       "skip"});
   Scenario scenario{file.stem()};
   if (const auto name = top.find("name")) scenario.name = name->text();
+  scenario.name += variant.label;
+  scenario.skipped_because = variant.skipped_because;
+  if (!scenario.skipped_because.empty()) return scenario;
   Job& job = scenario.job;
   job.source = read_source(top, file);
   read_supervision(top, job);
@@ -118,9 +134,34 @@ Scenario read_scenario(const Path& file) {
   job.roles = read_roles(top.get("roles"), job);
   if (const auto checkpoints = top.find("checkpoints")) job.checkpoints = read_owned_paths(*checkpoints, job);
   if (const auto faults = top.find("faults")) job.faults = read_faults(*faults, job);
+  std::set<std::string> role_names;
+  for (const Role& role : job.roles) role_names.insert(role.name);
+  if (const auto setup = top.find("setup")) scenario.setup = read_phases(*setup, job, role_names);
+  if (const auto then = top.find("then")) scenario.then = read_phases(*then, job, role_names);
   if (const auto expect = top.find("expect")) read_expectations(*expect, scenario);
+  if (const auto baseline = top.find("baseline")) {
+    if (!scenario.expect.same_as_baseline)
+      baseline->refuse("it goes only with `same_as_baseline` under `expect`");
+    scenario.baseline = read_baseline(*baseline, job);
+  }
   scenario.replay = replay_of(*document, scenario);
   return scenario;
+}
+
+}  // namespace
+
+std::vector<Scenario> read_scenarios(const Path& file) {
+  std::vector<Scenario> scenarios;
+  for (const Variant& variant : expand_matrix(file, read_document(file)))
+    scenarios.push_back(read_variant(file, variant));
+  return scenarios;
+}
+
+Scenario read_scenario(const Path& file) {
+  std::vector<Scenario> scenarios = read_scenarios(file);
+  if (scenarios.size() > 1 || !scenarios[0].skipped_because.empty())
+    throw InputError(file.native() + ": this takes one scenario, and the file has a matrix or a skip");
+  return std::move(scenarios[0]);
 }
 
 std::vector<Path> find_scenario_files(const Path& file_or_folder) {

@@ -8,6 +8,10 @@
 namespace derail {
 
 // Also checks that the programs exist and that this machine can run the job safely. Starts nothing.
+// There is one for each variant of the file's matrix. Of one that is skipped, only the name is read.
+std::vector<Scenario> read_scenarios(const Path& file);
+
+// For a file that has only one.
 Scenario read_scenario(const Path& file);
 
 // One entry of `faults`, for a job that is running: it needs no `when`.

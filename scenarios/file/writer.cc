@@ -100,6 +100,7 @@ Node fault_of(const Fault& fault) {
       .set("error", strerrorname_np(fault.error));
   options.set("lose", losses().at(static_cast<size_t>(fault.lose)).first).set("patience", fault.patience);
   options.set("last", fault.last).set_if(fault.reverse, "reverse", true);
+  options.set("buffer", fault.buffer).set("index", fault.index).set("bit", fault.bit);
 
   Map map;
   map.set("do", fault.kind).set("target", fault.target);
@@ -111,13 +112,14 @@ Node fault_of(const Fault& fault) {
   return map.set("when", trigger_of(fault.when)).node();
 }
 
-Node roles_of(const Job& job) {
+Node roles_of(const Phase& all) {
   Map roles;
-  for (const Role& role : job.roles) {
+  for (const Role& role : all) {
     roles.set(role.name, Map()
                              .set("count", role.count)
                              .set("command", role.command)
                              .set("resume_command", role.resume_command)
+                             .set("resume_count", role.resume_count)
                              .set("env", environment_of(role.environment))
                              .set_if(role.service, "service", true)
                              .set_if(role.chief != (role.name == "chief"), "chief", role.chief)
@@ -133,7 +135,13 @@ std::string write_scenario(const Scenario& scenario, const std::string& descript
   const Job& job = scenario.job;
   Map top;
   top.set("name", scenario.name).set("description", description).set("source", job.source.native());
-  top.set("roles", roles_of(job)).set("env", environment_of(job.environment)).set("seed", job.seed);
+  top.set("roles", roles_of(job.roles)).set("env", environment_of(job.environment)).set("seed", job.seed);
+  if (job.inherited) top.keep("inherit_env", node_of(*job.inherited));
+  for (const auto& [key, phases] : {std::pair("setup", &scenario.setup), std::pair("then", &scenario.then)}) {
+    std::vector<Node> nodes;
+    for (const Phase& phase : *phases) nodes.push_back(Map().set("roles", roles_of(phase)).node());
+    top.set(key, nodes);
+  }
   if (job.conventions) {
     std::vector<std::string> names;
     for (const Convention convention : *job.conventions) names.push_back(name_of(convention));

@@ -131,6 +131,8 @@ Object exploration_of(const Exploration& exploration) {
 struct JsonReport::Content {
   Verdict verdict = Verdict::pass;
   Object scenarios = Object::array();
+  Object skipped = Object::array();
+  Object shard;
   std::set<std::string> folders;
 };
 
@@ -198,10 +200,21 @@ void JsonReport::add(const ScenarioResult& result) {
   content_->scenarios.push_back(std::move(entry));
 }
 
+void JsonReport::add_skipped(const Scenario& scenario) {
+  content_->skipped.push_back({{"name", scenario.name}, {"because", scenario.skipped_because}});
+}
+
+void JsonReport::note_shard(int number, int count) {
+  content_->shard = {{"number", number}, {"count", count}};
+}
+
 void JsonReport::write() const {
+  const bool is_all_skipped = content_->scenarios.empty() && content_->shard.is_null();
   const Object report = {{"format", format_version},
-                         {"verdict", name_of(content_->verdict)},
-                         {"scenarios", content_->scenarios}};
+                         {"verdict", name_of(is_all_skipped ? Verdict::inconclusive : content_->verdict)},
+                         {"scenarios", content_->scenarios},
+                         {"skipped", content_->skipped},
+                         {"shard", content_->shard}};
   // Not synced: a report is not worth the milliseconds that this would add to every run.
   const Path temporary = folder_ / ".report.json.tmp";
   write_file(temporary, dump_json(report, 1) + '\n');

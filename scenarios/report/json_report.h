@@ -18,6 +18,8 @@ class JsonReport {
   Path folder_for(const std::string& name);
 
   void add(const ScenarioResult& result);
+  void add_skipped(const Scenario& scenario);
+  void note_shard(int number, int count);
 
   // Atomically.
   void write() const;

@@ -154,6 +154,12 @@ std::optional<RawCall> decode_call(pid_t thread, const SystemCall& call) {
                      .fd = fd,
                      .path = {AT_FDCWD, call.arguments[1]},
                      .length = call.arguments[2]};
+    case SYS_chmod:
+      return RawCall{Kind::chmod, -1, {AT_FDCWD, call.arguments[0]}};
+    case SYS_fchmodat:
+      return RawCall{Kind::chmod, -1, {fd, call.arguments[1]}};
+    case SYS_fchmod:
+      return RawCall{Kind::chmod, fd};
     case SYS_listen:
       return RawCall{Kind::listen, fd};
     case SYS_io_uring_setup:
@@ -203,7 +209,10 @@ std::vector<TrapRule> trap_rules(bool with_reads, bool with_network) {
                            SYS_dup2,
                            SYS_dup3,
                            SYS_io_setup,
-                           SYS_io_uring_setup})
+                           SYS_io_uring_setup,
+                           SYS_chmod,
+                           SYS_fchmod,
+                           SYS_fchmodat})
     rules.push_back({number});
   for (const auto& [number, flags] : {std::pair(SYS_open, 1U), std::pair(SYS_openat, 2U)}) {
     if (with_reads) rules.push_back({number});

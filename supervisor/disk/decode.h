@@ -27,6 +27,7 @@ struct RawCall {
     mkdir,
     // These and the following change no file, and are of interest for their result.
     duplicate,
+    chmod,
     map,
     bind,
     listen,

@@ -61,6 +61,17 @@ std::optional<std::pair<uint64_t, uint64_t>> shorten(pid_t thread, const RawCall
   return patched;
 }
 
+// Empty for a write that takes its bytes from another file.
+std::string first_bytes(pid_t thread, const SystemCall& call, const RawCall& raw) {
+  constexpr uint64_t enough = 256;
+  std::array<uint64_t, 2> buffer = {call.arguments[1], raw.length};
+  if (raw.length_argument != 2 ||
+      (raw.has_buffers && !read_memory(thread, call.arguments[1], buffer.data(), sizeof(buffer))))
+    return "";
+  std::string bytes(std::min(buffer[1], enough), '\0');
+  return read_memory(thread, buffer[0], bytes.data(), bytes.size()) ? bytes : "";
+}
+
 }  // namespace
 
 bool FileWatch::is_needed(const Job& job, const RunOptions& options) {
@@ -84,7 +95,9 @@ FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOption
       turns_(tools.loop, tools.tracer, [this](pid_t thread) {
         passages_.at(thread).has_had_its_turn = true;
         go_on(thread);
-      }) {}
+      }) {
+  if (options.verify_journal) scribe_.adopt_owned_paths();
+}
 
 Next FileWatch::on_call(pid_t thread, const Registers& registers) {
   if (traps_.is_loading(thread)) return Next::await_result;
@@ -126,20 +139,24 @@ Next FileWatch::advance(pid_t thread) {
   const std::optional<RawCall> raw = decode_call(thread, passage.call);
   TaskRun* run = listener_.run_of(thread);
   if (!raw || run == nullptr) return Next::proceed;
-  const bool is_plain_write = raw->kind == Kind::write && raw->fd > STDERR_FILENO;
-  const bool is_plain_read = raw->kind == Kind::open && (raw->flags & O_ACCMODE) == O_RDONLY;
+  const bool is_plain_read =
+      raw->kind == Kind::open && (raw->flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
   // Not even a look at the disk is reliable while another call is changing it.
   if (in_kernel_ != 0 && raw->kind < Kind::duplicate && !is_plain_read &&
       (raw->kind != Kind::write || scribe_.node_behind(descriptor_link(thread, raw->fd)) != no_node)) {
     queue_.push_back(thread);
     return Next::stay;
   }
-  if (!mapped_.empty() && in_kernel_ == 0 && !is_plain_write && !is_plain_read)
+  if (!mapped_.empty() && in_kernel_ == 0 && !is_plain_read && !is_passing_write(thread, *raw))
     note_mapped_stores(thread, *run);
 
   passage.planned = plan(thread, *raw, *run);
   if (!passage.planned) {
-    const bool has_result = raw->kind >= Kind::duplicate || (raw->kind == Kind::open && !is_plain_read);
+    // It looks bound to fail, and would not be if another call got in first.
+    const bool is_on_names = raw->kind >= Kind::rename && raw->kind <= Kind::mkdir;
+    if (is_on_names) in_kernel_ = thread;
+    const bool has_result =
+        is_on_names || raw->kind >= Kind::duplicate || (raw->kind == Kind::open && !is_plain_read);
     if (has_result) return Next::await_result;
     passages_.erase(thread);
     return Next::proceed;
@@ -164,7 +181,7 @@ Next FileWatch::advance(pid_t thread) {
     return wait(thread, slow->fault.by);
   }
   if (const DiskTrouble* failure = trouble_for(*run, passage, false)) {
-    refuse(thread, operation, failure->error);
+    refuse(thread, passage, failure->error);
     return Next::proceed;
   }
   for (const Firing& firing : passage.due_afterwards) {
@@ -174,8 +191,22 @@ Next FileWatch::advance(pid_t thread) {
   }
   if (operation.call.op != FileOp::read && operation.call.op != FileOp::sync && !raw->may_block)
     in_kernel_ = thread;
+  if (operation.call.op == FileOp::sync)
+    passage.planned->operation.synced_until = scribe_.journal().operations.size();
+  // The job may try the write that failed again.
+  if (const auto failed = incomplete_.find(operation.node);
+      failed != incomplete_.end() && !failed->second.empty() &&
+      failed->second == first_bytes(thread, passage.call, *raw))
+    incomplete_.erase(failed);
   passage.is_in_kernel = true;
   return Next::await_result;
+}
+
+// A write that cannot publish what a memory map holds, and is not worth a look at all of it.
+bool FileWatch::is_passing_write(pid_t thread, const RawCall& raw) const {
+  if (raw.kind != Kind::write || raw.fd <= STDERR_FILENO) return false;
+  const Path path = workspace_.uncovered(path_behind(descriptor_link(thread, raw.fd)));
+  return is_log(path) || !scribe_.operation_on(FileOp::write, path).is_on_checkpoints;
 }
 
 bool FileWatch::must_wait_for_turn(pid_t thread, const TaskRun& run, const FileOperation& operation) {
@@ -185,7 +216,9 @@ bool FileWatch::must_wait_for_turn(pid_t thread, const TaskRun& run, const FileO
       run.was_stopped())
     return false;
   for (const DiskTrouble& trouble : run.disk_troubles) {
-    if (trouble.kind != DiskTrouble::Kind::held || trouble.until < Clock::now()) continue;
+    if (trouble.kind != DiskTrouble::Kind::held || !is_made_by(call, trouble.fault.target) ||
+        trouble.until < Clock::now())
+      continue;
     const Fault& fault = trouble.fault;
     const int sign = fault.reverse ? -1 : 1;
     turns_.hold(
@@ -226,7 +259,8 @@ bool FileWatch::fire(pid_t thread, const FileCall& call, const std::vector<Firin
     harms_process = harms_process || effect < Effect::damage;
     const TaskRun* run = listener_.run_of(thread);
     if (effect == Effect::fatal && is_prompt && std::cmp_equal(firing.rank, run->info.rank) &&
-        run->workload() == process)
+        (run->workload() == process ||
+         rank_in(injector_.schedule().fault(firing.fault).target) == call.rank()))
       doomed_[process] = Clock::now() + time_to_die;
   }
   injector_.fire(due);
@@ -236,18 +270,20 @@ bool FileWatch::fire(pid_t thread, const FileCall& call, const std::vector<Firin
 DiskTrouble* FileWatch::trouble_for(TaskRun& run, const Passage& passage, bool is_delay) {
   const FileCall& call = passage.planned->operation.call;
   for (DiskTrouble& trouble : run.disk_troubles) {
-    if ((trouble.kind == DiskTrouble::Kind::slow) != is_delay || !trouble.afflicts(call, passage.is_trigger))
+    if ((trouble.kind == DiskTrouble::Kind::slow) != is_delay || !is_made_by(call, trouble.fault.target) ||
+        !trouble.afflicts(call, passage.is_trigger))
       continue;
     if (!std::exchange(trouble.was_felt, true))
-      tools_.recorder.record(DiskFaultFelt{trouble.number, run.who, describe(call), trouble.error});
+      tools_.recorder.record(FaultFelt{trouble.number, run.who, describe(call), trouble.error});
     return &trouble;
   }
   return nullptr;
 }
 
-void FileWatch::refuse(pid_t thread, const FileOperation& operation, int error) {
+void FileWatch::refuse(pid_t thread, const Passage& passage, int error) {
   has_refused_ = true;
-  if (operation.call.op == FileOp::write) incomplete_.insert(operation.node);
+  if (const auto& planned = passage.planned; planned && planned->operation.call.op == FileOp::write)
+    incomplete_.try_emplace(planned->operation.node, first_bytes(thread, passage.call, planned->raw));
   if (std::optional<Registers> registers = Registers::of(thread)) {
     registers->skip_call(-error);
     registers->store(thread);
@@ -290,6 +326,10 @@ void FileWatch::on_result(pid_t thread) {
 
 void FileWatch::finish(pid_t thread, Passage& passage, const RawCall& raw, int64_t result) {
   unlock(thread);
+  if (raw.kind == Kind::chmod && result == 0) scribe_.note_mode(thread, raw);
+  if (result == -EXDEV && raw.kind != Kind::write && raw.kind != Kind::reshape && passage.planned &&
+      !std::exchange(has_crossed_mounts_, true))
+    tools_.recorder.record(MountsCrossed{describe(passage.planned->operation.call)});
   if (raw.kind == Kind::async_setup) uses_async_calls_ = uses_async_calls_ || result >= 0;
   if (raw.kind == Kind::bind || raw.kind == Kind::listen || raw.kind == Kind::connect)
     outside_.on_result(thread, tools_.tracer.process_of(thread), raw, result);
@@ -364,6 +404,7 @@ void FileWatch::on_thread_gone(pid_t thread) {
   traps_.forget_thread(thread);
   turns_.forget(thread);
   std::erase(queue_, thread);
+  unlock(thread);
   if (auto ended = passages_.extract(thread); ended && ended.mapped().is_in_kernel) {
     Passage& passage = ended.mapped();
     const auto registers = Registers::of(thread);

@@ -65,11 +65,12 @@ class FileWatch {
   void go_on(pid_t thread);
   Tracer::Next wait(pid_t thread, Duration delay);
   std::optional<PlannedCall> plan(pid_t thread, const RawCall& raw, const TaskRun& run);
+  bool is_passing_write(pid_t thread, const RawCall& raw) const;
   bool must_wait_for_turn(pid_t thread, const TaskRun& run, const FileOperation& operation);
   bool count(pid_t thread, Passage& passage);
   bool fire(pid_t thread, const FileCall& call, const std::vector<Firing>& due);
   DiskTrouble* trouble_for(TaskRun& run, const Passage& passage, bool is_delay);
-  void refuse(pid_t thread, const FileOperation& operation, int error);
+  void refuse(pid_t thread, const Passage& passage, int error);
   void finish(pid_t thread, Passage& passage, const RawCall& raw, int64_t result);
   void record(pid_t thread, FileOperation operation);
   void note_mapped_stores(pid_t thread, TaskRun& run);
@@ -94,11 +95,12 @@ class FileWatch {
   EventLoop::Handle queue_timer_;
   std::pair<pid_t, NodeId> last_write_;
   std::map<pid_t, Clock::time_point> doomed_;  // Processes that a fatal fault has not reached yet.
-  std::set<NodeId> incomplete_;                // Files to which a write has failed.
+  std::map<NodeId, std::string> incomplete_;  // Files to which a write has failed, with how that write began.
   std::set<NodeId>
       own_files_;  // Written from their start in this attempt, so that reading them is no restore.
   std::set<Attempt> readers_;
   bool has_refused_ = false;
+  bool has_crossed_mounts_ = false;
   bool uses_async_calls_ = false;
   bool has_lost_a_descriptor_ = false;
   bool has_reported_blind_spot_ = false;

@@ -58,7 +58,14 @@ void Scribe::start_afresh() {
   sizes_.clear();
   known_names_.clear();
   spliced_.clear();
+  new_modes_.clear();
   started_ = wall_time();
+}
+
+void Scribe::adopt_owned_paths() {
+  for (const auto* owned : {&checkpoints_, &outputs_}) {
+    for (const Path& path : *owned) adopt(path, true);
+  }
 }
 
 std::optional<Scribe::Facts> Scribe::facts_of(const Path& path, bool follow) {
@@ -348,11 +355,18 @@ void Scribe::complete(pid_t thread, PlannedCall& planned, int64_t result) {
   }
   if (!facts || operation.node == no_node || operation.call.op == FileOp::sync) return;
   operation.modified = facts->modified;
-  journal_.nodes[operation.node].mode = facts->mode & ALLPERMS;
+}
+
+void Scribe::note_mode(pid_t thread, const RawCall& raw) {
+  const Path path = raw.fd >= 0 ? descriptor_link(thread, raw.fd) : locate(thread, raw.path, true);
+  const NodeId node = bytes_ ? node_behind(path) : no_node;
+  if (const auto facts = facts_of(path, true); facts && node != no_node)
+    new_modes_.emplace_back(node, facts->mode & ALLPERMS);
 }
 
 void Scribe::add(FileOperation operation) {
   operation.time = wall_time();
+  operation.modes = std::exchange(new_modes_, {});
   if (operation.is_mapped) operation.modified = operation.time;
   if (bytes_) journal_.operations.push_back(std::move(operation));
 }

@@ -36,12 +36,16 @@ class Scribe {
   // Takes the disk as it is now for the start.
   void start_afresh();
 
+  // Makes what a set-up has put among the checkpoints and outputs known from the start.
+  void adopt_owned_paths();
+
   // Nothing if it changes no watched file, or is bound to fail.
   std::optional<PlannedCall> plan(pid_t thread, const RawCall& raw);
 
   // Once the call has succeeded. The caller may add to the operation, and then hands it to `add`.
   void complete(pid_t thread, PlannedCall& planned, int64_t result);
   void add(FileOperation operation);
+  void note_mode(pid_t thread, const RawCall& raw);  // After a chmod.
 
   // The watched file behind a link under /proc, if it is one.
   NodeId node_behind(const Path& link) const;
@@ -96,7 +100,8 @@ class Scribe {
   std::vector<uint64_t> sizes_;                           // By node.
   std::set<std::pair<NodeId, std::string>> known_names_;  // Now, or at some time.
   std::map<Identity, int64_t> synced_elsewhere_;          // With the time of modification then.
-  std::set<NodeId> spliced_;                              // These may be growing at any time.
+  std::vector<std::pair<NodeId, uint32_t>> new_modes_;
+  std::set<NodeId> spliced_;  // These may be growing at any time.
   std::set<Path> written_elsewhere_;
   std::string unfollowed_;
 };

@@ -70,6 +70,12 @@ void CrashWatch::on_signal(pid_t thread, int signal) {
     return;
   }
 
+  // A handler that passes the signal on with kill() may hit any thread of its process.
+  for (const auto& [other, first] : handled_) {
+    if (was_sent && info.si_pid == status->process && other != thread && first.signal == signal &&
+        first.address && tracer_.process_of(other) == status->process)
+      return report(other, Blow(first));
+  }
   if (const auto earlier = handled_.find(thread); earlier != handled_.end()) {
     const Blow& first = earlier->second;
     if (info.si_code == SI_KERNEL && first.detail == "stack overflow") {

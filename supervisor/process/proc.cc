@@ -124,6 +124,8 @@ std::optional<int> own_rank(pid_t thread) {
   std::optional<int64_t> rank = number("OMPI_COMM_WORLD_RANK");
   if (!rank && number("WORLD_SIZE") && number("WORLD_SIZE") != number("DERAIL_WORLD_SIZE"))
     rank = number("RANK") ? number("RANK") : number("LOCAL_RANK");
+  if (!rank && number("PADDLE_TRAINERS_NUM") && number("PADDLE_TRAINERS_NUM") != number("DERAIL_WORLD_SIZE"))
+    rank = number("PADDLE_TRAINER_ID");
   return rank && *rank >= 0 && *rank <= INT32_MAX ? std::optional(static_cast<int>(*rank)) : std::nullopt;
 }
 

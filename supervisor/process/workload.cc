@@ -8,14 +8,14 @@
 
 namespace derail {
 
-pid_t find_workload(Tracer& tracer, Family family) {
+pid_t find_workload(const Tracer& tracer, const std::vector<pid_t>& members) {
   static const std::set<std::string> shells = {"sh", "ash", "bash", "busybox", "dash", "ksh", "zsh", "fish"};
   static const std::set<std::string> helpers = {
       "env",   "flock",      "make", "nice",  "nohup", "setsid",     "stdbuf", "time",     "timeout", "uv",
       "xargs", "micromamba", "awk",  "gawk",  "mawk",  "cat",        "cp",     "cut",      "date",    "dd",
       "grep",  "head",       "ls",   "mkdir", "mv",    "nvidia-smi", "rm",     "sed",      "seq",     "sleep",
       "sort",  "sync",       "tail", "tee",   "touch", "tr",         "wc",     "coreutils"};
-  const std::vector<pid_t> members = tracer.members(family);
+
   pid_t script = members.empty() ? 0 : members.front();
   pid_t in_background = 0;
   for (const pid_t pid : members) {

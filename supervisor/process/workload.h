@@ -9,6 +9,6 @@ namespace derail {
 // The oldest process in the foreground that is neither a wrapper nor a small tool, or else the last that was
 // put in the background. If there is none, the work is a script: then the innermost shell that is not a mere
 // subshell. 0 if there is no process.
-pid_t find_workload(Tracer& tracer, Family family);
+pid_t find_workload(const Tracer& tracer, const std::vector<pid_t>& members);
 
 }  // namespace derail

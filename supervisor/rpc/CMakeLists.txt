@@ -1,18 +1,9 @@
-set(generated ${PROJECT_BINARY_DIR}/generated)
-set(stem ${generated}/derail/supervisor/rpc/control)
-configure_file(control.proto ${stem}.proto COPYONLY)
-add_custom_command(
-  OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
-  COMMAND ${PROTOC} -I ${generated} --cpp_out=${generated} --grpc_out=${generated}
-          --plugin=protoc-gen-grpc=${GRPC_PLUGIN} ${stem}.proto
-  DEPENDS ${stem}.proto)
-set_source_files_properties(${stem}.pb.cc ${stem}.grpc.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1;-g0")
-
+derail_grpc_sources(generated derail/supervisor/rpc/control control.proto)
 derail_library(health
-  SOURCES channel.cc health.cc ${stem}.pb.cc ${stem}.grpc.pb.cc
+  SOURCES channel.cc health.cc ${generated}
   PUBLIC derail::core
   PRIVATE PkgConfig::derail_grpc)
-target_include_directories(derail_health SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
+target_include_directories(derail_health SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/generated>)
 
 derail_library(control_server SOURCES server.cc PUBLIC derail::health derail::supervisor PRIVATE PkgConfig::derail_grpc)
 install(FILES control.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/derail)

@@ -1,6 +1,7 @@
 #include "derail/supervisor/task/environment.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,7 +18,7 @@ std::string addresses_variable(const std::string& role) {
   return fmt::format("DERAIL_{}_ADDRESSES", name);
 }
 
-Environment inherited_environment() {
+Environment inherited_environment(const Job& job) {
   Environment environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
@@ -30,6 +31,12 @@ Environment inherited_environment() {
     return variable.first == "DERAIL_SEED" ||
            (variable.first.starts_with("DERAIL_") && variable.first.ends_with("_ADDRESSES"));
   });
+  std::erase_if(environment, [&](const auto& variable) {
+    return job.inherited &&
+           std::none_of(job.inherited->begin(), job.inherited->end(), [&](const std::string& glob) {
+             return fnmatch(glob.c_str(), variable.first.c_str(), 0) == 0;
+           });
+  });
   environment.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
   if (!programs_folder().empty()) environment["PATH"] += ":" + programs_folder().native();
   return environment;
@@ -37,7 +44,7 @@ Environment inherited_environment() {
 
 TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks,
                                    const Workspace& workspace)
-    : job_(job), tasks_(tasks.size()), ports_(tasks.size()), common_(inherited_environment()) {
+    : job_(job), tasks_(tasks.size()), ports_(tasks.size()), common_(inherited_environment(job)) {
   const auto world_size =
       std::count_if(tasks.begin(), tasks.end(), [](const TaskInfo& task) { return !task.service; });
   common_["DERAIL_WORLD_SIZE"] = std::to_string(world_size);
@@ -52,20 +59,16 @@ TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& 
   if (job.private_network) common_["GLOO_SOCKET_IFNAME"] = "lo";
   for (const TaskInfo& task : tasks) add(task);
 
-  torch_ = job.conventions
-               ? std::count(job.conventions->begin(), job.conventions->end(), Convention::torch) > 0
-               : tasks.size() > 1;
-  if (!torch_) return;
-  common_["WORLD_SIZE"] = common_["LOCAL_WORLD_SIZE"] = std::to_string(world_size);
-  common_["MASTER_ADDR"] = "127.0.0.1";
-  common_["MASTER_PORT"] = std::to_string(master_port_.number());
-  common_.erase("TORCHELASTIC_USE_AGENT_STORE");  // Rank 0 has to host the store.
-  // As under torchrun: otherwise every rank starts a thread per core.
-  if (world_size > 1) common_.try_emplace("OMP_NUM_THREADS", "1");
+  cluster_.world_size = world_size;
+  cluster_.master_port = master_port_.number();
+  conventions_ =
+      job.conventions.value_or(std::vector<Convention>(tasks.size() > 1 ? 1 : 0, Convention::torch));
 }
 
 void TaskEnvironments::add(const TaskInfo& task) {
   if (task.rank >= std::ssize(ports_)) ports_.resize(task.rank + 1);
+  cluster_.tasks.push_back(task);
+  cluster_.ports.push_back(ports_[task.rank].number());
   std::string& addresses = common_[addresses_variable(task.role)];
   addresses += fmt::format("{}127.0.0.1:{}", addresses.empty() ? "" : ",", ports_[task.rank].number());
 }
@@ -77,7 +80,7 @@ Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int att
     for (size_t gpu = task.rank; gpu < job_.gpus.size(); gpu += tasks_) share.push_back(job_.gpus[gpu]);
     environment["CUDA_VISIBLE_DEVICES"] = join(share, ",");
   }
-  if (torch_) environment["RANK"] = environment["LOCAL_RANK"] = std::to_string(task.rank);
+  for (const Convention convention : conventions_) apply_convention(convention, cluster_, task, environment);
   for (const Environment* chosen : {&job_.environment, &role.environment}) {
     for (const auto& [name, value] : *chosen) environment[name] = value;
   }

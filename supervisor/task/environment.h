@@ -4,13 +4,13 @@
 #include <vector>
 
 #include "derail/supervisor/folder/workspace.h"
-#include "derail/supervisor/job.h"
+#include "derail/supervisor/task/conventions.h"
 #include "derail/supervisor/task/ports.h"
 
 namespace derail {
 
-// derail's own, with the folder of derail's programs added to the end of PATH.
-Environment inherited_environment();
+// As much of derail's own as the job allows, with the folder of derail's programs added to the end of PATH.
+Environment inherited_environment(const Job& job = {});
 
 std::string addresses_variable(const std::string& role);
 
@@ -29,7 +29,8 @@ class TaskEnvironments {
   std::vector<ReservedPort> ports_;  // By rank.
   ReservedPort master_port_;
   Environment common_;
-  bool torch_ = false;
+  ClusterLayout cluster_;
+  std::vector<Convention> conventions_;
 };
 
 }  // namespace derail

@@ -25,7 +25,7 @@ Injector::Injector(const Job& job, const Workspace& workspace, const RunOptions&
       tools_(tools),
       runs_(runs),
       on_fired_(std::move(on_fired)),
-      schedule_(job.faults, tasks_of(job), options.stepping_tasks) {}
+      schedule_(job.faults, all_tasks_of(job), options.stepping_tasks) {}
 
 void Injector::task_starting(TaskRun& run) {
   schedule_.task_started(run.info.rank, run.who.number);
@@ -46,8 +46,9 @@ void Injector::task_began(TaskRun& run) {
 }
 
 void Injector::add(const Fault& fault) {
-  if (std::none_of(runs_.begin(), runs_.end(),
-                   [&](const TaskRun* run) { return is_named_by(run->info, fault.target); })) {
+  if (!rank_in(fault.target) && std::none_of(runs_.begin(), runs_.end(), [&](const TaskRun* run) {
+        return is_named_by(run->info, fault.target);
+      })) {
     throw InputError("there is no task or role '" + fault.target + "'");
   }
   if (fault.when.file && !are_files_watched_) throw InputError(unwatched);
@@ -87,7 +88,7 @@ void Injector::fire(const std::vector<Firing>& due) {
   }
 }
 
-void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run) {
+void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run, pid_t victim) {
   run.is_injured = true;
   run.wants_relaunch = run.wants_relaunch || job_.relaunch.value_or(kind.relaunches);
   if (kind.effect == Effect::stall || kind.effect == Effect::refusal) return;
@@ -99,7 +100,7 @@ void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& r
   run.spared_until = now + leeway + fault.grace.value_or(job_.grace);
   // A dying task must not use up a fault that is meant for its next attempt. But a wrapper may start the
   // workload again by itself, and then the task goes on.
-  if (kind.effect == Effect::fatal && run.workload() == run.pid) schedule_.task_ending(run.info.rank);
+  if (kind.effect == Effect::fatal && victim == run.pid) schedule_.task_ending(run.info.rank);
 }
 
 FaultSite Injector::site_for(size_t index, TaskRun& run) {
@@ -122,7 +123,24 @@ FaultSite Injector::site_for(size_t index, TaskRun& run) {
       throw Error("a power loss takes tracing, and has to be in the scenario from the start");
     power_loss_ = fault;
   };
+  site.spoil_buffer = [number, &run](BufferHarm harm) {
+    harm.number = number;
+    run.spoil_buffer(std::move(harm));
+  };
   return site;
+}
+
+// Null unless the target is a rank that a launcher within the task has given out.
+RankVictim* Injector::rank_under_launcher(const Fault& fault, TaskRun& run) {
+  const std::optional<int> rank = rank_in(fault.target);
+  if (!rank) return nullptr;
+  if (const pid_t process = RankVictim::find(tools_.tracer, run.family, *rank))
+    return &ranks_.emplace_back(run, tools_.tracer, process);
+  const std::vector<pid_t> members = tools_.tracer.members(run.family);
+  const bool has_launcher = std::any_of(members.begin(), members.end(),
+                                        [&](pid_t pid) { return tools_.tracer.own_rank(pid).has_value(); });
+  if (has_launcher || run.info.rank != rank) throw Error("no process had " + fault.target + " just then");
+  return nullptr;
 }
 
 void Injector::strike(size_t index, TaskRun& run) {
@@ -132,21 +150,26 @@ void Injector::strike(size_t index, TaskRun& run) {
   const bool harms_task = kind.effect != Effect::damage;
   try {
     const Clock::time_point when = Clock::now();
-    const pid_t workload = run.workload();
+    FaultSite site = site_for(index, run);
+    RankVictim* rank =
+        kind.effect < Effect::damage && !kind.strikes_every_task ? rank_under_launcher(fault, run) : nullptr;
+    if (rank != nullptr) site.victim = rank;
+    const pid_t workload = rank != nullptr ? rank->process() : run.workload();
     const proc::Status before = proc::status(workload).value_or(proc::Status{});
     const std::string program = proc::program(workload);
-    const Injury injury = kind.fire(fault, site_for(index, run));
+    const Injury injury = kind.fire(fault, site);
     const int signal = injury.signal;
     const bool is_ignored =
         kind.effect == Effect::notice && signal != 0 &&
         (before.ignores(signal) || (is_harmless_signal(signal) && !before.catches(signal)));
     tools_.recorder.record(FaultFired{number, kind.name, harms_task ? run.who : Attempt{}, kind.effect,
                                       injury.signal, last_step_of(run, runs_), injury.detail, workload,
-                                      injury.inescapable || kind.effect == Effect::fatal, is_ignored},
+                                      injury.inescapable || kind.effect == Effect::fatal, is_ignored,
+                                      rank != nullptr ? rank_in(fault.target) : std::nullopt},
                            when);
     if (kind.effect == Effect::stall) run.stalls.insert(number);
     if (kind.effect == Effect::fatal) run.note_fatal_fault(workload, program);
-    if (harms_task && kind.effect != Effect::delay) mark_victim(fault, kind, run);
+    if (harms_task && kind.effect < Effect::delay) mark_victim(fault, kind, run, workload);
   } catch (const Error& error) {
     tools_.recorder.record(FaultMisfired{number, error.what()});
     return;

@@ -6,7 +6,7 @@
 
 #include "derail/inject/schedule.h"
 #include "derail/supervisor/run_job.h"
-#include "derail/supervisor/task/task_run.h"
+#include "derail/supervisor/task/rank_victim.h"
 
 namespace derail {
 
@@ -34,7 +34,8 @@ class Injector {
  private:
   FaultSite site_for(size_t index, TaskRun& run);
   void strike(size_t index, TaskRun& run);
-  void mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run);
+  void mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run, pid_t victim);
+  RankVictim* rank_under_launcher(const Fault& fault, TaskRun& run);
 
   const Job& job_;
   const Workspace& workspace_;
@@ -45,6 +46,7 @@ class Injector {
   std::list<EventLoop::Handle> delayed_damage_;
   bool are_files_watched_ = false;
   std::optional<Fault> power_loss_;
+  std::list<RankVictim> ranks_;  // Their faults' timers refer to them.
 };
 
 }  // namespace derail

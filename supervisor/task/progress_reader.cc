@@ -81,7 +81,7 @@ protocol::Answer ProgressReader::on_message(TaskRun& run, const protocol::Messag
                                             std::string_view text) {
   // What it printed before the call comes first.
   if (message.awaits_answer != 0) run.output.catch_up();
-  return run.answer_call(message, [&] { on_call(run, message, text); });
+  return run.answer_call(message, text, [&] { on_call(run, message, text); });
 }
 
 void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std::string_view text) {
@@ -112,6 +112,7 @@ void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std
       point = "resumed";
       break;
     case Topic::point:
+    case Topic::offer:
       break;
     default:
       return;

@@ -1,5 +1,6 @@
 #include "derail/supervisor/task/task_run.h"
 
+#include <fmt/core.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -36,7 +37,7 @@ TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std:
 pid_t TaskRun::workload() const {
   const std::vector<pid_t> members = tools_.tracer.members(family);
   const bool is_linked_alive = std::find(members.begin(), members.end(), linked_pid) != members.end();
-  return is_linked_alive ? linked_pid : find_workload(tools_.tracer, family);
+  return is_linked_alive ? linked_pid : find_workload(tools_.tracer, members);
 }
 
 void TaskRun::tell_peers(pid_t process, ExitStatus status) const {
@@ -116,13 +117,23 @@ void TaskRun::kill() {
   tools_.tracer.kill(family);
 }
 
-protocol::Answer TaskRun::answer_call(const protocol::Message& message, const std::function<void()>& handle) {
+protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::string_view text,
+                                      const std::function<void()>& handle) {
   const bool awaits_answer = message.awaits_answer != 0;
   in_call_ = awaits_answer;
   handle();
   in_call_ = false;
   protocol::Answer answer;
-  if (awaits_answer && !orders_.empty()) {
+  const auto harm = std::find_if(harms_.begin(), harms_.end(), [&](const BufferHarm& one) {
+    return message.topic == protocol::Topic::offer && message.number > 0 &&
+           (one.buffer.empty() || one.buffer == text);
+  });
+  if (awaits_answer && harm != harms_.end()) {
+    const auto index = static_cast<int64_t>(harm->index % message.number);
+    answer = {harm->action, 32 * index + harm->bit};
+    tools_.recorder.record(FaultFelt{harm->number, who, fmt::format("value {} at '{}'", index, text)});
+    harms_.erase(harm);
+  } else if (awaits_answer && !orders_.empty()) {
     answer = orders_.front();
     orders_.pop_front();
   } else if (message.topic == protocol::Topic::step && sleep_per_step_ > Duration::zero()) {
@@ -135,11 +146,16 @@ protocol::Answer TaskRun::answer_call(const protocol::Message& message, const st
 void TaskRun::update_must_ask() const {
   if (is_running())
     segment->slot(info.rank).must_ask =
-        points_watched_ || !orders_.empty() || sleep_per_step_ > Duration::zero();
+        points_watched_ || !orders_.empty() || !harms_.empty() || sleep_per_step_ > Duration::zero();
 }
 
 void TaskRun::set_points_watched(bool watched) {
   points_watched_ = watched;
+  update_must_ask();
+}
+
+void TaskRun::spoil_buffer(BufferHarm harm) {
+  harms_.push_back(std::move(harm));
   update_must_ask();
 }
 
@@ -162,14 +178,13 @@ void TaskRun::signal_all(int signal) {
   signal == SIGKILL ? tools_.tracer.kill(family) : tools_.tracer.signal(family, signal);
 }
 
-bool TaskRun::divert_workload(Diversion diversion) {
+bool TaskRun::divert(pid_t process, Diversion diversion) const {
   if (!tools_.tracer.is_tracing()) return false;
-  tools_.crashes.divert(workload(), diversion);
+  tools_.crashes.divert(process, diversion);
   return true;
 }
 
-void TaskRun::limit_memory(uint64_t headroom) {
-  const pid_t process = workload();
+void TaskRun::limit_memory_of(pid_t process, uint64_t headroom) {
   const auto status = proc::status(process);
   if (!status) throw Error("the task had ended");
   rlimit limit{};

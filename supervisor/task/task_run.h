@@ -81,8 +81,14 @@ class TaskRun : public Victim {
   void kill();
 
   // Runs `handle` on a message from the library, and returns what the worker is to do about it.
-  protocol::Answer answer_call(const protocol::Message& message, const std::function<void()>& handle);
+  protocol::Answer answer_call(const protocol::Message& message, std::string_view text,
+                               const std::function<void()>& handle);
   void set_points_watched(bool watched);
+  void spoil_buffer(BufferHarm harm);
+
+  // For any of its processes.
+  bool divert(pid_t process, Diversion diversion) const;
+  static void limit_memory_of(pid_t process, uint64_t headroom);
 
   bool has_library() const override { return linked_pid != 0; }
   bool is_in_call() const override { return in_call_; }
@@ -90,8 +96,8 @@ class TaskRun : public Victim {
   void sleep_at_each_step(Duration duration) override;
   void signal_workload(int signal) override;
   void signal_all(int signal) override;
-  bool divert_workload(Diversion diversion) override;
-  void limit_memory(uint64_t headroom) override;
+  bool divert_workload(Diversion diversion) override { return divert(workload(), diversion); }
+  void limit_memory(uint64_t headroom) override { limit_memory_of(workload(), headroom); }
   bool is_still_stalled() const override { return !stalls.empty(); }
   void after(Duration delay, std::function<void()> action) override;
 
@@ -110,6 +116,7 @@ class TaskRun : public Victim {
   bool is_hung_in_call_ = false;
   bool points_watched_ = false;
   std::deque<protocol::Answer> orders_;
+  std::vector<BufferHarm> harms_;
   Duration sleep_per_step_{};
   std::list<EventLoop::Handle> timers_;
 };

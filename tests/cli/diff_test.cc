@@ -78,6 +78,13 @@ for name, value in [('a', 1), ('b', 2)]:
   EXPECT_EQ(diff({"a", "b"}).status, 1);
 }
 
+TEST_F(Diff, TellsHugeIntegersApart) {
+  python(
+      "for n in 1, 2: json.dump({'state': 2**100 + n, 'x': [-1.5e-300, float('-inf')]}, open(f'{n}.json', "
+      "'w'))");
+  EXPECT_THAT(diff({"1.json", "2.json"}).text, HasSubstr("$.state is"));
+}
+
 TEST_F(Diff, RefusesDamagedAndOversizedFiles) {
   python(R"(
 with h5py.File('a.h5', 'w') as f: f['x'] = np.zeros(1000)

@@ -104,10 +104,18 @@ TEST_F(DiskFaults, AHiddenErrorIsAFindingAndARaisedOneIsNot) {
   EXPECT_THAT(play_saver("plain", rest), Passes());
   EXPECT_THAT(play_saver("hides-errors", rest), FailsWith("swallowed-error"));
   EXPECT_THAT(
-      play_saver("hides-errors", "faults: [{do: io-error, when: {file: {op: write, nth: 3, path: ckpt}}}]"),
+      play_saver(
+          "hides-errors, never-syncs",
+          "faults: [{do: io-error, for: 1h, path: ckpt, when: {file: {op: write, nth: 3, path: ckpt}}}]"),
       FailsWith("swallowed-error"));
   // The next save makes up for this one.
   EXPECT_THAT(play_saver("hides-errors", "faults: [{do: io-error, when: {file: {op: write, path: ckpt}}}]"),
+              Passes());
+}
+
+TEST_F(DiskFaults, AWriteThatIsTriedAgainIsNoHiddenError) {
+  EXPECT_THAT(play("'exec 3>ckpt; echo state >&3 || echo state >&3'", 1,
+                   "checkpoints: ckpt\nfaults: [{do: io-error, when: {file: {op: write}}}]"),
               Passes());
 }
 

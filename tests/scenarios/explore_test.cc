@@ -85,6 +85,12 @@ INSTANTIATE_TEST_SUITE_P(
         {"background", {kill, power_loss}, 1},
         {"polls-for-peer", {kill}, 2},
         {"newest-by-time", {kill}, 1},
+        {"prints-seldom round-numbers", {kill}, 1},
+        {"prints-last round-numbers", {kill}, 1},
+        {"stages-outside", {kill}, 1},
+        {"newest-by-name writes-settings round-numbers", {kill}, 1, "lost-progress", "resumed from step 5"},
+        {"appends", {kill}, 1, "lost-progress", "that tore"},
+        {"keeps-first round-numbers", {kill}, 1, "lost-progress", "in a run resumed"},
         {"never-syncs hides-errors", {kill}, 1},
         {"overwrites", {kill, disk_full}, 1, "resume-failed", "a save can tear"},
         {"copies-in", {kill}, 1, "resume-failed", "of ckpt/state"},
@@ -200,6 +206,20 @@ TEST_F(Exploring, LearnsTheHangTimeOut) {
   const Played played = explored(scenario, {.jobs = 8});
   ASSERT_THAT(played, FailsWith("resume-failed"));
   EXPECT_THAT(played.summary(), HasSubstr("progress"));
+}
+
+TEST_F(Exploring, DoesNotPassAFaultThatItCouldNotTry) {
+  const Played played = explored(scenario_of({"filer", "map"}), {{disk_full}});
+  EXPECT_THAT(played, IsInconclusiveWith("fault-not-fired"));
+  EXPECT_THAT(played.summary(), HasSubstr("The order of the stores"));
+}
+
+TEST_F(Exploring, KeepsAFilesMode) {
+  Scenario scenario =
+      scenario_of(shell_command("mkdir -p ckpt; if [ -e ckpt/done ]; then ckpt/model || exit; else echo step "
+                                "1 loss 1; echo true >ckpt/model; "
+                                "chmod +x ckpt/model; touch ckpt/done; fi; echo step 2 loss 1"));
+  EXPECT_THAT(explored(scenario), Passes());
 }
 
 TEST_F(Exploring, WarnsOfLitter) {

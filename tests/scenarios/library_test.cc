@@ -9,9 +9,16 @@ namespace {
 class Library : public Sandbox, public ::testing::WithParamInterface<Path> {};
 
 TEST_P(Library, Passes) {
-  const Played played = play_file(GetParam());
-  EXPECT_THAT(played, test::Passes());
-  for (const Finding& finding : played.judgement.findings) EXPECT_TRUE(finding.expected) << finding.message;
+  int played_variants = 0;
+  for (const Scenario& scenario : read_scenarios(GetParam())) {
+    if (!scenario.skipped_because.empty()) continue;
+    ++played_variants;
+    const Played played = play_scenario(scenario);
+    EXPECT_THAT(played, test::Passes());
+    for (const Finding& finding : played.judgement.findings)
+      EXPECT_TRUE(finding.expected) << scenario.name << ": " << finding.message;
+  }
+  EXPECT_GT(played_variants, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Scenarios, Library,

@@ -6,6 +6,7 @@
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/checkpoint/journal/rebuild.h"
+#include "derail/core/error.h"
 #include "derail/supervisor/folder/namespaces.h"
 #include "support/program.h"
 #include "support/sandbox.h"
@@ -83,6 +84,20 @@ TEST_F(Journalling, FollowsAProcessWithManyOpenFiles) {
   check_rebuilds({"python3", "-c",
                   "import os; os.mkdir('ckpt'); fs = [open(f'ckpt/{n}', 'w') for n in range(200)]\n"
                   "for f in fs: f.write(f.name); f.close()"});
+}
+
+TEST_F(Journalling, NeverRebuildsThroughALink) {
+  write("logs/keep", "");
+  const Job job = job_of(shell_command("echo new >logs/note"));
+  Workspace workspace(job);
+  const Journal journal = record(workspace, job);
+  remove_tree(folder() / "logs");
+  fs::create_directory_symlink(outside(), folder() / "logs");
+  write_file(outside() / "note", "mine");
+  workspace.reset();
+  EXPECT_THROW(rebuild(journal, state_at(journal, {}), state_at(journal, {journal.operations.size()})),
+               Error);
+  EXPECT_EQ(read_file(outside() / "note"), "mine");
 }
 
 TEST_F(Journalling, SaysThatItCannotFollowIoUring) {

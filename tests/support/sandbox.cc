@@ -79,14 +79,15 @@ Played Sandbox::play(const std::string& command, int count, const std::string& r
   return play_file(write_scenario(command, count, rest));
 }
 
-Played Sandbox::play_file(const Path& file) const {
+Played Sandbox::play_file(const Path& file) const { return play_scenario(read_scenario(file)); }
+
+Played Sandbox::play_scenario(const Scenario& scenario) const {
   std::string output;
   const auto observe = [&](Stage stage, const Path&) {
     return stage == Stage::trial ? Observer{{}, [&](std::string_view lines) { output += lines; }}
                                  : Observer{};
   };
-  ScenarioResult result =
-      run_scenario(read_scenario(file), {.folder = outside() / "report", .observe = observe});
+  ScenarioResult result = run_scenario(scenario, {.folder = outside() / "report", .observe = observe});
   return {std::move(result), output};
 }
 

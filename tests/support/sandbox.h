@@ -53,6 +53,7 @@ class Sandbox : public ::testing::Test {
 
   Played play(const std::string& command, int count = 1, const std::string& rest = "") const;
   Played play_file(const Path& file) const;
+  Played play_scenario(const Scenario& scenario) const;
 
  private:
   Path top_;

@@ -1,5 +1,6 @@
 """A small training job. Each argument switches on one habit, good or bad."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ import time
 from pathlib import Path
 
 HABITS = set(sys.argv[1:])
-LAST_STEP, EVERY = 14, 4
+LAST_STEP, EVERY = (20, 5) if "round-numbers" in HABITS else (14, 4)
 RANK = int(os.environ.get("RANK", "0"))
 HAS_PEER = "WORLD_SIZE" in os.environ
 STORE = Path(os.environ.get("STORE", "ckpt"))
@@ -85,6 +86,15 @@ def save(state):
             shutil.copyfile(Path(folder, "state"), STORE / "state")
     elif HABITS & {"newest-by-name", "newest-by-time"}:
         publish(STORE / f"{state['step']}.json", state)
+    elif "appends" in HABITS:
+        with (STORE / "states").open("a") as file:
+            file.write(json.dumps(state) + "\n")
+    elif "stages-outside" in HABITS:
+        descriptor, name = tempfile.mkstemp(dir=os.environ["OUTSIDE"])
+        os.write(descriptor, json.dumps(state).encode())
+        os.replace(name, STORE / "state")
+    elif "keeps-first" in HABITS and loaded:
+        (STORE / "state.tmp").write_text(json.dumps(state))
     elif "splits" in HABITS:
         publish(STORE / "state", state)
         publish(STORE / "count", state["step"])
@@ -96,9 +106,15 @@ def load():
     path = STORE / "state"
     if HAS_PEER and (STORE / "marker").exists():
         return json.loads((STORE / f"{(STORE / 'marker').read_text()}-of-{RANK}").read_text())
+    if "appends" in HABITS:
+        found = None
+        with contextlib.suppress(OSError, ValueError):
+            for line in (STORE / "states").read_text().splitlines():
+                found = json.loads(line)
+        return found
     if HABITS & {"newest-by-name", "newest-by-time"}:
         order = os.path.getmtime if "newest-by-time" in HABITS else str
-        path = max(STORE.glob("*.json"), key=order, default=path)
+        path = max(STORE.glob("[0-9]*.json"), key=order, default=path)
     if "never-loads" in HABITS or (not path.exists() and "insists" not in HABITS):
         return None
     state = json.loads(path.read_text())
@@ -121,6 +137,8 @@ if "fixed-port" in HABITS:
 peer = Peer() if HAS_PEER else None
 STORE.mkdir(exist_ok=True)
 sync(STORE.absolute().parent)
+if "writes-settings" in HABITS:
+    publish(STORE / "settings", {})
 loaded = load()
 state = dict(loaded or {"step": 0, "weight": 0.0, "momentum": 0.0, "home": str(Path.cwd())})
 assert state["home"] == str(Path.cwd()), "it was resumed in another folder"
@@ -137,8 +155,11 @@ while state["step"] < LAST_STEP:
         peer.meet()
     state["weight"] += 0.1 * state["momentum"]
     state["step"] += 1
-    if RANK == 0:
-        print(f"step {state['step']} loss {1 - state['weight']!r}")
+    line = f"step {state['step']} loss {1 - state['weight']!r}"
+    if RANK == 0 and not HABITS & {"prints-last", "prints-seldom"}:
+        print(line)
+    if "prints-seldom" in HABITS and state["step"] % EVERY == 0:
+        print(line)
     if state["step"] % EVERY == 0:
         writer.join()
         if "background" in HABITS:
@@ -148,6 +169,8 @@ while state["step"] < LAST_STEP:
             save({**state, "momentum": loaded["momentum"]})
         else:
             save(state)
+    if "prints-last" in HABITS:
+        print(line)
 writer.join()
 if peer:
     peer.meet()

@@ -1,0 +1,35 @@
+#include "derail/supervisor/task/rank_victim.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "derail/supervisor/process/workload.h"
+
+namespace derail {
+
+pid_t RankVictim::find(Tracer& tracer, Family family, int rank) {
+  std::vector<pid_t> members = tracer.members(family);
+  std::erase_if(members, [&](pid_t pid) { return tracer.own_rank(pid) != rank; });
+  return find_workload(tracer, members);
+}
+
+bool RankVictim::is_there() const {
+  const std::vector<pid_t> members = tracer_.members(run_.family);
+  return std::find(members.begin(), members.end(), process_) != members.end() &&
+         tracer_.birth_of(process_) == birth_;
+}
+
+void RankVictim::signal_workload(int signal) {
+  if (is_there()) kill(process_, signal);
+}
+
+void RankVictim::signal_all(int signal) {
+  if (!is_there()) return;
+  std::set<pid_t> line = {process_};
+  for (const pid_t pid : tracer_.members(run_.family)) {
+    if (line.contains(tracer_.parent_of(pid))) line.insert(pid);
+  }
+  for (const pid_t pid : line) kill(pid, signal);
+}
+
+}  // namespace derail

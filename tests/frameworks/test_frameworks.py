@@ -1,0 +1,87 @@
+"""The real frameworks, each from its environment under .deps."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLES = ROOT / "examples"
+STEPS = r"step (?P<step>\d+) loss (?P<loss>\S+)"
+
+
+@pytest.fixture
+def use(monkeypatch):
+    def use(framework):
+        home = ROOT / ".deps" / (framework if framework in ("jax", "paddle", "tensorflow") else "torch")
+        if not (home / "packages").exists():
+            pytest.skip(f"./dev frameworks has not installed {home.name}")
+        monkeypatch.setenv("PATH", f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}")
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
+
+    return use
+
+
+@pytest.mark.parametrize("file", sorted(EXAMPLES.glob("[!g]*/*.yaml")), ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_scenario(derail, use, file):
+    use(file.parent.name)
+    derail.run(file).assert_passed()
+
+
+CALLBACKS = {
+    "keras": """
+import os; os.environ["KERAS_BACKEND"] = "torch"
+import keras, numpy as np
+from derail.keras import DerailCallback
+model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+model.compile(optimizer="sgd", loss="mse")
+model.fit(np.ones((4, 1)), np.ones(4), batch_size=1, epochs=2, verbose=0, callbacks=[DerailCallback()])
+""",
+    "lightning": """
+import lightning, torch
+from derail.lightning import DerailCallback
+class Model(lightning.LightningModule):
+    def __init__(self): super().__init__(); self.layer = torch.nn.Linear(1, 1)
+    def training_step(self, batch): return self.layer(batch).square().sum()
+    def configure_optimizers(self): return torch.optim.SGD(self.parameters(), lr=0.1)
+trainer = lightning.Trainer(max_epochs=2, accumulate_grad_batches=2, logger=False, callbacks=[DerailCallback()])
+trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(8, 1)))
+""",
+}
+
+
+@pytest.mark.parametrize("framework", CALLBACKS)
+def test_callback(derail, use, framework):
+    use(framework)
+    scenario = {
+        "roles": {"worker": {"command": ["python", "-c", CALLBACKS[framework]]}},
+        "network": "private",
+        "faults": [{"do": "exit", "code": 9, "when": {"step": 6}}],
+        "expect": {"outcome": "failed", "values": [{"name": "loss", "step": 6, "above": -1}]},
+    }
+    result = derail.run(scenario)
+    result.assert_passed()
+    assert "fault: exit on worker-0 after step 6" in result.output
+
+
+# What docs/frameworks.md reports: the folder, the command, the flags, and the kinds of finding.
+EXPLORATIONS = {
+    "dcp-any-folder": ("pytorch", "dcp.py --any-folder", {"tasks": 2, "compare": "final.npz"}, ["resume-failed"]),
+    "dcp": ("pytorch", "dcp.py", {"tasks": 2, "compare": "final.npz"}, []),
+    "keras": ("keras", "train.py", {"compare": "final.keras"}, ["resume-failed", "diverged"]),
+    "keras-dropout": ("keras", "train.py --dropout 0.2", {"compare": "final.keras"}, ["resume-failed", "diverged"]),
+    "huggingface": ("huggingface", "train.py", {"compare": "final/model.safetensors"}, ["resume-failed"]),
+    "huggingface-complete-only": ("huggingface", "train.py --complete-only", {"compare": "final/model.safetensors"}, []),
+    "orbax": ("jax", "train.py", {"tasks": 2, "conventions": "jax", "compare": "final.npy", "grace": 1}, []),
+}
+
+
+@pytest.mark.skipif("DERAIL_EXPLORE" not in os.environ, reason="takes minutes each; set DERAIL_EXPLORE to a budget")
+@pytest.mark.parametrize("name", EXPLORATIONS)
+def test_exploration(derail, use, name):
+    folder, command, flags, kinds = EXPLORATIONS[name]
+    use(folder)
+    common = {"checkpoints": "ckpt", "progress": STEPS, "network": "private", "budget": os.environ["DERAIL_EXPLORE"]}
+    result = derail.explore(["python", *command.split()], EXAMPLES / folder, **common, **flags)
+    print(result.output)
+    result.assert_found(*kinds) if kinds else result.assert_passed()
