@@ -17,7 +17,9 @@ class BuildWithCMake(build_py):  # type: ignore[misc]
     def run(self) -> None:
         build = ROOT / "build"
         if not (build / "CMakeCache.txt").exists():
-            subprocess.run(["cmake", "-S", ROOT, "-B", build, "-G", "Ninja", "-DDERAIL_TESTS=OFF"], check=True)
+            subprocess.run(
+                ["cmake", "-S", ROOT, "-B", build, "-G", "Ninja", "-DDERAIL_TESTS=OFF"], check=True
+            )
         targets = [*(name for name in PROGRAMS if not name.endswith(".so")), "derail_worker_c"]
         cores = str(len(os.sched_getaffinity(0)))
         subprocess.run(["cmake", "--build", build, "--parallel", cores, "--target", *targets], check=True)

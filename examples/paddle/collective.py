@@ -38,7 +38,9 @@ def main() -> None:
         print(f"step {step} loss {float(loss)!r}", flush=True)
         if step % SAVE_EVERY == 0:
             path = CHECKPOINT if "--in-place" in sys.argv else CHECKPOINT.with_suffix(".tmp")
-            paddle.save({"model": network.state_dict(), "optimizer": optimizer.state_dict(), "step": step}, str(path))
+            paddle.save(
+                {"model": network.state_dict(), "optimizer": optimizer.state_dict(), "step": step}, str(path)
+            )
             os.replace(path, CHECKPOINT)
     if rank == 0:
         np.savez("final.npz", **{name: value.numpy() for name, value in network.state_dict().items()})

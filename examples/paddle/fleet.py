@@ -14,10 +14,11 @@ MARKER = Path("ckpt/latest")
 def build() -> paddle.Tensor:
     keys = paddle.static.data("keys", [-1, 1], "int64")
     labels = paddle.static.data("labels", [-1, 1], "float32")
-    rows = paddle.static.nn.embedding(keys, [KEYS, 4], is_sparse=True).reshape([-1, 4])
+    rows = paddle.static.nn.embedding(keys, [KEYS, 4], is_sparse=True, param_attr="rows").reshape([-1, 4])
     loss = paddle.nn.functional.mse_loss(paddle.static.nn.fc(rows, 1), labels)
     strategy = fleet.DistributedStrategy()
     strategy.a_sync = True
+    strategy.sparse_table_configs = {"rows": {"table_parameters.rows.shard_num": 2}}  # Not 1,000 files.
     fleet.distributed_optimizer(paddle.optimizer.SGD(0.2), strategy).minimize(loss)
     return loss
 

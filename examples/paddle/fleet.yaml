@@ -1,12 +1,14 @@
 # Two servers and two trainers. Their updates have no fixed order, so the job is judged by its loss.
 matrix:
-  fault: {none: [], server-killed: [{do: kill, target: server-1, when: {step: 25}}]}
+  fault:
+    none: []
+    server-killed: [{do: kill, target: server-1, when: {file: {op: rename, nth: 2, by: trainer-0, at: after}}}]
 roles:
   server: {count: 2, service: true, command: [python, fleet.py]}
   trainer: {count: 2, command: [python, fleet.py]}
 conventions: paddle
 network: private
-env: {FLAGS_enable_pir_api: 0, CPU_NUM: 1}
+env: {CPU_NUM: 1}
 checkpoints: ckpt
 progress: 'step (?P<step>\d+) loss (?P<loss>\S+)'
 restart: group

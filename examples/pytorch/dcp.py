@@ -1,4 +1,4 @@
-"""Two ranks that save with torch.distributed.checkpoint, a folder for each save. It knows nothing of derail."""
+"""Two ranks that save with torch.distributed.checkpoint, a folder a save. It knows nothing of derail."""
 
 import argparse
 from pathlib import Path
@@ -49,7 +49,9 @@ def train(must_be_complete: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--any-folder", action="store_true", help="resume from the newest folder, whole or not")
+    parser.add_argument(
+        "--any-folder", action="store_true", help="resume from the newest folder, whole or not"
+    )
     arguments = parser.parse_args()
     dist.init_process_group("gloo")
     train(must_be_complete=not arguments.any_folder)

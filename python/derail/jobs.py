@@ -48,7 +48,12 @@ class Result:
     @property
     def findings(self) -> list[Finding]:
         return [
-            Finding(each["kind"], each["severity"], each["message"], each["replay"] and self.folder / each["replay"])
+            Finding(
+                each["kind"],
+                each["severity"],
+                each["message"],
+                each["replay"] and self.folder / each["replay"],
+            )
             for each in self._all("findings")
         ]
 
@@ -92,8 +97,8 @@ def _flags(options: Mapping[str, object]) -> list[str]:
 class Derail:
     """Runs jobs from the folder `source`, and keeps their reports below `reports`.
 
-    Keyword arguments become the command's flags: `hang_timeout="5s"` is `--hang-timeout=5s`, and a list repeats
-    a flag. Bad input raises an Error.
+    Keyword arguments become the command's flags: `hang_timeout="5s"` is `--hang-timeout=5s`, and a list
+    repeats a flag. Bad input raises an Error.
     """
 
     def __init__(self, reports: PathLike, source: PathLike = ".") -> None:
@@ -109,10 +114,12 @@ class Derail:
             scenario.write_text(json.dumps(keys, indent=1, default=os.fspath))
         return self._call(["run", *_flags(options), "--", os.fspath(scenario)], folder, self.source)
 
-    def explore(self, command: Sequence[PathLike] | PathLike, source: PathLike = ".", **options: object) -> Result:
+    def explore(
+        self, command: Sequence[PathLike] | PathLike, source: PathLike = ".", **options: object
+    ) -> Result:
         """Explores a command, given as a list, or the job of a scenario file."""
         words = [command] if isinstance(command, str | os.PathLike) else command
-        arguments = ["explore", *_flags(options), "--", *map(os.fspath, words)]
+        arguments = ["explore", *_flags(options), "--", *(os.fspath(word) for word in words)]
         return self._call(arguments, self._new_folder(), self.source / source)
 
     def _new_folder(self) -> Path:
@@ -123,7 +130,13 @@ class Derail:
     def _call(arguments: list[str], folder: Path, source: Path) -> Result:
         command = [find_program(), arguments[0], f"--out={folder}", *arguments[1:]]
         done = subprocess.run(
-            command, cwd=source, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+            command,
+            cwd=source,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
         )
         if done.returncode == _BAD_INPUT or not (folder / "report.json").exists():
             raise Error(done.stdout.strip() or f"derail ended with status {done.returncode}")

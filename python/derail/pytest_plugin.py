@@ -19,14 +19,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_collect_file(parent: pytest.Collector, file_path: Path) -> pytest.Collector | None:
     is_named = file_path.suffix in (".yaml", ".yml") and parent.session.isinitpath(file_path)
-    if is_named or any(fnmatch.fnmatch(file_path.name, each) for each in parent.config.getini("derail_files")):
+    if is_named or any(
+        fnmatch.fnmatch(file_path.name, each) for each in parent.config.getini("derail_files")
+    ):
         return ScenarioFile.from_parent(parent, path=file_path)
     return None
 
 
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        done = subprocess.run([find_program(), "validate", "--list", self.path], capture_output=True, text=True)
+        done = subprocess.run(
+            [find_program(), "validate", "--list", self.path], capture_output=True, text=True
+        )
         if done.returncode != 0:
             raise self.CollectError(done.stderr)
         for name in done.stdout.splitlines():

@@ -22,7 +22,9 @@ def use(monkeypatch):
     return use
 
 
-@pytest.mark.parametrize("file", sorted(EXAMPLES.glob("[!g]*/*.yaml")), ids=lambda file: f"{file.parent.name}-{file.stem}")
+@pytest.mark.parametrize(
+    "file", sorted(EXAMPLES.glob("[!g]*/*.yaml")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
 def test_scenario(derail, use, file):
     use(file.parent.name)
     derail.run(file).assert_passed()
@@ -44,7 +46,7 @@ class Model(lightning.LightningModule):
     def __init__(self): super().__init__(); self.layer = torch.nn.Linear(1, 1)
     def training_step(self, batch): return self.layer(batch).square().sum()
     def configure_optimizers(self): return torch.optim.SGD(self.parameters(), lr=0.1)
-trainer = lightning.Trainer(max_epochs=2, accumulate_grad_batches=2, logger=False, callbacks=[DerailCallback()])
+trainer = lightning.Trainer(max_epochs=2, accumulate_grad_batches=2, callbacks=[DerailCallback()])
 trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(8, 1)))
 """,
 }
@@ -66,22 +68,44 @@ def test_callback(derail, use, framework):
 
 # What docs/frameworks.md reports: the folder, the command, the flags, and the kinds of finding.
 EXPLORATIONS = {
-    "dcp-any-folder": ("pytorch", "dcp.py --any-folder", {"tasks": 2, "compare": "final.npz"}, ["resume-failed"]),
+    "dcp-any-folder": (
+        "pytorch",
+        "dcp.py --any-folder",
+        {"tasks": 2, "compare": "final.npz"},
+        ["resume-failed"],
+    ),
     "dcp": ("pytorch", "dcp.py", {"tasks": 2, "compare": "final.npz"}, []),
     "keras": ("keras", "train.py", {"compare": "final.keras"}, ["resume-failed", "diverged"]),
-    "keras-dropout": ("keras", "train.py --dropout 0.2", {"compare": "final.keras"}, ["resume-failed", "diverged"]),
+    "keras-dropout": (
+        "keras",
+        "train.py --dropout 0.2",
+        {"compare": "final.keras"},
+        ["resume-failed", "diverged"],
+    ),
     "huggingface": ("huggingface", "train.py", {"compare": "final/model.safetensors"}, ["resume-failed"]),
-    "huggingface-complete-only": ("huggingface", "train.py --complete-only", {"compare": "final/model.safetensors"}, []),
+    "huggingface-complete-only": (
+        "huggingface",
+        "train.py --complete-only",
+        {"compare": "final/model.safetensors"},
+        [],
+    ),
     "orbax": ("jax", "train.py", {"tasks": 2, "conventions": "jax", "compare": "final.npy", "grace": 1}, []),
 }
 
 
-@pytest.mark.skipif("DERAIL_EXPLORE" not in os.environ, reason="takes minutes each; set DERAIL_EXPLORE to a budget")
+@pytest.mark.skipif(
+    "DERAIL_EXPLORE" not in os.environ, reason="takes minutes each; set DERAIL_EXPLORE to a budget"
+)
 @pytest.mark.parametrize("name", EXPLORATIONS)
 def test_exploration(derail, use, name):
     folder, command, flags, kinds = EXPLORATIONS[name]
     use(folder)
-    common = {"checkpoints": "ckpt", "progress": STEPS, "network": "private", "budget": os.environ["DERAIL_EXPLORE"]}
+    common = {
+        "checkpoints": "ckpt",
+        "progress": STEPS,
+        "network": "private",
+        "budget": os.environ["DERAIL_EXPLORE"],
+    }
     result = derail.explore(["python", *command.split()], EXAMPLES / folder, **common, **flags)
     print(result.output)
     result.assert_found(*kinds) if kinds else result.assert_passed()

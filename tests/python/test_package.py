@@ -3,9 +3,8 @@
 import subprocess
 import sys
 
-import pytest
-
 import derail as package
+import pytest
 
 pytest_plugins = ["pytester"]
 
@@ -57,10 +56,14 @@ def test_a_buffer_can_be_spoilt(derail):
 
 @pytest.mark.parametrize(
     ("call", "peer", "error"),
-    [("barrier()", "exit()", "PeerLost"), ("barrier(0.05)", "__import__('time').sleep(60)", "BarrierTimeout")],
+    [
+        ("barrier()", "exit()", "PeerLost"),
+        ("barrier(0.05)", "__import__('time').sleep(60)", "BarrierTimeout"),
+    ],
 )
 def test_errors_have_their_types(derail, call, peer, error):
-    code = f"import derail\nif derail.rank(): {peer}\ntry: derail.{call}\nexcept derail.{error} as e: print('got', e); exit(3)"
+    code = f"import derail\nif derail.rank(): {peer}\ntry: derail.{call}\n"
+    code += f"except derail.{error} as e: print('got', e); exit(3)"
     expect = {"outcome": "failed", "exit_codes": {"worker-0": 3}, "output": ["got.*worker-1"]}
     derail.run(scenario(code, grace=0, expect=expect)).assert_passed()
 
@@ -77,7 +80,8 @@ def test_bad_input_raises(derail):
 
 
 def test_scenario_files_are_collected(pytester):
-    text = "matrix: {code: [0, 1, 2]}\nskip: [{code: 2, because: no need}]\nroles: {w: {command: exit $matrix.code}}"
+    text = "matrix: {code: [0, 1, 2]}\nskip: [{code: 2, because: no need}]\n"
+    text += "roles: {w: {command: exit $matrix.code}}"
     pytester.makefile(".yaml", test_codes=text, settings="not: a scenario")
     result = pytester.runpytest_subprocess("-rs")
     result.assert_outcomes(passed=1, failed=1, skipped=1)
