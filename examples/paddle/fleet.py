@@ -1,13 +1,14 @@
 """A parameter-server job with a sparse and a dense table, on Paddle's fleet. It knows nothing of derail."""
 
 import os
+import time
 from pathlib import Path
 
 import numpy as np
 import paddle
 from paddle.distributed import fleet
 
-STEPS, SAVE_EVERY, KEYS, BATCH = 60, 10, 20, 32
+STEPS, SAVE_EVERY, KEYS, BATCH = 90, 20, 20, 32
 MARKER = Path("ckpt/latest")
 
 
@@ -19,7 +20,7 @@ def build() -> paddle.Tensor:
     strategy = fleet.DistributedStrategy()
     strategy.a_sync = True
     strategy.sparse_table_configs = {"rows": {"table_parameters.rows.shard_num": 2}}  # Not 1,000 files.
-    fleet.distributed_optimizer(paddle.optimizer.SGD(0.2), strategy).minimize(loss)
+    fleet.distributed_optimizer(paddle.optimizer.SGD(0.05), strategy).minimize(loss)
     return loss
 
 
@@ -35,16 +36,22 @@ def train(loss: paddle.Tensor) -> None:
         feed = {"keys": keys, "labels": (1 + keys % 2 / 4).astype("float32")}
         (value,) = executor.run(paddle.static.default_main_program(), feed=feed, fetch_list=[loss])
         print(f"step {step} loss {float(value)!r}")
-        if step % SAVE_EVERY == 0 and fleet.is_first_worker():
-            fleet.save_persistables(executor, f"ckpt/{step}")
+        time.sleep(0.03)  # In place of real work, which would leave the gradients time to reach the servers.
+        if step % SAVE_EVERY != 0:
+            continue
+        fleet.save_persistables(executor, f"ckpt/{step}")
+        if fleet.is_first_worker():
             MARKER.with_suffix(".tmp").write_text(str(step))
             os.replace(MARKER.with_suffix(".tmp"), MARKER)
     fleet.stop_worker()
 
 
 def main() -> None:
+    paddle.disable_signal_handler()  # It can crash a server that is told to stop.
     paddle.enable_static()
+    paddle.seed(0)
     fleet.init()
+
     loss = build()
     if fleet.is_server():
         fleet.init_server()

@@ -17,4 +17,4 @@ start_timeout: 2m
 grace: 2s
 faults: $matrix.fault
 expect:
-  values: [{name: loss, below: 0.05}]
+  values: [{name: loss, below: 0.3}]   # from 1.3

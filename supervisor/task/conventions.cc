@@ -62,6 +62,10 @@ void paddle(const ClusterLayout& cluster, const TaskInfo& task, Environment& env
   }
   environment["TRAINING_ROLE"] = environment["PADDLE_ROLE"] = task.service ? "PSERVER" : "TRAINER";
   environment["PADDLE_PSERVERS_IP_PORT_LIST"] = join(servers, ",");
+  // As under Paddle's launcher. Without these its barriers do nothing, and a trainer may start from zeros.
+  environment["PADDLE_WITH_GLOO"] = "1";
+  environment["PADDLE_GLOO_RENDEZVOUS"] = "3";
+  environment["PADDLE_GLOO_HTTP_ENDPOINT"] = address(cluster.master_port);
   environment["PADDLE_PORT"] = std::to_string(cluster.ports[task.rank]);
 }
 
