@@ -58,13 +58,20 @@ Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
 // The scenarios that run are dealt out in turn, so every shard has to be given the same files in the same
 // order.
 std::vector<Scenario> select(std::vector<Scenario> scenarios, const Selection& selection) {
+  const auto matches = [](const std::string& glob, const Scenario& scenario) {
+    return glob == scenario.name || fnmatch(glob.c_str(), scenario.name.c_str(), FNM_NOESCAPE) == 0;
+  };
+  for (const std::string& glob : selection.only) {
+    if (std::none_of(scenarios.begin(), scenarios.end(),
+                     [&](const Scenario& one) { return matches(glob, one); }))
+      throw InputError(
+          fmt::format("no scenario has such a name as '{}'; `derail validate --list` shows them", glob));
+  }
   std::erase_if(scenarios, [&](const Scenario& scenario) {
     return !selection.only.empty() &&
-           std::none_of(selection.only.begin(), selection.only.end(), [&](const std::string& glob) {
-             return glob == scenario.name || fnmatch(glob.c_str(), scenario.name.c_str(), 0) == 0;
-           });
+           std::none_of(selection.only.begin(), selection.only.end(),
+                        [&](const std::string& glob) { return matches(glob, scenario); });
   });
-  if (scenarios.empty()) throw InputError("no scenario has such a name; `derail validate --list` shows them");
   int turn = 0;
   std::erase_if(scenarios, [&](const Scenario& scenario) {
     return selection.shards > 0 &&

@@ -30,8 +30,15 @@ Job job_for(const Scenario& scenario, Stage stage) {
   return job;
 }
 
-Job job_of_phase(Job job, const Phase& phase) {
+Job job_of_phase(const Scenario& scenario, Job job, const Phase& phase) {
   job.roles = phase;
+  // What the baseline changes wins over a phase's own setting.
+  for (const auto& [name, value] : job.environment) {
+    const auto usual = scenario.job.environment.find(name);
+    if (usual != scenario.job.environment.end() && usual->second == value) continue;
+    for (Role& role : job.roles) role.environment.erase(name);
+  }
+
   job.faults.clear();
   job.restart = RestartPolicy::none;
   job.checkpoints.clear();
@@ -44,6 +51,23 @@ RunOptions options_of_phase(const RunOptions& main) {
           .watched_output = main.watched_output,
           .watched_files = main.watched_files,
           .takes_orders = false};
+}
+
+using WriteTimes = std::map<Path, fs::file_time_type>;
+
+// For each path that is to show what the job wrote, and has files now.
+std::map<std::string, WriteTimes> write_times(const Scenario& scenario, const Workspace& workspace) {
+  std::map<std::string, WriteTimes> times;
+  if (scenario.setup.empty()) return times;
+  const auto note = [&](const std::string& name, const Path& place) {
+    std::error_code ignored;
+    for (const Path& file : files_below(place)) times[name][file] = fs::last_write_time(file, ignored);
+  };
+  for (const std::string& path : scenario.job.outputs) note(path, workspace.output(path));
+  for (const std::string& pattern : scenario.expect.files.present) {
+    for (const Path& match : expand_glob(workspace.folder(), pattern)) note(pattern, match);
+  }
+  return times;
 }
 
 // Makes an event of a later phase read as one of the same run, to which the phase has added its tasks.
@@ -158,8 +182,8 @@ RankFilesCompared Testbed::compare_ranks(const Scenario& scenario, const std::st
 
 void Testbed::set_up(const Scenario& scenario, const Job& job, const RunPlan& plan) {
   for (const Phase& phase : scenario.setup) {
-    const History history = run_job(job_of_phase(job, phase), workspace_, options_of_phase(plan.options),
-                                    {{}, plan.observer.on_output});
+    const History history = run_job(job_of_phase(scenario, job, phase), workspace_,
+                                    options_of_phase(plan.options), {{}, plan.observer.on_output});
     if (const auto failure = baseline_failure(scenario, history))
       throw Error("the set-up failed: " + *failure);
   }
@@ -196,7 +220,9 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
   workspace_.reset();
   const Job job = job_for(scenario, plan.stage);
   set_up(scenario, job, plan);
+  const auto from_setup = write_times(scenario, workspace_);
   if (plan.prepare) plan.prepare();
+
   History history = run_job(job, workspace_, plan.options, {on_event, plan.observer.on_output});
   for (const Phase& phase : scenario.then) {
     if (history.outcome() != Outcome::completed) break;
@@ -204,11 +230,18 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
     const auto add = [&](const Event& event) {
       on_event(history.events.emplace_back(continued(event, earlier)));
     };
-    run_job(job_of_phase(job, phase), workspace_, options_of_phase(plan.options),
+    run_job(job_of_phase(scenario, job, phase), workspace_, options_of_phase(plan.options),
             {add, plan.observer.on_output});
   }
-  for (EventData& remark : inspect_folder(scenario, plan.stage))
-    on_event(history.events.emplace_back(Event{history.events.back().time, std::move(remark)}));
+  const auto remark = [&](EventData data) {
+    on_event(history.events.emplace_back(Event{history.events.back().time, std::move(data)}));
+  };
+  for (const auto& [name, times] : write_times(scenario, workspace_)) {
+    if (history.outcome() == Outcome::completed && from_setup.contains(name) && from_setup.at(name) == times)
+      remark(Limitation{fmt::format("{} is only what `setup` left; the job did not write it", name), true});
+  }
+  for (EventData& data : inspect_folder(scenario, plan.stage)) remark(std::move(data));
+
   if (!plan.folder.empty() && !file.flush()) throw Error("cannot write " + history_path.native());
   return history;
 }

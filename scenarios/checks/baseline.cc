@@ -228,9 +228,20 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
         fmt::format("step {} was never reported, and there is no value or output to show that it was done",
                     leap->from));
   }
-  if (has_steps) judgement.confirm("its steps and reported values are the baseline's");
-  if (!has_steps && evidence.scenario.job.progress)
+  std::vector<std::string> unmatched;
+  for (const auto& [task, reports] : steps_by_task(evidence.history, false)) {
+    if (!clean_steps.contains(task)) unmatched.push_back(task);
+  }
+  if (has_steps) {
+    judgement.confirm(fmt::format("its steps and reported values are the baseline's{}",
+                                  unmatched.empty() ? "" : ", which has none for " + join_ranges(unmatched)));
+  } else if (!unmatched.empty()) {
+    judgement.warn("not-checked", fmt::format("the baseline has no steps for {}, so steps were not compared",
+                                              join_ranges(unmatched)));
+  } else if (evidence.scenario.job.progress) {
     judgement.warn("not-checked", "`progress` gave no step, so steps were not compared");
+  }
+
   const auto outputs = evidence.history.all<Compared>();
   if (!has_steps && outputs.empty() && !expect.resumed_at_least)
     judgement.doubt("not-checked", "there are neither outputs nor steps to compare with the baseline");

@@ -159,6 +159,8 @@ bool Endings::explains(const Timed<FaultFired>& fault, const Ending& ending) con
     if (all_steps_.empty() || (is_prompt && fault->kind == "preempt")) return is_prompt;
     return !went_on(ending, fault.time, ending.exit->time);
   }
+  // A launcher may wait for its other ranks before it owns up to the dead one.
+  if (fault->rank && !ending.was_run_again && ending.has_failed()) return true;
   if (struck_a_part(*fault, ending)) return !went_on(ending, fault.time, ending.exit->time);
   if (fault->signal == 0) return status.signal == 0;
   return died_of(status, fault->signal) || !ending.crashes.empty();
@@ -174,7 +176,9 @@ Cause Endings::cause_of_crash(const Ending& ending, size_t index) const {
     const bool fits = crash->signal == fault->signal ||
                       (fault->signal == SIGSEGV && crash->signal == SIGABRT) ||
                       fault->kind == "out-of-memory";
-    if (fits && !went_on(ending, fault.time, crash.time)) return Cause::injected;
+    // The steps since then may be those of the launcher's other ranks.
+    const bool is_prompt = fault->rank && fault->effect == Effect::fatal && crash.time <= fault.time + grace_;
+    if (fits && (is_prompt || !went_on(ending, fault.time, crash.time))) return Cause::injected;
   }
   // Wrappers such as timeout(1) send themselves the signal that their child died of.
   const bool is_echo =
@@ -249,7 +253,8 @@ bool Endings::is_accounted_for(const Timed<Stalled>& stall) const {
 
 // If training goes on although its wrapper did not start the victim again, the victim was not the trainer.
 bool Endings::has_missed_the_trainer(const Timed<FaultFired>& fault, const Ending& victim) const {
-  if (fault->effect != Effect::fatal || fault->pid == victim.pid || victim.cause == Cause::injected)
+  if (fault->effect != Effect::fatal || fault->rank || fault->pid == victim.pid ||
+      victim.cause == Cause::injected)
     return false;
   return went_on(victim, fault.time, victim.exit->time) && !victim.was_run_again;
 }

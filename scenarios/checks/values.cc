@@ -30,31 +30,62 @@ std::string describe(const Reports& reports) {
   return join(parts);
 }
 
-void agree_on_values(const Agreement& wanted, const History& history, Judgement& judgement) {
-  std::map<std::tuple<std::string, int, std::optional<int64_t>, int64_t, std::string>, Reports> reports;
+std::string role_of(const TaskInfo& task) { return task.chief ? "worker" : task.role; }
+
+// For a role and the name of a value: the furthest epoch and step for which each task has reported it.
+using Position = std::pair<std::optional<int64_t>, int64_t>;
+using Extents = std::map<std::pair<std::string, std::string>, std::map<std::string, Position>>;
+
+// A task that ended well without saying what its peers said was not shown to agree with them.
+std::optional<std::string> find_silence(const Extents& extents, const Endings& endings) {
+  for (const auto& [key, tasks] : extents) {
+    const auto& [role, name] = key;
+    if (tasks.size() < 2) continue;
+    Position furthest;
+    for (const auto& [task, position] : tasks) furthest = std::max(furthest, position);
+    for (const Ending& ending : endings.all()) {
+      if (role_of(*ending.task) != role || ending.replaced || ending.cause != Cause::own ||
+          ending.has_failed())
+        continue;
+      const auto own = tasks.find(ending.who.task);
+      if (own == tasks.end() || own->second < furthest)
+        return fmt::format("{} did not report {} for step {}", ending.who.task, name, furthest.second);
+    }
+  }
+  return std::nullopt;
+}
+
+void agree_on_values(const Agreement& wanted, const Evidence& evidence, Judgement& judgement) {
+  // By round, epoch, step, role and name, so that the first disagreement comes first.
+  std::map<std::tuple<int, Position, std::string, std::string>, Reports> reports;
   std::map<std::string, std::string> roles;
-  for (const TaskInfo& task : history.tasks()) roles[task.name] = task.chief ? "worker" : task.role;
-  std::set<std::string> compared;
-  for (const auto step : history.all<StepReported>()) {
+  for (const TaskInfo& task : evidence.history.tasks()) roles[task.name] = role_of(task);
+  // A task that is started again on its own rejoins peers that are still in their first attempt.
+  const bool has_rounds = evidence.scenario.job.restart != RestartPolicy::task;
+  Extents extents;
+  for (const auto step : evidence.history.all<StepReported>()) {
+    const std::string& task = step->who.task;
+    const Position position(step->epoch, step->step);
     for (const auto& [name, value] : step->values) {
       if (!wanted.all_values &&
           std::find(wanted.values.begin(), wanted.values.end(), name) == wanted.values.end())
         continue;
-      Reports& same = reports[{roles[step->who.task], step->who.number, step->epoch, step->step, name}];
-      same.emplace_back(step->who.task, value);
-      if (same.size() > 1) compared.insert(name);
-      if (are_equal(same[0].second, value, wanted.tolerance)) continue;
-      // The ranks that report later belong in the message too.
-      for (const auto later : history.all<StepReported>()) {
-        if (later.time <= step.time || later->step != step->step || later->who.number != step->who.number)
-          continue;
-        for (const auto& [key, text] : later->values) {
-          if (key == name && roles[later->who.task] == roles[step->who.task])
-            same.emplace_back(later->who.task, text);
-        }
-      }
-      return judgement.fail("ranks-disagree",
-                            fmt::format("at step {}, {} is {}", step->step, name, describe(same)));
+      reports[{has_rounds ? step->who.number : 0, position, roles[task], name}].emplace_back(task, value);
+      Position& furthest = extents[{roles[task], name}][task];
+      furthest = std::max(furthest, position);
+    }
+  }
+  std::set<std::string> compared;
+  for (const auto& [key, same] : reports) {
+    const auto& [round, position, role, name] = key;
+    const auto& first = same.front();
+    if (std::all_of(same.begin(), same.end(), [&](const auto& one) { return one.first == first.first; }))
+      continue;
+    compared.insert(name);
+    for (const auto& one : same) {
+      if (!are_equal(first.second, one.second, wanted.tolerance))
+        return judgement.fail("ranks-disagree",
+                              fmt::format("at step {}, {} is {}", position.second, name, describe(same)));
     }
   }
   for (const std::string& name : wanted.values) {
@@ -63,6 +94,8 @@ void agree_on_values(const Agreement& wanted, const History& history, Judgement&
   }
   if (compared.empty())
     return judgement.doubt("not-checked", "no two ranks reported a value for the same step");
+  if (const auto silence = find_silence(extents, evidence.endings))
+    return judgement.doubt("not-checked", *silence);
   judgement.confirm(
       fmt::format("the ranks agree on {} at every step", join({compared.begin(), compared.end()})));
 }
@@ -80,31 +113,46 @@ void check_value(const ExpectedValue& wanted, const Evidence& evidence, Judgemen
   if (wanted.above) limits.push_back(fmt::format("above {}", *wanted.above));
   if (wanted.below) limits.push_back(fmt::format("below {}", *wanted.below));
   const std::string when = wanted.step ? fmt::format("at step {}", *wanted.step) : "in the end";
-  std::map<std::string, std::string> latest;  // By task.
+  // By task, its reports for the step that it reported last. Under a launcher, each rank adds one.
+  using Moment = std::pair<int, Position>;
+  std::map<std::string, std::map<Moment, std::vector<std::string>>> reports;
+  std::map<std::string, Moment> latest;
   for (const auto step : evidence.history.all<StepReported>()) {
     const Ending* ending = evidence.endings.find(step->who);
     if (ending == nullptr || !is_named_by(*ending->task, wanted.task) ||
         wanted.step.value_or(step->step) != step->step)
       continue;
     for (const auto& [name, text] : step->values) {
-      if (name == wanted.name) latest[step->who.task] = text;
+      if (name != wanted.name) continue;
+      const Moment& moment = latest[step->who.task] = {step->who.number, {step->epoch, step->step}};
+      reports[step->who.task][moment].push_back(text);
     }
+  }
+  // The job went on with fewer ranks, so these did not see the end.
+  for (const Ending& ending : evidence.endings.all()) {
+    if (!wanted.step && ending.replaced && !evidence.endings.find({ending.who.task, ending.who.number + 1}))
+      latest.erase(ending.who.task);
   }
   if (latest.empty())
     return judgement.doubt("not-checked", fmt::format("no value '{}' was reported {}", wanted.name, when));
-  for (const auto& [task, text] : latest) {
-    if (!holds(wanted, text))
-      return judgement.fail("expectation", fmt::format("{}'s {} is {} {}, and should be {}", task,
-                                                       wanted.name, text, when, join(limits, " and ")));
+  std::vector<std::string> tasks;
+  for (const auto& [task, moment] : latest) {
+    tasks.push_back(task);
+    for (const std::string& text : reports[task][moment]) {
+      if (!holds(wanted, text))
+        return judgement.fail("expectation", fmt::format("{}'s {} is {} {}, and should be {}", task,
+                                                         wanted.name, text, when, join(limits, " and ")));
+    }
   }
-  judgement.confirm(fmt::format("{} is {} {}", wanted.name, join(limits, " and "), when));
+  judgement.confirm(
+      fmt::format("{} is {} {}, on {}", wanted.name, join(limits, " and "), when, join_ranges(tasks)));
 }
 
 }  // namespace
 
 void ranks_agree(const Evidence& evidence, Judgement& judgement) {
   const Agreement& wanted = evidence.scenario.expect.ranks_agree;
-  if (wanted.all_values || !wanted.values.empty()) agree_on_values(wanted, evidence.history, judgement);
+  if (wanted.all_values || !wanted.values.empty()) agree_on_values(wanted, evidence, judgement);
   if (evidence.history.outcome() != evidence.scenario.expect.outcome) return;
   for (const auto files : evidence.history.all<RankFilesCompared>()) {
     if (files->likeness <= Likeness::close) judgement.confirm("all ranks wrote the same " + files->pattern);

@@ -37,6 +37,21 @@ Scenario plain_scenario(const Scenario& given) {
   return scenario;
 }
 
+// The other expectations are about the file's own faults, which go with them.
+void warn_of_unused_keys(const Scenario& given, Judgement& judgement) {
+  const Expectations& expect = given.expect;
+  const Agreement& agreement = expect.ranks_agree;
+  std::vector<std::string> keys;
+  if (given.baseline) keys.emplace_back("`baseline`");
+  if (!expect.values.empty()) keys.emplace_back("`values`");
+  if (agreement.all_values || !agreement.values.empty() || !agreement.files.empty())
+    keys.emplace_back("`ranks_agree`");
+  if (!expect.files.empty()) keys.emplace_back("`files`");
+  if (!expect.output.empty()) keys.emplace_back("`output`");
+  if (!keys.empty())
+    judgement.warn("not-checked", fmt::format("only `derail run` checks the file's {}", join(keys)));
+}
+
 void remove_trials(const Path& folder) {
   for (const Path& trial : expand_glob(folder, "trials/*")) remove_results(trial);
   std::error_code ignored;
@@ -303,6 +318,8 @@ ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options) 
     for (const Path& finding : expand_glob(options.folder, "finding-*")) remove_results(finding);
     remove_trials(options.folder);
     Explorer(scenario, options, result).run();
+    warn_of_unused_keys(scenario, result.judgement);
+
     remove_trials(options.folder);
   } catch (const std::runtime_error& error) {
     result.judgement.doubt("not-checked", fmt::format("derail could not do its work: {}", error.what()));

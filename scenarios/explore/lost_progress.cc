@@ -186,9 +186,7 @@ void judge_timeline(const Timeline& timeline, std::deque<Trial>& trials, const S
     return std::pair(left->cut.operations, left->cut.bytes) <
            std::pair(right->cut.operations, right->cut.bytes);
   });
-  const TrialResult::Resumption start = origin != nullptr
-                                            ? origin->result.resumed.value_or(TrialResult::Resumption())
-                                            : TrialResult::Resumption();
+  const Resumption start = origin != nullptr ? origin->result.resumed.value_or(Resumption()) : Resumption();
   if (!lessons.resumes_at_all && !timeline.saves.empty())
     find_no_resumes(timeline, crashes, !timeline.history.all<StepReported>().empty());
   find_ignored_saves(timeline, crashes, subject.naming, start.at_most, lessons.advances);

@@ -12,7 +12,7 @@
 
 namespace derail {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult::Resumption, at_least, at_most)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Resumption, at_least, at_most)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult, findings, has_landed, resumed, struck_at,
                                    has_read_a_checkpoint, is_ahead, source, was_unhandled, has_crossed_mounts)
 

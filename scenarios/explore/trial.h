@@ -6,13 +6,13 @@
 
 namespace derail {
 
-struct TrialResult {
-  // In finished steps. A log that skips steps leaves a range.
-  struct Resumption {
-    int64_t at_least = 0;
-    int64_t at_most = 0;
-  };
+// In finished steps. A log that skips steps leaves a range.
+struct Resumption {
+  int64_t at_least = 0;
+  int64_t at_most = 0;
+};
 
+struct TrialResult {
   std::vector<Finding> findings;
   bool has_landed = true;
   std::optional<Resumption> resumed;

@@ -40,6 +40,8 @@ Agreement read_agreement(const Field& field, Job& job) {
     if (!values->as_flag()) agreement.values = values->texts();
   }
   if (!field.is_map()) return agreement;
+  if (!field.find("values") && !field.find("files")) field.refuse("give values or files to agree on");
+
   if (const auto tolerance = field.find("tolerance")) agreement.tolerance = tolerance->number();
   if (const auto files = field.find("files")) {
     agreement.files = files->texts();
@@ -97,11 +99,20 @@ void read_output(const Field& field, Scenario& scenario) {
   if (const auto absent = field.find("absent")) read_output_list(*absent, false, scenario);
 }
 
-ExpectedFiles read_files(const Field& field) {
+std::vector<std::string> read_paths(const Field& field, const Job& job) {
+  std::vector<std::string> paths;
+  for (const std::string& pattern : field.texts()) {
+    for (std::string& path : for_each_rank(pattern, job)) paths.push_back(std::move(path));
+  }
+  return paths;
+}
+
+ExpectedFiles read_files(const Field& field, const Job& job) {
   field.allow({"present", "absent"});
   ExpectedFiles files;
-  if (const auto present = field.find("present")) files.present = present->texts();
-  if (const auto absent = field.find("absent")) files.absent = absent->texts();
+  if (const auto present = field.find("present")) files.present = read_paths(*present, job);
+  if (const auto absent = field.find("absent")) files.absent = read_paths(*absent, job);
+
   return files;
 }
 
@@ -142,6 +153,9 @@ void read_expectations(const Field& field, Scenario& scenario) {
                                                {"failed", Outcome::failed},
                                                {"hung", Outcome::hung},
                                                {"timed-out", Outcome::timed_out}});
+    // A phase that never ran, or that failed for a reason of its own, would pass for a check.
+    if (expect.outcome != Outcome::completed && !scenario.then.empty())
+      outcome->refuse("`then` runs only after a job that has completed");
   }
   if (const auto crashes = field.find("crashes")) {
     for (const Field& item : crashes->items()) expect.crashes.push_back(read_crash(item, everyone));
@@ -157,10 +171,10 @@ void read_expectations(const Field& field, Scenario& scenario) {
   if (const auto hang = field.find("hang"); hang && hang->as_flag() != false)
     expect.hang = read_hang(*hang, everyone);
   if (const auto output = field.find("output")) read_output(*output, scenario);
-  if (const auto files = field.find("files")) expect.files = read_files(*files);
+  if (const auto files = field.find("files")) expect.files = read_files(*files, scenario.job);
   if (const auto files = field.find("files_after_fault")) {
     if (scenario.job.faults.empty()) files->refuse("this scenario has no fault");
-    expect.files_after_fault = read_files(*files);
+    expect.files_after_fault = read_files(*files, scenario.job);
   }
   read_recovery(field, scenario);
   if (const auto agreement = field.find("ranks_agree"))

@@ -32,12 +32,22 @@ NodePointer member_of(const Node& map, const std::string& key) {
   return found != map.members.end() ? found->value : nullptr;
 }
 
+bool has_marker(const Node& node) {
+  return node.text.find(marker) != std::string::npos ||
+         std::any_of(node.items.begin(), node.items.end(),
+                     [](const auto& item) { return has_marker(*item); }) ||
+         std::any_of(node.members.begin(), node.members.end(),
+                     [](const Node::Member& member) { return has_marker(*member.value); });
+}
+
 // A list of plain values, or a map from a label to any value.
 Axis read_axis(const Field& field, const Node& node) {
   static const Pattern valid_name(R"(^\w+$)");
   if (!valid_name.is_found_in(field.key()) || field.key() == "because")
     field.refuse("an axis is named with letters, digits and _, and not 'because'");
+  if (has_marker(node)) field.refuse("the values of an axis cannot use $matrix");
   Axis axis{field.key()};
+
   for (const Node::Member& member : node.members) axis.choices.push_back({member.key, member.value});
   for (const NodePointer& item : node.items) {
     if (item->kind != Node::Kind::scalar)
@@ -54,9 +64,9 @@ Axis read_axis(const Field& field, const Node& node) {
 
 class Filler {
  public:
-  Filler(const Path& file, const std::map<std::string, const Choice*>& chosen, std::set<std::string>& used,
-         size_t& weight)
-      : file_(file), chosen_(chosen), used_(used), weight_(weight) {}
+  Filler(const Path& file, const std::vector<Axis>& axes, const std::map<std::string, const Choice*>& chosen,
+         std::set<std::string>& used, size_t& weight)
+      : file_(file), axes_(axes), chosen_(chosen), used_(used), weight_(weight) {}
 
   NodePointer fill(const NodePointer& node) {
     spend(*node, 1 + node->text.size());
@@ -95,6 +105,19 @@ class Filler {
     return word;
   }
 
+  // A key may be missing from some of an axis's values. Missing from all, it is a slip.
+  void check_key(const Node& node, const std::string& name, const std::string& key) const {
+    std::vector<std::string> keys;
+    for (const Axis& axis : axes_) {
+      if (axis.name != name) continue;
+      for (const Choice& choice : axis.choices) {
+        if (member_of(*choice.value, key)) return;
+        for (const Node::Member& member : choice.value->members) keys.push_back(member.key);
+      }
+    }
+    refuse(node, fmt::format("no value of '{}' has the key '{}'.{}", name, key, suggest(key, keys)));
+  }
+
   // "axis", or "axis.key" if the value is a map.
   NodePointer take_value(const Node& node, std::string_view& text) {
     const std::string name = take_word(text);
@@ -107,7 +130,9 @@ class Filler {
     NodePointer value = chosen_.at(name)->value;
     if (value->kind == Node::Kind::map && text.starts_with('.')) {
       text.remove_prefix(1);
-      value = member_of(*value, take_word(text));
+      const std::string key = take_word(text);
+      value = member_of(*value, key);
+      if (!value) check_key(node, name, key);
     }
     if (!value) return std::make_shared<const Node>(Node{Node::Kind::null, node.line});
     spend(node, value->weight);
@@ -132,6 +157,8 @@ class Filler {
   }
 
   const Path& file_;
+  const std::vector<Axis>& axes_;
+
   const std::map<std::string, const Choice*>& chosen_;
   std::set<std::string>& used_;
   size_t& weight_;
@@ -195,7 +222,7 @@ std::vector<Variant> expand_matrix(const Path& file, const NodePointer& document
     }
     variants.push_back({labels.empty() ? "" : fmt::format("[{}]", join(labels, ",")),
                         skips ? reason_to_skip(*skips, axes, chosen) : "",
-                        Filler(file, chosen, used, weight).fill(pattern)});
+                        Filler(file, axes, chosen, used, weight).fill(pattern)});
   }
   // Otherwise the same thing would pass several times, under names that promise more.
   for (const Axis& axis : axes) {

@@ -54,7 +54,10 @@ Job read_baseline(const Field& field, const Job& job) {
   }
   // For the servers and the other phases too.
   if (const auto environment = field.find("env")) {
-    for (const auto& [name, value] : read_environment(*environment)) baseline.environment[name] = value;
+    for (const auto& [name, value] : read_environment(*environment)) {
+      baseline.environment[name] = value;
+      for (Role& role : baseline.roles) role.environment[name] = value;
+    }
   }
   const auto roles = field.find("roles");
   if (roles) roles->allow(names);

@@ -123,7 +123,10 @@ FaultSite Injector::site_for(size_t index, TaskRun& run) {
       throw Error("a power loss takes tracing, and has to be in the scenario from the start");
     power_loss_ = fault;
   };
-  site.spoil_buffer = [number, &run](BufferHarm harm) {
+  site.spoil_buffer = [this, number, &run](BufferHarm harm) {
+    if (rank_under_launcher(schedule_.fault(number), run) != nullptr)
+      throw Error("the buffers of ranks under one launcher cannot be told apart; make each rank a task");
+
     harm.number = number;
     run.spoil_buffer(std::move(harm));
   };

@@ -42,6 +42,10 @@ TEST_F(Variations, MistakesAreRefusedWithTheirLine) {
       {"seed: $matrix.n\nskip: [{n: 1}]\nmatrix: {n: [1]}", "because"},
       {"seed: $matrix.n\nskip: [{n: 3, because: no}]\nmatrix: {n: [1]}", "3"},
       {"x-a: &a [1, 2, 3, 4, 5, 6]\nmatrix: {a: *a, b: *a, c: *a, d: *a}", "at most 1024"},
+      {"matrix: {m: {a: {seed: 1}, b: {}}}\nseed: $matrix.m.sead", "Did you mean 'seed'"},
+      {"seed: $matrix.a\nmatrix: {a: [$matrix.b], b: [1]}", "cannot use $matrix"},
+      {"then: ['true']\nexpect: {outcome: failed}", "only after a job that has completed"},
+      {"seed: 1\nexpect: {ranks_agree: {tolerance: 1}}", "values or files"},
       {"seed: 1\nbaseline: {count: 1}", "same_as_baseline"},
       {"seed: 1\nthen: [{name: worker, command: 'true'}]", "another phase"},
       {"seed: 1\nexpect: {values: [{name: loss}]}", "equals, above or below"}};
@@ -62,6 +66,7 @@ TEST_F(Variations, ShardsTogetherRunEachVariantOnce) {
         0);
   EXPECT_EQ(read_file(outside() / "ledger"), "a\ne\nc\nd\n");
   EXPECT_EQ(run({"derail", "run", "--shard", "4/3", "case.yaml"}, folder()).status, 2);
+  EXPECT_EQ(run({"derail", "run", "--only", "case*", "--only", "csae*", "case.yaml"}, folder()).status, 2);
   const Finished skipped =
       run({"derail", "run", "--only", "case[n=b]", "--out", outside() / "out", "case.yaml"}, folder());
   EXPECT_EQ(skipped.status, 3);
@@ -81,6 +86,22 @@ TEST_F(Variations, PhasesShareTheFolderAndAreJudged) {
   const Played unprepared = play("'true'", 1, "setup: [exit 1]");
   EXPECT_THAT(unprepared, IsInconclusiveWith("not-checked"));
   EXPECT_THAT(unprepared.summary(), HasSubstr("the set-up failed"));
+}
+
+TEST_F(Variations, WhatOnlyTheSetUpWroteProvesNothing) {
+  const std::string setup = "setup: [touch -d 2020-01-01 model]\n";
+  EXPECT_THAT(play("'true'", 1, setup + "expect: {files: {present: [model]}}"),
+              IsInconclusiveWith("not-checked"));
+  EXPECT_THAT(play("'true'", 1, setup + "expect: {same_as_baseline: [model]}"),
+              IsInconclusiveWith("baseline-failed"));
+  EXPECT_THAT(play("echo 1 >model", 1, setup + "expect: {same_as_baseline: [model]}"), Passes());
+}
+
+TEST_F(Variations, TheBaselinesEnvironmentWinsInAPhase) {
+  EXPECT_THAT(play("'true'", 1,
+                   "then: [{command: echo $MODE >out, env: {MODE: a}}]\nbaseline: {env: {MODE: b}}\n"
+                   "expect: {same_as_baseline: [out]}"),
+              FailsWith("diverged"));
 }
 
 TEST_F(Variations, TheBaselineCanHaveAnotherCommandCountOrEnvironment) {
@@ -120,6 +141,32 @@ TEST_F(Variations, RanksHaveToAgree) {
               FailsWith("ranks-disagree"));
   EXPECT_THAT(play(job, 1, steps + "expect: {ranks_agree: true}\nenv: {ODD: 2}"),
               IsInconclusiveWith("not-checked"));
+}
+
+TEST_F(Variations, ASilentRankAgreesWithNobody) {
+  const std::string rest = steps + "expect: {ranks_agree: true}";
+  for (const auto& [job, count] :
+       std::map<std::string, int>{{"'[ $DERAIL_RANK = 1 ] || for n in 1 1; do echo step $n sum 0; done'", 2},
+                                  {"'[ $DERAIL_RANK = 1 ] || echo step 1 sum 0'", 3},
+                                  {"'echo step 1 sum 0; [ $DERAIL_RANK = 1 ] || echo step 2 sum 0'", 2}})
+    EXPECT_THAT(play(job, count, rest), IsInconclusiveWith("not-checked")) << job;
+}
+
+TEST_F(Variations, ARestartedTaskHasToAgreeWithTheSurvivors) {
+  EXPECT_THAT(play("'[ $DERAIL_RANK$DERAIL_ATTEMPT != 10 ] || { echo ready; exec sleep 60; }; "
+                   "echo step 1 sum $DERAIL_ATTEMPT'",
+                   2,
+                   steps + "restart: task\nfaults: [{do: kill, target: worker-1, when: {output: ready}}]\n"
+                           "expect: {ranks_agree: true}"),
+              FailsWith("ranks-disagree"));
+}
+
+TEST_F(Variations, EachRanksFileAndLastValueCount) {
+  EXPECT_THAT(play("touch left-1", 2, "expect: {files: {absent: ['left-{rank}']}}"),
+              FailsWith("expectation"));
+  EXPECT_THAT(
+      play("echo step 1 sum nan; echo step 1 sum 0", 1, steps + "expect: {values: [{name: sum, below: 1}]}"),
+      FailsWith("expectation"));
 }
 
 TEST_F(Variations, ValuesAreHeldToTheirBounds) {
@@ -165,6 +212,21 @@ TEST_F(Variations, ARankUnderALauncherIsHitAlone) {
   };
   EXPECT_THAT(aimed_at("rank-1").output, AllOf(HasSubstr("rank 1 gave 137"), HasSubstr("rank 0 gave 143")));
   EXPECT_THAT(aimed_at("rank-5").summary(), HasSubstr("no process had rank-5"));
+}
+
+TEST_F(Variations, ALauncherMayLetItsOtherRanksFinishFirst) {
+  write("launch.sh",
+        "[ $DERAIL_ATTEMPT = 0 ] || exit 0\nexport WORLD_SIZE=2; RANK=1 sh -c 'echo ready; exec tail -f "
+        "/dev/null'\n"
+        "RANK=0 sh -c 'for n in 1 2 3 4; do sleep 0.1; echo step $n sum 0; done'; exit 1");
+  const auto with = [&](const std::string& kind) {
+    return play("[sh, launch.sh]", 1,
+                fmt::format("{}restart: group\ntimeout: 3s\ngrace: 1s\nfaults: [{{do: {}, target: rank-1, "
+                            "when: {{output: ready}}}}]",
+                            steps, kind));
+  };
+  EXPECT_THAT(with("kill"), Passes());
+  EXPECT_THAT(with("nan").summary(), HasSubstr("cannot be told apart"));
 }
 
 TEST_F(Variations, ConventionsDescribeTheCluster) {
