@@ -39,7 +39,13 @@ def check(build: Path, source: Path, facts: list[str]) -> bool:
     if stamp.exists():
         return True
     # Most of the time goes into the templates of system headers. Those that are used still get parsed.
-    command: list[str | Path] = ["clang-tidy", "--quiet", "--extra-arg=-fdelayed-template-parsing", "-p", build]
+    command: list[str | Path] = [
+        "clang-tidy",
+        "--quiet",
+        "--extra-arg=-fdelayed-template-parsing",
+        "-p",
+        build,
+    ]
     done = subprocess.run([*command, source], text=True, capture_output=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)

@@ -64,8 +64,17 @@ void reset_signals() {
 
 pid_t spawn(const Launch& launch, const std::function<bool(pid_t)>& adopt) {
   Pipe permission = make_pipe();
-  const pid_t child = checked(fork(), "start a process");
+  // The supervisor ignores these. One that is meant for the task must wait until the task no longer does.
+  sigset_t held;
+  sigset_t usual;
+  sigemptyset(&held);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) sigaddset(&held, signal);
+  sigprocmask(SIG_BLOCK, &held, &usual);
+  const pid_t child = fork();
   if (child == 0) become_task(launch, permission);
+  sigprocmask(SIG_SETMASK, &usual, nullptr);
+  checked(child, "start a process");
+
   setpgid(child, child);
   write_all(permission.writer.get(), adopt(child) ? "t" : "-", "a pipe");
   return child;

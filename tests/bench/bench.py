@@ -1,4 +1,4 @@
-"""Measures derail beside its peers, in turns. Usage: bench.py BUILD_FOLDER PYTHON_WITH_TORCH"""
+"""Measures derail beside its peers, in turns. Usage: bench.py BUILD_FOLDER PYTHON_WITH_TORCH [NAME]..."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import socket
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -79,6 +80,47 @@ def pool_call():
     report("Pool call", "us", ours, "TensorFlow", theirs)
 
 
+def watched_step():
+    """A file trigger makes derail watch the job's files, although this one never fires."""
+
+    def step_time(faults):
+        role = {"count": 2, "command": [os.path.abspath(TORCH_PYTHON), str(HERE / "ddp_loop.py")]}
+        scenario = {"roles": {"worker": role}, "checkpoints": "ckpt", "network": "private", "faults": faults}
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "loop.json")).write_text(json.dumps(scenario))
+            command = [BUILD / "bin/derail", "run", "--out", Path(folder, "out"), file]
+            text = subprocess.run(command, check=False, text=True, capture_output=True).stdout
+        return float(text.split("]: mean ")[1].split()[0])
+
+    ours, theirs = [], []
+    for _ in range(7):
+        ours.append(step_time([{"do": "kill", "when": {"file": {"op": "remove", "path": "never"}}}]))
+        theirs.append(step_time([]))
+    report("DDP step with files watched", "us", ours, "unwatched", theirs)
+
+
+def large_checkpoint():
+    job = (
+        "mkdir -p ckpt; [ -e ckpt/a ] || { echo step 1; dd if=/dev/urandom of=ckpt/tmp "
+        "iflag=fullblock bs=16M count=128; mv ckpt/tmp ckpt/a; }; echo step 2; stat -c %s ckpt/a >final"
+    )
+    flags = [
+        "--checkpoints",
+        "ckpt",
+        "--compare",
+        "final",
+        "--progress",
+        r"step (?P<step>\d+)",
+        "--budget",
+        "30s",
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [(BUILD / "bin/derail").resolve(), "explore", *flags, "--", "sh", "-c", job]
+        _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder).pid, 0)
+    print(f"2 GiB checkpoint: status {status}, and the largest process took {usage.ru_maxrss >> 10} MiB")
+
+
 os.environ["OMP_NUM_THREADS"] = "1"
-stacks()
-pool_call()
+for benchmark in (stacks, pool_call, watched_step, large_checkpoint):
+    if benchmark.__name__ in sys.argv[3:] or not sys.argv[3:]:
+        benchmark()

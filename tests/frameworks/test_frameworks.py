@@ -16,7 +16,9 @@ def use(monkeypatch):
         home = ROOT / ".deps" / (framework if framework in ("jax", "paddle", "tensorflow") else "torch")
         if not (home / "packages").exists():
             pytest.skip(f"./dev frameworks has not installed {home.name}")
-        monkeypatch.setenv("PATH", f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}")
+        # The frameworks' environments take the package from the checkout, and its library from the build.
+        monkeypatch.setenv("PATH", f"{home / 'bin'}:{os.environ['PATH']}:{ROOT / 'build/bin'}")
+
         monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
 
     return use
@@ -66,6 +68,7 @@ def test_callback(derail, use, framework):
     assert "fault: exit on worker-0 after step 6" in result.output
 
 
+PADDLE = {"tasks": 2, "conventions": "paddle", "compare": "final.npz"}
 # What docs/frameworks.md reports: the folder, the command, the flags, and the kinds of finding.
 EXPLORATIONS = {
     "dcp-any-folder": (
@@ -90,6 +93,15 @@ EXPLORATIONS = {
         [],
     ),
     "orbax": ("jax", "train.py", {"tasks": 2, "conventions": "jax", "compare": "final.npy", "grace": 1}, []),
+    "paddle-in-place": ("paddle", "collective.py --in-place", PADDLE, ["resume-failed"]),
+    "paddle": ("paddle", "collective.py", PADDLE, []),
+    "tensorflow": (
+        "tensorflow",
+        "train.py",
+        {"tasks": 2, "conventions": "tensorflow", "compare": "model.h5", "grace": 1},
+        [],
+    ),
+
 }
 
 

@@ -216,7 +216,8 @@ TEST_F(Variations, ARankUnderALauncherIsHitAlone) {
 
 TEST_F(Variations, ALauncherMayLetItsOtherRanksFinishFirst) {
   write("launch.sh",
-        "[ $DERAIL_ATTEMPT = 0 ] || exit 0\nexport WORLD_SIZE=2; RANK=1 sh -c 'echo ready; exec tail -f "
+        "[ $DERAIL_ATTEMPT = 0 ] || exec echo step 5 sum 0\nexport WORLD_SIZE=2; RANK=1 sh -c 'echo ready; "
+        "exec tail -f "
         "/dev/null'\n"
         "RANK=0 sh -c 'for n in 1 2 3 4; do sleep 0.1; echo step $n sum 0; done'; exit 1");
   const auto with = [&](const std::string& kind) {

@@ -90,6 +90,14 @@ TEST_F(Lifecycle, RestartsATaskAloneOrTheWholeGroup) {
   EXPECT_EQ(group.ending("worker-0", 1), "0 own");
 }
 
+TEST_F(Lifecycle, ASignalRightAfterTheStartIsNotLost) {
+  for (int round = 0; round < 20; ++round) {
+    const Played played =
+        play("[sleep, 1000]", 1, "timeout: 10s\nfaults: [{do: signal, signal: SIGTERM, when: {after: 0}}]");
+    ASSERT_EQ(played.ending("worker-0"), "SIGTERM injected");
+  }
+}
+
 TEST_F(Lifecycle, RestartsAreCounted) {
   const Played played = play("exit 3", 1, "restart: group\nmax_restarts: 2");
   EXPECT_EQ(played.history().all<TaskExited>().size(), 3);
