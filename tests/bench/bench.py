@@ -94,7 +94,9 @@ def watched_step():
 
     ours, theirs = [], []
     for _ in range(7):
-        ours.append(step_time([{"do": "kill", "when": {"file": {"op": "remove", "path": "never"}}}]))
+        ours.append(
+            step_time([{"do": "kill", "target": "all", "when": {"file": {"op": "remove", "path": "never"}}}])
+        )
         theirs.append(step_time([]))
     report("DDP step with files watched", "us", ours, "unwatched", theirs)
 
@@ -112,7 +114,7 @@ def large_checkpoint():
         "--progress",
         r"step (?P<step>\d+)",
         "--budget",
-        "30s",
+        "2m",
     ]
     with tempfile.TemporaryDirectory() as folder:
         command = [(BUILD / "bin/derail").resolve(), "explore", *flags, "--", "sh", "-c", job]

@@ -101,7 +101,6 @@ EXPLORATIONS = {
         {"tasks": 2, "conventions": "tensorflow", "compare": "model.h5", "grace": 1},
         [],
     ),
-
 }
 
 
