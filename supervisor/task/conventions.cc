@@ -1,6 +1,7 @@
 #include "derail/supervisor/task/conventions.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -58,6 +59,10 @@ void paddle(const ClusterLayout& cluster, const TaskInfo& task, Environment& env
     environment["PADDLE_TRAINER_ID"] = environment["PADDLE_RANK_IN_NODE"] = std::to_string(task.rank);
   if (servers.empty()) {
     environment["PADDLE_MASTER"] = address(cluster.master_port);
+    // As under Paddle's launcher. Left to choose on a machine without a GPU, it makes no process group.
+    if (access("/dev/nvidiactl", F_OK) != 0 && access("/dev/kfd", F_OK) != 0)
+      environment.try_emplace("PADDLE_DISTRI_BACKEND", "gloo");
+
     return;
   }
   environment["TRAINING_ROLE"] = environment["PADDLE_ROLE"] = task.service ? "PSERVER" : "TRAINER";

@@ -264,8 +264,8 @@ TEST_F(Exploring, HoldsNoCheckpointInMemory) {
           "--",
           "sh",
           "-c",
-          "mkdir -p ckpt; [ -e ckpt/a ] || { echo step 1 loss 1; fallocate -l 1M big; truncate -s 160M big; "
-          "cp --sparse=never big ckpt/t; mv ckpt/t ckpt/a; }; echo step 2 loss 1",
+          ("mkdir -p ckpt; [ -e ckpt/a ] || { echo step 1 loss 1; fallocate -l 1M big; truncate -s 160M big; "
+           "cp --sparse=never big ckpt/t; mv ckpt/t ckpt/a; }; echo step 2 loss 1"),
       },
       folder());
   EXPECT_EQ(finished.status, 0) << finished.text;
