@@ -215,10 +215,10 @@ TEST_F(Variations, ARankUnderALauncherIsHitAlone) {
 }
 
 TEST_F(Variations, ALauncherMayLetItsOtherRanksFinishFirst) {
+  // Rank 0 is another program than rank 1, or its late start would look like the launcher's own restart.
   write("launch.sh",
-        "[ $DERAIL_ATTEMPT = 0 ] || exec echo step 5 sum 0\nexport WORLD_SIZE=2; RANK=1 sh -c 'echo ready; "
-        "exec tail -f "
-        "/dev/null'\n"
+        "[ $DERAIL_ATTEMPT = 0 ] || exec echo step 5 sum 0\n"
+        "export WORLD_SIZE=2; echo ready >greeting; RANK=1 tail -f greeting\n"
         "RANK=0 sh -c 'for n in 1 2 3 4; do sleep 0.1; echo step $n sum 0; done'; exit 1");
   const auto with = [&](const std::string& kind) {
     return play("[sh, launch.sh]", 1,
