@@ -175,6 +175,16 @@ void add_explore_options(CLI::App& command, Values& values) {
   add_duration(
       command, "--budget", [&values](Duration value) { values.explore.budget = value; },
       "Start no trial after this long");
+  command
+      .add_option_function<std::string>(
+          "--warm",
+          [&values](const std::string& wish) {
+            values.explore.warm = wish == "always"  ? Warm::always
+                                  : wish == "never" ? Warm::never
+                                                    : Warm::if_it_pays;
+          },
+          "Fork a Python job's trials from interpreters that have done its imports; auto by default")
+      ->transform(CLI::IsMember({"auto", "always", "never"}, CLI::ignore_case));
   command.footer(
       "The command may also be a scenario file, whose job is then explored.\n\nExample:\n"
       "  derail explore -n 2 --checkpoints ckpt --compare final.pt --progress 'step (?P<step>\\d+)' -- "

@@ -251,6 +251,14 @@ struct RankFilesCompared {
 struct MountsCrossed {
   std::string call;
 };
+// A fork of a warm interpreter has taken the place of one of the task's processes.
+struct StartedWarm {
+  Attempt who;
+};
+// Of the files that were in question, those that the job never looked at.
+struct FilesIgnored {
+  std::vector<std::string> files;
+};
 struct JobEnded {
   Outcome outcome = Outcome::completed;
   bool watched_shared_memory = true;
@@ -261,7 +269,7 @@ using EventData =
                  FaultFired, FaultMisfired, FaultHealed, Crashed, StopRequested, TaskExited, Stalled,
                  Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared, TaskAdded,
                  FaultAdded, CrashHandedOver, RunAgain, CallReached, FaultFelt, LeftUnwritten, CheckpointRead,
-                 OutsideUsed, Littered, RankFilesCompared, MountsCrossed>;
+                 OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored>;
 
 struct Event {
   Duration time{};  // Since the job started.

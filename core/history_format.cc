@@ -76,6 +76,8 @@ STORED(CheckpointRead, who, file)
 STORED(OutsideUsed, claims, files, servers)
 STORED(Littered, files)
 STORED(MountsCrossed, call)
+STORED(StartedWarm, who)
+STORED(FilesIgnored, files)
 STORED(RankFilesCompared, pattern, likeness, detail)
 
 namespace {
@@ -115,7 +117,9 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "outside-used",
                                                               "littered",
                                                               "rank-files-compared",
-                                                              "mounts-crossed"});
+                                                              "mounts-crossed",
+                                                              "started-warm",
+                                                              "files-ignored"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

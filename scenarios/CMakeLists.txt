@@ -19,6 +19,8 @@ derail_library(scenarios
     checks/swallowed.cc
     checks/values.cc
     explore/account.cc
+    explore/agenda.cc
+    explore/baselines.cc
     explore/bugs.cc
     explore/confirm.cc
     explore/explorer.cc
@@ -29,6 +31,8 @@ derail_library(scenarios
     explore/slots.cc
     explore/timeline.cc
     explore/trial.cc
+    explore/twins.cc
+    explore/warm_start.cc
     file/document.cc
     file/expectations.cc
     file/faults.cc

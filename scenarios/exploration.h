@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "derail/core/clock.h"
+
 namespace derail {
 
 enum class Safety { untried, safe, unsafe };  // Each outranks those before it.
@@ -15,7 +17,7 @@ struct Exploration {
   // The points of one kind of fault: `tried`, `identical`, `late` and `untried` add up to all of them.
   struct Tally {
     int64_t tried = 0;
-    int64_t identical = 0;  // To a state that was tried.
+    int64_t identical = 0;  // To a state that was tried, in all that the job looks at.
     int64_t late = 0;       // The job had ended before the fault came.
     int64_t untried = 0;
     int64_t unsafe = 0;
@@ -38,10 +40,20 @@ struct Exploration {
     std::vector<Save> saves;
   };
 
+  struct Warmth {
+    int64_t trials = 0;         // Whose result is that of a warm start.
+    int64_t repeated_cold = 0;  // Passes, which are then no longer among those.
+    int64_t modules = 0;
+    std::vector<std::string> left_out;  // "lightning reads $RANK"
+    std::string why_cold;               // If a warm start was called for, and given up.
+  };
+
   std::map<std::string, Tally> tallies;  // By fault.
   std::vector<Run> runs;
   int64_t trials = 0;
   int slots = 1;
+  Warmth warmth;
+  std::vector<Duration> trial_times;  // Of those that start from a state.
 };
 
 }  // namespace derail

@@ -14,6 +14,7 @@ derail_library(supervisor
     control/outer.cc
     disk/decode.cc
     disk/file_watch.cc
+    disk/look_watch.cc
     disk/mapped_files.cc
     disk/outside_watch.cc
     disk/scribe.cc
@@ -25,9 +26,11 @@ derail_library(supervisor
     folder/namespaces.cc
     folder/workspace.cc
     process/crash_watch.cc
+    process/filter.cc
     process/proc.cc
     process/registers.cc
     process/spawn.cc
+    process/substitution.cc
     process/tracer.cc
     process/workload.cc
     stack/address_space.cc
@@ -51,8 +54,15 @@ derail_library(supervisor
     task/task_run.cc
     task/traceback.cc
     task/worker_links.cc
+    warm/hand_over.cc
+    warm/hooks.cc
+    warm/interpreters.cc
+    warm/programs.cc
   PUBLIC derail::inject derail::journal
   HEADERS nlohmann_json::nlohmann_json
   PRIVATE Threads::Threads ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
+
+derail_embed(derail_supervisor warm_hooks.inc warm/hooks/become.py warm/hooks/preload.py warm/hooks/record.py
+             warm/hooks/serve.py warm/hooks/sitecustomize.py)
 
 add_subdirectory(rpc)

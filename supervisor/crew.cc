@@ -12,6 +12,7 @@
 #include "derail/supervisor/control/sockets.h"
 #include "derail/supervisor/process/spawn.h"
 #include "derail/supervisor/task/inspection.h"
+#include "derail/supervisor/warm/hooks.h"
 
 namespace derail {
 namespace {
@@ -81,7 +82,12 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
                             [this](Family family, const protocol::Message& message, std::string_view text) {
                               return progress_.on_message(all_[family], message, text);
                             }});
-  if (options.trace && FileWatch::is_needed(job, options)) watch_files();
+  if (!options.trace) return;
+  filters_ = {&shared_memory_.filter()};
+  if (FileWatch::is_needed(job, options)) watch_files();
+  if (!options.files_in_question.empty())
+    filters_.push_back(&looks_.emplace(options.files_in_question).filter());
+  if (options.warm) hand_over_.emplace(*options.warm, tracer_);
 }
 
 void Crew::watch_files() {
@@ -92,6 +98,7 @@ void Crew::watch_files() {
   files_.emplace(
       job_, workspace_, options_, tools_, injector_,
       FileWatch::Listener{run_of, std::bind_front(&Crew::catch_up, this), listener_.on_distraction});
+  filters_.push_back(&files_->filter());
   injector_.note_files_watched();
   progress_.note_files_watched();
 }
@@ -108,6 +115,7 @@ void Crew::catch_up(TaskRun& caller) {
 Tracer::Next Crew::on_trapped_call(pid_t thread) {
   const auto registers = Registers::of(thread);
   if (!registers) return Tracer::Next::proceed;
+  if (looks_) looks_->on_call(thread, registers->system_call());
   const bool is_shared_memory = shared_memory_.on_call(thread, registers->system_call());
   return std::max(is_shared_memory ? Tracer::Next::await_result : Tracer::Next::proceed,
                   files_ ? files_->on_call(thread, *registers) : Tracer::Next::proceed);
@@ -259,12 +267,14 @@ void Crew::launch(TaskRun& run, const Role& role, bool may_resume) {
   run.output.set_paused(output_paused_);
   const auto confine = [this](bool is_traced) {
     workspace_.confine_task();
-    if (is_traced) shared_memory_.install_trap();
-    if (is_traced && files_) files_->install_trap();
+    for (const Filter* filter : filters_) {
+      if (is_traced) filter->install();
+    }
   };
-  run.pid = spawn({run.is_resuming ? role.resume_command : role.command,
-                   environments_->of(run.info, role, run.who.number), workspace_.folder(), pipe.writer.get(),
-                   descriptor_limit_, confine},
+  Environment environment = environments_->of(run.info, role, run.who.number);
+  if (!options_.import_recorder.empty()) add_hook(options_.import_recorder, environment);
+  run.pid = spawn({run.is_resuming ? role.resume_command : role.command, std::move(environment),
+                   workspace_.folder(), pipe.writer.get(), descriptor_limit_, confine},
                   [&](pid_t child) {
                     tracer_.adopt(child, run.family);
                     return tracer_.is_tracing();
@@ -286,6 +296,8 @@ void Crew::on_exec(Family family, pid_t pid) {
   run.note_exec(pid);
   if (const auto rank = injector_.schedule().has_rank_targets() ? tracer_.own_rank(pid) : std::nullopt)
     injector_.schedule().rank_found(*rank, run.info.rank);
+  if (hand_over_ && tracer_.is_tracing() && hand_over_->on_exec(pid, run.who.number, filters_))
+    recorder_.record(StartedWarm{run.who});
   if (!std::exchange(run.has_begun, true)) injector_.task_began(run);
 }
 
@@ -364,6 +376,11 @@ void Crew::wrap_up() {
     progress_.on_ended(*run);
   }
   if (files_ && tracer_.is_tracing()) files_->wrap_up();
+  if (looks_ && tracer_.is_tracing()) {
+    std::vector<Path> outputs;
+    for (const std::string& path : job_.outputs) outputs.push_back(workspace_.resolve(path));
+    recorder_.record(looks_->summary(outputs));
+  }
   look_at_files(FilesSeen::Moment::end);
   for (SharedMemoryWatch::Leftover& leftover : shared_memory_.remove_leftovers()) {
     const TaskRun* maker = leftover.family != Tracer::no_family ? &all_[leftover.family] : nullptr;

@@ -7,10 +7,12 @@
 #include <deque>
 
 #include "derail/supervisor/disk/file_watch.h"
+#include "derail/supervisor/disk/look_watch.h"
 #include "derail/supervisor/task/environment.h"
 #include "derail/supervisor/task/progress_reader.h"
 #include "derail/supervisor/task/shared_memory_watch.h"
 #include "derail/supervisor/task/worker_links.h"
+#include "derail/supervisor/warm/hand_over.h"
 
 namespace derail {
 
@@ -94,6 +96,9 @@ class Crew {
   ProgressReader progress_;
   std::optional<WorkerLinks> links_;
   std::optional<FileWatch> files_;
+  std::optional<LookWatch> looks_;
+  std::optional<HandOver> hand_over_;
+  std::vector<const Filter*> filters_;  // Of all the watches.
   std::optional<TaskEnvironments> environments_;
   std::shared_ptr<Segment> segment_;
   std::deque<Crashed> recent_crashes_;

@@ -12,6 +12,8 @@
 
 namespace derail {
 
+struct WarmPlan;
+
 struct RunOptions {
   bool trace = true;
   Path logs;  // A folder for each attempt's output. None is kept if this is empty.
@@ -37,10 +39,14 @@ struct RunOptions {
   int first_attempt = 0;
   bool has_saved = false;
 
-  Path journal;                 // A file for the journal of file operations, if one is wanted.
-  bool verify_journal = false;  // Against the checkpoints and outputs.
-  bool watch_reads = false;     // For CheckpointRead.
-  bool name_call_sites = true;  // CallReached gets its frames.
+  Path journal;                         // A file for the journal of file operations, if one is wanted.
+  bool verify_journal = false;          // Against the checkpoints and outputs.
+  bool watch_reads = false;             // For CheckpointRead.
+  bool name_call_sites = true;          // CallReached gets its frames.
+  std::vector<Path> files_in_question;  // For FilesIgnored.
+
+  Path import_recorder;  // The folder of a hook that notes what each Python imports.
+  std::shared_ptr<const WarmPlan> warm;
 };
 
 struct Observer {

@@ -43,6 +43,10 @@ void for_each_entry(const Journal& journal, const DiskState& state,
 // States with equal fingerprints have the same names and contents, also if their journals differ.
 uint64_t fingerprint(const Journal& journal, const DiskState& state);
 
+// The same, but that only the name counts of a file for which `is_ignored` holds.
+uint64_t fingerprint(const Journal& journal, const DiskState& state,
+                     const std::function<bool(const Path&)>& is_ignored);
+
 uint64_t digest_of(std::string_view bytes, uint64_t earlier);
 
 }  // namespace derail

@@ -112,6 +112,7 @@ Exploration tally(const std::deque<Trial>& trials) {
   Exploration exploration;
   for (const Trial& trial : trials) {
     if (trial.state == State::done) ++exploration.trials;
+    if (trial.state == State::done && !trial.live) exploration.trial_times.push_back(trial.result.elapsed);
     if (trial.is_reference || trial.timeline == nullptr) continue;
     Exploration::Tally& counts = exploration.tallies[name_of(trial.family)];
     if (!trial.is_known()) {

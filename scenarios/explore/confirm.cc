@@ -22,27 +22,36 @@ struct Proof {
   std::string source;
 };
 
-std::optional<Proof> prove(const Trial& trial, const Subject& subject, Testbed& testbed, const Path& folder) {
+std::optional<Proof> prove(const Trial& trial, const Subject& subject, Testbed& testbed, const Path& folder,
+                           int side_by_side) {
   const Scenario replay = replay_of(subject, trial);
-  Slots slots(testbed.workspace(), 1);
+  // A slot's mount could be the cause of a failure, so the first to cross one ends this.
+  bool uses_slots = side_by_side > 1 && !trial.result.has_crossed_mounts;
   std::optional<Proof> proof;
   int hits = 0;
+  int count = 0;
+  const auto note = [&](const Path& place, bool was_in_a_slot, const TrialResult& result) {
+    if (was_in_a_slot && result.has_crossed_mounts) {
+      uses_slots = false;
+    } else if (std::any_of(result.findings.begin(), result.findings.end(), [&](const Finding& finding) {
+                 return finding.kind == trial.result.error()->kind && finding.severity == Severity::error;
+               })) {
+      ++hits;
+      proof = {&trial, place, result.source};
+    }
+  };
   // If the first two both miss, this is no example to hand out.
-  for (int count = 0;
-       hits < replays_needed && count < (hits > 0 ? most_replays : replays_needed) && !was_interrupted();
-       ++count) {
-    const Path place = folder / fmt::format("replay-{}", count);
-    remove_results(place);
-    TrialResult result;
-    slots.start([&] { return encode(run_replay(testbed, subject, replay, place)); },
-                [&](const std::string& answer) { result = decode_result(answer); });
-    slots.wait();
-    if (std::none_of(result.findings.begin(), result.findings.end(), [&](const Finding& finding) {
-          return finding.kind == trial.result.error()->kind && finding.severity == Severity::error;
-        }))
-      continue;
-    ++hits;
-    proof = {&trial, place, result.source};
+  while (hits < replays_needed && count < (hits > 0 ? most_replays : replays_needed) && !was_interrupted()) {
+    const bool is_pair = uses_slots;
+    Slots slots(testbed.workspace(), is_pair ? 2 : 1);
+    while (slots.has_room()) {
+      const Path place = folder / fmt::format("replay-{}", count++);
+      remove_results(place);
+      slots.start([&] { return encode(run_replay(testbed, subject, replay, place)); },
+                  [&, place](const std::string& answer) { note(place, is_pair, decode_result(answer)); });
+    }
+    while (!slots.is_idle() && !was_interrupted()) slots.wait();
+    if (is_pair && !uses_slots) count = hits = 0;
   }
   return hits >= replays_needed ? proof : std::nullopt;
 }
@@ -71,7 +80,7 @@ Finding finding_for(const Bug& bug, const Proof& proof, bool is_confirmed) {
 }  // namespace
 
 std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Subject& subject, Testbed& testbed,
-                             const Path& folder) {
+                             const Path& folder, int side_by_side) {
   std::vector<Finding> findings;
   for (const Bug& bug : bugs) {
     std::optional<Proof> proof;
@@ -79,7 +88,7 @@ std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Subject& subjec
     for (size_t index = 0; index < examples && !proof; ++index) {
       // The best ones, and then others that are unlike them.
       const size_t chosen = index < 2 ? index : (bug.trials.size() - 1) * index / (examples - 1);
-      proof = prove(*bug.trials[chosen], subject, testbed, folder / "trials");
+      proof = prove(*bug.trials[chosen], subject, testbed, folder / "trials", side_by_side);
     }
     const Trial& first = *bug.trials[0];
     const Proof shown =

@@ -1,4 +1,4 @@
-// Replays each bug from the job's start, alone and as a user would, before it becomes a finding.
+// Replays each bug from the job's start, cold and with cores to itself, before it becomes a finding.
 #pragma once
 
 #include "derail/scenarios/explore/bugs.h"
@@ -8,6 +8,6 @@ namespace derail {
 
 // Leaves a folder for each finding in `folder`, with its replay file, history and logs.
 std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Subject& subject, Testbed& testbed,
-                             const Path& folder);
+                             const Path& folder, int side_by_side = 1);
 
 }  // namespace derail

@@ -7,16 +7,14 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/explore/account.h"
+#include "derail/scenarios/explore/agenda.h"
+#include "derail/scenarios/explore/baselines.h"
 #include "derail/scenarios/explore/confirm.h"
-#include "derail/scenarios/explore/lost_progress.h"
-#include "derail/scenarios/explore/points.h"
 #include "derail/supervisor/interruption.h"
 
 namespace derail {
 namespace fs = std::filesystem;
 namespace {
-
-using State = Trial::State;
 
 constexpr int most_default_slots = 16;
 
@@ -58,42 +56,47 @@ void remove_trials(const Path& folder) {
   fs::remove(folder / "trials", ignored);
 }
 
+void remove_findings(const Path& folder) {
+  for (const Path& finding : expand_glob(folder, "finding-*")) remove_results(finding);
+}
+
 class Explorer {
  public:
   Explorer(const Scenario& scenario, const ExploreOptions& options, ScenarioResult& result)
       : options_(options),
         result_(result),
+        deadline_(options.budget ? std::optional(Clock::now() + *options.budget) : std::nullopt),
         subject_{plain_scenario(scenario)},
-        testbed_(subject_.scenario.job, options.report_folder) {}
+        testbed_(subject_.scenario.job, options.report_folder),
+        warm_(testbed_, options) {}
 
   void run() {
-    if (!run_baselines()) return;
-    const int slots = choose_slots();
-    plan_first_trials();
-    work(slots);
-    // A slot is a mount of its own, so a rename into it from elsewhere fails there, and may not outside.
-    for (Trial& trial : trials_) {
-      if (slots > 1 && trial.result.has_crossed_mounts && trial.result.error() != nullptr)
-        queue_.emplace(trial.priority, &trial);
+    Baselines baselines(testbed_, warm_, options_, result_);
+    std::optional<Timeline> baseline = baselines.run(subject_, deadline_);
+    if (!baseline) return;
+    choose_slots(baseline->journal, baselines.pace());
+    announce("trying faults");
+    Agenda agenda(subject_, std::move(*baseline), options_,
+                  {testbed_, warm_, baselines.pace(), slots_, deadline_});
+    agenda.work();
+    if (warm_.is_on()) repeat_a_sample_cold(agenda);
+    std::vector<Finding> findings = find_and_confirm(agenda);
+    if (warm_.is_on() && is_misled_by_forks(findings)) {
+      go_cold(agenda, "a trial fails when it is warm, and its cold replays do not");
+      findings = find_and_confirm(agenda);
     }
-    work(1);
-    for (Trial& trial : trials_) {
-      if (trial.twin == nullptr || trial.twin->state != State::done) continue;
-      trial.state = State::identical;
-      trial.result = trial.twin->result;
-      trial.result.is_ahead = false;
-    }
-    if (first_ != nullptr) find_lost_progress(subject_, trials_, timelines_, *first_);
-    const std::vector<Bug> bugs = find_bugs(trials_, subject_.naming);
-    if (!bugs.empty()) announce(fmt::format("replaying {}", counted(std::ssize(bugs), "finding")));
+
     Judgement& judgement = result_.judgement;
-    for (Finding& finding : confirm(bugs, subject_, testbed_, options_.folder))
-      judgement.findings.push_back(std::move(finding));
+    judgement.findings.insert(judgement.findings.end(), findings.begin(), findings.end());
     if (was_interrupted())
       judgement.doubt("not-checked", "derail was interrupted before it had tried everything");
-    Exploration& exploration = result_.exploration.emplace(tally(trials_));
-    exploration.slots = slot_count_;
-    judge_coverage(trials_, exploration, options_.families, judgement);
+    Exploration& exploration = result_.exploration.emplace(tally(agenda.trials()));
+    exploration.slots = slots_;
+    exploration.warmth = warm_.account();
+    exploration.warmth.repeated_cold = repeated_cold_;
+    for (const Trial& trial : agenda.trials())
+      exploration.warmth.trials += trial.state == Trial::State::done && trial.result.was_warm ? 1 : 0;
+    judge_coverage(agenda.trials(), exploration, options_.families, judgement);
   }
 
  private:
@@ -101,201 +104,77 @@ class Explorer {
     if (options_.on_stage) options_.on_stage(stage);
   }
 
-  Path new_journal() { return testbed_.workspace().store() / fmt::format("journal-{}", journals_++); }
+  int task_count() const { return static_cast<int>(tasks_of(subject_.scenario.job).size()); }
 
-  // Nothing if the run is no use.
-  std::optional<Timeline> run_baseline(Stage stage) {
-    announce(stage == Stage::baseline ? "baseline run, without faults" : "second baseline run");
-    RunPlan plan{stage, options_for(subject_.scenario, stage, nullptr), folder_of(options_.folder, stage)};
-    const Path journal = plan.options.journal = new_journal();
-    plan.options.verify_journal = stage == Stage::baseline;
-    fs::create_directories(journal.parent_path());
-    const History& history =
-        (stage == Stage::baseline ? subject_.clean.baseline : subject_.clean.second_baseline)
-            .emplace(testbed_.run(subject_.scenario, std::move(plan)));
-    result_.runs.baseline = history;
-    Judgement& judgement = result_.judgement;
-    const auto failure = baseline_failure(subject_.scenario, history);
-    const auto limitations = history.all<Limitation>();
-    if (was_interrupted()) {
-      judgement.doubt("not-checked", "derail was interrupted before any fault was tried");
-    } else if (!is_present(journal)) {
-      judgement.doubt("not-checked", "the job's files cannot be watched, because this system denies ptrace");
-    } else if (failure) {
-      const bool is_blind = std::any_of(limitations.begin(), limitations.end(), [&](const auto& one) {
-        return one->text == *failure && one->is_blind_spot;
-      });
-      is_blind ? judgement.doubt("not-checked", *failure)
-               : judgement.doubt("baseline-failed", "without any fault, " + *failure);
-    } else {
-      for (const auto limitation : limitations) {
-        if (stage == Stage::baseline) judgement.warn("not-checked", limitation->text);
-      }
-      pace_.learn(history);
-      return Timeline{"", read_journal(journal), history};
-    }
-    return std::nullopt;
-  }
-
-  bool run_baselines() {
-    std::optional<Timeline> first = run_baseline(Stage::baseline);
-    if (!first) return false;
-    Timeline& baseline = timelines_.emplace_back(std::move(*first));
-    const auto& operations = baseline.journal.operations;
-    if (std::any_of(operations.begin(), operations.end(), is_saving)) {
-      const std::optional<Timeline> second = run_baseline(Stage::second_baseline);
-      if (!second) return false;
-      remove_tree(second->journal.bytes);
-      subject_.naming = Naming(baseline.journal, second->journal);
-    }
-    find_saves(baseline, subject_.naming);
-    subject_.stride = longest_stride(baseline.history);
-    judge_baselines(subject_, baseline, result_.judgement);
-    return std::any_of(baseline.saves.begin(), baseline.saves.end(),
-                       [](const Save& save) { return save.has_data; });
-  }
-
-  int choose_slots() {
+  void choose_slots(const Journal& baseline, const Pace& pace) {
     const int cores = core_count();
-    const int tasks = static_cast<int>(tasks_of(subject_.scenario.job).size());
-    slot_count_ =
-        options_.jobs > 0 ? options_.jobs : std::clamp(cores / tasks, std::min(cores, 2), most_default_slots);
-    const auto shared = shared_resource(subject_, timelines_.front().journal);
-    if (slot_count_ > 1 && (shared || !testbed_.workspace().has_slots())) {
-      slot_count_ = 1;
+    slots_ = options_.jobs > 0 ? options_.jobs
+                               : std::clamp(cores / task_count(), std::min(cores, 2), most_default_slots);
+    const auto shared = shared_resource(subject_, baseline);
+    if (slots_ > 1 && (shared || !testbed_.workspace().has_slots())) {
+      slots_ = 1;
       announce(shared ? fmt::format("one trial at a time, since every run uses {}", *shared)
                       : "one trial at a time, since mount namespaces cannot keep them apart here");
     }
-    pace_.set_time_outs(subject_.scenario.job, (slot_count_ * tasks + cores - 1) / cores);
-    return slot_count_;
+    pace.set_time_outs(subject_.scenario.job, (slots_ * task_count() + cores - 1) / cores);
   }
 
-  void add(std::vector<Trial> trials) {
-    for (Trial& planned : trials) {
-      Trial& trial = trials_.emplace_back(std::move(planned));
-      trial.folder = options_.folder / "trials" / std::to_string(trial.number = trials_.size());
-      if (trial.state == State::waiting) queue_.emplace(trial.priority, &trial);
+  void go_cold(Agenda& agenda, const std::string& reason) {
+    warm_.give_up(reason);
+    agenda.repeat_all_warm();
+    agenda.work();
+  }
+
+  void repeat_a_sample_cold(Agenda& agenda) {
+    std::vector<std::pair<const Trial*, TrialResult>> warm_results;
+    for (Trial* trial : choose_cold_sample(agenda.trials())) {
+      warm_results.emplace_back(trial, trial->result);
+      trial->must_be_cold = true;
+      agenda.repeat(*trial, true);
+    }
+    if (warm_results.empty() || was_interrupted()) return;
+    announce(fmt::format("repeating {} of the passes cold", warm_results.size()));
+    agenda.work();
+    repeated_cold_ = std::ssize(warm_results);
+    for (const auto& [trial, warm] : warm_results) {
+      if (!was_interrupted() && !ends_alike(*trial, warm, trial->result))
+        return go_cold(agenda,
+                       fmt::format("a warm trial passes and ends otherwise cold ({})", describe(*trial)));
     }
   }
 
-  void add_points_of(const Timeline& timeline) {
-    const bool is_first = first_ == nullptr;
-    if (is_first) first_ = &timeline;
-    add(plan_states(subject_, timeline, options_.families, is_first));
-    if (is_first) add(plan_live(subject_, timeline, options_.families, pace_));
+  std::vector<Finding> find_and_confirm(Agenda& agenda) {
+    agenda.settle();
+    bugs_ = find_bugs(agenda.trials(), subject_.naming);
+    if (!bugs_.empty()) announce(fmt::format("replaying {}", counted(std::ssize(bugs_), "finding")));
+    remove_findings(options_.folder);
+    const bool has_room_for_two = slots_ > 1 && 2 * task_count() <= core_count();
+    return confirm(bugs_, subject_, testbed_, options_.folder, has_room_for_two ? 2 : 1);
   }
 
-  void plan_first_trials() {
-    announce("trying faults");
-    const Timeline& baseline = timelines_.front();
-    if (!baseline.history.all<Leaked>().empty()) add({{.live = std::vector<Fault>()}});
-    std::vector<Trial> orders = plan_orders(baseline, pace_);
-    orders_pending_ = orders.size();
-    if (orders.empty()) return add_points_of(baseline);
-    subject_.order = orders[0].live.value_or(std::vector<Fault>());
-    add(std::move(orders));
-  }
-
-  // The trial whose state is the same, if one has been started.
-  const Trial* find_twin(Trial& trial) {
-    if (trial.live) return nullptr;
-    const Timeline& timeline = *trial.timeline;
-    const uint64_t print = fingerprint(timeline.journal, state_at(timeline.journal, trial.cut));
-    const auto& roles = subject_.scenario.job.roles;
-    const bool falls_back = std::any_of(roles.begin(), roles.end(),
-                                        [](const Role& role) { return !role.resume_command.empty(); }) &&
-                            !has_saved(timeline, trial.cut);
-    // Where it resumes shows only once it has reported a step.
-    const bool has_stepped = timeline.attempt > 0 || timeline.steps[timeline.index_of(trial.cut)];
-    const Trial* first =
-        states_
-            .try_emplace({timeline.attempt > 0 ? &timeline : nullptr, print, falls_back, has_stepped}, &trial)
-            .first->second;
-    return first != &trial && trial.journal_title.empty() ? first : nullptr;
-  }
-
-  void start(Trial& trial, Slots& slots) {
-    trial.twin = find_twin(trial);
-    if (trial.twin != nullptr) return note_done(false);
-    trial.state = State::running;
-    const Path journal = trial.journal_title.empty() ? Path() : new_journal();
-    slots.start(
-        [&] {
-          try {
-            return encode(run_trial(testbed_, subject_, trial, journal));
-          } catch (const std::runtime_error& error) {
-            return encode(TrialResult{{{"not-checked", Severity::inconclusive,
-                                        fmt::format("derail could not do its work: {}", error.what())}}});
-          }
-        },
-        [this, &trial, journal](const std::string& answer) {
-          finish(trial, decode_result(answer), journal);
-        });
-  }
-
-  void finish(Trial& trial, TrialResult result, const Path& journal) {
-    trial.state = State::done;
-    trial.result = std::move(result);
-    const bool has_failed = trial.result.error() != nullptr && trial.result.has_landed;
-    if (!journal.empty() && !has_failed && is_present(journal)) {
-      Timeline timeline = timeline_of(subject_, trial, journal);
-      // A run that had to fall back on `command` is two attempts in one journal.
-      if (std::ssize(timeline.history.all<Restarted>()) == timeline.attempt) {
-        const Timeline& added = timelines_.emplace_back(std::move(timeline));
-        if (added.attempt > 0)
-          states_[{&added, fingerprint(added.journal, state_at(added.journal, {})), false, true}] = &trial;
-        if (trial.live) orders_[trial.number] = &added;
-        if (!trial.live) add_points_of(added);
-      }
+  // A failure that its replays do not show may be the fork's doing, or may come only now and then.
+  bool is_misled_by_forks(const std::vector<Finding>& findings) {
+    for (size_t index = 0; index < findings.size() && !was_interrupted(); ++index) {
+      const Trial& trial = *bugs_[index].trials[0];
+      if (findings[index].severity == Severity::error || !trial.result.was_warm) continue;
+      if (bugs_[index].kind == "lost-progress") return true;  // No one trial shows it.
+      Trial again = trial.twin != nullptr ? *trial.twin : trial;
+      again.folder = options_.folder / "trials" / "0";
+      if (run_alone(testbed_, subject_, again, {.warm = warm_.plan_for(again)}).error() != nullptr)
+        return true;
     }
-    if (trial.live && !trial.journal_title.empty() && orders_pending_ > 0 && --orders_pending_ == 0) {
-      if (orders_.empty()) add_points_of(timelines_.front());
-      for (const auto& [number, timeline] : orders_) add_points_of(*timeline);
-    }
-    if (!has_failed) remove_results(trial.folder);
-    note_done(has_failed && !trial.is_reference);
-  }
-
-  void note_done(bool has_failed) {
-    ++done_;
-    failed_ += has_failed ? 1 : 0;
-    if (options_.on_progress) options_.on_progress(done_, started_ + std::ssize(queue_), failed_);
-  }
-
-  void work(int count) {
-    Slots slots(testbed_.workspace(), count);
-    while (!was_interrupted()) {
-      // The runs with held ranks are baselines of a kind, and take place whatever the budget.
-      const bool has_time = !options_.budget || Clock::now() < start_ + *options_.budget;
-      if (!queue_.empty() && slots.has_room() && (has_time || queue_.begin()->second->timeline == nullptr)) {
-        ++started_;
-        start(*queue_.extract(queue_.begin()).mapped(), slots);
-      } else if (slots.is_idle()) {
-        return;
-      } else {
-        slots.wait();
-      }
-    }
+    return false;
   }
 
   const ExploreOptions& options_;
   ScenarioResult& result_;
-  const Clock::time_point start_ = Clock::now();
+  const std::optional<Clock::time_point> deadline_;
   Subject subject_;
   Testbed testbed_;
-  Pace pace_;
-  int slot_count_ = 1;
-  int journals_ = 0;
-  std::deque<Timeline> timelines_;   // The baseline's comes first.
-  const Timeline* first_ = nullptr;  // The first one that is explored.
-  size_t orders_pending_ = 0;
-  std::map<size_t, const Timeline*> orders_;  // By the place of their trials.
-  std::deque<Trial> trials_;
-  std::multimap<int, Trial*> queue_;
-  std::map<std::tuple<const Timeline*, uint64_t, bool, bool>, const Trial*> states_;
-  int64_t started_ = 0;
-  int64_t done_ = 0;
-  int64_t failed_ = 0;
+  WarmStart warm_;
+  int slots_ = 1;
+  int64_t repeated_cold_ = 0;
+  std::vector<Bug> bugs_;
 };
 
 }  // namespace
@@ -315,7 +194,7 @@ ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options) 
   try {
     for (const Stage stage : {Stage::baseline, Stage::second_baseline})
       remove_results(folder_of(options.folder, stage));
-    for (const Path& finding : expand_glob(options.folder, "finding-*")) remove_results(finding);
+    remove_findings(options.folder);
     remove_trials(options.folder);
     Explorer(scenario, options, result).run();
     warn_of_unused_keys(scenario, result.judgement);

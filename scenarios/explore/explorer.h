@@ -14,6 +14,9 @@ enum class FaultFamily { kill, power_loss, disk_full, preempt };
 const std::vector<std::pair<std::string, FaultFamily>>& fault_families();
 const std::string& name_of(FaultFamily family);
 
+// Whether trials of a Python job are forked from interpreters that have done its imports.
+enum class Warm { if_it_pays, always, never };
+
 struct ExploreOptions {
   std::set<FaultFamily> families = {FaultFamily::kill};
   int jobs = 0;  // Trials side by side. By default as many as the cores allow.
@@ -23,6 +26,8 @@ struct ExploreOptions {
 
   std::function<void(const std::string&)> on_stage;
   std::function<void(int64_t done, int64_t all, int64_t failed)> on_progress;
+
+  Warm warm = Warm::if_it_pays;
 };
 
 // Of the scenario it takes the job without its faults, the outputs and how they are compared. The caller

@@ -1,20 +1,24 @@
 #include "derail/scenarios/explore/trial.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "derail/core/history_format.h"
+#include "derail/core/text.h"
 #include "derail/scenarios/checks/resumes.h"
 #include "derail/scenarios/checks/stack_match.h"
+#include "derail/scenarios/explore/slots.h"
 #include "derail/scenarios/wire.h"
 
 namespace derail {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Resumption, at_least, at_most)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult, findings, has_landed, resumed, struck_at,
-                                   has_read_a_checkpoint, is_ahead, source, was_unhandled, has_crossed_mounts)
+                                   has_read_a_checkpoint, is_ahead, source, was_unhandled, has_crossed_mounts,
+                                   was_warm, wording, ignored_files, elapsed)
 
 namespace {
 
@@ -79,6 +83,53 @@ RunPlan plan_for(const Subject& subject, const Scenario& scenario, const Path& f
   return plan;
 }
 
+bool has_servers(const Subject& subject) {
+  const auto outside =
+      subject.clean.baseline ? subject.clean.baseline->all<OutsideUsed>() : std::vector<Timed<OutsideUsed>>();
+  return !outside.empty() && !outside[0]->servers.empty();
+}
+
+// The files of the state that nothing but the resumed job could look at.
+std::vector<Path> files_in_question(const Subject& subject, const Trial& trial) {
+  std::vector<Path> files;
+  if (!subject.scenario.then.empty() || has_servers(subject)) return files;
+  const Journal& journal = trial.timeline->journal;
+  for_each_entry(journal, state_at(journal, trial.cut), [&](const Path& path, NodeId node) {
+    if (journal.nodes[node].kind == DiskNode::Kind::file) files.push_back(path);
+  });
+  return files;
+}
+
+History resume_from_state(Testbed& testbed, const Subject& subject, const Trial& trial, RunPlan plan) {
+  const Timeline& timeline = *trial.timeline;
+  Scenario resumed = replay_of(subject, trial);
+  resumed.job.faults = sequel_of(subject, trial);
+  resumed.job.max_restarts = 0;
+  plan.options.first_attempt = timeline.attempt + 1;
+  plan.options.has_saved = has_saved(timeline, trial.cut);
+  plan.options.files_in_question = files_in_question(subject, trial);
+  plan.prepare = [&] { lay_out(timeline, trial.cut); };
+  return testbed.run(resumed, std::move(plan));
+}
+
+// A restore that takes another way usually says something else. Only the start of each log is read.
+uint64_t wording_of(const Path& logs) {
+  std::set<std::string> lines;
+  for (const Path& log : files_below(logs)) {
+    std::string start(size_t{64} << 10, '\0');
+    start.resize(read_at(open_file(log, O_RDONLY).get(), start, 0, log.native()));
+    for (const std::string_view line : split(start, '\n')) {
+      std::string letters;
+      std::copy_if(line.begin(), line.end(), std::back_inserter(letters),
+                   [](char c) { return c > 'f' && c <= 'z'; });
+      lines.insert(std::move(letters));
+    }
+  }
+  uint64_t digest = 1;
+  for (const std::string& line : lines) digest = digest_of(line, digest);
+  return digest;
+}
+
 }  // namespace
 
 const Finding* TrialResult::error() const {
@@ -137,25 +188,37 @@ std::string describe(const Trial& trial) {
   return text;
 }
 
-TrialResult run_trial(Testbed& testbed, const Subject& subject, const Trial& trial, const Path& journal) {
+TrialResult run_trial(Testbed& testbed, const Subject& subject, const Trial& trial, const TrialMeans& means) {
+  const Clock::time_point start = Clock::now();
   const Scenario replay = replay_of(subject, trial);
   RunPlan plan = plan_for(subject, replay, trial.folder);
-  plan.options.journal = journal;
-  plan.options.verify_journal = !journal.empty();
-  plan.options.name_call_sites = false;
-  plan.options.watch_reads =
-      !journal.empty() || !plan.options.stepping_tasks || plan.options.stepping_tasks->empty();
-  if (trial.live) return assess(subject, replay, testbed.run(replay, std::move(plan)));
+  RunOptions& options = plan.options;
+  options.journal = means.journal;
+  options.import_recorder = means.import_recorder;
+  options.warm = means.warm;
+  options.verify_journal = !means.journal.empty();
+  options.name_call_sites = false;
+  options.watch_reads = !means.journal.empty() || !options.stepping_tasks || options.stepping_tasks->empty();
+  const History history = trial.live ? testbed.run(replay, std::move(plan))
+                                     : resume_from_state(testbed, subject, trial, std::move(plan));
+  TrialResult result =
+      assess(subject, replay,
+             trial.live ? history : splice(*trial.timeline, trial.cut, crash_of(subject, trial), history));
+  result.was_warm = !history.all<StartedWarm>().empty();
+  if (result.was_warm) result.wording = wording_of(trial.folder / "logs");
+  for (const auto ignored : history.all<FilesIgnored>()) result.ignored_files = ignored->files;
+  result.elapsed = Clock::now() - start;
+  return result;
+}
 
-  const Timeline& timeline = *trial.timeline;
-  Scenario resumed = replay;
-  resumed.job.faults = sequel_of(subject, trial);
-  resumed.job.max_restarts = 0;
-  plan.options.first_attempt = timeline.attempt + 1;
-  plan.options.has_saved = has_saved(timeline, trial.cut);
-  plan.prepare = [&] { lay_out(timeline, trial.cut); };
-  return assess(subject, replay,
-                splice(timeline, trial.cut, crash_of(subject, trial), testbed.run(resumed, std::move(plan))));
+TrialResult run_alone(Testbed& testbed, const Subject& subject, const Trial& trial, const TrialMeans& means) {
+  TrialResult result = decode_result("");
+  Slots slots(testbed.workspace(), 1);
+  slots.start([&] { return encode(run_trial(testbed, subject, trial, means)); },
+              [&](const std::string& answer) { result = decode_result(answer); });
+  slots.wait();
+  remove_results(trial.folder);
+  return result;
 }
 
 TrialResult run_replay(Testbed& testbed, const Subject& subject, const Scenario& replay, const Path& folder) {

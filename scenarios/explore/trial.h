@@ -22,6 +22,10 @@ struct TrialResult {
   bool has_crossed_mounts = false;
   bool is_ahead = false;  // It resumed from a step that the job had not reached.
   std::string source;     // The line that made the call at which the fault came.
+  bool was_warm = false;
+  uint64_t wording = 0;  // A digest of the kinds of line that the job printed.
+  std::vector<std::string> ignored_files;
+  Duration elapsed{};
 
   const Finding* error() const;
 };
@@ -44,6 +48,7 @@ struct Trial {
   bool is_reference = false;  // Tried only to learn where a kill would have let the job resume.
   std::string journal_title;  // If it is set, this run becomes a timeline too.
 
+  bool must_be_cold = false;
   State state = State::waiting;
   const Trial* twin = nullptr;  // The one whose state is the same.
   TrialResult result;
@@ -70,8 +75,18 @@ Scenario replay_of(const Subject& subject, const Trial& trial);
 // "after worker-0's rename of a to b".
 std::string describe(const Trial& trial);
 
-// These run in a slot. The first journals its run into `journal`, unless that is empty.
-TrialResult run_trial(Testbed& testbed, const Subject& subject, const Trial& trial, const Path& journal);
+// As in RunOptions.
+struct TrialMeans {
+  Path journal;
+  Path import_recorder;
+  std::shared_ptr<const WarmPlan> warm;
+};
+
+// Takes the whole workspace, and keeps no logs.
+TrialResult run_alone(Testbed& testbed, const Subject& subject, const Trial& trial, const TrialMeans& means);
+
+// These run in a slot.
+TrialResult run_trial(Testbed& testbed, const Subject& subject, const Trial& trial, const TrialMeans& means);
 TrialResult run_replay(Testbed& testbed, const Subject& subject, const Scenario& replay, const Path& folder);
 
 // Of a trial that was journalled.

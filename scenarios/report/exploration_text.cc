@@ -90,6 +90,16 @@ std::string tally_of(const Exploration::Tally& counts) {
   return text;
 }
 
+std::vector<std::string> remarks_on(const Exploration::Warmth& warmth) {
+  if (!warmth.why_cold.empty()) return {"not used, since " + warmth.why_cold};
+  if (warmth.trials + warmth.repeated_cold == 0) return {};
+  std::vector<std::string> remarks = {
+      fmt::format("{} with {} imported ahead; {} more passed both warm and cold",
+                  counted(warmth.trials, "trial"), counted(warmth.modules, "module"), warmth.repeated_cold)};
+  if (!warmth.left_out.empty()) remarks.push_back("not imported ahead: " + join(warmth.left_out, "; "));
+  return remarks;
+}
+
 std::string headline_of(const Finding& finding) {
   if (!finding.origin) return fmt::format("{}: {}", finding.kind, finding.message);
   return fmt::format("{}: {} ({})", finding.kind, finding.origin->diagnosis,
@@ -138,6 +148,8 @@ std::string format_exploration(const ScenarioResult& result, const Exploration& 
     text += fmt::format("  {:<{}}{}\n", fault, label_width - 2, tally_of(exploration.tallies.at(fault)));
   if (!left_out.empty())
     text += fmt::format("  {:<{}}{} (see --faults)\n", "not tried", label_width - 2, join(left_out));
+  for (const std::string& remark : remarks_on(exploration.warmth))
+    text += fmt::format("  {:<{}}{}\n", "warm start", label_width - 2, printable(remark));
   return text + fmt::format("  {:<{}}{} in {}, {} at a time\n", "in all", label_width - 2,
                             counted(exploration.trials, "trial"), format_duration(result.elapsed),
                             exploration.slots);

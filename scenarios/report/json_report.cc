@@ -110,6 +110,16 @@ Object exploration_of(const Exploration& exploration) {
                               {"identical", counts.identical}, {"late", counts.late},
                               {"untried", counts.untried},     {"unsafe", counts.unsafe}};
   }
+  const Exploration::Warmth& warmth = exploration.warmth;
+  entry["warm_start"] = {{"trials", warmth.trials},
+                         {"repeated_cold", warmth.repeated_cold},
+                         {"modules", warmth.modules},
+                         {"left_out", warmth.left_out},
+                         {"why_cold", warmth.why_cold.empty() ? Object() : Object(warmth.why_cold)}};
+  if (std::vector<Duration> times = exploration.trial_times; !times.empty()) {
+    std::sort(times.begin(), times.end());
+    entry["median_trial_seconds"] = std::chrono::duration<double>(times[times.size() / 2]).count();
+  }
   for (const Exploration::Run& run : exploration.runs) {
     Object saves = Object::array();
     for (const Exploration::Save& save : run.saves) {

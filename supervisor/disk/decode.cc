@@ -172,7 +172,8 @@ std::optional<RawCall> decode_call(pid_t thread, const SystemCall& call) {
 }
 
 std::vector<TrapRule> trap_rules(bool with_reads, bool with_network) {
-  std::vector<TrapRule> rules = {{SYS_fcntl, 1, low_word, F_DUPFD},
+  std::vector<TrapRule> rules = {{SYS_seccomp},
+                                 {SYS_fcntl, 1, low_word, F_DUPFD},
                                  {SYS_fcntl, 1, low_word, F_DUPFD_CLOEXEC},
                                  {SYS_ioctl, 1, low_word, FICLONE},
                                  {SYS_ioctl, 1, low_word, FICLONERANGE},
@@ -255,11 +256,15 @@ Path path_behind(const Path& link) {
   return std::filesystem::read_symlink(link, error);
 }
 
-Path locate(pid_t thread, RawCall::Name name, bool follow) {
+Path spelling_of(pid_t thread, RawCall::Name name) {
   std::string text = read_text(thread, name.address);
   while (text.size() > 1 && text.ends_with('/')) text.pop_back();
   const Path base = name.base == AT_FDCWD ? proc::path(thread, "cwd") : descriptor_link(thread, name.base);
-  Path path = text.empty() ? base : base / as_seen_by(thread, text);
+  return text.empty() ? base : base / as_seen_by(thread, text);
+}
+
+Path locate(pid_t thread, RawCall::Name name, bool follow) {
+  Path path = spelling_of(thread, name);
   for (int links = 0; links < most_links; ++links) {
     if (path.filename() == "." || path.filename() == "..") return real_path_of(path);
     const Path folder = real_path_of(path.parent_path());

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "derail/core/files.h"
+#include "derail/supervisor/process/filter.h"
 #include "derail/supervisor/process/registers.h"
 
 namespace derail {
@@ -54,16 +55,11 @@ struct RawCall {
 // Nothing if the call is none of these.
 std::optional<RawCall> decode_call(pid_t thread, const SystemCall& call);
 
-// A call that the filter stops if (arguments[argument] & mask) == value.
-struct TrapRule {
-  int number;
-  unsigned argument = 0;
-  uint64_t mask = 0;
-  uint64_t value = 0;
-};
-
 // All but write and writev, which are trapped for each descriptor.
 std::vector<TrapRule> trap_rules(bool with_reads, bool with_network);
+
+// A path that leads from here to where the name leads for the thread.
+Path spelling_of(pid_t thread, RawCall::Name name);
 
 // The path as the thread would find it, without links but for the last part unless `follow`. Empty if a
 // folder on the way is missing.

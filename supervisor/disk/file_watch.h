@@ -28,8 +28,7 @@ class FileWatch {
   FileWatch(const Job& job, const Workspace& workspace, const RunOptions& options,
             const TaskRun::Tools& tools, Injector& injector, Listener listener);
 
-  // For a traced child, before its program.
-  void install_trap() const { traps_.install(); }
+  const Filter& filter() const { return traps_.filter(); }
 
   Tracer::Next on_call(pid_t thread, const Registers& registers);
   void on_result(pid_t thread);

@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 #include <netdb.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
-#include <unistd.h>
 
 #include <array>
 
-#include "derail/core/descriptor.h"
+#include "derail/supervisor/process/proc.h"
 
 namespace derail {
 namespace {
@@ -26,16 +24,11 @@ std::optional<std::pair<std::string, int>> endpoint_of(const sockaddr_storage& a
   return std::pair(std::string(host.data()), std::stoi(port.data()));
 }
 
-ScopedFd borrow(pid_t process, int fd) {
-  const ScopedFd handle(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
-  return ScopedFd(static_cast<int>(syscall(SYS_pidfd_getfd, handle.get(), fd, 0)));
-}
-
 }  // namespace
 
 void OutsideWatch::on_result(pid_t thread, pid_t process, const RawCall& raw, int64_t result) {
   if ((result < 0 && result != -EINPROGRESS) || claimed_.size() + contacted_.size() > most_remembered) return;
-  const ScopedFd socket = borrow(process, raw.fd);
+  const ScopedFd socket = proc::borrow_descriptor(process, raw.fd);
   sockaddr_storage address{};
   socklen_t size = sizeof(address);
   if (raw.kind == RawCall::Kind::listen) {

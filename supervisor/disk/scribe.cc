@@ -200,7 +200,9 @@ std::optional<PlannedCall> Scribe::plan_open(pid_t thread, const RawCall& raw) {
     written_elsewhere_.insert(path);
   if ((raw.flags & O_PATH) != 0 || (facts && !S_ISREG(facts->mode) && !is_nameless)) return std::nullopt;
   if (!is_watched(path)) {
-    if (writes && !is_nameless && !path.empty() && written_elsewhere_.size() < most_remembered_elsewhere)
+    const bool is_ours = is_within(path, workspace_.store());
+    if (writes && !is_nameless && !path.empty() && !is_ours &&
+        written_elsewhere_.size() < most_remembered_elsewhere)
       written_elsewhere_.insert(path);
     return std::nullopt;
   }

@@ -2,13 +2,10 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <seccomp.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
-
-#include "derail/core/error.h"
 
 namespace derail {
 namespace {
@@ -37,21 +34,6 @@ std::vector<sock_filter> write_filter(const std::set<int>& descriptors) {
 }
 
 }  // namespace
-
-Traps::Traps(const std::vector<TrapRule>& rules) : filter_(seccomp_init(SCMP_ACT_ALLOW), seccomp_release) {
-  seccomp_attr_set(filter_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
-  seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_SSB, 1);
-  seccomp_rule_add_array(filter_.get(), SCMP_ACT_TRACE(0), SYS_seccomp, 0, nullptr);
-  for (const TrapRule& rule : rules) {
-    const scmp_arg_cmp test{rule.argument, SCMP_CMP_MASKED_EQ, rule.mask, rule.value};
-    seccomp_rule_add_array(filter_.get(), SCMP_ACT_TRACE(0), rule.number, rule.mask != 0 ? 1 : 0, &test);
-  }
-}
-
-void Traps::install() const {
-  if (const int error = seccomp_load(filter_.get()); error < 0)
-    throw SystemError("trap file calls", "", -error);
-}
 
 void Traps::add(pid_t thread, pid_t process, const std::set<int>& descriptors) {
   std::set<int>& trapped = trapped_[process];

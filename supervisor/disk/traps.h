@@ -6,7 +6,6 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <set>
 
 #include "derail/supervisor/disk/decode.h"
@@ -15,10 +14,10 @@ namespace derail {
 
 class Traps {
  public:
-  explicit Traps(const std::vector<TrapRule>& rules);
+  explicit Traps(const std::vector<TrapRule>& rules) : filter_(rules) {}
 
-  // For a traced child, before its program.
-  void install() const;
+  // The one that each task starts with.
+  const Filter& filter() const { return filter_; }
 
   // For a thread that has just finished a system call. It makes one more, for which `is_loading` holds.
   void add(pid_t thread, pid_t process, const std::set<int>& descriptors);
@@ -38,7 +37,7 @@ class Traps {
     std::string memory;  // What the filter lies on.
   };
 
-  std::shared_ptr<void> filter_;
+  Filter filter_;
   std::map<pid_t, std::set<int>> trapped_;  // By process.
   std::map<pid_t, Load> loads_;             // By thread.
 };

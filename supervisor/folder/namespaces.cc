@@ -2,13 +2,18 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/capability.h>
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <array>
 
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
@@ -25,6 +30,12 @@ void enter_with_user_namespace(int flags) {
   write_file("/proc/self/gid_map", fmt::format("{0} {0} 1", group));
 }
 
+bool enter_beside(pid_t other, int flags) {
+  const ScopedFd users(other != 0 ? open(fmt::format("/proc/{}/ns/user", other).c_str(), O_RDONLY | O_CLOEXEC)
+                                  : -1);
+  return users && setns(users.get(), CLONE_NEWUSER) == 0 && unshare(flags) == 0;
+}
+
 void raise_loopback() {
   const ScopedFd fd(checked(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
   ifreq request{};
@@ -38,9 +49,19 @@ void raise_loopback() {
 void enter_namespaces(Namespaces wanted) {
   const int flags = (wanted.mounts ? CLONE_NEWNS : 0) | (wanted.network ? CLONE_NEWNET : 0);
   if (flags == 0) return;
-  if (unshare(flags) < 0) enter_with_user_namespace(flags);
+  if (unshare(flags) < 0 && !enter_beside(wanted.beside, flags)) enter_with_user_namespace(flags);
   if (wanted.mounts) checked(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make mounts private");
   if (wanted.network) raise_loopback();
+}
+
+void keep_right_to_join_namespaces() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{};
+  if (geteuid() == 0 || syscall(SYS_capget, &header, sets.data()) < 0) return;
+  sets[0].inheritable = sets[0].permitted;
+  syscall(SYS_capset, &header, sets.data());
+  for (const int right : {CAP_SYS_ADMIN, CAP_SYS_CHROOT})
+    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, right, 0, 0);
 }
 
 std::optional<std::string> why_namespaces_fail(Namespaces wanted) {

@@ -153,9 +153,16 @@ void Workspace::enter_slot(int slot) {
   const Path place = root_ / fmt::format("slot-{}", slot);
   fs::create_directories(store());
   fs::create_directories(place / store().filename());
-  enter_namespaces({.mounts = true});
+  enter_namespaces({.mounts = true, .beside = neighbour_});
   bind_mount(store(), place / store().filename());
   bind_mount(place, root_);
+}
+
+std::vector<Path> Workspace::places() const {
+  std::vector<Path> all = {folder_};
+  if (!in_place()) all.insert(all.end(), {folder_.parent_path(), source_});
+  for (const auto& [path, was_folder] : outside_) all.push_back(path);
+  return all;
 }
 
 Path Workspace::uncovered(Path path) const {
@@ -238,7 +245,8 @@ Path Workspace::keep(const std::string& path) {
 }
 
 void Workspace::confine_supervisor() {
-  enter_namespaces({.mounts = protection_ == Protection::mounts, .network = private_network_});
+  enter_namespaces(
+      {.mounts = protection_ == Protection::mounts, .network = private_network_, .beside = neighbour_});
   if (protection_ == Protection::landlock) {
     std::vector<Path> paths = users_files_;
     paths.push_back(source_);

@@ -51,6 +51,9 @@ class Workspace {
   // A path that the job has reached through the source's name, under the name of the copy.
   Path uncovered(Path path) const;
 
+  // All that the job could mean by its own files, apart from those in its TMPDIR.
+  std::vector<Path> places() const;
+
   // A folder that outlasts every `reset`, and that all slots share.
   Path store() const { return root_ / "kept"; }
 
@@ -58,6 +61,9 @@ class Workspace {
   // needs a mount namespace, and a job without outside paths.
   bool has_slots() const;
   void enter_slot(int slot);
+
+  // From now on, slots and supervisors are within reach of that process's descendants. 0 ends it.
+  void share_user_namespace_of(pid_t process) { neighbour_ = process; }
 
   // Saves an output from the next `reset`, and returns where it is then.
   Path keep(const std::string& path);
@@ -92,6 +98,7 @@ class Workspace {
   bool over_budget_ = false;
   mutable std::optional<bool> has_mounts_;
   int kept_ = 0;
+  pid_t neighbour_ = 0;
   ScopedFd write_rules_;
   std::unique_ptr<Keeper> keeper_;
 };

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -47,6 +49,8 @@ std::optional<Status> status(pid_t thread) {
     if (key == "TracerPid") status.is_traced = take_number(value, 10) != 0;
     if (key == "SigCgt") status.caught_signals = take_number(value, 16);
     if (key == "SigIgn") status.ignored_signals = take_number(value, 16);
+    if (key == "SigBlk") status.blocked_signals = take_number(value, 16);
+    if (key == "Umask") status.umask = take_number(value, 8);
     if (key.ends_with("ctxt_switches")) status.switches += take_number(value, 10);
     if (key == "VmSize") status.mapped_bytes = take_number(value, 10) * 1024;
   }
@@ -98,9 +102,16 @@ std::vector<pid_t> numbers_in(const Path& folder) {
 
 std::vector<pid_t> all_processes() { return numbers_in("/proc"); }
 
+std::vector<int> descriptors(pid_t process) { return numbers_in(path(process, "fd")); }
+
+ScopedFd borrow_descriptor(pid_t process, int fd) {
+  const ScopedFd handle(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
+  return ScopedFd(static_cast<int>(syscall(SYS_pidfd_getfd, handle.get(), fd, 0)));
+}
+
 std::set<uint64_t> inodes_open_for_writing(pid_t process) {
   std::set<uint64_t> inodes;
-  for (const int fd : numbers_in(path(process, "fd"))) {
+  for (const int fd : descriptors(process)) {
     const Path link = path(process, fmt::format("fd/{}", fd));
     struct stat status {};
     // The link's own permissions are the descriptor's mode.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "derail/core/descriptor.h"
 #include "derail/core/files.h"
 #include "derail/supervisor/process/registers.h"
 
@@ -23,6 +24,8 @@ struct Status {
   bool is_traced = false;
   uint64_t caught_signals = 0;  // Bit 0 is signal 1.
   uint64_t ignored_signals = 0;
+  uint64_t blocked_signals = 0;
+  uint64_t umask = 0;
   uint64_t mapped_bytes = 0;
   uint64_t switches = 0;  // How often it has left the processor.
 
@@ -45,6 +48,8 @@ struct Mapping {
 std::vector<Mapping> mappings(pid_t thread);
 
 std::vector<pid_t> all_processes();
+std::vector<int> descriptors(pid_t process);
+ScopedFd borrow_descriptor(pid_t process, int fd);
 std::set<uint64_t> inodes_open_for_writing(pid_t process);
 std::optional<std::string> variable(pid_t thread, std::string_view name);
 

@@ -65,8 +65,11 @@ void Tracer::shut_down() {
   }
 }
 
+bool Tracer::seize(pid_t process) { return ptrace(PTRACE_SEIZE, process, nullptr, trace_options) == 0; }
+bool Tracer::is_ours(pid_t process) { return can_wait_for(P_PID, process); }
+
 void Tracer::adopt(pid_t child, Family family) {
-  if (tracing_ && ptrace(PTRACE_SEIZE, child, nullptr, trace_options) < 0) {
+  if (tracing_ && !seize(child)) {
     const int code = errno;
     if (births_ > 0) {
       ::kill(child, SIGKILL);
@@ -80,7 +83,10 @@ void Tracer::adopt(pid_t child, Family family) {
 }
 
 void Tracer::add_process(pid_t pid, pid_t parent, Family family) {
-  processes_[pid] = {family, parent, births_, {pid}};
+  const auto creator = processes_.find(parent);
+  // /proc shows no rank for a substitute, or for its forks.
+  const auto rank = creator != processes_.end() ? creator->second.own_rank : std::nullopt;
+  processes_[pid] = {family, parent, births_, {pid}, std::nullopt, rank};
   threads_[pid].process = pid;
   families_[family][births_++] = pid;
   if (all_killed_ || killed_.contains(family)) ::kill(pid, SIGKILL);
@@ -195,6 +201,7 @@ void Tracer::handle_end(pid_t thread, int status) {
   remove_process(thread);
   const ExitStatus exit =
       WIFSIGNALED(status) ? ExitStatus{0, WTERMSIG(status)} : ExitStatus{WEXITSTATUS(status), 0};
+  end_partner_of(thread, exit);
   listener_.on_exit(family, thread, exit, ending_since);
 }
 
@@ -205,11 +212,17 @@ void Tracer::handle_stop(pid_t thread, int status) {
   if (!processes_.contains(process_of(thread))) return;
   Process& process = processes_.at(process_of(thread));
   if (event == PTRACE_EVENT_STOP) ++other_changes_;
-  const bool is_signal = event == 0 && signal != call_result_stop;
+  bool is_signal = event == 0 && signal != call_result_stop;
   __ptrace_request resumption = group_stop ? PTRACE_LISTEN : PTRACE_CONT;
   switch (event) {
     case 0:
-      is_signal ? listener_.on_signal(thread, signal) : listener_.on_call_result(thread);
+      if (!is_signal) {
+        listener_.on_call_result(thread);
+      } else if (pass_signal_on(thread, signal)) {
+        is_signal = false;
+      } else if (!shells_.contains(thread)) {
+        listener_.on_signal(thread, signal);
+      }
       break;
     case PTRACE_EVENT_SECCOMP:
       switch (listener_.on_trapped_call(thread)) {

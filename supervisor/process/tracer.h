@@ -56,6 +56,11 @@ class Tracer {
   // without it.
   void adopt(pid_t child, Family family);
 
+  // For a process that is stopped at the end of its exec, and a fork that some other process of derail's has
+  // made. The fork takes its place in the family. The original stays behind as a shell for its parent to wait
+  // for: it passes each signal on, and ends as the fork does. False if the fork cannot be traced.
+  bool substitute(pid_t original, pid_t fork);
+
   bool is_tracing() const { return tracing_; }
   const std::string& why_not_tracing() const { return why_not_tracing_; }
 
@@ -112,11 +117,19 @@ class Tracer {
     bool in_group_stop = false;
     std::function<bool(pid_t)> on_interrupt;
   };
+  struct Shell {
+    pid_t substitute = 0;      // Until that one has ended.
+    uint64_t system_call = 0;  // The address of such an instruction.
+  };
   struct Report {
     pid_t thread;
     int status;
   };
 
+  static bool seize(pid_t process);
+  static bool is_ours(pid_t process);
+  bool pass_signal_on(pid_t process, int signal);  // False unless it is a shell with a substitute.
+  void end_partner_of(pid_t ended, ExitStatus status);
   void collect_reports();
   void handle_reports();
   void handle_end(pid_t thread, int status);
@@ -134,6 +147,7 @@ class Tracer {
   std::unordered_map<pid_t, Thread> threads_;
   std::map<Family, std::map<uint64_t, pid_t>> families_;  // By birth.
   std::map<pid_t, Family> groups_;                        // Process groups, for untraced orphans.
+  std::map<pid_t, Shell> shells_;
   std::set<Family> killed_;
   bool all_killed_ = false;
   uint64_t births_ = 0;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <seccomp.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -11,7 +10,6 @@
 #include <algorithm>
 #include <climits>
 
-#include "derail/core/error.h"
 #include "derail/supervisor/process/proc.h"
 
 namespace derail {
@@ -36,6 +34,14 @@ Path path_of_call(pid_t thread, const SystemCall& call) {
   return proc::path(thread, base == AT_FDCWD ? "cwd" : fmt::format("fd/{}", base)) / text.data();
 }
 
+std::vector<TrapRule> calls_that_create() {
+  std::vector<TrapRule> rules = {{SYS_creat}, {SYS_shmget}};
+  for (const auto& [call, flags] : {std::pair(SYS_open, 1U), std::pair(SYS_openat, 2U)}) {
+    for (const uint64_t flag : {O_CREAT, O_TMPFILE}) rules.push_back({call, flags, flag, flag});
+  }
+  return rules;
+}
+
 bool was_made_by(int segment, pid_t process) {
   shmid_ds status{};
   return shmctl(segment, IPC_STAT, &status) == 0 && status.shm_cpid == process;
@@ -46,7 +52,7 @@ bool was_made_by(int segment, pid_t process) {
 SharedMemoryWatch::SharedMemoryWatch(Tracer& tracer, const Path& job_folder, const std::vector<Path>& wanted)
     : tracer_(tracer),
       spared_(wanted.begin(), wanted.end()),
-      filter_(seccomp_init(SCMP_ACT_ALLOW), seccomp_release),
+      filter_(calls_that_create()),
       folder_(identity_of(shared_folder)) {
   // A job that replaces a file, as `sed -i` does, has made its inode but not the user's data in it.
   std::error_code error;
@@ -54,24 +60,9 @@ SharedMemoryWatch::SharedMemoryWatch(Tracer& tracer, const Path& job_folder, con
        entry.increment(error))
     spared_.insert(entry->path());
   if (identity_of(job_folder) == folder_) folder_ = {};  // Then its files are its results.
-  seccomp_attr_set(filter_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
-  seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_SSB, 1);  // Do not slow the job down with mitigations.
-  for (const auto& [call, flags] : {std::pair(SCMP_SYS(open), 1U), std::pair(SCMP_SYS(openat), 2U)}) {
-    for (const scmp_datum_t flag : {O_CREAT, O_TMPFILE}) {
-      const scmp_arg_cmp creates{flags, SCMP_CMP_MASKED_EQ, flag, flag};
-      seccomp_rule_add_array(filter_.get(), SCMP_ACT_TRACE(0), call, 1, &creates);
-    }
-  }
-  for (const int call : {SCMP_SYS(creat), SCMP_SYS(shmget)})
-    seccomp_rule_add_array(filter_.get(), SCMP_ACT_TRACE(0), call, 0, nullptr);
 }
 
 SharedMemoryWatch::~SharedMemoryWatch() { remove_leftovers(); }
-
-void SharedMemoryWatch::install_trap() const {
-  if (const int error = seccomp_load(filter_.get()); error < 0)
-    throw SystemError("trap system calls (try --no-trace)", "", -error);
-}
 
 bool SharedMemoryWatch::on_call(pid_t thread, const SystemCall& call) {
   const uint64_t flags = call.arguments[call.number == SYS_openat ? 2 : 1];

@@ -5,11 +5,11 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <set>
 #include <vector>
 
 #include "derail/core/files.h"
+#include "derail/supervisor/process/filter.h"
 #include "derail/supervisor/process/tracer.h"
 
 namespace derail {
@@ -27,8 +27,7 @@ class SharedMemoryWatch {
   SharedMemoryWatch& operator=(const SharedMemoryWatch&) = delete;
   ~SharedMemoryWatch();
 
-  // For a traced child, before its program. Without a tracer the trapped calls would fail.
-  void install_trap() const;
+  const Filter& filter() const { return filter_; }
 
   // True if the call's result is of interest.
   bool on_call(pid_t thread, const SystemCall& call);
@@ -39,7 +38,7 @@ class SharedMemoryWatch {
  private:
   Tracer& tracer_;
   std::set<Path> spared_;
-  std::shared_ptr<void> filter_;
+  Filter filter_;
   std::pair<dev_t, ino_t> folder_{};
   std::set<pid_t> callers_;  // Threads whose result is awaited.
   std::map<ino_t, Family> files_;

@@ -1,0 +1,56 @@
+#include "derail/scenarios/explore/twins.h"
+
+#include <algorithm>
+
+namespace derail {
+namespace {
+
+uint64_t fingerprint_of_names(const Journal& journal, const DiskState& state) {
+  return fingerprint(journal, state, [](const Path&) { return true; });
+}
+
+uint64_t fingerprint_without(const Journal& journal, const DiskState& state, const std::set<Path>& ignored) {
+  return fingerprint(journal, state, [&](const Path& path) { return ignored.contains(path); });
+}
+
+}  // namespace
+
+Twins::Key Twins::key_of(const Trial& trial, uint64_t fingerprint) const {
+  const Timeline& timeline = *trial.timeline;
+  const auto& roles = subject_.scenario.job.roles;
+  const bool falls_back = std::any_of(roles.begin(), roles.end(),
+                                      [](const Role& role) { return !role.resume_command.empty(); }) &&
+                          !has_saved(timeline, trial.cut);
+  // Where it resumes shows only once it has reported a step.
+  const bool has_stepped = timeline.attempt > 0 || timeline.steps[timeline.index_of(trial.cut)];
+  return {timeline.attempt > 0 ? &timeline : nullptr, fingerprint, falls_back, has_stepped};
+}
+
+const Trial* Twins::find(const Trial& trial) {
+  if (trial.live) return nullptr;
+  const Journal& journal = trial.timeline->journal;
+  const DiskState state = state_at(journal, trial.cut);
+  const Trial*& first = states_.try_emplace(key_of(trial, fingerprint(journal, state)), &trial).first->second;
+  if (!trial.journal_title.empty()) return nullptr;
+  if (first != &trial) return first;
+  for (const auto& [ignored, tried] : likenesses_[key_of(trial, fingerprint_of_names(journal, state))]) {
+    const auto found = tried.find(fingerprint_without(journal, state, ignored));
+    if (found != tried.end() && found->second != &trial) return first = found->second;
+  }
+  return nullptr;
+}
+
+void Twins::learn_from(const Trial& trial) {
+  const Ignored ignored(trial.result.ignored_files.begin(), trial.result.ignored_files.end());
+  if (trial.live || ignored.empty()) return;
+  const Journal& journal = trial.timeline->journal;
+  const DiskState state = state_at(journal, trial.cut);
+  likenesses_[key_of(trial, fingerprint_of_names(journal, state))][ignored].emplace(
+      fingerprint_without(journal, state, ignored), &trial);
+}
+
+void Twins::note_origin(const Timeline& resumed, const Trial& origin) {
+  states_[{&resumed, fingerprint(resumed.journal, state_at(resumed.journal, {})), false, true}] = &origin;
+}
+
+}  // namespace derail

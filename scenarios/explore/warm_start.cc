@@ -1,0 +1,206 @@
+#include "derail/scenarios/explore/warm_start.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "derail/core/text.h"
+#include "derail/supervisor/interruption.h"
+#include "derail/supervisor/warm/hand_over.h"
+#include "derail/supervisor/warm/hooks.h"
+
+namespace derail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration least_import_time = 300ms;
+constexpr int cold_runs_to_get_ready = 6;
+constexpr size_t most_programs = 3;
+constexpr int most_rounds = 4;
+constexpr size_t smallest_sample = 2;
+constexpr size_t passes_per_sample = 40;
+
+Path records(const Workspace& workspace, const char* run) { return workspace.store() / "imports" / run; }
+
+// After the second save, where there is one: then a restore has something to choose from.
+Cut cut_to_probe(const Timeline& baseline) {
+  Cut cut{baseline.journal.operations.size()};
+  int count = 0;
+  for (const Save& save : baseline.saves) {
+    if (!baseline.is_between_saves({save.end})) continue;
+    // The resumed run should have a save left to make, for the imports that this takes.
+    if (count == 0 || (count == 1 && &save + 1 < &baseline.saves.back())) cut = {save.end};
+    ++count;
+  }
+  return cut;
+}
+
+}  // namespace
+
+WarmStart::WarmStart(Testbed& testbed, const ExploreOptions& options) : testbed_(testbed), options_(options) {
+  if (!recorder().empty()) write_hook(Hook::record, recorder());
+}
+
+Path WarmStart::recorder() const {
+  const Path folder = records(testbed_.workspace(), "fresh");
+  const bool fits_on_a_path = folder.native().find(':') == std::string::npos;
+  return options_.warm != Warm::never && fits_on_a_path && account_.why_cold.empty() ? folder : Path();
+}
+
+bool WarmStart::has_recorded() const {
+  return !recorder().empty() && !expand_glob(recorder(), "*.imports").empty();
+}
+
+void WarmStart::give_up(const std::string& reason) {
+  interpreters_.reset();
+  account_.why_cold = reason;
+  if (options_.on_stage) options_.on_stage("cold starts, since " + reason);
+}
+
+void WarmStart::learn(const Path& resumed_run) {
+  programs_ = learn_programs(recorder(), resumed_run);
+  std::erase_if(programs_, [&](const PythonProgram& program) {
+    return options_.warm != Warm::always && program.importing < least_import_time;
+  });
+  std::stable_sort(programs_.begin(), programs_.end(),
+                   [](const auto& left, const auto& right) { return left.importing > right.importing; });
+  programs_.resize(std::min(programs_.size(), most_programs));
+}
+
+void WarmStart::start_interpreters(Duration patience) {
+  std::vector<Interpreter> wanted;
+  for (const PythonProgram& program : programs_) {
+    if (program.is_in_first_attempt) wanted.push_back({&program, 0});
+    if (program.is_in_resume) wanted.insert(wanted.end(), {{&program, 1}, {&program, 2}});
+  }
+  std::set<std::string> left_out;
+  for (int round = 0; round < most_rounds && !was_interrupted(); ++round) {
+    const size_t known = left_out.size();
+    interpreters_.reset();
+    for (const Interpreter& one :
+         interpreters_.emplace(testbed_.workspace(), wanted, left_out, patience).all()) {
+      if (!one.failure.empty()) return give_up(std::string(one.failure));
+      account_.modules = std::max(account_.modules, one.modules);
+      for (const auto& [name, reason] : one.unfit) {
+        if (left_out.insert(name).second) account_.left_out.push_back(fmt::format("{} {}", name, reason));
+      }
+    }
+    if (left_out.size() == known) return;
+  }
+  give_up("too many libraries cannot be imported ahead: " + join(account_.left_out, "; "));
+}
+
+void WarmStart::prepare(Subject subject, Timeline baseline, const Pace& pace,
+                        std::optional<Duration> time_left) {
+  if (recorder().empty()) return;
+  learn({});
+  if (programs_.empty() && options_.warm == Warm::always)
+    return give_up("no Python 3.9 or later was seen to start; -I, -E, -S and a new PYTHONPATH hide it");
+  if (programs_.empty()) return;
+  if (options_.warm != Warm::always && time_left && *time_left < cold_runs_to_get_ready * pace.whole)
+    return give_up("the budget is too short for a warm start to pay");
+  if (options_.on_stage) options_.on_stage("getting a warm start ready");
+
+  pace.set_time_outs(subject.scenario.job, 1);
+  subject.naming = Naming(baseline.journal, baseline.journal);
+  find_saves(baseline, subject.naming);
+  const Trial trial{
+      .timeline = &baseline, .cut = cut_to_probe(baseline), .folder = options_.folder / "trials" / "0"};
+  const Path resumed = records(testbed_.workspace(), "resumed");
+  write_hook(Hook::record, resumed);
+  const TrialResult cold = run_alone(testbed_, subject, trial, {.import_recorder = resumed});
+  learn(resumed);
+  start_interpreters(30s + 10 * pace.whole);
+  if (!is_on()) return;
+  const TrialResult warm = run_alone(testbed_, subject, trial, {.warm = plan_for(trial)});
+  if (!warm.was_warm)
+    return give_up("a resumed job is not started in the same way twice, or a fork cannot take its place");
+  if (!ends_alike(trial, warm, cold)) give_up("a warm resume ends otherwise than a cold one");
+}
+
+std::shared_ptr<const WarmPlan> WarmStart::plan_with(
+    const std::map<int, std::vector<int>>& by_attempt) const {
+  if (!interpreters_) return nullptr;
+  auto plan = std::make_shared<WarmPlan>();
+  for (const PythonProgram& program : programs_) {
+    for (const auto& [attempt, numbers] : by_attempt) {
+      WarmPlan::Offer offer{&program, attempt};
+      for (const int number : numbers) {
+        for (const Interpreter& one : interpreters_->all()) {
+          if (one.program == &program && one.number == number) offer.sockets.push_back(one.socket);
+        }
+      }
+      if (!offer.sockets.empty()) plan->offers.push_back(std::move(offer));
+    }
+  }
+  return plan;
+}
+
+std::shared_ptr<const WarmPlan> WarmStart::plan_for(const Trial& trial) const {
+  if (trial.must_be_cold) return nullptr;
+  // Ranks get different ones, and so do a rank's trials, so that more than one hash seed is tried.
+  const std::vector<int> in_turn = trial.number % 2 == 0 ? std::vector{1, 2} : std::vector{2, 1};
+  if (trial.live) {
+    const bool goes_by_the_clock =
+        std::any_of(trial.live->begin(), trial.live->end(),
+                    [](const Fault& fault) { return fault.when.after > Duration::zero(); });
+    return goes_by_the_clock ? nullptr : plan_with({{0, {0}}, {1, in_turn}});
+  }
+  if (trial.timeline->attempt > 0) return plan_with({{2, {2}}});
+  return plan_with({{1, trial.journal_title.empty() ? in_turn : std::vector{1}}});
+}
+
+bool ends_alike(const Trial& trial, const TrialResult& first, const TrialResult& second) {
+  const auto kinds = [](const TrialResult& result) {
+    std::set<std::string> all;
+    for (const Finding& finding : result.findings) {
+      if (finding.severity != Severity::warning) all.insert(finding.kind);
+    }
+    return all;
+  };
+  const auto start = [](const TrialResult& result) { return result.resumed ? result.resumed->at_most : -1; };
+  // Where a real fault lands depends on timing.
+  return kinds(first) == kinds(second) && (trial.live || start(first) == start(second));
+}
+
+std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials) {
+  using Kind = std::tuple<uint64_t, FaultFamily, bool>;
+  std::map<Kind, std::vector<Trial*>> kinds;
+  std::set<uint64_t> wordings;
+  size_t passes = 0;
+  for (Trial& trial : trials) {
+    const TrialResult& result = trial.result;
+    if (trial.state != Trial::State::done || !result.was_warm || result.error() != nullptr ||
+        !result.has_landed || trial.timeline == nullptr || trial.is_reference)
+      continue;
+    ++passes;
+    if (!trial.live) wordings.insert(result.wording);
+    // A restore that has something to pass over may take another way than the one that was probed.
+    const bool is_amid_later_save =
+        !trial.timeline->is_between_saves(trial.cut) && result.resumed && result.resumed->at_most > 0;
+    kinds[{trial.live ? 0 : result.wording, trial.family, is_amid_later_save}].push_back(&trial);
+  }
+  // First one for each way in which the job has spoken, then one for each fault, then any.
+  std::vector<Trial*> sample;
+  std::set<uint64_t> heard;
+  std::set<FaultFamily> families;
+  std::multimap<int, Trial*> in_order;
+  for (auto kind = kinds.rbegin(); kind != kinds.rend(); ++kind) {
+    const auto& [wording, family, is_amid] = kind->first;
+    const bool is_new_wording = wording != 0 && heard.insert(wording).second;
+    const bool is_new_family = families.insert(family).second;
+    const std::vector<Trial*>& alike = kind->second;
+    for (size_t index = 0; index < alike.size(); ++index) {
+      const int rank = index > 0 ? 2 + static_cast<int>(index) : is_new_wording ? 0 : is_new_family ? 1 : 2;
+      in_order.emplace(rank, alike[(alike.size() / 2 + index) % alike.size()]);
+    }
+  }
+  const size_t size =
+      std::max(smallest_sample + passes / passes_per_sample, std::min(wordings.size(), 2 * smallest_sample));
+  for (auto next = in_order.begin(); next != in_order.end() && sample.size() < size; ++next)
+    sample.push_back(next->second);
+  return sample;
+}
+
+}  // namespace derail

@@ -1,0 +1,53 @@
+// Decides whether a Python job's trials may be forked from warm interpreters, from which, and which of them
+// have to be repeated cold (docs/warm-start.md).
+//
+// Invariant: no attempt gets an interpreter that an earlier attempt of its line has had. Number 0 serves
+// first attempts, and 1 and 2 share the second. If a third is to follow, the second has 1 and the third 2.
+#pragma once
+
+#include <deque>
+
+#include "derail/scenarios/explore/pace.h"
+#include "derail/scenarios/explore/trial.h"
+#include "derail/supervisor/warm/interpreters.h"
+
+namespace derail {
+
+class WarmStart {
+ public:
+  WarmStart(Testbed& testbed, const ExploreOptions& options);
+
+  // For the first baseline. Empty if nothing is to be recorded.
+  Path recorder() const;
+  bool has_recorded() const;
+
+  // Starts the interpreters if that pays, and keeps them if a warm resume ends as a cold one does.
+  void prepare(Subject subject, Timeline baseline, const Pace& pace, std::optional<Duration> time_left);
+
+  bool is_on() const { return interpreters_.has_value(); }
+  void give_up(const std::string& reason);
+
+  // Null for a cold start.
+  std::shared_ptr<const WarmPlan> plan_for_clean_run() const { return plan_with({{0, {0}}}); }
+  std::shared_ptr<const WarmPlan> plan_for(const Trial& trial) const;
+
+  Exploration::Warmth account() const { return account_; }
+
+ private:
+  std::shared_ptr<const WarmPlan> plan_with(const std::map<int, std::vector<int>>& by_attempt) const;
+  void learn(const Path& resumed_run);
+  void start_interpreters(Duration patience);
+
+  Testbed& testbed_;
+  const ExploreOptions& options_;
+  std::vector<PythonProgram> programs_;
+  std::optional<Interpreters> interpreters_;
+  Exploration::Warmth account_;
+};
+
+// The warm passes to be repeated cold, as unlike each other as can be.
+std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials);
+
+bool ends_alike(const Trial& trial, const TrialResult& first, const TrialResult& second);
+
+}  // namespace derail

@@ -1,0 +1,60 @@
+// The part of the Tracer that lets one process take the place of another.
+#include <sys/ptrace.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "derail/supervisor/process/tracer.h"
+
+namespace derail {
+
+bool Tracer::substitute(pid_t original, pid_t fork) {
+  const std::optional<Registers> registers = Registers::of(original);
+  const std::optional<int> rank = own_rank(original);
+  if (!registers || !seize(fork)) return false;
+  // The program's first instructions give way to ours.
+  for (size_t done = 0; done < Registers::idle_code.size(); done += sizeof(long)) {
+    long word = 0;
+    std::memcpy(&word, &Registers::idle_code[done], sizeof(word));
+    ptrace(PTRACE_POKETEXT, original, registers->instruction() + done, word);
+  }
+  const uint64_t no_signals = 0;
+  ptrace(PTRACE_SETSIGMASK, original, sizeof(no_signals), &no_signals);
+
+  Process& shell = processes_.at(original);
+  processes_[fork] = {shell.family, shell.parent, shell.birth, {fork}, std::nullopt, std::optional(rank)};
+  threads_[fork].process = fork;
+  families_[shell.family][std::exchange(shell.birth, births_++)] = fork;
+  shells_[original] = {
+      fork, registers->instruction() + Registers::idle_code.find(Registers::system_call_instruction)};
+  if (all_killed_ || killed_.contains(shell.family)) ::kill(fork, SIGKILL);
+  return true;
+}
+
+bool Tracer::pass_signal_on(pid_t process, int signal) {
+  const auto shell = shells_.find(process);
+  if (shell == shells_.end() || shell->second.substitute == 0) return false;
+  if (is_ours(shell->second.substitute)) ::kill(shell->second.substitute, signal);
+  return true;
+}
+
+void Tracer::end_partner_of(pid_t ended, ExitStatus status) {
+  if (pass_signal_on(ended, SIGKILL); shells_.erase(ended) > 0) return;
+  for (auto& [pid, shell] : shells_) {
+    if (shell.substitute != ended) continue;
+    shell.substitute = 0;
+    if (!is_ours(pid)) return;
+    // The code counts only if it has been set to ignore the signal.
+    const int code = status.signal != 0 ? 128 + status.signal : status.code;
+    if (status.signal != 0) ::kill(pid, status.signal);
+    interrupt(pid, [address = shell.system_call, code](pid_t thread) {
+      if (std::optional<Registers> registers = Registers::of(thread)) {
+        registers->prepare_exit(address, code);
+        registers->store(thread);
+      }
+      return true;
+    });
+  }
+}
+
+}  // namespace derail
