@@ -1,8 +1,10 @@
 derail_library(checkpoint
-  SOURCES callbacks.cc layout.cc safetensors.cc shard.cc state.cc store.cc tensor.cc together.cc
+  SOURCES callbacks.cc checksum.cc checksum_wide.cc layout.cc safetensors.cc shard.cc state.cc store.cc tensor.cc
+          together.cc
   PUBLIC derail::worker
   HEADERS nlohmann_json::nlohmann_json)
 target_include_directories(derail_checkpoint SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+set_source_files_properties(checksum_wide.cc PROPERTIES COMPILE_OPTIONS ${DERAIL_WIDE_VECTORS})
 
 derail_library(compare
   SOURCES compare/archives.cc compare/compare.cc compare/contents.cc compare/hdf5.cc compare/json.cc

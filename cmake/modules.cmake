@@ -1,3 +1,5 @@
+set(DERAIL_WIDE_VECTORS -mavx2)  # As in core/processor.h.
+
 # Headers lie beside their sources and are included as "derail/MODULE/NAME.h", here as when installed.
 function(derail_add_module name)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/derail)

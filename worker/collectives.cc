@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "derail/core/processor.h"
+
 namespace derail {
 namespace {
 
@@ -28,10 +30,14 @@ template <typename Number, typename Term>
 void add_in_order(Number* __restrict total, size_t count, size_t terms, Term term) {
   const Number* first = term(0);
   const Number* second = term(1);
-  for (size_t index = 0; index < count; ++index) total[index] = first[index] + second[index];
+  run_vectorised([=] {
+    for (size_t index = 0; index < count; ++index) total[index] = first[index] + second[index];
+  });
   for (size_t rank = 2; rank < terms; ++rank) {
     const Number* next = term(rank);
-    for (size_t index = 0; index < count; ++index) total[index] += next[index];
+    run_vectorised([=] {
+      for (size_t index = 0; index < count; ++index) total[index] += next[index];
+    });
   }
 }
 

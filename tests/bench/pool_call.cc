@@ -14,5 +14,5 @@ TEST(Benchmark, PoolCall) {
     time = derail::Clock::now() - start;
   }
   std::sort(times.begin(), times.end());
-  fmt::print("median {} ns\n", times[times.size() / 2].count());
+  fmt::print("seconds {}\n", std::chrono::duration<double>(times[times.size() / 2]).count());
 }

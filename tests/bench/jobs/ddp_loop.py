@@ -21,5 +21,5 @@ for step in range(1500):
         torch.save(model.state_dict(), f"ckpt/{dist.get_rank()}.pt")
     times.append(time.perf_counter() - start)
 if dist.get_rank() == 0:
-    print("mean", sum(times) / len(times) * 1e6)
+    print("seconds", sum(times) / len(times))
 dist.destroy_process_group()

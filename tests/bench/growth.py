@@ -1,0 +1,129 @@
+"""Each kind of work at its usual size and at ten times that."""
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from measure import DERAIL, PROGRAMS, in_turns, judge, spread, timed
+from peers import ask
+
+STEPS = r"step (?P<step>\d+)"
+# Starting costs something, so work that is ten times as large should take less than ten times as long.
+MOST_GROWTH = 12
+
+
+def use_of(*arguments, statuses=(0,)):
+    """The seconds, and the KiB of the largest process."""
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        command = ["time", "--format=%M", "--output=../memory", DERAIL, *map(str, arguments)]
+        (source := Path(folder, "job")).mkdir()
+        status = subprocess.run(command, cwd=source, stdout=subprocess.DEVNULL).returncode
+        assert status in statuses, (arguments, status)
+        return {"time": time.perf_counter() - start, "KiB": int(Path(folder, "memory").read_text().split()[-1])}
+
+
+def grow(work, sizes, measure, rounds=3, has_flat_memory=False):
+    small, large = in_turns(rounds, {size: partial(measure, size) for size in sizes}).values()
+    print(f"{work}: {sizes[0]:,} and {sizes[1]:,}")
+    medians = {}
+    for key in small[0]:
+        figures = [[result[key] for result in each] for each in (small, large)]
+        low, high = medians[key] = [statistics.median(each) for each in figures]
+        print(f"  {key:12}" + (f"{low:<32.0f}{high:.0f}" if key == "KiB" else "{:32}{}".format(*map(spread, figures))))
+        if key != "KiB" or has_flat_memory:
+            judge(f"growth in {key}", high / low, at_most=1.25 if key == "KiB" else MOST_GROWTH)
+    return medians
+
+
+def idle_tasks(count):
+    script = 'echo "ready $$ $PPID $DERAIL_DESK"; exec sleep 600'
+    start = time.perf_counter()
+    command = [DERAIL, "launch", "-n", str(count), "--restart=group", "--", "sh", "-c", script]
+    with subprocess.Popen(command, text=True, stdout=subprocess.PIPE) as job:
+        lines = (line.split()[-3:] for line in job.stdout if "]: ready" in line)
+        try:
+            victim, supervisor, desk = [next(lines) for _ in range(count)][0]
+            result = {"start": time.perf_counter() - start}
+            memory = Path(f"/proc/{supervisor}/status").read_text().split("RssAnon:")[1].split()[0]
+            result["stacks"] = timed(lambda: ask(desk, {"order": "stacks"}))
+            merged = [DERAIL, "ctl", "--socket", Path(desk).with_name("control"), "stacks"]
+            result["merged"] = timed(lambda: subprocess.run(merged, check=True, stdout=subprocess.DEVNULL))
+            result["restart"] = timed(lambda: (os.kill(int(victim), 9), [next(lines) for _ in range(count)]))
+        finally:
+            job.terminate()
+            job.communicate()
+    return {**result, "KiB": int(memory)}
+
+
+def tasks():
+    low, high = grow("Idle tasks", (100, 1000), idle_tasks)["KiB"]
+    judge("KiB of the supervisor's memory for each", (high - low) / 900, at_most=100)
+
+
+def explore(script):
+    flags = ["--checkpoints=ckpt", "--compare=final", "--progress", STEPS, "--budget=1ms", "--out=../out"]
+    return use_of("explore", *flags, "--", "sh", "-c", script, statuses=(3,))
+
+
+def run_with_power_loss(script):
+    """It journals the job, builds the state that the loss leaves, and compares the outputs."""
+    with tempfile.TemporaryDirectory() as folder:
+        scenario = {
+            "roles": {"worker": {"command": script}},
+            "checkpoints": "ckpt",
+            "restart": "group",
+            "faults": [{"do": "power-loss", "when": {"file": {"op": "create", "path": "final"}}}],
+            "expect": {"same_as_baseline": ["final", "ckpt"]},
+        }
+        (file := Path(folder, "job.json")).write_text(json.dumps(scenario))
+        return use_of("run", file)
+
+
+def checkpoints():
+    def script(size):
+        write = f"dd if=/dev/zero of=ckpt/tmp bs=1M count={size << 10} conv=fsync status=none"
+        return f"mkdir -p ckpt; [ -e ckpt/a ] || {{ {write}; mv ckpt/tmp ckpt/a; sync ckpt; }}; echo done >final"
+
+    grow("GiB of checkpoint", (1, 10), lambda size: run_with_power_loss(script(size)), 1, has_flat_memory=True)
+
+
+def file_operations():
+    def script(count):
+        save = 'i=0; while [ $i -lt 500 ]; do i=$((i+1)); echo $i >ckpt/$step/$i; done; echo "step $step"'
+        return f"for step in $(seq {count // 1000}); do mkdir -p ckpt/$step; {save}; done; echo done >final"
+
+    grow("File operations, under a power loss", (10_000, 100_000), lambda n: run_with_power_loss(script(n)), 1)
+    grow("File operations, until trials are planned", (10_000, 100_000), lambda n: explore(script(n)), 1)
+
+
+def output():
+    def launch(size):
+        script = f"yes 'a line of a log, which is as long as such lines tend to be' | head -c {size}G"
+        return use_of("launch", "--out=../out", "--", "sh", "-c", script)
+
+    grow("GiB of output", (1, 10), launch, 1, has_flat_memory=True)
+
+
+def steps():
+    def run(count):
+        with tempfile.TemporaryDirectory() as folder:
+            scenario = {
+                "roles": {"worker": {"command": [str(PROGRAMS / "count"), str(count)]}},
+                "checkpoints": "ckpt",
+                "restart": "group",
+                "faults": [{"do": "kill", "when": {"point": "half-way"}}],
+                "expect": {"same_as_baseline": True},
+            }
+            (file := Path(folder, "job.json")).write_text(json.dumps(scenario))
+            return use_of("run", "--out=../out", file)
+
+    grow("Steps, with a kill and a baseline", (100_000, 1_000_000), run)
+
+
+ALL = (tasks, checkpoints, file_operations, output, steps)

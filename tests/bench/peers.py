@@ -1,0 +1,155 @@
+"""derail's parts, each beside the tools that do the same."""
+
+import json
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from measure import (
+    DERAIL,
+    JOBS,
+    MPIRUN,
+    PEERS,
+    PRIVATE,
+    PROGRAMS,
+    TORCH,
+    compare,
+    figure_in,
+    in_turns,
+    judge,
+    reported,
+    run,
+    timed,
+)
+
+TORCHRUN = [*PRIVATE, TORCH / "torchrun", "--master-addr=127.0.0.1", "--no-python"]
+TENSORFLOW = [*PRIVATE, sys.executable, JOBS / "tensorflow_runner.py"]
+SLEEPER = """
+import os, threading, torch
+def wait(): threading.Event().wait()
+for _ in range(9 - len(os.listdir("/proc/self/task"))): threading.Thread(target=wait, daemon=True).start()
+print("ready", os.getpid(), os.environ.get("DERAIL_DESK"), flush=True)
+wait()
+"""
+
+
+def start():
+    def median_time(*command):
+        return statistics.median(timed(lambda: run(*command)) for _ in range(9))
+
+    contestants = {
+        "derail": partial(median_time, DERAIL, "launch", "-n", 4, "--", "true"),
+        "mpirun": partial(median_time, *MPIRUN, "-n", 4, "true"),
+        "TensorFlow": partial(reported, *TENSORFLOW, "Benchmark.test_start"),
+        "torchrun": partial(timed, partial(run, *TORCHRUN, "--nproc-per-node=4", "true")),
+    }
+    compare("Start 4 tasks that do nothing, to exit", in_turns(5, contestants), "mpirun", at_least=4)
+
+
+def restart():
+    contestants = {
+        "derail": partial(reported, DERAIL, "launch", "--restart=group", "--", PROGRAMS / "relay", statuses=(1,)),
+        "torchrun": partial(reported, *TORCHRUN, "--max-restarts=1", PROGRAMS / "relay"),
+    }
+    compare("SIGKILL of a task to its replacement running", in_turns(9, contestants), "torchrun", at_least=10)
+
+
+def pool_call():
+    contestants = {
+        "derail": partial(reported, PROGRAMS / "pool_call"),
+        "TensorFlow": partial(reported, *TENSORFLOW, "Benchmark.test_pool_call"),
+    }
+    compare("One call on a warm pool of 4", in_turns(3, contestants), "TensorFlow", at_least=10)
+
+
+def meeting(kind, processes, repeats, peers):
+    commands = {
+        "derail": [DERAIL, "launch", "-n", processes, "--", PROGRAMS / "meet", kind, repeats],
+        "Open MPI": [*PRIVATE, *MPIRUN, "-n", processes, PROGRAMS / "meet_mpi", kind, repeats],
+        "pthread": [PROGRAMS / "meet", "pthread", min(repeats, 5000), processes],
+    }
+    return in_turns(7, {name: partial(reported, *commands[name]) for name in ("derail", *peers)})
+
+
+def barrier():
+    compare("Barrier, 2 processes", meeting("barrier", 2, 50000, ["Open MPI", "pthread"]), "Open MPI", at_least=1)
+    for processes in (8, 64):
+        times = meeting("barrier", processes, 12800 // processes, ["pthread"])
+        compare(f"Barrier, {processes} processes", times, "pthread", at_least=1)
+
+
+def all_reduce():
+    times = meeting("all-reduce", 2, 50, ["Open MPI"])
+    compare("All-reduce of 4 MiB of floats, 2 processes", times, "Open MPI", at_least=1.5)
+
+
+def ask(desk, order):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(desk)
+        connection.sendall(json.dumps(order).encode() + b"\n")
+        return connection.makefile().readline()
+
+
+def stacks():
+    """A process has one tracer, so each tool gets its own."""
+    alone = [TORCH / "python3", "-c", SLEEPER]
+    commands = [DERAIL, "launch", "--", *alone], alone
+    jobs = [subprocess.Popen(command, text=True, stdout=subprocess.PIPE) for command in commands]
+    try:
+        (_, desk), (pid, _) = (next(x for x in job.stdout if "ready" in x).split()[-2:] for job in jobs)
+        ours = partial(ask, desk, {"order": "stacks"})
+        theirs = partial(run, PEERS / "py-spy", "dump", "--native", "--json", "--pid", pid)
+        times = in_turns(15, {"derail": partial(timed, ours), "py-spy": partial(timed, theirs)})
+        threads = json.loads(json.loads(ours())["answer"])["tasks"][0]["processes"][0]["threads"]
+        frames = [sum(len(thread["frames"]) for thread in each) for each in (threads, json.loads(theirs()))]
+    finally:
+        for job in jobs:
+            job.terminate()
+            job.communicate()
+    compare(f"Native and Python stacks of a {len(threads)}-thread PyTorch process", times, "py-spy", at_least=1)
+    judge("frames, against py-spy's", frames[0], at_least=frames[1])
+
+
+def save():
+    contestants = {
+        "derail": partial(reported, PROGRAMS / "save", "derail", 1024),
+        "write + fsync": partial(reported, PROGRAMS / "save", "plain", 1024),
+    }
+    for name in ("safetensors", "torch", "dcp"):
+        contestants[name] = partial(reported, TORCH / "python3", JOBS / "torch_save.py", name)
+    compare("Durable save of 1 GiB", in_turns(5, contestants), "write + fsync", at_least=round(1 / 1.05, 3))
+    outputs = in_turns(5, {"": partial(run, PROGRAMS / "save", "background", 1024)})[""]
+    for which, prefix in (("the first", "first-"), ("a later", "")):
+        times = {name: [figure_in(text, prefix + name) for text in outputs] for name in ("stall", "memcpy")}
+        compare(f"Stall of {which} background save of 1 GiB", times, "memcpy", at_least=round(1 / 1.2, 3))
+
+
+def training():
+    loop = [str(TORCH / "python3"), str(JOBS / "ddp_loop.py")]
+    ranks = 'export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500; RANK=1 "$@" & RANK=0 "$@" && wait $!'
+
+    def supervised(*faults):
+        roles = {"worker": {"count": 2, "command": loop}}
+        scenario = {"roles": roles, "checkpoints": "ckpt", "network": "private", "faults": faults}
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "loop.json")).write_text(json.dumps(scenario))
+            return figure_in(run(DERAIL, "run", file, statuses=(0, 3)))
+
+    # A file trigger makes derail watch the job's files, although this one never fires.
+    never = {"do": "kill", "target": "all", "when": {"file": {"op": "remove", "path": "never"}}}
+    contestants = {
+        "alone": partial(reported, *PRIVATE, "sh", "-c", ranks, "-", *loop),
+        "supervised": supervised,
+        "with files watched": partial(supervised, never),
+    }
+    times = in_turns(9, contestants)
+    compare("A step of a two-rank DDP loop", times)
+    for name, bound in (("supervised", 1.02), ("with files watched", 1.05)):
+        judge(name, statistics.median(times[name]) / statistics.median(times["alone"]), at_most=bound)
+
+
+ALL = (start, restart, pool_call, barrier, all_reduce, stacks, save, training)
