@@ -2,15 +2,33 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <memory>
 
 #include "derail/core/descriptor.h"
 
 namespace derail {
+namespace {
+
+// In small pages, the kernel takes several times as long to map new memory as it takes to fill it.
+void make_room(std::string& buffer, size_t size) {
+  if (size <= buffer.capacity()) return;
+  buffer.clear();
+  buffer.reserve(size);
+  constexpr size_t huge_page = size_t{2} << 20;
+  void* start = buffer.data();
+  if (std::align(huge_page, huge_page, start, size) != nullptr)
+    madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
+}
+
+}  // namespace
 
 void Snapshot::detach(Snapshot earlier) {
   copies = std::move(earlier.copies);
   copies.resize(tensors.size());
   for (size_t index = 0; index < tensors.size(); ++index) {
+    make_room(copies[index], tensors[index].bytes.size());
     tensors[index].bytes = copies[index].assign(tensors[index].bytes);
   }
 }

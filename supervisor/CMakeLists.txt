@@ -17,6 +17,7 @@ derail_library(supervisor
     disk/look_watch.cc
     disk/mapped_files.cc
     disk/outside_watch.cc
+    disk/relay.cc
     disk/scribe.cc
     disk/traps.cc
     disk/turns.cc

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <csignal>
@@ -17,6 +18,7 @@
 namespace derail {
 namespace {
 
+constexpr size_t many_tasks = 32;
 constexpr size_t most_added_tasks = 256;
 constexpr size_t most_recent_crashes = 64;
 constexpr size_t most_tasks_caught_up = 8;
@@ -206,6 +208,8 @@ TaskRun& Crew::succeed(const TaskRun& ended) {
 }
 
 void Crew::start(const std::vector<TaskRun*>& ended, bool may_resume) {
+  // Each fork copies the page tables, also of memory that has been freed since a large report.
+  if (ended.size() > many_tasks) malloc_trim(0);
   std::vector<TaskRun*> runs;
   for (const TaskRun* run : ended) segment_->declare_back(run->info.rank);
   for (const TaskRun* run : ended) runs.push_back(&succeed(*run));

@@ -1,6 +1,7 @@
 #include "derail/worker/collectives.h"
 
 #include <algorithm>
+#include <array>
 
 #include "derail/core/processor.h"
 
@@ -51,30 +52,45 @@ void sum_small(Meeting& meeting, std::span<Number> values, const Operation& oper
                [&](size_t rank) { return buffer_of<Number>(meeting, rank, round); });
 }
 
-// Each member adds up one slice, and then all collect the slices.
+// Replaces each term by the sum of all.
+template <typename Number, typename Term>
+void add_in_place(size_t count, size_t terms, Term term) {
+  if (terms == 2) {
+    return run_vectorised([count, first = term(0), second = term(1)] {
+      for (size_t index = 0; index < count; ++index)
+        first[index] = second[index] = first[index] + second[index];
+    });
+  }
+  std::array<Number, small_bytes / sizeof(Number)> total;
+  for (size_t done = 0; done < count; done += total.size()) {
+    const size_t size = std::min(total.size(), count - done);
+    add_in_order(total.data(), size, terms, [&](size_t rank) { return term(rank) + done; });
+    for (size_t rank = 0; rank < terms; ++rank) std::copy_n(total.data(), size, term(rank) + done);
+  }
+}
+
+// Each member adds up one slice, and puts the sums where it found the terms. The time goes into moving cache
+// lines between cores, and so each of them goes there and back just once.
 template <typename Number>
 void sum_in_slices(Meeting& meeting, std::span<Number> values, const Operation& operation,
                    Meeting::Deadline deadline) {
   const size_t members = meeting.segment().members();
   const size_t self = meeting.rank();
-  const auto start = [&](size_t rank) { return values.size() * rank / members; };
+  const size_t begin = values.size() * self / members;
+  const size_t end = values.size() * (self + 1) / members;
   const uint32_t round = meeting.round();
+  const auto copy_other_slices = [&](const Number* from, Number* to) {
+    std::copy_n(from, begin, to);
+    std::copy_n(from + end, values.size() - end, to + end);
+  };
 
-  auto* offered = buffer_of<Number>(meeting, self, round);
-  std::copy_n(values.data(), start(self), offered);
-  std::copy(values.data() + start(self + 1), values.data() + values.size(), offered + start(self + 1));
+  copy_other_slices(values.data(), buffer_of<Number>(meeting, self, round));
   meeting.meet(operation, deadline);
-
-  add_in_order(
-      buffer_of<Number>(meeting, self, round + 1), start(self + 1) - start(self), members, [&](size_t rank) {
-        return (rank == self ? values.data() : buffer_of<Number>(meeting, rank, round)) + start(self);
-      });
+  add_in_place<Number>(end - begin, members, [&](size_t rank) {
+    return (rank == self ? values.data() : buffer_of<Number>(meeting, rank, round)) + begin;
+  });
   meeting.meet(operation, deadline);
-
-  for (size_t rank = 0; rank < members; ++rank) {
-    std::copy_n(buffer_of<Number>(meeting, rank, round + 1), start(rank + 1) - start(rank),
-                values.data() + start(rank));
-  }
+  copy_other_slices(buffer_of<Number>(meeting, self, round), values.data());
 }
 
 }  // namespace

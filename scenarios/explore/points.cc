@@ -17,6 +17,7 @@ constexpr size_t most_of_an_output = 8;
 constexpr size_t most_of_another_file = 3;
 constexpr size_t most_files_lost_alone = 8;
 constexpr size_t most_full_disks_of_a_kind = 3;
+constexpr size_t most_operations_replayed = 10'000'000;
 constexpr int most_ranks_held = 8;
 
 // Whether `index` is among `most` that are spread over `count`, with both ends.
@@ -119,26 +120,37 @@ class Plan {
     add(family, cut, kind).live = {fault};
   }
 
+  // Building a state takes a pass through the journal, so in a long one only the first spots get theirs.
+  bool can_afford_state(bool is_between_saves) {
+    return (replayed_[is_between_saves] += timeline_.journal.operations.size()) <= most_operations_replayed;
+  }
+
   std::vector<Trial> take() { return std::move(trials_); }
 
  private:
   const Timeline& timeline_;
   std::map<std::string, int> turns_;
+  std::map<bool, size_t> replayed_;
   std::vector<Trial> trials_;
 };
 
 void add_power_losses(const Timeline& timeline, const Spot& spot, const Naming& naming, Plan& plan) {
   const Journal& journal = timeline.journal;
   const size_t count = spot.index + 1;
-  const DiskState state = state_at(journal, {count});
-  std::vector<std::string> unsynced;
-  for_each_entry(journal, state, [&](const Path& path, NodeId node) {
-    if (state.nodes[node].unsynced > 0) unsynced.push_back(naming.glob_of({.path = journal.name_of(path)}));
-  });
   const auto add = [&](Loss lose, const std::string& only = "") {
     plan.add(FaultFamily::power_loss, {count, std::nullopt, lose, only},
              fmt::format("{} {} {}", spot.kind, static_cast<int>(lose), without_numbers(only)));
   };
+  // Those that lose nothing then turn out to be the same as a kill.
+  if (!plan.can_afford_state(timeline.is_between_saves({count}))) {
+    for (const Loss lose : {Loss::data, Loss::tail, Loss::zeros, Loss::names, Loss::all}) add(lose);
+    return;
+  }
+  const DiskState state = state_at(journal, {count});
+  std::vector<Path> unsynced;
+  for_each_entry(journal, state, [&](const Path& path, NodeId node) {
+    if (state.nodes[node].unsynced > 0) unsynced.push_back(path);
+  });
   if (!unsynced.empty()) {
     for (const Loss lose : {Loss::data, Loss::tail, Loss::zeros}) add(lose);
   }
@@ -147,10 +159,10 @@ void add_power_losses(const Timeline& timeline, const Spot& spot, const Naming& 
   // The disk may well have written a marker and not the files that it vouches for.
   if (unsynced.size() < 2 || !timeline.is_between_saves({count})) return;
   std::set<std::string> shapes;
-  for (auto glob = unsynced.rbegin(); glob != unsynced.rend() && shapes.size() < most_files_lost_alone;
-       ++glob) {
-    if (!shapes.insert(without_numbers(*glob)).second) continue;
-    std::string alike = without_numbers(*glob);
+  for (auto path = unsynced.rbegin(); path != unsynced.rend() && shapes.size() < most_files_lost_alone;
+       ++path) {
+    std::string alike = naming.shape_of({.path = journal.name_of(*path)});
+    if (!shapes.insert(alike).second) continue;
     std::replace(alike.begin(), alike.end(), '#', '*');
     add(Loss::zeros, alike);
     add(Loss::tail, alike);
@@ -209,11 +221,12 @@ void add_full_disks(const Timeline& timeline, const std::vector<Spot>& spots, co
           fmt::format("{} {} {} {}", operation.call.caller(), spot.kind, spot.in_row == 0, is_partial);
       const bool matters = operation.is_on_checkpoints || operation.is_on_outputs;
       if (is_partial && (!bytes || !matters || spot.in_row + 1 != spot.row)) continue;
-      Fault fault{"disk-full", "all", trigger_at(timeline, spot.index, naming)};
+      const bool is_skipped = ++counts[kind] > (matters ? most_full_disks_of_a_kind : 1);
+      Fault fault{"disk-full", "all", is_skipped ? Trigger() : trigger_at(timeline, spot.index, naming)};
       if (fault.when.file) fault.when.file->bytes = bytes;
       Trial& trial = plan.add(FaultFamily::disk_full, {bytes ? spot.index : spot.index + 1, bytes}, kind);
       trial.live = {fault};
-      if (++counts[kind] > (matters ? most_full_disks_of_a_kind : 1)) trial.state = Trial::State::skipped;
+      if (is_skipped) trial.state = Trial::State::skipped;
     }
   }
 }

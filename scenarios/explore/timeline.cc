@@ -76,9 +76,10 @@ bool is_saving(const FileOperation& operation) {
 }
 
 bool Timeline::is_between_saves(const Cut& cut) const {
-  return !cut.bytes && std::any_of(saves.begin(), saves.end(), [&](const Save& save) {
-    return save.end == cut.operations && save.has_data && save.end <= last_step_at;
-  });
+  const auto save = std::partition_point(saves.begin(), saves.end(),
+                                         [&](const Save& one) { return one.end < cut.operations; });
+  return !cut.bytes && save != saves.end() && save->end == cut.operations && save->has_data &&
+         save->end <= last_step_at;
 }
 
 void find_saves(Timeline& timeline, const Naming& naming) {

@@ -10,6 +10,7 @@
 
 #include "derail/checkpoint/journal/rebuild.h"
 #include "derail/inject/scratch.h"
+#include "derail/supervisor/disk/relay.h"
 #include "derail/supervisor/process/proc.h"
 #include "derail/supervisor/stack/capture.h"
 
@@ -20,6 +21,8 @@ using Kind = RawCall::Kind;
 using Next = Tracer::Next;
 
 constexpr Duration time_to_die = std::chrono::seconds(1);
+constexpr Duration wait_for_output = std::chrono::microseconds(500);
+constexpr int most_waits_for_output = 200;
 constexpr int first_restart_code = 512;  // The kernel makes such a call again.
 
 bool any_fault(const Job& job, const std::function<bool(const Fault&)>& test) {
@@ -162,11 +165,17 @@ Next FileWatch::advance(pid_t thread) {
     return Next::proceed;
   }
   const FileOperation& operation = passage.planned->operation;
+  const bool goes_on_writing =
+      operation.call.op == FileOp::write && last_write_ == std::pair(thread, operation.node);
+  if (job_.progress && operation.is_on_checkpoints && !goes_on_writing && !is_log(operation.call.path) &&
+      passage.waits_for_output++ < most_waits_for_output && is_output_being_relayed(thread, tools_.tracer))
+    return wait(thread, wait_for_output);
   listener_.catch_up(*run);
   if (const auto doom = doomed_.find(tools_.tracer.process_of(thread));
       doom != doomed_.end() && doom->second > Clock::now())
     return wait(thread, doom->second - Clock::now());
-  if (!passage.has_had_its_turn && must_wait_for_turn(thread, *run, operation)) return Next::stay;
+  if (!passage.has_had_its_turn && !goes_on_writing && must_wait_for_turn(thread, *run, operation))
+    return Next::stay;
 
   if (!std::exchange(passage.is_counted, true) && count(thread, passage)) {
     // The thread goes back to just before the call, where it takes any signal first.
@@ -211,9 +220,7 @@ bool FileWatch::is_passing_write(pid_t thread, const RawCall& raw) const {
 
 bool FileWatch::must_wait_for_turn(pid_t thread, const TaskRun& run, const FileOperation& operation) {
   const FileCall& call = operation.call;
-  const bool goes_on_writing = call.op == FileOp::write && last_write_ == std::pair(thread, operation.node);
-  if (!operation.is_on_checkpoints || call.op == FileOp::read || goes_on_writing || is_log(call.path) ||
-      run.was_stopped())
+  if (!operation.is_on_checkpoints || call.op == FileOp::read || is_log(call.path) || run.was_stopped())
     return false;
   for (const DiskTrouble& trouble : run.disk_troubles) {
     if (trouble.kind != DiskTrouble::Kind::held || !is_made_by(call, trouble.fault.target) ||

@@ -53,6 +53,7 @@ class FileWatch {
     bool is_counted = false;
     bool is_trigger = false;
     bool was_delayed = false;
+    int waits_for_output = 0;
     std::vector<Firing> due_afterwards;
     std::vector<size_t> counted_by;
     std::optional<std::pair<uint64_t, uint64_t>> patched_word;  // Its address and its old value.

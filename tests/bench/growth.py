@@ -68,7 +68,7 @@ def tasks():
 
 def explore(script):
     flags = ["--checkpoints=ckpt", "--compare=final", "--progress", STEPS, "--budget=1ms", "--out=../out"]
-    return use_of("explore", *flags, "--", "sh", "-c", script, statuses=(3,))
+    return use_of("explore", "--faults=all", *flags, "--", "sh", "-c", script, statuses=(3,))
 
 
 def run_with_power_loss(script):

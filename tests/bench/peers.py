@@ -1,6 +1,8 @@
 """derail's parts, each beside the tools that do the same."""
 
 import json
+import os
+import shutil
 import socket
 import statistics
 import subprocess
@@ -39,7 +41,13 @@ wait()
 
 def start():
     def median_time(*command):
-        return statistics.median(timed(lambda: run(*command)) for _ in range(9))
+        words = [shutil.which(command[0]), *map(str, command[1:])]
+        quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+
+        def once():
+            assert os.waitpid(os.posix_spawn(words[0], words, os.environ, file_actions=quiet), 0)[1] == 0
+
+        return statistics.median(timed(once) for _ in range(21))
 
     contestants = {
         "derail": partial(median_time, DERAIL, "launch", "-n", 4, "--", "true"),

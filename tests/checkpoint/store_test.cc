@@ -1,3 +1,6 @@
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "derail/checkpoint/store.h"
 
 #include <random>
@@ -157,6 +160,17 @@ TEST_F(Store, TheCommandLineListsAndVerifies) {
   EXPECT_THAT(damaged.text, HasSubstr("step-00000002  DAMAGED"));
   EXPECT_EQ(run({"derail", "checkpoint", "verify", outside()}, folder()).status, 3);
   EXPECT_EQ(run({"derail", "checkpoint", "verify", "missing"}, folder()).status, 2);
+}
+
+TEST(Checksum, OfALargeShardIsPlainXxh3) {
+  std::string bytes(size_t{9} << 20, '\0');
+  for (size_t index = 0; index < bytes.size(); ++index) bytes[index] = static_cast<char>(index * index >> 7);
+  const Path file = make_private_folder() / "shard";
+  const Digest digest = write_shard(file, {{"bytes", ElementType::u8, {std::ssize(bytes)}, bytes}}, [] {});
+  const std::string whole = read_file(file);
+  EXPECT_EQ(digest, (Digest{whole.size(), XXH3_64bits(whole.data(), whole.size())}));
+  EXPECT_EQ(digest, digest_of_file(file));
+  remove_tree(file.parent_path());
 }
 
 }  // namespace

@@ -222,6 +222,44 @@ TEST_F(Exploring, KeepsAFilesMode) {
   EXPECT_THAT(explored(scenario), Passes());
 }
 
+// The job writes a file in many pieces, and what it does with the remains decides how many trials it takes.
+class ExploringPieces : public Exploring {
+ protected:
+  Played explored_with(const std::string& start) const {
+    Scenario scenario = scenario_of(shell_command(start + R"(
+      mkdir -p ckpt; step=$(cat ckpt/step 2> /dev/null || echo 0)
+      while [ $step -lt 4 ]; do
+        step=$((step + 1)); echo "step $step loss 0"
+        { for piece in a b c d e f; do echo $piece; done; } > ckpt/pieces
+        echo $step > ckpt/tmp; mv ckpt/tmp ckpt/step
+      done
+      [ -e final ] || echo a > final)"));
+    scenario.job.outputs = {"final"};
+    return explored(scenario, {.jobs = 1});
+  }
+};
+
+TEST_F(ExploringPieces, SkipsStatesThatDifferOnlyInWhatTheJobNeverLooksAt) {
+  const Played blind = explored_with("rm -f final");
+  const Played looking = explored_with("rm -f final; cat ckpt/* > /dev/null 2>&1");
+  EXPECT_THAT(blind, Passes());
+  EXPECT_THAT(looking, Passes());
+  const Exploration::Tally few = blind.exploration->tallies.at("kill");
+  const Exploration::Tally many = looking.exploration->tallies.at("kill");
+  EXPECT_LT(2 * few.tried, many.tried);
+}
+
+TEST_F(ExploringPieces, TakesAskingForASizeForALook) {
+  EXPECT_THAT(explored_with("rm -f final; [ \"$(stat -c %s ckpt/pieces 2>&1)\" != 8 ] || exit 1"),
+              FailsWith("resume-failed"));
+}
+
+TEST_F(ExploringPieces, FollowsAFileThroughARename) {
+  EXPECT_THAT(
+      explored_with("rm -f final; mv ckpt/pieces moved 2> /dev/null && [ $(wc -l < moved) = 4 ] && exit 1"),
+      FailsWith("resume-failed"));
+}
+
 TEST_F(Exploring, WarnsOfLitter) {
   EXPECT_THAT(explored(saver("random-names")).summary(), HasSubstr("warning litter"));
 }
