@@ -5,7 +5,9 @@
 
 #include "derail/cli/commands.h"
 #include "derail/core/text.h"
+#include "derail/inject/kinds.h"
 #include "derail/scenarios/host.h"
+#include "derail/supervisor/nodes/agent.h"
 #include "derail/supervisor/task/environment.h"
 
 namespace derail::cli {
@@ -23,6 +25,8 @@ struct Values {
   bool lists_names = false;
   CompareRules rules;
   ExploreOptions explore;
+  ChaosOptions chaos;
+  NodeOptions nodes;
   std::vector<std::function<void(Job&)>> changes;  // By flags that also apply to a job from a file.
 };
 
@@ -67,10 +71,13 @@ void add_job_options(CLI::App& command, Values& values) {
       .add_option_function<std::string>(
           "--network",
           [=](const std::string& kind) {
-            change([=](Job& job) { job.private_network = kind == "private"; });
+            change([=](Job& job) {
+              job.private_network = kind != "host";
+              job.separate_networks = kind == "separate";
+            });
           },
-          "private leaves the job nothing but loopback")
-      ->transform(CLI::IsMember({"host", "private"}, CLI::ignore_case));
+          "private leaves the job nothing but loopback; separate gives each task an address")
+      ->transform(CLI::IsMember({"host", "private", "separate"}, CLI::ignore_case));
   std::vector<std::string> names = {"none"};
   for (const auto& [name, convention] : all_conventions()) names.push_back(name);
   const auto set_conventions = [=](const std::vector<std::string>& chosen) {
@@ -113,21 +120,55 @@ void add_launch_options(CLI::App& command, Job& job) {
   command.positionals_at_end();
 }
 
+void add_shard_option(CLI::App& command, Shard& shard) {
+  command
+      .add_option_function<std::string>(
+          "--shard", [&shard](const std::string& text) { shard = parse_shard(text); },
+          "Do the Kth of N equal parts; auto in a Slurm job array")
+      ->type_name("K/N");
+}
+
 void add_selection_options(CLI::App& command, Selection& selection) {
   command.add_option("--only", selection.only, "Run the scenarios or variants with this name")
       ->type_name("GLOB")
       ->allow_extra_args(false);
-  const auto set_shard = [&selection](const std::string& text) {
-    const auto parts = split(text, '/');
-    const int64_t number = parts.size() == 2 ? parse_integer(parts[0]).value_or(0) : 0;
-    const int64_t count = number > 0 ? parse_integer(parts[1]).value_or(0) : 0;
-    if (number < 1 || number > count || count > 100000)
-      throw CLI::ValidationError("--shard", "expected something like 2/5, counting from 1");
-    selection.shard = static_cast<int>(number);
-    selection.shards = static_cast<int>(count);
-  };
-  command.add_option_function<std::string>("--shard", set_shard, "Run the Kth of N equal parts")
-      ->type_name("K/N");
+  add_shard_option(command, selection.shard);
+}
+
+void add_node_options(CLI::App& command, NodeOptions& nodes) {
+  CLI::Option* count = command.add_option("--nodes", nodes.count, "Spread the tasks over this many nodes")
+                           ->check(CLI::Range(1, max_tasks));
+  command
+      .add_option("--launcher", nodes.launcher,
+                  "srun (the default), mpirun, or a command that starts one agent on each node")
+      ->type_name("COMMAND")
+      ->needs(count);
+  command
+      .add_option("--shared", nodes.shared_folder, "A folder that all nodes see; by default the current one")
+      ->check(CLI::ExistingDirectory)
+      ->needs(count);
+}
+
+void add_chaos_options(CLI::App& command, Values& values) {
+  ChaosOptions& chaos = values.chaos;
+  command.add_option("file", values.folder, "A scenario file, whose job is taken")->required();
+  command.add_option("--out", values.output.out, "Write report.json and the replay files here")
+      ->type_name("DIR");
+  command.add_option("--seed", chaos.seed, "The same seed draws the same schedules")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber);
+  add_duration(
+      command, "--budget", [&chaos](Duration value) { chaos.budget = value; },
+      "Start no run after this long; 10m by default");
+  command.add_option("--runs", chaos.runs, "Stop after this many schedules")->check(CLI::PositiveNumber);
+  std::vector<std::string> names = chaos_families();
+  for (const FaultKind& kind : fault_kinds()) names.push_back(kind.name);
+  command.add_option("--faults", chaos.faults, "Draw only from these families or kinds")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(CLI::IsMember(names, CLI::ignore_case).description(join(chaos_families(), "|") + "|KIND"));
+  command.add_option("-j,--jobs", chaos.jobs, "How many runs go side by side")->check(CLI::Range(1, 1024));
+  add_shard_option(command, chaos.shard);
 }
 
 void add_compare_options(CLI::App& command, CompareRules& rules) {
@@ -227,17 +268,20 @@ Action parse_arguments(int argc, char** argv) {
     return *parent.add_subcommand(name, help)->callback([&action, chosen] { action = chosen; });
   };
 
-  CLI::App& run_command = add(app, "run", "Run scenario files",
-                              [values] { return run(values->paths, values->selection, values->output); });
+  CLI::App& run_command = add(app, "run", "Run scenario files", [values] {
+    return run(values->paths, values->selection, values->nodes, values->output);
+  });
   add_output_options(run_command, values->output);
   add_selection_options(run_command, values->selection);
+  add_node_options(run_command, values->nodes);
   run_command.add_option("paths", values->paths, "Scenario files, or folders of them")->required();
 
   CLI::App& launch_command = add(app, "launch", "Supervise a command in place, with no faults", [values] {
     values->job.roles = {values->role};
-    return launch(job_of(*values, values->job), values->output);
+    return launch(job_of(*values, values->job), values->nodes, values->output);
   });
   add_output_options(launch_command, values->output);
+  add_node_options(launch_command, values->nodes);
   add_job_options(launch_command, *values);
   add_launch_options(launch_command, values->job);
 
@@ -247,6 +291,20 @@ Action parse_arguments(int argc, char** argv) {
           [values, has_dashes] { return explore(explore_request(*values, has_dashes), values->output); });
   add_explore_options(explore_command, *values);
   add_job_options(explore_command, *values);
+
+  add_shard_option(explore_command, values->explore.shard);
+
+  add_chaos_options(
+      add(app, "chaos", "Run a job under random schedules of faults, and shrink those that break it",
+          [values] { return chaos(values->folder, values->chaos, values->output); }),
+      *values);
+
+  CLI::App& report_command = add(app, "report", "Show a report, or merge those of a run's shards",
+                                 [values] { return report(values->paths, values->output); });
+  report_command.add_option("--out", values->output.out, "Write the merged report.json here")
+      ->type_name("DIR");
+  report_command.add_option("folders", values->paths, "Those given to --out, or one that holds them")
+      ->required();
 
   CLI::App& validate_command = add(app, "validate", "Check scenario files without running them",
                                    [values] { return validate(values->paths, values->lists_names); });
@@ -283,6 +341,14 @@ Action parse_arguments(int argc, char** argv) {
     serve_as_host();
     return passed;
   }).group("");
+  add(app, "agent", "",
+      [values] {
+        serve_as_agent(values->folder);
+        return passed;
+      })
+      .group("")
+      ->add_option("invitation", values->folder)
+      ->required();
 
   try {
     app.parse(argc, argv);

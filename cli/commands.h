@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "derail/checkpoint/compare/compare.h"
+#include "derail/cli/cluster.h"
+#include "derail/scenarios/chaos/chaos.h"
 #include "derail/scenarios/explore/explorer.h"
 
 namespace derail::cli {
@@ -30,15 +32,18 @@ inline ExitCode exit_code_of(Verdict verdict) {
 }
 
 ExitCode explore(const ExploreRequest& request, const OutputOptions& output);
+ExitCode chaos(const Path& file, ChaosOptions options, const OutputOptions& output);
+ExitCode report(const std::vector<std::string>& folders, const OutputOptions& output);
+
 // Which of the files' scenarios to take.
 struct Selection {
   std::vector<std::string> only;  // Names, or globs for them.
-  int shard = 1;
-  int shards = 0;
+  Shard shard;
 };
 
-ExitCode run(const std::vector<std::string>& paths, const Selection& selection, const OutputOptions& options);
-ExitCode launch(const Job& job, const OutputOptions& options);
+ExitCode run(const std::vector<std::string>& paths, const Selection& selection, const NodeOptions& nodes,
+             const OutputOptions& options);
+ExitCode launch(const Job& job, const NodeOptions& nodes, const OutputOptions& options);
 ExitCode validate(const std::vector<std::string>& paths, bool lists_names);
 ExitCode list_checkpoints(const Path& folder);
 ExitCode verify_checkpoints(const Path& folder);

@@ -7,6 +7,7 @@
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
 #include "derail/supervisor/control/gateway.h"
+#include "derail/supervisor/rpc/carriers.h"
 #include "derail/supervisor/rpc/server.h"
 
 int main(int argc, char** argv) {
@@ -35,7 +36,7 @@ int main(int argc, char** argv) {
       ->add_option("fault", words, "KIND TARGET, or YAML such as '{do: freeze, target: worker-1, for: 5s}'")
       ->required()
       ->expected(1, 2);
-  add("heal", "End a freeze, a slow or a hang", [&] { return cli::heal(socket, text); })
+  add("heal", "End a freeze, a slow, a hang or a network fault", [&] { return cli::heal(socket, text); })
       ->add_option("target", text, "A task, a role or all")
       ->required();
   CLI::App* health = add("health", "Check a task; exits with 1 unless it is up",
@@ -51,6 +52,28 @@ int main(int argc, char** argv) {
       })
       ->group("")
       ->add_option("desk", text)
+      ->required();
+
+  int count = 0;
+  CLI::App* hub = add("hub", "",
+                      [&] {
+                        std::signal(SIGPIPE, SIG_IGN);
+                        derail::rpc::serve_as_hub(text, count, words);
+                        return cli::passed;
+                      })
+                      ->group("")
+                      ->fallthrough(false);
+  hub->add_option("invitation", text)->required();
+  hub->add_option("count", count)->required();
+  hub->add_option("launcher", words)->required();
+  add("uplink", "",
+      [&] {
+        std::signal(SIGPIPE, SIG_IGN);
+        derail::rpc::serve_as_uplink(text);
+        return cli::inconclusive;
+      })
+      ->group("")
+      ->add_option("invitation", text)
       ->required();
 
   std::signal(SIGPIPE, SIG_DFL);  // `derail ctl events | head` has to end.

@@ -1,48 +1,17 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "derail/cli/commands.h"
-#include "derail/cli/narrator.h"
-#include "derail/cli/terminal.h"
+#include "derail/cli/search.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/file/scenario_file.h"
 #include "derail/scenarios/programs.h"
-#include "derail/scenarios/report/json_report.h"
-#include "derail/scenarios/report/summary.h"
-#include "derail/supervisor/interruption.h"
 
 namespace derail::cli {
 namespace {
 
 constexpr int64_t bar_width = 30;
-
-// Redrawn in place on a terminal. In a log it is a line now and then.
-class ProgressBar {
- public:
-  void draw(int64_t done, int64_t all, int64_t failures) {
-    const int64_t filled = bar_width * done / all;
-    const std::string text =
-        fmt::format("[{:<{}}] {} of {}, {} failed", std::string(filled, '#'), bar_width, done, all, failures);
-    if (is_terminal_) {
-      print(fmt::format("\r\x1b[K{}", text));
-      is_open_ = true;
-    } else if (const Clock::time_point now = Clock::now(); now > next_line_) {
-      print(fmt::format("   {}\n", text));
-      next_line_ = now + std::chrono::seconds(10);
-    }
-  }
-
-  void clear() {
-    if (std::exchange(is_open_, false)) print("\r\x1b[K");
-  }
-
- private:
-  bool is_terminal_ = isatty(STDOUT_FILENO) != 0;
-  bool is_open_ = false;
-  Clock::time_point next_line_ = Clock::now() + std::chrono::seconds(10);
-};
 
 std::string name_after(const Command& command) {
   for (const std::string& word : command) {
@@ -81,39 +50,18 @@ Scenario scenario_of(const ExploreRequest& request) {
 
 ExitCode explore(const ExploreRequest& request, const OutputOptions& output) {
   const Scenario scenario = scenario_of(request);
-  // The replay files have to go somewhere.
-  const Path out = output.out.empty() ? make_private_folder() : Path(output.out);
-  JsonReport report(out);
-  catch_interruptions();
-
-  ProgressBar bar;
   ExploreOptions options = request.options;
-  options.report_folder = std::filesystem::absolute(out);
-  options.folder = std::filesystem::absolute(report.folder_for(scenario.name));
-  options.on_stage = [&](const std::string& stage) {
-    bar.clear();
-    print(paint(printable(fmt::format("== {}: {}", scenario.name, stage)), Colour::bold) + '\n');
+  std::string work = "explore";
+  for (const FaultFamily family : options.families) work += " " + name_of(family);
+  Search search(scenario.name, output, options.shard, work + " " + join(scenario.job.roles.at(0).command));
+  options.report_folder = search.report_folder();
+  options.folder = search.folder();
+  options.on_stage = std::bind_front(&Search::announce, &search);
+  options.on_progress = [&](int64_t done, int64_t all, int64_t failures) {
+    search.show_progress(fmt::format("[{:<{}}] {} of {}, {} failed", std::string(bar_width * done / all, '#'),
+                                     bar_width, done, all, failures));
   };
-  options.on_progress = std::bind_front(&ProgressBar::draw, &bar);
-  ScenarioResult result = derail::explore(scenario, options);
-  bar.clear();
-  for (Finding& finding : result.judgement.findings) {
-    if (!finding.replay.empty())
-      finding.replay = out / Path(finding.replay).lexically_relative(options.report_folder);
-  }
-  report.add(result);
-  report.write();
-
-  if (result.runs.baseline && result.runs.baseline->outcome() != Outcome::completed)
-    retell(*result.runs.baseline);
-  const Verdict verdict = result.judgement.verdict();
-  print('\n' + painted(format_summary(result), verdict));
-  if (output.out.empty() && verdict == Verdict::pass) {
-    remove_tree(out);
-  } else {
-    print(printable("Report: " + (out / "report.json").native()) + '\n');
-  }
-  return exit_code_of(verdict);
+  return search.finish(derail::explore(scenario, options));
 }
 
 }  // namespace derail::cli

@@ -89,6 +89,8 @@ void Narrator::on(const StepReported& step) {
     say(fmt::format("training goes on with step {}", step.step));
 }
 
+void Narrator::on(const NodeLost& loss) const { say(printable("lost the node " + loss.node)); }
+
 void Narrator::on(const Leaked& leak) const { say(printable("left behind, and removed: " + leak.what)); }
 
 void Narrator::on(const CallReached& reached) const {

@@ -27,6 +27,7 @@ class Narrator {
   void on(const Restarted& restart);
   void on(const Resumed& resume);
   void on(const StepReported& step);
+  void on(const NodeLost& loss) const;
   void on(const Leaked& leak) const;
   void on(const CallReached& reached) const;
   void on(const FaultFelt& felt) const;

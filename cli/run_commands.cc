@@ -74,17 +74,22 @@ std::vector<Scenario> select(std::vector<Scenario> scenarios, const Selection& s
   });
   int turn = 0;
   std::erase_if(scenarios, [&](const Scenario& scenario) {
-    return selection.shards > 0 &&
-           (scenario.skipped_because.empty() ? turn++ % selection.shards : 0) != selection.shard - 1;
+    return selection.shard.count > 0 && (scenario.skipped_because.empty() ? turn++ % selection.shard.count
+                                                                          : 0) != selection.shard.number - 1;
   });
   return scenarios;
 }
 
-ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selection,
+ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selection, const NodeOptions& nodes,
                        const OutputOptions& options) {
+  std::string work = "run " + join(selection.only);
+  for (const Scenario& scenario : scenarios) work += '\n' + scenario.name;
+  scenarios = select(std::move(scenarios), selection);
+  for (Scenario& scenario : scenarios) spread(scenario.job, nodes);
   std::optional<JsonReport> report;
   if (!options.out.empty()) report.emplace(options.out);
-  if (report && selection.shards > 0) report->note_shard(selection.shard, selection.shards);
+  if (report && selection.shard.count > 0)
+    report->note_shard(selection.shard.number, selection.shard.count, work);
   const size_t skipped = std::erase_if(scenarios, [&](const Scenario& scenario) {
     if (scenario.skipped_because.empty()) return false;
     print(printable(fmt::format("SKIP {}: {}", scenario.name, scenario.skipped_because)) + '\n');
@@ -93,10 +98,10 @@ ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selecti
   });
   if (scenarios.empty()) {
     if (report) report->write();
-    print(selection.shards > 0
+    print(selection.shard.count > 0
               ? "There is no scenario in this shard.\n"
               : painted("INCONCLUSIVE because every scenario is skipped\n", Verdict::inconclusive));
-    return selection.shards > 0 ? passed : inconclusive;
+    return selection.shard.count > 0 ? passed : inconclusive;
   }
   catch_interruptions();
   std::multimap<Verdict, std::string, std::greater<>> headlines;
@@ -127,10 +132,10 @@ ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selecti
 
 }  // namespace
 
-ExitCode run(const std::vector<std::string>& paths, const Selection& selection,
+ExitCode run(const std::vector<std::string>& paths, const Selection& selection, const NodeOptions& nodes,
              const OutputOptions& options) {
   const auto scenarios = read_all(paths, [](const Path&) {});
-  return scenarios ? run_scenarios(select(*scenarios, selection), selection, options) : bad_input;
+  return scenarios ? run_scenarios(*scenarios, selection, nodes, options) : bad_input;
 }
 
 ExitCode validate(const std::vector<std::string>& paths, bool lists_names) {
@@ -141,12 +146,12 @@ ExitCode validate(const std::vector<std::string>& paths, bool lists_names) {
   return passed;
 }
 
-ExitCode launch(const Job& job, const OutputOptions& options) {
+ExitCode launch(const Job& job, const NodeOptions& nodes, const OutputOptions& options) {
   const Role& role = job.roles.at(0);
   check_program(role.command, job, role);
   check_workspace(job);
   if (job.progress) const Pattern valid(*job.progress);
-  return run_scenarios({{Path(role.command.at(0)).filename(), job}}, {}, options);
+  return run_scenarios({{Path(role.command.at(0)).filename(), job}}, {}, nodes, options);
 }
 
 }  // namespace derail::cli

@@ -13,6 +13,7 @@ pkg_check_modules(derail_hdf5 REQUIRED IMPORTED_TARGET hdf5)
 find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 
+find_library(CRYPTO_LIBRARY crypto REQUIRED)
 find_library(DW_LIBRARY dw REQUIRED)
 # Not libzip, which would add a crypto library to every start.
 find_library(MINIZIP_LIBRARY minizip REQUIRED)

@@ -50,13 +50,14 @@ const char* name_of(Outcome outcome);
 
 // What a fault does to its target, and so which ends it accounts for.
 enum class Effect {
-  fatal,    // It must die.
-  notice,   // It may die, leave in good order, or carry on.
-  stall,    // It stops making progress.
-  damage,   // Files are harmed, not tasks.
-  refusal,  // Its file calls fail.
-  delay,    // Its file calls wait.
-  numbers,  // A value of its own is changed.
+  fatal,      // It must die.
+  notice,     // It may die, leave in good order, or carry on.
+  stall,      // It stops making progress.
+  damage,     // Files are harmed, not tasks.
+  refusal,    // Its file calls fail.
+  delay,      // Its file calls or its traffic wait.
+  numbers,    // A value of its own is changed.
+  severance,  // Its connections are blocked or broken.
 };
 
 enum class Likeness {
@@ -78,6 +79,7 @@ struct TaskAdded {
 struct TaskStarted {
   Attempt who;
   int pid = 0;
+  std::string node;  // If the job spans several.
 };
 struct StepReported {
   Attempt who;
@@ -105,7 +107,7 @@ struct CheckpointsWritten {
   std::vector<std::string> files;
 };
 struct FaultFired {
-  int fault = 0;  // Its place in the job's list.
+  int fault = 0;  // Its place in the job's list, or -1 for a node that was lost by itself.
   std::string kind;
   Attempt who;  // No task for a fault that has no target.
   Effect effect = Effect::fatal;
@@ -259,6 +261,11 @@ struct StartedWarm {
 struct FilesIgnored {
   std::vector<std::string> files;
 };
+// Its tasks have ended with it.
+struct NodeLost {
+  std::string node;
+  bool was_injected = false;
+};
 struct JobEnded {
   Outcome outcome = Outcome::completed;
   bool watched_shared_memory = true;
@@ -269,7 +276,8 @@ using EventData =
                  FaultFired, FaultMisfired, FaultHealed, Crashed, StopRequested, TaskExited, Stalled,
                  Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared, TaskAdded,
                  FaultAdded, CrashHandedOver, RunAgain, CallReached, FaultFelt, LeftUnwritten, CheckpointRead,
-                 OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored>;
+                 OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored,
+                 NodeLost>;
 
 struct Event {
   Duration time{};  // Since the job started.

@@ -27,7 +27,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Effect, {{Effect::fatal, "fatal"},
                                       {Effect::damage, "damage"},
                                       {Effect::refusal, "refusal"},
                                       {Effect::delay, "delay"},
-                                      {Effect::numbers, "numbers"}})
+                                      {Effect::numbers, "numbers"},
+                                      {Effect::severance, "severance"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Likeness, {{Likeness::unknown, "unknown"},
                                         {Likeness::identical, "identical"},
                                         {Likeness::close, "close"},
@@ -43,7 +44,7 @@ STORED(Attempt, task, number)
 STORED(TaskInfo, name, role, index, rank, service, chief, is_later)
 STORED(ExitStatus, code, signal)
 STORED(JobStarted, tasks)
-STORED(TaskStarted, who, pid)
+STORED(TaskStarted, who, pid, node)
 STORED(StepReported, who, step, epoch, values)
 STORED(EpochReported, who, epoch)
 STORED(Saved, who, step)
@@ -77,6 +78,7 @@ STORED(OutsideUsed, claims, files, servers)
 STORED(Littered, files)
 STORED(MountsCrossed, call)
 STORED(StartedWarm, who)
+STORED(NodeLost, node, was_injected)
 STORED(FilesIgnored, files)
 STORED(RankFilesCompared, pattern, likeness, detail)
 
@@ -119,7 +121,8 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "rank-files-compared",
                                                               "mounts-crossed",
                                                               "started-warm",
-                                                              "files-ignored"});
+                                                              "files-ignored",
+                                                              "node-lost"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

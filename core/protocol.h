@@ -11,6 +11,8 @@ namespace derail::protocol {
 inline constexpr uint32_t version = 1;
 inline constexpr size_t max_message_bytes = 65536;
 inline constexpr const char* socket_variable = "DERAIL_SOCKET";
+inline constexpr const char* meeting_variable = "DERAIL_MEETING";  // Set if the job spans nodes.
+inline constexpr size_t max_piece_bytes = 131072;
 
 enum class Topic : uint32_t {
   hello,    // number: the attempt. Text: the task. Answered with the segment, and as the
@@ -49,6 +51,22 @@ enum class Action : uint64_t {
 struct Answer {
   Action action = Action::proceed;
   int64_t argument = 0;
+};
+
+// On the meeting's socket, for each piece of a collective. The member's data follows.
+struct Arrival {
+  int32_t rank = 0;
+  int32_t attempt = 0;
+  uint16_t kind = 0;  // With `root` and `bytes`, an Operation.
+  uint16_t root = 0;
+  uint32_t withdraws = 0;  // Its time is up. It gets no answer of its own.
+  uint64_t bytes = 0;
+};
+
+// Followed by the result, or else by lines: the error's message, and the tasks at fault.
+struct Departure {
+  enum class Kind : uint64_t { met, peer_lost, timed_out, mismatch };
+  Kind kind = Kind::met;
 };
 
 }  // namespace derail::protocol

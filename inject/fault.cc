@@ -13,6 +13,13 @@ const std::vector<std::pair<std::string, Loss>>& losses() {
   return table;
 }
 
+const std::vector<std::pair<std::string, Direction>>& directions() {
+  using enum Direction;
+  static const std::vector<std::pair<std::string, Direction>> table = {
+      {"both", both}, {"in", in}, {"out", out}};
+  return table;
+}
+
 std::string describe_loss(Loss loss, const std::string& only) {
   constexpr std::array texts = {"all that is unsynced is lost",
                                 "unsynced data is lost",

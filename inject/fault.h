@@ -41,6 +41,10 @@ const std::vector<std::pair<std::string, Loss>>& losses();
 // "unsynced data is lost in ckpt/a".
 std::string describe_loss(Loss loss, const std::string& only);
 
+// Of traffic, as the target sees it.
+enum class Direction { both, in, out };
+const std::vector<std::pair<std::string, Direction>>& directions();
+
 struct Fault {
   static constexpr int always = INT32_MAX;
 
@@ -66,6 +70,9 @@ struct Fault {
   std::string buffer;
   std::optional<uint64_t> index;
   std::optional<int> bit;
+  std::vector<std::string> peers;  // Tasks or roles.
+  Direction direction = Direction::both;
+  Duration jitter{};
 };
 
 // "segfault on worker-1 at step 7".

@@ -5,6 +5,10 @@
 namespace derail {
 
 const std::vector<FaultKind>& fault_kinds() {
+  const auto on_network = [](FaultKind kind) {
+    kind.needs_own_network = true;
+    return kind;
+  };
   static const std::vector<FaultKind> kinds = {
       {"segfault", Effect::fatal, {}, faults::segfault},
       {"abort", Effect::fatal, {}, faults::abort},
@@ -26,6 +30,10 @@ const std::vector<FaultKind>& fault_kinds() {
       {"power-loss", Effect::fatal, {"lose", "path"}, faults::power_loss, false, true, true},
       {"nan", Effect::numbers, {"buffer", "index"}, faults::nan},
       {"bit-flip", Effect::numbers, {"buffer", "index", "bit"}, faults::bit_flip},
+      on_network({"partition", Effect::severance, {"peers", "direction", "for"}, faults::partition}),
+      on_network({"delay", Effect::delay, {"by", "jitter", "peers", "direction", "for"}, faults::delay}),
+      on_network({"reset", Effect::severance, {"peers", "for"}, faults::reset}),
+      {.name = "node-loss", .effect = Effect::fatal, .fire = faults::node_loss, .strikes_every_task = true},
   };
   return kinds;
 }
@@ -35,6 +43,11 @@ const FaultKind* find_fault_kind(std::string_view name) {
     if (kind.name == lowercase(name)) return &kind;
   }
   return nullptr;
+}
+
+bool is_network_fault(const Fault& fault) {
+  const FaultKind* kind = find_fault_kind(fault.kind);
+  return kind != nullptr && kind->needs_own_network;
 }
 
 }  // namespace derail

@@ -30,13 +30,16 @@ struct FaultKind {
   bool relaunches = false;
 
   bool needs_file_watch = false;
-  bool strikes_every_task = false;
+  bool strikes_every_task = false;  // On its machine.
+  bool needs_own_network = false;
 };
 
 const std::vector<FaultKind>& fault_kinds();
 
 // Ignores letter case. Null if there is none.
 const FaultKind* find_fault_kind(std::string_view name);
+
+bool is_network_fault(const Fault& fault);
 
 namespace faults {
 
@@ -58,6 +61,10 @@ Injury disk_full(const Fault& fault, const FaultSite& site);
 Injury slow_disk(const Fault& fault, const FaultSite& site);
 Injury hold(const Fault& fault, const FaultSite& site);
 Injury power_loss(const Fault& fault, const FaultSite& site);
+Injury partition(const Fault& fault, const FaultSite& site);
+Injury delay(const Fault& fault, const FaultSite& site);
+Injury reset(const Fault& fault, const FaultSite& site);
+Injury node_loss(const Fault& fault, const FaultSite& site);
 Injury nan(const Fault& fault, const FaultSite& site);
 Injury bit_flip(const Fault& fault, const FaultSite& site);
 

@@ -184,14 +184,19 @@ std::vector<Firing> FaultSchedule::timed(size_t rank) const {
   return due;
 }
 
-bool FaultSchedule::claim(const Firing& firing) {
+void FaultSchedule::note_fired(const Firing& firing) {
   Entry& entry = entries_[firing.fault];
-  if (!is_armed(entry, firing.rank)) return false;
   if (!entry.awaited.contains(firing.rank)) {
     ++entry.rounds;
     entry.awaited.insert(entry.targets.begin(), entry.targets.end());
   }
   entry.awaited.erase(firing.rank);
+}
+
+bool FaultSchedule::claim(const Firing& firing) {
+  const Entry& entry = entries_[firing.fault];
+  if (!is_armed(entry, firing.rank)) return false;
+  note_fired(firing);
   if (entry.kind->effect != Effect::damage) return true;
   // A file is harmed once per round: by the first target to get there.
   return entry.awaited.size() + 1 == entry.targets.size();

@@ -64,6 +64,9 @@ class FaultSchedule {
   // Uses up one firing. False if an earlier one has made it moot.
   bool claim(const Firing& firing);
 
+  // The same for a firing that has taken place on another node.
+  void note_fired(const Firing& firing);
+
   // Whether some point of this task could still set off a fault.
   bool watches_points_of(size_t rank) const;
   bool watches_lines() const { return watches_lines_; }

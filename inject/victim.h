@@ -64,6 +64,15 @@ struct DiskTrouble {
   bool afflicts(const FileCall& call, bool is_trigger) const;
 };
 
+// Something that is wrong with the network between one task and its peers.
+struct NetworkTrouble {
+  enum class Kind { partition, delay, reset };
+  Kind kind = Kind::partition;
+  Direction direction = Direction::both;
+  Duration by{};
+  Duration jitter{};
+};
+
 // What is to happen to the next buffer of this name, or of any, that a worker offers.
 struct BufferHarm {
   std::string buffer;
@@ -87,6 +96,10 @@ struct FaultSite {
   std::function<void(const Fault&)> cut_power;
 
   std::function<void(BufferHarm)> spoil_buffer;
+
+  // They throw an Error unless the tasks have networks of their own, or are on the nodes of agents.
+  std::function<void(const NetworkTrouble&)> trouble_network;
+  std::function<void()> lose_node;
 };
 
 }  // namespace derail

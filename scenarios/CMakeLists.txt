@@ -5,6 +5,11 @@ derail_library(scenarios
     runner.cc
     scenario.cc
     testbed.cc
+    chaos/bout.cc
+    chaos/chaos.cc
+    chaos/menu.cc
+    chaos/schedule.cc
+    chaos/shrink.cc
     checks/baseline.cc
     checks/checks.cc
     checks/coverage.cc
@@ -42,8 +47,10 @@ derail_library(scenarios
     file/scenario_file.cc
     file/variations.cc
     file/writer.cc
+    report/campaign_text.cc
     report/exploration_text.cc
     report/json_report.cc
+    report/merge.cc
     report/stack_text.cc
     report/summary.cc
   PUBLIC derail::supervisor

@@ -53,6 +53,7 @@ struct Exploration {
   int64_t trials = 0;
   int slots = 1;
   Warmth warmth;
+  uint64_t plan = 0;                  // A digest of all points, also those of other shards.
   std::vector<Duration> trial_times;  // Of those that start from a state.
 };
 

@@ -3,11 +3,18 @@
 
 #include <functional>
 
+#include "derail/scenarios/campaign.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/exploration.h"
 #include "derail/scenarios/testbed.h"
 
 namespace derail {
+
+// One of `count` parts of the work, counting from 1. With a count of 0 it is not split.
+struct Shard {
+  int number = 1;
+  int count = 0;
+};
 
 struct RunnerOptions {
   bool trace = true;
@@ -30,6 +37,7 @@ struct ScenarioResult {
   Duration elapsed{};
   Path replay;  // Empty if none was written.
   std::optional<Exploration> exploration;
+  std::optional<Campaign> campaign;
 
   // The trial, or the baseline if it did not come to a trial.
   const History& history() const;

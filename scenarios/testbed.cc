@@ -21,6 +21,9 @@ constexpr size_t most_littered_files = 100;
 
 Job job_for(const Scenario& scenario, Stage stage) {
   Job job = stage != Stage::trial && scenario.baseline ? *scenario.baseline : scenario.job;
+  job.separate_networks = has_separate_networks(scenario.job);
+  job.nodes = scenario.job.nodes;
+  job.launcher = scenario.job.launcher;
   if (stage != Stage::trial) {
     job.faults.clear();
     job.restart = RestartPolicy::none;
@@ -42,6 +45,7 @@ Job job_of_phase(const Scenario& scenario, Job job, const Phase& phase) {
   job.faults.clear();
   job.restart = RestartPolicy::none;
   job.checkpoints.clear();
+  job.nodes = 0;
   return job;
 }
 

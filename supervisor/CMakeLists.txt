@@ -26,6 +26,19 @@ derail_library(supervisor
     folder/mirror.cc
     folder/namespaces.cc
     folder/workspace.cc
+    network/frame.cc
+    network/links.cc
+    network/network.cc
+    network/switch.cc
+    nodes/agent.cc
+    nodes/brief.cc
+    nodes/carrier.cc
+    nodes/coordinator.cc
+    nodes/frames.cc
+    nodes/meetings.cc
+    nodes/outpost.cc
+    nodes/reports.cc
+    nodes/roster.cc
     process/crash_watch.cc
     process/filter.cc
     process/proc.cc
@@ -63,6 +76,7 @@ derail_library(supervisor
   HEADERS nlohmann_json::nlohmann_json
   PRIVATE Threads::Threads ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
 
+set_source_files_properties(nodes/agent.cc nodes/roster.cc PROPERTIES COMPILE_DEFINITIONS DERAIL_VERSION="${PROJECT_VERSION}")
 derail_embed(derail_supervisor warm_hooks.inc warm/hooks/become.py warm/hooks/preload.py warm/hooks/record.py
              warm/hooks/serve.py warm/hooks/sitecustomize.py)
 

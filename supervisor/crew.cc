@@ -11,6 +11,8 @@
 #include "derail/core/signals.h"
 #include "derail/supervisor/control/outer.h"
 #include "derail/supervisor/control/sockets.h"
+#include "derail/supervisor/network/network.h"
+#include "derail/supervisor/nodes/coordinator.h"
 #include "derail/supervisor/process/spawn.h"
 #include "derail/supervisor/task/inspection.h"
 #include "derail/supervisor/warm/hooks.h"
@@ -84,7 +86,18 @@ Crew::Crew(const Job& job, Workspace& workspace, const RunOptions& options, Even
                             [this](Family family, const protocol::Message& message, std::string_view text) {
                               return progress_.on_message(all_[family], message, text);
                             }});
-  if (!options.trace) return;
+  if (has_separate_networks(job)) {
+    network_ =
+        std::make_unique<Network>(tasks_, job.seed.value_or(0), loop, recorder, listener_.on_distraction);
+    injector_.use(*network_);
+  }
+  if (job.nodes > 0) {
+    coordinator_ = std::make_unique<Coordinator>(
+        job, workspace, options, loop, recorder, current_, injector_,
+        Coordinator::Listener{listener_.on_exit, listener_.on_progress, listener_.on_distraction});
+    injector_.leave_tasks_to(*(tools_.remote = coordinator_.get()));
+  }
+  if (!options.trace || coordinator_) return;
   filters_ = {&shared_memory_.filter()};
   if (FileWatch::is_needed(job, options)) watch_files();
   if (!options.files_in_question.empty())
@@ -132,9 +145,39 @@ TaskRun* Crew::find(const std::string& task) const {
   return found != current_.end() ? *found : nullptr;
 }
 
-void Crew::renew_meeting_place(int attempt) {
+bool Crew::has_seen_a_save() const {
+  return options_.has_saved || (coordinator_ ? coordinator_->has_seen_a_save() : progress_.has_seen_a_save());
+}
+
+bool Crew::is_tracing() const { return coordinator_ ? coordinator_->is_tracing() : tracer_.is_tracing(); }
+
+void Crew::begin_attempt() {
+  renew_meeting_place(attempt_, network_ ? network_->placement() : Placement());
+  if (coordinator_ && environments_) coordinator_->begin_attempt(attempt_, environments_->layout());
+}
+
+void Crew::follow(int attempt, const Placement& placement) {
+  if (std::exchange(attempt_, attempt) == attempt) {
+    environments_.emplace(job_, tasks_of(job_, attempt), workspace_, placement);
+    return;
+  }
+  injector_.schedule().job_restarting();
+  renew_meeting_place(attempt, placement);
+}
+
+TaskRun& Crew::start_as_told(size_t rank, int attempt, bool may_resume) {
+  segment_->declare_back(rank);
+  TaskRun& run =
+      all_.emplace_back(tools_, tasks_.at(rank), attempt, static_cast<Family>(all_.size()), segment_);
+  std::exchange(current_[rank], &run)->segment.reset();
+  injector_.task_starting(run);
+  launch(run, role_of(job_, run.info), may_resume);
+  return run;
+}
+
+void Crew::renew_meeting_place(int attempt, const Placement& placement) {
   const std::vector<TaskInfo> tasks = tasks_of(job_, attempt);
-  environments_.emplace(job_, tasks, workspace_);
+  environments_.emplace(job_, tasks, workspace_, placement);
   for (const auto& [rank, role] : added_roles_) environments_->add(tasks_[rank]);
   std::vector<std::string> names;
   size_t members = 0;
@@ -148,7 +191,7 @@ void Crew::renew_meeting_place(int attempt) {
 
 void Crew::start_first_attempt() {
   recorder_.record(JobStarted{tasks_});
-  renew_meeting_place(attempt_);
+  begin_attempt();
   const size_t count = tasks_of(job_, attempt_).size();
   std::vector<TaskRun*> chosen;
   for (const TaskInfo& task : tasks_) {
@@ -161,14 +204,25 @@ void Crew::start_first_attempt() {
   start(chosen, options_.first_attempt > 0);
 }
 
-void Crew::announce_restart(const std::vector<TaskRun*>& ended, bool may_resume) {
-  Restarted restarted{.without_resuming = !may_resume};
+void Crew::see_off(const std::vector<TaskRun*>& ended) {
+  if (coordinator_) return coordinator_->see_off(ended);
   for (TaskRun* run : ended) {
     run->output.drain();
     progress_.on_ended(*run);
-    restarted.ended.push_back(run->who);
+    if (network_) network_->on_replaced(*run);
   }
   if (files_) files_->between_attempts();
+}
+
+bool Crew::heal(TaskRun& run) {
+  const bool was_cut_off = network_ && network_->heal(run);
+  return run.heal() || was_cut_off;
+}
+
+void Crew::announce_restart(const std::vector<TaskRun*>& ended, bool may_resume) {
+  Restarted restarted{.without_resuming = !may_resume};
+  for (const TaskRun* run : ended) restarted.ended.push_back(run->who);
+  see_off(ended);
   look_at_files(FilesSeen::Moment::restart);
   for (const TaskRun* run : ended)
     injector_.fire(injector_.schedule().on_point(run->info.rank, restart_point));
@@ -181,7 +235,8 @@ void Crew::restart_all(bool may_resume) {
                [](const TaskRun* run) { return run->who.number >= 0; });
   announce_restart(ended, may_resume);
   injector_.schedule().job_restarting();
-  renew_meeting_place(++attempt_);
+  ++attempt_;
+  begin_attempt();
   // With `resume_count`, the last ranks leave or join.
   const size_t before = tasks_of(job_, attempt_ - 1).size();
   const size_t after = tasks_of(job_, attempt_).size();
@@ -253,23 +308,28 @@ Environment Crew::lend(TaskRun& ended) {
 }
 
 void Crew::take_back(TaskRun& lent, ExitStatus status) {
-  if (lent.is_running() && lent.pid == 0) on_process_exit(lent.family, 0, status, Clock::now());
+  if (lent.is_running() && lent.pid == 0 && !coordinator_)
+    on_process_exit(lent.family, 0, status, Clock::now());
+}
+
+ScopedFd Crew::open_log(const Attempt& who) const {
+  if (!logs_) return {};
+  const std::string name = fmt::format("{}.attempt-{}.log", who.task, who.number);
+  return ScopedFd(checked(openat(logs_.get(), name.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
+                          "create", (options_.logs / name).native()));
 }
 
 void Crew::launch(TaskRun& run, const Role& role, bool may_resume) {
   run.is_resuming = may_resume && !role.resume_command.empty();
-  ScopedFd log;
-  if (logs_) {
-    const std::string name = fmt::format("{}.attempt-{}.log", run.who.task, run.who.number);
-    log.reset(checked(openat(logs_.get(), name.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
-                      "create", (options_.logs / name).native()));
-  }
+  ScopedFd log = open_log(run.who);
+  if (coordinator_) return coordinator_->launch(run, may_resume, std::move(log));
   Pipe pipe = make_pipe();
   run.output.open(std::move(pipe.reader), std::move(log),
                   {[this] { progress_.on_bytes(); },
                    [this, &run](std::string_view line) { progress_.on_line(run, line); }});
   run.output.set_paused(output_paused_);
-  const auto confine = [this](bool is_traced) {
+  const auto confine = [this, &run](bool is_traced) {
+    if (network_) network_->enter(run.info.rank);
     workspace_.confine_task();
     for (const Filter* filter : filters_) {
       if (is_traced) filter->install();
@@ -354,8 +414,13 @@ std::optional<Crashed> Crew::hand_over_crash(pid_t pid) {
   return std::nullopt;
 }
 
+void Crew::after_turn() {
+  if (coordinator_) coordinator_->after_turn();
+}
+
 void Crew::set_output_paused(bool paused) {
   if (std::exchange(output_paused_, paused) == paused) return;
+  if (coordinator_) coordinator_->set_paused(paused);
   for (TaskRun* run : current_) run->output.set_paused(paused);
 }
 
@@ -369,12 +434,14 @@ void Crew::look_at_files(FilesSeen::Moment moment) {
 }
 
 Stalled Crew::inspect() {
-  Stalled stall = derail::inspect(current_, tracer_);
+  Stalled stall = coordinator_ ? coordinator_->inspect() : derail::inspect(current_, tracer_);
   listener_.on_distraction();
   return stall;
 }
 
 void Crew::wrap_up() {
+  if (coordinator_) coordinator_->close();
+  if (network_) network_->catch_up();
   for (TaskRun* run : current_) {
     run->output.drain();
     progress_.on_ended(*run);

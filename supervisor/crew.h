@@ -16,6 +16,8 @@
 
 namespace derail {
 
+class Coordinator;
+
 class Crew {
  public:
   struct Listener {
@@ -32,7 +34,8 @@ class Crew {
   TaskRun* find(const std::string& task) const;
   Tracer& tracer() { return tracer_; }
   Injector& injector() { return injector_; }
-  bool has_seen_a_save() const { return options_.has_saved || progress_.has_seen_a_save(); }
+  bool has_seen_a_save() const;
+  bool is_tracing() const;
 
   void start_first_attempt();
 
@@ -49,12 +52,24 @@ class Crew {
   Environment lend(TaskRun& ended);
   void take_back(TaskRun& lent, ExitStatus status);
 
+  // On a node, where the coordinator decides all this. `follow` begins an attempt of the group, or tells of
+  // tasks that have moved within one.
+  void follow(int attempt, const Placement& placement);
+  TaskRun& start_as_told(size_t rank, int attempt, bool may_resume);
+
+  // Takes in the last of what attempts have done, before others replace them.
+  void see_off(const std::vector<TaskRun*>& ended);
+
+  // False if there was nothing to heal.
+  bool heal(TaskRun& run);
+
   // No fault fires on it from now on.
   void spare(const TaskRun& run) { injector_.schedule().task_ending(run.info.rank); }
 
   // For a supervisor within the job, whose task that process was.
   std::optional<Crashed> hand_over_crash(pid_t pid);
 
+  void after_turn();
   void set_output_paused(bool paused);
   Stalled inspect();
 
@@ -62,7 +77,9 @@ class Crew {
   void wrap_up();
 
  private:
-  void renew_meeting_place(int attempt);
+  void renew_meeting_place(int attempt, const Placement& placement);
+  void begin_attempt();
+  ScopedFd open_log(const Attempt& who) const;
   void announce_restart(const std::vector<TaskRun*>& ended, bool may_resume);
   TaskRun& succeed(const TaskRun& ended);
   void start(const std::vector<TaskRun*>& ended, bool may_resume);
@@ -99,6 +116,8 @@ class Crew {
   std::optional<LookWatch> looks_;
   std::optional<HandOver> hand_over_;
   std::vector<const Filter*> filters_;  // Of all the watches.
+  std::unique_ptr<Network> network_;
+  std::unique_ptr<Coordinator> coordinator_;
   std::optional<TaskEnvironments> environments_;
   std::shared_ptr<Segment> segment_;
   std::deque<Crashed> recent_crashes_;

@@ -60,7 +60,17 @@ struct Job {
 
   std::optional<std::vector<std::string>>
       inherited;  // Globs for the variables of derail's that tasks get. By default all.
+
+  bool separate_networks = false;  // A private one for each task, as network faults need.
+
+  // If this is not 0, the launcher is to start so many agents, and the tasks run on their nodes.
+  int nodes = 0;
+  Command launcher;
+  Path shared_folder;  // Where the workspace goes, for all nodes to see.
 };
+
+// Also if it only has a fault that needs them.
+bool has_separate_networks(const Job& job);
 
 // As a time-out: longer than any job runs, and still safe to add to a time.
 inline constexpr Duration forever = std::chrono::hours(24 * 365 * 100);

@@ -37,15 +37,20 @@ void Recorder::append(RecordKind kind, std::string_view payload) {
 }
 
 void Recorder::record(EventData data, Clock::time_point time) {
+  const Event event{since_start(time), std::move(data)};
+  if (diversion_.on_event) diversion_.on_event(event);
+  if (diversion_.on_event && !std::holds_alternative<JobEnded>(event.data)) return;
   append_lines();
-  const std::string line = encode(Event{since_start(time), std::move(data)});
+  const std::string line = encode(event);
   append(RecordKind::event, line);
   ++events_;
   if (tap_) tap_(line);
 }
 
 void Recorder::echo(std::string_view prefix, std::string_view line) {
-  if (dropping_) {
+  if (diversion_.on_line) {
+    diversion_.on_line(prefix, line);
+  } else if (dropping_) {
     ++dropped_lines_;
   } else if (echoes_) {
     lines_.append(prefix).append(line).push_back('\n');

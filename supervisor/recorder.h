@@ -17,6 +17,15 @@ class Recorder {
   // the job waits for the parent as it would for a terminal.
   Recorder(EventLoop& loop, int channel, bool echoes, bool may_drop_output);
 
+  struct Diversion {
+    std::function<void(const Event&)> on_event;
+    std::function<void(std::string_view prefix, std::string_view line)> on_line;
+  };
+
+  // Events and lines go there, and only the end of the job goes to the parent too.
+  void divert(Diversion diversion) { diversion_ = std::move(diversion); }
+
+  Clock::time_point start() const { return start_; }
   Duration since_start(Clock::time_point time) const { return time - start_; }
 
   size_t events() const { return events_; }
@@ -49,6 +58,7 @@ class Recorder {
   std::string backlog_;
   std::string lines_;  // They become one record.
   std::function<void(std::string_view)> tap_;
+  Diversion diversion_;
   size_t events_ = 0;
   bool abandoned_ = false;
   bool dropping_ = false;

@@ -10,6 +10,8 @@
 #include "derail/supervisor/control/desk.h"
 #include "derail/supervisor/control/gateway.h"
 #include "derail/supervisor/interruption.h"
+#include "derail/supervisor/nodes/carrier.h"
+#include "derail/supervisor/nodes/outpost.h"
 #include "derail/supervisor/recorder.h"
 #include "derail/supervisor/supervisor.h"
 
@@ -19,13 +21,19 @@ namespace {
 [[noreturn]] void become_supervisor(const Job& job, Workspace& workspace, const RunOptions& options,
                                     bool echo, int channel) {
   detach_helper("supervisor", std::array{channel, workspace.lifeline(), interruption_descriptor(),
-                                         options.inherited_descriptor});
+                                         options.inherited_descriptor, options.coordinator, options.agents});
   EventLoop loop;
   Recorder recorder(loop, channel, echo, !options.logs.empty());
   try {
     Supervisor supervisor(job, workspace, options, loop, recorder);
-    Desk desk(loop, recorder, supervisor, workspace.root(), options.takes_orders);
-    supervisor.run([&] { desk.after_turn(); });
+    if (options.coordinator >= 0) {
+      Outpost outpost(options.coordinator, loop, recorder, supervisor, workspace.root());
+      supervisor.run([&] { outpost.after_turn(); });
+      outpost.after_turn();
+    } else {
+      Desk desk(loop, recorder, supervisor, workspace.root(), options.takes_orders);
+      supervisor.run([&] { desk.after_turn(); });
+    }
   } catch (const std::exception& error) {
     recorder.fail(error.what());
   }
@@ -46,7 +54,14 @@ struct ScopedSupervisor {
 
 }  // namespace
 
-History run_job(const Job& job, Workspace& workspace, const RunOptions& options, const Observer& observer) {
+History run_job(const Job& job, Workspace& workspace, const RunOptions& given, const Observer& observer) {
+  RunOptions options = given;
+  std::optional<Carrier> hub;
+  if (job.nodes > 0) {
+    Command arguments = {"hub", workspace.root() / "invitation", std::to_string(job.nodes), "--"};
+    arguments.insert(arguments.end(), job.launcher.begin(), job.launcher.end());
+    options.agents = hub.emplace(arguments, workspace.lifeline()).socket();
+  }
   Gateway gateway(workspace.root());
   Pipe channel = make_pipe();
   const pid_t pid = checked(fork(), "start the supervisor");

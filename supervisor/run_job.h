@@ -47,6 +47,11 @@ struct RunOptions {
 
   Path import_recorder;  // The folder of a hook that notes what each Python imports.
   std::shared_ptr<const WarmPlan> warm;
+
+  // Sockets: on a node, the one to the coordinator, whose job this is. And the one to the agents, which
+  // `run_job` sets by itself.
+  int coordinator = -1;
+  int agents = -1;
 };
 
 struct Observer {

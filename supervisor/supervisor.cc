@@ -40,6 +40,7 @@ void Supervisor::run(const std::function<void()>& after_each_turn) {
   loop_.run([&] {
     while (advance()) continue;
     after_each_turn();
+    crew_.after_turn();
     if (recorder_.is_congested()) watchdog_.forgive();
     recorder_.flush();
     crew_.set_output_paused(recorder_.is_congested());
@@ -47,7 +48,7 @@ void Supervisor::run(const std::function<void()>& after_each_turn) {
   });
   if (recorder_.is_abandoned()) return;
   crew_.wrap_up();
-  recorder_.record(JobEnded{sequel_.outcome.value_or(Outcome::interrupted), crew_.tracer().is_tracing()});
+  recorder_.record(JobEnded{sequel_.outcome.value_or(Outcome::interrupted), crew_.is_tracing()});
 }
 
 bool Supervisor::any_run(const std::function<bool(const TaskRun&)>& test) const {
@@ -67,7 +68,7 @@ bool Supervisor::take_restart(const TaskRun* only) {
 }
 
 void Supervisor::on_exit(TaskRun& run) {
-  if (being_replaced_.contains(run.info.rank)) return;
+  if (being_replaced_.contains(run.info.rank) || options_.coordinator >= 0) return;
   if (phase_ != Phase::running) {
     // The chief's success ends the job, but does not make up for a peer's failure.
     const bool has_failed = !run.exit->succeeded() && !run.was_stopped();
@@ -126,6 +127,7 @@ void Supervisor::on_failure(TaskRun& run) {
 
 void Supervisor::on_progress(bool is_step) {
   watchdog_.note_progress();
+  progress_ = {progress_.signs + 1, progress_.steps + (is_step ? 1 : 0)};
   const bool is_doomed = sequel_.outcome == Outcome::failed;
   if (is_step && phase_ == Phase::lingering && is_doomed) patient_until_ = Clock::now() + patience_;
 }
@@ -171,6 +173,13 @@ void Supervisor::on_interruption() {
   sequel_ = {Outcome::interrupted};
   if (std::exchange(was_interrupted_, true) || phase_ >= Phase::sweeping) return kill_the_rest();
   stop(sequel_);
+}
+
+void Supervisor::abandon() {
+  is_open_ = false;
+  sequel_ = {Outcome::interrupted};
+  if (phase_ < Phase::killing) kill_the_rest();
+  while (advance()) continue;
 }
 
 void Supervisor::linger(Sequel sequel, Duration patience) {

@@ -28,6 +28,14 @@ class Supervisor {
   void close() { is_open_ = false; }
   void time_out(Duration limit);
 
+  // For the outpost.
+  struct Progress {
+    uint64_t signs = 0;
+    uint64_t steps = 0;
+  };
+  Progress progress() const { return progress_; }
+  void abandon();
+
  private:
   enum class Phase {
     running,
@@ -70,6 +78,7 @@ class Supervisor {
 
   Phase phase_ = Phase::running;
   Sequel sequel_;
+  Progress progress_;
   Duration patience_{};
   Clock::time_point patient_until_;
   std::map<int, int> restarts_;         // By rank, or under -1 for the whole job.

@@ -11,6 +11,7 @@
 #include "derail/core/local_socket.h"
 #include "derail/core/text.h"
 #include "derail/worker/collectives.h"
+#include "derail/worker/far_meeting.h"
 
 namespace derail {
 namespace {
@@ -42,6 +43,7 @@ struct Worker::State {
   ScopedFd socket;
   std::optional<Segment> segment;
   std::optional<Meeting> meeting;
+  std::optional<FarMeeting> far;
   std::mutex mutex;  // Pairs each message with its answer, and guards `values`.
   std::string values;
 
@@ -82,7 +84,10 @@ struct Worker::State {
 
   template <typename Number>
   void sum(std::span<Number> numbers, Operation::Kind kind, Timeout timeout) {
-    if (Meeting* all = peers()) sum_across(*all, numbers, kind, deadline_after(timeout));
+    if (Meeting* all = peers())
+      far ? far->meet({kind, 0, numbers.size_bytes()}, std::as_writable_bytes(numbers),
+                      deadline_after(timeout))
+          : sum_across(*all, numbers, kind, deadline_after(timeout));
   }
 };
 
@@ -108,6 +113,8 @@ void Worker::reconnect(const std::function<std::string(const std::string&)>& var
     throw Error("DERAIL_RANK has been changed");
   state.world_size = static_cast<int>(segment.members());
   state.meeting.emplace(segment, state.rank, welcome.argument);
+  if (const std::string far = variable(protocol::meeting_variable); !far.empty())
+    state.far.emplace(far, state.rank, state.attempt);
 }
 
 Worker::~Worker() = default;
@@ -149,7 +156,9 @@ void Worker::report(std::string_view name, double value) {
 }
 
 void Worker::barrier(Timeout timeout) {
-  if (Meeting* all = state_->peers()) all->meet({}, deadline_after(timeout));
+  const Meeting::Deadline deadline = deadline_after(timeout);
+  if (Meeting* all = state_->peers())
+    state_->far ? state_->far->meet({}, {}, deadline) : all->meet({}, deadline);
 }
 
 void Worker::all_reduce(std::span<float> values, Timeout timeout) {
@@ -171,7 +180,10 @@ void Worker::all_reduce(std::span<int64_t> values, Timeout timeout) {
 void Worker::broadcast(std::span<std::byte> bytes, int root, Timeout timeout) {
   if (root < 0 || root >= world_size())
     throw Error(fmt::format("there is no rank {} to broadcast from", root));
-  if (Meeting* all = state_->peers()) broadcast_across(*all, bytes, root, deadline_after(timeout));
+  const Operation operation{Operation::Kind::broadcast, static_cast<uint16_t>(root), bytes.size()};
+  if (Meeting* all = state_->peers())
+    state_->far ? state_->far->meet(operation, bytes, deadline_after(timeout))
+                : broadcast_across(*all, bytes, root, deadline_after(timeout));
 }
 
 }  // namespace derail

@@ -58,8 +58,7 @@ Judgement judge(const Scenario& scenario, const Runs& runs) {
     judgement.doubt("not-checked", "derail was interrupted before the run with faults began");
   }
   expect_findings(scenario.expect.findings, judgement);
-  std::stable_sort(judgement.findings.begin(), judgement.findings.end(),
-                   [](const Finding& left, const Finding& right) { return left.severity > right.severity; });
+  judgement.sort();
   return judgement;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
+#include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
 
 namespace derail::checks {
@@ -42,7 +43,9 @@ std::optional<std::string> why_missed(size_t index, const Scenario& scenario, co
     if (fired->fault != static_cast<int>(index)) continue;
     if (endings.has_landed(fired)) return std::nullopt;
     reason =
-        fired->effect > Effect::damage
+        is_network_fault(scenario.job.faults[index])
+            ? "no traffic that it applies to passed between the tasks' addresses while it lasted"
+        : fired->effect > Effect::damage
             ? "no call or buffer that it applies to came after it"
             : fmt::format(
                   "{} was ending by itself just then (does it flush its output?), or trained on all the same",
@@ -56,7 +59,7 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
   int64_t hits = 0;
   for (const auto fired : evidence.history.all<FaultFired>()) {
     if (fired->fault != static_cast<int>(index)) continue;
-    if (fired->effect == Effect::damage || fault.kind == "power-loss") return;
+    if (fired->effect == Effect::damage || fault.kind == "power-loss" || fault.kind == "node-loss") return;
     ++hits;
   }
   const std::vector<TaskInfo> tasks = tasks_of(evidence.scenario.job);

@@ -88,16 +88,35 @@ void Endings::gather(const History& history) {
     of(step->who).steps.push_back(step.time);
     all_steps_.push_back(step.time);
   }
+  std::sort(all_steps_.begin(), all_steps_.end());  // Those of several nodes may come in any order.
   for (const auto restart : history.all<Restarted>()) {
     for (const Attempt& who : restart->ended) of(who).replaced = restart;
   }
   was_cut_short_ = !history.all<Stalled>().empty() || history.outcome() == Outcome::interrupted;
 }
 
+void Endings::add_severance(const Timed<FaultFired>& fault, const Ending& ending) {
+  if (!ending.felt.contains(fault->fault)) return;
+  Duration until = fault->kind == "reset" ? fault.time : ending.replaced ? ending.replaced->time : never;
+  if (ending.healed.contains(fault->fault)) until = ending.healed.at(fault->fault);
+  troubles_.push_back({&ending, fault.time, until, true});
+}
+
+// A job that still waits for the network's sake once a partition has healed has a hang of its own.
+bool Endings::is_cut_off(const Ending& ending, Duration time) const {
+  return std::any_of(troubles_.begin(), troubles_.end(), [&](const Trouble& trouble) {
+    const Ending& other = *trouble.of;
+    if (!trouble.is_mutual || trouble.from > time || (other.replaced && other.replaced->time < time))
+      return false;
+    return trouble.until > time || (trouble.until == trouble.from && !went_on(ending, trouble.from, time));
+  });
+}
+
 void Endings::find_troubles() {
   for (const Ending& ending : endings_) {
     const Duration end = ending.exit ? ending.exit->time : never;
     for (const auto& fault : ending.faults) {
+      if (fault->effect == Effect::severance) add_severance(fault, ending);
       // A job is expected to put up with a slow peer.
       if (fault->effect == Effect::refusal && ending.felt.contains(fault->fault) && ending.has_failed())
         troubles_.push_back({&ending, ending.felt.at(fault->fault), end});
@@ -129,12 +148,12 @@ bool Endings::went_on(const Ending& ending, Duration from, Duration until) const
 bool Endings::is_fallout(const Ending& ending, Duration time, bool of_itself_too) const {
   return std::any_of(troubles_.begin(), troubles_.end(), [&](const Trouble& trouble) {
     const Ending& other = *trouble.of;
-    if (trouble.from >= time || (&other == &ending && !of_itself_too)) return false;
+    if (trouble.from >= time || (&other == &ending && !of_itself_too && !trouble.is_mutual)) return false;
     if (other.replaced && other.replaced->time <= ending.started) return false;
     // Without steps, the only sign that the job got over it is the time since it was put right.
     // A later phase starts only when the job has come through.
     if (ending.task->is_later && other.exit && other.exit->time < ending.started) return false;
-    const bool is_down = !other.exit || trouble.until == other.exit->time;
+    const bool is_down = !trouble.is_mutual && (!other.exit || trouble.until == other.exit->time);
     const Duration put_right = !is_down ? trouble.until : other.replaced ? other.replaced->time : never;
     if (all_steps_.empty() && time > put_right + grace_) return false;
     return !went_on(ending, trouble.until, time);
@@ -216,7 +235,7 @@ bool Endings::was_slowed(const Timed<Stalled>& stall) const {
     const Ending* ending = find(task.who);
     return ending != nullptr &&
            std::any_of(ending->faults.begin(), ending->faults.end(), [&](const auto& fault) {
-             return (fault->kind == "slow" || fault->kind == "slow-disk") &&
+             return (fault->kind == "slow" || fault->kind == "slow-disk" || fault->kind == "delay") &&
                     is_in_force(fault, *ending, stall.time);
            });
   });
@@ -236,6 +255,7 @@ bool Endings::is_accounted_for(const Timed<Stalled>& stall) const {
   return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
     const Ending* ending = find(task.who);
     if (ending == nullptr) return false;
+    if (is_cut_off(*ending, stall.time)) return true;
     for (const auto& fault : ending->faults) {
       if (fault->effect == Effect::stall && fault->kind != "slow" && is_in_force(fault, *ending, stall.time))
         return true;

@@ -63,10 +63,13 @@ class Endings {
     const Ending* of;
     Duration from;
     Duration until;
+    bool is_mutual = false;  // The task itself suffers from it as the others do.
   };
 
   void gather(const History& history);
   void find_troubles();
+  void add_severance(const Timed<FaultFired>& fault, const Ending& ending);
+  bool is_cut_off(const Ending& ending, Duration time) const;
   bool went_on(const Ending& ending, Duration from, Duration until) const;
   bool is_fallout(const Ending& ending, Duration time, bool of_itself_too) const;
   bool explains(const Timed<FaultFired>& fault, const Ending& ending) const;

@@ -161,7 +161,9 @@ void failures(const Evidence& evidence, Judgement& judgement) {
   excuse_final_failure(evidence, found);
 
   auto faults = evidence.history.all<FaultFired>();
-  std::erase_if(faults, [](const auto& fault) { return fault->effect >= Effect::delay; });
+  std::erase_if(faults, [](const auto& fault) {
+    return fault->effect == Effect::delay || fault->effect == Effect::numbers;
+  });
   const Outcome outcome = evidence.history.outcome();
   const bool never_finished = outcome != Outcome::completed && outcome != Outcome::interrupted;
   while (!found.empty()) {

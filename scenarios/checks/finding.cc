@@ -4,6 +4,11 @@
 
 namespace derail {
 
+void Judgement::sort() {
+  std::stable_sort(findings.begin(), findings.end(),
+                   [](const Finding& left, const Finding& right) { return left.severity > right.severity; });
+}
+
 Verdict Judgement::verdict() const {
   Severity worst = Severity::warning;
   for (const Finding& finding : findings) worst = std::max(worst, finding.severity);

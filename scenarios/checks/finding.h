@@ -25,12 +25,23 @@ struct Finding {
     std::string operation;
   };
 
+  // How a campaign came by it.
+  struct Shrinking {
+    int64_t run = 0;
+    int64_t runs = 0;   // That failed in this way.
+    int64_t drawn = 0;  // Faults, of which those below are left.
+    std::vector<std::string> faults;
+    int replays = 0;
+    int reproduced = 0;
+  };
+
   std::string kind;
   Severity severity = Severity::error;
   std::string message;
   bool expected = false;  // The scenario asks for it, and so it is only a warning.
   std::optional<Origin> origin;
   std::string replay;  // A file of its own, if it has one.
+  std::optional<Shrinking> shrinking;
 };
 
 struct Judgement {
@@ -49,6 +60,7 @@ struct Judgement {
   void confirm(std::string fact) { confirmed.push_back(std::move(fact)); }
 
   Verdict verdict() const;
+  void sort();  // The gravest first.
 };
 
 const std::vector<std::string>& finding_kinds();

@@ -193,10 +193,12 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
   if (!limit || !evidence.went_as_planned) return;
   const Ending* first = nullptr;
   Duration since{};
-  const auto consider = [&](const Ending& ending, Duration time) {
+  bool is_cut_off = false;  // Then that task has to notice it too.
+  const auto consider = [&](const Ending& ending, Duration time, bool is_severance = false) {
     if (first != nullptr && since <= time) return;
     first = &ending;
     since = time;
+    is_cut_off = is_severance;
   };
   for (const Ending& ending : evidence.endings.all()) {
     if (ending.exit && (ending.has_failed() || ending.cause == Cause::injected) &&
@@ -204,6 +206,10 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
       consider(ending, ending.exit->time);
     for (const auto& fault : ending.faults) {
       if (fault->effect == Effect::stall && fault->inescapable) consider(ending, fault.time);
+      const auto healed = ending.healed.find(fault->fault);
+      if (fault->effect == Effect::severance && ending.felt.contains(fault->fault) &&
+          (healed == ending.healed.end() || healed->second > fault.time + *limit))
+        consider(ending, fault.time, true);
     }
   }
   if (first == nullptr)
@@ -212,12 +218,13 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
   if (evidence.history.tasks().size() == 1)
     return judgement.doubt("not-checked", "`peers_exit_within` was not checked: there are no peers");
   for (const Ending& peer : evidence.endings.all()) {
-    if (&peer == first || peer.task->service || peer.task->is_later || peer.who.number != first->who.number)
+    if ((&peer == first && !is_cut_off) || peer.task->service || peer.task->is_later ||
+        peer.who.number != first->who.number)
       continue;
     if (peer.exit && peer.cause != Cause::stopped && (*peer.exit)->ending_since <= since + *limit) continue;
-    return judgement.fail("expectation",
-                          fmt::format("{} did not exit by itself within {} of losing {}", peer.who.task,
-                                      format_duration(*limit), first->who.task));
+    return judgement.fail(
+        "expectation", fmt::format("{} did not exit by itself within {} of losing {}", peer.who.task,
+                                   format_duration(*limit), &peer == first ? "its peers" : first->who.task));
   }
   judgement.confirm(fmt::format("the peers of {} exited by themselves within {}", first->who.task,
                                 format_duration(*limit)));

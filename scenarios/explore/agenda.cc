@@ -28,9 +28,26 @@ Agenda::Agenda(Subject& subject, Timeline baseline, const ExploreOptions& option
   add(std::move(orders));
 }
 
+// Every shard needs the crashes between saves, to know where a resume must not fall behind, and the runs that
+// give further timelines.
+void Agenda::deal_out(Trial& trial, size_t place) {
+  if (trial.timeline == nullptr) return;
+  const uint64_t start = digest_of(trial.timeline->title, 0);
+  plan_ += digest_of(fmt::format("{} {} {}", name_of(trial.family), trial.cut.operations, place), start);
+  const Shard& shard = options_.shard;
+  if (shard.count == 0 || std::cmp_equal((start % shard.count + place) % shard.count + 1, shard.number))
+    return;
+  left_to_others_.insert(trial.family);
+  trial.is_reference = true;
+  const bool is_plain = !trial.live && trial.cut.lose == Loss::nothing;
+  if (trial.journal_title.empty() && !(is_plain && trial.timeline->is_between_saves(trial.cut)))
+    trial.state = State::skipped;
+}
+
 void Agenda::add(std::vector<Trial> trials) {
   for (Trial& planned : trials) {
     Trial& trial = trials_.emplace_back(std::move(planned));
+    deal_out(trial, &planned - trials.data());
     trial.folder = options_.folder / "trials" / std::to_string(trial.number = trials_.size());
     // The runs with held ranks are baselines of a kind, and take place whatever the budget.
     if (trial.state == State::waiting)

@@ -32,9 +32,12 @@ class Agenda {
   void settle();
 
   std::deque<Trial>& trials() { return trials_; }
+  uint64_t plan() const { return plan_; }
+  bool has_left_to_others(FaultFamily family) const { return left_to_others_.contains(family); }
 
  private:
   void add(std::vector<Trial> trials);
+  void deal_out(Trial& trial, size_t place);
   void add_points_of(const Timeline& timeline);
   void add_timeline_of(Trial& trial, const Path& journal);
   void work_in(int slots);
@@ -55,6 +58,8 @@ class Agenda {
   std::deque<Trial> trials_;
   std::vector<TrialResult> unsettled_;
   std::multimap<int, Trial*> queue_;
+  uint64_t plan_ = 0;
+  std::set<FaultFamily> left_to_others_;
   int64_t started_ = 0;
   int64_t done_ = 0;
   int64_t failed_ = 0;

@@ -6,9 +6,27 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/explore/account.h"
+#include "derail/scenarios/explore/slots.h"
 #include "derail/supervisor/interruption.h"
 
 namespace derail {
+
+int Baselines::share_out(Subject& subject, const Journal& baseline) const {
+  constexpr int most_default_slots = 16;
+  const int cores = core_count();
+  const int tasks = static_cast<int>(tasks_of(subject.scenario.job).size());
+  int slots =
+      options_.jobs > 0 ? options_.jobs : std::clamp(cores / tasks, std::min(cores, 2), most_default_slots);
+  const auto shared = shared_resource(subject, baseline);
+  if (slots > 1 && (shared || !testbed_.workspace().has_slots())) {
+    slots = 1;
+    if (options_.on_stage)
+      options_.on_stage(shared ? fmt::format("one trial at a time, since every run uses {}", *shared)
+                               : "one trial at a time, since mount namespaces cannot keep them apart here");
+  }
+  pace_.set_time_outs(subject.scenario.job, (slots * tasks + cores - 1) / cores);
+  return slots;
+}
 
 Path Baselines::journal_of(Stage stage) const {
   return testbed_.workspace().store() / (stage == Stage::baseline ? "journal-first" : "journal-second");

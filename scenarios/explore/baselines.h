@@ -15,6 +15,9 @@ class Baselines {
   // then says why.
   std::optional<Timeline> run(Subject& subject, std::optional<Clock::time_point> deadline);
 
+  // Says how many runs may go side by side, and sets the time-outs that suit that.
+  int share_out(Subject& subject, const Journal& baseline) const;
+
   const Pace& pace() const { return pace_; }
 
  private:

@@ -1,7 +1,6 @@
 #include "derail/scenarios/explore/explorer.h"
 
 #include <fmt/core.h>
-#include <sched.h>
 
 #include <algorithm>
 
@@ -15,13 +14,6 @@
 namespace derail {
 namespace fs = std::filesystem;
 namespace {
-
-constexpr int most_default_slots = 16;
-
-int core_count() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 Scenario plain_scenario(const Scenario& given) {
   Scenario scenario{given.name, given.job};
@@ -74,7 +66,7 @@ class Explorer {
     Baselines baselines(testbed_, warm_, options_, result_);
     std::optional<Timeline> baseline = baselines.run(subject_, deadline_);
     if (!baseline) return;
-    choose_slots(baseline->journal, baselines.pace());
+    slots_ = baselines.share_out(subject_, baseline->journal);
     announce("trying faults");
     Agenda agenda(subject_, std::move(*baseline), options_,
                   {testbed_, warm_, baselines.pace(), slots_, deadline_});
@@ -96,27 +88,18 @@ class Explorer {
     exploration.warmth.repeated_cold = repeated_cold_;
     for (const Trial& trial : agenda.trials())
       exploration.warmth.trials += trial.state == Trial::State::done && trial.result.was_warm ? 1 : 0;
-    judge_coverage(agenda.trials(), exploration, options_.families, judgement);
+    exploration.plan = agenda.plan();
+    // A shard need not have a point of every fault.
+    std::set<FaultFamily> families = options_.families;
+    std::erase_if(families, [&](FaultFamily family) {
+      return !exploration.tallies.contains(name_of(family)) && agenda.has_left_to_others(family);
+    });
+    judge_coverage(agenda.trials(), exploration, families, judgement);
   }
 
  private:
   void announce(const std::string& stage) const {
     if (options_.on_stage) options_.on_stage(stage);
-  }
-
-  int task_count() const { return static_cast<int>(tasks_of(subject_.scenario.job).size()); }
-
-  void choose_slots(const Journal& baseline, const Pace& pace) {
-    const int cores = core_count();
-    slots_ = options_.jobs > 0 ? options_.jobs
-                               : std::clamp(cores / task_count(), std::min(cores, 2), most_default_slots);
-    const auto shared = shared_resource(subject_, baseline);
-    if (slots_ > 1 && (shared || !testbed_.workspace().has_slots())) {
-      slots_ = 1;
-      announce(shared ? fmt::format("one trial at a time, since every run uses {}", *shared)
-                      : "one trial at a time, since mount namespaces cannot keep them apart here");
-    }
-    pace.set_time_outs(subject_.scenario.job, (slots_ * task_count() + cores - 1) / cores);
   }
 
   void go_cold(Agenda& agenda, const std::string& reason) {
@@ -148,7 +131,8 @@ class Explorer {
     bugs_ = find_bugs(agenda.trials(), subject_.naming);
     if (!bugs_.empty()) announce(fmt::format("replaying {}", counted(std::ssize(bugs_), "finding")));
     remove_findings(options_.folder);
-    const bool has_room_for_two = slots_ > 1 && 2 * task_count() <= core_count();
+    const bool has_room_for_two =
+        slots_ > 1 && 2 * std::ssize(tasks_of(subject_.scenario.job)) <= core_count();
     return confirm(bugs_, subject_, testbed_, options_.folder, has_room_for_two ? 2 : 1);
   }
 
@@ -204,9 +188,7 @@ ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options) 
     result.judgement.doubt("not-checked", fmt::format("derail could not do its work: {}", error.what()));
   }
   if (!result.exploration) result.exploration.emplace();
-  std::vector<Finding>& findings = result.judgement.findings;
-  std::stable_sort(findings.begin(), findings.end(),
-                   [](const Finding& left, const Finding& right) { return left.severity > right.severity; });
+  result.judgement.sort();
   result.elapsed = Clock::now() - start;
   return result;
 }

@@ -28,6 +28,7 @@ struct ExploreOptions {
   std::function<void(int64_t done, int64_t all, int64_t failed)> on_progress;
 
   Warm warm = Warm::if_it_pays;
+  Shard shard;
 };
 
 // Of the scenario it takes the job without its faults, the outputs and how they are compared. The caller

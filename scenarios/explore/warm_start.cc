@@ -19,7 +19,7 @@ constexpr int cold_runs_to_get_ready = 6;
 constexpr size_t most_programs = 3;
 constexpr int most_rounds = 4;
 constexpr size_t smallest_sample = 2;
-constexpr size_t passes_per_sample = 40;
+constexpr size_t passes_per_sample = 100;
 
 Path records(const Workspace& workspace, const char* run) { return workspace.store() / "imports" / run; }
 

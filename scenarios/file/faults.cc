@@ -61,6 +61,14 @@ Trigger read_trigger(const Field& field, const Job& job) {
   return when;
 }
 
+void read_network_options(const Field& field, const Job& job, Fault& fault) {
+  if (const auto peers = field.find("peers")) {
+    for (const Field& item : peers->items()) fault.peers.push_back(read_target(item, job));
+  }
+  if (const auto direction = field.find("direction")) fault.direction = direction->choice(directions());
+  if (const auto jitter = field.find("jitter")) fault.jitter = jitter->duration();
+}
+
 void read_options(const Field& field, Fault& fault) {
   if (fault.kind == "signal") fault.signal = field.get("signal").signal();
   if (const auto code = field.find("code")) fault.code = code->small_integer(0, 255);
@@ -107,6 +115,9 @@ Fault read_fault(const Field& field, const Job& job, bool is_running) {
     fault.target = rank_in(field.get("target").text()) ? field.get("target").text()
                                                        : read_target(field.get("target"), job);
   read_options(field, fault);
+  read_network_options(field, job, fault);
+  if (kind.needs_own_network && has_one_task && !is_running)
+    field.refuse("a network fault lies between tasks, and this job has only one; make each rank a task");
   if (!harms_task && fault.path.empty() && job.checkpoints.empty() && !is_running)
     field.refuse("corrupt needs a `path`, or the job's `checkpoints`");
   if (harms_task && fault.when.point == restart_point)

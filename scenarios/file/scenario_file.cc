@@ -47,7 +47,8 @@ void read_surroundings(const Field& top, Job& job) {
   if (const auto inherited = top.find("inherit_env")) job.inherited = inherited->texts();
   if (const auto seed = top.find("seed")) job.seed = seed->integer(0, INT64_MAX);
   if (const auto network = top.find("network")) {
-    job.private_network = network->choice<bool>({{"private", true}, {"host", false}});
+    std::tie(job.private_network, job.separate_networks) = network->choice<std::pair<bool, bool>>(
+        {{"private", {true, false}}, {"host", {false, false}}, {"separate", {true, true}}});
     network->checking([&] { check_workspace(job); });
   }
   if (const auto conventions = top.find("conventions")) {
@@ -134,6 +135,13 @@ Scenario read_variant(const Path& file, const Variant& variant) {
   job.roles = read_roles(top.get("roles"), job);
   if (const auto checkpoints = top.find("checkpoints")) job.checkpoints = read_owned_paths(*checkpoints, job);
   if (const auto faults = top.find("faults")) job.faults = read_faults(*faults, job);
+  if (has_separate_networks(job) && !job.separate_networks) {
+    if (top.find("network") && !job.private_network)
+      top.get("network").refuse(
+          "network faults need networks of derail's own; leave this out, or say `separate`");
+    job.private_network = job.separate_networks = true;
+    top.get("faults").checking([&] { check_workspace({.separate_networks = true}); });
+  }
   std::set<std::string> role_names;
   for (const Role& role : job.roles) role_names.insert(role.name);
   if (const auto setup = top.find("setup")) scenario.setup = read_phases(*setup, job, role_names);

@@ -101,6 +101,9 @@ Node fault_of(const Fault& fault) {
   options.set("lose", losses().at(static_cast<size_t>(fault.lose)).first).set("patience", fault.patience);
   options.set("last", fault.last).set_if(fault.reverse, "reverse", true);
   options.set("buffer", fault.buffer).set("index", fault.index).set("bit", fault.bit);
+  options.set("peers", fault.peers).set_if(fault.jitter > Duration::zero(), "jitter", fault.jitter);
+  options.set_if(fault.direction != Direction::both, "direction",
+                 directions().at(static_cast<size_t>(fault.direction)).first);
 
   Map map;
   map.set("do", fault.kind).set("target", fault.target);
@@ -110,6 +113,19 @@ Node fault_of(const Fault& fault) {
   map.set_if(fault.times != 1, "times",
              fault.times == Fault::always ? "always" : std::to_string(fault.times));
   return map.set("when", trigger_of(fault.when)).node();
+}
+
+Node value_of(const ExpectedValue& value) {
+  Map map;
+  map.set("name", value.name).set("task", value.task).set("step", value.step).set("equals", value.equals);
+  return map.set("above", value.above).set("below", value.below).node();
+}
+
+Node agreement_of(const Agreement& agreement) {
+  Map map;
+  map.set("values", agreement.all_values ? node_of(true) : node_of(agreement.values))
+      .set("files", agreement.files);
+  return map.set_if(agreement.tolerance > 0, "tolerance", agreement.tolerance).node();
 }
 
 Node roles_of(const Phase& all) {
@@ -147,7 +163,10 @@ std::string write_scenario(const Scenario& scenario, const std::string& descript
     for (const Convention convention : *job.conventions) names.push_back(name_of(convention));
     top.set("conventions", names.empty() ? std::vector<std::string>{"none"} : names);
   }
-  top.set_if(job.private_network, "network", "private").set("checkpoints", job.checkpoints);
+  top.set("network", job.separate_networks ? "separate"
+                     : job.private_network ? "private"
+                                           : "")
+      .set("checkpoints", job.checkpoints);
   top.set("progress", job.progress).set("restart", policies.at(static_cast<size_t>(job.restart)));
   top.set("max_restarts", job.max_restarts).set("relaunch", job.relaunch);
   top.set("timeout", job.timeout.value_or(forever)).set("hang_timeout", job.hang_timeout);
@@ -162,6 +181,10 @@ std::string write_scenario(const Scenario& scenario, const std::string& descript
                   job.outputs.empty() ? node_of(true) : node_of(job.outputs));
   expected.set_if(expect.tolerance > 0, "tolerance", expect.tolerance).set("ignore", expect.ignore);
   expected.set("resumed_at_least", expect.resumed_at_least);
+  expected.set("files", Map().set("present", expect.files.present).set("absent", expect.files.absent).node());
+  std::vector<Node> values;
+  std::transform(expect.values.begin(), expect.values.end(), std::back_inserter(values), value_of);
+  expected.set("values", values).set("ranks_agree", agreement_of(expect.ranks_agree));
   return to_yaml(top.set("expect", expected.node()).node());
 }
 

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <set>
 
+#include "derail/checkpoint/journal/disk_state.h"
 #include "derail/core/json.h"
 #include "derail/core/signals.h"
 #include "derail/scenarios/checks/hangs.h"
@@ -104,7 +105,9 @@ Object hangs_of(const History& history) {
 
 Object exploration_of(const Exploration& exploration) {
   constexpr std::array safeties = {"untried", "safe", "unsafe"};
-  Object entry = {{"faults", Object::object()}, {"runs", Object::array()}};
+  Object entry = {{"faults", Object::object()},
+                  {"runs", Object::array()},
+                  {"plan", fmt::format("{:016x}", exploration.plan)}};
   for (const auto& [fault, counts] : exploration.tallies) {
     entry["faults"][fault] = {{"points", counts.points()},     {"tried", counts.tried},
                               {"identical", counts.identical}, {"late", counts.late},
@@ -132,6 +135,29 @@ Object exploration_of(const Exploration& exploration) {
       saves.push_back({{"after_step", save.after_step}, {"calls", std::move(calls)}});
     }
     entry["runs"].push_back({{"title", text_or_null(run.title)}, {"saves", std::move(saves)}});
+  }
+  return entry;
+}
+
+Object figure_of(const Campaign::Figure& figure) {
+  if (figure.count == 0) return {};
+  return {{"count", figure.count},
+          {"mean", figure.sum / static_cast<double>(figure.count)},
+          {"most", figure.most}};
+}
+
+Object campaign_of(const Campaign& campaign) {
+  Object entry = {{"seed", campaign.seed},        {"runs", campaign.runs},       {"failed", campaign.failed},
+                  {"unclear", campaign.unclear},  {"resumed", campaign.resumed}, {"faults", Object::object()},
+                  {"left_out", campaign.left_out}};
+  for (const auto& [name, kind] : campaign.kinds) {
+    entry["faults"][name] = {{"family", kind.family},
+                             {"drawn", kind.drawn},
+                             {"fired", kind.fired},
+                             {"during_recovery", kind.during_recovery},
+                             {"seconds_to_detect", figure_of(kind.seconds_to_detect)},
+                             {"seconds_to_recover", figure_of(kind.seconds_to_recover)},
+                             {"steps_lost", figure_of(kind.steps_lost)}};
   }
   return entry;
 }
@@ -177,6 +203,7 @@ void JsonReport::add(const ScenarioResult& result) {
                   {"verdict", name_of(verdict)},
                   {"outcome", name_of(history.outcome())},
                   {"trials", result.exploration  ? result.exploration->trials
+                             : result.campaign   ? result.campaign->runs
                              : result.runs.trial ? 1
                                                  : 0},
                   {"seconds", std::chrono::duration<double>(result.elapsed).count()},
@@ -185,6 +212,7 @@ void JsonReport::add(const ScenarioResult& result) {
                   {"exits", Object::array()},
                   {"hangs", hangs_of(history)}};
   if (result.exploration) entry["exploration"] = exploration_of(*result.exploration);
+  if (result.campaign) entry["campaign"] = campaign_of(*result.campaign);
   for (const Finding& finding : result.judgement.findings) {
     const Path file = finding.replay.empty() ? result.replay : Path(finding.replay);
     const std::string replay = file.empty() ? "" : file.lexically_relative(folder_);
@@ -193,6 +221,13 @@ void JsonReport::add(const ScenarioResult& result) {
                                  {"message", finding.message},
                                  {"expected", finding.expected},
                                  {"replay", text_or_null(replay)}});
+    if (const auto& shrinking = finding.shrinking) {
+      entry["findings"].back().update({{"run", shrinking->run},
+                                       {"runs", shrinking->runs},
+                                       {"faults", shrinking->faults},
+                                       {"replays", shrinking->replays},
+                                       {"reproduced", shrinking->reproduced}});
+    }
     if (const auto& origin = finding.origin) {
       entry["findings"].back().update({{"fault", origin->fault},
                                        {"crash_points", origin->crash_points},
@@ -204,8 +239,12 @@ void JsonReport::add(const ScenarioResult& result) {
     }
   }
   const Endings endings(history, result.grace);
+  std::map<Attempt, std::string> nodes;
+  for (const auto start : history.all<TaskStarted>()) nodes[start->who] = start->node;
   for (const Ending& ending : endings.all()) {
-    if (ending.exit) entry["exits"].push_back(exit_of(ending, **ending.exit));
+    if (!ending.exit) continue;
+    entry["exits"].push_back(exit_of(ending, **ending.exit));
+    if (!nodes[ending.who].empty()) entry["exits"].back()["node"] = nodes[ending.who];
   }
   content_->scenarios.push_back(std::move(entry));
 }
@@ -214,8 +253,9 @@ void JsonReport::add_skipped(const Scenario& scenario) {
   content_->skipped.push_back({{"name", scenario.name}, {"because", scenario.skipped_because}});
 }
 
-void JsonReport::note_shard(int number, int count) {
-  content_->shard = {{"number", number}, {"count", count}};
+void JsonReport::note_shard(int number, int count, const std::string& work) {
+  content_->shard = {
+      {"number", number}, {"count", count}, {"work", fmt::format("{:016x}", digest_of(work, 0))}};
 }
 
 void JsonReport::write() const {

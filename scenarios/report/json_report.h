@@ -19,7 +19,8 @@ class JsonReport {
 
   void add(const ScenarioResult& result);
   void add_skipped(const Scenario& scenario);
-  void note_shard(int number, int count);
+  // `work` says what is being split, so that shards of other work are not merged with this one.
+  void note_shard(int number, int count, const std::string& work = "");
 
   // Atomically.
   void write() const;

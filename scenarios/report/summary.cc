@@ -6,6 +6,7 @@
 #include <set>
 
 #include "derail/core/text.h"
+#include "derail/scenarios/report/campaign_text.h"
 #include "derail/scenarios/report/exploration_text.h"
 
 namespace derail {
@@ -53,6 +54,7 @@ std::string pass_reason(const ScenarioResult& result) {
 
 std::string format_summary(const ScenarioResult& result) {
   if (result.exploration) return format_exploration(result, *result.exploration);
+  if (result.campaign) return format_campaign(result, *result.campaign);
   const Judgement& judgement = result.judgement;
   const Verdict verdict = judgement.verdict();
   std::string text;

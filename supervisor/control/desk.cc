@@ -91,7 +91,7 @@ Json carry_out(const std::string& order, const Json& request, Supervisor& superv
   } else if (order == "heal") {
     Json healed = Json::array();
     for (TaskRun* run : named(crew, request.at("target"))) {
-      if (run->heal()) healed.push_back(run->info.name);
+      if (crew.heal(*run)) healed.push_back(run->info.name);
     }
     is_due = [&crew, healed] {
       return std::none_of(healed.begin(), healed.end(),

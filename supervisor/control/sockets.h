@@ -11,6 +11,9 @@ inline constexpr const char* desk_variable = "DERAIL_DESK";
 // The worker library's.
 inline Path worker_socket(const Path& root) { return root / "workers"; }
 
+// Where its collectives go if the job spans nodes.
+inline Path meeting_socket(const Path& root) { return root / "meeting"; }
+
 // The public one, which speaks gRPC.
 inline Path control_socket(const Path& root) { return root / "control"; }
 

@@ -11,12 +11,13 @@ namespace derail {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileTrigger, op, path, by, is_after, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trigger, step, epoch, point, output, after, attempt, nth, delay, file)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, kind, target, when, times, signal, code, lasts, grace, by, headroom,
-                                   path, how, error, lose, patience, last, reverse, buffer, index, bit)
+                                   path, how, error, lose, patience, last, reverse, buffer, index, bit, peers,
+                                   direction, jitter)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Role, name, count, command, resume_command, environment, service, chief,
                                    resume_count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, roles, environment, conventions, seed, private_network, gpus, source,
                                    checkpoints, outputs, progress, restart, max_restarts, relaunch, timeout,
-                                   hang_timeout, start_timeout, grace, faults, inherited)
+                                   hang_timeout, start_timeout, grace, faults, inherited, separate_networks)
 
 inline void to_json(Json& json, const TaskStatus& task) {
   const TaskInfo& info = task.info;

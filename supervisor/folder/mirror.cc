@@ -88,6 +88,8 @@ class Mirror {
   void add_entry(const Path& name) {
     const Path from = plan_.source / name;
     struct stat status {};
+    // The workspace of another run that spans nodes.
+    if (name.filename().native().starts_with(".derail-") && !leads_to_left_out(name)) return;
     if (plan_.left_out.contains(name) || lstat(from.c_str(), &status) < 0) return;
     ++entries_;
     std::error_code error;

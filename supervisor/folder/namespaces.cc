@@ -64,12 +64,13 @@ void keep_right_to_join_namespaces() {
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, right, 0, 0);
 }
 
-std::optional<std::string> why_namespaces_fail(Namespaces wanted) {
+std::optional<std::string> why_namespaces_fail(Namespaces wanted, const std::function<void()>& sequel) {
   Pipe pipe = make_pipe();
   const pid_t child = checked(fork(), "start a process");
   if (child == 0) {
     try {
       enter_namespaces(wanted);
+      if (sequel) sequel();
       dprintf(pipe.writer.get(), "ok");
     } catch (const Error& error) {
       dprintf(pipe.writer.get(), "%s", error.what());

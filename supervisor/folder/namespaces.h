@@ -23,8 +23,8 @@ void enter_namespaces(Namespaces wanted);
 // For a child that is about to execute a program which has to enter its siblings' namespaces.
 void keep_right_to_join_namespaces();
 
-// Tries it in a child. Nothing if it works.
-std::optional<std::string> why_namespaces_fail(Namespaces wanted);
+// Tries it in a child, and there also what is to follow. Nothing if it works.
+std::optional<std::string> why_namespaces_fail(Namespaces wanted, const std::function<void()>& sequel = {});
 
 void bind_mount(const Path& from, const Path& to);
 void bind_mount_read_only(const Path& from, const Path& to);

@@ -11,6 +11,7 @@
 #include "derail/supervisor/folder/landlock.h"
 #include "derail/supervisor/folder/mirror.h"
 #include "derail/supervisor/folder/namespaces.h"
+#include "derail/supervisor/network/network.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -52,10 +53,10 @@ Path folder_for_private_folders() {
   return real_path(fs::absolute(base != nullptr && *base != '\0' ? base : "/tmp"));
 }
 
-Path make_private_folder() {
-  std::string name = folder_for_private_folders() / "derail-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr)
-    throw_errno("make a working folder in", folder_for_private_folders().native());
+Path make_private_folder(const Path& within) {
+  const Path home = within.empty() ? folder_for_private_folders() : real_path(fs::absolute(within));
+  std::string name = home / (within.empty() ? "derail-XXXXXX" : ".derail-XXXXXX");
+  if (mkdtemp(name.data()) == nullptr) throw_errno("make a working folder in", home.native());
   return name;
 }
 
@@ -81,7 +82,13 @@ void check_owned_path(const Path& source, const std::string& path) {
 }
 
 void check_workspace(const Job& job) {
-  if (job.private_network) {
+  if (has_separate_networks(job)) {
+    if (const auto cause = Network::why_impossible()) {
+      throw InputError(fmt::format(
+          "network faults need network namespaces with veth devices, which this system forbids ({})",
+          *cause));
+    }
+  } else if (job.private_network) {
     if (const auto cause = why_namespaces_fail({.network = true})) {
       throw InputError(fmt::format(
           "`network: private` needs a network namespace, which this system forbids ({})", *cause));
@@ -101,7 +108,7 @@ void check_workspace(const Job& job) {
 }
 
 Workspace::Workspace(const Job& job, const Path& unwanted)
-    : source_(job.source), private_network_(job.private_network) {
+    : source_(job.source), private_network_(job.private_network || has_separate_networks(job)) {
   check_workspace(job);
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
     const Path place = relative_if_inside(source_, path);
@@ -114,21 +121,41 @@ Workspace::Workspace(const Job& job, const Path& unwanted)
       outside_.emplace_back(place, is_present(place));
       continue;
     }
-    const Path real = real_path(source_ / place);
-    (holds_something(real) ? users_files_ : absent_at_start_).push_back(real);
-    inside_.push_back(place);
+    note_inside(place);
   }
   if (!unwanted.empty() && !in_place()) unwanted_ = relative_if_inside(source_, fs::absolute(unwanted));
-  root_ = make_private_folder();
-  folder_ = in_place() ? fs::current_path()
-                       : root_ / "job" / (source_.has_filename() ? source_.filename() : "root");
+  settle_at(own_root_ = make_private_folder(job.shared_folder));
   keeper_ = std::make_unique<Keeper>([this] {
     remove_tree(root_);
     clear_outside_paths();
   });
 }
 
+Workspace::Workspace(const Job& job, const Share& share)
+    : source_(job.source),
+      own_root_(make_private_folder()),
+      private_network_(false),
+      protection_(static_cast<Protection>(share.protection)) {
+  keeper_ = std::make_unique<Keeper>([this] { remove_tree(own_root_); });
+  settle_at(share.root);
+  for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
+    if (const Path place = relative_if_inside(source_, path); place.is_relative()) note_inside(place);
+  }
+}
+
 Workspace::~Workspace() = default;
+
+void Workspace::note_inside(const Path& place) {
+  const Path real = real_path(source_ / place);
+  (holds_something(real) ? users_files_ : absent_at_start_).push_back(real);
+  inside_.push_back(place);
+}
+
+void Workspace::settle_at(const Path& root) {
+  root_ = root;
+  folder_ = in_place() ? fs::current_path()
+                       : root_ / "job" / (source_.has_filename() ? source_.filename() : "root");
+}
 
 void Workspace::clear_outside_paths() const {
   for (const auto& [path, was_folder] : outside_) {

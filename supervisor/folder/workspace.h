@@ -18,7 +18,7 @@
 namespace derail {
 
 // A new folder that only the user can enter, and where those are made.
-Path make_private_folder();
+Path make_private_folder(const Path& within = {});
 Path folder_for_private_folders();
 
 // Throws an InputError if this machine cannot run the job safely. Changes nothing.
@@ -33,10 +33,18 @@ class Workspace {
   explicit Workspace(const Job& job, const Path& unwanted = {});
   ~Workspace();
 
+  // For another node, which sees the same folder. There it only gets a root of its own, for its sockets.
+  struct Share {
+    Path root;
+    int protection = 0;
+  };
+  Share share() const { return {root_, static_cast<int>(protection_.value_or(Protection::none))}; }
+  Workspace(const Job& job, const Share& share);
+
   // Throws away what the last run left, and makes the folder afresh. Call it before each run.
   void reset();
 
-  const Path& root() const { return root_; }
+  const Path& root() const { return own_root_; }
   const Path& folder() const { return folder_; }
   Path temporary_folder() const { return in_place() ? Path() : root_ / "tmp"; }
   int lifeline() const { return keeper_->lifeline(); }
@@ -79,12 +87,15 @@ class Workspace {
   enum class Protection { none, mounts, landlock };
 
   bool in_place() const { return source_.empty(); }
+  void note_inside(const Path& place);
+  void settle_at(const Path& root);
   bool has_mounts() const;
   void clear_outside_paths() const;
   void choose_protection(bool has_links);
 
   Path source_;
   Path root_;
+  Path own_root_;
   Path folder_;
   bool private_network_;
   std::vector<Path> inside_;                    // Owned paths, relative to the source.

@@ -5,5 +5,9 @@ derail_library(health
   PRIVATE PkgConfig::derail_grpc)
 target_include_directories(derail_health SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/generated>)
 
-derail_library(control_server SOURCES server.cc PUBLIC derail::health derail::supervisor PRIVATE PkgConfig::derail_grpc)
+derail_grpc_sources(generated derail/supervisor/rpc/agents agents.proto)
+derail_library(control_server
+  SOURCES hub.cc invitation.cc server.cc uplink.cc ${generated}
+  PUBLIC derail::health derail::supervisor
+  PRIVATE PkgConfig::derail_grpc ${CRYPTO_LIBRARY})
 install(FILES control.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/derail)

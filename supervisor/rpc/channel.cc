@@ -51,18 +51,25 @@ v1::Fault to_message(const Fault& fault) {
   message.set_headroom(fault.headroom);
   message.set_path(fault.path);
   message.set_how(static_cast<v1::Fault::How>(fault.how));
+  for (const std::string& peer : fault.peers) message.add_peers(peer);
+  message.set_direction(static_cast<v1::Fault::Direction>(fault.direction));
+  message.set_jitter(seconds(fault.jitter));
   return message;
 }
 
 Fault from_message(const v1::Fault& message) {
-  if (message.signal() < 0 || message.signal() >= NSIG || !v1::Fault::How_IsValid(message.how()))
+  if (message.signal() < 0 || message.signal() >= NSIG || !v1::Fault::How_IsValid(message.how()) ||
+      !v1::Fault::Direction_IsValid(message.direction()))
     throw InputError("a value is out of range");
   Fault fault{.kind = message.kind(),
               .target = message.target(),
               .signal = message.signal(),
               .headroom = message.headroom(),
               .path = message.path(),
-              .how = static_cast<Corruption>(message.how())};
+              .how = static_cast<Corruption>(message.how()),
+              .peers = {message.peers().begin(), message.peers().end()},
+              .direction = static_cast<Direction>(message.direction()),
+              .jitter = duration(message.jitter())};
   Trigger& when = fault.when;
   if (message.has_step()) when.step = message.step();
   if (message.has_epoch()) when.epoch = message.epoch();

@@ -10,14 +10,23 @@
 namespace derail {
 namespace {
 
-constexpr const char* host = "127.0.0.1";
+std::string master_of(const ClusterLayout& cluster) {
+  return fmt::format("{}:{}", cluster.host_of(0), cluster.master_port);
+}
 
-std::string address(int port) { return fmt::format("{}:{}", host, port); }
+// How many of the ranks below `end` are on the task's node.
+std::string neighbours(const ClusterLayout& cluster, const TaskInfo& task, int64_t end) {
+  const std::vector<std::string>& nodes = cluster.nodes;
+  return std::to_string(nodes.empty() ? end
+                                      : std::count(nodes.begin(), nodes.begin() + end, nodes.at(task.rank)));
+}
 
 void torch(const ClusterLayout& cluster, const TaskInfo& task, Environment& environment) {
-  environment["WORLD_SIZE"] = environment["LOCAL_WORLD_SIZE"] = std::to_string(cluster.world_size);
-  environment["RANK"] = environment["LOCAL_RANK"] = std::to_string(task.rank);
-  environment["MASTER_ADDR"] = host;
+  environment["WORLD_SIZE"] = std::to_string(cluster.world_size);
+  environment["LOCAL_WORLD_SIZE"] = neighbours(cluster, task, cluster.world_size);
+  environment["RANK"] = std::to_string(task.rank);
+  environment["LOCAL_RANK"] = neighbours(cluster, task, task.rank);
+  environment["MASTER_ADDR"] = cluster.host_of(0);
   environment["MASTER_PORT"] = std::to_string(cluster.master_port);
   environment.erase("TORCHELASTIC_USE_AGENT_STORE");  // Rank 0 has to host the store.
   // As under torchrun: otherwise every rank starts a thread per core.
@@ -34,7 +43,7 @@ void tensorflow(const ClusterLayout& cluster, const TaskInfo& task, Environment&
   for (const TaskInfo& other : cluster.tasks) {
     std::vector<std::string>& addresses = jobs[type_of(other)];
     if (other.rank == task.rank) index = addresses.size();
-    addresses.push_back(fmt::format("\"{}\"", address(cluster.ports[other.rank])));
+    addresses.push_back(fmt::format("\"{}\"", cluster.address_of(other.rank)));
   }
   std::vector<std::string> entries;
   entries.reserve(jobs.size());
@@ -50,15 +59,17 @@ void paddle(const ClusterLayout& cluster, const TaskInfo& task, Environment& env
   std::vector<std::string> trainers;
   std::vector<std::string> servers;
   for (const TaskInfo& other : cluster.tasks)
-    (other.service ? servers : trainers).push_back(address(cluster.ports[other.rank]));
+    (other.service ? servers : trainers).push_back(cluster.address_of(other.rank));
   environment["PADDLE_TRAINERS_NUM"] = std::to_string(trainers.size());
   environment["PADDLE_TRAINER_ENDPOINTS"] = join(trainers, ",");
-  environment["PADDLE_CURRENT_ENDPOINT"] = address(cluster.ports[task.rank]);
-  environment["POD_IP"] = host;
-  if (!task.service)
-    environment["PADDLE_TRAINER_ID"] = environment["PADDLE_RANK_IN_NODE"] = std::to_string(task.rank);
+  environment["PADDLE_CURRENT_ENDPOINT"] = cluster.address_of(task.rank);
+  environment["POD_IP"] = cluster.host_of(task.rank);
+  if (!task.service) {
+    environment["PADDLE_TRAINER_ID"] = std::to_string(task.rank);
+    environment["PADDLE_RANK_IN_NODE"] = neighbours(cluster, task, task.rank);
+  }
   if (servers.empty()) {
-    environment["PADDLE_MASTER"] = address(cluster.master_port);
+    environment["PADDLE_MASTER"] = master_of(cluster);
     // As under Paddle's launcher. Left to choose on a machine without a GPU, it makes no process group.
     if (access("/dev/nvidiactl", F_OK) != 0 && access("/dev/kfd", F_OK) != 0)
       environment.try_emplace("PADDLE_DISTRI_BACKEND", "gloo");
@@ -70,21 +81,29 @@ void paddle(const ClusterLayout& cluster, const TaskInfo& task, Environment& env
   // As under Paddle's launcher. Without these its barriers do nothing, and a trainer may start from zeros.
   environment["PADDLE_WITH_GLOO"] = "1";
   environment["PADDLE_GLOO_RENDEZVOUS"] = "3";
-  environment["PADDLE_GLOO_HTTP_ENDPOINT"] = address(cluster.master_port);
+  environment["PADDLE_GLOO_HTTP_ENDPOINT"] = master_of(cluster);
   environment["PADDLE_PORT"] = std::to_string(cluster.ports[task.rank]);
 }
 
 // JAX has no variable of its own for the rank, and takes it from a scheduler that it recognises.
 void jax(const ClusterLayout& cluster, const TaskInfo& task, Environment& environment) {
-  environment["JAX_COORDINATOR_ADDRESS"] = environment["JAX_COORDINATOR_BIND_ADDRESS"] =
-      address(cluster.master_port);
+  environment["JAX_COORDINATOR_ADDRESS"] = environment["JAX_COORDINATOR_BIND_ADDRESS"] = master_of(cluster);
   environment["SLURM_JOB_ID"] = "0";
   environment["SLURM_STEP_NODELIST"] = "localhost";
   environment["SLURM_NTASKS"] = std::to_string(cluster.world_size);
-  environment["SLURM_PROCID"] = environment["SLURM_LOCALID"] = std::to_string(task.rank);
+  environment["SLURM_PROCID"] = std::to_string(task.rank);
+  environment["SLURM_LOCALID"] = neighbours(cluster, task, task.rank);
 }
 
 }  // namespace
+
+std::string ClusterLayout::host_of(int rank) const {
+  return rank < std::ssize(hosts) ? hosts[rank] : "127.0.0.1";
+}
+
+std::string ClusterLayout::address_of(int rank) const {
+  return fmt::format("{}:{}", host_of(rank), ports.at(rank));
+}
 
 void apply_convention(Convention convention, const ClusterLayout& cluster, const TaskInfo& task,
                       Environment& environment) {

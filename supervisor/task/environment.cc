@@ -28,7 +28,8 @@ Environment inherited_environment(const Job& job) {
   }
   // These describe an outer job, if derail runs within one.
   std::erase_if(environment, [](const auto& variable) {
-    return variable.first == "DERAIL_SEED" ||
+    return variable.first == "DERAIL_SEED" || variable.first == "DERAIL_NODE" ||
+           variable.first == protocol::meeting_variable ||
            (variable.first.starts_with("DERAIL_") && variable.first.ends_with("_ADDRESSES"));
   });
   std::erase_if(environment, [&](const auto& variable) {
@@ -43,8 +44,11 @@ Environment inherited_environment(const Job& job) {
 }
 
 TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks,
-                                   const Workspace& workspace)
-    : job_(job), tasks_(tasks.size()), ports_(tasks.size()), common_(inherited_environment(job)) {
+                                   const Workspace& workspace, const Placement& placement)
+    : job_(job),
+      tasks_(tasks.size()),
+      common_(inherited_environment(job)),
+      cluster_{.ports = placement.ports, .hosts = placement.hosts, .nodes = placement.nodes} {
   const auto world_size =
       std::count_if(tasks.begin(), tasks.end(), [](const TaskInfo& task) { return !task.service; });
   common_["DERAIL_WORLD_SIZE"] = std::to_string(world_size);
@@ -57,20 +61,25 @@ TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& 
   if (!workspace.temporary_folder().empty()) common_["TMPDIR"] = workspace.temporary_folder();
   // Gloo would look up the host's name, whose address does not exist in a private network.
   if (job.private_network) common_["GLOO_SOCKET_IFNAME"] = "lo";
+  for (const char* name : {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME"}) {
+    // On a cluster, the user may know of a faster network.
+    if (!placement.interface.empty() && (placement.nodes.empty() || !common_.contains(name)))
+      common_[name] = placement.interface;
+  }
+  if (!placement.nodes.empty()) common_[protocol::meeting_variable] = meeting_socket(workspace.root());
   for (const TaskInfo& task : tasks) add(task);
 
   cluster_.world_size = world_size;
-  cluster_.master_port = master_port_.number();
+  cluster_.master_port = placement.master_port != 0 ? placement.master_port : reserve_port();
   conventions_ =
       job.conventions.value_or(std::vector<Convention>(tasks.size() > 1 ? 1 : 0, Convention::torch));
 }
 
 void TaskEnvironments::add(const TaskInfo& task) {
-  if (task.rank >= std::ssize(ports_)) ports_.resize(task.rank + 1);
   cluster_.tasks.push_back(task);
-  cluster_.ports.push_back(ports_[task.rank].number());
+  while (task.rank >= std::ssize(cluster_.ports)) cluster_.ports.push_back(reserve_port());
   std::string& addresses = common_[addresses_variable(task.role)];
-  addresses += fmt::format("{}127.0.0.1:{}", addresses.empty() ? "" : ",", ports_[task.rank].number());
+  addresses += (addresses.empty() ? "" : ",") + cluster_.address_of(task.rank);
 }
 
 Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int attempt) const {
@@ -87,7 +96,8 @@ Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int att
   environment["DERAIL_TASK"] = task.name;
   environment["DERAIL_RANK"] = std::to_string(task.rank);
   environment["DERAIL_ATTEMPT"] = std::to_string(attempt);
-  environment["DERAIL_PORT"] = std::to_string(ports_[task.rank].number());
+  environment["DERAIL_PORT"] = std::to_string(cluster_.ports[task.rank]);
+  if (!cluster_.nodes.empty()) environment["DERAIL_NODE"] = cluster_.nodes.at(task.rank);
   return environment;
 }
 

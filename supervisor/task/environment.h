@@ -17,17 +17,21 @@ std::string addresses_variable(const std::string& role);
 // Holds the ports for one attempt of the whole job. A task that is restarted alone keeps its addresses.
 class TaskEnvironments {
  public:
-  TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace);
+  TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace,
+                   const Placement& placement = {});
+
+  const ClusterLayout& layout() const { return cluster_; }
 
   void add(const TaskInfo& task);
 
   Environment of(const TaskInfo& task, const Role& role, int attempt) const;
 
  private:
+  int reserve_port() { return ports_.emplace_back().number(); }
+
   const Job& job_;
   size_t tasks_;
-  std::vector<ReservedPort> ports_;  // By rank.
-  ReservedPort master_port_;
+  std::vector<ReservedPort> ports_;
   Environment common_;
   ClusterLayout cluster_;
   std::vector<Convention> conventions_;

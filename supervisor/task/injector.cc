@@ -4,6 +4,7 @@
 
 #include "derail/core/error.h"
 #include "derail/core/signals.h"
+#include "derail/supervisor/network/network.h"
 #include "derail/supervisor/process/proc.h"
 
 namespace derail {
@@ -15,6 +16,8 @@ constexpr Duration leeway = std::chrono::seconds(1);
 const char* const unwatched =
     "the job's files are not watched; that takes tracing, and a disk fault or a `file` trigger in the "
     "scenario";
+const char* const not_separate =
+    "the tasks share one network; that takes a network fault or `network: separate` in the scenario";
 
 }  // namespace
 
@@ -25,7 +28,8 @@ Injector::Injector(const Job& job, const Workspace& workspace, const RunOptions&
       tools_(tools),
       runs_(runs),
       on_fired_(std::move(on_fired)),
-      schedule_(job.faults, all_tasks_of(job), options.stepping_tasks) {}
+      schedule_(job.faults, all_tasks_of(job), options.stepping_tasks),
+      is_on_a_node_(options.coordinator >= 0) {}
 
 void Injector::task_starting(TaskRun& run) {
   schedule_.task_started(run.info.rank, run.who.number);
@@ -52,7 +56,9 @@ void Injector::add(const Fault& fault) {
     throw InputError("there is no task or role '" + fault.target + "'");
   }
   if (fault.when.file && !are_files_watched_) throw InputError(unwatched);
+  if (is_network_fault(fault) && network_ == nullptr) throw InputError(not_separate);
   const size_t index = schedule_.add_fault(fault);
+  if (tools_.remote != nullptr) tools_.remote->add(fault);
   tools_.recorder.record(FaultAdded{static_cast<int>(index), describe(fault)});
   for (TaskRun* run : runs_) {
     run->set_points_watched(schedule_.watches_points_of(run->info.rank));
@@ -66,7 +72,9 @@ void Injector::add(const Fault& fault) {
 
 void Injector::fire(const std::vector<Firing>& due) {
   for (const Firing& firing : due) {
-    if (!schedule_.claim(firing)) continue;
+    const bool is_for_an_agent =
+        tools_.remote != nullptr && schedule_.kind(firing.fault).effect != Effect::damage;
+    if (is_for_an_agent || !schedule_.claim(firing)) continue;
     TaskRun& run = *runs_[firing.rank];
     const Duration delay = schedule_.fault(firing.fault).when.delay;
     const auto strike_now = [this, index = firing.fault, &run] {
@@ -103,6 +111,16 @@ void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& r
   if (kind.effect == Effect::fatal && victim == run.pid) schedule_.task_ending(run.info.rank);
 }
 
+void Injector::note_fired_elsewhere(const FaultFired& fired, TaskRun& run) {
+  const size_t index = fired.fault;
+  schedule_.note_fired({index, static_cast<size_t>(run.info.rank)});
+  if (fired.effect == Effect::stall) run.stalls.insert(fired.fault);
+  if (fired.effect == Effect::refusal) run.disk_troubles.emplace_back();
+  if (fired.effect < Effect::delay)
+    mark_victim(schedule_.fault(index), schedule_.kind(index), run, fired.pid);
+  on_fired_();
+}
+
 FaultSite Injector::site_for(size_t index, TaskRun& run) {
   const int number = static_cast<int>(index);
   FaultSite site{schedule_.kind(index).effect != Effect::damage ? &run : nullptr,
@@ -129,6 +147,16 @@ FaultSite Injector::site_for(size_t index, TaskRun& run) {
 
     harm.number = number;
     run.spoil_buffer(std::move(harm));
+  };
+  site.trouble_network = [this, number, &run](const NetworkTrouble& trouble) {
+    if (network_ == nullptr) throw Error(not_separate);
+    if (rank_under_launcher(schedule_.fault(number), run) != nullptr)
+      throw Error("ranks under one launcher share a network; make each rank a task");
+    network_->trouble(number, schedule_.fault(number), trouble, run);
+  };
+  site.lose_node = [this] {
+    if (!is_on_a_node_) throw Error("to lose a node, the job has to run with --nodes");
+    has_lost_the_node_ = true;
   };
   return site;
 }

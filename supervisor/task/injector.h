@@ -10,6 +10,8 @@
 
 namespace derail {
 
+class Network;
+
 class Injector {
  public:
   Injector(const Job& job, const Workspace& workspace, const RunOptions& options, const TaskRun::Tools& tools,
@@ -28,6 +30,11 @@ class Injector {
 
   void note_files_watched() { are_files_watched_ = true; }
 
+  void use(Network& network) { network_ = &network; }
+  void leave_tasks_to(RemoteTasks& remote) { tools_.remote = &remote; }
+  void note_fired_elsewhere(const FaultFired& fired, TaskRun& run);
+  bool has_lost_the_node() const { return has_lost_the_node_; }
+
   // A power loss that has killed the tasks, and whose changes to the disk are still to be made.
   std::optional<Fault> take_power_loss() { return std::exchange(power_loss_, std::nullopt); }
 
@@ -45,6 +52,9 @@ class Injector {
   FaultSchedule schedule_;
   std::list<EventLoop::Handle> delayed_damage_;
   bool are_files_watched_ = false;
+  Network* network_ = nullptr;
+  bool is_on_a_node_;
+  bool has_lost_the_node_ = false;
   std::optional<Fault> power_loss_;
   std::list<RankVictim> ranks_;  // Their faults' timers refer to them.
 };

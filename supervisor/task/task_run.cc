@@ -34,6 +34,11 @@ TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std:
       output(tools.loop, tools.recorder, info.name),
       tools_(tools) {}
 
+bool TaskRun::has_processes() const {
+  return tools_.remote != nullptr ? tools_.remote->has_processes(*this)
+                                  : !tools_.tracer.members(family).empty();
+}
+
 pid_t TaskRun::workload() const {
   const std::vector<pid_t> members = tools_.tracer.members(family);
   const bool is_linked_alive = std::find(members.begin(), members.end(), linked_pid) != members.end();
@@ -75,6 +80,12 @@ bool TaskRun::note_exit(pid_t process, ExitStatus status, Clock::time_point endi
   return true;
 }
 
+void TaskRun::note_remote_exit(ExitStatus status, bool has_lost_its_workload) {
+  exit = status;
+  is_victim_dead_ = has_lost_its_workload;
+  timers_.clear();
+}
+
 void TaskRun::note_fatal_fault(pid_t victim, std::string program) {
   victim_ = victim;
   victims_program_ = std::move(program);
@@ -93,6 +104,10 @@ void TaskRun::note_healed(int fault) {
 
 bool TaskRun::heal() {
   if (!is_running() || stalls.empty() || is_hung_in_call_) return false;
+  if (tools_.remote != nullptr) {
+    tools_.remote->heal(*this);
+    return true;
+  }
   tools_.tracer.release(family);
   signal_all(SIGCONT);
   sleep_at_each_step(Duration::zero());
@@ -108,13 +123,14 @@ void TaskRun::note_stop() {
 void TaskRun::stop() {
   if (is_still_stalled()) return kill();  // It could not answer.
   note_stop();
+  if (tools_.remote != nullptr) return tools_.remote->stop(*this);
   signal_all(SIGTERM);
   signal_all(SIGCONT);
 }
 
 void TaskRun::kill() {
   note_stop();
-  tools_.tracer.kill(family);
+  tools_.remote != nullptr ? tools_.remote->kill(*this) : tools_.tracer.kill(family);
 }
 
 protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::string_view text,

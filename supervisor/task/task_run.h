@@ -13,6 +13,20 @@
 
 namespace derail {
 
+class TaskRun;
+
+// For a job whose tasks are on other nodes. Its TaskRuns then only mirror those.
+class RemoteTasks {
+ public:
+  virtual ~RemoteTasks() = default;
+
+  virtual void stop(const TaskRun& run) = 0;
+  virtual void kill(const TaskRun& run) = 0;
+  virtual void heal(const TaskRun& run) = 0;
+  virtual void add(const Fault& fault) = 0;
+  virtual bool has_processes(const TaskRun& run) const = 0;
+};
+
 class TaskRun : public Victim {
  public:
   // What all runs of a job share.
@@ -21,6 +35,7 @@ class TaskRun : public Victim {
     Recorder& recorder;
     Tracer& tracer;
     CrashWatch& crashes;
+    RemoteTasks* remote = nullptr;
   };
 
   TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std::shared_ptr<Segment> shared);
@@ -56,7 +71,7 @@ class TaskRun : public Victim {
   bool was_stopped() const { return was_stopped_; }
   // What such a task leaves behind is its own doing.
   bool ended_by_itself() const { return exit && !was_stopped_ && (exit->succeeded() || !is_injured); }
-  bool has_processes() const { return !tools_.tracer.members(family).empty(); }
+  bool has_processes() const;
   pid_t workload() const;
 
   // Waiting peers hear of a death at once: not after its stacks are taken, or when a wrapper gets round to
@@ -66,6 +81,7 @@ class TaskRun : public Victim {
   // Notes the end of any of its processes. True for the first one, whose end is the task's.
   bool note_exit(pid_t process, ExitStatus status, Clock::time_point ending_since);
 
+  void note_remote_exit(ExitStatus status, bool has_lost_its_workload);
   void note_exec(pid_t process);
   void note_fatal_fault(pid_t victim, std::string program);
 

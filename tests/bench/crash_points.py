@@ -57,11 +57,11 @@ def with_ckpt_chaos(script, arguments, ranks, output):
 
 
 def with_strace(script, arguments, ranks, output):
-    """Kills at a few calls of writev, which torch.save makes, and starts the job again."""
+    """Kills at a few writes, and starts the job again."""
     job = [TORCH / "python3", script, *arguments]
 
     def point(nth):
-        kill = ["--seccomp-bpf", "-f", "-o/dev/null", "-etrace=writev", f"-einject=writev:signal=KILL:when={nth}"]
+        kill = ["-f", "-o/dev/null", f"-einject=write,writev:signal=KILL:when={nth}"]
         with tempfile.TemporaryDirectory() as folder:
             run("strace", *kill, *job, folder=folder, statuses=(-9, 137))
             run(*job, folder=folder)

@@ -18,11 +18,13 @@ from _derail_preload import open_descriptors, set_variable
 LIBC = ctypes.CDLL(None, use_errno=True)
 PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER = 38, 0x59616D61
 SET_MODE_FILTER, SPECULATION_ALLOWED = 1, 4
+MADV_COLLAPSE, HUGE_PAGE = 25, 2 << 20
 CAPABILITY_VERSION = 0x20080522
 LARGEST_MESSAGE = 1 << 18
 FILTER_INSTRUCTION_BYTES = 8
 
 padding: list[bytes] = []
+heaps: list[tuple[int, int]] = []
 
 
 class Filter(ctypes.Structure):
@@ -94,6 +96,25 @@ def draw_afresh() -> None:
         padding.extend(bytes(2 + 16 * size) for _ in range(count % 16))
 
 
+def copy_heaps() -> None:
+    """Counting references and exiting write to nearly every page. Copying them in huge pages is cheaper."""
+    for start, size in heaps:
+        LIBC.madvise(ctypes.c_ulong(start), ctypes.c_ulong(size), MADV_COLLAPSE)
+
+
+def find_heaps() -> None:
+    """For the interpreter, once it has imported all."""
+    with open("/proc/self/smaps") as file:
+        lines = [line.split() for line in file]
+    for words in lines:
+        if "-" in words[0]:
+            low, high = (int(address, 16) for address in words[0].split("-"))
+            is_heap = words[1] == "rw-p" and words[5:] in ([], ["[heap]"])
+        elif words[0] == "Anonymous:" and is_heap and int(words[1]) << 10 > (high - low) * 0.8:
+            start, end = -(-low // HUGE_PAGE) * HUGE_PAGE, high // HUGE_PAGE * HUGE_PAGE
+            heaps.extend([(start, end - start)] if start < end else [])
+
+
 def become(connection: socket.socket, variables_at_start: dict[bytes, bytes]) -> None:
     kept = open_descriptors() - {0, 1, 2, connection.fileno()}
     request = Request(connection)
@@ -113,6 +134,8 @@ def become(connection: socket.socket, variables_at_start: dict[bytes, bytes]) ->
     if not connection.recv(1):
         raise EOFError
     connection.close()
+    if not os.path.exists("/tmp/nocollapse"):
+        copy_heaps()
     for code in (bytes.fromhex(text.decode()) for text in request.fields["c"]):
         program = Filter(len(code) // FILTER_INSTRUCTION_BYTES, code)
         call("syscall", request.number("s"), SET_MODE_FILTER, SPECULATION_ALLOWED, ctypes.byref(program))

@@ -12,7 +12,7 @@ import signal
 import socket
 import sys
 
-from _derail_become import LIBC, become
+from _derail_become import LIBC, become, find_heaps
 from _derail_preload import Preloader
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -59,6 +59,7 @@ def serve(listener: socket.socket, variables_at_start: dict[bytes, bytes]) -> No
     sys.stderr.flush()
     gc.collect()
     gc.freeze()  # A collection would touch, and so copy, every page.
+    find_heaps()
     while True:
         connection, _ = listener.accept()
         if os.fork() == 0:

@@ -22,4 +22,5 @@ for step in range(1500):
     times.append(time.perf_counter() - start)
 if dist.get_rank() == 0:
     print("seconds", sum(times) / len(times))
+dist.barrier()  # Without it, a thread of Gloo can abort the exit.
 dist.destroy_process_group()

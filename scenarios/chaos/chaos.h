@@ -1,0 +1,32 @@
+// Runs a job under random schedules of faults, and shrinks those that it does not survive (docs/chaos.md).
+//
+// Like the explorer, it only makes scenarios. The testbed runs them and the checkers judge them.
+#pragma once
+
+#include <set>
+
+#include "derail/scenarios/runner.h"
+
+namespace derail {
+
+// "process", "time", "disk", "network" and "numbers".
+const std::vector<std::string>& chaos_families();
+
+struct ChaosOptions {
+  uint64_t seed = 0;
+  std::optional<Duration> budget = std::chrono::minutes(10);
+  std::optional<int64_t> runs;   // Of all shards together.
+  std::set<std::string> faults;  // Families or kinds. By default all.
+  int jobs = 0;
+  Shard shard;
+  Path report_folder;  // As in ExploreOptions.
+  Path folder;
+
+  std::function<void(const std::string&)> on_stage;
+  std::function<void(const Campaign&)> on_progress;
+};
+
+// The caller must have a single thread. A failure of derail's own becomes an inconclusive result.
+ScenarioResult run_campaign(const Scenario& scenario, const ChaosOptions& options);
+
+}  // namespace derail

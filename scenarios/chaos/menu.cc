@@ -1,0 +1,112 @@
+#include "derail/scenarios/chaos/menu.h"
+
+#include <algorithm>
+
+#include "derail/inject/kinds.h"
+
+namespace derail {
+namespace {
+
+// A fault that ends in a hang costs the time-out, so it is drawn less often.
+const std::vector<Menu::Dish>& all_dishes() {
+  static const std::vector<Menu::Dish> dishes = {{"kill", "process", true, 12},
+                                                 {"segfault", "process", true, 6},
+                                                 {"abort", "process", true, 4},
+                                                 {"exit", "process", true, 4},
+                                                 {"preempt", "process", true, 8},
+                                                 {"interrupt", "process", true, 4},
+                                                 {"stack-overflow", "process", true, 2},
+                                                 {"out-of-memory", "process", true, 4},
+                                                 {"hang", "time", true, 1},
+                                                 {"freeze", "time", true, 1},
+                                                 {"freeze", "time", false, 6},
+                                                 {"slow", "time", false, 6},
+                                                 {"power-loss", "disk", true, 10},
+                                                 {"disk-full", "disk", true, 6},
+                                                 {"io-error", "disk", true, 6},
+                                                 {"slow-disk", "disk", false, 6},
+                                                 {"corrupt", "disk", false, 4},
+                                                 {"partition", "network", true, 1},
+                                                 {"partition", "network", false, 6},
+                                                 {"delay", "network", false, 6},
+                                                 {"reset", "network", true, 6},
+                                                 {"nan", "numbers", false, 6},
+                                                 {"bit-flip", "numbers", false, 6}};
+  return dishes;
+}
+
+std::vector<Menu::Call> calls_in(const Timeline& baseline, const Naming& naming) {
+  std::map<std::tuple<FileOp, std::string, std::string>, int> counts;
+  for (const FileOperation& operation : baseline.journal.operations) {
+    if (!is_saving(operation) || operation.is_mapped) continue;
+    std::string glob = naming.shape_of(operation.call);
+    std::replace(glob.begin(), glob.end(), '#', '*');
+    // Which of the ranks makes or syncs a folder first is a race.
+    const bool is_own = operation.call.op == FileOp::write || operation.call.op == FileOp::create;
+    ++counts[{operation.call.op, glob, is_own ? operation.call.caller() : "all"}];
+  }
+  std::vector<Menu::Call> calls;
+  calls.reserve(counts.size());
+  for (const auto& [key, count] : counts)
+    calls.push_back({{std::get<0>(key), std::get<1>(key), std::get<2>(key)}, count});
+  return calls;
+}
+
+void note_steps(const Timeline& baseline, Menu& menu) {
+  std::set<int64_t> steps;
+  for (const auto step : baseline.history.all<StepReported>()) steps.insert(step->step);
+  menu.steps.assign(steps.begin(), steps.end());
+  int saves = 0;
+  for (const Save& save : baseline.saves) {
+    if (!baseline.is_between_saves({save.end}) || ++saves != 3) continue;
+    menu.after_two_saves = baseline.steps[save.begin];
+  }
+}
+
+}  // namespace
+
+const std::vector<std::string>& chaos_families() {
+  static const std::vector<std::string> families = {"process", "time", "disk", "network", "numbers"};
+  return families;
+}
+
+void Menu::leave_out(const std::string& family_or_kind, const std::string& reason) {
+  const auto is_meant = [&](const Dish& dish) {
+    return dish.kind == family_or_kind || dish.family == family_or_kind;
+  };
+  if (std::erase_if(dishes, is_meant) > 0) left_out[family_or_kind] = reason;
+}
+
+Menu make_menu(const Scenario& file, const Timeline& baseline, const Naming& naming,
+               const ChaosOptions& options) {
+  Menu menu{.dishes = all_dishes(),
+            .tasks = tasks_of(file.job),
+            .calls = calls_in(baseline, naming),
+            .checkpoints = file.job.checkpoints};
+  note_steps(baseline, menu);
+  menu.announces_saves = !baseline.history.all<Saved>().empty();
+  menu.has_library = menu.announces_saves || (!menu.steps.empty() && !file.job.progress);
+  std::erase_if(menu.dishes, [&](const Menu::Dish& dish) {
+    return !options.faults.empty() && !options.faults.contains(dish.kind) &&
+           !options.faults.contains(dish.family);
+  });
+
+  // A right job may well refuse a damaged checkpoint, or train on a bad number. Only the file can say.
+  std::set<std::string> kinds;
+  for (const Fault& fault : file.job.faults) {
+    const Effect effect = find_fault_kind(fault.kind)->effect;
+    if (effect != Effect::damage && effect != Effect::numbers) continue;
+    menu.own.push_back(fault);
+    kinds.insert(fault.kind);
+  }
+  for (const char* kind : {"corrupt", "nan", "bit-flip"}) {
+    if (!kinds.contains(kind)) menu.leave_out(kind, "it is drawn only if the file has one");
+  }
+  if (!menu.after_two_saves) menu.leave_out("corrupt", "the job does not get to a third save");
+  if (menu.calls.empty()) menu.dishes.clear();
+  if (!menu.has_library) menu.leave_out("interrupt", "it needs the worker library");
+  if (menu.tasks.size() < 2) menu.leave_out("network", "the job has one task");
+  return menu;
+}
+
+}  // namespace derail

@@ -1,0 +1,183 @@
+#include "derail/scenarios/chaos/schedule.h"
+
+#include <algorithm>
+#include <random>
+
+#include "derail/inject/kinds.h"
+#include "derail/inject/schedule.h"
+
+namespace derail {
+namespace {
+
+using std::chrono::milliseconds;
+
+class Drawer {
+ public:
+  Drawer(const Menu& menu, uint64_t seed, int64_t number) : menu_(menu) {
+    std::seed_seq words = {seed & UINT32_MAX, seed >> 32, static_cast<uint64_t>(number)};
+    random_.seed(words);
+  }
+
+  Schedule run() {
+    switch_families_off();
+    for (int64_t rounds = pick({1, 1, 2, 2, 3, 4}); rounds > 0; --rounds) {
+      for (int64_t mild = pick({0, 0, 1, 2}); mild > 0; --mild) add(false);
+      add(true);
+    }
+    if (schedule_.empty()) add(false);
+    return schedule_;
+  }
+
+ private:
+  // The standard's distributions differ between libraries.
+  size_t below(size_t bound) { return random_() % bound; }
+  bool one_in(size_t count) { return below(count) == 0; }
+  int64_t pick(std::initializer_list<int64_t> choices) { return choices.begin()[below(choices.size())]; }
+  template <typename Item>
+  const Item& pick_from(const std::vector<Item>& items) {
+    return items[below(items.size())];
+  }
+
+  // With everything on, the faults that end an attempt soonest would crowd the others out.
+  void switch_families_off() {
+    while (dishes_.empty()) {
+      for (const std::string& family : chaos_families()) {
+        if (one_in(2)) continue;
+        std::copy_if(menu_.dishes.begin(), menu_.dishes.end(), std::back_inserter(dishes_),
+                     [&](const Menu::Dish& dish) { return dish.family == family; });
+      }
+    }
+  }
+
+  const Menu::Dish* pick_dish(bool ends_attempt) {
+    std::vector<const Menu::Dish*> lots;
+    for (const Menu::Dish& dish : dishes_)
+      lots.insert(lots.end(), dish.ends_attempt == ends_attempt ? dish.weight : 0, &dish);
+    return lots.empty() ? nullptr : pick_from(lots);
+  }
+
+  Trigger during_recovery() {
+    if (menu_.announces_saves && one_in(3)) return {.point = "resumed"};
+    if (one_in(2))
+      return {.nth = static_cast<int>(pick({1, 1, 2, 3})),
+              .file = FileTrigger{FileOp::read, pick_from(menu_.checkpoints), "all"}};
+    return {.after = milliseconds(pick({0, 1, 3, 10, 50, 300}))};
+  }
+
+  Trigger amid_a_save(bool must_write) {
+    std::vector<Menu::Call> calls = menu_.calls;
+    if (must_write)
+      std::erase_if(calls, [](const Menu::Call& call) { return call.trigger.op != FileOp::write; });
+    const Menu::Call call = pick_from(calls.empty() ? menu_.calls : calls);
+    // A resumed job has fewer saves left.
+    const size_t most = attempt_ == 0 ? call.count : std::max(1, call.count / (2 * attempt_ + 1));
+    Trigger when{.nth = 1 + static_cast<int>(below(most)), .file = call.trigger};
+    when.file->is_after = !must_write && one_in(2);
+    if (call.trigger.op == FileOp::write && one_in(3)) when.file->bytes = pick({1, 20, 500});
+    return when;
+  }
+
+  Trigger at_a_step(bool ends_attempt) {
+    const size_t left = menu_.steps.size() - next_step_;
+    // A mild fault has to come before the attempt ends, and later rounds need steps too.
+    const size_t index = next_step_ + below(ends_attempt && one_in(2) ? left : (left + 2) / 3);
+    next_step_ = std::min(index + 1, menu_.steps.size() - 1);
+    Trigger when{.step = menu_.steps[index]};
+    if (ends_attempt && one_in(4)) when.delay = milliseconds(pick({1, 2, 5}));
+    return when;
+  }
+
+  Trigger trigger_for(const Menu::Dish& dish) {
+    const Effect effect = find_fault_kind(dish.kind)->effect;
+    if (effect == Effect::refusal || dish.kind == "slow-disk") return amid_a_save(true);
+    if (attempt_ > 0 && one_in(3)) return during_recovery();
+    return menu_.steps.empty() || one_in(3) ? amid_a_save(false) : at_a_step(dish.ends_attempt);
+  }
+
+  std::string pick_target(const Fault& fault) {
+    const TaskInfo& task = pick_from(menu_.tasks);
+    const bool suits_many =
+        fault.kind == "kill" || fault.kind == "preempt" || fault.kind == "disk-full" || fault.kind == "delay";
+    if (fault.kind == "power-loss" || (suits_many && one_in(3))) return "all";
+    // What a disk refuses has to be a call of the target's.
+    const bool is_about_the_caller = fault.when.file && find_fault_kind(fault.kind)->needs_file_watch;
+    return is_about_the_caller ? fault.when.file->by : task.name;
+  }
+
+  void pick_options(const Menu::Dish& dish, Fault& fault) {
+    if (!dish.ends_attempt) fault.lasts = milliseconds(pick({5, 20, 100, 300}));
+    if (fault.kind == "exit") fault.code = static_cast<int>(pick({1, 3, 137}));
+    if (fault.kind == "power-loss") fault.lose = pick_from(losses()).second;
+    if (fault.kind == "partition") fault.direction = pick_from(directions()).second;
+    if (fault.kind == "preempt" && one_in(3)) fault.grace = milliseconds(pick({0, 5, 100}));
+    if (fault.kind == "slow" || fault.kind == "slow-disk" || fault.kind == "delay")
+      fault.by = milliseconds(pick({1, 5, 20}));
+    if (fault.kind == "delay") fault.jitter = fault.by * pick({0, 1, 2}) / 2;
+  }
+
+  void add_own(const Menu::Dish& dish) {
+    std::vector<Fault> alike = menu_.own;
+    std::erase_if(alike, [&](const Fault& fault) { return fault.kind != dish.kind; });
+    Fault fault = pick_from(alike);
+    fault.times = 1;
+    if (dish.family == "numbers") {
+      if (!menu_.steps.empty() && !fault.when.point) fault.when = at_a_step(false);
+      if (fault.when.point) fault.when.nth = 1 + static_cast<int>(below(menu_.steps.size() / 2 + 1));
+      schedule_.push_back({fault, dish.family});
+      return;
+    }
+    // Only the first crash is sure to find two whole checkpoints, so that there is one to fall back on.
+    if (!schedule_.empty()) return;
+    fault.when = {.point = std::string(restart_point)};
+    schedule_.push_back({fault, dish.family});
+    schedule_.push_back(
+        {{"kill", pick_from(menu_.tasks).name, {.step = menu_.after_two_saves}}, "process", true});
+    next_step_ = std::lower_bound(menu_.steps.begin(), menu_.steps.end() - 1, menu_.after_two_saves) -
+                 menu_.steps.begin();
+    ++attempt_;
+  }
+
+  void add(bool ends_attempt) {
+    const Menu::Dish* dish = pick_dish(ends_attempt);
+    if (dish == nullptr) return;
+    if (dish->kind == "corrupt" || dish->family == "numbers") return add_own(*dish);
+    Fault fault{.kind = dish->kind, .when = trigger_for(*dish)};
+    fault.target = pick_target(fault);
+    pick_options(*dish, fault);
+    schedule_.push_back({fault, dish->family, ends_attempt});
+    attempt_ += ends_attempt ? 1 : 0;
+  }
+
+  const Menu& menu_;
+  std::mt19937_64 random_;
+  std::vector<Menu::Dish> dishes_;
+  Schedule schedule_;
+  int attempt_ = 0;
+  size_t next_step_ = 0;
+};
+
+}  // namespace
+
+Schedule draw_schedule(const Menu& menu, uint64_t seed, int64_t number) {
+  return Drawer(menu, seed, number).run();
+}
+
+Scenario scenario_with(const Scenario& plain, const Schedule& schedule) {
+  Scenario scenario = plain;
+  Job& job = scenario.job;
+  int attempt = 0;
+  for (const DrawnFault& drawn : schedule) {
+    job.faults.emplace_back(drawn.fault).when.attempt = attempt;
+    attempt += drawn.ends_attempt ? 1 : 0;
+    if (drawn.family == "numbers") scenario.expect.same_as_baseline = false;
+  }
+  // A mild fault may end an attempt too, if it outlasts a deadline of the job's.
+  const size_t each = job.restart == RestartPolicy::task ? tasks_of(job).size() : 1;
+  job.max_restarts = static_cast<int>(schedule.size() * each);
+  const auto preempts = [](const Fault& fault) { return fault.kind == "preempt"; };
+  if (job.hang_timeout && std::any_of(job.faults.begin(), job.faults.end(), preempts))
+    *job.hang_timeout += job.grace;
+  return scenario;
+}
+
+}  // namespace derail

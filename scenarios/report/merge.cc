@@ -1,0 +1,240 @@
+#include "derail/scenarios/report/merge.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "derail/core/json.h"
+#include "derail/core/text.h"
+
+namespace derail {
+namespace fs = std::filesystem;
+namespace {
+
+using Object = nlohmann::ordered_json;
+
+constexpr size_t largest_report = size_t{1} << 30;
+
+Verdict verdict_in(const Object& entry) {
+  const std::string name = entry.at("verdict");
+  return name == "pass" ? Verdict::pass : name == "fail" ? Verdict::fail : Verdict::inconclusive;
+}
+
+void add_numbers(Object& total, const Object& part) {
+  for (const auto& [key, value] : part.items()) {
+    Object& known = total[key];
+    if (known.is_null()) {
+      known = value;
+    } else if (value.is_object() && value.contains("mean")) {
+      const double before = known.at("count");
+      const double more = value.at("count");
+      known = {{"count", known.at("count").get<int64_t>() + value.at("count").get<int64_t>()},
+               {"mean", (before * known.at("mean").get<double>() + more * value.at("mean").get<double>()) /
+                            (before + more)},
+               {"most", std::max(known.at("most"), value.at("most"))}};
+    } else if (value.is_object()) {
+      add_numbers(known, value);
+    } else if (value.is_number_integer() && key != "seed" && key != "modules") {
+      known = known.get<int64_t>() + value.get<int64_t>();
+    }
+  }
+}
+
+// Each shard has marked only its own points.
+void add_marks(Object& total, const Object& part) {
+  if (total.is_string() && (total == "untried" || part == "unsafe")) total = part;
+  for (size_t index = 0; total.is_array() && total.size() == part.size() && index < total.size(); ++index)
+    add_marks(total[index], part[index]);
+  for (const auto& [key, value] : (total.is_object() ? part : Object::object()).items())
+    total.contains(key) ? add_marks(total[key], value) : static_cast<void>(total[key] = value);
+}
+
+void add_findings(Object& all, const Object& more) {
+  const auto identity = [](const Object& finding) {
+    const char* telling = finding.contains("diagnosis") ? "diagnosis"
+                          : finding.contains("replays") ? "kind"
+                                                        : "message";
+    return std::tuple(finding.at("kind"), finding.at("severity"),
+                      without_numbers(finding.at(telling).get<std::string>()),
+                      finding.value("fault", Object()));
+  };
+  for (const Object& finding : more) {
+    const auto known = std::find_if(all.begin(), all.end(),
+                                    [&](const Object& one) { return identity(one) == identity(finding); });
+    if (known == all.end()) {
+      all.push_back(finding);
+      continue;
+    }
+    for (const char* key : {"crash_points", "runs"}) {
+      if (finding.contains(key))
+        (*known)[key] = known->at(key).get<int64_t>() + finding.at(key).get<int64_t>();
+    }
+    if (!finding.contains("diagnosis")) continue;
+    const std::string message = known->at("message");
+    (*known)["message"] = fmt::format("{} ({}{}", finding.at("diagnosis").get<std::string>(),
+                                      counted(known->at("crash_points"), "crash point"),
+                                      message.substr(std::min(message.find("). "), message.size())));
+  }
+}
+
+class Merger {
+ public:
+  explicit Merger(Path destination) : destination_(std::move(destination)) {}
+
+  void add(const Path& folder, bool is_alone) {
+    const Path file = folder / "report.json";
+    Object report;
+    try {
+      const std::string text = read_file(file, largest_report);
+      static_cast<void>(parse_json(text));  // For its limit on nesting.
+      report = Object::parse(text);
+      if (report.at("format") != 1) throw InputError(file.native() + " needs a newer derail");
+      if (!is_alone || !report.value("shard", Object()).is_null())
+        admit(report.value("shard", Object()), file);
+      for (Object& entry : report.at("scenarios")) add_scenario(entry, folder);
+      for (const Object& one : report.value("skipped", Object::array())) skipped_.push_back(one);
+      verdict_ = std::max(verdict_, verdict_in(report));
+    } catch (const Object::exception& error) {
+      doubt(fmt::format("{} cannot be read: {}", file.native(), error.what()));
+    }
+  }
+
+  MergedReport finish() {
+    std::vector<std::string> missing;
+    for (int number = 1; number <= count_; ++number) {
+      if (!seen_.contains(number)) missing.push_back(fmt::format("shard-{}", number));
+    }
+    if (!missing.empty())
+      doubt(fmt::format("there is no report of {}, of {}", join_ranges(missing), counted(count_, "shard")));
+    if (scenarios_.empty() && doubts_.empty()) doubt("no shard has run a scenario");
+    if (!doubts_.empty()) {
+      scenarios_.push_back({{"name", "shards"},
+                            {"verdict", "inconclusive"},
+                            {"outcome", "interrupted"},
+                            {"trials", 0},
+                            {"seconds", 0},
+                            {"findings", doubts_},
+                            {"confirmed", Object::array()},
+                            {"exits", Object::array()},
+                            {"hangs", Object::array()}});
+    }
+    const Object report = {{"format", 1},
+                           {"verdict", name_of(verdict_)},
+                           {"scenarios", scenarios_},
+                           {"skipped", skipped_},
+                           {"shard", nullptr}};
+    return {verdict_, dump_json(report, 1) + '\n', summary()};
+  }
+
+ private:
+  void doubt(const std::string& message) {
+    verdict_ = std::max(verdict_, Verdict::inconclusive);
+    doubts_.push_back({{"kind", "not-checked"},
+                       {"severity", "inconclusive"},
+                       {"message", message},
+                       {"expected", false},
+                       {"replay", nullptr}});
+  }
+
+  void admit(const Object& shard, const Path& file) {
+    if (shard.is_null()) throw InputError(file.native() + " is not the report of a shard");
+    const int count = std::clamp(shard.at("count").get<int>(), 1, 100000);
+    const std::string work = shard.value("work", "");
+    if (!seen_.empty() && (count != count_ || work != work_))
+      throw InputError(fmt::format("{} and {} are not shards of the same work",
+                                   seen_.begin()->second.native(), file.native()));
+    const auto [other, is_new] = seen_.emplace(shard.at("number"), file);
+    if (!is_new)
+      throw InputError(fmt::format("{} and {} are the same shard", other->second.native(), file.native()));
+    count_ = count;
+    work_ = work;
+  }
+
+  void add_scenario(Object& entry, const Path& folder) {
+    for (Object& finding : entry.at("findings")) {
+      if (finding.at("replay").is_string())
+        finding["replay"] = fs::proximate(folder / finding.at("replay").get<std::string>(), destination_);
+    }
+    const char* part = entry.contains("exploration") ? "exploration" : "campaign";
+    if (scenarios_.empty() || !entry.contains(part)) return scenarios_.push_back(entry);
+    Object& total = scenarios_.back();
+    total["verdict"] = name_of(std::max(verdict_in(total), verdict_in(entry)));
+    total["trials"] = total.at("trials").get<int64_t>() + entry.at("trials").get<int64_t>();
+    total["seconds"] = std::max(total.at("seconds"), entry.at("seconds"));
+    add_findings(total["findings"], entry.at("findings"));
+    if (entry.contains("exploration")) {
+      if (total[part].value("plan", "") != entry[part].value("plan", "")) {
+        add_findings(total["findings"], Object::array({{{"kind", "not-checked"},
+                                                        {"severity", "warning"},
+                                                        {"expected", false},
+                                                        {"replay", nullptr},
+                                                        {"message",
+                                                         "the job's file calls differed between the shards, "
+                                                         "so some crash points may be in none of them"}}}));
+      }
+      add_marks(total[part]["runs"], entry[part].at("runs"));
+    }
+    add_numbers(total[part], entry[part]);
+  }
+
+  std::string summary() const {
+    std::map<Verdict, int> counts;
+    std::string text;
+    for (const Object& entry : scenarios_) {
+      ++counts[verdict_in(entry)];
+      text +=
+          printable(fmt::format("{} {}: {}", uppercase(name_of(verdict_in(entry))),
+                                entry.at("name").get<std::string>(), counted(entry.at("trials"), "trial"))) +
+          '\n';
+      for (const Object& finding : entry.at("findings")) {
+        const std::string severity = finding.at("severity");
+        text += printable(fmt::format("  {:<8}{}: {}", severity == "inconclusive" ? "unsure" : severity,
+                                      finding.at("kind").get<std::string>(),
+                                      finding.at("message").get<std::string>())) +
+                '\n';
+        if (finding.at("replay").is_string() && severity != "warning")
+          text += printable("  replay  " +
+                            normalized(destination_ / finding.at("replay").get<std::string>()).native()) +
+                  '\n';
+      }
+    }
+    return fmt::format("{} of {}{}: {} passed, {} failed, {} inconclusive\n\n{}",
+                       uppercase(name_of(verdict_)), counted(std::ssize(scenarios_), "result"),
+                       count_ > 0 ? fmt::format(" from {} of {} shards", seen_.size(), count_) : "",
+                       counts[Verdict::pass], counts[Verdict::fail], counts[Verdict::inconclusive], text);
+  }
+
+  Path destination_;
+  Verdict verdict_ = Verdict::pass;
+  Object scenarios_ = Object::array();
+  Object skipped_ = Object::array();
+  Object doubts_ = Object::array();
+  std::map<int, Path> seen_;
+  int count_ = 0;
+  std::string work_;
+};
+
+}  // namespace
+
+std::vector<Path> find_reports(const std::vector<Path>& folders) {
+  std::vector<Path> found;
+  for (const Path& folder : folders) {
+    if (std::error_code error; !fs::is_directory(folder, error))
+      throw InputError(folder.native() + " is not a folder");
+    const std::vector<Path> inner = expand_glob(folder, "*/report.json");
+    // Beside those there may be the report of an earlier merge.
+    for (const Path& file : inner) found.push_back(file.parent_path());
+    if (inner.empty() && is_present(folder / "report.json")) found.push_back(folder);
+  }
+  return found;
+}
+
+MergedReport merge_reports(const std::vector<Path>& folders, const Path& destination) {
+  Merger merger(destination);
+  for (const Path& folder : folders) merger.add(folder, folders.size() == 1);
+  return merger.finish();
+}
+
+}  // namespace derail

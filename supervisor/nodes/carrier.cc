@@ -1,0 +1,40 @@
+#include "derail/supervisor/nodes/carrier.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "derail/core/error.h"
+#include "derail/supervisor/folder/keeper.h"
+#include "derail/supervisor/nodes/frames.h"
+
+namespace derail {
+
+Carrier::Carrier(const Command& arguments, int lifeline) {
+  std::array<int, 2> ends{};
+  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
+  socket_.reset(ends[0]);
+  const ScopedFd far_end(ends[1]);
+  Command command = {programs_folder() / "derail-control"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  std::vector<char*> words;
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  pid_ = checked(fork(), "start a process");
+  if (pid_ != 0) return;
+  const int kept = fcntl(lifeline, F_DUPFD, carrier_descriptor + 1);
+  dup2(dup(far_end.get()), carrier_descriptor);
+  detach_helper("carrier", std::array{carrier_descriptor, kept});
+  execv(words[0], words.data());
+  _exit(127);
+}
+
+Carrier::~Carrier() {
+  shutdown(socket_.get(), SHUT_RDWR);  // Also for the copies that forks of this process hold.
+  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+}
+
+}  // namespace derail

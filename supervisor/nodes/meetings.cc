@@ -1,0 +1,130 @@
+#include "derail/supervisor/nodes/meetings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "derail/core/text.h"
+
+namespace derail {
+namespace {
+
+using protocol::Departure;
+
+template <typename Number>
+void add_to(std::string& total, const std::string& term) {
+  for (size_t at = 0; at + sizeof(Number) <= std::min(total.size(), term.size()); at += sizeof(Number)) {
+    Number left{};
+    Number right{};
+    std::memcpy(&left, &total[at], sizeof(Number));
+    std::memcpy(&right, &term[at], sizeof(Number));
+    left += right;
+    std::memcpy(&total[at], &left, sizeof(Number));
+  }
+}
+
+std::string bytes_of(Departure departure) {
+  return {reinterpret_cast<const char*>(&departure), sizeof(departure)};
+}
+
+}  // namespace
+
+Meetings::Meetings(const std::vector<TaskInfo>& tasks, Answer answer) : answer_(std::move(answer)) {
+  for (const TaskInfo& task : tasks) {
+    if (!task.service) members_.push_back({task.name});
+  }
+}
+
+void Meetings::on_started(int rank, int attempt) {
+  if (rank >= std::ssize(members_)) return;
+  Member& member = members_[rank];
+  gone_ -= member.is_gone ? 1 : 0;
+  member = {member.name, attempt, losses_, false, member.fate};
+  for (int other = 0; gone_ > 0 && !members_[first_lost_].is_gone; ++other) first_lost_ = other;
+}
+
+void Meetings::on_ended(int rank, const std::string& fate) {
+  if (rank >= std::ssize(members_) || std::exchange(members_[rank].is_gone, true)) return;
+  members_[rank].fate = fate;
+  // Keep naming the first loss: those that follow are likely its fallout.
+  if (gone_++ == 0) first_lost_ = rank;
+  ++losses_;
+  waiting_.erase(rank);
+  while (!waiting_.empty()) report_loss(waiting_.begin()->first);
+}
+
+std::string Meetings::awaited_by(int rank) const {
+  return waiting_.contains(rank) ? describe(waiting_.at(rank).operation) : "";
+}
+
+void Meetings::fail(int rank, Departure::Kind kind, const std::string& text,
+                    const std::vector<std::string>& tasks) {
+  answer_(rank, fmt::format("{}{}\n{}", bytes_of({kind}), text, join(tasks, "\n")));
+}
+
+void Meetings::report_loss(int rank) {
+  const Member& lost = members_[first_lost_];
+  fail(rank, Departure::Kind::peer_lost,
+       fmt::format("{} cannot complete: {} {}", awaited_by(rank), lost.name, lost.fate), {lost.name});
+  members_[rank].known_losses = losses_;
+  waiting_.erase(rank);
+}
+
+void Meetings::time_out(int rank) {
+  std::vector<std::string> absent;
+  for (int other = 0; other < std::ssize(members_); ++other) {
+    if (!waiting_.contains(other)) absent.push_back(members_[other].name);
+  }
+  fail(rank, Departure::Kind::timed_out,
+       fmt::format("timed out at {}: {} did not arrive", awaited_by(rank), join_ranges(absent)), absent);
+  waiting_.erase(rank);
+}
+
+void Meetings::report_mismatch() {
+  for (const auto& [rank, own] : waiting_) {
+    std::string text = fmt::format("{} is at {}", members_[rank].name, describe(own.operation));
+    std::vector<std::string> others;
+    for (const auto& [other, theirs] : waiting_) {
+      if (theirs.operation == own.operation) continue;
+      if (others.empty())
+        text += fmt::format(", but {} is at {}", members_[other].name, describe(theirs.operation));
+      others.push_back(members_[other].name);
+    }
+    fail(rank, Departure::Kind::mismatch, text, others);
+  }
+}
+
+void Meetings::complete() {
+  using Kind = Operation::Kind;
+  const Operation operation = waiting_.at(0).operation;
+  std::string result = std::move(waiting_.at(operation.root < members_.size() ? operation.root : 0).data);
+  for (const auto& [rank, waiter] : waiting_) {
+    if (rank == 0) continue;
+    if (operation.kind == Kind::sum_float) add_to<float>(result, waiter.data);
+    if (operation.kind == Kind::sum_double) add_to<double>(result, waiter.data);
+    if (operation.kind == Kind::sum_int32) add_to<uint32_t>(result, waiter.data);
+    if (operation.kind == Kind::sum_int64) add_to<uint64_t>(result, waiter.data);
+  }
+  answer_(std::nullopt, bytes_of({}) + result);
+}
+
+void Meetings::on_message(const std::string& bytes) {
+  protocol::Arrival arrival;
+  std::memcpy(&arrival, bytes.data(), std::min(bytes.size(), sizeof(arrival)));
+  const int rank = arrival.rank;
+  if (rank < 0 || rank >= std::ssize(members_) || members_[rank].attempt != arrival.attempt ||
+      members_[rank].is_gone)
+    return;
+  if (arrival.withdraws != 0) return waiting_.contains(rank) ? time_out(rank) : void();
+  const Operation operation{static_cast<Operation::Kind>(arrival.kind), arrival.root, arrival.bytes};
+  waiting_[rank] = {operation, bytes.substr(sizeof(arrival))};
+  if (gone_ > 0 || members_[rank].known_losses != losses_) return report_loss(rank);
+  if (waiting_.size() < members_.size()) return;
+  const bool agree = std::all_of(waiting_.begin(), waiting_.end(),
+                                 [&](const auto& entry) { return entry.second.operation == operation; });
+  agree ? complete() : report_mismatch();
+  waiting_.clear();
+}
+
+}  // namespace derail

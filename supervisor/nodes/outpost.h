@@ -1,0 +1,48 @@
+// A node's supervisor takes its orders here, and sends all that happens to the coordinator. It decides
+// nothing by itself but when a fault is due, and that the tasks have to go once the coordinator has.
+#pragma once
+
+#include <list>
+
+#include "derail/supervisor/nodes/frames.h"
+#include "derail/supervisor/supervisor.h"
+
+namespace derail {
+
+class Outpost {
+ public:
+  Outpost(int coordinator, EventLoop& loop, Recorder& recorder, Supervisor& supervisor, const Path& root);
+  ~Outpost();
+
+  // Call it after each turn of the loop, and once the job has ended.
+  void after_turn();
+
+ private:
+  struct Outbox;
+  struct Member {
+    ScopedFd socket;
+    EventLoop::Handle watch;
+  };
+
+  void obey(const std::string& frame);
+  void accept_members();
+  void hear(Member& member);
+  void on_event(const Event& event);
+  void leave();
+
+  EventLoop& loop_;
+  Recorder& recorder_;
+  Supervisor& supervisor_;
+  Crew& crew_;
+  FrameSocket coordinator_;
+  std::unique_ptr<Outbox> outbox_;
+  ScopedFd meeting_socket_;
+  std::list<Member> members_;
+  std::map<int, int> waiting_;  // By rank, the socket of each member that is in a collective.
+  std::set<const TaskRun*> occupied_;
+  Supervisor::Progress told_;
+  EventLoop::Handle orders_;
+  EventLoop::Handle arrivals_;
+};
+
+}  // namespace derail

@@ -1,0 +1,73 @@
+#include "derail/worker/far_meeting.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <cstring>
+
+#include "derail/core/local_socket.h"
+#include "derail/core/protocol.h"
+#include "derail/core/text.h"
+#include "derail/worker/errors.h"
+
+namespace derail {
+namespace {
+
+using protocol::Departure;
+
+[[noreturn]] void throw_failure(Departure::Kind kind, std::string_view text) {
+  const std::vector<std::string_view> lines = split(text, '\n');
+  const std::string message(lines.at(0));
+  const std::vector<std::string> tasks(lines.begin() + 1, lines.end());
+  if (kind == Departure::Kind::peer_lost) throw PeerLost(message, tasks);
+  if (kind == Departure::Kind::timed_out) throw CollectiveTimeout(message, tasks);
+  throw CollectiveMismatch(message, tasks);
+}
+
+bool is_answered_by(int socket, Clock::time_point deadline) {
+  for (pollfd readable{socket, POLLIN, 0};;) {
+    const timespec wait = to_timespec(deadline - Clock::now());
+    if (const int ready = ppoll(&readable, 1, &wait, nullptr); ready >= 0 || errno != EINTR)
+      return ready != 0;
+  }
+}
+
+}  // namespace
+
+FarMeeting::FarMeeting(const std::string& socket, int rank, int attempt)
+    : socket_(connect_to(socket, SOCK_SEQPACKET)), rank_(rank), attempt_(attempt) {}
+
+void FarMeeting::meet(const Operation& operation, std::span<std::byte> data,
+                      Meeting::Deadline deadline) const {
+  do {
+    const size_t size = std::min(data.size(), protocol::max_piece_bytes);
+    meet_once(operation, data.first(size), deadline);
+    data = data.subspan(size);
+  } while (!data.empty());
+}
+
+void FarMeeting::meet_once(const Operation& operation, std::span<std::byte> piece,
+                           Meeting::Deadline deadline) const {
+  protocol::Arrival arrival{rank_,          attempt_, static_cast<uint16_t>(operation.kind),
+                            operation.root, 0,        operation.bytes};
+  const auto header = [&] { return std::string(reinterpret_cast<const char*>(&arrival), sizeof(arrival)); };
+  const bool has_data = operation.kind != Operation::Kind::broadcast || operation.root == rank_;
+  send_message(socket_.get(),
+               header().append(reinterpret_cast<const char*>(piece.data()), has_data ? piece.size() : 0));
+  // The meeting may be complete by the time that this arrives. Either way there is one answer.
+  if (deadline && !is_answered_by(socket_.get(), *deadline)) {
+    arrival.withdraws = 1;
+    send_message(socket_.get(), header());
+  }
+  Departure departure;
+  const ssize_t size = TEMP_FAILURE_RETRY(recv(socket_.get(), nullptr, 0, MSG_PEEK | MSG_TRUNC));
+  if (std::cmp_less(size, sizeof(departure))) throw Error("the connection to derail was closed");
+  std::string answer(size, '\0');
+  receive_message(socket_.get(), answer);
+  std::memcpy(&departure, answer.data(), sizeof(departure));
+  const std::string_view rest = std::string_view(answer).substr(sizeof(departure));
+  if (departure.kind != Departure::Kind::met) throw_failure(departure.kind, rest);
+  rest.copy(reinterpret_cast<char*>(piece.data()), piece.size());
+}
+
+}  // namespace derail
