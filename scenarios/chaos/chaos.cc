@@ -106,10 +106,9 @@ class Campaigner {
     announce("a run with a network for each task");
     const Fault watch{.kind = "delay", .when = {.after = Duration::zero()}, .by = Duration::zero()};
     const Bout bout = run_bout_alone(testbed_, subject_, {{watch, "network"}}, {});
-    if (fired_in(bout) == 0)
-      return menu_.leave_out("network", "no traffic passes between the tasks' addresses");
-    if (bout.verdict() == Verdict::fail)
+    if (bout.verdict() != Verdict::pass)
       menu_.leave_out("network", "with a network for each task, " + bout.findings[0].message);
+    if (fired_in(bout) == 0) menu_.leave_out("network", "no traffic passes between the tasks' addresses");
   }
 
   void play() {

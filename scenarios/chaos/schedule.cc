@@ -11,6 +11,9 @@ namespace {
 
 using std::chrono::milliseconds;
 
+// A job that skips a bad step ends elsewhere than the baseline, but with numbers wherever that has them.
+constexpr double any_number = 1e30;
+
 class Drawer {
  public:
   Drawer(const Menu& menu, uint64_t seed, int64_t number) : menu_(menu) {
@@ -169,7 +172,8 @@ Scenario scenario_with(const Scenario& plain, const Schedule& schedule) {
   for (const DrawnFault& drawn : schedule) {
     job.faults.emplace_back(drawn.fault).when.attempt = attempt;
     attempt += drawn.ends_attempt ? 1 : 0;
-    if (drawn.family == "numbers") scenario.expect.same_as_baseline = false;
+    if (drawn.fault.kind == "nan") scenario.expect.tolerance = any_number;
+    if (drawn.fault.kind == "bit-flip") scenario.expect.same_as_baseline = false;
   }
   // A mild fault may end an attempt too, if it outlasts a deadline of the job's.
   const size_t each = job.restart == RestartPolicy::task ? tasks_of(job).size() : 1;

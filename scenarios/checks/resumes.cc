@@ -184,17 +184,26 @@ History with_running_steps(History history, bool keep_every_event) {
 Resumes find_resumes(const History& history) { return ResumeFinder().run(history); }
 
 SaveEvidence skipped_save(const History& history, const History* baseline, const Resume& resume) {
-  std::optional<int64_t> announced;
+  int64_t announced = -1;
   std::vector<Write> writes;
   size_t settled = 0;
   const Pattern resumed_step(R"((?i)(step|iter|checkpoint|ckpt)\D{0,2}0*)" + std::to_string(resume.from) +
                              R"((\D|$))");
   Attempt writer;
+  int stepping = 0;
   for (size_t index = 0; index < resume.event; ++index) {
     const EventData& data = history.events[index].data;
+    // An earlier resume has been judged for the saves that it passed over. They may be gone for good reason.
+    if (const auto* step = std::get_if<StepReported>(&data);
+        step != nullptr && step->who.task == resume.who.task &&
+        std::exchange(stepping, step->who.number) != step->who.number) {
+      if (announced > step->step + 1) announced = -1;
+      std::erase_if(writes, [&](const Write& write) { return write.after_step > step->step + 1; });
+      settled = std::min(settled, writes.size());
+    }
     if (const auto* fault = std::get_if<FaultFired>(&data);
         fault != nullptr && fault->effect == Effect::damage) {
-      announced.reset();
+      announced = -1;
       writes.clear();
       settled = 0;
     } else if (const auto* saved = std::get_if<Saved>(&data);
@@ -212,9 +221,9 @@ SaveEvidence skipped_save(const History& history, const History* baseline, const
       for (; settled < writes.size(); ++settled) writes[settled].is_settled = true;
     }
   }
-  if (announced)
-    return *announced > resume.from ? SaveEvidence{SaveEvidence::Strength::certain, *announced}
-                                    : SaveEvidence{};
+  if (announced >= 0)
+    return announced > resume.from ? SaveEvidence{SaveEvidence::Strength::certain, announced}
+                                   : SaveEvidence{};
   // A job that announces its saves would have announced this one.
   if (!history.all<Saved>().empty()) return {};
   return judge_writes(writes, recurring_shapes(baseline != nullptr ? *baseline : history), resume);

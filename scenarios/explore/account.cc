@@ -39,11 +39,13 @@ std::vector<std::string> files_elsewhere(const Subject& subject) {
 Exploration::Run strips_of(const Timeline& timeline, const std::deque<Trial>& trials) {
   std::map<size_t, std::map<std::string, Safety>> marks;
   for (const Trial& trial : trials) {
-    if (trial.timeline != &timeline || !trial.is_at_a_call() || trial.is_reference) continue;
+    if (trial.timeline != &timeline || !trial.is_at_a_call() ||
+        (trial.is_reference && !trial.is_for_another_shard))
+      continue;
     // A live kill comes before its call.
     if (trial.live && trial.family == FaultFamily::kill) continue;
     Safety& mark = marks[timeline.index_of(trial.cut)][name_of(trial.family)];
-    if (trial.is_known())
+    if (trial.is_known() && !trial.is_reference)
       mark = std::max(mark, trial.result.error() != nullptr ? Safety::unsafe : Safety::safe);
   }
   // A power loss may lose nothing, and is then a kill.
@@ -126,6 +128,10 @@ Exploration tally(const std::deque<Trial>& trials) {
   for (const Trial& trial : trials) {
     if (shown.insert(trial.timeline).second) exploration.runs.push_back(strips_of(*trial.timeline, trials));
   }
+  // Resumed runs come in as they finish.
+  if (!exploration.runs.empty())
+    std::sort(exploration.runs.begin() + 1, exploration.runs.end(),
+              [](const auto& left, const auto& right) { return left.title < right.title; });
   return exploration;
 }
 

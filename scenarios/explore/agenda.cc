@@ -38,7 +38,7 @@ void Agenda::deal_out(Trial& trial, size_t place) {
   if (shard.count == 0 || std::cmp_equal((start % shard.count + place) % shard.count + 1, shard.number))
     return;
   left_to_others_.insert(trial.family);
-  trial.is_reference = true;
+  trial.is_for_another_shard = !std::exchange(trial.is_reference, true);
   const bool is_plain = !trial.live && trial.cut.lose == Loss::nothing;
   if (trial.journal_title.empty() && !(is_plain && trial.timeline->is_between_saves(trial.cut)))
     trial.state = State::skipped;

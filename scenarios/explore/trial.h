@@ -48,6 +48,7 @@ struct Trial {
   bool is_reference = false;  // Tried only to learn where a kill would have let the job resume.
   std::string journal_title;  // If it is set, this run becomes a timeline too.
 
+  bool is_for_another_shard = false;  // Then it is a reference here.
   bool must_be_cold = false;
   State state = State::waiting;
   const Trial* twin = nullptr;  // The one whose state is the same.

@@ -47,7 +47,8 @@ void add_marks(Object& total, const Object& part) {
   if (total.is_string() && (total == "untried" || part == "unsafe")) total = part;
   for (size_t index = 0; total.is_array() && total.size() == part.size() && index < total.size(); ++index)
     add_marks(total[index], part[index]);
-  for (const auto& [key, value] : (total.is_object() ? part : Object::object()).items())
+  if (!total.is_object() || !part.is_object()) return;
+  for (const auto& [key, value] : part.items())
     total.contains(key) ? add_marks(total[key], value) : static_cast<void>(total[key] = value);
 }
 

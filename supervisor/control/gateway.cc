@@ -17,6 +17,11 @@
 
 namespace derail {
 
+Path control_program() {
+  const Path beside = programs_folder() / "derail-control";
+  return is_present(beside) ? beside : beside.filename();
+}
+
 Gateway::Gateway(const Path& root) : root_(root) {
   remove_tree(control_socket(root));
   socket_ = listen_at(control_socket(root), SOCK_STREAM);
@@ -32,13 +37,13 @@ void Gateway::serve_until_readable(int other) {
   std::array<pollfd, 2> watched = {{{other, POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
   TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1));
   if (watched[1].revents == 0) return;
-  const Path program = programs_folder() / "derail-control";
+  const Path program = control_program();
   server_ = fork();
   if (server_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(dup(socket_.get()), gateway_descriptor);
     detach_helper("control", std::array{gateway_descriptor});
-    execl(program.c_str(), program.c_str(), "serve", desk_socket(root_).c_str(), nullptr);
+    execlp(program.c_str(), program.c_str(), "serve", desk_socket(root_).c_str(), nullptr);
     _exit(127);
   }
   socket_.reset();

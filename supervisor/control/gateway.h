@@ -11,6 +11,9 @@ namespace derail {
 
 inline constexpr int gateway_descriptor = 3;  // Where the server finds the listening socket.
 
+// Beside this program, or else to be found on PATH.
+Path control_program();
+
 class Gateway {
  public:
   explicit Gateway(const Path& root);

@@ -108,7 +108,7 @@ void check_workspace(const Job& job) {
 }
 
 Workspace::Workspace(const Job& job, const Path& unwanted)
-    : source_(job.source), private_network_(job.private_network || has_separate_networks(job)) {
+    : source_(job.source), private_network_(job.private_network) {
   check_workspace(job);
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
     const Path place = relative_if_inside(source_, path);

@@ -82,6 +82,7 @@ ScopedFd own_namespace() { return open_file("/proc/self/ns/net", O_RDONLY); }
 }  // namespace
 
 Links::Links(size_t tasks) {
+  enter_namespaces({.network = true});
   const ScopedFd home = own_namespace();
   for (int rank = 0; std::cmp_less(rank, tasks); ++rank) add(rank, home.get());
   open_ring();

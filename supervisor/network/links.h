@@ -14,7 +14,8 @@ class Links {
  public:
   static constexpr const char* interface = "eth0";
 
-  // The caller must be in a network namespace of its own, and have a single thread.
+  // The caller must have a single thread. It moves into an empty network namespace, which gets the other
+  // ends.
   explicit Links(size_t tasks);
   Links(const Links&) = delete;
   Links& operator=(const Links&) = delete;

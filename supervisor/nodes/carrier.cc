@@ -8,6 +8,7 @@
 #include <array>
 
 #include "derail/core/error.h"
+#include "derail/supervisor/control/gateway.h"
 #include "derail/supervisor/folder/keeper.h"
 #include "derail/supervisor/nodes/frames.h"
 
@@ -18,7 +19,7 @@ Carrier::Carrier(const Command& arguments, int lifeline) {
   checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
   socket_.reset(ends[0]);
   const ScopedFd far_end(ends[1]);
-  Command command = {programs_folder() / "derail-control"};
+  Command command = {control_program()};
   command.insert(command.end(), arguments.begin(), arguments.end());
   std::vector<char*> words;
   for (std::string& word : command) words.push_back(word.data());
@@ -28,7 +29,7 @@ Carrier::Carrier(const Command& arguments, int lifeline) {
   const int kept = fcntl(lifeline, F_DUPFD, carrier_descriptor + 1);
   dup2(dup(far_end.get()), carrier_descriptor);
   detach_helper("carrier", std::array{carrier_descriptor, kept});
-  execv(words[0], words.data());
+  execvp(words[0], words.data());
   _exit(127);
 }
 
