@@ -5,13 +5,18 @@ A name is that of a benchmark, or of one of the jobs whose crash points are coun
 
 import sys
 
+import agents
 import crash_points
 import growth
 import peers
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (*peers.ALL, *crash_points.ALL, *growth.ALL)}
+BENCHMARKS = {
+    benchmark.__name__: benchmark for benchmark in (*peers.ALL, *crash_points.ALL, *growth.ALL, *agents.ALL)
+}
 
 if unknown := set(sys.argv[1:]) - {*BENCHMARKS, *crash_points.CASES}:
-    sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join([*BENCHMARKS, *crash_points.CASES])}")
+    sys.exit(
+        f"there is no benchmark {min(unknown)}; choose from {', '.join([*BENCHMARKS, *crash_points.CASES])}"
+    )
 for name in sys.argv[1:] or BENCHMARKS:
     BENCHMARKS[name]() if name in BENCHMARKS else crash_points.crash_points([name])

@@ -17,7 +17,10 @@ DCP = ROOT / "examples/pytorch/dcp.py"
 CASES = {
     "dcp": (DCP, [], 2, "final.npz"),
     "dcp-any-folder": (DCP, ["--any-folder"], 2, "final.npz"),
-    **{habit: (JOBS / "one_rank.py", [habit], 1, "final.txt") for habit in ("right", "torn", "forgetful", "lenient")},
+    **{
+        habit: (JOBS / "one_rank.py", [habit], 1, "final.txt")
+        for habit in ("right", "torn", "forgetful", "lenient")
+    },
 }
 KINDS = {"HARD_FAIL": "resume-failed", "SILENT_DIVERGENCE": "diverged", "LOST_WORK": "lost-progress"}
 
@@ -25,7 +28,16 @@ KINDS = {"HARD_FAIL": "resume-failed", "SILENT_DIVERGENCE": "diverged", "LOST_WO
 def with_derail(script, arguments, ranks, output, more=()):
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(script, folder)
-        flags = ["--out=out", "--network=private", "--checkpoints=ckpt", "--compare", output, "-n", ranks, *more]
+        flags = [
+            "--out=out",
+            "--network=private",
+            "--checkpoints=ckpt",
+            "--compare",
+            output,
+            "-n",
+            ranks,
+            *more,
+        ]
         progress = ["--progress", r"step (?P<step>\d+) loss (?P<loss>\S+)"]
         command = [DERAIL, "explore", *flags, *progress, "--", TORCH / "python3", script.name, *arguments]
         seconds = timed(lambda: run(*command, folder=folder, statuses=(0, 1)))
@@ -43,9 +55,26 @@ def with_derail(script, arguments, ranks, output, more=()):
 
 
 def with_ckpt_chaos(script, arguments, ranks, output):
-    job = ["sh", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', "{out}", TORCH / "python3", script, *arguments]
+    job = [
+        "sh",
+        "-c",
+        'mkdir -p "$0" && cd "$0" && exec "$@"',
+        "{out}",
+        TORCH / "python3",
+        script,
+        *arguments,
+    ]
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["--work", Path(folder, "work"), "--jobs", CORES, "--ranks", ranks, "--result-file", "{out}/" + output]
+        flags = [
+            "--work",
+            Path(folder, "work"),
+            "--jobs",
+            CORES,
+            "--ranks",
+            ranks,
+            "--result-file",
+            "{out}/" + output,
+        ]
         command = [*PRIVATE, TORCH / "python3", "-m", "ckpt_chaos", "run", *flags, "--", *job]
         outputs = []
         seconds = timed(lambda: outputs.append(run(*command, folder=folder, statuses=(0, 1))))
@@ -66,7 +95,11 @@ def with_strace(script, arguments, ranks, output):
             run("strace", *kill, *job, folder=folder, statuses=(-9, 137))
             run(*job, folder=folder)
 
-    return {"seconds": sum(timed(partial(point, nth)) for nth in (1, 2, 3)) / CORES, "points": 3, "found": set()}
+    return {
+        "seconds": sum(timed(partial(point, nth)) for nth in (1, 2, 3)) / CORES,
+        "points": 3,
+        "found": set(),
+    }
 
 
 def rate_of(results):
@@ -83,10 +116,16 @@ def crash_points(names=CASES):
         found = {tool: set().union(*(result["found"] for result in each)) for tool, each in results.items()}
         for tool, each in results.items():
             points, seconds = each[0]["points"], spread([result["seconds"] for result in each])
-            print(f"  {tool:14}{rate_of(each):5.1f} a minute: {points} in {seconds}, found {sorted(found[tool])}")
+            print(
+                f"  {tool:14}{rate_of(each):5.1f} a minute: {points} in {seconds}, found {sorted(found[tool])}"
+            )
         print(f"  derail ran {results['derail'][0]['trials']} trials, n = {len(results['derail'])}")
         judge("ratio to ckpt-chaos", rate_of(results["derail"]) / rate_of(results["ckpt-chaos"]), at_least=10)
-        judge("kinds of failure that only ckpt-chaos finds", len(found["ckpt-chaos"] - found["derail"]), at_most=0)
+        judge(
+            "kinds of failure that only ckpt-chaos finds",
+            len(found["ckpt-chaos"] - found["derail"]),
+            at_most=0,
+        )
 
 
 def trial_cost():

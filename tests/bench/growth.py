@@ -25,7 +25,10 @@ def use_of(*arguments, statuses=(0,)):
         (source := Path(folder, "job")).mkdir()
         status = subprocess.run(command, cwd=source, stdout=subprocess.DEVNULL).returncode
         assert status in statuses, (arguments, status)
-        return {"time": time.perf_counter() - start, "KiB": int(Path(folder, "memory").read_text().split()[-1])}
+        return {
+            "time": time.perf_counter() - start,
+            "KiB": int(Path(folder, "memory").read_text().split()[-1]),
+        }
 
 
 def grow(work, sizes, measure, rounds=3, has_flat_memory=False):
@@ -35,7 +38,10 @@ def grow(work, sizes, measure, rounds=3, has_flat_memory=False):
     for key in small[0]:
         figures = [[result[key] for result in each] for each in (small, large)]
         low, high = medians[key] = [statistics.median(each) for each in figures]
-        print(f"  {key:12}" + (f"{low:<32.0f}{high:.0f}" if key == "KiB" else "{:32}{}".format(*map(spread, figures))))
+        print(
+            f"  {key:12}"
+            + (f"{low:<32.0f}{high:.0f}" if key == "KiB" else "{:32}{}".format(*map(spread, figures)))
+        )
         if key != "KiB" or has_flat_memory:
             judge(f"growth in {key}", high / low, at_most=1.25 if key == "KiB" else MOST_GROWTH)
     return medians
@@ -88,9 +94,13 @@ def run_with_power_loss(script):
 def checkpoints():
     def script(size):
         write = f"dd if=/dev/zero of=ckpt/tmp bs=1M count={size << 10} conv=fsync status=none"
-        return f"mkdir -p ckpt; [ -e ckpt/a ] || {{ {write}; mv ckpt/tmp ckpt/a; sync ckpt; }}; echo done >final"
+        return (
+            f"mkdir -p ckpt; [ -e ckpt/a ] || {{ {write}; mv ckpt/tmp ckpt/a; sync ckpt; }}; echo done >final"
+        )
 
-    grow("GiB of checkpoint", (1, 10), lambda size: run_with_power_loss(script(size)), 1, has_flat_memory=True)
+    grow(
+        "GiB of checkpoint", (1, 10), lambda size: run_with_power_loss(script(size)), 1, has_flat_memory=True
+    )
 
 
 def file_operations():
@@ -98,7 +108,9 @@ def file_operations():
         save = 'i=0; while [ $i -lt 500 ]; do i=$((i+1)); echo $i >ckpt/$step/$i; done; echo "step $step"'
         return f"for step in $(seq {count // 1000}); do mkdir -p ckpt/$step; {save}; done; echo done >final"
 
-    grow("File operations, under a power loss", (10_000, 100_000), lambda n: run_with_power_loss(script(n)), 1)
+    grow(
+        "File operations, under a power loss", (10_000, 100_000), lambda n: run_with_power_loss(script(n)), 1
+    )
     grow("File operations, until trials are planned", (10_000, 100_000), lambda n: explore(script(n)), 1)
 
 

@@ -29,7 +29,9 @@ def run(*command, folder=None, statuses=(0,)):
             [*map(str, command)], cwd=folder or empty, text=True, errors="replace", capture_output=True
         )
     if done.returncode not in statuses:
-        raise RuntimeError(f"{command} ended with {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+        raise RuntimeError(
+            f"{command} ended with {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
+        )
     return done.stdout
 
 

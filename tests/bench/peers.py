@@ -60,7 +60,9 @@ def start():
 
 def restart():
     contestants = {
-        "derail": partial(reported, DERAIL, "launch", "--restart=group", "--", PROGRAMS / "relay", statuses=(1,)),
+        "derail": partial(
+            reported, DERAIL, "launch", "--restart=group", "--", PROGRAMS / "relay", statuses=(1,)
+        ),
         "torchrun": partial(reported, *TORCHRUN, "--max-restarts=1", PROGRAMS / "relay"),
     }
     compare("SIGKILL of a task to its replacement running", in_turns(9, contestants), "torchrun", at_least=10)
@@ -84,7 +86,9 @@ def meeting(kind, processes, repeats, peers):
 
 
 def barrier():
-    compare("Barrier, 2 processes", meeting("barrier", 2, 50000, ["Open MPI", "pthread"]), "Open MPI", at_least=1)
+    compare(
+        "Barrier, 2 processes", meeting("barrier", 2, 50000, ["Open MPI", "pthread"]), "Open MPI", at_least=1
+    )
     for processes in (8, 64):
         times = meeting("barrier", processes, 12800 // processes, ["pthread"])
         compare(f"Barrier, {processes} processes", times, "pthread", at_least=1)
@@ -118,7 +122,9 @@ def stacks():
         for job in jobs:
             job.terminate()
             job.communicate()
-    compare(f"Native and Python stacks of a {len(threads)}-thread PyTorch process", times, "py-spy", at_least=1)
+    compare(
+        f"Native and Python stacks of a {len(threads)}-thread PyTorch process", times, "py-spy", at_least=1
+    )
     judge("frames, against py-spy's", frames[0], at_least=frames[1])
 
 
@@ -138,7 +144,9 @@ def save():
 
 def training():
     loop = [str(TORCH / "python3"), str(JOBS / "ddp_loop.py")]
-    ranks = 'export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500; RANK=1 "$@" & RANK=0 "$@" && wait $!'
+    ranks = (
+        'export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500; RANK=1 "$@" & RANK=0 "$@" && wait $!'
+    )
 
     def supervised(*faults):
         roles = {"worker": {"count": 2, "command": loop}}

@@ -41,7 +41,9 @@ def result_of(status):
 
 
 def run(scenario, *flags, prefix=ALLOCATE):
-    return result_of(subprocess.call([*prefix, "derail", "run", "--nodes=2", "--out=out", *flags, write(scenario)]))
+    return result_of(
+        subprocess.call([*prefix, "derail", "run", "--nodes=2", "--out=out", *flags, write(scenario)])
+    )
 
 
 def nodes_of(result, attempt):
@@ -70,7 +72,9 @@ def test_a_node_whose_cable_is_pulled_stops_its_tasks_and_is_survived():
     command = [*ALLOCATE, "derail", "run", "--nodes=2", "--out=out", write(scenario)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as job:
         next(line for line in job.stdout if "fault: hang" in line)
-        trainers = [pid for pid in pids_on("node2") if Path(f"/proc/{pid}/comm").read_text() == "derail-trainer\n"]
+        trainers = [
+            pid for pid in pids_on("node2") if Path(f"/proc/{pid}/comm").read_text() == "derail-trainer\n"
+        ]
         subprocess.check_call(["ip", "link", "set", "node2", "down"])
         try:
             next(line for line in job.stdout if "lost the node node2" in line)
@@ -87,7 +91,9 @@ def test_agents_stop_their_tasks_when_the_coordinator_is_killed():
     launch = "echo coordinator $$; exec derail launch --nodes=2 -n 2 -- sh -c 'echo task $$; exec sleep 600'"
     # The allocation lasts until this test lets go of it, so that it is not Slurm which ends the tasks.
     script = ["sh", "-c", 'sh -c "$0"; read done; [ -z "$done" ]', launch]
-    with subprocess.Popen([*ALLOCATE, *script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
+    with subprocess.Popen(
+        [*ALLOCATE, *script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as job:
         pids = (int(line.split()[-1]) for line in job.stdout if "coordinator" in line or "]: task" in line)
         coordinator, tasks = next(pids), [next(pids), next(pids)]
         helpers = Path(f"/proc/{coordinator}/task/{coordinator}/children").read_text().split()
@@ -105,12 +111,16 @@ def test_a_job_array_explores_in_shards():
     subprocess.call(["sbatch", "--wait", "--array=1-3", "--wrap", explore])
     assert subprocess.call(["derail", "report", "out"]) == 1
     (result,) = json.loads(Path("out/report.json").read_text())["scenarios"]
-    assert [finding["kind"] for finding in result["findings"] if finding["severity"] == "error"] == ["resume-failed"]
+    assert [finding["kind"] for finding in result["findings"] if finding["severity"] == "error"] == [
+        "resume-failed"
+    ]
 
 
 def test_mpirun_starts_the_agents():
     # In place of ssh. Its arguments are the host and a command.
-    Path("enter").write_text('#!/bin/sh\nnode=$1; shift\nexec ip netns exec "$node" unshare --uts sh -c "hostname $node; $*"\n')
+    Path("enter").write_text(
+        '#!/bin/sh\nnode=$1; shift\nexec ip netns exec "$node" unshare --uts sh -c "hostname $node; $*"\n'
+    )
     Path("enter").chmod(0o755)
     mpirun = f"mpirun --allow-run-as-root --mca plm rsh --mca plm_rsh_agent {Path('enter').resolve()} --host node1,node2"
     fault = {"do": "node-loss", "target": "worker-0", "when": {"step": 14}}

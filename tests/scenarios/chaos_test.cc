@@ -29,9 +29,9 @@ class Chaos : public Sandbox {
   }
 
   // By the number of the run.
-  std::map<int64_t, std::vector<std::string>> schedules() const {
+  std::map<int64_t, std::vector<std::string>> schedules(const Path& file = "campaign/schedules.jsonl") const {
     std::map<int64_t, std::vector<std::string>> all;
-    const std::string text = read_file(outside() / "campaign/schedules.jsonl");
+    const std::string text = read_file(outside() / file);
     for (const std::string_view line : split(text, '\n')) {
       const Json run = parse_json(line);
       for (const Json& fault : run.at("faults")) all[run.at("run")].push_back(fault.at("fault"));
@@ -85,6 +85,17 @@ TEST_F(Chaos, DrawsTheSameFromASeedWhateverTheShard) {
   EXPECT_EQ(parts, whole);
   campaign(file, {.seed = 4, .runs = 8, .faults = options.faults});
   EXPECT_NE(schedules(), whole);
+}
+
+TEST_F(Chaos, WritesSchedulesWithTheFieldsOfTheSample) {
+  const Path sample = source_folder() / "tests/samples/schedules-1.jsonl";
+  EXPECT_EQ(schedules(sample).size(), 2);
+  campaign(trainer(""), {.runs = 1, .faults = {"kill"}});
+  const Json written = parse_json(read_file(outside() / "campaign/schedules.jsonl"));
+  const Json stored = parse_json(split(read_file(sample), '\n').at(0));
+  EXPECT_EQ(written.at("format"), stored.at("format"));
+  for (const auto& [key, value] : stored.at("faults").at(0).items())
+    EXPECT_TRUE(written.at("faults").at(0).contains(key));
 }
 
 TEST_F(Chaos, CutsTheNetworkOfAJobThatUsesOne) {

@@ -8,7 +8,9 @@ import sys
 import time
 
 rank = int(os.environ["DERAIL_RANK"])
-addresses = [(each.split(":")[0], int(each.split(":")[1])) for each in os.environ["DERAIL_WORKER_ADDRESSES"].split(",")]
+addresses = [
+    (each.split(":")[0], int(each.split(":")[1])) for each in os.environ["DERAIL_WORKER_ADDRESSES"].split(",")
+]
 
 
 def meet(name):

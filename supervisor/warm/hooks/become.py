@@ -134,8 +134,7 @@ def become(connection: socket.socket, variables_at_start: dict[bytes, bytes]) ->
     if not connection.recv(1):
         raise EOFError
     connection.close()
-    if not os.path.exists("/tmp/nocollapse"):
-        copy_heaps()
+    copy_heaps()
     for code in (bytes.fromhex(text.decode()) for text in request.fields["c"]):
         program = Filter(len(code) // FILTER_INSTRUCTION_BYTES, code)
         call("syscall", request.number("s"), SET_MODE_FILTER, SPECULATION_ALLOWED, ctypes.byref(program))

@@ -157,7 +157,11 @@ class Preloader:
             if letter in "su":
                 key, _, value = text.partition(b"=")
                 settings[key] = value if letter == "s" else None
-            elif letter == "m" and (name := os.fsdecode(text)) not in sys.modules and not self.is_unwanted(name):
+            elif (
+                letter == "m"
+                and (name := os.fsdecode(text)) not in sys.modules
+                and not self.is_unwanted(name)
+            ):
                 self.borrow(settings)
                 if not self.import_one(name):
                     break
