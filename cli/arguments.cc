@@ -5,7 +5,6 @@
 
 #include "derail/cli/commands.h"
 #include "derail/core/text.h"
-#include "derail/inject/kinds.h"
 #include "derail/scenarios/host.h"
 #include "derail/supervisor/nodes/agent.h"
 #include "derail/supervisor/task/environment.h"
@@ -156,13 +155,13 @@ void add_chaos_options(CLI::App& command, Values& values) {
       ->type_name("DIR");
   command.add_option("--seed", chaos.seed, "The same seed draws the same schedules")
       ->capture_default_str()
-      ->check(CLI::NonNegativeNumber);
+      ->check(CLI::Range(int64_t{0}, INT64_MAX));
   add_duration(
       command, "--budget", [&chaos](Duration value) { chaos.budget = value; },
       "Start no run after this long; 10m by default");
-  command.add_option("--runs", chaos.runs, "Stop after this many schedules")->check(CLI::PositiveNumber);
+  command.add_option("--runs", chaos.runs, "Stop after this many schedules")->check(CLI::Range(1, INT32_MAX));
   std::vector<std::string> names = chaos_families();
-  for (const FaultKind& kind : fault_kinds()) names.push_back(kind.name);
+  for (const std::string& kind : chaos_kinds()) names.push_back(kind);
   command.add_option("--faults", chaos.faults, "Draw only from these families or kinds")
       ->delimiter(',')
       ->allow_extra_args(false)

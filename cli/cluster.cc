@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "derail/checkpoint/journal/disk_state.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
+#include "derail/scenarios/file/writer.h"
 #include "derail/supervisor/nodes/brief.h"
 
 namespace derail::cli {
@@ -14,6 +18,17 @@ constexpr int64_t most_shards = 100000;
 std::optional<int64_t> number_in(const char* variable) {
   const char* value = std::getenv(variable);
   return parse_integer(value != nullptr ? value : "");
+}
+
+// Logs and reports come and go in a source, so only the scripts near its top count.
+uint64_t digest_of_scripts(const Path& source) {
+  uint64_t digest = 0;
+  for (const char* pattern : {"*.py", "*.sh", "*/*.py", "*/*.sh", "*/*/*.py"}) {
+    std::vector<Path> files = expand_glob(source, pattern);
+    std::sort(files.begin(), files.end());
+    for (const Path& file : files) digest = digest_of(try_read_file(file).value_or(""), digest);
+  }
+  return digest;
 }
 
 Command launcher_for(const NodeOptions& options) {
@@ -41,6 +56,11 @@ void spread(Job& job, const NodeOptions& options) {
         std::filesystem::absolute(options.shared_folder.empty() ? "." : options.shared_folder);
   }
   check_nodes(job);
+}
+
+std::string work_of(Scenario scenario) {
+  const uint64_t scripts = digest_of_scripts(std::exchange(scenario.job.source, {}));
+  return fmt::format("{} {}", scripts, write_scenario(scenario, ""));
 }
 
 Shard parse_shard(const std::string& text) {

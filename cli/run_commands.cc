@@ -83,7 +83,7 @@ std::vector<Scenario> select(std::vector<Scenario> scenarios, const Selection& s
 ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selection, const NodeOptions& nodes,
                        const OutputOptions& options) {
   std::string work = "run " + join(selection.only);
-  for (const Scenario& scenario : scenarios) work += '\n' + scenario.name;
+  for (const Scenario& scenario : scenarios) work += selection.shard.count > 0 ? work_of(scenario) : "";
   scenarios = select(std::move(scenarios), selection);
   for (Scenario& scenario : scenarios) spread(scenario.job, nodes);
   std::optional<JsonReport> report;

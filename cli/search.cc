@@ -23,7 +23,7 @@ Search::Search(const std::string& name, const OutputOptions& output, Shard shard
       report_(out_),
       folder_(std::filesystem::absolute(report_.folder_for(name))),
       next_line_(Clock::now() + between_lines) {
-  if (shard.count > 0) report_.note_shard(shard.number, shard.count, fmt::format("{} {}", work, name));
+  if (shard.count > 0) report_.note_shard(shard.number, shard.count, work);
   catch_interruptions();
 }
 

@@ -186,6 +186,7 @@ std::vector<Firing> FaultSchedule::timed(size_t rank) const {
 
 void FaultSchedule::note_fired(const Firing& firing) {
   Entry& entry = entries_[firing.fault];
+  if (!contains(entry.targets, firing.rank)) return;  // It has only gone down with the target's node.
   if (!entry.awaited.contains(firing.rank)) {
     ++entry.rounds;
     entry.awaited.insert(entry.targets.begin(), entry.targets.end());

@@ -7,6 +7,7 @@ derail_library(scenarios
     testbed.cc
     chaos/bout.cc
     chaos/chaos.cc
+    chaos/coverage.cc
     chaos/menu.cc
     chaos/schedule.cc
     chaos/shrink.cc

@@ -77,7 +77,7 @@ derail_library(supervisor
   PRIVATE Threads::Threads ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
 
 set_source_files_properties(nodes/agent.cc nodes/roster.cc PROPERTIES COMPILE_DEFINITIONS DERAIL_VERSION="${PROJECT_VERSION}")
-derail_embed(derail_supervisor warm_hooks.inc warm/hooks/become.py warm/hooks/preload.py warm/hooks/record.py
-             warm/hooks/serve.py warm/hooks/sitecustomize.py)
+derail_embed(derail_supervisor warm_hooks.inc warm/hooks/derail_become.py warm/hooks/derail_preload.py
+             warm/hooks/record.py warm/hooks/serve.py warm/hooks/sitecustomize.py)
 
 add_subdirectory(rpc)

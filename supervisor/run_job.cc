@@ -54,19 +54,19 @@ struct ScopedSupervisor {
 
 }  // namespace
 
-History run_job(const Job& job, Workspace& workspace, const RunOptions& given, const Observer& observer) {
-  RunOptions options = given;
+History run_job(const Job& job, Workspace& workspace, const RunOptions& options, const Observer& observer) {
+  RunOptions completed = options;
   std::optional<Carrier> hub;
   if (job.nodes > 0) {
     Command arguments = {"hub", workspace.root() / "invitation", std::to_string(job.nodes), "--"};
     arguments.insert(arguments.end(), job.launcher.begin(), job.launcher.end());
-    options.agents = hub.emplace(arguments, workspace.lifeline()).socket();
+    completed.agents = hub.emplace(arguments, workspace.lifeline()).socket();
   }
   Gateway gateway(workspace.root());
   Pipe channel = make_pipe();
   const pid_t pid = checked(fork(), "start the supervisor");
   if (pid == 0)
-    become_supervisor(job, workspace, options, static_cast<bool>(observer.on_output), channel.writer.get());
+    become_supervisor(job, workspace, completed, static_cast<bool>(observer.on_output), channel.writer.get());
   channel.writer.reset();
   const ScopedSupervisor supervisor{pid, std::move(channel.reader)};
 

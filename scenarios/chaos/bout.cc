@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/resumes.h"
 #include "derail/scenarios/wire.h"
 
@@ -78,6 +79,18 @@ Bout run_bout(Testbed& testbed, const Subject& subject, const Scenario& scenario
     if (!toll.has_fired && endings.has_landed(fault))
       toll = toll_of(fault, is_mild, history, endings, resumes);
   }
+  // The expectations were loosened for a bad number. If none came, they have to be made in full.
+  bool needs_rerun = false;
+  Scenario strict = scenario;
+  strict.expect = subject.scenario.expect;
+  for (size_t index = 0; index < bout.tolls.size(); ++index) {
+    Fault& fault = strict.job.faults[index];
+    if (fault.times == 0 || find_fault_kind(fault.kind)->effect != Effect::numbers) continue;
+    needs_rerun = !bout.tolls[index].has_fired;
+    fault.times = 0;
+    if (!needs_rerun) break;
+  }
+  if (needs_rerun) return run_bout(testbed, subject, strict, folder);
   bout.has_resumed = history.all<StepReported>().empty()
                          ? !history.all<Restarted>().empty()
                          : std::any_of(resumes.found.begin(), resumes.found.end(),

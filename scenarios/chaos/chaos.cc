@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "derail/core/text.h"
+#include "derail/scenarios/chaos/coverage.h"
 #include "derail/scenarios/chaos/shrink.h"
 #include "derail/scenarios/explore/baselines.h"
 #include "derail/scenarios/explore/slots.h"
@@ -68,7 +69,7 @@ class Campaigner {
   void run() {
     const ExploreOptions cold{
         .jobs = options_.jobs, .folder = options_.folder, .on_stage = options_.on_stage, .warm = Warm::never};
-    WarmStart warm(testbed_, cold);
+    WarmStart warm(testbed_, subject_.scenario.job, cold);
     Baselines baselines(testbed_, warm, cold, result_);
     const std::optional<Timeline> baseline = baselines.run(subject_, deadline_);
     if (!baseline) return;
@@ -83,12 +84,17 @@ class Campaigner {
     announce(fmt::format("drawing schedules from seed {}", options_.seed));
     log_.open(options_.folder / "schedules.jsonl");
     play();
+    // A slot is a mount of its own, so a rename into it from elsewhere fails there, and may not outside.
+    for (const int64_t run : to_repeat_) {
+      const Schedule schedule = draw_schedule(menu_, options_.seed, run);
+      note(run, schedule, run_bout_alone(testbed_, subject_, schedule, {}));
+    }
     if (!defeats_.empty()) announce(fmt::format("shrinking {}", counted(std::ssize(defeats_), "failure")));
     int number = 0;
     for (const auto& [kind, defeat] : defeats_)
       result_.judgement.findings.push_back(
           shrink(defeat, testbed_, subject_, options_.folder / fmt::format("finding-{}", ++number)));
-    judge_coverage();
+    conclude();
   }
 
  private:
@@ -115,7 +121,7 @@ class Campaigner {
     Slots slots(testbed_.workspace(), campaign_.slots);
     for (int64_t number = options_.shard.number - 1; !was_interrupted();) {
       const bool goes_on = Clock::now() < deadline_ && number < options_.runs.value_or(INT64_MAX) &&
-                           campaign_.failed < enough_failures;
+                           campaign_.failed + std::ssize(to_repeat_) < enough_failures;
       if (goes_on && slots.has_room()) {
         const Schedule schedule = draw_schedule(menu_, options_.seed, number);
         slots.start(
@@ -123,7 +129,11 @@ class Campaigner {
               return encode(run_bout(testbed_, subject_, scenario_with(subject_.scenario, schedule), {}));
             },
             [this, number, schedule](const std::string& answer) {
-              note(number, schedule, decode_bout(answer));
+              const Bout bout = decode_bout(answer);
+              const bool may_be_the_slots =
+                  campaign_.slots > 1 && bout.has_crossed_mounts && bout.verdict() == Verdict::fail;
+              may_be_the_slots ? static_cast<void>(to_repeat_.push_back(number))
+                               : note(number, schedule, bout);
             });
         number += std::max(1, options_.shard.count);
       } else if (slots.is_idle()) {
@@ -162,28 +172,14 @@ class Campaigner {
     if (options_.on_progress) options_.on_progress(campaign_);
   }
 
-  void judge_coverage() const {
+  void conclude() const {
     Judgement& judgement = result_.judgement;
     if (was_interrupted())
       judgement.doubt("not-checked", "derail was interrupted before the campaign had ended");
-    std::vector<std::string> unfired;
-    for (const auto& [name, kind] : campaign_.kinds) {
-      if (kind.fired == 0) unfired.push_back(name);
-    }
-    if (judgement.verdict() != Verdict::pass) return;
-    const bool restarts = std::any_of(menu_.dishes.begin(), menu_.dishes.end(),
-                                      [](const auto& dish) { return dish.ends_attempt; });
-    if (unfired.size() == campaign_.kinds.size()) {
-      judgement.doubt("fault-not-fired",
-                      fmt::format("no fault took place in {}", counted(campaign_.runs, "run")));
-    } else if (2 * campaign_.unclear > campaign_.runs) {
-      judgement.doubt("not-checked", fmt::format("{} of {} could not be judged", campaign_.unclear,
-                                                 counted(campaign_.runs, "run")));
-    } else if (restarts && campaign_.resumed == 0) {
-      judgement.doubt("not-checked", "no run resumed from a checkpoint, so no restore was tested");
-    } else if (!unfired.empty()) {
-      judgement.warn("not-checked", "these did not take place in any run: " + join(unfired));
-    }
+    const std::optional<Finding> gap =
+        judgement.verdict() == Verdict::pass ? judge_coverage(campaign_) : std::nullopt;
+    if (!gap) return;
+    options_.shard.count > 1 ? judgement.warn("not-checked", thin_shard) : judgement.findings.push_back(*gap);
   }
 
   const Scenario& file_;
@@ -196,6 +192,7 @@ class Campaigner {
   Menu menu_;
   std::ofstream log_;
   std::map<std::string, Defeat> defeats_;  // By kind of finding: the one with the fewest faults.
+  std::vector<int64_t> to_repeat_;
   std::set<std::string> remarks_;
 };
 

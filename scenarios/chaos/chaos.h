@@ -12,6 +12,9 @@ namespace derail {
 // "process", "time", "disk", "network" and "numbers".
 const std::vector<std::string>& chaos_families();
 
+// The kinds of fault that belong to those.
+std::set<std::string> chaos_kinds();
+
 struct ChaosOptions {
   uint64_t seed = 0;
   std::optional<Duration> budget = std::chrono::minutes(10);

@@ -70,6 +70,12 @@ const std::vector<std::string>& chaos_families() {
   return families;
 }
 
+std::set<std::string> chaos_kinds() {
+  std::set<std::string> kinds;
+  for (const Menu::Dish& dish : all_dishes()) kinds.insert(dish.kind);
+  return kinds;
+}
+
 void Menu::leave_out(const std::string& family_or_kind, const std::string& reason) {
   const auto is_meant = [&](const Dish& dish) {
     return dish.kind == family_or_kind || dish.family == family_or_kind;

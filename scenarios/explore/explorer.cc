@@ -60,7 +60,7 @@ class Explorer {
         deadline_(options.budget ? std::optional(Clock::now() + *options.budget) : std::nullopt),
         subject_{plain_scenario(scenario)},
         testbed_(subject_.scenario.job, options.report_folder),
-        warm_(testbed_, options) {}
+        warm_(testbed_, subject_.scenario.job, options) {}
 
   void run() {
     Baselines baselines(testbed_, warm_, options_, result_);

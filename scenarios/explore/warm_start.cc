@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration least_import_time = 300ms;
-constexpr int cold_runs_to_get_ready = 6;
+constexpr int cold_runs_to_pay = 10;
 constexpr size_t most_programs = 3;
 constexpr int most_rounds = 4;
 constexpr size_t smallest_sample = 2;
@@ -38,8 +38,15 @@ Cut cut_to_probe(const Timeline& baseline) {
 
 }  // namespace
 
-WarmStart::WarmStart(Testbed& testbed, const ExploreOptions& options) : testbed_(testbed), options_(options) {
-  if (!recorder().empty()) write_hook(Hook::record, recorder());
+WarmStart::WarmStart(Testbed& testbed, const Job& job, const ExploreOptions& options)
+    : testbed_(testbed), options_(options) {
+  for (const std::string& path : job.checkpoints) note_changing(job, path);
+  if (!recorder().empty()) write_hook(Hook::record, recorder(), changing_);
+}
+
+// The job may reach it through the name of its source too.
+void WarmStart::note_changing(const Job& job, const std::string& path) {
+  changing_.insert({testbed_.workspace().resolve(path), normalized(job.source / path)});
 }
 
 Path WarmStart::recorder() const {
@@ -79,7 +86,7 @@ void WarmStart::start_interpreters(Duration patience) {
     const size_t known = left_out.size();
     interpreters_.reset();
     for (const Interpreter& one :
-         interpreters_.emplace(testbed_.workspace(), wanted, left_out, patience).all()) {
+         interpreters_.emplace(testbed_.workspace(), wanted, changing_, left_out, patience).all()) {
       if (!one.failure.empty()) return give_up(std::string(one.failure));
       account_.modules = std::max(account_.modules, one.modules);
       for (const auto& [name, reason] : one.unfit) {
@@ -98,7 +105,7 @@ void WarmStart::prepare(Subject subject, Timeline baseline, const Pace& pace,
   if (programs_.empty() && options_.warm == Warm::always)
     return give_up("no Python 3.9 or later was seen to start; -I, -E, -S and a new PYTHONPATH hide it");
   if (programs_.empty()) return;
-  if (options_.warm != Warm::always && time_left && *time_left < cold_runs_to_get_ready * pace.whole)
+  if (options_.warm != Warm::always && time_left && *time_left < cold_runs_to_pay * pace.whole)
     return give_up("the budget is too short for a warm start to pay");
   if (options_.on_stage) options_.on_stage("getting a warm start ready");
 
@@ -108,8 +115,15 @@ void WarmStart::prepare(Subject subject, Timeline baseline, const Pace& pace,
   const Trial trial{
       .timeline = &baseline, .cut = cut_to_probe(baseline), .folder = options_.folder / "trials" / "0"};
   const Path resumed = records(testbed_.workspace(), "resumed");
-  write_hook(Hook::record, resumed);
+  write_hook(Hook::record, resumed, changing_);
   const TrialResult cold = run_alone(testbed_, subject, trial, {.import_recorder = resumed});
+  for (const FileOperation& operation : baseline.journal.operations) {
+    for (const std::string& path : {operation.call.path, operation.call.destination}) {
+      const bool is_known =
+          operation.is_on_checkpoints || path.empty() || path.find("__pycache__") != std::string::npos;
+      if (!is_known && operation.call.op != FileOp::sync) note_changing(subject.scenario.job, path);
+    }
+  }
   learn(resumed);
   start_interpreters(30s + 10 * pace.whole);
   if (!is_on()) return;

@@ -15,7 +15,7 @@ namespace derail {
 
 class WarmStart {
  public:
-  WarmStart(Testbed& testbed, const ExploreOptions& options);
+  WarmStart(Testbed& testbed, const Job& job, const ExploreOptions& options);
 
   // For the first baseline. Empty if nothing is to be recorded.
   Path recorder() const;
@@ -35,11 +35,13 @@ class WarmStart {
 
  private:
   std::shared_ptr<const WarmPlan> plan_with(const std::map<int, std::vector<int>>& by_attempt) const;
+  void note_changing(const Job& job, const std::string& path);
   void learn(const Path& resumed_run);
   void start_interpreters(Duration patience);
 
   Testbed& testbed_;
   const ExploreOptions& options_;
+  std::set<Path> changing_;
   std::vector<PythonProgram> programs_;
   std::optional<Interpreters> interpreters_;
   Exploration::Warmth account_;

@@ -96,6 +96,7 @@ std::vector<std::string> remarks_on(const Exploration::Warmth& warmth) {
   std::vector<std::string> remarks = {
       fmt::format("{} with {} imported ahead; {} more passed both warm and cold",
                   counted(warmth.trials, "trial"), counted(warmth.modules, "module"), warmth.repeated_cold)};
+  remarks[0] += " (--warm never makes all cold)";
   if (!warmth.left_out.empty()) remarks.push_back("not imported ahead: " + join(warmth.left_out, "; "));
   return remarks;
 }

@@ -8,6 +8,7 @@
 
 #include "derail/core/json.h"
 #include "derail/core/text.h"
+#include "derail/scenarios/chaos/coverage.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -20,6 +21,14 @@ constexpr size_t largest_report = size_t{1} << 30;
 Verdict verdict_in(const Object& entry) {
   const std::string name = entry.at("verdict");
   return name == "pass" ? Verdict::pass : name == "fail" ? Verdict::fail : Verdict::inconclusive;
+}
+
+Object object_of(const Finding& finding) {
+  return {{"kind", finding.kind},
+          {"severity", name_of(finding.severity)},
+          {"message", finding.message},
+          {"expected", false},
+          {"replay", nullptr}};
 }
 
 void add_numbers(Object& total, const Object& part) {
@@ -80,6 +89,22 @@ void add_findings(Object& all, const Object& more) {
   }
 }
 
+Verdict judge_campaign(Object& entry) {
+  Object& findings = entry["findings"];
+  findings.erase(std::remove_if(findings.begin(), findings.end(),
+                                [](const Object& one) { return one.at("message") == thin_shard; }),
+                 findings.end());
+  const Object& stored = entry.at("campaign");
+  Campaign campaign{
+      .runs = stored.at("runs"), .unclear = stored.at("unclear"), .resumed = stored.at("resumed")};
+  for (const auto& [name, kind] : stored.at("faults").items()) campaign.kinds[name].fired = kind.at("fired");
+  if (const auto gap = verdict_in(entry) == Verdict::pass ? judge_coverage(campaign) : std::nullopt) {
+    findings.push_back(object_of(*gap));
+    entry["verdict"] = name_of(Judgement{{*gap}}.verdict());
+  }
+  return verdict_in(entry);
+}
+
 class Merger {
  public:
   explicit Merger(Path destination) : destination_(std::move(destination)) {}
@@ -109,6 +134,8 @@ class Merger {
     }
     if (!missing.empty())
       doubt(fmt::format("there is no report of {}, of {}", join_ranges(missing), counted(count_, "shard")));
+    if (count_ > 1 && doubts_.empty() && !scenarios_.empty() && scenarios_[0].contains("campaign"))
+      verdict_ = std::max(verdict_, judge_campaign(scenarios_[0]));
     if (scenarios_.empty() && doubts_.empty()) doubt("no shard has run a scenario");
     if (!doubts_.empty()) {
       scenarios_.push_back({{"name", "shards"},
@@ -132,11 +159,7 @@ class Merger {
  private:
   void doubt(const std::string& message) {
     verdict_ = std::max(verdict_, Verdict::inconclusive);
-    doubts_.push_back({{"kind", "not-checked"},
-                       {"severity", "inconclusive"},
-                       {"message", message},
-                       {"expected", false},
-                       {"replay", nullptr}});
+    doubts_.push_back(object_of({"not-checked", Severity::inconclusive, message}));
   }
 
   void admit(const Object& shard, const Path& file) {
@@ -167,13 +190,10 @@ class Merger {
     add_findings(total["findings"], entry.at("findings"));
     if (entry.contains("exploration")) {
       if (total[part].value("plan", "") != entry[part].value("plan", "")) {
-        add_findings(total["findings"], Object::array({{{"kind", "not-checked"},
-                                                        {"severity", "warning"},
-                                                        {"expected", false},
-                                                        {"replay", nullptr},
-                                                        {"message",
-                                                         "the job's file calls differed between the shards, "
-                                                         "so some crash points may be in none of them"}}}));
+        const Finding unlike{
+            "not-checked", Severity::warning,
+            "the job's file calls differed between the shards, so some crash points may be in none of them"};
+        add_findings(total["findings"], Object::array({object_of(unlike)}));
       }
       add_marks(total[part]["runs"], entry[part].at("runs"));
     }

@@ -25,6 +25,7 @@ Fault as_agents_see_it(Fault fault, const Job& job) {
                                   [&](const TaskInfo& task) { return is_named_by(task, fault.target); });
   // Only an agent sees these triggers. A file must be harmed once, so it is one agent.
   const bool is_local = fault.when.file || (fault.when.point && fault.when.point != restart_point);
+  if (fault.when.file && fault.when.file->by.empty()) fault.when.file->by = fault.target;
   if (is_local && first != tasks.end()) fault.target = first->name;
   if (!is_local) fault.times = 0;
   return fault;

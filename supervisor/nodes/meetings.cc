@@ -38,9 +38,14 @@ Meetings::Meetings(const std::vector<TaskInfo>& tasks, Answer answer) : answer_(
 
 void Meetings::on_started(int rank, int attempt) {
   if (rank >= std::ssize(members_)) return;
-  Member& member = members_[rank];
-  gone_ -= member.is_gone ? 1 : 0;
-  member = {member.name, attempt, losses_, false, member.fate};
+  members_[rank].attempt = attempt;
+  members_[rank].known_losses = losses_;
+  on_back(rank);
+}
+
+void Meetings::on_back(int rank) {
+  if (rank >= std::ssize(members_) || !std::exchange(members_[rank].is_gone, false)) return;
+  --gone_;
   for (int other = 0; gone_ > 0 && !members_[first_lost_].is_gone; ++other) first_lost_ = other;
 }
 

@@ -22,6 +22,7 @@ class Meetings {
   void on_message(const std::string& bytes);
 
   void on_started(int rank, int attempt);
+  void on_back(int rank);  // Within its attempt.
   void on_ended(int rank, const std::string& fate);
 
   // The collective in which it waits, if any.

@@ -68,7 +68,7 @@ void Outpost::obey(const std::string& frame) {
     } else if (what == "place") {
       crew_.follow(order.at("attempt"), order.at("placement").get<Placement>());
     } else if (what == "launch") {
-      occupied_.insert(&crew_.start_as_told(order.at("rank"), order.at("attempt"), order.at("may_resume")));
+      occupied_[&crew_.start_as_told(order.at("rank"), order.at("attempt"), order.at("may_resume"))] = false;
     } else if (what == "stop" || what == "kill" || what == "heal") {
       TaskRun& run = *runs_in(order).at(0);
       if (what != "heal") crew_.spare(run);
@@ -116,13 +116,28 @@ void Outpost::hear(Member& member) {
   bytes.resize(size);
   std::memcpy(&arrival, bytes.data(), sizeof(arrival));
   if (arrival.withdraws == 0) waiting_[arrival.rank] = member.socket.get();
+  tell_of_members();
   outbox_->messages.push_back({{"is", "arrival"}, {"bytes", std::move(bytes)}});
+}
+
+// The segment knows also of a worker that has died, or come back, under a wrapper that lives on.
+void Outpost::tell_of_members() {
+  for (auto& [run, is_gone] : occupied_) {
+    const TaskSlot* slot = run->is_running() ? &run->segment->slot(run->info.rank) : nullptr;
+    if (slot == nullptr || slot->gone == is_gone) continue;
+    is_gone = !is_gone;
+    const std::string_view fate(slot->fate.data(), strnlen(slot->fate.data(), slot->fate.size()));
+    outbox_->messages.push_back(
+        {{"is", is_gone ? "gone" : "back"}, {"rank", run->info.rank}, {"fate", fate}});
+  }
 }
 
 void Outpost::after_turn() {
   Json& messages = outbox_->messages;
   const bool is_lost = crew_.injector().has_lost_the_node();
-  std::erase_if(occupied_, [&](const TaskRun* run) {
+  tell_of_members();
+  std::erase_if(occupied_, [&](const auto& entry) {
+    const TaskRun* run = entry.first;
     if (run->is_running() || run->has_processes()) return false;
     messages.push_back({{"is", "vacated"}, {"rank", run->info.rank}, {"attempt", run->who.number}});
     return true;

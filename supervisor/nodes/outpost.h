@@ -28,6 +28,7 @@ class Outpost {
   void accept_members();
   void hear(Member& member);
   void on_event(const Event& event);
+  void tell_of_members();
   void leave();
 
   EventLoop& loop_;
@@ -38,8 +39,8 @@ class Outpost {
   std::unique_ptr<Outbox> outbox_;
   ScopedFd meeting_socket_;
   std::list<Member> members_;
-  std::map<int, int> waiting_;  // By rank, the socket of each member that is in a collective.
-  std::set<const TaskRun*> occupied_;
+  std::map<int, int> waiting_;               // By rank, the socket of each member that is in a collective.
+  std::map<const TaskRun*, bool> occupied_;  // Each with whether its peers have been told of its loss.
   Supervisor::Progress told_;
   EventLoop::Handle orders_;
   EventLoop::Handle arrivals_;

@@ -1,6 +1,7 @@
 // What the coordinator makes of its agents' messages.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "derail/supervisor/nodes/coordinator.h"
@@ -24,6 +25,10 @@ void Coordinator::on_message(int node, const Json& message) {
     on_line(message.at("prefix"), message.at("text"));
   } else if (what == "arrival" && meetings_) {
     meetings_->on_message(message.at("bytes").get_ref<const std::string&>());
+  } else if (what == "gone" && meetings_) {
+    meetings_->on_ended(message.at("rank"), message.at("fate"));
+  } else if (what == "back" && meetings_) {
+    meetings_->on_back(message.at("rank"));
   } else if (what == "progress") {
     listener_.on_progress(message.at("is_step"));
   } else if (what == "vacated") {
@@ -59,8 +64,13 @@ void Coordinator::on_line(const std::string& prefix, const std::string& text) {
 }
 
 void Coordinator::on_fault(const FaultFired& fired, int node) {
-  if (fired.who.task.empty()) return;
-  TaskRun& run = run_of(fired.who.task);
+  // A fault that damages a file names no task, and an agent fires it only for its first target.
+  const std::string& target =
+      fired.who.task.empty() ? injector_.schedule().fault(fired.fault).target : fired.who.task;
+  const auto named = std::find_if(runs_.begin(), runs_.end(),
+                                  [&](const TaskRun* one) { return is_named_by(one->info, target); });
+  if (named == runs_.end()) return;
+  TaskRun& run = **named;
   injector_.note_fired_elsewhere(fired, run);
   if (fired.kind == "node-loss") posts_[run.info.rank].has_lost_its_node = true;
   // Should the task move to another node, the fault must not fire there again.

@@ -116,7 +116,7 @@ void Injector::note_fired_elsewhere(const FaultFired& fired, TaskRun& run) {
   schedule_.note_fired({index, static_cast<size_t>(run.info.rank)});
   if (fired.effect == Effect::stall) run.stalls.insert(fired.fault);
   if (fired.effect == Effect::refusal) run.disk_troubles.emplace_back();
-  if (fired.effect < Effect::delay)
+  if (fired.effect < Effect::delay && fired.effect != Effect::damage)
     mark_victim(schedule_.fault(index), schedule_.kind(index), run, fired.pid);
   on_fired_();
 }

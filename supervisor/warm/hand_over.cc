@@ -43,7 +43,7 @@ std::string in_hexadecimal(std::string_view bytes) {
   return text;
 }
 
-// As hooks/become.py reads it.
+// As hooks/derail_become.py reads it.
 void describe_process(int socket, pid_t process, const ProcessStart& start, size_t own_words,
                       const std::vector<const Filter*>& filters) {
   const auto tell = [&](char letter, const auto& value, int descriptor = -1) {

@@ -10,13 +10,16 @@ constexpr const char* path_variable = "PYTHONPATH";
 
 }  // namespace
 
-void write_hook(Hook hook, const Path& folder) {
+void write_hook(Hook hook, const Path& folder, const std::set<Path>& changing) {
   std::filesystem::create_directories(folder);
+  std::string paths;
+  for (const Path& path : changing) paths += path.native() + '/' + '\0';
+  write_file(folder / "changing", paths);
   write_file(folder / "sitecustomize.py", sitecustomize_source);
   write_file(folder / "_derail_hook.py", hook == Hook::record ? record_source : serve_source);
   if (hook == Hook::record) return;
-  write_file(folder / "_derail_become.py", become_source);
-  write_file(folder / "_derail_preload.py", preload_source);
+  write_file(folder / "derail_become.py", derail_become_source);
+  write_file(folder / "derail_preload.py", derail_preload_source);
 }
 
 void add_hook(const Path& folder, Environment& environment) {

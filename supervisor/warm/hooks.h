@@ -1,6 +1,8 @@
 // The Python files in hooks/, which are compiled into the program.
 #pragma once
 
+#include <set>
+
 #include "derail/supervisor/job.h"
 
 namespace derail {
@@ -8,7 +10,8 @@ namespace derail {
 enum class Hook { record, serve };
 
 // Makes the folder. A Python that has it first on its path runs the hook as it starts.
-void write_hook(Hook hook, const Path& folder);
+// `changing` are the paths at which one crash state differs from another.
+void write_hook(Hook hook, const Path& folder, const std::set<Path>& changing);
 
 void add_hook(const Path& folder, Environment& environment);
 void remove_hook(const Path& folder, Environment& environment);

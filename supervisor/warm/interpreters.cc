@@ -106,13 +106,14 @@ void take_answer(std::string_view text, const Path& folder, Interpreter& interpr
 }  // namespace
 
 Interpreters::Interpreters(Workspace& workspace, std::vector<Interpreter> wanted,
-                           const std::set<std::string>& left_out, Duration patience)
+                           const std::set<Path>& changing, const std::set<std::string>& left_out,
+                           Duration patience)
     : workspace_(workspace), folder_(workspace.store() / "interpreters"), all_(std::move(wanted)) {
   workspace.reset();
   remove_tree(folder_);
   std::vector<Pipe> pipes;
   for (size_t index = 0; index < all_.size(); ++index) {
-    write_hook(Hook::serve, folder_of(folder_, index));
+    write_hook(Hook::serve, folder_of(folder_, index), changing);
     write_file(folder_of(folder_, index) / "plan",
                plan_for(*all_[index].program, workspace.places(), left_out));
     pipes.push_back(make_pipe());

@@ -23,8 +23,8 @@ struct Interpreter {
 class Interpreters {
  public:
   // Returns when all have answered, or after `patience`. Nothing else may use the workspace meanwhile.
-  Interpreters(Workspace& workspace, std::vector<Interpreter> wanted, const std::set<std::string>& left_out,
-               Duration patience);
+  Interpreters(Workspace& workspace, std::vector<Interpreter> wanted, const std::set<Path>& changing,
+               const std::set<std::string>& left_out, Duration patience);
   Interpreters(const Interpreters&) = delete;
   Interpreters& operator=(const Interpreters&) = delete;
   ~Interpreters();

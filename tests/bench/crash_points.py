@@ -116,9 +116,7 @@ def crash_points(names=CASES):
         found = {tool: set().union(*(result["found"] for result in each)) for tool, each in results.items()}
         for tool, each in results.items():
             points, seconds = each[0]["points"], spread([result["seconds"] for result in each])
-            print(
-                f"  {tool:14}{rate_of(each):5.1f} a minute: {points} in {seconds}, found {sorted(found[tool])}"
-            )
+            print(f"  {tool:14}{rate_of(each):5.1f}/min: {points} in {seconds}, found {sorted(found[tool])}")
         print(f"  derail ran {results['derail'][0]['trials']} trials, n = {len(results['derail'])}")
         judge("ratio to ckpt-chaos", rate_of(results["derail"]) / rate_of(results["ckpt-chaos"]), at_least=10)
         judge(

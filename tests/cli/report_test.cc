@@ -46,6 +46,9 @@ TEST_F(Shards, OfOtherWorkOrTwiceTheSameAreRefused) {
   EXPECT_EQ(run({"derail", "report", all() / "1", all() / "1"}, folder()).status, 2);
   run_shard({"derail", "run", "b.yaml"}, 2, 2);
   EXPECT_THAT(merge().text, HasSubstr("not shards of the same work"));
+  write("a.yaml", "roles: {worker: {command: 'false'}}");
+  run_shard({"derail", "run", "a.yaml"}, 2, 2);
+  EXPECT_EQ(merge().status, 2);
 }
 
 TEST_F(Shards, OfAnExplorationAddUpToTheWhole) {
@@ -84,6 +87,17 @@ TEST_F(Shards, OfACampaignAddUp) {
   };
   EXPECT_EQ(report_in(all())["scenarios"][0]["campaign"]["runs"], 12);
   EXPECT_EQ(fired(all()), fired(all() / "1") + fired(all() / "2"));
+}
+
+TEST_F(Shards, OfACampaignAreJudgedForCoverageTogether) {
+  const auto merged_with = [&](const char* budget) {
+    const Path file = source_folder() / "scenarios/library/campaign.yaml";
+    for (int number = 1; number <= 5; ++number)
+      EXPECT_EQ(run_shard({"derail", "chaos", "--runs=4", "--faults=disk-full", budget, file}, number, 5), 0);
+    return merge().status;
+  };
+  EXPECT_EQ(merged_with("--budget=5m"), 0);
+  EXPECT_EQ(merged_with("--budget=0"), 3);
 }
 
 TEST_F(Shards, AStoredReportIsShownWithItsVerdict) {

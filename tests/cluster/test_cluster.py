@@ -1,4 +1,4 @@
-"""Real Slurm and real mpirun. `./dev cluster` runs these on the head node of the cluster that ./slurm starts."""
+"""Real Slurm and real mpirun. `./dev cluster` runs these on the head of the cluster that ./slurm starts."""
 
 import json
 import os
@@ -107,7 +107,8 @@ def test_a_job_array_explores_in_shards():
     flags = ["--checkpoints=ckpt", "--compare=final.json", r"--progress='step (?P<step>\d+)'"]
     Path("job").mkdir()
     Path("job/train.py").write_text((ROOT / "examples/plain/train.py").read_text())
-    explore = f"cd job; derail explore --shard=auto --out=../out/$SLURM_ARRAY_TASK_ID {' '.join(flags)} -- python3 train.py"
+    flags += ["--shard=auto", "--out=../out/$SLURM_ARRAY_TASK_ID"]
+    explore = f"cd job; derail explore {' '.join(flags)} -- python3 train.py"
     subprocess.call(["sbatch", "--wait", "--array=1-3", "--wrap", explore])
     assert subprocess.call(["derail", "report", "out"]) == 1
     (result,) = json.loads(Path("out/report.json").read_text())["scenarios"]
@@ -122,7 +123,8 @@ def test_mpirun_starts_the_agents():
         '#!/bin/sh\nnode=$1; shift\nexec ip netns exec "$node" unshare --uts sh -c "hostname $node; $*"\n'
     )
     Path("enter").chmod(0o755)
-    mpirun = f"mpirun --allow-run-as-root --mca plm rsh --mca plm_rsh_agent {Path('enter').resolve()} --host node1,node2"
+    mpirun = "mpirun --allow-run-as-root --host node1,node2 --mca plm rsh"
+    mpirun += f" --mca plm_rsh_agent {Path('enter').resolve()}"
     fault = {"do": "node-loss", "target": "worker-0", "when": {"step": 14}}
     result = run({**TRAINER, "faults": [fault]}, "--launcher", mpirun, prefix=[])
     assert nodes_of(result, 1) == ["node2"] * 4

@@ -85,7 +85,12 @@ EXPLORATIONS = {
         {"compare": "final.keras"},
         ["resume-failed", "diverged"],
     ),
-    "huggingface": ("huggingface", "train.py", {"compare": "final/model.safetensors"}, ["resume-failed"]),
+    "huggingface": (
+        "huggingface",
+        "train.py",
+        {"compare": "final/model.safetensors"},
+        ["resume-failed", "diverged"],
+    ),
     "huggingface-complete-only": (
         "huggingface",
         "train.py --complete-only",

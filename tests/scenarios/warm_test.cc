@@ -96,6 +96,12 @@ TEST_F(WarmStart, DoesNotSupplyAnImportThatTheRestoreForgets) {
   EXPECT_EQ(warmth_of(played).why_cold, "");
 }
 
+TEST_F(WarmStart, DoesNotSupplyOneThatOnlyARarePathForgets) {
+  const Played played = explored("$PYTHON job.py rarely-forgets-import");
+  EXPECT_THAT(played, FailsWith("resume-failed"));
+  EXPECT_EQ(warmth_of(played).why_cold, "");
+}
+
 TEST_F(WarmStart, IsGivenUpIfAForkGivesOtherResults) {
   const Played played = explored("$PYTHON job.py shows-forks");
   EXPECT_THAT(played, Passes());
@@ -131,6 +137,7 @@ TEST_F(WarmStart, LeavesOutWhatAForkWouldNotGetRight) {
         "starts a thread"}},
       {"ranked", {"import os\nrank = os.environ.get('DERAIL_RANK')", "reads $DERAIL_RANK"}},
       {"curious", {"import glob\nsaves = glob.glob('ckpt/*')", "looks at ckpt"}},
+      {"wary", {"import os\nis_torn = os.path.exists('ckpt/state.tmp')", "looks at ckpt/state.tmp"}},
       {"plugin", {"import helper", "imports helper"}},
       {"talker", {"import socket\nends = socket.socketpair()", "keeps socket:"}},
       {"sharer", {"import mmap\nmemory = mmap.mmap(-1, 4096)", "maps shared memory"}}};

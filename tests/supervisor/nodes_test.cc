@@ -82,6 +82,20 @@ faults:
   EXPECT_EQ(played.ending("worker-3", 1), "SIGKILL injected");
 }
 
+TEST_F(Nodes, LoseOneForEachFaultAlsoWhenTasksRestartAlone) {
+  const Played played = spread("'[ $DERAIL_NODE = node1 ] || exec sleep 600'", 4,
+                               "restart: task\nfaults: {do: node-loss, target: worker-2, when: {after: 0}}");
+  EXPECT_EQ(played.history().all<NodeLost>().size(), 1);
+  EXPECT_EQ(played.history().outcome(), Outcome::completed);
+}
+
+TEST_F(Nodes, TellPeersOfAWorkerThatDiesUnderAWrapper) {
+  const Played played = spread("'member lose-last-rank; [ $RANK = 0 ] && echo > gate || read over < gate'", 2,
+                               "setup: [mkfifo gate]");
+  EXPECT_THAT(played.output,
+              HasSubstr("[worker-0]: caught: a barrier cannot complete: worker-1 died of SIGKILL"));
+}
+
 TEST_F(Nodes, StillCatchAWrongResume) {
   EXPECT_THAT(spread("[derail-trainer, --bug, forget-optimizer]", 2,
                      std::string(resumes) + "}\nfaults: {do: node-loss, target: worker-0, when: {step: 12}}"),

@@ -17,7 +17,7 @@ if os.path.exists("ckpt/state"):
     with open("ckpt/state") as file:
         state = json.load(file)
     assert library.token not in state["interpreters"], "resumed from the interpreter that wrote the state"
-    if "forgets-import" in habits:
+    if "forgets-import" in habits or ("rarely-forgets-import" in habits and os.path.exists("ckpt/state.tmp")):
         library.extra.restore()
     if state["step"] == 6 and ("dislikes-forks" if is_fork else "needs-forks") in habits:
         sys.exit("cannot resume")

@@ -1,6 +1,6 @@
 """Notes what a process imports, in a file named after it. It imports nothing that Python has not already.
 
-The file is a row of fields that end in NUL, each with a letter in front. supervisor/warm/programs.cc reads it.
+The file is a row of fields that end in NUL, each after a letter. supervisor/warm/programs.cc reads it.
 """
 
 import atexit
@@ -12,6 +12,10 @@ import time
 LAUNCHERS = {"accelerate", "deepspeed", "lightning", "paddle", "torch"}
 SECONDS_BETWEEN_WRITES = 0.1
 LONGEST_IMPORT = 0.05  # Any more time until the next one is taken to be the job's own work.
+FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir"}
+PATHS = (str, bytes, os.PathLike)
+# What the job imports once it has seen its checkpoints may depend on them, and so is left to it.
+LATE = "!"
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
 
@@ -36,6 +40,16 @@ def installed_from_source(folder: str) -> "set[str]":
     return names
 
 
+def is_job_importing() -> bool:
+    """Rather than a function of a library's."""
+    frame, importer = sys._getframe(), ""
+    while (caller := frame.f_back) is not None:
+        if "importlib" in frame.f_code.co_filename:
+            importer = caller.f_code.co_filename
+        frame = caller
+    return "-packages/" not in importer and not importer.startswith((STANDARD_LIBRARY, "<frozen"))
+
+
 class Recorder:
     """A finder that finds nothing."""
 
@@ -50,6 +64,8 @@ class Recorder:
         script = os.path.dirname(sys.argv[0])
         self.awaits_entry = sys.argv[0] == "-m" or script == os.path.dirname(sys.executable)
         self.entry = ""
+        self.checkpoints = tuple(map(os.fsdecode, read(f"{folder}/changing").split(b"\0")[:-1]))
+        self.has_seen_checkpoints = False
         self.pending: list[bytes | str] = [
             b"x" + os.readlink(b"/proc/self/exe"),
             b"d" + os.getcwdb(),
@@ -68,7 +84,15 @@ class Recorder:
             before, self.environment = self.environment, dict(self.watched)
             self.pending += [b"s%s=%s" % pair for pair in self.environment.items() - before.items()]
             self.pending += [b"u" + key for key in before.keys() - self.environment.keys()]
-        self.pending.append(name)
+        self.pending.append(LATE + name if self.has_seen_checkpoints and is_job_importing() else name)
+
+    def on_event(self, event: str, arguments: "tuple[object, ...]") -> None:
+        if not self.has_seen_checkpoints and event in FILE_EVENTS and isinstance(arguments[0], PATHS):
+            try:
+                path = os.path.abspath(os.fsdecode(arguments[0]))
+            except OSError:
+                return
+            self.has_seen_checkpoints = (path + "/").startswith(self.checkpoints)
 
     def is_installed(self, package: str, origin: str) -> bool:
         for marker in ("/site-packages/", "/dist-packages/"):
@@ -83,6 +107,7 @@ class Recorder:
         return origin.startswith((STANDARD_LIBRARY, "built-in", "frozen"))
 
     def field_of(self, name: str) -> bytes:
+        is_late, name = name.startswith(LATE), name.lstrip(LATE)
         try:
             # Asking a lazy module in the usual way would load it.
             origin = object.__getattribute__(sys.modules[name], "__dict__")["__spec__"].origin
@@ -90,7 +115,9 @@ class Recorder:
             return b""
         if not isinstance(origin, str):
             return b""
-        return (b"m" if self.is_installed(name.partition(".")[0], origin) else b"o") + os.fsencode(name)
+        if not self.is_installed(name.partition(".")[0], origin):
+            return b"o" + os.fsencode(name)
+        return b"" if is_late else b"m" + os.fsencode(name)
 
     def write(self) -> None:
         pending, self.pending, self.written = self.pending, [], time.monotonic()
@@ -108,4 +135,5 @@ class Recorder:
 def run(folder: str) -> None:
     recorder = Recorder(folder)
     sys.meta_path.insert(0, recorder)
+    sys.addaudithook(recorder.on_event)
     atexit.register(recorder.write)

@@ -12,8 +12,8 @@ import signal
 import socket
 import sys
 
-from _derail_become import LIBC, become, find_heaps
-from _derail_preload import Preloader
+from derail_become import LIBC, become, find_heaps
+from derail_preload import Preloader
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -28,7 +28,11 @@ def preload(folder: str) -> list[str]:
 
     if hidden := sys.modules.keys() & all_of("o"):
         return [f"fail the job has a module of its own named {min(hidden)}"]
-    preloader = Preloader(all_of("p"), {*all_of("o"), *all_of("b")}, set(map(os.fsencode, all_of("v"))))
+    with open(f"{folder}/changing", "rb") as file:
+        changing = [os.fsdecode(path) for path in file.read().split(b"\0")[:-1]]
+    preloader = Preloader(
+        all_of("p"), changing, {*all_of("o"), *all_of("b")}, set(map(os.fsencode, all_of("v")))
+    )
     count = len(sys.modules)
     preloader.run(steps)
     # The listings of the job's folders are another run's.

@@ -1,4 +1,4 @@
-"""Times TensorFlow's runner on four tasks. The argument is Benchmark.test_start or Benchmark.test_pool_call."""
+"""Times TensorFlow's runner on four tasks: Benchmark.test_start or Benchmark.test_pool_call."""
 
 import shlex
 import statistics

@@ -8,7 +8,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rename", "sqlite3.connect"}
 # jemalloc starts this again in a fork.
@@ -65,11 +65,27 @@ def shares_memory() -> bool:
     return any(" rw-s " in line and "__KMP_REGISTERED_LIB" not in line for line in lines)
 
 
+class Inquiry:
+    """Stands in for os.stat or its like, which raise no audit event. As a function it would bind."""
+
+    def __init__(self, name: str, note: Callable[[object], None]) -> None:
+        self.__name__, self.real, self.note = name, getattr(os, name), note
+        for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            functions.update([self] if self.real in functions else [])
+
+    def __call__(self, path: object, *arguments: object, **options: object) -> object:
+        self.note(path)
+        return self.real(path, *arguments, **options)
+
+
 class Preloader:
     """While it imports, it is also a finder that finds nothing, an audit hook, and a watch on os.environ."""
 
-    def __init__(self, places: list[str], unwanted: set[str], varying: set[bytes]) -> None:
+    def __init__(
+        self, places: list[str], changing: list[str], unwanted: set[str], varying: set[bytes]
+    ) -> None:
         self.places = tuple(place + "/" for place in places)  # Where the job's files are.
+        self.changing = tuple(changing)
         self.unwanted = unwanted  # The job's own modules, and packages that have been found unfit.
         self.varying = varying
         self.descriptors = open_descriptors()
@@ -100,6 +116,16 @@ class Preloader:
         is_installed = "/site-packages" in path or path.startswith((sys.prefix + "/", sys.base_prefix + "/"))
         if (path + "/").startswith(self.places) and not is_installed and "importlib" not in caller:
             self.complain(f"looks at {os.path.relpath(path)}")
+
+    def note_inquiry(self, name: object) -> None:
+        if self.is_importing and isinstance(name, (str, bytes, os.PathLike)):
+            path = os.path.abspath(os.fsdecode(name))
+            # The folder that holds such a file may come and go with it.
+            is_above = path + "/" not in self.places and any(
+                each.startswith(path + "/") for each in self.changing
+            )
+            if (path + "/").startswith(self.changing) or (is_above and (path + "/").startswith(self.places)):
+                self.complain(f"looks at {os.path.relpath(path)}")
 
     def note_lookup(self, name: str | bytes) -> None:
         # Going through all of them, as a copy does, is no interest in any one.
@@ -145,13 +171,15 @@ class Preloader:
         environment = type(os.environ)
         look_up = environment.__getitem__
 
-        def watched(variables: "os._Environ[str]", name: str) -> str:
+        def watched(variables: os._Environ[str], name: str) -> str:
             self.note_lookup(name)
             return look_up(variables, name)
 
-        environment.__getitem__ = watched  # type: ignore[method-assign,assignment]
+        environment.__getitem__ = watched  # type: ignore[method-assign]
         sys.meta_path.insert(0, self)
         sys.addaudithook(self.on_event)
+        inquiries = [Inquiry(name, self.note_inquiry) for name in ("stat", "lstat", "access")]
+        vars(os).update({each.__name__: each for each in inquiries})
         settings: dict[bytes, bytes | None] = {}
         for letter, text in steps:
             if letter in "su":
@@ -166,6 +194,7 @@ class Preloader:
                 if not self.import_one(name):
                     break
         sys.meta_path.remove(self)
+        vars(os).update({each.__name__: each.real for each in inquiries})
         environment.__getitem__ = look_up  # type: ignore[method-assign]
         for key, before in self.borrowed.items():
             set_variable(key, before)

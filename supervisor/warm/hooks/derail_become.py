@@ -13,7 +13,7 @@ import signal
 import socket
 import sys
 
-from _derail_preload import open_descriptors, set_variable
+from derail_preload import open_descriptors, set_variable
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER = 38, 0x59616D61

@@ -1,0 +1,15 @@
+// Whether a campaign in which nothing failed has tried enough to pass.
+#pragma once
+
+#include "derail/scenarios/campaign.h"
+#include "derail/scenarios/checks/finding.h"
+
+namespace derail {
+
+// What a shard says in place of that. It is judged once the shards are merged.
+inline constexpr const char* thin_shard =
+    "this shard alone covers little; `derail report` judges all together";
+
+std::optional<Finding> judge_coverage(const Campaign& campaign);
+
+}  // namespace derail
