@@ -45,9 +45,9 @@ void Agenda::deal_out(Trial& trial, size_t place) {
 }
 
 void Agenda::add(std::vector<Trial> trials) {
-  for (Trial& planned : trials) {
-    Trial& trial = trials_.emplace_back(std::move(planned));
-    deal_out(trial, &planned - trials.data());
+  for (size_t place = 0; place < trials.size(); ++place) {
+    Trial& trial = trials_.emplace_back(std::move(trials[place]));
+    deal_out(trial, place);
     trial.folder = options_.folder / "trials" / std::to_string(trial.number = trials_.size());
     // The runs with held ranks are baselines of a kind, and take place whatever the budget.
     if (trial.state == State::waiting)
@@ -120,17 +120,17 @@ void Agenda::note_done(bool has_failed) {
   if (options_.on_progress) options_.on_progress(done_, started_ + std::ssize(queue_), failed_);
 }
 
-void Agenda::work_in(int count) {
-  Slots slots(means_.testbed.workspace(), count);
+void Agenda::work_in(int slots) {
+  Slots running(means_.testbed.workspace(), slots);
   while (!was_interrupted()) {
     const bool has_time = !means_.deadline || Clock::now() < *means_.deadline;
-    if (!queue_.empty() && slots.has_room() && (has_time || queue_.begin()->first == urgent)) {
+    if (!queue_.empty() && running.has_room() && (has_time || queue_.begin()->first == urgent)) {
       ++started_;
-      start(*queue_.extract(queue_.begin()).mapped(), slots);
-    } else if (slots.is_idle()) {
+      start(*queue_.extract(queue_.begin()).mapped(), running);
+    } else if (running.is_idle()) {
       return;
     } else {
-      slots.wait();
+      running.wait();
     }
   }
 }

@@ -102,7 +102,7 @@ std::optional<Timeline> Baselines::run(Subject& subject, std::optional<Clock::ti
     run_second(subject);
     const std::optional<Timeline> second =
         accept(subject, subject.clean.second_baseline.value_or(History()), Stage::second_baseline);
-    if (!second) return second;
+    if (!second) return std::nullopt;
     remove_tree(second->journal.bytes);
     subject.naming = Naming(first->journal, second->journal);
   }
