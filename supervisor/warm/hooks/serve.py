@@ -6,6 +6,7 @@ supervisor/warm/interpreters.cc writes its plan, and reads the lines of its answ
 from __future__ import annotations
 
 import atexit
+import contextlib
 import gc
 import os
 import signal
@@ -53,6 +54,14 @@ def listen(path: str) -> socket.socket:
     return listener
 
 
+def withdraw_from_openmp() -> None:
+    """LLVM's OpenMP makes this file within `fork`, before derail watches, so a kill would leave it."""
+    name = "/dev/shm/__KMP_REGISTERED_LIB_{}_" + str(os.getuid())
+    if os.path.exists(name.format(os.getppid())):
+        with contextlib.suppress(OSError):
+            os.unlink(name.format(os.getpid()))
+
+
 def serve(listener: socket.socket, variables_at_start: dict[bytes, bytes]) -> None:
     """Returns in each fork."""
     LIBC.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -67,6 +76,7 @@ def serve(listener: socket.socket, variables_at_start: dict[bytes, bytes]) -> No
     while True:
         connection, _ = listener.accept()
         if os.fork() == 0:
+            withdraw_from_openmp()
             listener.close()
             signal.signal(signal.SIGCHLD, on_child or signal.SIG_DFL)
             return become(connection, variables_at_start)
