@@ -68,6 +68,30 @@ def test_callback(derail, use, framework):
     assert "fault: exit on worker-0 after step 6" in result.output
 
 
+SAVER = """
+import os, torch
+torch.ones(1 << 20).sum()
+os.makedirs("ckpt", exist_ok=True)
+with open(os.environ["PIDS"], "a") as file: print(os.getpid(), file=file)
+torch.save(torch.ones(1), "ckpt/new")
+os.rename("ckpt/new", "ckpt/state")
+with open("final", "w") as file: file.write("done")
+"""
+
+
+def test_killed_warm_forks_leave_no_openmp_registration(derail, use, monkeypatch, tmp_path):
+    use("torch")
+    job, pids = tmp_path / "job", tmp_path / "pids"
+    job.mkdir()
+    (job / "train.py").write_text(SAVER)
+    monkeypatch.setenv("PIDS", str(pids))
+    result = derail.explore(["python", "train.py"], job, checkpoints="ckpt", compare="final", warm="always")
+    assert "modules imported ahead" in result.output
+    names = [f"/dev/shm/__KMP_REGISTERED_LIB_{pid}_{os.getuid()}" for pid in pids.read_text().split()]
+    assert names
+    assert not [name for name in names if os.path.exists(name)]
+
+
 PADDLE = {"tasks": 2, "conventions": "paddle", "compare": "final.npz"}
 # What docs/frameworks.md reports: the folder, the command, the flags, and the kinds of finding.
 EXPLORATIONS = {
