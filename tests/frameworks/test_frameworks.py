@@ -70,9 +70,8 @@ def test_callback(derail, use, framework):
 
 SAVER = """
 import os, torch
-torch.ones(1 << 20).sum()
-os.makedirs("ckpt", exist_ok=True)
 with open(os.environ["PIDS"], "a") as file: print(os.getpid(), file=file)
+os.makedirs("ckpt", exist_ok=True)
 torch.save(torch.ones(1), "ckpt/new")
 os.rename("ckpt/new", "ckpt/state")
 with open("final", "w") as file: file.write("done")

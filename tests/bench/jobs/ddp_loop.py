@@ -1,5 +1,6 @@
 """A DDP loop with little arithmetic, so that the cost of each all-reduce's system calls shows."""
 
+import os
 import time
 from pathlib import Path
 
@@ -21,6 +22,6 @@ for step in range(1500):
         torch.save(model.state_dict(), f"ckpt/{dist.get_rank()}.pt")
     times.append(time.perf_counter() - start)
 if dist.get_rank() == 0:
-    print("seconds", sum(times) / len(times))
-dist.barrier()  # Without it, a thread of Gloo can abort the exit.
-dist.destroy_process_group()
+    print("seconds", sum(times) / len(times), flush=True)
+dist.barrier()
+os._exit(0)  # A thread of Gloo can abort Python's own exit.
