@@ -1,5 +1,5 @@
 add_executable(derail arguments.cc chaos_command.cc checkpoint_commands.cc cluster.cc explore_command.cc main.cc
-               narrator.cc report_command.cc run_commands.cc search.cc terminal.cc)
+               narrator.cc report_command.cc reporting.cc run_commands.cc search.cc terminal.cc)
 add_dependencies(derail derail-hdf5)
 target_compile_definitions(derail PRIVATE DERAIL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(derail PRIVATE derail::compare derail::scenarios CLI11::CLI11 fmt::fmt)

@@ -12,7 +12,7 @@ ExitCode chaos(const Path& file, ChaosOptions options, const OutputOptions& outp
   const Scenario scenario = read_scenario(file);
   if (scenario.job.checkpoints.empty())
     throw InputError(file.native() + ": for a campaign, a job needs `checkpoints`");
-  Search search(scenario.name, output, options.shard,
+  Search search(scenario, output, options.shard,
                 fmt::format("chaos {} {} {} {}", options.seed, options.runs.value_or(0), work_of(scenario),
                             join({options.faults.begin(), options.faults.end()})));
   options.report_folder = search.report_folder();

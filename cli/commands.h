@@ -33,7 +33,7 @@ inline ExitCode exit_code_of(Verdict verdict) {
 
 ExitCode explore(const ExploreRequest& request, const OutputOptions& output);
 ExitCode chaos(const Path& file, ChaosOptions options, const OutputOptions& output);
-ExitCode report(const std::vector<std::string>& folders, const OutputOptions& output);
+ExitCode report(const std::vector<std::string>& paths, const OutputOptions& output);
 
 // Which of the files' scenarios to take.
 struct Selection {

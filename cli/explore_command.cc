@@ -53,7 +53,7 @@ ExitCode explore(const ExploreRequest& request, const OutputOptions& output) {
   ExploreOptions options = request.options;
   std::string work = "explore";
   for (const FaultFamily family : options.families) work += " " + name_of(family);
-  Search search(scenario.name, output, options.shard, work + " " + work_of(scenario));
+  Search search(scenario, output, options.shard, work + " " + work_of(scenario));
   options.report_folder = search.report_folder();
   options.folder = search.folder();
   options.on_stage = std::bind_front(&Search::announce, &search);

@@ -7,6 +7,7 @@
 #include "derail/cli/terminal.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/stack_match.h"
+#include "derail/scenarios/report/lanes.h"
 #include "derail/scenarios/report/stack_text.h"
 
 namespace derail::cli {
@@ -38,13 +39,7 @@ void Narrator::on(const JobStarted& start) const {
 
 void Narrator::on(const TaskAdded& added) const { say("starting the role " + added.tasks.back().role); }
 
-void Narrator::on(const FaultFired& fault) const {
-  std::string text = "fault: " + fault.kind;
-  if (!fault.who.task.empty())
-    text += " on " + (fault.rank ? fmt::format("rank {} of ", *fault.rank) : "") + fault.who.task;
-  if (fault.step && !fault.who.task.empty()) text += fmt::format(" after step {}", *fault.step);
-  say(printable(fault.detail.empty() ? text : fmt::format("{} ({})", text, fault.detail)));
-}
+void Narrator::on(const FaultFired& fault) const { say(printable("fault: " + describe(fault))); }
 
 void Narrator::on(const FaultMisfired& misfire) const {
   say(printable("a fault was due and could not fire: " + misfire.reason));

@@ -1,26 +1,36 @@
 #include "derail/cli/commands.h"
 #include "derail/cli/narrator.h"
+#include "derail/cli/reporting.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
-#include "derail/core/text.h"
 #include "derail/scenarios/report/merge.h"
+#include "derail/scenarios/report/views.h"
 
 namespace derail::cli {
 
-ExitCode report(const std::vector<std::string>& folders, const OutputOptions& output) {
-  const std::vector<Path> reports = find_reports({folders.begin(), folders.end()});
-  const bool holds_the_shards = folders.size() == 1 && (reports.empty() || reports[0] != folders[0]);
-  const Path out = output.out.empty() && holds_the_shards ? folders[0] : output.out;
+ExitCode report(const std::vector<std::string>& paths, const OutputOptions& output) {
+  std::vector<Path> folders;
+  for (const std::string& path : paths) folders.push_back(report_folder_of(path));
+  const std::vector<Path> reports = find_reports(folders);
+  const Path out = output.out.empty() && folders.size() == 1 ? folders[0] : Path(output.out);
+  bool is_in_place = false;
   for (const Path& one : reports) {
-    if (std::error_code error; std::filesystem::equivalent(one, out, error))
-      throw InputError("--out would replace the report in " + one.native());
+    if (std::error_code error; !std::filesystem::equivalent(one, out, error)) continue;
+    if (reports.size() > 1) throw InputError("--out would replace the report in " + one.native());
+    is_in_place = true;
   }
   const MergedReport merged = merge_reports(reports, out.empty() ? "." : out);
   print(painted(merged.summary, merged.verdict));
-  if (!out.empty() && (!reports.empty() || !output.out.empty())) {
+  if (out.empty() || (reports.empty() && output.out.empty())) return exit_code_of(merged.verdict);
+  try {
     std::filesystem::create_directories(out);
-    write_file(out / "report.json", merged.json);
-    print(printable("Report: " + (out / "report.json").native()) + '\n');
+    if (!is_in_place) publish(out / "report.json", merged.json);
+    if (is_in_place && !merged.amended_json.empty()) publish(out / "report.json", merged.amended_json);
+    write_views(out, parse_report(merged.json));
+    print_report_line(out);
+  } catch (const std::runtime_error& error) {
+    if (!is_in_place) throw;
+    print_error(std::string(error.what()) + "; --out puts the page elsewhere");  // The verdict stands.
   }
   return exit_code_of(merged.verdict);
 }

@@ -7,13 +7,13 @@
 
 #include "derail/cli/commands.h"
 #include "derail/cli/narrator.h"
+#include "derail/cli/reporting.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/file/scenario_file.h"
 #include "derail/scenarios/programs.h"
-#include "derail/scenarios/report/json_report.h"
 #include "derail/scenarios/report/summary.h"
 #include "derail/supervisor/interruption.h"
 
@@ -86,31 +86,29 @@ ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selecti
   for (const Scenario& scenario : scenarios) work += selection.shard.count > 0 ? work_of(scenario) : "";
   scenarios = select(std::move(scenarios), selection);
   for (Scenario& scenario : scenarios) spread(scenario.job, nodes);
-  std::optional<JsonReport> report;
-  if (!options.out.empty()) report.emplace(options.out);
-  if (report && selection.shard.count > 0)
-    report->note_shard(selection.shard.number, selection.shard.count, work);
+  std::optional<ReportFolder> report;
+  if (!options.out.empty()) report.emplace(options.out, scenarios, selection.shard, work);
+  const auto finish = [&](Verdict verdict) {
+    return report ? finish_report(*report, options.out, verdict) : exit_code_of(verdict);
+  };
   const size_t skipped = std::erase_if(scenarios, [&](const Scenario& scenario) {
     if (scenario.skipped_because.empty()) return false;
     print(printable(fmt::format("SKIP {}: {}", scenario.name, scenario.skipped_because)) + '\n');
-    if (report) report->add_skipped(scenario);
     return true;
   });
   if (scenarios.empty()) {
-    if (report) report->write();
     print(selection.shard.count > 0
               ? "There is no scenario in this shard.\n"
               : painted("INCONCLUSIVE because every scenario is skipped\n", Verdict::inconclusive));
-    return selection.shard.count > 0 ? passed : inconclusive;
+    return finish(selection.shard.count > 0 ? Verdict::pass : Verdict::inconclusive);
   }
   catch_interruptions();
   std::multimap<Verdict, std::string, std::greater<>> headlines;
   for (const Scenario& scenario : scenarios) {
     const ScenarioResult result = run_scenario(
-        scenario, {!options.no_trace, options.out, report ? report->folder_for(scenario.name) : "",
+        scenario, {!options.no_trace, options.out, report ? report->begin(scenario) : "",
                    [&](Stage stage, const Path&) { return narrate(scenario, stage, options.quiet); }});
-    if (report) report->add(result);
-    if (report && &scenario == &scenarios.back()) report->write();
+    if (report) report->end(scenario, result);
     if (!result.runs.trial && result.runs.baseline) retell(*result.runs.baseline);
     const Verdict verdict = result.judgement.verdict();
     const std::string summary = painted(format_summary(result), verdict);
@@ -126,8 +124,9 @@ ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selecti
                   verdict));
     for (const auto& [each, headline] : headlines) print(each != Verdict::pass ? "  " + headline : "");
   }
-  if (report) print(printable("Report: " + (Path(options.out) / "report.json").native()) + '\n');
-  return exit_code_of(verdict);
+  if (!report && verdict != Verdict::pass)
+    print("With --out DIR there is also a page with the timeline, stacks and logs.\n");
+  return finish(verdict);
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include "derail/cli/search.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "derail/cli/narrator.h"
+#include "derail/cli/reporting.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/report/summary.h"
@@ -16,24 +16,23 @@ constexpr Duration between_lines = std::chrono::seconds(10);
 
 }  // namespace
 
-Search::Search(const std::string& name, const OutputOptions& output, Shard shard, const std::string& work)
-    : name_(name),
+Search::Search(const Scenario& scenario, const OutputOptions& output, Shard shard, const std::string& work)
+    : scenario_(scenario),
       is_temporary_(output.out.empty()),
       out_(is_temporary_ ? make_private_folder() : Path(output.out)),
-      report_(out_),
-      folder_(std::filesystem::absolute(report_.folder_for(name))),
+      report_(out_, {scenario}, shard, work),
+      folder_(std::filesystem::absolute(report_.begin(scenario))),
       next_line_(Clock::now() + between_lines) {
-  if (shard.count > 0) report_.note_shard(shard.number, shard.count, work);
   catch_interruptions();
 }
 
 void Search::announce(const std::string& stage) {
   clear_progress();
-  print(paint(printable(fmt::format("== {}: {}", name_, stage)), Colour::bold) + '\n');
+  print(paint(printable(fmt::format("== {}: {}", scenario_.name, stage)), Colour::bold) + '\n');
 }
 
 void Search::show_progress(const std::string& text) {
-  if (isatty(STDOUT_FILENO) != 0) {
+  if (is_a_terminal()) {
     print(fmt::format("\r\x1b[K{}", text));
     is_line_open_ = true;
   } else if (const Clock::time_point now = Clock::now(); now > next_line_) {
@@ -52,19 +51,15 @@ ExitCode Search::finish(ScenarioResult result) {
     if (!finding.replay.empty())
       finding.replay = out_ / Path(finding.replay).lexically_relative(report_folder());
   }
-  report_.add(result);
-  report_.write();
+  report_.end(scenario_, result);
 
   if (result.runs.baseline && result.runs.baseline->outcome() != Outcome::completed)
     retell(*result.runs.baseline);
   const Verdict verdict = result.judgement.verdict();
   print('\n' + painted(format_summary(result), verdict));
-  if (is_temporary_ && verdict == Verdict::pass) {
-    remove_tree(out_);
-  } else {
-    print(printable("Report: " + (out_ / "report.json").native()) + '\n');
-  }
-  return exit_code_of(verdict);
+  if (!is_temporary_ || verdict != Verdict::pass) return finish_report(report_, out_, verdict);
+  remove_tree(out_);
+  return passed;
 }
 
 }  // namespace derail::cli

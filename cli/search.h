@@ -2,14 +2,14 @@
 #pragma once
 
 #include "derail/cli/commands.h"
-#include "derail/scenarios/report/json_report.h"
+#include "derail/scenarios/report/report_folder.h"
 
 namespace derail::cli {
 
 class Search {
  public:
   // `work` has to be the same for all shards.
-  Search(const std::string& name, const OutputOptions& output, Shard shard, const std::string& work);
+  Search(const Scenario& scenario, const OutputOptions& output, Shard shard, const std::string& work);
 
   Path report_folder() const { return std::filesystem::absolute(out_); }
   const Path& folder() const { return folder_; }
@@ -24,10 +24,10 @@ class Search {
  private:
   void clear_progress();
 
-  std::string name_;
+  const Scenario& scenario_;
   bool is_temporary_;
   Path out_;
-  JsonReport report_;
+  ReportFolder report_;
   Path folder_;
   bool is_line_open_ = false;
   Clock::time_point next_line_;

@@ -28,10 +28,15 @@ void write_to(int stream, std::string_view text) {
 
 }  // namespace
 
+bool is_a_terminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) != 0 && (kind == nullptr || kind != std::string_view("dumb"));
+}
+
 std::string paint(std::string_view text, Colour colour) {
   static const bool is_wanted = [] {
     const char* no_colour = std::getenv("NO_COLOR");
-    return isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0');
+    return is_a_terminal() && (no_colour == nullptr || *no_colour == '\0');
   }();
   constexpr std::array codes = {"1;32", "1;31", "1;33", "1"};
   return is_wanted ? fmt::format("\x1b[{}m{}\x1b[0m", codes[static_cast<size_t>(colour)], text)

@@ -8,7 +8,10 @@ namespace derail::cli {
 
 enum class Colour { green, red, yellow, bold };
 
-// Plain unless standard output is a terminal and NO_COLOR is not set.
+// Whether standard output is one that obeys escape sequences.
+bool is_a_terminal();
+
+// Plain unless it is, and NO_COLOR is not set.
 std::string paint(std::string_view text, Colour colour);
 
 void print(std::string_view text);

@@ -170,9 +170,19 @@ ProcessStacks decode_stacks(std::string_view line) {
 }
 
 History read_history(const Path& path) {
+  std::string damage;
+  History history = salvage_history(path, damage);
+  if (!damage.empty()) throw InputError(damage);
+  return history;
+}
+
+History salvage_history(const Path& path, std::string& damage) {
   std::ifstream file(path);
-  if (!file) throw InputError(SystemError("open", path.native(), errno).what());
   History history;
+  if (!file) {
+    damage = SystemError("open", path.native(), errno).what();
+    return history;
+  }
   size_t number = 1;
   try {
     std::string line;
@@ -182,7 +192,7 @@ History read_history(const Path& path) {
     for (++number; std::getline(file, line) && !file.eof(); ++number)
       history.events.push_back(decode_event(line));
   } catch (const Error& error) {
-    throw InputError(fmt::format("{}:{}: {}", path.native(), number, error.what()));
+    damage = fmt::format("{}:{}: {}", path.native(), number, error.what());
   }
   return history;
 }

@@ -21,4 +21,7 @@ ProcessStacks decode_stacks(std::string_view line);
 // A last line that was cut short is dropped. Other damage is an InputError with file and line.
 History read_history(const Path& path);
 
+// The events before any such damage, which is described in `damage`.
+History salvage_history(const Path& path, std::string& damage);
+
 }  // namespace derail

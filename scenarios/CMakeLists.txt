@@ -51,9 +51,26 @@ derail_library(scenarios
     report/campaign_text.cc
     report/exploration_text.cc
     report/json_report.cc
+    report/junit.cc
+    report/lanes.cc
+    report/markup.cc
     report/merge.cc
+    report/report_folder.cc
+    report/saved.cc
+    report/source_lines.cc
+    report/stack_outline.cc
     report/stack_text.cc
     report/summary.cc
+    report/trace.cc
+    report/views.cc
+    report/page/coverage.cc
+    report/page/curves.cc
+    report/page/logs.cc
+    report/page/page.cc
+    report/page/stacks.cc
+    report/page/timeline.cc
   PUBLIC derail::supervisor
   PRIVATE derail::compare yaml-cpp
   HEADERS nlohmann_json::nlohmann_json)
+
+derail_embed(derail_scenarios page_style.inc report/page/style.css)

@@ -45,9 +45,7 @@ ScenarioResult run_scenario(const Scenario& scenario, const RunnerOptions& optio
   const Clock::time_point start = Clock::now();
   ScenarioResult result{.name = scenario.name, .grace = scenario.job.grace};
   try {
-    for (const Stage stage : {Stage::baseline, Stage::second_baseline, Stage::trial}) {
-      if (!options.folder.empty()) remove_results(folder_of(options.folder, stage));
-    }
+    if (!options.folder.empty()) remove_all_results(options.folder);
     if (!was_interrupted()) run_stages(scenario, options, result.runs);
     result.judgement = judge(scenario, result.runs);
     if (!options.folder.empty() && !scenario.replay.empty() && !result.judgement.findings.empty()) {

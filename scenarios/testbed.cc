@@ -101,6 +101,11 @@ void remove_results(const Path& folder) {
   fs::remove(folder, ignored);
 }
 
+void remove_all_results(const Path& scenario_folder) {
+  for (const Stage stage : {Stage::baseline, Stage::second_baseline, Stage::trial})
+    remove_results(folder_of(scenario_folder, stage));
+}
+
 RunOptions options_for(const Scenario& scenario, Stage stage, const History* baseline) {
   RunOptions options{.takes_orders = stage == Stage::trial};
   if (stage != Stage::trial) return options;

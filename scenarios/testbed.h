@@ -13,6 +13,7 @@ Path folder_of(const Path& scenario_folder, Stage stage);
 
 // Removes only what a run of derail has written there, so that none of it passes for a later run's.
 void remove_results(const Path& folder);
+void remove_all_results(const Path& scenario_folder);  // Of every stage.
 
 // What the scenario's expectations need to have watched. `baseline` may be null.
 RunOptions options_for(const Scenario& scenario, Stage stage, const History* baseline);

@@ -52,9 +52,10 @@ bool is_evenly_spaced(const TaskSteps& task) {
   return gaps.size() <= 1;
 }
 
-std::optional<std::string> value_difference(const StepReported& expected, const StepReported& actual,
-                                            const CompareRules& rules) {
-  if (actual.values.empty() && !expected.values.empty()) return expected.values[0].first + " is not reported";
+std::optional<StepDifference> value_difference(const StepReported& expected, const StepReported& actual,
+                                               const CompareRules& rules) {
+  if (actual.values.empty() && !expected.values.empty())
+    return StepDifference{expected.values[0].first + " is not reported", &actual};
   for (const auto& [name, text] : actual.values) {
     const auto wanted = std::find_if(expected.values.begin(), expected.values.end(),
                                      [&name = name](const auto& value) { return value.first == name; });
@@ -62,7 +63,7 @@ std::optional<std::string> value_difference(const StepReported& expected, const 
     const auto left = parse_number(wanted->second);
     const auto right = parse_number(text);
     if (left && right && compare_numbers(*left, *right, rules.tolerance) != Likeness::different) continue;
-    return fmt::format("{} is {} instead of {}", name, text, wanted->second);
+    return StepDifference{fmt::format("{} is {} instead of {}", name, text, wanted->second), &actual, name};
   }
   return std::nullopt;
 }
@@ -100,8 +101,9 @@ std::vector<std::string> output_differences(const History& history, Likeness lik
 
 }  // namespace
 
-std::optional<std::string> first_step_difference(const History& baseline, const History& run,
-                                                 double tolerance, const std::vector<std::string>& ignore) {
+std::optional<StepDifference> locate_step_difference(const History& baseline, const History& run,
+                                                     double tolerance,
+                                                     const std::vector<std::string>& ignore) {
   const CompareRules rules{tolerance, ignore};
   const bool with_epoch = counts_per_epoch(baseline);
   const auto expected = steps_by_task(baseline, with_epoch);
@@ -129,14 +131,16 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
     if (first == last) {
       const bool is_beyond = key > task->second.reports.rbegin()->first;
       if (is_beyond && !cut_off.contains(step->who.task))
-        return fmt::format("{} reports {}, and the baseline ends before that", who, describe(key));
+        return StepDifference{
+            fmt::format("{} reports {}, and the baseline ends before that", who, describe(key)), step.data};
       continue;
     }
     if (std::all_of(first, last, [&](const auto& entry) {
           return value_difference(*entry.second, *step, rules).has_value();
         })) {
-      return fmt::format("at {} of {}, {}", describe(key), who,
-                         value_difference(*first->second, *step, rules).value_or(""));
+      StepDifference difference = value_difference(*first->second, *step, rules).value_or(StepDifference());
+      difference.text = fmt::format("at {} of {}, {}", describe(key), who, difference.text);
+      return difference;
     }
   }
   if (run.outcome() != Outcome::completed) return std::nullopt;
@@ -146,9 +150,15 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
     if (cut_off.contains(task.name) || !expected.contains(task.name)) continue;
     if (auto difference =
             extent_difference(task.name, expected.at(task.name), actual[task.name], interruptions))
-      return difference;
+      return StepDifference{std::move(*difference)};
   }
   return std::nullopt;
+}
+
+std::optional<std::string> first_step_difference(const History& baseline, const History& run,
+                                                 double tolerance, const std::vector<std::string>& ignore) {
+  const auto difference = locate_step_difference(baseline, run, tolerance, ignore);
+  return difference ? std::optional(difference->text) : std::nullopt;
 }
 
 bool differs_from_baseline(const Scenario& scenario, const History& baseline, const History& trial) {

@@ -21,7 +21,16 @@ Judgement judge(const Scenario& scenario, const Runs& runs);
 // Why a run without faults is no use as a baseline, if it is not.
 std::optional<std::string> baseline_failure(const Scenario& scenario, const History& baseline);
 
-// The first difference in steps or reported values.
+struct StepDifference {
+  std::string text;
+  const StepReported* report = nullptr;  // The run's, unless the difference is a step that it lacks.
+  std::string value;                     // The name of the one that differs, if any.
+};
+
+// The first difference in steps or reported values, and the same as text alone.
+std::optional<StepDifference> locate_step_difference(const History& baseline, const History& run,
+                                                     double tolerance,
+                                                     const std::vector<std::string>& ignore);
 std::optional<std::string> first_step_difference(const History& baseline, const History& run,
                                                  double tolerance,
                                                  const std::vector<std::string>& ignore = {});

@@ -1,6 +1,10 @@
 #include "derail/scenarios/checks/finding.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+
+#include "derail/core/text.h"
 
 namespace derail {
 
@@ -46,6 +50,16 @@ const char* name_of(Severity severity) {
 const char* name_of(Verdict verdict) {
   if (verdict == Verdict::fail) return "fail";
   return verdict == Verdict::inconclusive ? "inconclusive" : "pass";
+}
+
+Verdict verdict_named(std::string_view name) {
+  return name == "pass" ? Verdict::pass : name == "fail" ? Verdict::fail : Verdict::inconclusive;
+}
+
+std::string headline_of(const Finding& finding) {
+  if (!finding.origin) return fmt::format("{}: {}", finding.kind, finding.message);
+  return fmt::format("{}: {} ({})", finding.kind, finding.origin->diagnosis,
+                     counted(finding.origin->crash_points, "crash point"));
 }
 
 }  // namespace derail

@@ -66,5 +66,9 @@ struct Judgement {
 const std::vector<std::string>& finding_kinds();
 const char* name_of(Severity severity);
 const char* name_of(Verdict verdict);
+Verdict verdict_named(std::string_view name);  // Inconclusive for one that is not known.
+
+// "diverged: the job does not repeat the baseline".
+std::string headline_of(const Finding& finding);
 
 }  // namespace derail

@@ -9,6 +9,7 @@
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/file/matrix.h"
 #include "derail/scenarios/file/sections.h"
+#include "derail/scenarios/report/report_folder.h"
 #include "derail/supervisor/folder/workspace.h"
 
 namespace derail {
@@ -89,7 +90,7 @@ void collect(const Path& folder, bool is_top, std::vector<Path>& files) {
     if (path.filename().native().starts_with('.')) continue;
     if (entry.is_directory(error)) {
       // A report's folder holds replay files.
-      if (!entry.is_symlink(error) && !is_present(path / "report.json")) collect(path, false, files);
+      if (!entry.is_symlink(error) && !holds_a_report(path)) collect(path, false, files);
     } else if ((is_yaml && is_top) || ((is_yaml || extension == ".json") && has_roles(path))) {
       files.push_back(path);
     }

@@ -3,13 +3,10 @@
 #include <fmt/core.h>
 
 #include "derail/core/text.h"
+#include "derail/scenarios/report/summary.h"
 
 namespace derail {
 namespace {
-
-std::string line(std::string_view label, const std::string& content) {
-  return fmt::format("  {:<8}{}\n", label, printable(content));
-}
 
 std::string time_of(double seconds) {
   return format_duration(std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds)));
@@ -21,16 +18,6 @@ std::string figure_of(const Campaign::Figure& figure, std::string (*text_of)(dou
   if (figure.count == 0) return "-";
   return fmt::format("{} ({})", text_of(figure.sum / static_cast<double>(figure.count)),
                      text_of(figure.most));
-}
-
-std::string account_of(const Finding& finding, const Finding::Shrinking& shrinking) {
-  std::string text = shrinking.faults.empty() ? line("when", "without any fault") : "";
-  for (const std::string& fault : shrinking.faults) text += line(text.empty() ? "when" : "and", fault);
-  text += line("seen", fmt::format("in {}. Run {} was shrunk from {} to {}, and fails in {} of {}",
-                                   counted(shrinking.runs, "run"), shrinking.run,
-                                   counted(shrinking.drawn, "fault"), shrinking.faults.size(),
-                                   shrinking.reproduced, counted(shrinking.replays, "replay")));
-  return text + line("replay", finding.replay) + '\n';
 }
 
 std::string table_of(const Campaign& campaign) {
@@ -47,30 +34,24 @@ std::string table_of(const Campaign& campaign) {
 
 }  // namespace
 
-std::string format_campaign(const ScenarioResult& result, const Campaign& campaign) {
-  const std::vector<Finding>& findings = result.judgement.findings;
-  const Verdict verdict = result.judgement.verdict();
-  const auto described = [](const Finding& finding) {
-    return fmt::format("{}: {}", finding.kind, finding.message);
-  };
-  const std::string headline = verdict == Verdict::pass
-                                   ? fmt::format("the job came back right from {}",
-                                                 counted(campaign.runs - campaign.unclear, "random schedule"))
-                                   : described(findings.at(0));
-  std::string text =
-      printable(fmt::format("{} {}: {}", uppercase(name_of(verdict)), result.name, headline)) + '\n';
-  for (const Finding& finding : findings) {
-    if (verdict == Verdict::pass || &finding != findings.data())
-      text += line(finding.severity == Severity::inconclusive ? "unsure" : name_of(finding.severity),
-                   described(finding));
-    if (finding.shrinking) text += account_of(finding, *finding.shrinking);
-  }
-  if (campaign.runs > 0) text += (text.ends_with("\n\n") ? "" : "\n") + table_of(campaign) + '\n';
+std::string format_shrinking(const Finding& finding, const Finding::Shrinking& shrinking) {
+  std::string text = shrinking.faults.empty() ? labelled_line("when", "without any fault") : "";
+  for (const std::string& fault : shrinking.faults)
+    text += labelled_line(text.empty() ? "when" : "and", fault);
+  text += labelled_line("seen", fmt::format("in {}. Run {} was shrunk from {} to {}, and fails in {} of {}",
+                                            counted(shrinking.runs, "run"), shrinking.run,
+                                            counted(shrinking.drawn, "fault"), shrinking.faults.size(),
+                                            shrinking.reproduced, counted(shrinking.replays, "replay")));
+  return text + labelled_line("replay", finding.replay) + '\n';
+}
+
+std::string format_campaign(const Campaign& campaign, Duration elapsed) {
+  std::string text = campaign.runs > 0 ? table_of(campaign) + '\n' : "";
   for (const auto& [name, reason] : campaign.left_out)
     text += printable(fmt::format("  {:<16}{}: {}", "not drawn", name, reason)) + '\n';
   return text +
          fmt::format("  {:<16}{} with seed {} in {}, {} at a time: {} failed, {} could not be judged\n",
-                     "in all", counted(campaign.runs, "run"), campaign.seed, format_duration(result.elapsed),
+                     "in all", counted(campaign.runs, "run"), campaign.seed, format_duration(elapsed),
                      campaign.slots, campaign.failed, campaign.unclear);
 }
 

@@ -1,10 +1,12 @@
-// The summary of a campaign: its findings, and what each kind of fault has cost.
+// The parts of a summary that only a campaign has.
 #pragma once
 
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/campaign.h"
+#include "derail/scenarios/checks/finding.h"
 
 namespace derail {
 
-std::string format_campaign(const ScenarioResult& result, const Campaign& campaign);
+std::string format_shrinking(const Finding& finding, const Finding::Shrinking& shrinking);
+std::string format_campaign(const Campaign& campaign, Duration elapsed);
 
 }  // namespace derail

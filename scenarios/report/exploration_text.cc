@@ -6,6 +6,7 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/explore/explorer.h"
+#include "derail/scenarios/report/summary.h"
 
 namespace derail {
 namespace {
@@ -15,10 +16,6 @@ constexpr size_t label_width = 14;
 constexpr size_t most_lines_of_strips = 4;
 constexpr size_t longest_plain_strip = 24;  // In a longer one, a column stands at most three times in a row.
 constexpr std::string_view marks = "?.X";   // By Safety.
-
-std::string line(std::string_view label, const std::string& content) {
-  return fmt::format("  {:<8}{}\n", label, printable(content));
-}
 
 char letter_of(const std::string& op) { return op == "remove" ? 'd' : op == "read" ? 'o' : op[0]; }
 
@@ -101,39 +98,18 @@ std::vector<std::string> remarks_on(const Exploration::Warmth& warmth) {
   return remarks;
 }
 
-std::string headline_of(const Finding& finding) {
-  if (!finding.origin) return fmt::format("{}: {}", finding.kind, finding.message);
-  return fmt::format("{}: {} ({})", finding.kind, finding.origin->diagnosis,
-                     counted(finding.origin->crash_points, "crash point"));
-}
-
 }  // namespace
 
-std::string format_exploration(const ScenarioResult& result, const Exploration& exploration) {
-  const std::vector<Finding>& findings = result.judgement.findings;
-  const Verdict verdict = result.judgement.verdict();
-  int64_t points = 0;
-  for (const auto& [fault, counts] : exploration.tallies) points += counts.tried + counts.identical;
-  std::string text =
-      printable(fmt::format("{} {}: {}", uppercase(name_of(verdict)), result.name,
-                            verdict == Verdict::pass ? fmt::format("the job came back right from {}",
-                                                                   counted(points, "crash point"))
-                                                     : headline_of(findings[0]))) +
-      '\n';
-  for (const Finding& finding : findings) {
-    if (verdict == Verdict::pass || &finding != findings.data())
-      text += line(finding.severity == Severity::inconclusive ? "unsure" : name_of(finding.severity),
-                   headline_of(finding));
-    if (const auto& origin = finding.origin) {
-      text += line("when", origin->moment) + (origin->source.empty() ? "" : line("where", origin->source));
-      text += line("then", origin->symptom) +
-              (finding.severity == Severity::error ? line("fix", origin->fix) : "");
-      text += line("replay", finding.replay) + '\n';
-    }
-  }
-  if (exploration.tallies.empty()) return text;
+std::string format_origin(const Finding& finding, const Finding::Origin& origin) {
+  return labelled_line("when", origin.moment) +
+         (origin.source.empty() ? "" : labelled_line("where", origin.source)) +
+         labelled_line("then", origin.symptom) +
+         (finding.severity == Severity::error ? labelled_line("fix", origin.fix) : "") +
+         labelled_line("replay", finding.replay) + '\n';
+}
 
-  if (!text.ends_with("\n\n")) text += '\n';
+std::string format_exploration(const Exploration& exploration, Duration elapsed) {
+  std::string text;
   std::vector<std::string> faults;
   std::vector<std::string> left_out;
   for (const auto& [name, family] : fault_families())
@@ -152,7 +128,7 @@ std::string format_exploration(const ScenarioResult& result, const Exploration& 
   for (const std::string& remark : remarks_on(exploration.warmth))
     text += fmt::format("  {:<{}}{}\n", "warm start", label_width - 2, printable(remark));
   return text + fmt::format("  {:<{}}{} in {}, {} at a time\n", "in all", label_width - 2,
-                            counted(exploration.trials, "trial"), format_duration(result.elapsed),
+                            counted(exploration.trials, "trial"), format_duration(elapsed),
                             exploration.slots);
 }
 

@@ -1,13 +1,14 @@
-// What the explorer found, as text.
+// The parts of a summary that only the explorer has.
 #pragma once
 
-#include <string>
-
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/checks/finding.h"
+#include "derail/scenarios/exploration.h"
 
 namespace derail {
 
-// The verdict, each finding with its place and its usual fix, each save as a strip, and how much was tried.
-std::string format_exploration(const ScenarioResult& result, const Exploration& exploration);
+std::string format_origin(const Finding& finding, const Finding::Origin& origin);
+
+// The map of crash points, and their counts.
+std::string format_exploration(const Exploration& exploration, Duration elapsed);
 
 }  // namespace derail

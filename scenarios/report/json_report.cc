@@ -1,22 +1,15 @@
 #include "derail/scenarios/report/json_report.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <cctype>
-#include <set>
-
-#include "derail/checkpoint/journal/disk_state.h"
-#include "derail/core/json.h"
 #include "derail/core/signals.h"
 #include "derail/scenarios/checks/hangs.h"
+#include "derail/scenarios/report/ordered_json.h"
+#include "derail/scenarios/report/saved.h"
+#include "derail/scenarios/report/summary.h"
 
 namespace derail {
 namespace {
-
-using Object = nlohmann::ordered_json;
-
-constexpr int format_version = 1;
 
 Object text_or_null(const std::string& text) { return text.empty() ? Object() : Object(text); }
 
@@ -162,45 +155,34 @@ Object campaign_of(const Campaign& campaign) {
   return entry;
 }
 
+Object sources_of(const Scenario& scenario, const ScenarioResult& result) {
+  SourceLines found;
+  collect_source_lines(result.history(), scenario.job.source, found);
+  for (const Finding& finding : result.judgement.findings) {
+    if (!finding.replay.empty())
+      collect_source_lines(read_run({}, Path(finding.replay).parent_path()).history, scenario.job.source,
+                           found);
+  }
+  Object sources = Object::array();
+  for (const auto& [place, excerpt] : found) {
+    sources.push_back({{"file", place.first},
+                       {"line", place.second},
+                       {"name", excerpt.name},
+                       {"first", excerpt.first},
+                       {"text", excerpt.lines}});
+  }
+  return sources;
+}
+
 }  // namespace
 
-struct JsonReport::Content {
-  Verdict verdict = Verdict::pass;
-  Object scenarios = Object::array();
-  Object skipped = Object::array();
-  Object shard;
-  std::set<std::string> folders;
-};
-
-JsonReport::JsonReport(Path folder) : folder_(std::move(folder)), content_(std::make_unique<Content>()) {
-  std::error_code error;
-  std::filesystem::create_directories(folder_, error);
-  if (error || access(folder_.c_str(), W_OK | X_OK) < 0) {
-    throw InputError(
-        SystemError("write a report to", folder_.native(), error ? error.value() : errno).what());
-  }
-  unlink((folder_ / "report.json").c_str());
-}
-
-JsonReport::~JsonReport() = default;
-
-Path JsonReport::folder_for(const std::string& name) {
-  std::string plain = name.empty() ? "scenario" : name.substr(0, 100);
-  for (char& c : plain) {
-    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-') c = '_';
-  }
-  std::string unique = plain;
-  for (int count = 2; !content_->folders.insert(unique).second; ++count)
-    unique = fmt::format("{}-{}", plain, count);
-  return folder_ / unique;
-}
-
-void JsonReport::add(const ScenarioResult& result) {
+std::string encode_result(const Scenario& scenario, const ScenarioResult& result, const Path& report_folder,
+                          const Path& folder) {
   const History& history = result.history();
   const Verdict verdict = result.judgement.verdict();
-  content_->verdict = std::max(content_->verdict, verdict);
   Object entry = {{"name", result.name},
                   {"verdict", name_of(verdict)},
+                  {"headline", headline_of(result)},
                   {"outcome", name_of(history.outcome())},
                   {"trials", result.exploration  ? result.exploration->trials
                              : result.campaign   ? result.campaign->runs
@@ -215,7 +197,7 @@ void JsonReport::add(const ScenarioResult& result) {
   if (result.campaign) entry["campaign"] = campaign_of(*result.campaign);
   for (const Finding& finding : result.judgement.findings) {
     const Path file = finding.replay.empty() ? result.replay : Path(finding.replay);
-    const std::string replay = file.empty() ? "" : file.lexically_relative(folder_);
+    const std::string replay = file.empty() ? "" : file.lexically_relative(report_folder);
     entry["findings"].push_back({{"kind", finding.kind},
                                  {"severity", name_of(finding.severity)},
                                  {"message", finding.message},
@@ -235,7 +217,9 @@ void JsonReport::add(const ScenarioResult& result) {
                                        {"rank", origin->rank},
                                        {"operation", text_or_null(origin->operation)},
                                        {"source", text_or_null(origin->source)},
-                                       {"fix", origin->fix}});
+                                       {"fix", origin->fix},
+                                       {"moment", origin->moment},
+                                       {"symptom", origin->symptom}});
     }
   }
   const Endings endings(history, result.grace);
@@ -246,29 +230,16 @@ void JsonReport::add(const ScenarioResult& result) {
     entry["exits"].push_back(exit_of(ending, **ending.exit));
     if (!nodes[ending.who].empty()) entry["exits"].back()["node"] = nodes[ending.who];
   }
-  content_->scenarios.push_back(std::move(entry));
-}
-
-void JsonReport::add_skipped(const Scenario& scenario) {
-  content_->skipped.push_back({{"name", scenario.name}, {"because", scenario.skipped_because}});
-}
-
-void JsonReport::note_shard(int number, int count, const std::string& work) {
-  content_->shard = {
-      {"number", number}, {"count", count}, {"work", fmt::format("{:016x}", digest_of(work, 0))}};
-}
-
-void JsonReport::write() const {
-  const bool is_all_skipped = content_->scenarios.empty() && content_->shard.is_null();
-  const Object report = {{"format", format_version},
-                         {"verdict", name_of(is_all_skipped ? Verdict::inconclusive : content_->verdict)},
-                         {"scenarios", content_->scenarios},
-                         {"skipped", content_->skipped},
-                         {"shard", content_->shard}};
-  // Not synced: a report is not worth the milliseconds that this would add to every run.
-  const Path temporary = folder_ / ".report.json.tmp";
-  write_file(temporary, dump_json(report, 1) + '\n');
-  std::filesystem::rename(temporary, folder_ / "report.json");
+  std::error_code error;
+  const uintmax_t bytes = std::filesystem::file_size(report_folder / folder / "history.jsonl", error);
+  entry.update({{"folder", text_or_null(folder)},
+                {"history_bytes", error || folder.empty() ? Object() : Object(bytes)},
+                {"settings",
+                 {{"grace", result.grace.count()},
+                  {"tolerance", scenario.expect.tolerance},
+                  {"ignore", scenario.expect.ignore}}},
+                {"sources", sources_of(scenario, result)}});
+  return dump_json(entry);
 }
 
 }  // namespace derail

@@ -6,22 +6,16 @@
 #include <map>
 #include <set>
 
-#include "derail/core/json.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/chaos/coverage.h"
+#include "derail/scenarios/report/ordered_json.h"
+#include "derail/scenarios/report/report_folder.h"
 
 namespace derail {
 namespace fs = std::filesystem;
 namespace {
 
-using Object = nlohmann::ordered_json;
-
-constexpr size_t largest_report = size_t{1} << 30;
-
-Verdict verdict_in(const Object& entry) {
-  const std::string name = entry.at("verdict");
-  return name == "pass" ? Verdict::pass : name == "fail" ? Verdict::fail : Verdict::inconclusive;
-}
+Verdict verdict_in(const Object& entry) { return verdict_named(entry.at("verdict").get<std::string>()); }
 
 Object object_of(const Finding& finding) {
   return {{"kind", finding.kind},
@@ -105,21 +99,43 @@ Verdict judge_campaign(Object& entry) {
   return verdict_in(entry);
 }
 
+// A pass is worth no more than its evidence. Returns whether it has taken one back.
+bool doubt_if_cut_short(Object& entry, const Path& scenario_folder) {
+  std::error_code error;
+  const uintmax_t bytes = fs::file_size(scenario_folder / "history.jsonl", error);
+  const Object whole = entry.value("history_bytes", Object());
+  if (error || whole.is_null() || bytes >= whole.get<uintmax_t>() || verdict_in(entry) != Verdict::pass)
+    return false;
+  const Finding doubt{"not-checked", Severity::inconclusive,
+                      "it had passed, and its history has been cut short since"};
+  entry["findings"].insert(entry["findings"].begin(), object_of(doubt));
+  entry.update({{"verdict", "inconclusive"}, {"headline", headline_of(doubt)}});
+  return true;
+}
+
 class Merger {
  public:
   explicit Merger(Path destination) : destination_(std::move(destination)) {}
 
   void add(const Path& folder, bool is_alone) {
     const Path file = folder / "report.json";
-    Object report;
     try {
-      const std::string text = read_file(file, largest_report);
-      static_cast<void>(parse_json(text));  // For its limit on nesting.
-      report = Object::parse(text);
+      Object report = parse_object(read_report(folder));
       if (report.at("format") != 1) throw InputError(file.native() + " needs a newer derail");
       if (!is_alone || !report.value("shard", Object()).is_null())
         admit(report.value("shard", Object()), file);
-      for (Object& entry : report.at("scenarios")) add_scenario(entry, folder);
+      bool is_amended = !is_present(file);
+      FolderNames names;
+      for (Object& entry : report.at("scenarios")) {
+        const std::string usual = names.next(entry.at("name"));
+        const Object place = entry.value("folder", Object(usual));
+        if (place.is_string() && doubt_if_cut_short(entry, folder / place.get<std::string>())) {
+          report["verdict"] = name_of(std::max(verdict_in(report), Verdict::inconclusive));
+          is_amended = true;
+        }
+        add_scenario(entry, folder, place);
+      }
+      if (is_alone && is_amended) amended_json_ = dump_json(report, 1) + '\n';
       for (const Object& one : report.value("skipped", Object::array())) skipped_.push_back(one);
       verdict_ = std::max(verdict_, verdict_in(report));
     } catch (const Object::exception& error) {
@@ -134,7 +150,7 @@ class Merger {
     }
     if (!missing.empty())
       doubt(fmt::format("there is no report of {}, of {}", join_ranges(missing), counted(count_, "shard")));
-    if (count_ > 1 && doubts_.empty() && !scenarios_.empty() && scenarios_[0].contains("campaign"))
+    if (count_ > 1 && doubts_.empty() && scenarios_.size() == 1 && scenarios_[0].contains("campaign"))
       verdict_ = std::max(verdict_, judge_campaign(scenarios_[0]));
     if (scenarios_.empty() && doubts_.empty()) doubt("no shard has run a scenario");
     if (!doubts_.empty()) {
@@ -153,7 +169,7 @@ class Merger {
                            {"scenarios", scenarios_},
                            {"skipped", skipped_},
                            {"shard", nullptr}};
-    return {verdict_, dump_json(report, 1) + '\n', summary()};
+    return {verdict_, dump_json(report, 1) + '\n', summary(), amended_json_};
   }
 
  private:
@@ -176,14 +192,22 @@ class Merger {
     work_ = work;
   }
 
-  void add_scenario(Object& entry, const Path& folder) {
+  void add_scenario(Object entry, const Path& folder, const Object& place) {
+    if (place.is_string()) entry["folder"] = fs::proximate(folder / place.get<std::string>(), destination_);
     for (Object& finding : entry.at("findings")) {
       if (finding.at("replay").is_string())
         finding["replay"] = fs::proximate(folder / finding.at("replay").get<std::string>(), destination_);
     }
     const char* part = entry.contains("exploration") ? "exploration" : "campaign";
-    if (scenarios_.empty() || !entry.contains(part)) return scenarios_.push_back(entry);
-    Object& total = scenarios_.back();
+    const auto known = std::find_if(scenarios_.begin(), scenarios_.end(),
+                                    [&](const Object& one) { return one.contains(part); });
+    if (known == scenarios_.end() || !entry.contains(part)) return scenarios_.push_back(std::move(entry));
+    Object& total = *known;
+    total.erase("headline");  // It was one shard's.
+    for (const Object& lines : entry.value("sources", Object::array())) {
+      Object& all = total["sources"];
+      if (std::find(all.begin(), all.end(), lines) == all.end()) all.push_back(lines);
+    }
     total["verdict"] = name_of(std::max(verdict_in(total), verdict_in(entry)));
     total["trials"] = total.at("trials").get<int64_t>() + entry.at("trials").get<int64_t>();
     total["seconds"] = std::max(total.at("seconds"), entry.at("seconds"));
@@ -235,19 +259,36 @@ class Merger {
   std::map<int, Path> seen_;
   int count_ = 0;
   std::string work_;
+  std::string amended_json_;
 };
 
 }  // namespace
 
+Path report_folder_of(const Path& path) {
+  std::error_code error;
+  const bool is_folder = fs::is_directory(path, error);
+  const std::string name = path.filename();
+  if (!is_folder && (!is_present(path) || (name != "history.jsonl" && !name.starts_with("report."))))
+    throw InputError(path.native() + " is not a report's folder, and not a history.jsonl");
+  Path folder = is_folder ? path : path.has_parent_path() ? path.parent_path() : ".";
+  if (holds_a_report(folder) || !holds_histories(folder)) return folder;
+  for (const char* above : {"..", "../.."}) {
+    const Path whole = fs::proximate(folder / above, error);
+    if (is_present(whole / results_file)) return whole;
+  }
+  return folder;
+}
+
 std::vector<Path> find_reports(const std::vector<Path>& folders) {
   std::vector<Path> found;
   for (const Path& folder : folders) {
-    if (std::error_code error; !fs::is_directory(folder, error))
-      throw InputError(folder.native() + " is not a folder");
-    const std::vector<Path> inner = expand_glob(folder, "*/report.json");
+    const size_t before = found.size();
     // Beside those there may be the report of an earlier merge.
-    for (const Path& file : inner) found.push_back(file.parent_path());
-    if (inner.empty() && is_present(folder / "report.json")) found.push_back(folder);
+    for (const Path& inner : expand_glob(folder, "*")) {
+      if (holds_a_report(inner)) found.push_back(inner);
+    }
+    if (found.size() == before && (holds_a_report(folder) || holds_histories(folder)))
+      found.push_back(folder);
   }
   return found;
 }

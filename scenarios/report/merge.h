@@ -1,4 +1,4 @@
-// Puts the reports of a run's shards together.
+// Reads saved reports, and puts those of a run's shards together.
 #pragma once
 
 #include "derail/core/files.h"
@@ -10,9 +10,16 @@ struct MergedReport {
   Verdict verdict = Verdict::pass;
   std::string json;     // Its replay files are named from the folder that it is meant for.
   std::string summary;  // For a terminal.
+
+  // For a lone report whose report.json is missing or no longer holds: what that should be.
+  std::string amended_json;
 };
 
-// The folders with a report: each of these, or else those in it. Throws an InputError if one is not there.
+// For a history, a scenario's folder or another part of a report, the folder of that report. Otherwise the
+// nearest folder. Throws an InputError if there is nothing at `path`.
+Path report_folder_of(const Path& path);
+
+// The folders with a report: each of these, or else those in it.
 std::vector<Path> find_reports(const std::vector<Path>& folders);
 
 // A shard that is missing or cannot be read makes it inconclusive. Throws an InputError for reports that are

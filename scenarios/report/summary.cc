@@ -52,35 +52,50 @@ std::string pass_reason(const ScenarioResult& result) {
 
 }  // namespace
 
+std::string headline_of(const ScenarioResult& result) {
+  if (result.judgement.verdict() != Verdict::pass) return headline_of(result.judgement.findings.at(0));
+  if (const auto& campaign = result.campaign)
+    return "the job came back right from " + counted(campaign->runs - campaign->unclear, "random schedule");
+  if (!result.exploration) return pass_reason(result);
+  int64_t points = 0;
+  for (const auto& [fault, counts] : result.exploration->tallies) points += counts.tried + counts.identical;
+  return "the job came back right from " + counted(points, "crash point");
+}
+
+std::string labelled_line(std::string_view label, const std::string& content) {
+  return fmt::format("  {:<8}{}\n", label, printable(content));
+}
+
+std::string finding_line(const Finding& finding) {
+  return labelled_line(finding.expected                             ? "known"
+                       : finding.severity == Severity::inconclusive ? "unsure"
+                                                                    : name_of(finding.severity),
+                       headline_of(finding));
+}
+
 std::string format_summary(const ScenarioResult& result) {
-  if (result.exploration) return format_exploration(result, *result.exploration);
-  if (result.campaign) return format_campaign(result, *result.campaign);
   const Judgement& judgement = result.judgement;
   const Verdict verdict = judgement.verdict();
-  std::string text;
-  const auto line = [&](std::string_view label, const std::string& content) {
-    text += fmt::format("  {:<8}{}\n", label, printable(content));
-  };
-  const auto described = [](const Finding& finding) {
-    return fmt::format("{}: {}", finding.kind, finding.message);
-  };
-
-  text = printable(fmt::format(
-             "{} {}: {}", uppercase(name_of(verdict)), result.name,
-             verdict == Verdict::pass ? pass_reason(result) : described(judgement.findings.front()))) +
-         '\n';
-  for (size_t index = verdict == Verdict::pass ? 0 : 1; index < judgement.findings.size(); ++index) {
-    const Finding& finding = judgement.findings[index];
-    line(finding.expected                             ? "known"
-         : finding.severity == Severity::inconclusive ? "unsure"
-                                                      : name_of(finding.severity),
-         described(finding));
+  std::string text =
+      printable(fmt::format("{} {}: {}", uppercase(name_of(verdict)), result.name, headline_of(result))) +
+      '\n';
+  for (const Finding& finding : judgement.findings) {
+    if (verdict == Verdict::pass || &finding != judgement.findings.data()) text += finding_line(finding);
+    if (finding.origin) text += format_origin(finding, *finding.origin);
+    if (finding.shrinking) text += format_shrinking(finding, *finding.shrinking);
   }
+  const char* gap = text.ends_with("\n\n") ? "" : "\n";
+  if (result.exploration)
+    return result.exploration->tallies.empty()
+               ? text
+               : text + gap + format_exploration(*result.exploration, result.elapsed);
+  if (result.campaign)
+    return text + (result.campaign->runs > 0 ? gap : "") + format_campaign(*result.campaign, result.elapsed);
   if (verdict != Verdict::pass) {
-    for (const std::string& ending : endings_in_order(result)) line("exit", ending);
+    for (const std::string& ending : endings_in_order(result)) text += labelled_line("exit", ending);
   }
-  for (const std::string& fact : judgement.confirmed) line("ok", fact);
-  if (verdict == Verdict::fail && !result.replay.empty()) line("replay", result.replay);
+  for (const std::string& fact : judgement.confirmed) text += labelled_line("ok", fact);
+  if (verdict == Verdict::fail && !result.replay.empty()) text += labelled_line("replay", result.replay);
   return text;
 }
 

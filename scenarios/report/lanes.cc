@@ -1,0 +1,183 @@
+#include "derail/scenarios/report/lanes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <map>
+#include <set>
+
+#include "derail/core/text.h"
+#include "derail/scenarios/checks/endings.h"
+#include "derail/scenarios/checks/hangs.h"
+#include "derail/scenarios/checks/resumes.h"
+#include "derail/scenarios/report/stack_outline.h"
+
+namespace derail {
+namespace {
+
+using Kind = Lane::Kind;
+
+class Builder {
+ public:
+  Builder(const History& history, Duration grace) : history_(history), endings_(history, grace) {
+    lane("");
+    for (const TaskInfo& task : history.tasks()) lane(task.name);
+    for (const Event& event : history.events) lanes_.length = std::max(lanes_.length, event.time);
+    has_saves_ = !history.all<Saved>().empty();
+  }
+
+  Lanes build() {
+    for (const Ending& ending : endings_.all()) add_run(ending);
+    for (const Event& event : history_.events) {
+      now_ = event.time;
+      std::visit(
+          [this](const auto& data) {
+            if constexpr (requires { this->on(data); }) this->on(data);
+          },
+          event.data);
+    }
+    // A job that links nothing shows where it has resumed only by its next step.
+    for (const Resume& resume : find_resumes(history_).found) {
+      if (restored_.contains(resume.who) || resume.event >= history_.events.size()) continue;
+      now_ = history_.events[resume.event].time;
+      mark(resume.who.task, resume.from_scratch ? Kind::note : Kind::restore,
+           resume.from_scratch ? "starts again from the beginning"
+                               : fmt::format("goes on from step {}", resume.from));
+    }
+    return std::move(lanes_);
+  }
+
+ private:
+  Lane& lane(const std::string& task) {
+    const auto [entry, is_new] = index_.emplace(task, lanes_.all.size());
+    if (is_new) lanes_.all.push_back({task});
+    return lanes_.all[entry->second];
+  }
+
+  Lane::Mark& mark(const std::string& task, Kind kind, std::string label, bool is_notable = false) {
+    lane(task).is_notable |= is_notable;
+    return lane(task).marks.emplace_back(Lane::Mark{kind, now_, {}, std::move(label)});
+  }
+
+  void add_run(const Ending& ending) {
+    Lane::Run run{ending.who.number, ending.started, ending.exit ? ending.exit->time : lanes_.length};
+    run.until = std::max(run.from, run.until);
+    if (!ending.steps.empty()) run.first_step = std::clamp(ending.steps.front(), run.from, run.until);
+    const std::string end = !ending.exit                     ? "still running where the history ends"
+                            : ending.cause == Cause::stopped ? "stopped by derail"
+                                                             : describe((*ending.exit)->status);
+    run.label =
+        fmt::format("attempt {}: {}, {}", run.attempt, counted(std::ssize(ending.steps), "step"), end);
+    lane(ending.who.task).runs.push_back(std::move(run));
+  }
+
+  void on(const Saved& save) { mark(save.who.task, Kind::save, fmt::format("saved step {}", save.step)); }
+
+  void on(const CheckpointsWritten& written) {
+    if (has_saves_ || written.files.empty()) return;
+    const std::string more =
+        written.files.size() > 1 ? fmt::format(" and {} more", written.files.size() - 1) : "";
+    mark(written.who.task, Kind::save,
+         fmt::format("wrote {}{} after step {}", written.files[0], more, written.after_step));
+  }
+
+  void on(const Resumed& resume) {
+    restored_.insert(resume.who);
+    mark(resume.who.task, Kind::restore, fmt::format("restored the checkpoint of step {}", resume.step));
+  }
+
+  void on(const CheckpointRead& read) { mark(read.who.task, Kind::restore, "opened " + read.file); }
+
+  void on(const FaultFired& fault) {
+    Lane::Mark& added = mark(fault.who.task, Kind::fault, describe(fault), true);
+    const Ending* ending = endings_.find(fault.who);
+    if (ending == nullptr) return;
+    const bool lasts = fault.effect == Effect::stall || fault.effect == Effect::severance;
+    if (const auto healed = ending->healed.find(fault.fault); healed != ending->healed.end()) {
+      added.lasts = std::max(Duration(), healed->second - now_);
+    } else if (lasts) {
+      added.lasts = std::max(Duration(), (ending->exit ? ending->exit->time : lanes_.length) - now_);
+    }
+  }
+
+  void on(const FaultMisfired& misfire) {
+    mark("", Kind::note, "a fault was due and could not fire: " + misfire.reason);
+  }
+
+  void on(const FaultFelt& felt) {
+    if (felt.error != 0)
+      mark(felt.who.task, Kind::note, fmt::format("{} fails: {}", felt.call, std::strerror(felt.error)));
+  }
+
+  void on(const Crashed& crash) { mark(crash.who.task, Kind::crash, describe(crash), true); }
+
+  void on(const TaskExited& exit) {
+    const Ending* ending = endings_.find(exit.who);
+    if (exit.status.succeeded() || ending == nullptr || ending->cause == Cause::stopped) return;
+    mark(exit.who.task, Kind::exit,
+         fmt::format("{}{} ({})", describe(exit.status),
+                     exit.exception ? " after " + exit.exception->message : "", name_of(ending->cause)),
+         ending->cause == Cause::own);
+  }
+
+  void on(const Stalled& stall) {
+    const Diagnosis diagnosis = diagnose(stall);
+    mark("", Kind::note, fmt::format("the job {}; {}", describe(stall), diagnosis.summary));
+    for (const StalledTask& task : stall.tasks) {
+      const bool is_culprit = diagnosis.culprits.contains(task.who.task);
+      const Ending* ending = endings_.find(task.who);
+      Duration since =
+          stall.whole_run_timed_out ? Duration() : now_ - std::clamp(stall.limit, Duration(), now_);
+      if (ending != nullptr)
+        since = std::max(since, ending->steps.empty() ? ending->started : ending->steps.back());
+      Lane::Mark& added = mark(task.who.task, Kind::hang,
+                               is_culprit              ? "hangs, and holds the others up"
+                               : task.waits_at.empty() ? "makes no progress"
+                                                       : "waits at " + task.waits_at,
+                               is_culprit);
+      added.time = std::min(since, now_);
+      added.lasts = now_ - added.time;
+    }
+  }
+
+  void on(const Restarted& restart) {
+    std::vector<std::string> names;
+    for (const Attempt& who : restart.ended) names.push_back(who.task);
+    mark("", Kind::note, "restarting " + join_ranges(names));
+  }
+
+  void on(const NodeLost& loss) { mark("", Kind::fault, "lost the node " + loss.node); }
+  void on(const Leaked& leak) { mark(leak.who.task, Kind::note, "left behind, and removed: " + leak.what); }
+  void on(const JobEnded& end) {
+    mark("", Kind::note, fmt::format("the outcome is '{}'", name_of(end.outcome)));
+  }
+
+  const History& history_;
+  const Endings endings_;
+  Lanes lanes_;
+  std::map<std::string, size_t> index_;
+  std::set<Attempt> restored_;
+  bool has_saves_ = false;
+  Duration now_{};
+};
+
+}  // namespace
+
+const char* name_of(Lane::Kind kind) {
+  constexpr std::array names = {"save", "restore", "note", "exit", "hang", "crash", "fault"};
+  return names.at(static_cast<size_t>(kind));
+}
+
+Lanes lanes_of(const History& history, Duration grace) { return Builder(history, grace).build(); }
+
+std::string describe(const FaultFired& fault) {
+  std::string text = fault.kind;
+  if (!fault.who.task.empty())
+    text += " on " + (fault.rank ? fmt::format("rank {} of ", *fault.rank) : "") + fault.who.task;
+  if (fault.step && !fault.who.task.empty()) text += fmt::format(" after step {}", *fault.step);
+  return fault.detail.empty() ? text : fmt::format("{} ({})", text, fault.detail);
+}
+
+}  // namespace derail

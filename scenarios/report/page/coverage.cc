@@ -1,0 +1,113 @@
+// What the explorer and a campaign have tried.
+#include <algorithm>
+#include <array>
+
+#include "derail/core/text.h"
+#include "derail/scenarios/report/page/parts.h"
+
+namespace derail::page {
+namespace {
+
+constexpr size_t most_calls = 10000;
+constexpr size_t calls_per_row = 36;
+constexpr std::array safety_names = {"untried", "safe", "unsafe"};
+constexpr std::array safety_signs = {"?", "\u2713", "\u2715"};  // So that colour is not all that tells.
+
+Markup cell(Safety safety, const std::string& label) {
+  const auto index = static_cast<size_t>(safety);
+  return Markup(R"(<td class="{0}" title="{1}: {0}">{2}</td>)", safety_names.at(index), label,
+                safety_signs.at(index));
+}
+
+Markup table_of(const Exploration& exploration, const Exploration::Save& save, size_t first, size_t end) {
+  Markup rows;
+  for (size_t index = first; index < end; ++index) {
+    const Exploration::Call& call = save.calls[index];
+    rows.add(R"(<th title="{1}'s {0} of {2}"><span>{0}</span></th>)", call.op, call.by, call.path);
+  }
+  rows = Markup("<tr><td></td>{}</tr>", rows);
+  for (const auto& [fault, tally] : exploration.tallies) {
+    rows.add(R"(<tr><th scope="row">{}</th>)", fault);
+    for (size_t index = first; index < end; ++index) {
+      const Exploration::Call& call = save.calls[index];
+      const auto safety = call.safety.find(fault);
+      rows +=
+          safety == call.safety.end()
+              ? Markup("<td></td>")
+              : cell(safety->second, fmt::format("{} at {}'s {} of {}", fault, call.by, call.op, call.path));
+    }
+    rows.add("</tr>");
+  }
+  const std::string title =
+      save.after_step ? fmt::format("after step {}", *save.after_step) : "before any step";
+  return Markup("<table><caption>{}{}</caption>{}</table>", title, first > 0 ? ", continued" : "", rows);
+}
+
+Markup tallies_of(const Exploration& exploration) {
+  Markup rows;
+  for (const auto& [fault, tally] : exploration.tallies) {
+    rows.add("<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>", fault,
+             tally.points(), tally.unsafe, tally.tried, tally.identical, tally.late, tally.untried);
+  }
+  return Markup(R"(<table class="figures"><tr><th>Fault</th><th>Points</th><th>Unsafe</th><th>Tried</th>)"
+                "<th>Same as one that was</th><th>Too late</th><th>Not tried</th></tr>{}</table>",
+                rows);
+}
+
+std::string figure_of(const Campaign::Figure& figure) {
+  return figure.count == 0
+             ? "-"
+             : fmt::format("{:.3g} ({:.3g})", figure.sum / static_cast<double>(figure.count), figure.most);
+}
+
+}  // namespace
+
+Markup crash_map(const Exploration& exploration) {
+  if (exploration.tallies.empty()) return {};
+  Markup maps;
+  size_t calls = 0;
+  for (const Exploration::Run& run : exploration.runs) {
+    Markup tables;
+    bool is_unsafe = false;
+    for (const Exploration::Save& save : run.saves) {
+      for (size_t first = 0; first < save.calls.size() && calls + first < most_calls; first += calls_per_row)
+        tables += table_of(exploration, save, first, std::min(first + calls_per_row, save.calls.size()));
+      calls += save.calls.size();
+      for (const Exploration::Call& call : save.calls) {
+        for (const auto& [fault, safety] : call.safety) is_unsafe = is_unsafe || safety == Safety::unsafe;
+      }
+    }
+    if (tables.empty()) continue;
+    const Markup map(R"(<div class="map">{}</div>)", tables);
+    maps += run.title.empty() ? map
+                              : Markup("<details><summary>{}{}</summary>{}</details>", run.title,
+                                       is_unsafe ? ": some are unsafe" : "", map);
+  }
+  if (calls > most_calls)
+    maps.add(R"(<p class="notice">About {} more calls are only in report.json.</p>)", calls - most_calls);
+  return Markup(
+      R"(<section class="crash-points"><h3>Crash points</h3><p class="quiet">Each column is a call on a file. )"
+      "\u2713 The job comes back right from a fault there. \u2715 It does not. ? It was not "
+      "tried.</p>{}{}</section>",
+      maps, tallies_of(exploration));
+}
+
+Markup campaign_table(const Campaign& campaign) {
+  if (campaign.runs == 0) return {};
+  Markup rows;
+  for (const auto& [name, kind] : campaign.kinds) {
+    rows.add("<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>", name,
+             kind.drawn, kind.fired, kind.during_recovery, figure_of(kind.seconds_to_detect),
+             figure_of(kind.seconds_to_recover), figure_of(kind.steps_lost));
+  }
+  Markup left_out;
+  for (const auto& [name, reason] : campaign.left_out)
+    left_out.add(R"(<p class="quiet">Not drawn: {}: {}</p>)", name, reason);
+  return Markup(
+      R"(<section><h3>The campaign</h3><p>{} with seed {}: {} failed, and {} could not be judged. Times and steps are means, with )"
+      R"(the most in brackets.</p><table class="figures"><tr><th>Fault</th><th>Drawn</th><th>Fired</th><th>In recovery</th>)"
+      "<th>Seconds to detect</th><th>Seconds to recover</th><th>Steps lost</th></tr>{}</table>{}</section>",
+      counted(campaign.runs, "run"), campaign.seed, campaign.failed, campaign.unclear, rows, left_out);
+}
+
+}  // namespace derail::page

@@ -1,0 +1,37 @@
+#include "derail/scenarios/report/views.h"
+
+#include <unistd.h>
+
+#include "derail/core/error.h"
+#include "derail/scenarios/report/junit.h"
+#include "derail/scenarios/report/page/page.h"
+#include "derail/scenarios/report/trace.h"
+
+namespace derail {
+
+void write_views(const Path& folder, const SavedReport& report) {
+  publish(folder / junit_file, format_junit(report));
+  Page page(folder, report);
+  Trace trace;
+  // One at a time, since histories can be large.
+  for (const SavedScenario* scenario : page.order()) {
+    const std::vector<SavedRun> runs = read_runs(folder, *scenario);
+    page.add(*scenario, runs);
+    for (const SavedRun& run : runs) trace.add(*scenario, run);
+  }
+  publish(folder / page_file, page.finish());
+  publish(folder / trace_file, trace.finish());
+}
+
+void publish(const Path& file, std::string_view content) {
+  const Path temporary = file.parent_path() / ("." + file.filename().native() + ".tmp");
+  try {
+    write_file(temporary, content);
+    checked(rename(temporary.c_str(), file.c_str()), "replace", file.native());
+  } catch (const Error&) {
+    unlink(temporary.c_str());
+    throw;
+  }
+}
+
+}  // namespace derail
