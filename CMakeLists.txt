@@ -21,6 +21,11 @@ endif()
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${DERAIL_WERROR}>:-Werror>)
 add_link_options(-Wl,--as-needed)
 
+# A wheel has its libraries there. The older kind of tag also holds for the libraries that those need, and
+# comes before the LD_LIBRARY_PATH that a job may need for itself.
+set(CMAKE_BUILD_RPATH $ORIGIN/../lib/derail $ORIGIN)
+add_link_options(-Wl,--disable-new-dtags)
+
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)

@@ -31,6 +31,9 @@ inline ExitCode exit_code_of(Verdict verdict) {
   return verdict == Verdict::pass ? passed : verdict == Verdict::fail ? failed : inconclusive;
 }
 
+ExitCode init(Job job, const Path& file, bool quiet);
+ExitCode doctor();
+ExitCode show_library();
 ExitCode explore(const ExploreRequest& request, const OutputOptions& output);
 ExitCode chaos(const Path& file, ChaosOptions options, const OutputOptions& output);
 ExitCode report(const std::vector<std::string>& paths, const OutputOptions& output);

@@ -3,7 +3,9 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "derail/cli/completion.h"
 #include "derail/cli/control_commands.h"
+#include "derail/cli/examples.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
 #include "derail/supervisor/control/gateway.h"
@@ -76,6 +78,11 @@ int main(int argc, char** argv) {
       ->add_option("invitation", text)
       ->required();
 
+  app.footer(cli::examples_for("ctl"));
+  if (argc > 3 && argv[1] == cli::completion_request) {  // And then "ctl".
+    cli::print(cli::completions(app, {argv + 3, argv + argc}));
+    return cli::passed;
+  }
   std::signal(SIGPIPE, SIG_DFL);  // `derail ctl events | head` has to end.
   try {
     app.parse(argc, argv);

@@ -40,9 +40,7 @@ std::optional<std::vector<Scenario>> read_all(const std::vector<std::string>& pa
 }
 
 Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
-  const auto heading = [&](std::string_view what) {
-    print(paint(printable(fmt::format("== {}: {}", scenario.name, what)), Colour::bold) + '\n');
-  };
+  const auto heading = [&](std::string_view what) { print_heading(scenario.name, what); };
   if (stage != Stage::trial) {
     heading(stage == Stage::baseline ? "baseline run, without faults"
                                      : "second baseline run, to see whether the job repeats at all");

@@ -28,7 +28,7 @@ Search::Search(const Scenario& scenario, const OutputOptions& output, Shard shar
 
 void Search::announce(const std::string& stage) {
   clear_progress();
-  print(paint(printable(fmt::format("== {}: {}", scenario_.name, stage)), Colour::bold) + '\n');
+  print_heading(scenario_.name, stage);
 }
 
 void Search::show_progress(const std::string& text) {

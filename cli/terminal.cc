@@ -45,6 +45,10 @@ std::string paint(std::string_view text, Colour colour) {
 
 void print(std::string_view text) { write_to(STDOUT_FILENO, text); }
 
+void print_heading(std::string_view name, std::string_view stage) {
+  print(paint(printable(fmt::format("== {}: {}", name, stage)), Colour::bold) + '\n');
+}
+
 void print_error(std::string_view message) {
   write_to(STDERR_FILENO, fmt::format("derail: {}\n", printable(message)));
 }

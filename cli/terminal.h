@@ -15,6 +15,7 @@ bool is_a_terminal();
 std::string paint(std::string_view text, Colour colour);
 
 void print(std::string_view text);
+void print_heading(std::string_view name, std::string_view stage);
 void print_error(std::string_view message);
 
 }  // namespace derail::cli

@@ -4,7 +4,7 @@ add_executable(derail-trainer
 target_link_libraries(derail-trainer PRIVATE derail::checkpoint CLI11::CLI11 Eigen3::Eigen fmt::fmt ${CMAKE_DL_LIBS}
                                              ${MINIZIP_LIBRARY})
 target_compile_options(derail-trainer PRIVATE -fno-optimize-sibling-calls)  # Scenarios name its frames.
-set_target_properties(derail-trainer PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR} BUILD_RPATH $ORIGIN)
+set_target_properties(derail-trainer PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 
 add_library(derail-relu MODULE trainer/relu_operator.cc)
 add_dependencies(derail-trainer derail-relu)

@@ -46,8 +46,13 @@ derail_library(scenarios
     file/matrix.cc
     file/roles.cc
     file/scenario_file.cc
+    file/schema.cc
     file/variations.cc
     file/writer.cc
+    init/draft.cc
+    init/places.cc
+    init/progress.cc
+    init/survey.cc
     report/campaign_text.cc
     report/exploration_text.cc
     report/json_report.cc
@@ -73,4 +78,6 @@ derail_library(scenarios
   PRIVATE derail::compare yaml-cpp
   HEADERS nlohmann_json::nlohmann_json)
 
+# It runs once, and takes the optimizer a minute.
+set_source_files_properties(file/schema.cc PROPERTIES COMPILE_OPTIONS -O0)
 derail_embed(derail_scenarios page_style.inc report/page/style.css)

@@ -25,8 +25,16 @@ endforeach()
 target_compile_options(testing_test PRIVATE -g1)
 target_link_libraries(testing_test PRIVATE derail::health derail::testing)
 
-add_test(NAME PythonPackage WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
-  "[ -x .deps/test/bin/derail ] || { echo './dev test has not installed the package'; exit 77; }; exec .deps/test/bin/pytest tests/python")
-set_tests_properties(PythonPackage PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 240)
+function(add_pytest name path)
+  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
+    "[ -x .deps/test/bin/derail ] || { echo './dev test has not installed the package'; exit 77; }; exec .deps/test/bin/pytest -rs ${path}")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT DERAIL_BUILD=${PROJECT_BINARY_DIR})
+endfunction()
+
+add_pytest(PythonPackage tests/python)
+add_pytest(Reports tests/cli/test_reports.py)
+add_pytest(Schema tests/cli/test_schema.py)
+add_pytest(Manual tests/cli/test_manual.py)
+add_pytest(Torture tests/torture)
 
 add_subdirectory(bench)

@@ -23,7 +23,8 @@ Markup table_of(const Exploration& exploration, const Exploration::Save& save, s
   Markup rows;
   for (size_t index = first; index < end; ++index) {
     const Exploration::Call& call = save.calls[index];
-    rows.add(R"(<th title="{1}'s {0} of {2}"><span>{0}</span></th>)", call.op, call.by, call.path);
+    rows.add(R"(<th title="{1}'s {0} of {2}"><span>{0} {3}</span></th>)", call.op, call.by, call.path,
+             Path(call.path).filename().native());
   }
   rows = Markup("<tr><td></td>{}</tr>", rows);
   for (const auto& [fault, tally] : exploration.tallies) {

@@ -21,6 +21,12 @@ Markup badge(Verdict verdict) {
   return Markup(R"(<span class="badge {}">{}</span>)", name_of(verdict), uppercase(name_of(verdict)));
 }
 
+// The findings below have all of it.
+std::string cause_of(const SavedScenario& scenario) {
+  const size_t end = scenario.headline.find("; ", 80);
+  return scenario.headline.substr(0, end);
+}
+
 Markup details_of(const Finding& finding) {
   Markup rows;
   const auto row = [&](const char* label, const std::string& content) {
@@ -104,7 +110,7 @@ void Page::add(const SavedScenario& scenario, const std::vector<SavedRun>& runs)
   sections_.add(
       R"(<details class="scenario"{}><summary>{} <h2>{}</h2> <span class="quiet">{}</span></summary>{}</details>)"
       "\n",
-      is_open ? " open" : "", badge(scenario.verdict), scenario.name, scenario.headline, body);
+      is_open ? " open" : "", badge(scenario.verdict), scenario.name, cause_of(scenario), body);
 }
 
 Markup Page::overview() const {
@@ -112,12 +118,12 @@ Markup Page::overview() const {
   const SavedScenario& first = *order_[0];
   if (order_.size() == 1)
     return Markup(R"(<h1>{} {}</h1><p class="cause">{}</p>)", badge(report_.verdict), first.name,
-                  first.headline);
+                  cause_of(first));
   std::map<Verdict, int> counts;
   for (const SavedScenario* scenario : order_) ++counts[scenario->verdict];
   Markup head("<h1>{} {} scenarios: {} passed, {} failed, {} inconclusive</h1>", badge(report_.verdict),
               order_.size(), counts[Verdict::pass], counts[Verdict::fail], counts[Verdict::inconclusive]);
-  if (first.verdict != Verdict::pass) head.add(R"(<p class="cause">{}: {}</p>)", first.name, first.headline);
+  if (first.verdict != Verdict::pass) head.add(R"(<p class="cause">{}: {}</p>)", first.name, cause_of(first));
   return head;
 }
 

@@ -53,9 +53,22 @@ class Cards {
                count_ <= most_open_cards ? " open" : "", title, body);
   }
 
-  // The frame of the job's own code gets the lines around it too.
+  // The innermost that lies in the job's folder, or else the first telling one whose source is known.
+  const Frame* own_frame(const std::vector<Frame>& frames) const {
+    const Frame* telling = telling_frame(frames);
+    const Frame* known = nullptr;
+    for (const Frame& frame : frames) {
+      const auto source = sources_.find({frame.file, frame.line});
+      if (telling == nullptr || &frame < telling || source == sources_.end()) continue;
+      if (!source->second.name.starts_with('/')) return &frame;
+      if (known == nullptr) known = &frame;
+    }
+    return known;
+  }
+
+  // That frame gets the lines around it too.
   Markup stack(const std::vector<Frame>& frames, const std::vector<StackLine>& lines) const {
-    const Frame* own = source_frame(frames);
+    const Frame* own = own_frame(frames);
     Markup items;
     for (const StackLine& line : lines) {
       const Frame& frame = *line.frame;

@@ -14,6 +14,7 @@ constexpr size_t most_roomy_lanes = 24;
 constexpr size_t most_shapes = 40000;  // Of one kind. Those that would cover each other are drawn once.
 constexpr size_t most_events = 200;
 constexpr size_t longest_label = 300;
+constexpr double room_for_a_name = 7;  // In percent.
 
 double seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 
@@ -53,12 +54,16 @@ Markup lane_of(const Lane& lane, const Scale& scale) {
                scale.percent(from), scale.percent(until) - scale.percent(from),
                label.substr(0, longest_label), text);
   };
+  const bool has_steps =
+      std::any_of(lane.runs.begin(), lane.runs.end(), [](const Lane::Run& run) { return run.first_step; });
   std::set<int> cells;
   for (const Lane::Run& run : lane.runs) {
     if (!cells.insert(scale.cell(run.until)).second && &run != &lane.runs.back()) continue;
-    bar(run.first_step ? "starting" : "running", run.from, run.until, run.label,
-        fmt::format("attempt {}", run.attempt));
-    if (run.first_step) bar("training", *run.first_step, run.until, run.label);
+    const Duration begun = run.first_step.value_or(has_steps ? run.until : run.from);
+    const std::string name = fmt::format("attempt {}", run.attempt);
+    const bool is_slow_to_start = scale.percent(begun) - scale.percent(run.from) >= room_for_a_name;
+    if (begun > run.from) bar("starting", run.from, begun, run.label, is_slow_to_start ? name : "");
+    if (run.first_step || !has_steps) bar("training", begun, run.until, run.label, has_steps ? "" : name);
   }
   std::map<std::pair<Kind, int>, std::pair<const Lane::Mark*, int>> marks;
   for (const Lane::Mark& mark : lane.marks)

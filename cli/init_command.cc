@@ -1,0 +1,64 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "derail/cli/commands.h"
+#include "derail/cli/narrator.h"
+#include "derail/cli/terminal.h"
+#include "derail/core/error.h"
+#include "derail/core/text.h"
+#include "derail/inject/pattern.h"
+#include "derail/scenarios/file/scenario_file.h"
+#include "derail/scenarios/init/survey.h"
+#include "derail/scenarios/programs.h"
+#include "derail/supervisor/interruption.h"
+
+namespace derail::cli {
+namespace {
+
+void write_new_file(const Path& file, const std::string& text) {
+  const ScopedFd output = open_file(file, O_WRONLY | O_CREAT | O_EXCL);
+  try {
+    write_all(output.get(), text, file.native());
+  } catch (const Error&) {
+    unlink(file.c_str());  // Half of it might be a scenario that checks less.
+    throw;
+  }
+}
+
+}  // namespace
+
+ExitCode init(Job job, const Path& file, bool quiet) {
+  job.source = std::filesystem::current_path();
+  const Path folder = normalized(std::filesystem::absolute(file).parent_path());
+  if (is_present(file)) throw InputError(file.native() + " exists; remove it, or name another with --file");
+  if (access(folder.c_str(), W_OK | X_OK) < 0)
+    throw InputError(SystemError("write to", folder.native(), errno).what());
+  check_program(job.roles.at(0).command, job, job.roles[0]);
+  check_workspace(job);
+  if (job.progress) const Pattern valid(*job.progress);
+
+  catch_interruptions();
+  const Survey seen = survey(
+      job, [&](std::string_view lines) { print(quiet ? "" : lines); },
+      [](const std::string& stage) { print_heading("init", stage); });
+  const bool was_cut_short =
+      seen.history.outcome() == Outcome::interrupted || seen.history.outcome() == Outcome::timed_out;
+  if (seen.failure && (!was_cut_short || seen.places.checkpoints.empty())) {
+    print(painted(printable("INCONCLUSIVE init: no file was written, since " + *seen.failure) + '\n',
+                  Verdict::inconclusive));
+    return inconclusive;
+  }
+  const std::string text = draft_scenario(job, seen, folder);
+  write_new_file(file, text);
+  read_scenario(file);
+  print("\n");
+  for (const std::string_view line : split(text, '\n')) print(printable(line) + '\n');
+  const std::string name = printable(file.native());
+  const bool is_complete = text.find("\n# TO DO: ") == std::string::npos;
+  print(is_complete ? fmt::format("\nWrote {0}. Next: derail run --out report {0}\n", name)
+                    : fmt::format("\nWrote {}. It needs your hand where it says TO DO.\n", name));
+  return is_complete ? passed : inconclusive;
+}
+
+}  // namespace derail::cli
