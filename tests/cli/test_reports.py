@@ -75,7 +75,7 @@ def brightness(page, property_name):
 def test_the_page_leads_with_the_cause_and_shows_the_run(call, look):
     call(1, "run", "--out", "out", write("job.json", DIVERGES))
     page = look()
-    assert re.match(r"FAIL job\s+diverged: .* at step 14 ", page.inner_text("body"))
+    assert re.match(r"FAIL job\s+diverged: .* at step 10 ", page.inner_text("body"))
     run = page.locator(".run").first
     assert run.locator(".lane .name").all_inner_texts() == ["job", "worker-0", "worker-1"]
     lane = run.locator(".lane").nth(2)
@@ -87,11 +87,11 @@ def test_the_page_leads_with_the_cause_and_shows_the_run(call, look):
     chart = run.locator("figure").first
     assert "loss" in chart.locator("figcaption").inner_text()
     assert chart.locator("path.baseline").count() == 1
-    point = chart.locator("circle.attempt-1").filter(has_text=re.compile("^14:"))
+    point = chart.locator("circle.attempt-1").filter(has_text=re.compile("^10:"))
     assert middle(chart.locator(".first-difference circle")) == pytest.approx(middle(point), abs=1)
 
-    assert "train_step" in run.locator(".own").inner_text()
-    assert "worker::step(" in run.locator(".own .here").inner_text()
+    assert "finish_step" in run.locator(".own").inner_text()
+    assert "worker.step(" in run.locator(".own .here").inner_text()
     run.locator(".log summary").first.click()
     assert "loss" in run.locator(".log pre").first.inner_text()
 

@@ -71,8 +71,10 @@ def test_each_map_has_the_readers_keys(schema):
     maps = [(path, node) for path, node in places(schema, schema) if node.get("additionalProperties") is False]
     assert len(maps) >= 20
     for path, node in maps:
+        if path == ("faults",):
+            continue  # Each kind has its own.
         # Where a map has several forms, a required key tells the reader which one is meant.
-        value = {key: "x" for key in node.get("required", []) if key != "do"}
+        value = {key: "x" for key in node.get("required", [])}
         known = known_to_the_reader(scenario_with(schema, path, {"qqqqqqqqqq": 1, **value}))
         assert known == set(node["properties"]), path
 
@@ -89,6 +91,7 @@ def test_each_fault_has_the_readers_options(schema):
     validator = Draft7Validator(schema)
     for kind in fault["properties"]["do"]["anyOf"][0]["enum"]:
         known = known_to_the_reader({**BASE, "faults": {"do": kind, "qqqqqqqqqq": 1}})
+        assert known <= set(fault["properties"])
         for key in fault["properties"]:
             scenario = {**BASE, "faults": {key: None, "do": kind, "when": {"step": 1}}}
             assert validator.is_valid(scenario) == (key in known), (kind, key)
