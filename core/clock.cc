@@ -34,11 +34,11 @@ std::optional<Duration> parse_duration(std::string_view text) {
     } while (!text.empty());
   }
   if (!(seconds >= 0 && seconds <= year)) return std::nullopt;
-  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+  return from_seconds(seconds);
 }
 
 std::string format_duration(Duration duration) {
-  const double seconds = std::chrono::duration<double>(duration).count();
+  const double seconds = seconds_in(duration);
   if (seconds < 0.9995) return fmt::format("{:.3g} ms", seconds * 1000);
   if (seconds < 120) return fmt::format("{:.3g} s", seconds);
   return fmt::format("{:.4g} min", seconds / 60);

@@ -127,15 +127,19 @@ std::vector<Path> files_below(const Path& path) {
   return files;
 }
 
+std::string literal_glob(std::string_view path) {
+  std::string glob;
+  for (const char character : path) {
+    if (std::string_view("*?[\\").find(character) != std::string_view::npos) glob += '\\';
+    glob += character;
+  }
+  return glob;
+}
+
 std::vector<Path> expand_glob(const Path& folder, const std::string& pattern) {
   if (is_present(folder / pattern)) return {folder / pattern};
-  std::string literal_folder;
-  for (const char character : folder.native()) {
-    if (std::string_view("*?[\\").find(character) != std::string_view::npos) literal_folder += '\\';
-    literal_folder += character;
-  }
   glob_t found{};
-  glob((Path(literal_folder) / pattern).c_str(), 0, nullptr, &found);
+  glob((Path(literal_glob(folder.native())) / pattern).c_str(), 0, nullptr, &found);
   std::vector<Path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   globfree(&found);
   return paths;

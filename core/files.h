@@ -49,6 +49,9 @@ Path normalized(const Path& path);
 // The regular files at or below `path`, sorted. Links are not followed and unreadable folders are skipped.
 std::vector<Path> files_below(const Path& path);
 
+// The glob that matches `path` as it is spelt.
+std::string literal_glob(std::string_view path);
+
 // The entries that match a shell pattern, which is taken from `folder` unless it is absolute.
 std::vector<Path> expand_glob(const Path& folder, const std::string& pattern);
 

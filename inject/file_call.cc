@@ -36,15 +36,6 @@ bool path_matches(const std::string& glob, const std::string& path) {
   return any_depth != std::string::npos && path_matches(plain.erase(any_depth, 3), path);
 }
 
-std::string literal_glob(std::string_view path) {
-  std::string glob;
-  for (const char character : path) {
-    if (std::string_view("*?[\\").find(character) != std::string_view::npos) glob += '\\';
-    glob += character;
-  }
-  return glob;
-}
-
 bool matches(const FileTrigger& trigger, const FileCall& call) {
   const bool is_the_op = trigger.op ? trigger.op == call.op || (trigger.op == FileOp::create && call.is_open)
                                     : call.op != FileOp::read;

@@ -52,7 +52,4 @@ std::optional<int> rank_in(const std::string& name);
 // A `*` also matches slashes, and a folder stands for all that is in it. An empty glob matches anything.
 bool path_matches(const std::string& glob, const std::string& path);
 
-// The glob that matches `path` as it is spelt.
-std::string literal_glob(std::string_view path);
-
 }  // namespace derail

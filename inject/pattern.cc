@@ -15,10 +15,6 @@ Pattern::Pattern(const std::string& source) : expression_(std::make_shared<RE2>(
 
 const std::string& Pattern::source() const { return expression_->pattern(); }
 
-bool Pattern::has_group(const std::string& name) const {
-  return expression_->NamedCapturingGroups().contains(name);
-}
-
 bool Pattern::is_found_in(std::string_view text) const {
   return RE2::PartialMatch(re2::StringPiece(text.data(), text.size()), *expression_);
 }

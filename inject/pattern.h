@@ -19,7 +19,6 @@ class Pattern {
   explicit Pattern(const std::string& source);
 
   const std::string& source() const;
-  bool has_group(const std::string& name) const;
   bool is_found_in(std::string_view text) const;
 
   // The named groups that took part in the next match. Moves `text` past that match.

@@ -9,6 +9,8 @@ bool is_log(const Path& file) {
   return log.is_found_in(file.filename().native());
 }
 
+bool is_bytecode_cache(std::string_view path) { return path.find("__pycache__") != std::string_view::npos; }
+
 bool is_scratch(const Path& file) {
   static const Pattern unfinished(
       R"((?i)(^|[/._-])(tmp|temp|partial|incomplete|staging)([/._\d-]|$)|(^|/)\.?tmp|\.(part|lock)$|~$)");

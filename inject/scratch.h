@@ -9,4 +9,7 @@ namespace derail {
 bool is_scratch(const Path& file);
 bool is_log(const Path& file);
 
+// Python writes its compiled modules whenever it likes, and also beside the installed ones.
+bool is_bytecode_cache(std::string_view path);
+
 }  // namespace derail

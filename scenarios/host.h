@@ -16,9 +16,8 @@ struct HostRequest {
   bool same_as_baseline = false;
   double tolerance = 0;
   std::set<std::string> initial_tasks;
-  bool echo = false;
-  std::optional<size_t>
-      variant;  // Of the file's matrix.  // Also write the tasks' output to standard output.
+  bool echo = false;              // Also write the tasks' output to standard output.
+  std::optional<size_t> variant;  // Of the file's matrix.
 };
 
 Path results_folder(const Path& folder, Stage stage);

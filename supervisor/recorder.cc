@@ -8,6 +8,7 @@
 #include <array>
 #include <cstring>
 
+#include "derail/core/bytes.h"
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
 
@@ -33,7 +34,7 @@ Recorder::Recorder(EventLoop& loop, int channel, bool echoes, bool may_drop_outp
 
 void Recorder::append(RecordKind kind, std::string_view payload) {
   const RecordHeader header{kind, static_cast<uint32_t>(payload.size())};
-  backlog_.append(reinterpret_cast<const char*>(&header), sizeof(header)).append(payload);
+  backlog_.append(bytes_of(header)).append(payload);
 }
 
 void Recorder::record(EventData data, Clock::time_point time) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/checks/hangs.h"

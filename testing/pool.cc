@@ -9,6 +9,7 @@
 #include <atomic>
 
 #include "derail/core/local_socket.h"
+#include "derail/core/system.h"
 #include "derail/scenarios/host.h"
 #include "derail/testing/calls.h"
 
@@ -95,10 +96,9 @@ void Pool::shut_down() {
 
 // The last entry of `watched` is the supervisor's word that a task has ended.
 bool Pool::await(std::vector<pollfd>& watched, Clock::time_point deadline) {
-  const timespec wait = to_timespec(deadline - Clock::now());
-  const int ready = TEMP_FAILURE_RETRY(ppoll(watched.data(), watched.size(), &wait, nullptr));
+  const bool is_ready = poll_until(watched, deadline);
   if (watched.back().revents != 0) give_up_after_a_death();
-  return ready != 0;
+  return is_ready;
 }
 
 void Pool::give_up_after_a_death() {

@@ -5,7 +5,6 @@
 
 #include <mutex>
 
-#include "derail/core/descriptor.h"
 #include "derail/testing/cluster.h"
 
 namespace derail::testing {

@@ -67,7 +67,6 @@ int derail_resumed(int64_t step) {
 int derail_barrier(double timeout_seconds) {
   constexpr double year = 365 * 86400.0;
   derail::Timeout timeout;
-  if (timeout_seconds >= 0 && timeout_seconds < year)
-    timeout = std::chrono::round<derail::Duration>(std::chrono::duration<double>(timeout_seconds));
+  if (timeout_seconds >= 0 && timeout_seconds < year) timeout = derail::from_seconds(timeout_seconds);
   return guarded([&](Worker& worker) { worker.barrier(timeout); });
 }

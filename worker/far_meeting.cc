@@ -1,12 +1,13 @@
 #include "derail/worker/far_meeting.h"
 
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <cstring>
 
+#include "derail/core/bytes.h"
 #include "derail/core/local_socket.h"
 #include "derail/core/protocol.h"
+#include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/worker/errors.h"
 
@@ -22,14 +23,6 @@ using protocol::Departure;
   if (kind == Departure::Kind::peer_lost) throw PeerLost(message, tasks);
   if (kind == Departure::Kind::timed_out) throw CollectiveTimeout(message, tasks);
   throw CollectiveMismatch(message, tasks);
-}
-
-bool is_answered_by(int socket, Clock::time_point deadline) {
-  for (pollfd readable{socket, POLLIN, 0};;) {
-    const timespec wait = to_timespec(deadline - Clock::now());
-    if (const int ready = ppoll(&readable, 1, &wait, nullptr); ready >= 0 || errno != EINTR)
-      return ready != 0;
-  }
 }
 
 }  // namespace
@@ -50,14 +43,13 @@ void FarMeeting::meet_once(const Operation& operation, std::span<std::byte> piec
                            Meeting::Deadline deadline) const {
   protocol::Arrival arrival{rank_,          attempt_, static_cast<uint16_t>(operation.kind),
                             operation.root, 0,        operation.bytes};
-  const auto header = [&] { return std::string(reinterpret_cast<const char*>(&arrival), sizeof(arrival)); };
   const bool has_data = operation.kind != Operation::Kind::broadcast || operation.root == rank_;
-  send_message(socket_.get(),
-               header().append(reinterpret_cast<const char*>(piece.data()), has_data ? piece.size() : 0));
+  send_message(socket_.get(), bytes_of(arrival).append(reinterpret_cast<const char*>(piece.data()),
+                                                       has_data ? piece.size() : 0));
   // The meeting may be complete by the time that this arrives. Either way there is one answer.
-  if (deadline && !is_answered_by(socket_.get(), *deadline)) {
+  if (deadline && !is_readable_by(socket_.get(), *deadline)) {
     arrival.withdraws = 1;
-    send_message(socket_.get(), header());
+    send_message(socket_.get(), bytes_of(arrival));
   }
   Departure departure;
   const ssize_t size = TEMP_FAILURE_RETRY(recv(socket_.get(), nullptr, 0, MSG_PEEK | MSG_TRUNC));

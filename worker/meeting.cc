@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 #include <sched.h>
 
+#include <utility>
+
 #include "derail/core/processor.h"
+#include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/worker/errors.h"
 
@@ -14,11 +17,6 @@ namespace {
 constexpr int spins = 1000;
 constexpr int yields = 4;
 
-size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 bool has_ended(MeetingState now, MeetingState arrival) {
   return now.round != arrival.round || now.losses != arrival.losses;
 }
@@ -26,7 +24,10 @@ bool has_ended(MeetingState now, MeetingState arrival) {
 }  // namespace
 
 Meeting::Meeting(const Segment& segment, size_t rank, uint32_t losses)
-    : segment_(segment), rank_(rank), known_losses_(losses), may_spin_(segment.members() <= usable_cores()) {}
+    : segment_(segment),
+      rank_(rank),
+      known_losses_(losses),
+      may_spin_(std::cmp_less_equal(segment.members(), core_count())) {}
 
 void Meeting::meet(const Operation& operation, Deadline deadline) {
   const MeetingState arrival = arrive(operation);

@@ -8,6 +8,7 @@
 #include <limits>
 #include <mutex>
 
+#include "derail/core/bytes.h"
 #include "derail/core/local_socket.h"
 #include "derail/core/text.h"
 #include "derail/worker/collectives.h"
@@ -49,7 +50,7 @@ struct Worker::State {
 
   protocol::Answer exchange(protocol::Message message, std::string_view text,
                             ScopedFd* descriptor = nullptr) const {
-    std::string packet(reinterpret_cast<const char*>(&message), sizeof(message));
+    std::string packet = bytes_of(message);
     packet += text;
     if (packet.size() > protocol::max_message_bytes) throw Error("a point's name and values exceed 64 KiB");
     protocol::Answer answer;

@@ -1,6 +1,5 @@
 #include "derail/checkpoint/journal/disk_state.h"
 
-#include <fmt/core.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -9,13 +8,10 @@
 #include <set>
 #include <span>
 
+#include "derail/inject/scratch.h"
+
 namespace derail {
 namespace {
-
-// Python writes these whenever it likes, and they are nothing that a job could be asked to sync.
-bool is_cache(const FileOperation& operation) {
-  return operation.call.path.find("__pycache__") != std::string::npos;
-}
 
 // Which of the first operations a power loss cannot take back.
 class Durability {
@@ -37,7 +33,8 @@ class Durability {
  private:
   void add(size_t index) {
     const FileOperation& operation = operations_[index];
-    if (is_cache(operation)) {
+    // No job could be asked to sync these.
+    if (is_bytecode_cache(operation.call.path)) {
       is_name_durable_[index] = true;
       for (const DataChange& change : operation.data) data_durable_until_[change.node] = index + 1;
       return;

@@ -107,7 +107,7 @@ Bout decode_bout(const std::string& text) {
 
 std::string line_for(int64_t number, const Scenario& scenario, const Bout& bout) {
   const auto seconds = [](std::optional<Duration> time) {
-    return time ? std::optional(std::chrono::duration<double>(*time).count()) : std::nullopt;
+    return time ? std::optional(seconds_in(*time)) : std::nullopt;
   };
   nlohmann::ordered_json line = {{"format", 1}, {"run", number}, {"verdict", name_of(bout.verdict())}};
   if (bout.verdict() != Verdict::pass)

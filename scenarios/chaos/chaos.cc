@@ -43,11 +43,10 @@ Scenario plain_scenario(const Scenario& given) {
 }
 
 void add_toll(const Toll& toll, Campaign::Kind& kind) {
-  const auto seconds = [](Duration time) { return std::chrono::duration<double>(time).count(); };
   kind.fired += toll.has_fired ? 1 : 0;
   kind.during_recovery += toll.was_during_recovery ? 1 : 0;
-  if (toll.to_detect) kind.seconds_to_detect.add(seconds(*toll.to_detect));
-  if (toll.to_recover) kind.seconds_to_recover.add(seconds(*toll.to_recover));
+  if (toll.to_detect) kind.seconds_to_detect.add(seconds_in(*toll.to_detect));
+  if (toll.to_recover) kind.seconds_to_recover.add(seconds_in(*toll.to_recover));
   if (toll.steps_lost) kind.steps_lost.add(static_cast<double>(*toll.steps_lost));
 }
 

@@ -18,11 +18,6 @@ bool matches_apart_from_stack(const ExpectedCrash& expected, const Ending& endin
          (expected.signal == 0 || expected.signal == signal);
 }
 
-const std::vector<Frame>& crashing_stack(const Crashed& crash) {
-  static const std::vector<Frame> none;
-  return crash.process.threads.empty() ? none : crash.process.threads[0].frames;
-}
-
 std::string function_list(const std::vector<Frame>& frames) {
   std::vector<std::string> names;
   for (const Frame& frame : frames) {
@@ -51,13 +46,13 @@ void check_crash(const ExpectedCrash& expected, const Endings& endings, Judgemen
     }
     for (const Crashed& crash : crashes) {
       if (matches_apart_from_stack(expected, ending, crash.signal)) {
-        if (stack_matches(crashing_stack(crash), expected.stack))
+        if (stack_matches(first_stack(crash.process), expected.stack))
           return judgement.confirm("saw " + describe(expected));
-        lacks_stack = lacks_stack || crashing_stack(crash).empty() || !crash.process.note.empty();
+        lacks_stack = lacks_stack || first_stack(crash.process).empty() || !crash.process.note.empty();
       }
       if (others.size() < 3)
         others.push_back(fmt::format("{} had {} in {}", ending.who.task, signal_name(crash.signal),
-                                     function_list(crashing_stack(crash))));
+                                     function_list(first_stack(crash.process))));
     }
   }
   if (lacks_stack)
@@ -99,7 +94,7 @@ const FilesSeen* files_after_first_fault(const Evidence& evidence) {
 bool is_expected(const Expectations& expect, const Ending& ending, const Crashed& crash) {
   return std::any_of(expect.crashes.begin(), expect.crashes.end(), [&](const ExpectedCrash& expected) {
     return matches_apart_from_stack(expected, ending, crash.signal) &&
-           (crashing_stack(crash).empty() || stack_matches(crashing_stack(crash), expected.stack));
+           (first_stack(crash.process).empty() || stack_matches(first_stack(crash.process), expected.stack));
   });
 }
 

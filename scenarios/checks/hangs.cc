@@ -22,11 +22,6 @@ struct Suspect {
 using Suspects = std::vector<const Suspect*>;
 using Groups = std::map<std::string, Suspects>;
 
-const std::vector<Frame>& first_stack(const ProcessStacks& process) {
-  static const std::vector<Frame> none;
-  return process.threads.empty() ? none : process.threads[0].frames;
-}
-
 std::vector<Suspect> suspects_in(const Stalled& stall) {
   std::vector<Suspect> suspects;
   for (const StalledTask& task : stall.tasks) {

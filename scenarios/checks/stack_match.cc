@@ -29,6 +29,11 @@ bool frame_matches(const Frame& frame, const std::string& name) {
 
 }  // namespace
 
+const std::vector<Frame>& first_stack(const ProcessStacks& process) {
+  static const std::vector<Frame> none;
+  return process.threads.empty() ? none : process.threads[0].frames;
+}
+
 bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::string>& names) {
   auto wanted = names.begin();
   for (const Frame& frame : frames) {

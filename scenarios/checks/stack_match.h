@@ -8,6 +8,9 @@
 
 namespace derail {
 
+// That of the thread that crashed, or else of the main one. Empty if there is none.
+const std::vector<Frame>& first_stack(const ProcessStacks& process);
+
 // Whether the named functions occur in this order, with any others between them. A name may leave out
 // namespaces, classes, template arguments and parameters: "step" matches "model::Net<float>::step(int)".
 bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::string>& names);

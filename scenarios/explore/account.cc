@@ -143,8 +143,7 @@ void judge_baselines(const Subject& subject, const Timeline& baseline, Judgement
     for (const FileOperation& operation : baseline.journal.operations) {
       const FileCall& call = operation.call;
       if (call.op == FileOp::rename) written.erase(call.path);
-      if ((call.op == FileOp::write || call.op == FileOp::rename) &&
-          call.path.find("__pycache__") == std::string::npos)
+      if ((call.op == FileOp::write || call.op == FileOp::rename) && !is_bytecode_cache(call.path))
         written.insert(call.destination.empty() ? call.path : call.destination);
     }
     judgement.doubt(

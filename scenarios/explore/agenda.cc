@@ -39,8 +39,7 @@ void Agenda::deal_out(Trial& trial, size_t place) {
     return;
   left_to_others_.insert(trial.family);
   trial.is_for_another_shard = !std::exchange(trial.is_reference, true);
-  const bool is_plain = !trial.live && trial.cut.lose == Loss::nothing;
-  if (trial.journal_title.empty() && !(is_plain && trial.timeline->is_between_saves(trial.cut)))
+  if (trial.journal_title.empty() && !(trial.is_plain_crash() && trial.timeline->is_between_saves(trial.cut)))
     trial.state = State::skipped;
 }
 

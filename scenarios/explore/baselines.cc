@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
-#include "derail/core/text.h"
+#include "derail/core/system.h"
 #include "derail/scenarios/explore/account.h"
-#include "derail/scenarios/explore/slots.h"
 #include "derail/supervisor/interruption.h"
 
 namespace derail {

@@ -9,9 +9,8 @@ namespace {
 
 using Cause = Bug::Cause;
 
-bool is_crash(const Trial& trial) { return !trial.live && trial.cut.lose == Loss::nothing; }
 bool is_between_saves(const Trial& trial) {
-  return is_crash(trial) && trial.timeline->is_between_saves(trial.cut);
+  return trial.is_plain_crash() && trial.timeline->is_between_saves(trial.cut);
 }
 
 auto position_of(const Trial& trial) { return std::pair(trial.cut.operations, trial.cut.bytes); }
@@ -22,7 +21,7 @@ class Sorter {
     for (const Trial& trial : trials) {
       if (!trial.is_known() || trial.is_reference) continue;
       if (trial.result.error() != nullptr) failed_.push_back(&trial);
-      if (is_crash(trial)) crashes_[trial.timeline].emplace(position_of(trial), &trial);
+      if (trial.is_plain_crash()) crashes_[trial.timeline].emplace(position_of(trial), &trial);
     }
   }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
+#include "derail/scenarios/explore/slots.h"
 #include "derail/scenarios/file/writer.h"
 #include "derail/supervisor/interruption.h"
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "derail/scenarios/explore/bugs.h"
-#include "derail/scenarios/explore/slots.h"
 
 namespace derail {
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/explore/account.h"
 #include "derail/scenarios/explore/agenda.h"

@@ -13,7 +13,6 @@ bool ended_well(const Trial& trial) { return trial.is_known() && trial.result.er
 bool is_in_training(const Trial& trial) {
   return trial.timeline->index_of(trial.cut) < trial.timeline->last_step_at;
 }
-bool is_plain_crash(const Trial& trial) { return !trial.live && trial.cut.lose == Loss::nothing; }
 
 bool has_resumed(const Trial& trial) {
   return trial.result.resumed ? trial.result.resumed->at_most > 0 : trial.result.has_read_a_checkpoint;
@@ -177,7 +176,7 @@ void judge_timeline(const Timeline& timeline, std::deque<Trial>& trials, const S
   std::vector<Trial*> crashes;
   Trial* origin = nullptr;
   for (Trial& trial : trials) {
-    if (trial.timeline == &timeline && is_plain_crash(trial) && trial.is_known()) crashes.push_back(&trial);
+    if (trial.timeline == &timeline && trial.is_plain_crash() && trial.is_known()) crashes.push_back(&trial);
     if (timeline.parent != nullptr && trial.timeline == timeline.parent &&
         trial.journal_title == timeline.title)
       origin = &trial;
@@ -220,7 +219,7 @@ void find_lost_progress(const Subject& subject, std::deque<Trial>& trials,
   });
   for (const Timeline& timeline : timelines) judge_timeline(timeline, trials, subject, lessons);
   for (Trial& trial : trials) {
-    if (trial.timeline == nullptr || is_plain_crash(trial)) continue;
+    if (trial.timeline == nullptr || trial.is_plain_crash()) continue;
     int64_t floor = trial.live ? lessons.floor_at_step(first, trial.result.struck_at.value_or(0)) : 0;
     for (const auto& [count, step] : lessons.floors[trial.timeline]) {
       if (!trial.live && count <= trial.cut.operations && is_in_training(trial)) floor = step;

@@ -66,7 +66,7 @@ std::vector<Spot> find_spots(const Timeline& timeline, const Naming& naming) {
   std::map<NodeId, std::vector<size_t>> rows;
   for (size_t index = 0; index < operations.size(); ++index) {
     const FileOperation& operation = operations[index];
-    if (operation.call.path.find("__pycache__") != std::string::npos) continue;
+    if (is_bytecode_cache(operation.call.path)) continue;
     if (operation.call.op == FileOp::read && (timeline.attempt == 0 || timeline.steps[index])) continue;
     Spot& spot =
         spots.emplace_back(Spot{index, name_of(operation.call.op) + naming.shape_of(operation.call)});

@@ -1,7 +1,6 @@
 #include "derail/scenarios/explore/slots.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,11 +13,6 @@
 #include "derail/supervisor/interruption.h"
 
 namespace derail {
-
-int core_count() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 // A supervisor whose parent is gone stops its job.
 Slots::~Slots() {

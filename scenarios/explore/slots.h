@@ -8,8 +8,6 @@
 
 namespace derail {
 
-int core_count();
-
 class Slots {
  public:
   // With one slot the workspace is used as it is.

@@ -58,6 +58,8 @@ struct Trial {
   Path folder;
 
   bool is_known() const { return (state == State::done || state == State::identical) && result.has_landed; }
+  // A state from the journal in which nothing is lost, as a kill leaves it.
+  bool is_plain_crash() const { return !live && cut.lose == Loss::nothing; }
   bool is_at_a_call() const { return timeline != nullptr && (cut.operations > 0 || cut.bytes); }
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
+#include "derail/inject/scratch.h"
 #include "derail/supervisor/interruption.h"
 #include "derail/supervisor/warm/hand_over.h"
 #include "derail/supervisor/warm/hooks.h"
@@ -119,8 +120,7 @@ void WarmStart::prepare(Subject subject, Timeline baseline, const Pace& pace,
   const TrialResult cold = run_alone(testbed_, subject, trial, {.import_recorder = resumed});
   for (const FileOperation& operation : baseline.journal.operations) {
     for (const std::string& path : {operation.call.path, operation.call.destination}) {
-      const bool is_known =
-          operation.is_on_checkpoints || path.empty() || path.find("__pycache__") != std::string::npos;
+      const bool is_known = operation.is_on_checkpoints || path.empty() || is_bytecode_cache(path);
       if (!is_known && operation.call.op != FileOp::sync) note_changing(subject.scenario.job, path);
     }
   }

@@ -1,12 +1,12 @@
 #include "derail/supervisor/control/client.h"
 
-#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "derail/core/local_socket.h"
+#include "derail/core/system.h"
 #include "derail/supervisor/control/wire.h"
 
 namespace derail {
@@ -37,11 +37,7 @@ std::optional<std::string> LineReader::next(std::optional<Clock::time_point> dea
   std::array<char, 65536> bytes;
   size_t end = 0;
   for (size_t searched = 0; (end = buffer_.find('\n', searched)) == std::string::npos;) {
-    pollfd readable{socket_.get(), POLLIN, 0};
-    const timespec wait = to_timespec(deadline ? *deadline - Clock::now() : forever);
-    const int ready = ppoll(&readable, 1, &wait, nullptr);
-    if (ready == 0) return std::nullopt;
-    if (ready < 0 && errno == EINTR) continue;
+    if (!is_readable_by(socket_.get(), deadline.value_or(Clock::now() + forever))) return std::nullopt;
     const ssize_t count = TEMP_FAILURE_RETRY(read(socket_.get(), bytes.data(), bytes.size()));
     has_ended_ = count <= 0;
     if (has_ended_) return std::nullopt;

@@ -13,7 +13,6 @@
 #include "derail/core/local_socket.h"
 #include "derail/supervisor/control/sockets.h"
 #include "derail/supervisor/folder/keeper.h"
-#include "derail/supervisor/task/environment.h"
 
 namespace derail {
 

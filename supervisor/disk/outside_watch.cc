@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "derail/inject/scratch.h"
 #include "derail/supervisor/process/proc.h"
 
 namespace derail {
@@ -56,9 +57,7 @@ void OutsideWatch::on_result(pid_t thread, pid_t process, const RawCall& raw, in
 OutsideUsed OutsideWatch::summary(const std::set<Path>& written_files) const {
   OutsideUsed used{{claimed_.begin(), claimed_.end()}};
   for (const Path& file : written_files) {
-    // Python keeps compiled modules beside the installed ones.
-    if (!is_within(file, "/proc") && !is_within(file, "/sys") &&
-        file.native().find("__pycache__") == std::string::npos)
+    if (!is_within(file, "/proc") && !is_within(file, "/sys") && !is_bytecode_cache(file.native()))
       used.files.push_back(file);
   }
   for (const auto& [host, port] : contacted_) {

@@ -37,12 +37,13 @@ std::vector<Path> children_of(const Path& folder) {
 
 }  // namespace
 
-Scribe::Scribe(const Job& job, const Workspace& workspace, const Path& bytes) : workspace_(workspace) {
+Scribe::Scribe(const Job& job, const Workspace& workspace, const Path& bytes)
+    : workspace_(workspace),
+      checkpoints_(workspace.resolve_all(job.checkpoints)),
+      outputs_(workspace.resolve_all(job.outputs)) {
   journal_ = {workspace.folder(), workspace.temporary_folder(), bytes};
   places_ = {journal_.temporary.empty() ? journal_.folder : journal_.folder.parent_path()};
   if (!journal_.temporary.empty()) places_.push_back(journal_.temporary);
-  for (const std::string& path : job.checkpoints) checkpoints_.push_back(workspace.resolve(path));
-  for (const std::string& path : job.outputs) outputs_.push_back(workspace.resolve(path));
   for (const auto* owned : {&checkpoints_, &outputs_}) {
     for (const Path& path : *owned) {
       if (!is_within_any(path, places_)) places_.push_back(path);

@@ -244,6 +244,13 @@ Path Workspace::resolve(const std::string& path) const {
   return normalized(folder_ / (in_place() ? Path(path) : relative_if_inside(source_, path)));
 }
 
+std::vector<Path> Workspace::resolve_all(const std::vector<std::string>& paths) const {
+  std::vector<Path> places;
+  places.reserve(paths.size());
+  for (const std::string& path : paths) places.push_back(resolve(path));
+  return places;
+}
+
 Path Workspace::output(const std::string& path) const {
   Path place = resolve(path);
   std::vector<Path> entries = {place};

@@ -51,6 +51,7 @@ class Workspace {
 
   // Where a path from the scenario file is to be found.
   Path resolve(const std::string& path) const;
+  std::vector<Path> resolve_all(const std::vector<std::string>& paths) const;
 
   // The same for reading what the job has left. Its links into the source are first turned to where they led
   // for the job, which is into the copy.

@@ -10,6 +10,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "derail/core/bytes.h"
+
 namespace derail {
 namespace {
 
@@ -21,11 +23,6 @@ std::optional<Header> header_at(std::string_view frame, size_t offset) {
   if (frame.size() < offset + sizeof(header)) return std::nullopt;
   std::memcpy(&header, &frame[offset], sizeof(header));
   return header;
-}
-
-template <typename Header>
-void append(std::string& frame, const Header& header) {
-  frame.append(reinterpret_cast<const char*>(&header), sizeof(header));
 }
 
 uint16_t checksum_of(const iphdr& header) {
@@ -85,12 +82,8 @@ std::string reset_frame(const Flow& flow, uint32_t sequence, std::optional<uint3
   // Its first field leaves TCP's checksum to the device, and a veth does without.
   const std::array<uint16_t, offload_bytes / 2> offloads = {1, 0, 0, sizeof(ethhdr) + sizeof(iphdr),
                                                             offsetof(tcphdr, check)};
-  std::string frame;
-  append(frame, offloads);
-  append(frame, ethhdr{{2, 0, 0, 0, 0, 1}, {2, 0, 0, 0, 0, 1}, htons(ETH_P_IP)});
-  append(frame, ip);
-  append(frame, tcp);
-  return frame;
+  const ethhdr ethernet{{2, 0, 0, 0, 0, 1}, {2, 0, 0, 0, 0, 1}, htons(ETH_P_IP)};
+  return bytes_of(offloads) + bytes_of(ethernet) + bytes_of(ip) + bytes_of(tcp);
 }
 
 }  // namespace derail

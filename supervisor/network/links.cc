@@ -16,6 +16,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "derail/core/bytes.h"
 #include "derail/core/error.h"
 #include "derail/supervisor/folder/namespaces.h"
 #include "derail/supervisor/network/frame.h"
@@ -27,11 +28,6 @@ namespace {
 constexpr unsigned slot_bytes = 32768;
 constexpr unsigned slots = 1024;
 constexpr uint32_t largest_segment = 32000;
-
-template <typename Value>
-std::string bytes_of(const Value& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof(value)};
-}
 
 std::string attribute(uint16_t type, const std::string& payload) {
   std::string bytes = bytes_of(rtattr{static_cast<uint16_t>(RTA_LENGTH(payload.size())), type}) + payload;

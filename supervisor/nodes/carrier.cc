@@ -11,6 +11,7 @@
 #include "derail/supervisor/control/gateway.h"
 #include "derail/supervisor/folder/keeper.h"
 #include "derail/supervisor/nodes/frames.h"
+#include "derail/supervisor/process/spawn.h"
 
 namespace derail {
 
@@ -21,9 +22,7 @@ Carrier::Carrier(const Command& arguments, int lifeline) {
   const ScopedFd far_end(ends[1]);
   Command command = {control_program()};
   command.insert(command.end(), arguments.begin(), arguments.end());
-  std::vector<char*> words;
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
+  const std::vector<char*> words = pointers_to(command);
   pid_ = checked(fork(), "start a process");
   if (pid_ != 0) return;
   const int kept = fcntl(lifeline, F_DUPFD, carrier_descriptor + 1);

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <vector>
 
+#include "derail/core/bytes.h"
 #include "derail/core/error.h"
 #include "derail/core/local_socket.h"
 
@@ -23,7 +24,7 @@ struct Header {
 bool FrameSocket::send(int node, std::string_view bytes) const {
   const Header header{node, static_cast<uint32_t>(bytes.size())};
   try {
-    send_all(socket_, std::string(reinterpret_cast<const char*>(&header), sizeof(header)).append(bytes));
+    send_all(socket_, bytes_of(header).append(bytes));
     return true;
   } catch (const SystemError&) {
     return false;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "derail/core/bytes.h"
 #include "derail/core/text.h"
 
 namespace derail {

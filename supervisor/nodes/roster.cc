@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/interruption.h"
 #include "derail/supervisor/nodes/messages.h"
@@ -88,8 +89,7 @@ bool Roster::wait_until(const std::function<bool()>& is_done, Duration patience)
     // Later, the supervisor takes interruptions itself.
     std::array<pollfd, 2> watched = {
         {{hub_.descriptor(), POLLIN, 0}, {is_complete_ ? -1 : interruption_descriptor(), POLLIN, 0}}};
-    const timespec wait = to_timespec(deadline - Clock::now());
-    if (TEMP_FAILURE_RETRY(ppoll(watched.data(), watched.size(), &wait, nullptr)) <= 0) return false;
+    if (!poll_until(watched, deadline)) return false;
     if (watched[1].revents != 0) throw Error("it was interrupted while it waited for the agents");
     receive();
   }

@@ -23,6 +23,11 @@ struct Launch {
 // cannot be run, the child says why on its output and exits with 127.
 pid_t spawn(const Launch& launch, const std::function<bool(pid_t)>& adopt);
 
+// As exec takes them, with a null pointer at the end.
+std::vector<char*> pointers_to(std::vector<std::string>& strings);
+
+Environment own_environment();
+
 // Looks a program up as exec would from `folder`.
 bool is_runnable(const std::string& program, const std::string& search_path, const Path& folder);
 

@@ -11,11 +11,9 @@
 namespace derail::rpc {
 namespace {
 
-double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
-
 Duration duration(double seconds) {
   if (!(seconds >= 0 && seconds < 1e8)) throw InputError("a time is out of range");
-  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+  return from_seconds(seconds);
 }
 
 }  // namespace
@@ -38,22 +36,22 @@ v1::Fault to_message(const Fault& fault) {
   if (when.epoch) message.set_epoch(*when.epoch);
   if (when.point) message.set_point(*when.point);
   if (when.output) message.set_output(*when.output);
-  if (when.after) message.set_after(seconds(*when.after));
+  if (when.after) message.set_after(seconds_in(*when.after));
   if (when.attempt) message.set_attempt(*when.attempt);
   message.set_nth(when.nth);
-  message.set_delay(seconds(when.delay));
+  message.set_delay(seconds_in(when.delay));
   message.set_times(fault.times);
   message.set_signal(fault.signal);
   message.set_code(fault.code);
-  if (fault.lasts) message.set_lasts(seconds(*fault.lasts));
-  if (fault.grace) message.set_grace(seconds(*fault.grace));
-  message.set_by(seconds(fault.by));
+  if (fault.lasts) message.set_lasts(seconds_in(*fault.lasts));
+  if (fault.grace) message.set_grace(seconds_in(*fault.grace));
+  message.set_by(seconds_in(fault.by));
   message.set_headroom(fault.headroom);
   message.set_path(fault.path);
   message.set_how(static_cast<v1::Fault::How>(fault.how));
   for (const std::string& peer : fault.peers) message.add_peers(peer);
   message.set_direction(static_cast<v1::Fault::Direction>(fault.direction));
-  message.set_jitter(seconds(fault.jitter));
+  message.set_jitter(seconds_in(fault.jitter));
   return message;
 }
 

@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <grpcpp/server_builder.h>
 #include <poll.h>
 #include <sys/syscall.h>
@@ -115,11 +114,7 @@ class Launcher {
   Launcher(const Command& command, Path log) : log_(std::move(log)) {
     Pipe gate = make_pipe();
     const ScopedFd output = open_file(log_, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    Launch launch{command, {}, ".", output.get()};
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-      const std::string_view text = *entry;
-      launch.environment.emplace(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
-    }
+    Launch launch{command, own_environment(), ".", output.get()};
     getrlimit(RLIMIT_NOFILE, &launch.descriptor_limit);
     launch.confine = [&](bool) {
       close_other_descriptors(std::array{gate.reader.get()});

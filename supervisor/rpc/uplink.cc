@@ -5,7 +5,6 @@
 
 #include <thread>
 
-#include "derail/core/error.h"
 #include "derail/supervisor/nodes/frames.h"
 #include "derail/supervisor/rpc/agents.grpc.pb.h"
 #include "derail/supervisor/rpc/carriers.h"

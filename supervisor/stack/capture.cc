@@ -1,6 +1,5 @@
 #include "derail/supervisor/stack/capture.h"
 
-#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,8 +8,8 @@
 #include <array>
 #include <csignal>
 
-#include "derail/core/error.h"
 #include "derail/core/history_format.h"
+#include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/stack/python.h"
 #include "derail/supervisor/stack/unwind.h"
@@ -39,10 +38,8 @@ std::string run_in_child(const std::function<void(int)>& work) {
   std::string text;
   std::array<char, 65536> buffer;
   const Clock::time_point deadline = Clock::now() + time_limit;
-  for (pollfd readable{pipe.reader.get(), POLLIN, 0};;) {
-    const timespec wait = to_timespec(deadline - Clock::now());
-    if (TEMP_FAILURE_RETRY(ppoll(&readable, 1, &wait, nullptr)) <= 0) break;
-    const ssize_t count = read(readable.fd, buffer.data(), buffer.size());
+  while (is_readable_by(pipe.reader.get(), deadline)) {
+    const ssize_t count = read(pipe.reader.get(), buffer.data(), buffer.size());
     if (count <= 0) break;
     text.append(buffer.data(), count);
   }

@@ -17,9 +17,10 @@ constexpr size_t most_files_per_event = 200;
 
 CheckpointWatch::CheckpointWatch(const Job& job, const Workspace& workspace, Recorder& recorder,
                                  Tracer& tracer)
-    : workspace_(workspace), recorder_(recorder), tracer_(tracer) {
-  for (const std::string& path : job.checkpoints) places_.push_back(workspace.resolve(path));
-}
+    : workspace_(workspace),
+      recorder_(recorder),
+      tracer_(tracer),
+      places_(workspace.resolve_all(job.checkpoints)) {}
 
 CheckpointWatch::Listing CheckpointWatch::list() const {
   Listing listing;

@@ -9,6 +9,7 @@
 #include "derail/core/protocol.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/control/sockets.h"
+#include "derail/supervisor/process/spawn.h"
 
 namespace derail {
 
@@ -19,13 +20,7 @@ std::string addresses_variable(const std::string& role) {
 }
 
 Environment inherited_environment(const Job& job) {
-  Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const size_t equals = text.find('=');
-    if (equals != std::string_view::npos)
-      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
+  Environment environment = own_environment();
   // These describe an outer job, if derail runs within one.
   std::erase_if(environment, [](const auto& variable) {
     return variable.first == "DERAIL_SEED" || variable.first == "DERAIL_NODE" ||

@@ -125,11 +125,10 @@ FaultSite Injector::site_for(size_t index, TaskRun& run) {
   const int number = static_cast<int>(index);
   FaultSite site{schedule_.kind(index).effect != Effect::damage ? &run : nullptr,
                  workspace_.folder(),
-                 {},
+                 workspace_.resolve_all(job_.checkpoints),
                  job_.grace,
                  job_.seed.value_or(0) + index,
                  [number, &run] { run.note_healed(number); }};
-  for (const std::string& path : job_.checkpoints) site.checkpoints.push_back(workspace_.resolve(path));
   site.trouble_disk = [this, number, &run](DiskTrouble trouble) {
     if (!are_files_watched_ || !tools_.tracer.is_tracing()) throw Error(unwatched);
     trouble.number = number;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 
 namespace derail {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 
+#include "derail/core/bytes.h"
 #include "derail/core/error.h"
 #include "derail/core/local_socket.h"
 
@@ -13,10 +14,6 @@ namespace {
 
 constexpr int messages_per_turn = 64;
 constexpr int messages_per_drain = 10000;  // More than a socket holds.
-
-std::string_view bytes_of(const protocol::Answer& answer) {
-  return {reinterpret_cast<const char*>(&answer), sizeof(answer)};
-}
 
 }  // namespace
 
@@ -65,7 +62,8 @@ bool WorkerLinks::handle(Link& link, std::string_view packet) const {
                                           peer_process(link.socket.get()));
   if (!welcome) return false;
   link.family = welcome->family;
-  return send_message(link.socket.get(), bytes_of({.argument = welcome->losses}), welcome->segment);
+  return send_message(link.socket.get(), bytes_of(protocol::Answer{.argument = welcome->losses}),
+                      welcome->segment);
 }
 
 void WorkerLinks::drain(Family family) {

@@ -9,6 +9,7 @@
 #include <array>
 
 #include "derail/core/error.h"
+#include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/folder/namespaces.h"
 #include "derail/supervisor/interruption.h"
@@ -140,10 +141,7 @@ void Interpreters::await_answers(const std::vector<Pipe>& pipes, Duration patien
     std::array<pollfd, 2> watched = {
         {{pipes[index].reader.get(), POLLIN, 0}, {interruption_descriptor(), POLLIN, 0}}};
     while (!answer.ends_with('\0') && !was_interrupted()) {
-      const timespec wait = to_timespec(deadline - Clock::now());
-      if (TEMP_FAILURE_RETRY(ppoll(watched.data(), watched.size(), &wait, nullptr)) <= 0 ||
-          watched[0].revents == 0)
-        break;
+      if (!poll_until(watched, deadline) || watched[0].revents == 0) break;
       std::array<char, 4096> buffer;
       const ssize_t count = read(watched[0].fd, buffer.data(), buffer.size());
       if (count <= 0) break;
