@@ -47,24 +47,6 @@ void update(std::atomic<MeetingState>& state, Change change) {
 
 }  // namespace
 
-std::string describe(const Operation& operation) {
-  switch (operation.kind) {
-    case Operation::Kind::barrier:
-      return "a barrier";
-    case Operation::Kind::sum_float:
-      return fmt::format("an all-reduce of {} float32", operation.bytes / 4);
-    case Operation::Kind::sum_double:
-      return fmt::format("an all-reduce of {} float64", operation.bytes / 8);
-    case Operation::Kind::sum_int32:
-      return fmt::format("an all-reduce of {} int32", operation.bytes / 4);
-    case Operation::Kind::sum_int64:
-      return fmt::format("an all-reduce of {} int64", operation.bytes / 8);
-    case Operation::Kind::broadcast:
-      return fmt::format("a broadcast of {} bytes from rank {}", operation.bytes, operation.root);
-  }
-  return "an unknown operation";
-}
-
 struct Segment::Mapping {
   ipc::mapped_region region;
 };

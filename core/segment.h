@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "derail/core/clock.h"
+#include "derail/core/collective.h"
 #include "derail/core/descriptor.h"
 
 namespace derail {
@@ -29,17 +30,6 @@ struct MeetingState {
   uint64_t mismatched : 1;  // In the previous round, the tasks came for different operations.
 };
 static_assert(std::atomic<MeetingState>::is_always_lock_free);
-
-// What a task came to a meeting for. It must be the same for all.
-struct Operation {
-  enum class Kind : uint16_t { barrier, sum_float, sum_double, sum_int32, sum_int64, broadcast };
-  Kind kind = Kind::barrier;
-  uint16_t root = 0;
-  uint64_t bytes = 0;
-
-  bool operator==(const Operation&) const = default;
-};
-std::string describe(const Operation& operation);
 
 struct alignas(64) TaskSlot {
   static constexpr uint32_t no_round = UINT32_MAX;

@@ -5,27 +5,14 @@
 #include <cstring>
 
 #include "derail/core/bytes.h"
+#include "derail/core/error.h"
 #include "derail/core/local_socket.h"
 #include "derail/core/protocol.h"
 #include "derail/core/system.h"
-#include "derail/core/text.h"
-#include "derail/worker/errors.h"
 
 namespace derail {
-namespace {
 
 using protocol::Departure;
-
-[[noreturn]] void throw_failure(Departure::Kind kind, std::string_view text) {
-  const std::vector<std::string_view> lines = split(text, '\n');
-  const std::string message(lines.at(0));
-  const std::vector<std::string> tasks(lines.begin() + 1, lines.end());
-  if (kind == Departure::Kind::peer_lost) throw PeerLost(message, tasks);
-  if (kind == Departure::Kind::timed_out) throw CollectiveTimeout(message, tasks);
-  throw CollectiveMismatch(message, tasks);
-}
-
-}  // namespace
 
 FarMeeting::FarMeeting(const std::string& socket, int rank, int attempt)
     : socket_(connect_to(socket, SOCK_SEQPACKET)), rank_(rank), attempt_(attempt) {}
@@ -58,7 +45,7 @@ void FarMeeting::meet_once(const Operation& operation, std::span<std::byte> piec
   receive_message(socket_.get(), answer);
   std::memcpy(&departure, answer.data(), sizeof(departure));
   const std::string_view rest = std::string_view(answer).substr(sizeof(departure));
-  if (departure.kind != Departure::Kind::met) throw_failure(departure.kind, rest);
+  if (departure.kind != Departure::Kind::met) throw_failure(decode_failure(departure.kind, rest));
   rest.copy(reinterpret_cast<char*>(piece.data()), piece.size());
 }
 

@@ -1,13 +1,11 @@
 #include "derail/worker/meeting.h"
 
-#include <fmt/core.h>
 #include <sched.h>
 
 #include <utility>
 
 #include "derail/core/processor.h"
 #include "derail/core/system.h"
-#include "derail/core/text.h"
 #include "derail/worker/errors.h"
 
 namespace derail {
@@ -22,6 +20,13 @@ bool has_ended(MeetingState now, MeetingState arrival) {
 }
 
 }  // namespace
+
+void throw_failure(const CollectiveFailure& failure) {
+  using Kind = protocol::Departure::Kind;
+  if (failure.kind == Kind::peer_lost) throw PeerLost(failure.message, failure.tasks);
+  if (failure.kind == Kind::timed_out) throw CollectiveTimeout(failure.message, failure.tasks);
+  throw CollectiveMismatch(failure.message, failure.tasks);
+}
 
 Meeting::Meeting(const Segment& segment, size_t rank, uint32_t losses)
     : segment_(segment),
@@ -84,9 +89,7 @@ MeetingState Meeting::await_end(MeetingState arrival, const Operation& operation
     --withdrawn.arrived;
     if (!header.state.compare_exchange_strong(now, withdrawn)) continue;
     segment_.slot(rank_).gave_up = true;
-    const std::string message = fmt::format("timed out at {}: {} did not arrive", describe(operation),
-                                            absent.empty() ? "a peer that gave up earlier" : join(absent));
-    throw CollectiveTimeout(message, std::move(absent));
+    throw_failure(absence_of(std::move(absent), operation));
   }
 }
 
@@ -111,23 +114,16 @@ void Meeting::throw_loss(MeetingState state, const Operation& operation) {
   known_losses_ = state.losses;
   segment_.slot(rank_).gave_up = true;
   const TaskSlot& lost = segment_.slot(segment_.header().last_lost);
-  throw PeerLost(
-      fmt::format("{} cannot complete: {} {}", describe(operation), lost.name.data(), lost.fate.data()),
-      {lost.name.data()});
+  throw_failure(loss_of(lost.name.data(), lost.fate.data(), operation));
 }
 
 void Meeting::throw_mismatch(uint32_t round) const {
-  const Operation& own = segment_.slot(rank_).operations[round % 2];
-  std::string message = fmt::format("{} is at {}", segment_.slot(rank_).name.data(), describe(own));
-  std::vector<std::string> others;
+  std::vector<Attendee> attendees;
   for (size_t rank = 0; rank < segment_.members(); ++rank) {
     const TaskSlot& slot = segment_.slot(rank);
-    if (slot.operations[round % 2] == own) continue;
-    if (others.empty())
-      message += fmt::format(", but {} is at {}", slot.name.data(), describe(slot.operations[round % 2]));
-    others.emplace_back(slot.name.data());
+    attendees.push_back({slot.name.data(), slot.operations[round % 2]});
   }
-  throw CollectiveMismatch(message, std::move(others));
+  throw_failure(mismatch_among(attendees, rank_));
 }
 
 }  // namespace derail

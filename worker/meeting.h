@@ -7,6 +7,9 @@
 
 namespace derail {
 
+// As the CollectiveError of its kind.
+[[noreturn]] void throw_failure(const CollectiveFailure& failure);
+
 class Meeting {
  public:
   using Deadline = std::optional<Clock::time_point>;

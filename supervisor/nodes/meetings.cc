@@ -1,12 +1,9 @@
 #include "derail/supervisor/nodes/meetings.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "derail/core/bytes.h"
-#include "derail/core/text.h"
 
 namespace derail {
 namespace {
@@ -23,10 +20,6 @@ void add_to(std::string& total, const std::string& term) {
     left += right;
     std::memcpy(&total[at], &left, sizeof(Number));
   }
-}
-
-std::string bytes_of(Departure departure) {
-  return {reinterpret_cast<const char*>(&departure), sizeof(departure)};
 }
 
 }  // namespace
@@ -64,15 +57,13 @@ std::string Meetings::awaited_by(int rank) const {
   return waiting_.contains(rank) ? describe(waiting_.at(rank).operation) : "";
 }
 
-void Meetings::fail(int rank, Departure::Kind kind, const std::string& text,
-                    const std::vector<std::string>& tasks) {
-  answer_(rank, fmt::format("{}{}\n{}", bytes_of({kind}), text, join(tasks, "\n")));
+void Meetings::fail(int rank, const CollectiveFailure& failure) {
+  answer_(rank, bytes_of(Departure{failure.kind}) + encode(failure));
 }
 
 void Meetings::report_loss(int rank) {
   const Member& lost = members_[first_lost_];
-  fail(rank, Departure::Kind::peer_lost,
-       fmt::format("{} cannot complete: {} {}", awaited_by(rank), lost.name, lost.fate), {lost.name});
+  fail(rank, loss_of(lost.name, lost.fate, waiting_.at(rank).operation));
   members_[rank].known_losses = losses_;
   waiting_.erase(rank);
 }
@@ -82,23 +73,15 @@ void Meetings::time_out(int rank) {
   for (int other = 0; other < std::ssize(members_); ++other) {
     if (!waiting_.contains(other)) absent.push_back(members_[other].name);
   }
-  fail(rank, Departure::Kind::timed_out,
-       fmt::format("timed out at {}: {} did not arrive", awaited_by(rank), join_ranges(absent)), absent);
+  fail(rank, absence_of(std::move(absent), waiting_.at(rank).operation));
   waiting_.erase(rank);
 }
 
 void Meetings::report_mismatch() {
-  for (const auto& [rank, own] : waiting_) {
-    std::string text = fmt::format("{} is at {}", members_[rank].name, describe(own.operation));
-    std::vector<std::string> others;
-    for (const auto& [other, theirs] : waiting_) {
-      if (theirs.operation == own.operation) continue;
-      if (others.empty())
-        text += fmt::format(", but {} is at {}", members_[other].name, describe(theirs.operation));
-      others.push_back(members_[other].name);
-    }
-    fail(rank, Departure::Kind::mismatch, text, others);
-  }
+  std::vector<Attendee> attendees;
+  attendees.reserve(waiting_.size());
+  for (const auto& [rank, waiter] : waiting_) attendees.push_back({members_[rank].name, waiter.operation});
+  for (const auto& [rank, waiter] : waiting_) fail(rank, mismatch_among(attendees, rank));
 }
 
 void Meetings::complete() {
@@ -112,7 +95,7 @@ void Meetings::complete() {
     if (operation.kind == Kind::sum_int32) add_to<uint32_t>(result, waiter.data);
     if (operation.kind == Kind::sum_int64) add_to<uint64_t>(result, waiter.data);
   }
-  answer_(std::nullopt, bytes_of({}) + result);
+  answer_(std::nullopt, bytes_of(Departure{}) + result);
 }
 
 void Meetings::on_message(const std::string& bytes) {

@@ -5,9 +5,8 @@
 #include <functional>
 #include <map>
 
+#include "derail/core/collective.h"
 #include "derail/core/history.h"
-#include "derail/core/protocol.h"
-#include "derail/core/segment.h"
 
 namespace derail {
 
@@ -41,8 +40,7 @@ class Meetings {
     std::string data;
   };
 
-  void fail(int rank, protocol::Departure::Kind kind, const std::string& text,
-            const std::vector<std::string>& tasks);
+  void fail(int rank, const CollectiveFailure& failure);
   void report_loss(int rank);
   void time_out(int rank);
   void report_mismatch();
