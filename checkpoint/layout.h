@@ -8,15 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "derail/checkpoint/errors.h"
 #include "derail/checkpoint/shard.h"
-#include "derail/core/error.h"
 
 namespace derail {
-
-class DamagedCheckpoint : public Error {
- public:
-  using Error::Error;
-};
 
 struct Manifest {
   std::string model;

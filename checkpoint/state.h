@@ -10,17 +10,11 @@
 #include <string>
 #include <vector>
 
+#include "derail/checkpoint/errors.h"
 #include "derail/checkpoint/safetensors.h"
-#include "derail/core/error.h"
 #include "derail/core/files.h"
 
 namespace derail {
-
-// A checkpoint is intact but belongs to another model, or to another number of ranks.
-class StateMismatch : public Error {
- public:
-  using Error::Error;
-};
 
 // The tensors of a State at one moment. It can be moved but not copied, because the views point into it.
 struct Snapshot {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "derail/checkpoint/layout.h"
 #include "derail/checkpoint/together.h"
 
 namespace derail {
@@ -42,7 +43,8 @@ void check_store_owner(const Path& store, const std::string& model) {
 
 }  // namespace
 
-CheckpointStore::CheckpointStore(Path folder, size_t keep) : folder_(std::move(folder)), keep_(keep) {
+CheckpointStore::CheckpointStore(Path folder, size_t keep)
+    : folder_(std::move(folder)), keep_(keep), manifest_(std::make_unique<Manifest>()) {
   if (keep == 0) throw Error("a checkpoint store must keep at least one checkpoint");
 }
 
@@ -114,27 +116,27 @@ void CheckpointStore::begin(int64_t step, const State& state, std::launch how) {
   Snapshot snapshot = state.snapshot();
   if (how == std::launch::async) snapshot.detach(std::move(snapshot_));
   snapshot_ = std::move(snapshot);
-  manifest_ = {state.model(), step, std::vector<Digest>(worker.world_size())};
+  *manifest_ = {state.model(), step, std::vector<Digest>(worker.world_size())};
   how_ = how;
   stage_ = Stage::writing;
   work_ = std::async(how_, [this, &worker] {
-    const Path staging = staging_folder(folder_, manifest_.step);
+    const Path staging = staging_folder(folder_, manifest_->step);
     make_directories_durably(staging);
-    manifest_.shards[worker.rank()] = write_shard(shard_file(staging, worker.rank()), snapshot_.tensors,
-                                                  [&] { worker.point("save-writing"); });
+    manifest_->shards[worker.rank()] = write_shard(shard_file(staging, worker.rank()), snapshot_.tensors,
+                                                   [&] { worker.point("save-writing"); });
     worker.point("save-written");
   });
 }
 
 void CheckpointStore::publish_and_rotate() const {
   Worker::current().point("save-publish");
-  publish(folder_, manifest_);
+  publish(folder_, *manifest_);
   std::vector<int64_t> steps = published_steps(folder_);
   size_t kept = 0;
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     // Intact checkpoints of later steps are not this run's to remove.
-    const bool is_damaged = *step != manifest_.step && damaged_.contains(*step);
-    if (is_damaged || (*step <= manifest_.step && ++kept > keep_)) retire(folder_, *step);
+    const bool is_damaged = *step != manifest_->step && damaged_.contains(*step);
+    if (is_damaged || (*step <= manifest_->step && ++kept > keep_)) retire(folder_, *step);
   }
 }
 
@@ -146,13 +148,13 @@ void CheckpointStore::complete_stage() {
   });
   if (stage == Stage::publishing) {
     damaged_.clear();
-    worker.saved(manifest_.step);
+    worker.saved(manifest_->step);
     return;
   }
   // Each rank has filled in its own digest and left the others zero, so the sum gathers them.
   static_assert(sizeof(Digest) == 2 * sizeof(int64_t));
   worker.all_reduce(
-      std::span(reinterpret_cast<int64_t*>(manifest_.shards.data()), 2 * manifest_.shards.size()));
+      std::span(reinterpret_cast<int64_t*>(manifest_->shards.data()), 2 * manifest_->shards.size()));
   stage_ = Stage::publishing;
   if (worker.is_chief()) work_ = std::async(how_, [this] { publish_and_rotate(); });
 }

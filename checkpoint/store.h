@@ -10,13 +10,15 @@
 
 #include <cstdint>
 #include <future>
+#include <memory>
 #include <optional>
 #include <set>
 
-#include "derail/checkpoint/layout.h"
 #include "derail/checkpoint/state.h"
 
 namespace derail {
+
+struct Manifest;
 
 class CheckpointStore {
  public:
@@ -62,7 +64,7 @@ class CheckpointStore {
   Stage stage_ = Stage::idle;
   std::launch how_ = std::launch::deferred;
   Snapshot snapshot_;
-  Manifest manifest_;
+  std::unique_ptr<Manifest> manifest_;
   std::future<void> work_;
 };
 

@@ -1,18 +1,32 @@
 set(DERAIL_WIDE_VECTORS -mavx2)  # As in core/processor.h.
 
+# Only these are installed, and they include no others. docs/libraries.md says what users may count on.
+set(DERAIL_PUBLIC_HEADERS
+  checkpoint/callbacks.h checkpoint/errors.h checkpoint/safetensors.h checkpoint/state.h checkpoint/store.h
+  checkpoint/tensor.h
+  core/clock.h core/descriptor.h core/error.h core/files.h core/history.h core/stack.h core/text.h
+  inject/fault.h inject/file_call.h inject/interrupted.h
+  supervisor/restart_policy.h supervisor/rpc/health.h
+  testing/cluster.h testing/codec.h testing/matchers.h testing/pool.h testing/result.h testing/scenario_tests.h
+  testing/shared.h testing/task.h testing/testing.h
+  worker/c_api.h worker/errors.h worker/worker.h)
+set(DERAIL_PUBLIC_LIBRARIES checkpoint health testing worker)
+
+foreach(header IN LISTS DERAIL_PUBLIC_HEADERS)
+  cmake_path(GET header PARENT_PATH header_folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/derail/${header_folder})
+endforeach()
+
 # Headers lie beside their sources and are included as "derail/MODULE/NAME.h", here as when installed.
 function(derail_add_module name)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/derail)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${PROJECT_BINARY_DIR}/include/derail/${name} SYMBOLIC)
   add_subdirectory(${name})
-  if(NOT name STREQUAL cli)
-    install(DIRECTORY ${name} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/derail FILES_MATCHING PATTERN *.h
-            PATTERN library EXCLUDE)
-  endif()
 endfunction()
 
 # derail_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...] [HEADERS ...]) makes and installs derail::NAME.
-# HEADERS are header-only libraries, which users of the installed package do not need.
+# HEADERS are header-only libraries, which users of the installed package do not need. A library that is not
+# public is installed for the sake of those that are, as derail::internal_NAME.
 function(derail_library name)
   cmake_parse_arguments(PARSE_ARGV 1 library "" "" "SOURCES;PUBLIC;PRIVATE;HEADERS")
   add_library(derail_${name} STATIC ${library_SOURCES})
@@ -23,7 +37,11 @@ function(derail_library name)
   foreach(headers IN LISTS library_HEADERS)
     target_link_libraries(derail_${name} PRIVATE $<BUILD_INTERFACE:${headers}>)
   endforeach()
-  set_target_properties(derail_${name} PROPERTIES EXPORT_NAME ${name})
+  if(name IN_LIST DERAIL_PUBLIC_LIBRARIES)
+    set_target_properties(derail_${name} PROPERTIES EXPORT_NAME ${name})
+  else()
+    set_target_properties(derail_${name} PROPERTIES EXPORT_NAME internal_${name})
+  endif()
   install(TARGETS derail_${name} EXPORT derail INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endfunction()
 

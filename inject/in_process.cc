@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "derail/core/clock.h"
+#include "derail/inject/interrupted.h"
 
 // These functions keep their own frames, so that a stack shows that the crash was planted.
 namespace derail::injected {

@@ -1,16 +1,9 @@
 // The faults that a worker inflicts on itself, inside a call of the worker library.
 #pragma once
 
-#include "derail/core/error.h"
 #include "derail/core/protocol.h"
 
 namespace derail {
-
-// Thrown from a point by the `interrupt` fault.
-class Interrupted : public Error {
- public:
-  Interrupted() : Error("interrupted by derail") {}
-};
 
 // Returns, throws or never returns, as the answer says.
 void obey(const protocol::Answer& answer);

@@ -9,6 +9,7 @@
 #include "derail/core/files.h"
 #include "derail/core/history.h"
 #include "derail/inject/fault.h"
+#include "derail/supervisor/restart_policy.h"
 
 namespace derail {
 
@@ -28,7 +29,6 @@ struct Role {
   std::optional<int> resume_count;  // After a restart of the group. Only for the role with the last ranks.
 };
 
-enum class RestartPolicy { none, task, group };
 enum class Convention { torch, tensorflow, paddle, jax };
 const std::vector<std::pair<std::string, Convention>>& all_conventions();
 const std::string& name_of(Convention convention);

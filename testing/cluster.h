@@ -5,12 +5,17 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
+#include "derail/core/files.h"
+#include "derail/inject/fault.h"
+#include "derail/supervisor/restart_policy.h"
 #include "derail/testing/result.h"
 #include "derail/testing/shared.h"
 
 namespace derail {
 class HostedRun;
+struct Role;
 struct TaskStatus;
 }  // namespace derail
 
@@ -34,7 +39,7 @@ struct Options {
   Timeout start_timeout;
   Duration grace = std::chrono::seconds(3);
   std::optional<std::string> progress;
-  Environment environment;
+  std::map<std::string, std::string> environment;
 
   // With any of the first four, the tasks run in a fresh folder: a copy of `source`, or an empty one.
   // Otherwise they run in the test's own.

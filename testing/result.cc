@@ -9,6 +9,7 @@
 #include "derail/scenarios/checks/hangs.h"
 #include "derail/scenarios/report/stack_text.h"
 #include "derail/scenarios/report/summary.h"
+#include "derail/scenarios/runner.h"
 
 namespace derail::testing {
 namespace {
@@ -55,6 +56,8 @@ Result::Result(ScenarioResult run, std::string output, std::map<std::string, int
       output_(std::move(output)),
       values_(std::move(values)),
       exceptions_(std::move(exceptions)) {}
+
+const History& Result::history() const { return run_->history(); }
 
 const internal::ReturnValue& Result::returned_by(const std::string& task) const {
   const auto found = values_.find(task);

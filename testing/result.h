@@ -5,8 +5,12 @@
 #include <map>
 #include <memory>
 
-#include "derail/scenarios/runner.h"
+#include "derail/core/history.h"
 #include "derail/testing/task.h"
+
+namespace derail {
+struct ScenarioResult;
+}  // namespace derail
 
 namespace derail::testing {
 
@@ -41,7 +45,10 @@ class Result {
   // Of every attempt.
   const std::vector<Thrown>& exceptions() const { return exceptions_; }
 
-  const History& history() const { return run_->history(); }
+  // The events of docs/formats.md.
+  const History& history() const;
+
+  // For derail's own matchers. The type is in no installed header.
   const ScenarioResult& run() const { return *run_; }
 
   // The verdict, the exceptions, the stacks of crashes and hangs, and the end of the output.

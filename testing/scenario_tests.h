@@ -1,6 +1,7 @@
 // Scenario files as tests.
 #pragma once
 
+#include "derail/core/files.h"
 #include "derail/testing/result.h"
 
 namespace derail::testing {

@@ -15,7 +15,7 @@
 #include <string_view>
 
 #include "derail/core/clock.h"
-#include "derail/inject/in_process.h"
+#include "derail/inject/interrupted.h"
 #include "derail/worker/errors.h"
 
 namespace derail {

@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "derail/checkpoint/layout.h"
 #include "support/program.h"
 #include "support/sandbox.h"
 

@@ -28,6 +28,29 @@ TEST_F(Package, AnotherProjectBuildsAndPassesAgainstIt) {
   EXPECT_THAT(tests.text, HasSubstr("[  PASSED  ] 7 tests"));
 }
 
+TEST_F(Package, EachInstalledHeaderNeedsOnlyInstalledOnes) {
+  const Path headers = outside() / "include";
+  ASSERT_EQ(run({"cmake", "--install", build_folder(), "--prefix", outside()}, folder()).status, 0);
+  std::string includes;
+  for (const Path& header : files_below(headers))
+    includes += "#include \"" + header.lexically_relative(headers).native() + "\"\n";
+  EXPECT_THAT(includes, HasSubstr("derail/worker/c_api.h"));
+  EXPECT_THAT(includes, ::testing::Not(HasSubstr("derail/scenarios/")));
+  const Finished done =
+      run({"c++", "-std=c++20", "-fsyntax-only", "-I", headers, write("all.cc", includes)}, folder());
+  EXPECT_EQ(done.status, 0) << done.text;
+
+  // What users may copy from has to build against the package too.
+  const std::string directive = "#include \"derail/";
+  for (const Path& example : files_below(source_folder() / "examples")) {
+    const std::string text = read_file(example);
+    for (const std::string_view line : split(text, '\n')) {
+      if (!line.starts_with(directive)) continue;
+      EXPECT_THAT(includes, HasSubstr(std::string(line))) << example;
+    }
+  }
+}
+
 TEST_F(Package, TheGuidesExamplesAreThatProjects) {
   const std::string source = read_file(source_folder() / "examples/gtest/example_test.cc");
   const std::string guide = read_file(source_folder() / "docs/testing.md");

@@ -10,6 +10,7 @@
 #include <map>
 #include <numeric>
 
+#include "derail/checkpoint/layout.h"
 #include "derail/checkpoint/store.h"
 #include "derail/worker/worker.h"
 
