@@ -4,6 +4,7 @@ derail_library(supervisor
     event_loop.cc
     interruption.cc
     job.cc
+    local_site.cc
     recorder.cc
     run_job.cc
     supervisor.cc

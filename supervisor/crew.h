@@ -1,18 +1,8 @@
-// The tasks of a job as processes: starts them, and connects each to its output, its library and its faults.
-// When to start and stop them is the Supervisor's decision.
+// The attempts of a job's tasks: which is the latest of each, and what those share, which is their ports and
+// their segment. When to start and stop them is the Supervisor's decision, and a TaskSite runs them.
 #pragma once
 
-#include <sys/resource.h>
-
-#include <deque>
-
-#include "derail/supervisor/disk/file_watch.h"
-#include "derail/supervisor/disk/look_watch.h"
-#include "derail/supervisor/task/environment.h"
-#include "derail/supervisor/task/progress_reader.h"
-#include "derail/supervisor/task/shared_memory_watch.h"
-#include "derail/supervisor/task/worker_links.h"
-#include "derail/supervisor/warm/hand_over.h"
+#include "derail/supervisor/local_site.h"
 
 namespace derail {
 
@@ -20,22 +10,16 @@ class Coordinator;
 
 class Crew {
  public:
-  struct Listener {
-    std::function<void(TaskRun&)> on_exit;
-    std::function<void(bool is_step)> on_progress;
-    std::function<void()> on_distraction;  // The loop was busy for a while, and heard nothing.
-  };
-
   Crew(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop, Recorder& recorder,
-       Listener listener);
+       const TaskSite::Listener& listener);
   ~Crew();
 
   const CurrentRuns& runs() const { return current_; }
-  TaskRun* find(const std::string& task) const;
-  Tracer& tracer() { return tracer_; }
-  Injector& injector() { return injector_; }
-  bool has_seen_a_save() const;
-  bool is_tracing() const;
+  TaskRun* find(const std::string& task) const { return find_run(current_, task); }
+  Tracer& tracer() { return local_.tracer(); }
+  Injector& injector() { return local_.injector(); }
+  bool has_seen_a_save() const { return options_.has_saved || site_->has_seen_a_save(); }
+  bool is_tracing() const { return site_->is_tracing(); }
 
   void start_first_attempt();
 
@@ -57,17 +41,13 @@ class Crew {
   void follow(int attempt, const Placement& placement);
   TaskRun& start_as_told(size_t rank, int attempt, bool may_resume);
 
-  // Takes in the last of what attempts have done, before others replace them.
-  void see_off(const std::vector<TaskRun*>& ended);
-
-  // False if there was nothing to heal.
-  bool heal(TaskRun& run);
+  // As in TaskSite and LocalSite.
+  void see_off(const std::vector<TaskRun*>& ended) { site_->see_off(ended); }
+  bool heal(TaskRun& run) { return local_.heal(run); }
+  std::optional<Crashed> hand_over_crash(pid_t pid) { return local_.hand_over_crash(pid); }
 
   // No fault fires on it from now on.
-  void spare(const TaskRun& run) { injector_.schedule().task_ending(run.info.rank); }
-
-  // For a supervisor within the job, whose task that process was.
-  std::optional<Crashed> hand_over_crash(pid_t pid);
+  void spare(const TaskRun& run) { injector().schedule().task_ending(run.info.rank); }
 
   void after_turn();
   void set_output_paused(bool paused);
@@ -85,44 +65,25 @@ class Crew {
   void start(const std::vector<TaskRun*>& ended, bool may_resume);
   void launch(TaskRun& run, const Role& role, bool may_resume);
   void look_at_files(FilesSeen::Moment moment);
-  void watch_files();
-  void catch_up(TaskRun& caller);
-  Tracer::Next on_trapped_call(pid_t thread);
-  void on_exec(Family family, pid_t pid);
-  void on_process_exit(Family family, pid_t pid, ExitStatus status, Clock::time_point ending_since);
-  void on_crash(Family family, Crashed crash, Clock::time_point when);
-  std::optional<WorkerLinks::Welcome> on_hello(const Attempt& who, pid_t pid);
 
   const Job& job_;
   Workspace& workspace_;
   const RunOptions& options_;
   Recorder& recorder_;
-  Listener listener_;
+  std::function<void()> on_distraction_;
   std::vector<TaskInfo> tasks_;
   int attempt_ = 0;                  // Of the whole group.
   std::map<int, Role> added_roles_;  // By rank.
-  rlimit descriptor_limit_{};
-  ScopedFd logs_;
-  Tracer tracer_;
-  CrashWatch crashes_;
-  SharedMemoryWatch shared_memory_;
-  TaskRun::Tools tools_;
-  std::deque<TaskRun> all_;  // By family.
+  ScopedFd logs_;                    // Opened before the confinement, which may hide that folder.
+
   CurrentRuns current_;
-  Injector injector_;
-  ProgressReader progress_;
-  std::optional<WorkerLinks> links_;
-  std::optional<FileWatch> files_;
-  std::optional<LookWatch> looks_;
-  std::optional<HandOver> hand_over_;
-  std::vector<const Filter*> filters_;  // Of all the watches.
-  std::unique_ptr<Network> network_;
+  LocalSite local_;
   std::unique_ptr<Coordinator> coordinator_;
+  TaskSite* site_;  // One of those two.
+
   std::optional<TaskEnvironments> environments_;
   std::shared_ptr<Segment> segment_;
-  std::deque<Crashed> recent_crashes_;
   bool output_paused_ = false;
-  bool has_spawned_ = false;
 };
 
 }  // namespace derail

@@ -70,7 +70,7 @@ void Coordinator::begin_attempt(int attempt, const ClusterLayout& ports) {
   });
 }
 
-void Coordinator::launch(TaskRun& run, bool may_resume, ScopedFd log) {
+void Coordinator::launch(TaskRun& run, Start start) {
   Post& post = posts_[run.info.rank];
   if (roster_.nodes()[post.node].is_lost) {
     const std::vector<int> live = live_nodes();
@@ -78,11 +78,12 @@ void Coordinator::launch(TaskRun& run, bool may_resume, ScopedFd log) {
     post.node = live[run.info.rank % live.size()];
     announce_placement();
   }
-  post = {.node = post.node, .launched = Clock::now(), .is_occupied = true, .log = std::move(log)};
+  post = {.node = post.node, .launched = Clock::now(), .is_occupied = true, .log = std::move(start.log)};
   if (meetings_) meetings_->on_started(run.info.rank, run.who.number);
-  roster_.tell(
-      post.node,
-      {{"is", "launch"}, {"rank", run.info.rank}, {"attempt", run.who.number}, {"may_resume", may_resume}});
+  roster_.tell(post.node, {{"is", "launch"},
+                           {"rank", run.info.rank},
+                           {"attempt", run.who.number},
+                           {"may_resume", start.may_resume}});
 }
 
 void Coordinator::order(const char* what, const TaskRun& run) {

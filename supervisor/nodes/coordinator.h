@@ -7,36 +7,30 @@
 
 #include "derail/supervisor/nodes/meetings.h"
 #include "derail/supervisor/nodes/roster.h"
-#include "derail/supervisor/task/conventions.h"
 #include "derail/supervisor/task/injector.h"
+#include "derail/supervisor/task/site.h"
 
 namespace derail {
 
-class Coordinator : public RemoteTasks {
+class Coordinator : public TaskSite, public RemoteTasks {
  public:
-  struct Listener {
-    std::function<void(TaskRun&)> on_exit;
-    std::function<void(bool is_step)> on_progress;
-    std::function<void()> on_distraction;
-  };
-
   // Waits for the agents. Throws an Error if they do not come.
   Coordinator(const Job& job, const Workspace& workspace, const RunOptions& options, EventLoop& loop,
               Recorder& recorder, const CurrentRuns& runs, Injector& injector, Listener listener);
 
   // Deals the ranks out over the nodes that are left, in blocks.
   void begin_attempt(int attempt, const ClusterLayout& ports);
-  void launch(TaskRun& run, bool may_resume, ScopedFd log);
+  void launch(TaskRun& run, Start start) override;
 
   // These three wait for the agents.
-  void see_off(const std::vector<TaskRun*>& ended);
-  Stalled inspect();
-  void close();
+  void see_off(const std::vector<TaskRun*>& ended) override;
+  Stalled inspect() override;
+  void close() override;
 
   void after_turn() { roster_.flush(); }
-  void set_paused(bool paused) { roster_.set_paused(paused); }
-  bool has_seen_a_save() const { return has_seen_a_save_; }
-  bool is_tracing() const { return is_tracing_; }
+  void set_output_paused(bool paused) override { roster_.set_paused(paused); }
+  bool has_seen_a_save() const override { return has_seen_a_save_; }
+  bool is_tracing() const override { return is_tracing_; }
 
   void stop(const TaskRun& run) override { order("stop", run); }
   void kill(const TaskRun& run) override { order("kill", run); }

@@ -218,6 +218,12 @@ void TaskRun::after(Duration delay, std::function<void()> action) {
   });
 }
 
+TaskRun* find_run(const CurrentRuns& runs, const std::string& task) {
+  const auto found =
+      std::find_if(runs.begin(), runs.end(), [&](const TaskRun* run) { return run->info.name == task; });
+  return found != runs.end() ? *found : nullptr;
+}
+
 std::optional<int64_t> last_step_of(const TaskRun& run, const CurrentRuns& runs) {
   if (run.last_step || run.has_library()) return run.last_step;
   const auto reporter = std::find_if(runs.begin(), runs.end(),

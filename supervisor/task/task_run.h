@@ -140,6 +140,9 @@ class TaskRun : public Victim {
 // By rank: the latest attempt of each task.
 using CurrentRuns = std::vector<TaskRun*>;
 
+// Null if there is no such task.
+TaskRun* find_run(const CurrentRuns& runs, const std::string& task);
+
 // The task's own last step, or the job's if it reports none.
 std::optional<int64_t> last_step_of(const TaskRun& run, const CurrentRuns& runs);
 

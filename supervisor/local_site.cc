@@ -1,0 +1,279 @@
+#include "derail/supervisor/local_site.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "derail/core/signals.h"
+#include "derail/supervisor/control/outer.h"
+#include "derail/supervisor/control/sockets.h"
+#include "derail/supervisor/network/network.h"
+#include "derail/supervisor/process/spawn.h"
+#include "derail/supervisor/task/inspection.h"
+#include "derail/supervisor/warm/hooks.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t most_recent_crashes = 64;
+constexpr size_t most_tasks_caught_up = 8;
+
+std::vector<Path> files_to_leave(const Job& job, const Workspace& workspace, const RunOptions& options) {
+  std::vector<Path> paths;
+  for (const auto* list : {&job.checkpoints, &job.outputs, &options.watched_files}) {
+    for (const std::string& path : *list) paths.push_back(workspace.resolve(path));
+  }
+  return paths;
+}
+
+}  // namespace
+
+LocalSite::LocalSite(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop,
+                     Recorder& recorder, const CurrentRuns& current, Listener listener,
+                     std::function<void()> on_fault)
+    : job_(job),
+      workspace_(workspace),
+      options_(options),
+      recorder_(recorder),
+      current_(current),
+      listener_(std::move(listener)),
+      tracer_(
+          loop, options.trace,
+          {[this](pid_t thread, int signal) { crashes_.on_signal(thread, signal); },
+           [this](pid_t thread) {
+             if (files_) files_->on_thread_ending(thread);
+             crashes_.on_thread_ending(thread);
+           },
+           std::bind_front(&LocalSite::on_trapped_call, this),
+           [this](pid_t thread) {
+             shared_memory_.on_result(thread);
+             if (files_) files_->on_result(thread);
+           },
+           [this](pid_t thread) {
+             if (files_) files_->on_thread_gone(thread);
+           },
+           std::bind_front(&LocalSite::on_exec, this), std::bind_front(&LocalSite::on_process_exit, this)}),
+      crashes_(tracer_, {[this](Family family, pid_t pid, int signal) {
+                           all_[family].tell_peers(pid, {0, signal});
+                         },
+                         std::bind_front(&LocalSite::on_crash, this)}),
+      shared_memory_(tracer_, workspace.folder(), files_to_leave(job, workspace, options)),
+      tools_{loop, recorder, tracer_, crashes_},
+      injector_(job, workspace, options, tools_, current_, std::move(on_fault)),
+      progress_(job, workspace, options, recorder, tracer_, injector_, [this](bool is_step) {
+        if (files_ && is_step) files_->on_step();
+        listener_.on_progress(is_step);
+      }) {
+  // Each task takes a few descriptors here. The tasks themselves get the limit that derail was given.
+  getrlimit(RLIMIT_NOFILE, &descriptor_limit_);
+  const rlimit raised{descriptor_limit_.rlim_max, descriptor_limit_.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &raised);
+
+  // Before the confinement, which may hide that folder.
+  programs_folder();
+  workspace.confine_supervisor();
+  links_.emplace(
+      loop, worker_socket(workspace.root()),
+      WorkerLinks::Listener{std::bind_front(&LocalSite::on_hello, this),
+                            [this](Family family, const protocol::Message& message, std::string_view text) {
+                              return progress_.on_message(all_[family], message, text);
+                            }});
+  if (has_separate_networks(job)) {
+    network_ = std::make_unique<Network>(all_tasks_of(job), job.seed.value_or(0), loop, recorder,
+                                         listener_.on_distraction);
+    injector_.use(*network_);
+  }
+  if (!options.trace || job.nodes > 0) return;
+  filters_ = {&shared_memory_.filter()};
+  if (FileWatch::is_needed(job, options)) watch_files();
+  if (!options.files_in_question.empty())
+    filters_.push_back(&looks_.emplace(options.files_in_question).filter());
+  if (options.warm) hand_over_.emplace(*options.warm, tracer_);
+}
+
+// The processes have to be gone before their shared memory is removed.
+LocalSite::~LocalSite() { tracer_.shut_down(); }
+
+void LocalSite::watch_files() {
+  const auto run_of = [this](pid_t thread) {
+    const Family family = tracer_.family_of(thread);
+    return family != Tracer::no_family ? &all_[family] : nullptr;
+  };
+  files_.emplace(
+      job_, workspace_, options_, tools_, injector_,
+      FileWatch::Listener{run_of, std::bind_front(&LocalSite::catch_up, this), listener_.on_distraction});
+  filters_.push_back(&files_->filter());
+  injector_.note_files_watched();
+  progress_.note_files_watched();
+}
+
+Placement LocalSite::placement() const { return network_ ? network_->placement() : Placement(); }
+
+void LocalSite::leave_tasks_to(RemoteTasks& remote) {
+  tools_.remote = &remote;
+  injector_.leave_tasks_to(remote);
+}
+
+TaskRun& LocalSite::add_run(const TaskInfo& task, int attempt, std::shared_ptr<Segment> segment) {
+  return all_.emplace_back(tools_, task, attempt, static_cast<Family>(all_.size()), std::move(segment));
+}
+
+void LocalSite::launch(TaskRun& run, Start start) {
+  const Role& role = start.role;
+  Pipe pipe = make_pipe();
+  run.output.open(std::move(pipe.reader), std::move(start.log),
+                  {[this] { progress_.on_bytes(); },
+                   [this, &run](std::string_view line) { progress_.on_line(run, line); }});
+  run.output.set_paused(output_paused_);
+  const auto confine = [this, &run](bool is_traced) {
+    if (network_) network_->enter(run.info.rank);
+    workspace_.confine_task();
+    for (const Filter* filter : filters_) {
+      if (is_traced) filter->install();
+    }
+  };
+  Environment environment = start.environments.of(run.info, role, run.who.number);
+  if (!options_.import_recorder.empty()) add_hook(options_.import_recorder, environment);
+  run.pid = spawn({run.is_resuming ? role.resume_command : role.command, std::move(environment),
+                   workspace_.folder(), pipe.writer.get(), descriptor_limit_, confine},
+                  [&](pid_t child) {
+                    tracer_.adopt(child, run.family);
+                    return tracer_.is_tracing();
+                  });
+  recorder_.record(TaskStarted{run.who, run.pid});
+  if (tracer_.is_tracing()) return;
+  on_exec(run.family, run.pid);
+  if (!std::exchange(has_spawned_, true) && !outer::is_tracing_us()) {
+    recorder_.record(Limitation{
+        fmt::format("tasks are not traced ({}): there are no stacks, and neither a crash below a task's "
+                    "first process nor leaked shared memory is seen",
+                    tracer_.why_not_tracing())});
+  }
+}
+
+// In a large job, the first rank's reports stand for the others'.
+void LocalSite::catch_up(TaskRun& caller) {
+  for (TaskRun* run :
+       current_.size() <= most_tasks_caught_up ? current_ : CurrentRuns{current_[0], &caller}) {
+    if (run->has_library()) links_->drain(run->family);
+    run->output.catch_up();
+  }
+}
+
+Tracer::Next LocalSite::on_trapped_call(pid_t thread) {
+  const auto registers = Registers::of(thread);
+  if (!registers) return Tracer::Next::proceed;
+  if (looks_) looks_->on_call(thread, registers->system_call());
+  const bool is_shared_memory = shared_memory_.on_call(thread, registers->system_call());
+  return std::max(is_shared_memory ? Tracer::Next::await_result : Tracer::Next::proceed,
+                  files_ ? files_->on_call(thread, *registers) : Tracer::Next::proceed);
+}
+
+void LocalSite::on_exec(Family family, pid_t pid) {
+  if (family == Tracer::no_family) return;
+  TaskRun& run = all_[family];
+  run.note_exec(pid);
+  if (const auto rank = injector_.schedule().has_rank_targets() ? tracer_.own_rank(pid) : std::nullopt)
+    injector_.schedule().rank_found(*rank, run.info.rank);
+  if (hand_over_ && tracer_.is_tracing() && hand_over_->on_exec(pid, run.who.number, filters_))
+    recorder_.record(StartedWarm{run.who});
+  if (!std::exchange(run.has_begun, true)) injector_.task_began(run);
+}
+
+std::optional<WorkerLinks::Welcome> LocalSite::on_hello(const Attempt& who, pid_t pid) {
+  TaskRun* run = find_run(current_, who.task);
+  if (run == nullptr || run->who != who || !run->is_running()) return std::nullopt;
+  run->linked_pid = pid;
+  run->segment->declare_back(run->info.rank);  // A wrapper may have started it again.
+  injector_.schedule().task_linked(run->info.rank);
+  return WorkerLinks::Welcome{run->family, run->segment->descriptor(), run->losses_at_start};
+}
+
+void LocalSite::on_process_exit(Family family, pid_t pid, ExitStatus status, Clock::time_point ending_since) {
+  crashes_.on_exit(pid);
+  if (files_) files_->on_exit(pid);
+  if (family == Tracer::no_family) return;
+  TaskRun& run = all_[family];
+  if (run.is_running() && pid == run.pid) {
+    injector_.schedule().task_ending(run.info.rank);
+    links_->drain(family);
+    run.output.drain();
+    if (!tracer_.is_tracing() && is_crash_signal(status.signal)) {
+      if (auto crash = outer::take_crash(pid)) on_crash(family, std::move(*crash), ending_since);
+    }
+  }
+  if (run.note_exit(pid, status, ending_since)) listener_.on_exit(run);
+}
+
+void LocalSite::end_without_process(TaskRun& run, ExitStatus status) {
+  on_process_exit(run.family, 0, status, Clock::now());
+}
+
+void LocalSite::on_crash(Family family, Crashed crash, Clock::time_point when) {
+  listener_.on_distraction();
+  TaskRun& run = all_[family];
+  if (crash.process.pid == run.pid) injector_.schedule().task_ending(run.info.rank);
+  links_->drain(family);
+  run.output.drain();
+  crash.who = run.who;
+  crash.last_step = last_step_of(run, current_);
+  if (crash.signal == SIGABRT && crash.detail.empty())
+    crash.detail = run.output.traceback().terminate_message();
+  if (crash.process.pid != run.pid) recent_crashes_.push_back(crash);
+  if (recent_crashes_.size() > most_recent_crashes) recent_crashes_.pop_front();
+  recorder_.record(std::move(crash), when);
+}
+
+std::optional<Crashed> LocalSite::hand_over_crash(pid_t pid) {
+  for (const Crashed& crash : recent_crashes_) {
+    if (crash.process.pid != pid) continue;
+    recorder_.record(CrashHandedOver{pid});
+    return crash;
+  }
+  return std::nullopt;
+}
+
+bool LocalSite::heal(TaskRun& run) {
+  const bool was_cut_off = network_ && network_->heal(run);
+  return run.heal() || was_cut_off;
+}
+
+Stalled LocalSite::inspect() { return derail::inspect(current_, tracer_); }
+
+void LocalSite::set_output_paused(bool paused) {
+  output_paused_ = paused;
+  for (TaskRun* run : current_) run->output.set_paused(paused);
+}
+
+void LocalSite::see_off(const std::vector<TaskRun*>& ended) {
+  for (TaskRun* run : ended) {
+    run->output.drain();
+    progress_.on_ended(*run);
+    if (network_) network_->on_replaced(*run);
+  }
+  if (files_) files_->between_attempts();
+}
+
+void LocalSite::close() {
+  if (network_) network_->catch_up();
+  for (TaskRun* run : current_) {
+    run->output.drain();
+    progress_.on_ended(*run);
+  }
+  if (files_ && tracer_.is_tracing()) files_->wrap_up();
+  if (looks_ && tracer_.is_tracing()) recorder_.record(looks_->summary(workspace_.resolve_all(job_.outputs)));
+}
+
+void LocalSite::sweep_shared_memory() {
+  for (SharedMemoryWatch::Leftover& leftover : shared_memory_.remove_leftovers()) {
+    const TaskRun* maker = leftover.family != Tracer::no_family ? &all_[leftover.family] : nullptr;
+    // LLVM's OpenMP leaves its note in every fork that ends with _exit, as a DataLoader's workers do.
+    const bool had_no_chance = leftover.what.find("/__KMP_REGISTERED_LIB_") != std::string::npos ||
+                               (maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0));
+    recorder_.record(
+        Leaked{maker != nullptr ? maker->who : Attempt{}, std::move(leftover.what), had_no_chance});
+  }
+}
+
+}  // namespace derail
