@@ -14,6 +14,7 @@ derail_library(supervisor
     control/gateway.cc
     control/outer.cc
     disk/decode.cc
+    disk/failed_writes.cc
     disk/file_watch.cc
     disk/look_watch.cc
     disk/mapped_files.cc
@@ -46,6 +47,7 @@ derail_library(supervisor
     process/registers.cc
     process/spawn.cc
     process/substitution.cc
+    process/tracee.cc
     process/tracer.cc
     process/workload.cc
     stack/address_space.cc

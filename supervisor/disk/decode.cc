@@ -1,19 +1,12 @@
 #include "derail/supervisor/disk/decode.h"
 
-#include <fmt/core.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include <array>
-#include <climits>
-#include <cstring>
-
-#include "derail/core/descriptor.h"
-#include "derail/supervisor/process/proc.h"
 
 namespace derail {
 namespace {
@@ -21,7 +14,6 @@ namespace {
 using Kind = RawCall::Kind;
 
 constexpr uint64_t low_word = UINT32_MAX;
-constexpr int most_links = 40;
 
 std::optional<uint64_t> word_at(pid_t thread, uint64_t address) {
   uint64_t value = 0;
@@ -81,9 +73,9 @@ std::optional<RawCall> decode_data_call(pid_t thread, const SystemCall& call) {
 
 std::optional<RawCall> decode_name_call(pid_t thread, const SystemCall& call) {
   const auto& given = call.arguments;
-  const auto plain = [&](int index) { return RawCall::Name{AT_FDCWD, given[index]}; };
+  const auto plain = [&](int index) { return PathArgument{AT_FDCWD, given[index]}; };
   const auto based = [&](int index) {
-    return RawCall::Name{static_cast<int>(given[index]), given[index + 1]};
+    return PathArgument{static_cast<int>(given[index]), given[index + 1]};
   };
   switch (call.number) {
     case SYS_open:
@@ -117,25 +109,6 @@ std::optional<RawCall> decode_name_call(pid_t thread, const SystemCall& call) {
     default:
       return std::nullopt;
   }
-}
-
-// These names mean something else to each process.
-Path as_seen_by(pid_t thread, const Path& path) {
-  static const std::vector<std::pair<Path, std::string>> own = {{"/proc/self", "."},
-                                                                {"/proc/thread-self", "."},
-                                                                {"/dev/fd", "fd"},
-                                                                {"/dev/stdout", "fd/1"},
-                                                                {"/dev/stderr", "fd/2"}};
-  for (const auto& [name, entry] : own) {
-    if (path.native().starts_with(name.native()) && is_within(path, name))
-      return normalized(proc::path(thread, entry) / path.lexically_relative(name));
-  }
-  return path;
-}
-
-Path real_path_of(const Path& path) {
-  const ScopedFd fd(open(path.c_str(), O_PATH | O_CLOEXEC));
-  return fd ? path_behind(fmt::format("/proc/self/fd/{}", fd.get())) : Path();
 }
 
 }  // namespace
@@ -223,68 +196,6 @@ std::vector<TrapRule> trap_rules(bool with_reads, bool with_network) {
   }
   if (with_network) rules.insert(rules.end(), {{SYS_bind}, {SYS_listen}, {SYS_connect}});
   return rules;
-}
-
-bool read_memory(pid_t thread, uint64_t address, void* out, size_t size) {
-  const iovec here{out, size};
-  const iovec there{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
-  return process_vm_readv(thread, &here, 1, &there, 1, 0) == static_cast<ssize_t>(size);
-}
-
-bool write_memory(pid_t thread, uint64_t address, const void* bytes, size_t size) {
-  const ScopedFd memory(open(proc::path(thread, "mem").c_str(), O_WRONLY | O_CLOEXEC));
-  return pwrite(memory.get(), bytes, size, static_cast<off_t>(address)) == static_cast<ssize_t>(size);
-}
-
-std::string read_text(pid_t thread, uint64_t address) {
-  std::string text;
-  // A piece never crosses the end of a page, since the next one may not be there.
-  for (std::array<char, 256> piece{}; text.size() <= PATH_MAX;) {
-    const size_t size = piece.size() - (address + text.size()) % piece.size();
-    if (!read_memory(thread, address + text.size(), piece.data(), size)) break;
-    const size_t length = strnlen(piece.data(), size);
-    text.append(piece.data(), length);
-    if (length < size) break;
-  }
-  return text;
-}
-
-Path descriptor_link(pid_t thread, int fd) { return fmt::format("/proc/{}/fd/{}", thread, fd); }
-
-Path path_behind(const Path& link) {
-  std::error_code error;
-  return std::filesystem::read_symlink(link, error);
-}
-
-Path spelling_of(pid_t thread, RawCall::Name name) {
-  std::string text = read_text(thread, name.address);
-  while (text.size() > 1 && text.ends_with('/')) text.pop_back();
-  const Path base = name.base == AT_FDCWD ? proc::path(thread, "cwd") : descriptor_link(thread, name.base);
-  return text.empty() ? base : base / as_seen_by(thread, text);
-}
-
-Path locate(pid_t thread, RawCall::Name name, bool follow) {
-  Path path = spelling_of(thread, name);
-  for (int links = 0; links < most_links; ++links) {
-    if (path.filename() == "." || path.filename() == "..") return real_path_of(path);
-    const Path folder = real_path_of(path.parent_path());
-    if (folder.empty()) break;
-    path = folder / path.filename();
-    const Path target = follow ? path_behind(path) : Path();
-    // A file without a name can only be reached through its descriptor.
-    if (target.empty() || (is_within(path, "/proc") && !is_present(target))) return path;
-    path = folder / as_seen_by(thread, target);
-  }
-  return {};
-}
-
-DescriptorState descriptor_state(pid_t thread, int fd) {
-  const std::string text = try_read_file(proc::path(thread, fmt::format("fdinfo/{}", fd))).value_or("");
-  const auto field = [&](std::string_view key, int base) -> uint64_t {
-    const size_t at = text.find(key);
-    return at == std::string::npos ? 0 : std::strtoull(&text[at + key.size()], nullptr, base);
-  };
-  return {field("pos:", 10), field("flags:", 8)};
 }
 
 }  // namespace derail

@@ -64,17 +64,6 @@ std::optional<std::pair<uint64_t, uint64_t>> shorten(pid_t thread, const RawCall
   return patched;
 }
 
-// Empty for a write that takes its bytes from another file.
-std::string first_bytes(pid_t thread, const SystemCall& call, const RawCall& raw) {
-  constexpr uint64_t enough = 256;
-  std::array<uint64_t, 2> buffer = {call.arguments[1], raw.length};
-  if (raw.length_argument != 2 ||
-      (raw.has_buffers && !read_memory(thread, call.arguments[1], buffer.data(), sizeof(buffer))))
-    return "";
-  std::string bytes(std::min(buffer[1], enough), '\0');
-  return read_memory(thread, buffer[0], bytes.data(), bytes.size()) ? bytes : "";
-}
-
 }  // namespace
 
 bool FileWatch::is_needed(const Job& job, const RunOptions& options) {
@@ -202,11 +191,7 @@ Next FileWatch::advance(pid_t thread) {
     in_kernel_ = thread;
   if (operation.call.op == FileOp::sync)
     passage.planned->operation.synced_until = scribe_.journal().operations.size();
-  // The job may try the write that failed again.
-  if (const auto failed = incomplete_.find(operation.node);
-      failed != incomplete_.end() && !failed->second.empty() &&
-      failed->second == first_bytes(thread, passage.call, *raw))
-    incomplete_.erase(failed);
+  failed_writes_.on_let_through(thread, passage.call, *passage.planned);
   passage.is_in_kernel = true;
   return Next::await_result;
 }
@@ -288,9 +273,7 @@ DiskTrouble* FileWatch::trouble_for(TaskRun& run, const Passage& passage, bool i
 }
 
 void FileWatch::refuse(pid_t thread, const Passage& passage, int error) {
-  has_refused_ = true;
-  if (const auto& planned = passage.planned; planned && planned->operation.call.op == FileOp::write)
-    incomplete_.try_emplace(planned->operation.node, first_bytes(thread, passage.call, planned->raw));
+  if (passage.planned) failed_writes_.on_refused(thread, passage.call, *passage.planned);
   if (std::optional<Registers> registers = Registers::of(thread)) {
     registers->skip_call(-error);
     registers->store(thread);
@@ -358,7 +341,7 @@ void FileWatch::record(pid_t thread, FileOperation operation) {
     const Attempt& who = listener_.run_of(thread)->who;
     if (readers_.insert(who).second) tools_.recorder.record(CheckpointRead{who, call.path});
   }
-  if (call.op == FileOp::truncate) incomplete_.erase(operation.node);
+  if (call.op == FileOp::truncate) failed_writes_.on_truncated(operation.node);
   if (operation.is_on_checkpoints) last_write_ = {call.op == FileOp::write ? thread : 0, operation.node};
   operation.events = tools_.recorder.events();
   operation.thread = thread;
@@ -428,23 +411,8 @@ void FileWatch::on_thread_ending(pid_t thread) {
 
 void FileWatch::between_attempts() {
   own_files_.clear();
-  if (std::exchange(has_refused_, false)) {
-    LeftUnwritten left;
-    const auto add_incomplete = [&](const Path& place, std::vector<std::string>& names) {
-      for (const Path& file : files_below(place)) {
-        if (incomplete_.contains(scribe_.node_behind(file)) && !is_scratch(file.lexically_relative(place)))
-          names.push_back(scribe_.journal().name_of(file) + " is incomplete");
-      }
-    };
-    for (const Path& place : scribe_.checkpoints()) add_incomplete(place, left.checkpoints);
-    for (const Path& place : scribe_.outputs()) {
-      add_incomplete(place, left.outputs);
-      if (files_below(place).empty())
-        left.outputs.push_back(scribe_.journal().name_of(place) + " is missing");
-    }
-    incomplete_.clear();
-    tools_.recorder.record(std::move(left));
-  }
+  if (std::optional<LeftUnwritten> left = failed_writes_.take_account(scribe_))
+    tools_.recorder.record(std::move(*left));
   const std::optional<Fault> cut = injector_.take_power_loss();
   if (!cut) return;
   report_blind_spots();

@@ -7,6 +7,7 @@
 
 #include <deque>
 
+#include "derail/supervisor/disk/failed_writes.h"
 #include "derail/supervisor/disk/mapped_files.h"
 #include "derail/supervisor/disk/outside_watch.h"
 #include "derail/supervisor/disk/traps.h"
@@ -89,17 +90,15 @@ class FileWatch {
   MappedFiles mapped_;
   Turns turns_;
   OutsideWatch outside_;
+  FailedWrites failed_writes_;
   std::map<pid_t, Passage> passages_;
   pid_t in_kernel_ = 0;
   std::deque<pid_t> queue_;
   EventLoop::Handle queue_timer_;
   std::pair<pid_t, NodeId> last_write_;
   std::map<pid_t, Clock::time_point> doomed_;  // Processes that a fatal fault has not reached yet.
-  std::map<NodeId, std::string> incomplete_;  // Files to which a write has failed, with how that write began.
-  std::set<NodeId>
-      own_files_;  // Written from their start in this attempt, so that reading them is no restore.
+  std::set<NodeId> own_files_;                 // Begun in this attempt, so that reading them is no restore.
   std::set<Attempt> readers_;
-  bool has_refused_ = false;
   bool has_crossed_mounts_ = false;
   bool uses_async_calls_ = false;
   bool has_lost_a_descriptor_ = false;

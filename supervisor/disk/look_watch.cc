@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "derail/supervisor/process/tracee.h"
+
 namespace derail {
 namespace {
 

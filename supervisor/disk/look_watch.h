@@ -4,8 +4,10 @@
 
 #include <map>
 
+#include "derail/core/files.h"
 #include "derail/core/history.h"
-#include "derail/supervisor/disk/decode.h"
+#include "derail/supervisor/process/filter.h"
+#include "derail/supervisor/process/registers.h"
 
 namespace derail {
 

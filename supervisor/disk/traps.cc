@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "derail/supervisor/process/tracee.h"
+
 namespace derail {
 namespace {
 

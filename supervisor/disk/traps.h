@@ -5,10 +5,13 @@
 // for that number. Filters cannot be removed, so a number that is used again only costs time.
 #pragma once
 
+#include <sys/types.h>
+
 #include <map>
 #include <set>
 
-#include "derail/supervisor/disk/decode.h"
+#include "derail/supervisor/process/filter.h"
+#include "derail/supervisor/process/registers.h"
 
 namespace derail {
 

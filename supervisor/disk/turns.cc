@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "derail/supervisor/disk/decode.h"
 #include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/process/tracee.h"
 
 namespace derail {
 namespace {

@@ -15,8 +15,8 @@
 #include "derail/core/error.h"
 #include "derail/core/local_socket.h"
 #include "derail/core/text.h"
-#include "derail/supervisor/disk/decode.h"
 #include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/process/tracee.h"
 
 namespace derail {
 namespace {

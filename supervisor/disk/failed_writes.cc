@@ -1,0 +1,53 @@
+#include "derail/supervisor/disk/failed_writes.h"
+
+#include "derail/inject/scratch.h"
+
+namespace derail {
+namespace {
+
+// Empty for a write that takes its bytes from another file.
+std::string first_bytes(pid_t thread, const SystemCall& call, const RawCall& raw) {
+  constexpr uint64_t enough = 256;
+  std::array<uint64_t, 2> buffer = {call.arguments[1], raw.length};
+  if (raw.length_argument != 2 ||
+      (raw.has_buffers && !read_memory(thread, call.arguments[1], buffer.data(), sizeof(buffer))))
+    return "";
+  std::string bytes(std::min(buffer[1], enough), '\0');
+  return read_memory(thread, buffer[0], bytes.data(), bytes.size()) ? bytes : "";
+}
+
+}  // namespace
+
+void FailedWrites::on_refused(pid_t thread, const SystemCall& call, const PlannedCall& planned) {
+  has_refused_ = true;
+  if (planned.operation.call.op == FileOp::write)
+    incomplete_.try_emplace(planned.operation.node, first_bytes(thread, call, planned.raw));
+}
+
+// The job may try the write that failed again.
+void FailedWrites::on_let_through(pid_t thread, const SystemCall& call, const PlannedCall& planned) {
+  const auto failed = incomplete_.find(planned.operation.node);
+  if (failed != incomplete_.end() && !failed->second.empty() &&
+      failed->second == first_bytes(thread, call, planned.raw))
+    incomplete_.erase(failed);
+}
+
+std::optional<LeftUnwritten> FailedWrites::take_account(const Scribe& scribe) {
+  if (!std::exchange(has_refused_, false)) return std::nullopt;
+  LeftUnwritten left;
+  const auto add_incomplete = [&](const Path& place, std::vector<std::string>& names) {
+    for (const Path& file : files_below(place)) {
+      if (incomplete_.contains(scribe.node_behind(file)) && !is_scratch(file.lexically_relative(place)))
+        names.push_back(scribe.journal().name_of(file) + " is incomplete");
+    }
+  };
+  for (const Path& place : scribe.checkpoints()) add_incomplete(place, left.checkpoints);
+  for (const Path& place : scribe.outputs()) {
+    add_incomplete(place, left.outputs);
+    if (files_below(place).empty()) left.outputs.push_back(scribe.journal().name_of(place) + " is missing");
+  }
+  incomplete_.clear();
+  return left;
+}
+
+}  // namespace derail
