@@ -14,27 +14,32 @@ derail_library(scenarios
     checks/baseline.cc
     checks/checks.cc
     checks/coverage.cc
+    checks/deadlines.cc
     checks/endings.cc
     checks/expectations.cc
     checks/failures.cc
     checks/finding.cc
     checks/hangs.cc
+    checks/leftovers.cc
     checks/recovery.cc
     checks/resumes.cc
     checks/stack_match.cc
     checks/swallowed.cc
     checks/values.cc
     explore/account.cc
+    explore/advice.cc
     explore/agenda.cc
     explore/baselines.cc
     explore/bugs.cc
     explore/confirm.cc
     explore/explorer.cc
+    explore/live_points.cc
     explore/lost_progress.cc
     explore/naming.cc
     explore/pace.cc
     explore/points.cc
     explore/slots.cc
+    explore/spots.cc
     explore/timeline.cc
     explore/trial.cc
     explore/twins.cc
