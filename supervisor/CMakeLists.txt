@@ -27,6 +27,7 @@ derail_library(supervisor
     folder/landlock.cc
     folder/mirror.cc
     folder/namespaces.cc
+    folder/shared_memory.cc
     folder/workspace.cc
     network/frame.cc
     network/links.cc

@@ -58,7 +58,7 @@ LocalSite::LocalSite(const Job& job, Workspace& workspace, const RunOptions& opt
                            all_[family].tell_peers(pid, {0, signal});
                          },
                          std::bind_front(&LocalSite::on_crash, this)}),
-      shared_memory_(tracer_, workspace.folder(), files_to_leave(job, workspace, options)),
+      shared_memory_(tracer_, workspace, files_to_leave(job, workspace, options)),
       tools_{loop, recorder, tracer_, crashes_},
       injector_(job, workspace, options, tools_, current_, std::move(on_fault)),
       progress_(job, workspace, options, recorder, tracer_, injector_, [this](bool is_step) {
@@ -266,8 +266,8 @@ void LocalSite::close() {
 }
 
 void LocalSite::sweep_shared_memory() {
-  for (SharedMemoryWatch::Leftover& leftover : shared_memory_.remove_leftovers()) {
-    const TaskRun* maker = leftover.family != Tracer::no_family ? &all_[leftover.family] : nullptr;
+  for (MadeMemory::Leftover& leftover : shared_memory_.remove_leftovers()) {
+    const TaskRun* maker = leftover.owner != Tracer::no_family ? &all_[leftover.owner] : nullptr;
     // LLVM's OpenMP leaves its note in every fork that ends with _exit, as a DataLoader's workers do.
     const bool had_no_chance = leftover.what.find("/__KMP_REGISTERED_LIB_") != std::string::npos ||
                                (maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0));

@@ -11,6 +11,7 @@
 #include "derail/supervisor/folder/landlock.h"
 #include "derail/supervisor/folder/mirror.h"
 #include "derail/supervisor/folder/namespaces.h"
+#include "derail/supervisor/folder/shared_memory.h"
 #include "derail/supervisor/network/network.h"
 
 namespace derail {
@@ -44,6 +45,13 @@ bool climbs(const Path& relative) { return !relative.empty() && *relative.begin(
 bool holds_something(const Path& path) {
   std::error_code error;
   return fs::exists(path, error) && !(fs::is_directory(path, error) && fs::is_empty(path, error));
+}
+
+// A supervisor that was killed has left its job's shared memory.
+void remove_root(const Path& root) {
+  MadeMemory::remove_listed_in(root);
+  for (const Path& slot : expand_glob(root, "slot-*")) MadeMemory::remove_listed_in(slot);
+  remove_tree(root);
 }
 
 }  // namespace
@@ -126,7 +134,7 @@ Workspace::Workspace(const Job& job, const Path& unwanted)
   if (!unwanted.empty() && !in_place()) unwanted_ = relative_if_inside(source_, fs::absolute(unwanted));
   settle_at(own_root_ = make_private_folder(job.shared_folder));
   keeper_ = std::make_unique<Keeper>([this] {
-    remove_tree(root_);
+    remove_root(root_);
     clear_outside_paths();
   });
 }
@@ -136,7 +144,7 @@ Workspace::Workspace(const Job& job, const Share& share)
       own_root_(make_private_folder()),
       private_network_(false),
       protection_(static_cast<Protection>(share.protection)) {
-  keeper_ = std::make_unique<Keeper>([this] { remove_tree(own_root_); });
+  keeper_ = std::make_unique<Keeper>([this] { remove_root(own_root_); });
   settle_at(share.root);
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
     if (const Path place = relative_if_inside(source_, path); place.is_relative()) note_inside(place);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,8 +13,6 @@
 
 namespace derail {
 namespace {
-
-const char* const shared_folder = "/dev/shm";
 
 std::pair<dev_t, ino_t> identity_of(const Path& path) {
   struct stat status {};
@@ -42,24 +39,25 @@ std::vector<TrapRule> calls_that_create() {
   return rules;
 }
 
-bool was_made_by(int segment, pid_t process) {
-  shmid_ds status{};
-  return shmctl(segment, IPC_STAT, &status) == 0 && status.shm_cpid == process;
+// A job that replaces a file, as `sed -i` does, has made its inode but not the user's data in it.
+std::set<Path> paths_to_spare(const std::vector<Path>& wanted) {
+  std::set<Path> paths(wanted.begin(), wanted.end());
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(shared_memory_folder, error), end; !error && entry != end;
+       entry.increment(error))
+    paths.insert(entry->path());
+  return paths;
 }
 
 }  // namespace
 
-SharedMemoryWatch::SharedMemoryWatch(Tracer& tracer, const Path& job_folder, const std::vector<Path>& wanted)
+SharedMemoryWatch::SharedMemoryWatch(Tracer& tracer, const Workspace& workspace,
+                                     const std::vector<Path>& wanted)
     : tracer_(tracer),
-      spared_(wanted.begin(), wanted.end()),
       filter_(calls_that_create()),
-      folder_(identity_of(shared_folder)) {
-  // A job that replaces a file, as `sed -i` does, has made its inode but not the user's data in it.
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(shared_folder, error), end; !error && entry != end;
-       entry.increment(error))
-    spared_.insert(entry->path());
-  if (identity_of(job_folder) == folder_) folder_ = {};  // Then its files are its results.
+      folder_(identity_of(shared_memory_folder)),
+      made_(workspace.root(), paths_to_spare(wanted)) {
+  if (identity_of(workspace.folder()) == folder_) folder_ = {};  // Then its files are its results.
 }
 
 SharedMemoryWatch::~SharedMemoryWatch() { remove_leftovers(); }
@@ -88,34 +86,11 @@ void SharedMemoryWatch::on_result(pid_t thread) {
   const SystemCall call = registers ? registers->system_call() : SystemCall{.result = -1};
   if (call.result < 0) return;
   if (call.number == SYS_shmget) {
-    const int id = static_cast<int>(call.result);
-    if (was_made_by(id, tracer_.process_of(thread)))
-      segments_[id] = {tracer_.family_of(thread), tracer_.process_of(thread)};
+    made_.add_segment(static_cast<int>(call.result), tracer_.process_of(thread), tracer_.family_of(thread));
   } else if (const auto file = identity_of(proc::path(thread, fmt::format("fd/{}", call.result)));
              file.first == folder_.first) {
-    files_[file.second] = tracer_.family_of(thread);
+    made_.add_file(file.second, tracer_.family_of(thread));
   }
-}
-
-std::vector<SharedMemoryWatch::Leftover> SharedMemoryWatch::remove_leftovers() {
-  std::vector<Leftover> found;
-  // By inode, since a segment may have got another name: sem_open makes its file under a temporary one.
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(shared_folder, error), end;
-       !files_.empty() && !error && entry != end; entry.increment(error)) {
-    const Path& path = entry->path();
-    struct stat status {};
-    if (lstat(path.c_str(), &status) < 0 || !files_.contains(status.st_ino) || spared_.contains(path))
-      continue;
-    if (unlink(path.c_str()) == 0) found.push_back({files_[status.st_ino], "shared memory " + path.native()});
-  }
-  for (const auto& [id, maker] : segments_) {
-    if (was_made_by(id, maker.second) && shmctl(id, IPC_RMID, nullptr) == 0)
-      found.push_back({maker.first, fmt::format("System V shared memory {}", id)});
-  }
-  files_.clear();
-  segments_.clear();
-  return found;
 }
 
 }  // namespace derail

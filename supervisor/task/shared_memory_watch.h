@@ -8,7 +8,8 @@
 #include <set>
 #include <vector>
 
-#include "derail/core/files.h"
+#include "derail/supervisor/folder/shared_memory.h"
+#include "derail/supervisor/folder/workspace.h"
 #include "derail/supervisor/process/filter.h"
 #include "derail/supervisor/process/tracer.h"
 
@@ -16,13 +17,8 @@ namespace derail {
 
 class SharedMemoryWatch {
  public:
-  struct Leftover {
-    Family family;
-    std::string what;
-  };
-
   // `wanted` are files that the job is meant to leave, should they lie in /dev/shm.
-  SharedMemoryWatch(Tracer& tracer, const Path& job_folder, const std::vector<Path>& wanted);
+  SharedMemoryWatch(Tracer& tracer, const Workspace& workspace, const std::vector<Path>& wanted);
   SharedMemoryWatch(const SharedMemoryWatch&) = delete;
   SharedMemoryWatch& operator=(const SharedMemoryWatch&) = delete;
   ~SharedMemoryWatch();
@@ -33,16 +29,15 @@ class SharedMemoryWatch {
   bool on_call(pid_t thread, const SystemCall& call);
   void on_result(pid_t thread);
 
-  std::vector<Leftover> remove_leftovers();
+  // The owner of each is a Family.
+  std::vector<MadeMemory::Leftover> remove_leftovers() { return made_.remove(); }
 
  private:
   Tracer& tracer_;
-  std::set<Path> spared_;
   Filter filter_;
   std::pair<dev_t, ino_t> folder_{};
   std::set<pid_t> callers_;  // Threads whose result is awaited.
-  std::map<ino_t, Family> files_;
-  std::map<int, std::pair<Family, pid_t>> segments_;  // System V, with their creators.
+  MadeMemory made_;
 };
 
 }  // namespace derail

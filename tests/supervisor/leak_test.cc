@@ -92,5 +92,35 @@ TEST_F(Leaks, SegmentsGoEvenWhenDerailIsKilled) {
   EXPECT_FALSE(is_present(segment("")));
 }
 
+TEST_F(Leaks, SegmentsGoEvenWhenTheSupervisorIsKilled) {
+  write("job.py", R"(import ctypes, os, signal
+name = "/dev/shm/" + os.environ["NAME"]
+open(name, "w").close()
+open(name + "-new", "w").close()
+os.rename(name + "-new", name + "-users")
+print("made", ctypes.CDLL(None).shmget(0, 4096, 0o1600), "under", os.getppid())
+signal.pause()
+)");
+  for (const bool with_derail : {false, true}) {
+    SCOPED_TRACE(with_derail ? "with derail" : "alone");
+    write_file(segment("-users"), "");
+    Program job({"derail", "launch", "--", "python3", "job.py"}, folder());
+    const std::string line = job.await("made ");
+    write_file(segment("-other"), "");
+    std::vector<ProcessHandle> helpers;
+    for (const pid_t helper : children_of(job.pid())) helpers.emplace_back(helper);
+    // Stopped, so that it cannot be the one to clean up.
+    if (with_derail) kill(job.pid(), SIGSTOP);
+    kill(std::stoi(line.substr(line.rfind(' '))), SIGKILL);
+    if (with_derail) kill(job.pid(), SIGKILL);
+    EXPECT_EQ(job.finish().status, with_derail ? 128 + SIGKILL : 3);
+    for (const ProcessHandle& helper : helpers) ASSERT_TRUE(helper.ends());
+    EXPECT_THAT(expand_glob("/dev/shm", name_ + "*"),
+                ::testing::UnorderedElementsAre(segment("-other"), segment("-users")));
+    shmid_ds status{};
+    EXPECT_LT(shmctl(std::stoi(line), IPC_STAT, &status), 0);
+  }
+}
+
 }  // namespace
 }  // namespace derail::test
