@@ -16,6 +16,21 @@ Duration duration(double seconds) {
   return from_seconds(seconds);
 }
 
+// The first key that the message has no field for. Without it the fault would be another one: with no `file`,
+// it would fire at once.
+const char* key_without_field(const Fault& fault) {
+  const Fault usual;
+  if (fault.when.file) return "file";
+  if (fault.error != usual.error) return "error";
+  if (fault.lose != usual.lose) return "lose";
+  if (fault.patience != usual.patience) return "patience";
+  if (fault.last) return "last";
+  if (fault.reverse) return "reverse";
+  if (!fault.buffer.empty()) return "buffer";
+  if (fault.index) return "index";
+  return fault.bit ? "bit" : nullptr;
+}
+
 }  // namespace
 
 // By descriptor, so that gRPC neither resolves a name nor looks for a proxy.
@@ -28,6 +43,9 @@ std::shared_ptr<grpc::Channel> connect(const Path& socket) {
 }
 
 v1::Fault to_message(const Fault& fault) {
+  if (const char* key = key_without_field(fault))
+    throw InputError(std::string("a fault with `") + key +
+                     "` cannot be added to a running job; put it in a scenario file");
   v1::Fault message;
   const Trigger& when = fault.when;
   message.set_kind(fault.kind);

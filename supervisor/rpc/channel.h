@@ -12,6 +12,7 @@ namespace derail::rpc {
 // Throws a SystemError if nothing listens there.
 std::shared_ptr<grpc::Channel> connect(const Path& socket);
 
+// Throws an InputError for a fault that the message cannot hold.
 v1::Fault to_message(const Fault& fault);
 
 // Throws an InputError for a value that is out of range.

@@ -57,6 +57,18 @@ TEST_F(Ctl, ATaskFindsItsOwnRunAndAnAddedFaultMustFire) {
   EXPECT_THAT(done.text, HasSubstr("fault-not-fired: kill at step 3"));
 }
 
+TEST_F(Ctl, AFaultIsRefusedRatherThanChangedOnItsWay) {
+  for (const auto& [fault, key] : {std::pair("{do: kill, when: {file: {op: rename}}}", "`file`"),
+                                   {"{do: io-error, error: EROFS}", "`error`"},
+                                   {"{do: bit-flip, bit: 3}", "`bit`"}}) {
+    const Finished done = run(
+        {"derail", "launch", "--", "sh", "-c", "derail ctl inject \"$0\"; echo status $?", fault}, folder());
+    EXPECT_EQ(done.status, 0) << done.text;
+    EXPECT_THAT(done.text, HasSubstr(key));
+    EXPECT_THAT(done.text, HasSubstr("status 2"));
+  }
+}
+
 TEST_F(Ctl, ABaselineTakesNoOrders) {
   const Path file = write_scenario("derail ctl inject kill all", 1, "expect: {same_as_baseline: true}");
   EXPECT_THAT(run({"derail", "run", file}, folder()).text, HasSubstr("this is a baseline run"));
