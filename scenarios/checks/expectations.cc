@@ -115,6 +115,11 @@ void expected_exit_codes(const Evidence& evidence, Judgement& judgement) {
       actual[ending.who.task].push_back(status.signal != 0 ? signal_name(status.signal)
                                                            : std::to_string(status.code));
     }
+    if (actual.empty()) {
+      judgement.doubt("not-checked",
+                      fmt::format("the exit code of {} was not checked: it did not run in the end", target));
+      continue;
+    }
     const std::string wanted = fmt::to_string(fmt::join(codes, ", "));
     const auto wrong = std::find_if(actual.begin(), actual.end(),
                                     [&](const auto& entry) { return join(entry.second) != wanted; });

@@ -47,6 +47,17 @@ TEST_F(Expect, ExitCodes) {
              {"outcome: failed, exit_codes: {worker: 7}"});
 }
 
+TEST_F(Expect, NoExitCodeOfATaskThatWasNotStartedAgain) {
+  const Played played = play_file(write("case.yaml", R"(
+roles: {worker: {count: 2, resume_count: 1, command: 'echo up; test $DERAIL_ATTEMPT = 1 || exec sleep 1000'}}
+restart: group
+faults: {do: kill, target: worker-1, when: {output: up}}
+expect: {exit_codes: {worker-1: 0}}
+)"));
+  EXPECT_THAT(played, IsInconclusiveWith("not-checked"));
+  EXPECT_THAT(played.summary(), HasSubstr("the exit code of worker-1 was not checked"));
+}
+
 TEST_F(Expect, Hang) {
   holds_only(
       "[member, points]", 1, "hang_timeout: 1s\nstart_timeout: none\nfaults: {do: hang, when: {step: 1}}",
