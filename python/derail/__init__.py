@@ -1,7 +1,7 @@
 """derail from Python: the calls that a worker makes, and a way to run and explore jobs."""
 
-from derail.jobs import Derail, Finding, Result
-from derail.worker import (
+from derail._jobs import Derail, Finding, Result
+from derail._worker import (
     BarrierTimeout,
     Error,
     Interrupted,
@@ -39,3 +39,7 @@ __all__ = [
     "step",
     "world_size",
 ]
+
+# Tracebacks and pickles then give the names that will keep working.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

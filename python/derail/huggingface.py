@@ -4,7 +4,9 @@ from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
-from derail import worker
+from derail import _worker
+
+__all__ = ["DerailCallback"]
 
 
 class DerailCallback(TrainerCallback):  # type: ignore[misc]
@@ -15,14 +17,14 @@ class DerailCallback(TrainerCallback):  # type: ignore[misc]
 
     def on_train_begin(self, arguments: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if state.global_step > 0:
-            worker.resumed(state.global_step)
+            _worker.resumed(state.global_step)
 
     def on_step_end(self, arguments: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self._awaits_loss = control.should_log
         if not self._awaits_loss:
-            worker.step(state.global_step)
+            _worker.step(state.global_step)
 
     def on_log(self, arguments: Any, state: TrainerState, control: TrainerControl, **rest: Any) -> None:
         if self._awaits_loss and "loss" in rest["logs"]:
             self._awaits_loss = False
-            worker.step(state.global_step, loss=rest["logs"]["loss"])
+            _worker.step(state.global_step, loss=rest["logs"]["loss"])

@@ -4,16 +4,18 @@ from typing import Any
 
 import keras
 
-from derail import worker
+from derail import _worker
+
+__all__ = ["DerailCallback"]
 
 
 class DerailCallback(keras.callbacks.Callback):  # type: ignore[misc]
     """Reports each epoch, and each step with its loss. Put it before the callbacks that save."""
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        worker.epoch(epoch)
+        _worker.epoch(epoch)
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float] | None = None) -> None:
         if logs and "loss" in logs:
-            worker.report("loss", logs["loss"])
-        worker.step(int(self.model.optimizer.iterations.numpy()))
+            _worker.report("loss", logs["loss"])
+        _worker.step(int(self.model.optimizer.iterations.numpy()))

@@ -4,7 +4,9 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from derail import worker
+from derail import _worker
+
+__all__ = ["DerailCallback"]
 
 
 class DerailCallback(Callback):  # type: ignore[misc]
@@ -16,10 +18,10 @@ class DerailCallback(Callback):  # type: ignore[misc]
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._last_step = trainer.global_step
         if trainer.global_step > 0:
-            worker.resumed(trainer.global_step)
+            _worker.resumed(trainer.global_step)
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        worker.epoch(trainer.current_epoch)
+        _worker.epoch(trainer.current_epoch)
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, outputs: Any, *_: Any) -> None:
         if trainer.global_step == self._last_step:  # The gradients are still being accumulated.
@@ -27,5 +29,5 @@ class DerailCallback(Callback):  # type: ignore[misc]
         self._last_step = trainer.global_step
         loss = outputs.get("loss") if isinstance(outputs, dict) else outputs
         if loss is not None:
-            worker.report("loss", loss)
-        worker.step(trainer.global_step)
+            _worker.report("loss", loss)
+        _worker.step(trainer.global_step)

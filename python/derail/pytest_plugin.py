@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from derail.jobs import Derail, find_program
+from derail._jobs import Derail, find_program
+
+__all__ = ["derail"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

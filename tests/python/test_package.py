@@ -1,5 +1,6 @@
 """The installed package: worker calls, the fixture, and scenario files as tests."""
 
+import pkgutil
 import subprocess
 import sys
 
@@ -28,6 +29,14 @@ for step in range(first + 1, 8):
 
 def scenario(code, count=2, **keys):
     return {"roles": {"worker": {"count": count, "command": [sys.executable, "-c", code]}}, **keys}
+
+
+def test_only_what_is_meant_is_exported():
+    modules = {"huggingface", "keras", "lightning", "pytest_plugin"}
+    found = {module.name for module in pkgutil.iter_modules(package.__path__)} - {"libderail_worker"}
+    assert {name for name in found if not name.startswith("_")} == modules
+    assert {name for name in vars(package) if not name.startswith("_")} - modules == set(package.__all__)
+    assert package.PeerLost.__module__ == "derail"
 
 
 def test_calls_are_harmless_outside_derail(tmp_path):

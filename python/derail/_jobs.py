@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from derail.worker import Error
+from derail._worker import Error
 
 PathLike = str | os.PathLike[str]
 _BAD_INPUT = 2
