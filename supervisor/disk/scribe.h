@@ -52,7 +52,6 @@ class Scribe {
   FileOperation operation_on(FileOp op, const Path& path, const Path& destination = {}) const;
   DataChange store(int file, NodeId node, uint64_t offset, uint64_t size);
 
-  bool is_watched(const Path& path) const;
   const std::vector<Path>& checkpoints() const { return checkpoints_; }
   const std::vector<Path>& outputs() const { return outputs_; }
 
@@ -74,6 +73,7 @@ class Scribe {
   };
 
   static std::optional<Facts> facts_of(const Path& path, bool follow = false);
+  bool is_watched(const Path& path) const;
   std::optional<PlannedCall> plan_open(pid_t thread, const RawCall& raw);
   std::optional<PlannedCall> plan_on_file(pid_t thread, const RawCall& raw);
   std::optional<PlannedCall> plan_on_names(pid_t thread, const RawCall& raw);

@@ -27,9 +27,9 @@ class Turns {
   void forget(pid_t thread);
 
   void note_step();
-  void note_call(pid_t thread);
 
  private:
+  void note_call(pid_t thread);
   void sample();
   bool is_waiting_for_others(pid_t thread, pid_t process) const;
 

@@ -29,6 +29,19 @@ Path as_seen_by(pid_t thread, const Path& path) {
   return path;
 }
 
+std::string read_text(pid_t thread, uint64_t address) {
+  std::string text;
+  // A piece never crosses the end of a page, since the next one may not be there.
+  for (std::array<char, 256> piece{}; text.size() <= PATH_MAX;) {
+    const size_t size = piece.size() - (address + text.size()) % piece.size();
+    if (!read_memory(thread, address + text.size(), piece.data(), size)) break;
+    const size_t length = strnlen(piece.data(), size);
+    text.append(piece.data(), length);
+    if (length < size) break;
+  }
+  return text;
+}
+
 Path real_path_of(const Path& path) {
   const ScopedFd fd(open(path.c_str(), O_PATH | O_CLOEXEC));
   return fd ? path_behind(fmt::format("/proc/self/fd/{}", fd.get())) : Path();
@@ -45,19 +58,6 @@ bool read_memory(pid_t thread, uint64_t address, void* out, size_t size) {
 bool write_memory(pid_t thread, uint64_t address, const void* bytes, size_t size) {
   const ScopedFd memory(open(proc::path(thread, "mem").c_str(), O_WRONLY | O_CLOEXEC));
   return pwrite(memory.get(), bytes, size, static_cast<off_t>(address)) == static_cast<ssize_t>(size);
-}
-
-std::string read_text(pid_t thread, uint64_t address) {
-  std::string text;
-  // A piece never crosses the end of a page, since the next one may not be there.
-  for (std::array<char, 256> piece{}; text.size() <= PATH_MAX;) {
-    const size_t size = piece.size() - (address + text.size()) % piece.size();
-    if (!read_memory(thread, address + text.size(), piece.data(), size)) break;
-    const size_t length = strnlen(piece.data(), size);
-    text.append(piece.data(), length);
-    if (length < size) break;
-  }
-  return text;
 }
 
 Path descriptor_link(pid_t thread, int fd) { return fmt::format("/proc/{}/fd/{}", thread, fd); }

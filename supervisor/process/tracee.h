@@ -4,8 +4,6 @@
 
 #include <fcntl.h>
 
-#include <string>
-
 #include "derail/core/files.h"
 
 namespace derail {
@@ -23,7 +21,6 @@ Path spelling_of(pid_t thread, PathArgument name);
 // folder on the way is missing.
 Path locate(pid_t thread, PathArgument name, bool follow);
 
-std::string read_text(pid_t thread, uint64_t address);
 bool read_memory(pid_t thread, uint64_t address, void* out, size_t size);
 bool write_memory(pid_t thread, uint64_t address, const void* bytes, size_t size);
 
