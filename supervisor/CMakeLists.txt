@@ -4,6 +4,7 @@ derail_library(supervisor
     event_loop.cc
     interruption.cc
     job.cc
+    local_site.cc
     machine.cc
     recorder.cc
     run_job.cc
@@ -14,6 +15,7 @@ derail_library(supervisor
     control/gateway.cc
     control/outer.cc
     disk/decode.cc
+    disk/failed_writes.cc
     disk/file_watch.cc
     disk/look_watch.cc
     disk/mapped_files.cc
@@ -26,6 +28,7 @@ derail_library(supervisor
     folder/landlock.cc
     folder/mirror.cc
     folder/namespaces.cc
+    folder/shared_memory.cc
     folder/workspace.cc
     network/frame.cc
     network/links.cc
@@ -46,6 +49,7 @@ derail_library(supervisor
     process/registers.cc
     process/spawn.cc
     process/substitution.cc
+    process/tracee.cc
     process/tracer.cc
     process/workload.cc
     stack/address_space.cc

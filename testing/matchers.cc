@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/checks/hangs.h"
+#include "derail/scenarios/runner.h"
 
 namespace derail::testing {
 namespace {

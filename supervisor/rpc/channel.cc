@@ -11,11 +11,24 @@
 namespace derail::rpc {
 namespace {
 
-double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
-
 Duration duration(double seconds) {
   if (!(seconds >= 0 && seconds < 1e8)) throw InputError("a time is out of range");
-  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+  return from_seconds(seconds);
+}
+
+// The first key that the message has no field for. Without it the fault would be another one: with no `file`,
+// it would fire at once.
+const char* key_without_field(const Fault& fault) {
+  const Fault usual;
+  if (fault.when.file) return "file";
+  if (fault.error != usual.error) return "error";
+  if (fault.lose != usual.lose) return "lose";
+  if (fault.patience != usual.patience) return "patience";
+  if (fault.last) return "last";
+  if (fault.reverse) return "reverse";
+  if (!fault.buffer.empty()) return "buffer";
+  if (fault.index) return "index";
+  return fault.bit ? "bit" : nullptr;
 }
 
 }  // namespace
@@ -30,6 +43,9 @@ std::shared_ptr<grpc::Channel> connect(const Path& socket) {
 }
 
 v1::Fault to_message(const Fault& fault) {
+  if (const char* key = key_without_field(fault))
+    throw InputError(std::string("a fault with `") + key +
+                     "` cannot be added to a running job; put it in a scenario file");
   v1::Fault message;
   const Trigger& when = fault.when;
   message.set_kind(fault.kind);
@@ -38,22 +54,22 @@ v1::Fault to_message(const Fault& fault) {
   if (when.epoch) message.set_epoch(*when.epoch);
   if (when.point) message.set_point(*when.point);
   if (when.output) message.set_output(*when.output);
-  if (when.after) message.set_after(seconds(*when.after));
+  if (when.after) message.set_after(seconds_in(*when.after));
   if (when.attempt) message.set_attempt(*when.attempt);
   message.set_nth(when.nth);
-  message.set_delay(seconds(when.delay));
+  message.set_delay(seconds_in(when.delay));
   message.set_times(fault.times);
   message.set_signal(fault.signal);
   message.set_code(fault.code);
-  if (fault.lasts) message.set_lasts(seconds(*fault.lasts));
-  if (fault.grace) message.set_grace(seconds(*fault.grace));
-  message.set_by(seconds(fault.by));
+  if (fault.lasts) message.set_lasts(seconds_in(*fault.lasts));
+  if (fault.grace) message.set_grace(seconds_in(*fault.grace));
+  message.set_by(seconds_in(fault.by));
   message.set_headroom(fault.headroom);
   message.set_path(fault.path);
   message.set_how(static_cast<v1::Fault::How>(fault.how));
   for (const std::string& peer : fault.peers) message.add_peers(peer);
   message.set_direction(static_cast<v1::Fault::Direction>(fault.direction));
-  message.set_jitter(seconds(fault.jitter));
+  message.set_jitter(seconds_in(fault.jitter));
   return message;
 }
 
