@@ -13,13 +13,6 @@ namespace {
 
 constexpr int64_t bar_width = 30;
 
-std::string name_after(const Command& command) {
-  for (const std::string& word : command) {
-    if (word.ends_with(".py") || word.ends_with(".sh")) return Path(word).stem();
-  }
-  return Path(command.at(0)).filename();
-}
-
 Scenario scenario_of(const ExploreRequest& request) {
   const Job& flags = request.scenario.job;
   const Command& words = flags.roles.at(0).command;

@@ -14,12 +14,17 @@ namespace {
 
 constexpr Duration between_lines = std::chrono::seconds(10);
 
+void remove_if_unfinished(const Path& folder) {
+  if (!is_present(folder / "report.json")) remove_tree(folder);
+}
+
 }  // namespace
 
 Search::Search(const Scenario& scenario, const OutputOptions& output, Shard shard, const std::string& work)
     : scenario_(scenario),
-      is_temporary_(output.out.empty()),
-      out_(is_temporary_ ? make_private_folder() : Path(output.out)),
+      temporary_(output.out.empty() ? std::make_unique<PrivateFolder>(Path(), remove_if_unfinished)
+                                    : nullptr),
+      out_(temporary_ ? temporary_->path() : Path(output.out)),
       report_(out_, {scenario}, shard, work),
       folder_(std::filesystem::absolute(report_.begin(scenario))),
       next_line_(Clock::now() + between_lines) {
@@ -57,9 +62,7 @@ ExitCode Search::finish(ScenarioResult result) {
     retell(*result.runs.baseline);
   const Verdict verdict = result.judgement.verdict();
   print('\n' + painted(format_summary(result), verdict));
-  if (!is_temporary_ || verdict != Verdict::pass) return finish_report(report_, out_, verdict);
-  remove_tree(out_);
-  return passed;
+  return temporary_ && verdict == Verdict::pass ? passed : finish_report(report_, out_, verdict);
 }
 
 }  // namespace derail::cli

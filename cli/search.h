@@ -25,7 +25,7 @@ class Search {
   void clear_progress();
 
   const Scenario& scenario_;
-  bool is_temporary_;
+  std::unique_ptr<PrivateFolder> temporary_;  // Without --out. It stays only if a report is written there.
   Path out_;
   ReportFolder report_;
   Path folder_;

@@ -83,8 +83,8 @@ Path results_folder(const Path& folder, Stage stage) {
 
 void serve_as_host() {
   catch_interruptions();
-  const Path folder = make_private_folder();
-  const Keeper keeper([&] { remove_tree(folder); });
+  const PrivateFolder place;
+  const Path& folder = place.path();
   for (const char* name : {"empty", "tmp"}) std::filesystem::create_directory(folder / name);
   LineReader channel{ScopedFd(channel_descriptor)};
   tell({{"folder", folder}});

@@ -37,6 +37,13 @@ std::optional<std::string> first_program(std::string_view script) {
 
 }  // namespace
 
+std::string name_after(const Command& command) {
+  for (const std::string& word : command) {
+    if (word.ends_with(".py") || word.ends_with(".sh")) return Path(word).stem();
+  }
+  return Path(command.at(0)).filename();
+}
+
 void check_program(const Command& command, const Job& job, const Role& role) {
   const bool is_script = command == shell_command(command.back());
   const std::optional<std::string> program = is_script ? first_program(command.back()) : command.front();

@@ -9,4 +9,7 @@ namespace derail {
 // program.
 void check_program(const Command& command, const Job& job, const Role& role);
 
+// A name for the job that it runs: "train" for `python train.py`.
+std::string name_after(const Command& command);
+
 }  // namespace derail

@@ -14,9 +14,9 @@
 
 #include "derail/core/error.h"
 #include "derail/core/text.h"
+#include "derail/supervisor/folder/keeper.h"
 #include "derail/supervisor/folder/landlock.h"
 #include "derail/supervisor/folder/namespaces.h"
-#include "derail/supervisor/folder/workspace.h"
 #include "derail/supervisor/network/network.h"
 #include "derail/supervisor/process/filter.h"
 
@@ -140,8 +140,8 @@ uint64_t free_mebibytes(const Path& folder) {
 Ability working_folder() {
   const Path home = folder_for_private_folders();
   const auto cause = why_fails([] {
-    const Path folder = make_private_folder();
-    const Keeper keeper([&] { remove_tree(folder); });
+    const PrivateFolder place;
+    const Path& folder = place.path();
     write_file(folder / "probe", "#!/bin/sh\n");
     if (struct statvfs status{}; statvfs(folder.c_str(), &status) == 0 && (status.f_flag & ST_NOEXEC) != 0)
       throw Error("noexec");

@@ -88,7 +88,7 @@ Json record(const Keys& keys, const Words& required = {}) {
 
 struct Schema {
   const Json text = shared("text");
-  const Json texts = list_of(text);
+  const Json texts = shared("texts");
   const Json flag = shared("flag");
   const Json number = shared("number");
   const Json duration = shared("duration");
@@ -220,7 +220,8 @@ struct Schema {
   }
 
   Json scenario() const {
-    const Json phases =
+    const Json phases = shared("phases");
+    const Json phase_list =
         list_of(either({texts, record({{"roles", shared("roles"), "Several roles"}}, {"roles"}),
                         record({{"name", text, "The role's"}, count, command, environment}, {"command"})}));
     Json schema = record(
@@ -268,6 +269,8 @@ struct Schema {
         {"flag", typed("boolean", in_any_case({"true", "false", "yes", "no", "on", "off"}))},
         {"number", typed("number", R"([-+]?([0-9.]+([eE][-+]?[0-9]+)?|inf))")},
         {"duration", typed("number", R"([0-9.eE+-]+|([0-9.]+\s*[A-Za-z]+\s*)+)")},
+        {"texts", list_of(text)},
+        {"phases", phase_list},
         {"roles", roles()}};
     return schema;
   }

@@ -6,6 +6,7 @@
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/init/survey.h"
+#include "derail/scenarios/programs.h"
 
 namespace derail {
 namespace {
@@ -152,6 +153,7 @@ std::string draft_scenario(const Job& job, const Survey& seen, const Path& folde
                      comment("  derail explore --out report FILE   tries every moment of every save");
   if (seen.failure)
     text += comment("TO DO: the run was cut short, so its outputs were not seen: " + *seen.failure);
+  text += fmt::format("name: {}\n", scalar(name_after(role.command)));
   text += fmt::format("roles:\n  worker:\n    count: {}\n    command: {}\n", role.count, list(role.command)) +
           comment("resume_command: [...]   # if the job needs a flag to resume", "    ");
   return join(

@@ -121,8 +121,8 @@ Places guess_places(const Journal& journal, const Path& folder, const Path& sour
     for (const std::string& path : saves.contains(&series) ? std::set<std::string>() : series.paths) {
       if (std::error_code error; !fs::exists(folder / path, error)) continue;
       const bool is_output =
-          !series.repeats() && !is_scratch(path) && !is_code(path) && series.last >= first_save &&
-          !std::any_of(places.begin(), places.end(), [&](const Path& place) {
+          (!series.repeats() || series.paths.size() == 1) && !is_scratch(path) && !is_code(path) &&
+          series.last >= first_save && !std::any_of(places.begin(), places.end(), [&](const Path& place) {
             return is_within(path, place) && has_digit(Path(path).parent_path().lexically_relative(place));
           });
       (is_output ? guess.outputs : guess.others).push_back(path);

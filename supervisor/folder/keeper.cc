@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 
 #include "derail/core/error.h"
 
@@ -26,7 +29,35 @@ bool try_clean_up(const std::function<void()>& clean_up) {
   return false;
 }
 
+Path real_folder(const Path& folder) {
+  std::error_code error;
+  const Path real = std::filesystem::weakly_canonical(std::filesystem::absolute(folder), error);
+  return normalized(error ? std::filesystem::absolute(folder) : real);
+}
+
+Path unused_name(const Path& within) {
+  constexpr std::string_view letters = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+  const Path home = within.empty() ? folder_for_private_folders() : real_folder(within);
+  while (true) {
+    std::array<unsigned char, 6> noise{};
+    checked(TEMP_FAILURE_RETRY(getrandom(noise.data(), noise.size(), 0)), "draw a name");
+    std::string name = within.empty() ? "derail-" : ".derail-";
+    for (const unsigned char byte : noise) name += letters[byte % letters.size()];
+    if (!is_present(home / name)) return home / name;
+  }
+}
+
 }  // namespace
+
+Path folder_for_private_folders() {
+  const char* base = std::getenv("TMPDIR");
+  return real_folder(base != nullptr && *base != '\0' ? base : "/tmp");
+}
+
+PrivateFolder::PrivateFolder(const Path& within, const CleanUp& clean_up)
+    : path_(unused_name(within)), keeper_([path = path_, clean_up] { clean_up(path); }) {
+  checked(mkdir(path_.c_str(), S_IRWXU), "make a working folder in", path_.parent_path().native());
+}
 
 void detach_helper(const char* name, std::span<const int> keep) {
   setsid();
@@ -39,6 +70,7 @@ void detach_helper(const char* name, std::span<const int> keep) {
 
 Keeper::Keeper(std::function<void()> clean_up) : clean_up_(std::move(clean_up)) {
   Pipe pipe = make_pipe();
+  Pipe detached = make_pipe();
   pid_ = checked(fork(), "start a process");
   if (pid_ == 0) {
     detach_helper("keeper", std::array{pipe.reader.get()});
@@ -47,6 +79,9 @@ Keeper::Keeper(std::function<void()> clean_up) : clean_up_(std::move(clean_up)) 
     _exit(try_clean_up(clean_up_) ? 0 : 1);
   }
   lifeline_ = std::move(pipe.writer);
+  detached.writer.reset();
+  char nothing = 0;
+  TEMP_FAILURE_RETRY(read(detached.reader.get(), &nothing, 1));
 }
 
 Keeper::~Keeper() {

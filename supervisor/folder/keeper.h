@@ -4,12 +4,14 @@
 #include <functional>
 
 #include "derail/core/descriptor.h"
+#include "derail/core/files.h"
 
 namespace derail {
 
 class Keeper {
  public:
-  // `clean_up` runs in a fork made now, once this object is destroyed or its process is dead.
+  // `clean_up` runs in a fork made now, once this object is destroyed or its process is dead. When this
+  // returns, that fork is out of reach of a signal to the caller's group.
   explicit Keeper(std::function<void()> clean_up);
 
   // Waits for the clean-up, and does it here if the keeper could not.
@@ -22,6 +24,26 @@ class Keeper {
   std::function<void()> clean_up_;
   ScopedFd lifeline_;
   pid_t pid_ = 0;
+};
+
+// Where private folders are made.
+Path folder_for_private_folders();
+
+// A new folder that only the user can enter. It is made once its keeper is there, so that there is no moment
+// at which a kill leaves it behind.
+class PrivateFolder {
+ public:
+  using CleanUp = std::function<void(const Path&)>;
+
+  // By default it lies in $TMPDIR.
+  explicit PrivateFolder(const Path& within = {}, const CleanUp& clean_up = remove_tree);
+
+  const Path& path() const { return path_; }
+  int lifeline() const { return keeper_.lifeline(); }
+
+ private:
+  Path path_;
+  Keeper keeper_;
 };
 
 // For a freshly forked helper: leaves the terminal's session, lets go of the standard streams and of all

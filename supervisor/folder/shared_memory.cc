@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view list_prefix = "shared-memory-";
 
 // The list is a row of these: 'k' for a path to keep, 'f' for a file's inode, 's' for a segment's id and its
-// creator.
+// creator, and 'b' and 'e' for the path of a call that begins and ends.
 std::string field(char letter, const std::string& text) { return letter + text + '\0'; }
 
 bool was_made_by(int segment, pid_t process) {
@@ -50,6 +50,16 @@ void MadeMemory::add_file(ino_t inode, int owner) {
   list(field('f', std::to_string(inode)));
 }
 
+void MadeMemory::begin_making(const Path& path, int owner) {
+  underway_[path] = owner;
+  list(field('b', path));
+}
+
+void MadeMemory::end_making(const Path& path) {
+  underway_.erase(path);
+  list(field('e', path));
+}
+
 void MadeMemory::add_segment(int id, pid_t process, int owner) {
   if (!was_made_by(id, process)) return;
   segments_[id] = {owner, process};
@@ -58,6 +68,11 @@ void MadeMemory::add_segment(int id, pid_t process, int owner) {
 
 std::vector<MadeMemory::Leftover> MadeMemory::remove() {
   std::vector<Leftover> found;
+  for (const auto& [path, owner] : std::exchange(underway_, {})) {
+    // If it is that call's, nothing has been written to it.
+    if (struct stat status{}; lstat(path.c_str(), &status) == 0 && status.st_size == 0)
+      files_[status.st_ino] = owner;
+  }
   // By inode, since a segment may have got another name: sem_open makes its file under a temporary one.
   std::error_code error;
   for (std::filesystem::directory_iterator entry(shared_memory_folder, error), end;
@@ -92,6 +107,8 @@ void MadeMemory::remove_listed_in(const Path& root) {
       if (entry[0] == 'k') made.spared_.emplace(entry.substr(1));
       if (entry[0] == 'f' && numbers >> inode) made.files_[inode] = 0;
       if (entry[0] == 's' && numbers >> id >> creator) made.segments_[id] = {0, creator};
+      if (entry[0] == 'b') made.underway_[entry.substr(1)] = 0;
+      if (entry[0] == 'e') made.underway_.erase(entry.substr(1));
     }
     made.remove();
   }

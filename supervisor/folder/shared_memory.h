@@ -30,6 +30,10 @@ class MadeMemory {
   void add_file(ino_t inode, int owner);
   void add_segment(int id, pid_t process, int owner);
 
+  // Around a call that is to make a file that is not there. A kill in between would leave its inode unlisted.
+  void begin_making(const Path& path, int owner);
+  void end_making(const Path& path);
+
   // Returns what was still there.
   std::vector<Leftover> remove();
 
@@ -42,6 +46,7 @@ class MadeMemory {
   std::set<Path> spared_;
   std::map<ino_t, int> files_;                     // With their owners.
   std::map<int, std::pair<int, pid_t>> segments_;  // With their owners and creators.
+  std::map<Path, int> underway_;
   Path list_path_;
   ScopedFd list_;  // Made when there is something to list.
   bool is_list_broken_ = false;

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "derail/core/error.h"
 #include "derail/core/local_socket.h"
@@ -55,18 +54,6 @@ void remove_root(const Path& root) {
 }
 
 }  // namespace
-
-Path folder_for_private_folders() {
-  const char* base = std::getenv("TMPDIR");
-  return real_path(fs::absolute(base != nullptr && *base != '\0' ? base : "/tmp"));
-}
-
-Path make_private_folder(const Path& within) {
-  const Path home = within.empty() ? folder_for_private_folders() : real_path(fs::absolute(within));
-  std::string name = home / (within.empty() ? "derail-XXXXXX" : ".derail-XXXXXX");
-  if (mkdtemp(name.data()) == nullptr) throw_errno("make a working folder in", home.native());
-  return name;
-}
 
 void check_owned_path(const Path& source, const std::string& path) {
   const Path place = relative_if_inside(source, path);
@@ -132,19 +119,16 @@ Workspace::Workspace(const Job& job, const Path& unwanted)
     note_inside(place);
   }
   if (!unwanted.empty() && !in_place()) unwanted_ = relative_if_inside(source_, fs::absolute(unwanted));
-  settle_at(own_root_ = make_private_folder(job.shared_folder));
-  keeper_ = std::make_unique<Keeper>([this] {
-    remove_root(root_);
+  own_root_ = std::make_unique<PrivateFolder>(job.shared_folder, [this](const Path& root) {
+    remove_root(root);
     clear_outside_paths();
   });
+  settle_at(own_root_->path());
 }
 
 Workspace::Workspace(const Job& job, const Share& share)
-    : source_(job.source),
-      own_root_(make_private_folder()),
-      private_network_(false),
-      protection_(static_cast<Protection>(share.protection)) {
-  keeper_ = std::make_unique<Keeper>([this] { remove_root(own_root_); });
+    : source_(job.source), private_network_(false), protection_(static_cast<Protection>(share.protection)) {
+  own_root_ = std::make_unique<PrivateFolder>(Path(), remove_root);
   settle_at(share.root);
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
     if (const Path place = relative_if_inside(source_, path); place.is_relative()) note_inside(place);

@@ -17,10 +17,6 @@
 
 namespace derail {
 
-// A new folder that only the user can enter, and where those are made.
-Path make_private_folder(const Path& within = {});
-Path folder_for_private_folders();
-
 // Throws an InputError if this machine cannot run the job safely. Changes nothing.
 void check_workspace(const Job& job);
 
@@ -44,10 +40,10 @@ class Workspace {
   // Throws away what the last run left, and makes the folder afresh. Call it before each run.
   void reset();
 
-  const Path& root() const { return own_root_; }
+  const Path& root() const { return own_root_->path(); }
   const Path& folder() const { return folder_; }
   Path temporary_folder() const { return in_place() ? Path() : root_ / "tmp"; }
-  int lifeline() const { return keeper_->lifeline(); }
+  int lifeline() const { return own_root_->lifeline(); }
 
   // Where a path from the scenario file is to be found.
   Path resolve(const std::string& path) const;
@@ -96,7 +92,6 @@ class Workspace {
 
   Path source_;
   Path root_;
-  Path own_root_;
   Path folder_;
   bool private_network_;
   std::vector<Path> inside_;                    // Owned paths, relative to the source.
@@ -112,7 +107,7 @@ class Workspace {
   int kept_ = 0;
   pid_t neighbour_ = 0;
   ScopedFd write_rules_;
-  std::unique_ptr<Keeper> keeper_;
+  std::unique_ptr<PrivateFolder> own_root_;  // Last, since its clean-up reads the others.
 };
 
 }  // namespace derail

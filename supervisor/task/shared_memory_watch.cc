@@ -72,25 +72,27 @@ bool SharedMemoryWatch::on_call(pid_t thread, const SystemCall& call) {
   const bool is_of_interest =
       call.number == SYS_shmget ||
       (!path.empty() && identity_of(is_present(path) ? path : path.parent_path()) == folder_);
+  callers_.erase(thread);
   if (is_of_interest) {
-    callers_.insert(thread);
-  } else {
-    callers_.erase(thread);
+    Path& file = callers_[thread];
+    if (!path.empty() && !is_present(path))
+      made_.begin_making(file = shared_memory_folder / path.filename(), tracer_.family_of(thread));
   }
   return is_of_interest;
 }
 
 void SharedMemoryWatch::on_result(pid_t thread) {
-  if (callers_.erase(thread) == 0) return;
+  const auto caller = callers_.extract(thread);
+  if (!caller) return;
   const auto registers = Registers::of(thread);
   const SystemCall call = registers ? registers->system_call() : SystemCall{.result = -1};
-  if (call.result < 0) return;
-  if (call.number == SYS_shmget) {
+  if (call.result >= 0 && call.number == SYS_shmget) {
     made_.add_segment(static_cast<int>(call.result), tracer_.process_of(thread), tracer_.family_of(thread));
   } else if (const auto file = identity_of(proc::path(thread, fmt::format("fd/{}", call.result)));
-             file.first == folder_.first) {
+             call.result >= 0 && file.first == folder_.first) {
     made_.add_file(file.second, tracer_.family_of(thread));
   }
+  if (!caller.mapped().empty()) made_.end_making(caller.mapped());
 }
 
 }  // namespace derail

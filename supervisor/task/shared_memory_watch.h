@@ -5,7 +5,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <vector>
 
 #include "derail/supervisor/folder/shared_memory.h"
@@ -36,7 +35,8 @@ class SharedMemoryWatch {
   Tracer& tracer_;
   Filter filter_;
   std::pair<dev_t, ino_t> folder_{};
-  std::set<pid_t> callers_;  // Threads whose result is awaited.
+  std::map<pid_t, Path>
+      callers_;  // Threads whose result is awaited, with the file that each is making, if any.
   MadeMemory made_;
 };
 

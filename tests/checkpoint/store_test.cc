@@ -166,12 +166,12 @@ TEST_F(Store, TheCommandLineListsAndVerifies) {
 TEST(Checksum, OfALargeShardIsPlainXxh3) {
   std::string bytes(size_t{9} << 20, '\0');
   for (size_t index = 0; index < bytes.size(); ++index) bytes[index] = static_cast<char>(index * index >> 7);
-  const Path file = make_private_folder() / "shard";
+  const PrivateFolder folder;
+  const Path file = folder.path() / "shard";
   const Digest digest = write_shard(file, {{"bytes", ElementType::u8, {std::ssize(bytes)}, bytes}}, [] {});
   const std::string whole = read_file(file);
   EXPECT_EQ(digest, (Digest{whole.size(), XXH3_64bits(whole.data(), whole.size())}));
   EXPECT_EQ(digest, digest_of_file(file));
-  remove_tree(file.parent_path());
 }
 
 }  // namespace
