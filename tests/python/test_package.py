@@ -35,7 +35,7 @@ def test_only_what_is_meant_is_exported():
     modules = {"huggingface", "keras", "lightning", "pytest_plugin"}
     found = {module.name for module in pkgutil.iter_modules(package.__path__)} - {"libderail_worker"}
     assert {name for name in found if not name.startswith("_")} == modules
-    assert {name for name in vars(package) if not name.startswith("_")} - modules == set(package.__all__)
+    assert {name for name in vars(package) if name[0].isalpha()} - modules == set(package.__all__)
     assert package.PeerLost.__module__ == "derail"
 
 
