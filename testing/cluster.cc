@@ -145,6 +145,7 @@ void Cluster::begin(const std::set<std::string>& initial_tasks) {
   if (!options_.share_gpus) job.gpus = visible_gpus(job.environment);
   job.environment.erase(job.gpus.empty() ? "" : "CUDA_VISIBLE_DEVICES");
   for (const auto& [role, count] : roles_) job.roles.push_back(make_role(role, count, task_of(role)));
+  for (Fault& fault : job.faults) fault.kind = lowercase(fault.kind);
   const FaultSchedule refuses_unknown_faults(job.faults, {}, {});
   try {
     host().begin(request);

@@ -34,17 +34,19 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
   if (first == nullptr)
     return judgement.fail("expectation",
                           "peers were expected to exit after a task's death, and no task died");
-  if (evidence.history.tasks().size() == 1)
-    return judgement.doubt("not-checked", "`peers_exit_within` was not checked: there are no peers");
+  bool has_peers = false;
   for (const Ending& peer : evidence.endings.all()) {
     if ((&peer == first && !is_cut_off) || peer.task->service || peer.task->is_later ||
         peer.who.number != first->who.number)
       continue;
+    has_peers = true;
     if (peer.exit && peer.cause != Cause::stopped && (*peer.exit)->ending_since <= since + *limit) continue;
     return judgement.fail(
         "expectation", fmt::format("{} did not exit by itself within {} of losing {}", peer.who.task,
                                    format_duration(*limit), &peer == first ? "its peers" : first->who.task));
   }
+  if (!has_peers)
+    return judgement.doubt("not-checked", "`peers_exit_within` was not checked: there are no peers, services apart");
   judgement.confirm(fmt::format("the peers of {} exited by themselves within {}", first->who.task,
                                 format_duration(*limit)));
 }
@@ -60,13 +62,12 @@ void recovered_in_time(const Evidence& evidence, Judgement& judgement) {
   Duration longest{};
   for (const auto fault : faults) {
     const Ending* victim = evidence.endings.find(fault->who);
-    if (victim == nullptr) continue;
     Duration from = fault.time;
-    if (victim->healed.contains(fault->fault)) from = victim->healed.at(fault->fault);
-    if (victim->replaced) from = victim->replaced->time;
+    if (victim != nullptr && victim->healed.contains(fault->fault)) from = victim->healed.at(fault->fault);
+    if (victim != nullptr && victim->replaced) from = victim->replaced->time;
     // The first step after it, by the victim if that reports any. A job that is done has recovered too.
     const auto step = std::find_if(steps.begin(), steps.end(), [&](const auto& report) {
-      return report.time > from && (victim->steps.empty() || report->who.task == victim->who.task);
+      return report.time > from && (victim == nullptr || victim->steps.empty() || report->who.task == victim->who.task);
     });
     if (step == steps.end() && !completed)
       return judgement.fail("expectation", "the job did not recover from the " + fault->kind);

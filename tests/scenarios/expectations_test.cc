@@ -98,6 +98,16 @@ TEST_F(Expect, Deadlines) {
              "outcome: failed", {"outcome: failed, peers_exit_within: 50ms"});
 }
 
+TEST_F(Expect, DeadlinesDoNotHoldForWantOfAnythingToTime) {
+  holds_only("[derail-trainer]", 1, "checkpoints: ckpt\nfaults: {do: corrupt, when: {step: 12}}", "recovered_within: 2m", {"recovered_within: 1us"});
+  const Path file = write("served.yaml", R"(
+roles: {worker: {command: [sleep, 1000]}, server: {command: [sleep, 1000], service: true}}
+grace: 10ms
+faults: {do: kill, target: worker-0, when: {after: 0}}
+expect: {outcome: failed, peers_exit_within: 50ms})");
+  EXPECT_THAT(play_file(file), IsInconclusiveWith("not-checked"));
+}
+
 TEST_F(Expect, Findings) {
   holds_only("exit 3", 1, "", "findings: bad-exit", {"findings: [bad-exit, leak]"});
   EXPECT_THAT(play("crasher segfault; exit 0", 1, "expect: {findings: bad-exit}").kinds(),
