@@ -21,6 +21,7 @@ derail_library(scenarios
     checks/finding.cc
     checks/hangs.cc
     checks/leftovers.cc
+    checks/machine.cc
     checks/recovery.cc
     checks/resumes.cc
     checks/stack_match.cc

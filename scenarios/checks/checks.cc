@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "derail/scenarios/checks/machine.h"
+
 namespace derail {
 namespace {
 
@@ -28,6 +30,7 @@ void judge_trial(const Scenario& scenario, const Runs& runs, const History& tria
       judgement.doubt("not-checked", fmt::format("a check could not be made: {}", error.what()));
     }
   }
+  excuse_a_full_disk(trial, judgement);
 }
 
 // For a job that is known to be broken.

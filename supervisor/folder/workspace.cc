@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "derail/core/error.h"
 #include "derail/core/local_socket.h"
@@ -44,6 +46,16 @@ bool climbs(const Path& relative) { return !relative.empty() && *relative.begin(
 bool holds_something(const Path& path) {
   std::error_code error;
   return fs::exists(path, error) && !(fs::is_directory(path, error) && fs::is_empty(path, error));
+}
+
+bool is_all_but_full(const Path& folder) {
+  constexpr uint64_t least_bytes = uint64_t{1} << 20;
+  constexpr uint64_t least_files = 32;
+  struct statvfs disk {};
+  // Some file systems count neither.
+  return statvfs(folder.c_str(), &disk) == 0 &&
+         ((disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < least_bytes) ||
+          (disk.f_files > 0 && disk.f_favail < least_files));
 }
 
 // A supervisor that was killed has left its job's shared memory.
@@ -294,6 +306,8 @@ void Workspace::confine_task() const {
 
 std::vector<Limitation> Workspace::limitations() const {
   std::vector<Limitation> found;
+  if (is_all_but_full(folder_))
+    found.push_back({fmt::format("in {}: {}, or next to none", folder_.native(), std::strerror(ENOSPC))});
   if (over_budget_) {
     found.push_back(
         {fmt::format("{} is too large to copy, so parts of it were linked and could not be written to",

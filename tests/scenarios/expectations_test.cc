@@ -99,13 +99,20 @@ TEST_F(Expect, Deadlines) {
 }
 
 TEST_F(Expect, DeadlinesDoNotHoldForWantOfAnythingToTime) {
-  holds_only("[derail-trainer]", 1, "checkpoints: ckpt\nfaults: {do: corrupt, when: {step: 12}}", "recovered_within: 2m", {"recovered_within: 1us"});
+  holds_only("[derail-trainer]", 1, "checkpoints: ckpt\nfaults: {do: corrupt, when: {step: 12}}",
+             "recovered_within: 2m", {"recovered_within: 1us"});
   const Path file = write("served.yaml", R"(
 roles: {worker: {command: [sleep, 1000]}, server: {command: [sleep, 1000], service: true}}
 grace: 10ms
 faults: {do: kill, target: worker-0, when: {after: 0}}
 expect: {outcome: failed, peers_exit_within: 50ms})");
   EXPECT_THAT(play_file(file), IsInconclusiveWith("not-checked"));
+}
+
+TEST_F(Expect, ADiskThatIsReallyFullIsNotTheJobsFault) {
+  const std::string job = "env LC_ALL=C cp /bin/sh /dev/full";
+  EXPECT_EQ(play(job).verdict(), Verdict::inconclusive);
+  EXPECT_EQ(play(job, 1, "expect: {findings: bad-exit}").verdict(), Verdict::inconclusive);
 }
 
 TEST_F(Expect, Findings) {
