@@ -76,6 +76,7 @@ Action parse_arguments(int argc, char** argv) {
           [values, has_dashes] { return explore(explore_request(*values, has_dashes), values->output); });
   add_explore_options(explore_command, *values);
   add_job_options(explore_command, *values);
+  explore_command.get_option("command")->description("The program and its arguments, or a scenario file");
 
   add_chaos_options(
       add(app, "chaos", "Run a job under random schedules of faults, and shrink those that break it",

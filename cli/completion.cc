@@ -73,9 +73,12 @@ std::string completion_script(const std::string& shell) {
 }
 
 std::string completions(const CLI::App& app, const std::vector<std::string>& words) {
+  if (words.empty()) return "";
+  // What comes before the last comma of a list stays.
+  const std::string done = words.back().substr(0, words.back().rfind(',') + 1);
   std::string text;
-  for (const std::string& candidate : words.empty() ? words : candidates(app, words)) {
-    if (candidate.starts_with(words.back()) || words.back() == "=") text += candidate + '\n';
+  for (const std::string& candidate : candidates(app, words)) {
+    if ((done + candidate).starts_with(words.back()) || words.back() == "=") text += done + candidate + '\n';
   }
   return text;
 }

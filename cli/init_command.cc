@@ -38,6 +38,14 @@ ExitCode init(Job job, const Path& file, bool quiet) {
   check_workspace(job);
   if (job.progress) const Pattern valid(*job.progress);
 
+  if (const auto links = job.checkpoints.empty() ? find_links_out(job.source) : std::vector<std::string>();
+      !links.empty()) {
+    throw InputError(
+        fmt::format("through {} the job could reach your real checkpoints outside this folder. Say with "
+                    "--checkpoints where it saves, so that they are protected",
+                    join(links)));
+  }
+
   catch_interruptions();
   const Survey seen = survey(
       job, [&](std::string_view lines) { print(quiet ? "" : lines); },

@@ -21,16 +21,23 @@ ExitCode report(const std::vector<std::string>& paths, const OutputOptions& outp
   }
   const MergedReport merged = merge_reports(reports, out.empty() ? "." : out);
   print(painted(merged.summary, merged.verdict));
-  if (out.empty() || (reports.empty() && output.out.empty())) return exit_code_of(merged.verdict);
+  if (out.empty() || (merged.readable == 0 && (output.out.empty() || is_in_place)))
+    return exit_code_of(merged.verdict);
   try {
+    check_page_is_ours(out);
+    const std::string old = try_read_file(out / "report.json").value_or("");
+    if (output.out.empty() && !is_in_place && !old.empty() && old.find(R"("scenarios")") == std::string::npos)
+      throw InputError((out / "report.json").native() +
+                       " is not derail's, and would be replaced; give --out");
     std::filesystem::create_directories(out);
-    if (!is_in_place) publish(out / "report.json", merged.json);
-    if (is_in_place && !merged.amended_json.empty()) publish(out / "report.json", merged.amended_json);
-    write_views(out, parse_report(merged.json));
+    const std::string& json = is_in_place ? merged.own_json : merged.json;
+    write_views(out, parse_report(json));
+    // A run that is still going would be taken for one that has ended there.
+    if (!is_in_place || (merged.is_amended && !is_being_written(out))) publish(out / "report.json", json);
     print_report_line(out);
   } catch (const std::runtime_error& error) {
     if (!is_in_place) throw;
-    print_error(std::string(error.what()) + "; --out puts the page elsewhere");  // The verdict stands.
+    print_error(error.what());  // The verdict stands.
   }
   return exit_code_of(merged.verdict);
 }

@@ -8,6 +8,7 @@
 #include "derail/core/text.h"
 #include "derail/scenarios/chaos/coverage.h"
 #include "derail/scenarios/chaos/shrink.h"
+#include "derail/scenarios/checks/machine.h"
 #include "derail/scenarios/explore/baselines.h"
 #include "derail/scenarios/explore/slots.h"
 #include "derail/supervisor/interruption.h"
@@ -162,6 +163,9 @@ class Campaigner {
     campaign_.unclear += bout.verdict() == Verdict::inconclusive ? 1 : 0;
     campaign_.resumed += bout.verdict() == Verdict::pass && bout.has_resumed ? 1 : 0;
     for (const Finding& finding : bout.findings) {
+      // That run has failed, so it is not one of the few that a pass may leave unjudged.
+      if (is_of_a_full_disk(finding) && result_.judgement.verdict() == Verdict::pass)
+        result_.judgement.doubt(finding.kind, fmt::format("in run {}, {}", number, finding.message));
       const bool is_news = bout.verdict() != Verdict::fail &&
                            (finding.severity == Severity::inconclusive || finding.kind != "not-checked");
       if (is_news && remarks_.size() < most_remarks &&

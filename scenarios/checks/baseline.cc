@@ -209,7 +209,9 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
   }
   if (!real.empty()) judgement.fail("diverged", "the job does not repeat the baseline: " + join(real, "; "));
   if (real.empty() || !noise.empty())
-    judgement.doubt("not-repeatable", "two runs without faults differ: " + join(noise, "; "));
+    judgement.doubt("not-repeatable",
+                    fmt::format("two runs without faults differ: {}. `tolerance` or `ignore` may help",
+                                join(noise, "; ")));
 }
 
 }  // namespace
@@ -242,8 +244,11 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   for (const auto& [task, reports] : steps_by_task(evidence.history, false)) {
     if (!clean_steps.contains(task)) unmatched.push_back(task);
   }
+  const bool has_values =
+      std::any_of(steps.begin(), steps.end(), [](const auto& one) { return !one->values.empty(); });
   if (has_steps) {
-    judgement.confirm(fmt::format("its steps and reported values are the baseline's{}",
+    judgement.confirm(fmt::format("its steps {}are the baseline's{}",
+                                  has_values ? "and reported values " : "",
                                   unmatched.empty() ? "" : ", which has none for " + join_ranges(unmatched)));
   } else if (!unmatched.empty()) {
     judgement.warn("not-checked", fmt::format("the baseline has no steps for {}, so steps were not compared",
@@ -255,15 +260,19 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   const auto outputs = evidence.history.all<Compared>();
   if (!has_steps && outputs.empty() && !expect.resumed_at_least)
     judgement.doubt("not-checked", "there are neither outputs nor steps to compare with the baseline");
+  if (has_steps && !has_values && outputs.empty())
+    judgement.warn("not-checked",
+                   "only the numbers of the steps were compared, so wrong weights would go unnoticed");
   for (const auto compared : outputs) {
     if (compared->likeness == Likeness::unknown) {
       judgement.doubt("not-checked",
                       fmt::format("{} was not compared: {}", compared->path, compared->detail));
     } else {
-      judgement.confirm(fmt::format("{} equals the uninterrupted run's {}", compared->path,
+      judgement.confirm(fmt::format("{} equals the uninterrupted run's {}{}", compared->path,
                                     compared->likeness == Likeness::identical
                                         ? "bit for bit"
-                                        : fmt::format("within {}", expect.tolerance)));
+                                        : fmt::format("within {}", expect.tolerance),
+                                    expect.ignore.empty() ? "" : ", apart from " + join(expect.ignore)));
     }
   }
 }

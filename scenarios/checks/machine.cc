@@ -7,6 +7,8 @@
 namespace derail {
 namespace {
 
+constexpr const char* excuse = "a disk seems to be really full, so the job's failure may not be its own: ";
+
 bool tells_of_a_full_disk(const std::string& text) {
   return text.find(std::strerror(ENOSPC)) != std::string::npos ||
          text.find(std::strerror(EDQUOT)) != std::string::npos;
@@ -34,8 +36,9 @@ void excuse_a_full_disk(const History& history, Judgement& judgement) {
   for (Finding& finding : judgement.findings)
     finding.severity = std::min(finding.severity, Severity::inconclusive);
   judgement.findings.insert(judgement.findings.begin(),
-                            {"not-checked", Severity::inconclusive,
-                             "a disk was really full, so the job's failure may not be its own: " + *sign});
+                            {"not-checked", Severity::inconclusive, excuse + *sign});
 }
+
+bool is_of_a_full_disk(const Finding& finding) { return finding.message.starts_with(excuse); }
 
 }  // namespace derail

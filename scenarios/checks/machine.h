@@ -9,4 +9,7 @@ namespace derail {
 // Makes a failure inconclusive if the run has met a disk that was really full.
 void excuse_a_full_disk(const History& history, Judgement& judgement);
 
+// Whether that is what this finding says.
+bool is_of_a_full_disk(const Finding& finding);
+
 }  // namespace derail

@@ -105,7 +105,8 @@ void judge_means(const Subject& subject, const Timeline& baseline, Judgement& ju
                               : "there is no --progress with a (?P<step>...)"));
   }
   if (has_steps && job.outputs.empty())
-    judgement.warn("not-checked", "there is no --compare, so only the steps and their values were compared");
+    judgement.warn("not-checked",
+                   "there is no --compare, so only what the job reports for its steps was compared");
 }
 
 }  // namespace

@@ -64,7 +64,8 @@ Advice advice_for(const Bug& bug) {
     case Cause::any_resume:
       if (bug.kind == "lost-progress")
         return {"a complete save is not used",
-                "resume from the newest save, and order saves by their step as a number"};
+                "resume from the newest save, and order saves by their step as a number; if the job needs a "
+                "flag to resume, give derail a `resume_command` or --resume"};
       if (bug.kind != "diverged")
         return {"a complete save cannot be resumed from",
                 "check the resume path and command against what a save really holds"};

@@ -71,9 +71,9 @@ std::string surroundings_of(const Job& job, const Survey& seen, const Path& fold
   text +=
       fmt::format("timeout: {}   # for each run; the one that was watched took {}\n",
                   job.timeout ? time_of(*job.timeout) : fmt::format("{}m", minutes), format_duration(took));
-  return text + (job.hang_timeout
-                     ? fmt::format("hang_timeout: {}\n", time_of(*job.hang_timeout))
-                     : comment("hang_timeout: 1m   # stop with stacks after this long without progress"));
+  const auto seconds = std::max<int64_t>(30, std::chrono::ceil<std::chrono::seconds>(took * 5).count());
+  return text + fmt::format("hang_timeout: {}   # stop with stacks after this long without progress\n",
+                            job.hang_timeout ? time_of(*job.hang_timeout) : fmt::format("{}s", seconds));
 }
 
 std::string checkpoints_of(const Survey& seen) {
@@ -114,15 +114,13 @@ std::string progress_of(const Job& job, const Survey& seen) {
 
 std::string faults_of(const Survey& seen) {
   if (!seen.fault)
-    return comment(
-               "TO DO: nothing was seen to time a fault by. As it is, this one never fires, and a run is "
-               "inconclusive.") +
+    return comment("TO DO: too few saves were seen to aim a fault by. Name a step that comes after a save.") +
            "faults:\n  - {do: kill, target: worker-0, when: {step: 10}}\n";
   const Trigger& when = seen.fault->when;
-  return comment(when.file ? "A kill as one of the saves begins. `when: {step: N}` works too, if the job is "
-                             "slow enough to be caught."
-                           : "A kill a little after half-way. Try segfault, preempt, hang, power-loss or "
-                             "disk-full too.") +
+  return comment(fmt::format("A kill {}. Try segfault, preempt, hang, power-loss or disk-full too.",
+                             when.file ? "as a later save begins" : "soon after a save")) +
+         (when.file ? comment("`when: {step: N}` works as well, if the job is slow enough to be caught.")
+                    : "") +
          fmt::format("faults:\n  - {{do: kill, target: {}, when: {}}}\n", seen.fault->target,
                      when.file ? fmt::format("{{file: {{op: create, path: {}, nth: {}}}}}",
                                              scalar(when.file->path), when.nth)
@@ -133,15 +131,23 @@ std::string expectations_of(const Survey& seen) {
   std::vector<std::string> outputs = seen.places.outputs;
   std::vector<std::string> others = seen.places.others;
   for (; outputs.size() > most_outputs; outputs.pop_back()) others.push_back(outputs.back());
-  std::string text = "expect:\n";
-  text += comment(outputs.empty() ? "No final output was seen, so only steps and their values are compared. "
-                                    "List files in place of `true`."
+  const auto steps = seen.history.all<StepReported>();
+  const bool has_values =
+      seen.progress ? seen.progress->has_loss : !steps.empty() && !steps[0]->values.empty();
+  std::string text;
+  if (outputs.empty() && !has_values)
+    text = comment("TO DO: there is no output and no loss to compare, so wrong weights would go unnoticed.");
+  text += "expect:\n";
+  text += comment(outputs.empty() ? "No final output was seen. List files in place of `true`."
                                   : "These have to equal those of a run without faults.",
                   "  ");
   if (!others.empty()) text += comment("Also written, and not compared: " + some_of(others), "  ");
-  return text + fmt::format("  same_as_baseline: {}\n", outputs.empty() ? "true" : list(outputs)) +
-         comment("tolerance: 1e-6   # for a job that does not repeat bit for bit", "  ") +
-         comment("ignore: [time]    # keys and files that differ from run to run", "  ");
+  text += fmt::format("  same_as_baseline: {}\n", outputs.empty() ? "true" : list(outputs));
+  text += fmt::format("  {}ignore: {}   # keys and files that differ from run to run\n",
+                      seen.places.clocks.empty() ? "# " : "",
+                      seen.places.clocks.empty() ? "['*time*']" : list(seen.places.clocks));
+  text += comment("tolerance: 1e-6   # for a job that does not repeat bit for bit", "  ");
+  return seen.fault ? text + "  resumed_at_least: 1   # it must not start over\n" : text;
 }
 
 }  // namespace

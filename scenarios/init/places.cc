@@ -1,5 +1,7 @@
 #include "derail/scenarios/init/places.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -30,6 +32,23 @@ bool is_irrelevant(const std::string& path) {
   return path.empty() || elsewhere.is_found_in(path);
 }
 
+bool is_a_record(const std::string& path) {
+  static const Pattern words(
+      R"((?i)(^|[^a-z])(logs?|samples?)([^a-z][^/]*)?$|\.(png|jpe?g|gif|svg|pdf|wav|mp4)$)");
+  return is_log(path) || words.is_found_in(path);
+}
+
+bool holds_tensors(const std::string& path) {
+  static const Pattern kinds(R"(\.(safetensors|pth?|bin|np[yz]|h5|keras|pkl|ckpt|pdparams|msgpack)$)");
+  return kinds.is_found_in(path);
+}
+
+// The next run would give it another name.
+bool is_stamped(const std::string& path) {
+  static const Pattern stamp(R"(\d{7}|\d{4}-\d\d-\d\d)");
+  return stamp.is_found_in(path);
+}
+
 bool has_digit(const Path& name) { return name.native().find_first_of("0123456789") != std::string::npos; }
 
 // Files whose paths differ only in their numbers.
@@ -38,6 +57,7 @@ struct Series {
   std::map<std::string, int> versions;  // By who wrote them, since each rank may write its own once.
   size_t first = 0;                     // In the journal.
   size_t last = 0;
+  size_t last_made = 0;
 
   bool repeats() const {
     return std::any_of(versions.begin(), versions.end(), [](const auto& one) { return one.second > 1; });
@@ -54,7 +74,10 @@ std::map<std::string, Series> series_in(const Journal& journal) {
     if ((!is_new && call.op != FileOp::write) || is_irrelevant(path)) continue;
     Series& series = found.try_emplace(without_numbers(path), Series{.first = index}).first->second;
     series.paths.insert(path);
-    series.versions[call.caller()] += is_new ? 1 : 0;
+    // The parts of one model are no versions of each other.
+    const std::string name = Path(path).filename();
+    series.versions[call.caller() + (name.find("-of-") != std::string::npos ? name : "")] += is_new ? 1 : 0;
+    if (is_new) series.last_made = index;
     series.last = index;
   }
   return found;
@@ -92,65 +115,129 @@ std::vector<std::string> outermost(const std::set<Path>& places) {
   return found;
 }
 
-}  // namespace
-
-Places guess_places(const Journal& journal, const Path& folder, const Path& source) {
-  const std::map<std::string, Series> written = series_in(journal);
-  const auto choose = [&](auto test) {
+std::set<const Series*> saves_among(const std::map<std::string, Series>& written) {
+  const auto choose = [&](bool must_repeat, bool must_be_named) {
     std::set<const Series*> chosen;
     for (const auto& [shape, series] : written) {
-      if (!is_log(shape) && test(shape, series)) chosen.insert(&series);
+      if (!is_a_record(shape) && (series.repeats() || !must_repeat) &&
+          (is_named_like_a_save(shape) || !must_be_named))
+        chosen.insert(&series);
     }
     return chosen;
   };
-  // Samples and plots are written again and again too, so names count where there are any.
-  std::set<const Series*> saves = choose(
-      [](const auto& shape, const Series& one) { return one.repeats() && is_named_like_a_save(shape); });
-  if (saves.empty()) saves = choose([](const auto&, const Series& one) { return one.repeats(); });
-  if (saves.empty())
-    saves = choose([](const auto& shape, const Series&) { return is_named_like_a_save(shape); });
-
-  std::set<Path> places;
-  size_t first_save = saves.empty() ? 0 : SIZE_MAX;
-  for (const Series* series : saves) {
-    first_save = std::min(first_save, series->first);
-    for (const std::string& path : series->paths) places.insert(place_of(path, source, written));
-  }
-  Places guess{outermost(places)};
-  for (const auto& [shape, series] : written) {
-    for (const std::string& path : saves.contains(&series) ? std::set<std::string>() : series.paths) {
-      if (std::error_code error; !fs::exists(folder / path, error)) continue;
-      const bool is_output =
-          (!series.repeats() || series.paths.size() == 1) && !is_scratch(path) && !is_code(path) &&
-          series.last >= first_save && !std::any_of(places.begin(), places.end(), [&](const Path& place) {
-            return is_within(path, place) && has_digit(Path(path).parent_path().lexically_relative(place));
-          });
-      (is_output ? guess.outputs : guess.others).push_back(path);
-    }
-  }
-  return guess;
+  // Other files are written again and again too, so names count where there are any.
+  std::set<const Series*> saves = choose(true, true);
+  if (saves.empty()) saves = choose(true, false);
+  return saves.empty() ? choose(false, true) : saves;
 }
 
-std::vector<std::string> find_old_checkpoints(const Path& source) {
-  std::set<Path> found;
+// Whether it is written as training goes on, like a log or a status, so that a resumed run has another.
+bool is_kept_up(const std::string& path, const Series& series, size_t last_save) {
+  if (holds_tensors(path)) return series.repeats() && series.paths.size() > 1 && series.first < last_save;
+  return series.first < last_save && (series.repeats() || series.last > series.last_made + 1);
+}
+
+std::vector<std::string> clocks_in(const std::vector<std::string>& files, const Path& folder) {
+  static const Pattern key(
+      R"re((?i)"(?P<key>(?:\w+_)?(?:(?:run|wall|date)?time(?:stamp)?|elapsed|duration|seconds|secs?|per_second|date|throughput)(?:_\w+)?)"\s*:)re");
+  std::set<std::string> found;
+  for (const std::string& file : files) {
+    std::error_code error;
+    if (!file.ends_with(".json") || fs::file_size(folder / file, error) > (size_t{1} << 20)) continue;
+    const std::string text = try_read_file(folder / file).value_or("");
+    for (std::string_view rest = text; auto match = key.take_match(rest);) found.insert((*match)["key"]);
+  }
+  return {found.begin(), found.end()};
+}
+
+// Visits the top three levels, apart from hidden folders, Python's own and reports.
+void search(const Path& source, const std::function<void(const Path&)>& visit) {
   std::error_code error;
   size_t count = 0;
   for (fs::recursive_directory_iterator entry(source, fs::directory_options::skip_permission_denied, error),
        end;
        !error && entry != end && ++count < most_entries_searched; entry.increment(error)) {
     const Path& path = entry->path();
-    const std::string name = path.filename();
-    if (entry.depth() >= 2 || name.starts_with('.') || is_present(path / "pyvenv.cfg") ||
-        is_present(path / "__init__.py") || is_present(path / "report.json"))
+    const bool is_hidden = path.filename().native().starts_with('.');
+    const bool is_pythons = is_present(path / "pyvenv.cfg") || is_present(path / "__init__.py");
+    if (entry.depth() >= 2 || is_hidden || is_pythons || is_present(path / "report.json"))
       entry.disable_recursion_pending();
-    if (name.starts_with('.') || !is_named_like_a_save(name) || name.find_first_of("*?") != std::string::npos)
-      continue;
+    if (!is_hidden && !is_pythons) visit(path);
+  }
+}
+
+}  // namespace
+
+Places guess_places(const Journal& journal, const Path& folder, const Path& source) {
+  const std::map<std::string, Series> written = series_in(journal);
+  const std::set<const Series*> saves = saves_among(written);
+  const auto size_of = [&](const std::string& path) {
+    std::error_code error;
+    return fs::file_size(folder / path, error);
+  };
+  const auto is_left = [&](const std::string& path) { return size_of(path) != static_cast<uintmax_t>(-1); };
+  Places guess;
+  std::set<Path> places;
+  std::vector<std::string> last_files;
+  size_t first_save = saves.empty() ? 0 : SIZE_MAX;
+  size_t last_save = 0;
+  for (const Series* series : saves) {
+    first_save = std::min(first_save, series->first);
+    last_save = std::max(last_save, series->last_made);
+    for (const std::string& path : series->paths) {
+      places.insert(place_of(path, source, written));
+      guess.saved.insert(path);
+    }
+    const FileCall& call = journal.operations[series->last_made].call;
+    const std::string& last = call.destination.empty() ? call.path : call.destination;
+    if (is_left(last) && !is_scratch(last) && !is_stamped(last)) last_files.push_back(last);
+  }
+  guess.checkpoints = outermost(places);
+  const auto is_in_a_save = [&](const Path& path) {
+    return std::any_of(places.begin(), places.end(), [&](const Path& place) {
+      return is_within(path, place) && has_digit(path.parent_path().lexically_relative(place));
+    });
+  };
+  for (const auto& [shape, series] : written) {
+    for (const std::string& path : series.paths) {
+      if (saves.contains(&series) || !is_left(path)) continue;
+      const bool is_output = series.last >= first_save && !is_kept_up(path, series, last_save) &&
+                             !is_in_a_save(path) && !is_scratch(path) && !is_a_record(path) &&
+                             !is_code(path) && !is_stamped(path);
+      (is_output ? guess.outputs : guess.others).push_back(path);
+    }
+  }
+  if (guess.outputs.empty()) guess.outputs = last_files;
+  std::stable_sort(
+      guess.outputs.begin(), guess.outputs.end(),
+      [&](const std::string& left, const std::string& right) { return size_of(left) > size_of(right); });
+  guess.clocks = clocks_in(guess.outputs, folder);
+  return guess;
+}
+
+std::vector<std::string> find_links_out(const Path& source) {
+  std::vector<std::string> found;
+  search(source, [&](const Path& path) {
+    std::error_code error;
+    if (fs::is_symlink(path, error) && fs::is_directory(path, error) && access(path.c_str(), W_OK) == 0 &&
+        !is_within(fs::canonical(path, error), source))
+      found.push_back(path.lexically_relative(source));
+  });
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
+std::vector<std::string> find_old_checkpoints(const Path& source) {
+  std::set<Path> found;
+  search(source, [&](const Path& path) {
+    const std::string name = path.filename();
+    if (!is_named_like_a_save(name) || name.find_first_of("*?") != std::string::npos) return;
     const std::vector<Path> files = files_below(path);
     if (!files.empty() && std::none_of(files.begin(), files.end(), [](const Path& file) {
           return is_code(file) && file.extension() != ".yaml";
         }))
       found.insert(path.lexically_relative(source));
-  }
+  });
   return outermost(found);
 }
 

@@ -77,14 +77,16 @@ class Kind {
   std::vector<ProgressGuess> guesses(double& score) const {
     const size_t epoch = column_named("epoch|^ep$");
     size_t step = column_named("step|^iter|^it$|update|batch(_?i[dx]+)?$");
+    // As in "Epoch 2 [30/50]".
+    if (step == none && counts_up(epoch)) step = first_fraction(epoch + 1);
     const bool has_epochs =
         step != none && epoch < step && !counts(step).empty() && !counts_up(step) && counts_up(epoch);
     if (!has_epochs && !counts_up(step)) step = none;
     double weight = step != none ? 100 : 10;
     if (step == none && counts_up(epoch)) step = epoch;
-    for (size_t column = 0; step == none && column + 2 < rows_[0].size(); ++column) {
+    if (step == none && counts_up(first_fraction(0))) {
+      step = first_fraction(0);
       weight = 1;
-      if (rows_[0][column + 1].before == "/" && is_constant(column + 1) && counts_up(column)) step = column;
     }
     if (step == none) return {};
 
@@ -105,8 +107,6 @@ class Kind {
     return found;
   }
 
-  bool holds(const std::string& line) const { return kind_of(pieces_of(line)) == kind_of(rows_[0]); }
-
  private:
   static constexpr size_t none = SIZE_MAX;
 
@@ -116,6 +116,16 @@ class Kind {
       const std::string label = label_in(rows_[0][column].before);
       if (words.is_found_in(label) && label.find("time") == std::string::npos &&
           label.find("sec") == std::string::npos)
+        return column;
+    }
+    return none;
+  }
+
+  // A whole number that changes, over one that does not.
+  size_t first_fraction(size_t column) const {
+    for (; column + 2 < rows_[0].size(); ++column) {
+      if (rows_[0][column + 1].before == "/" && is_constant(column + 1) && !is_constant(column) &&
+          !counts(column).empty())
         return column;
     }
     return none;
@@ -215,21 +225,25 @@ class Kind {
   std::vector<Pieces> rows_;
 };
 
-// It has to read exactly these steps, from these lines and no others.
-bool reads_as_meant(const ProgressGuess& guess, const Kind& kind, const std::vector<std::string>& lines) {
+// Lines of other kinds may match too, as those of a later phase do, as long as the count goes on through
+// them. Takes their steps in.
+bool reads_as_meant(ProgressGuess& guess, const std::vector<std::string>& lines) {
   const Pattern pattern(guess.pattern);
   std::vector<int64_t> steps;
+  std::vector<std::pair<int64_t, int64_t>> counts;
   for (const std::string& line : lines) {
     for (std::string_view rest = line; auto match = pattern.take_match(rest);) {
       std::erase((*match)["step"], ',');
       steps.push_back(parse_integer((*match)["step"]).value_or(-1));
-      // Such as a bar's first drawing, which has no rate yet.
-      if (!kind.holds(line) && guess.pattern.find("<step>\\d+)/") != std::string::npos &&
-          std::is_sorted(steps.begin(), steps.end()))
-        steps.pop_back();
+      counts.emplace_back(parse_integer((*match)["epoch"]).value_or(0), steps.back());
     }
   }
-  return steps == guess.steps;
+  const bool is_a_bar = !guess.has_loss && guess.pattern.find(R"(<step>\d+)/)") != std::string::npos;
+  const bool counts_on = std::is_sorted(counts.begin(), counts.end()) &&
+                         (is_a_bar || std::adjacent_find(counts.begin(), counts.end()) == counts.end());
+  if (steps != guess.steps && (!counts_on || steps.size() < guess.steps.size())) return false;
+  guess.steps = steps;
+  return true;
 }
 
 }  // namespace
@@ -242,14 +256,13 @@ std::optional<ProgressGuess> guess_progress(const std::vector<std::string>& line
     Kind& kind = kinds[kind_of(pieces)];
     kind.add(line, std::move(pieces));
   }
-  std::multimap<double, std::pair<const Kind*, ProgressGuess>, std::greater<>> ranked;
+  std::multimap<double, ProgressGuess, std::greater<>> ranked;
   for (const auto& [name, kind] : kinds) {
     double score = 0;
-    for (ProgressGuess& guess : kind.guesses(score))
-      ranked.emplace(score, std::pair(&kind, std::move(guess)));
+    for (ProgressGuess& guess : kind.guesses(score)) ranked.emplace(score, std::move(guess));
   }
-  for (const auto& [score, candidate] : ranked) {
-    if (reads_as_meant(candidate.second, *candidate.first, lines)) return candidate.second;
+  for (auto& [score, guess] : ranked) {
+    if (reads_as_meant(guess, lines)) return guess;
   }
   return std::nullopt;
 }

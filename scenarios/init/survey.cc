@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
+#include "derail/inject/scratch.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/checks/resumes.h"
 #include "derail/supervisor/interruption.h"
@@ -14,82 +15,85 @@ namespace {
 
 constexpr size_t most_output_bytes = size_t{16} << 20;
 
-// A fault at a printed step lands a little later, and must not find the job gone.
-constexpr Duration slow_enough_for_steps = std::chrono::milliseconds(100);
-
+// Each task's lines.
 class Transcript {
  public:
   void take(std::string_view text) {
     for (const std::string_view line : split(text, '\n')) {
       const size_t end = line.find("]: ");
-      if (end == std::string_view::npos || (bytes_ += line.size()) > most_output_bytes) continue;
-      Lines& lines = tasks_[std::string(line.substr(1, end - 1))];
-      lines.texts.emplace_back(line.substr(end + 3));
-      lines.times.push_back(Clock::now());
+      if (end != std::string_view::npos && (bytes_ += line.size()) <= most_output_bytes)
+        tasks_[std::string(line.substr(1, end - 1))].emplace_back(line.substr(end + 3));
     }
   }
 
-  // Also gives the mean time of a step in the second half of the run.
-  std::optional<ProgressGuess> guess(Duration& pace) const {
+  std::optional<ProgressGuess> guess() const {
     for (const auto& [task, lines] : tasks_) {
-      std::optional<ProgressGuess> found = guess_progress(lines.texts);
-      if (!found) continue;
-      const size_t middle =
-          std::find(lines.texts.begin(), lines.texts.end(), found->example) - lines.texts.begin();
-      pace =
-          (lines.times.back() - lines.times.at(middle)) / std::max<int64_t>(1, std::ssize(found->steps) / 2);
-      return found;
+      if (auto found = guess_progress(lines)) return found;
     }
     return std::nullopt;
   }
 
  private:
-  struct Lines {
-    std::vector<std::string> texts;
-    std::vector<Clock::time_point> times;
-  };
-  std::map<std::string, Lines> tasks_;
+  std::map<std::string, std::vector<std::string>> tasks_;
   size_t bytes_ = 0;
 };
 
-// Just before the job starts to write a save. Unlike a printed step, it cannot come too late.
-std::optional<Fault> kill_before_a_save(const Journal& journal, const std::vector<std::string>& checkpoints) {
-  const auto& operations = journal.operations;
-  for (const std::string& place : checkpoints) {
-    FileTrigger trigger{.op = FileOp::create, .path = literal_glob(place)};
-    std::vector<const FileCall*> calls;
-    for (const FileOperation& operation : operations) {
-      if (matches(trigger, operation.call) &&
-          (calls.empty() || operation.call.task.name == calls[0]->task.name))
-        calls.push_back(&operation.call);
+std::string glob_for_any_number(const std::string& path) {
+  std::string glob;
+  for (const char c : literal_glob(path)) {
+    const bool is_digit = c >= '0' && c <= '9';
+    if (!is_digit || !glob.ends_with('*')) glob += is_digit ? '*' : c;
+  }
+  return glob;
+}
+
+// As the first file of a save is made. Unlike a printed step, that cannot come too late.
+std::optional<Fault> kill_before_a_save(const Journal& journal, const Places& places, int tasks) {
+  const auto is_in_a_save = [&](const std::string& path) {
+    return !is_log(path) && std::any_of(places.checkpoints.begin(), places.checkpoints.end(),
+                                        [&](const std::string& place) { return is_within(path, place); });
+  };
+  std::set<std::string> tried;
+  for (const bool is_known : {true, false}) {
+    for (const FileOperation& first : journal.operations) {
+      const FileCall& call = first.call;
+      if (!matches({.op = FileOp::create}, call) || !is_in_a_save(call.path) ||
+          (is_known && !places.saved.contains(call.path)))
+        continue;
+      const FileTrigger trigger{.op = FileOp::create, .path = glob_for_any_number(call.path)};
+      if (!tried.insert(trigger.path).second) continue;
+      // Ranks under one launcher count together.
+      std::set<int> ranks;
+      int count = 0;
+      for (const FileOperation& operation : journal.operations) {
+        if (operation.call.task.name != call.task.name || !matches(trigger, operation.call)) continue;
+        ranks.insert(operation.call.rank());
+        ++count;
+      }
+      const int saves = count / static_cast<int>(ranks.size());
+      // Another rank may still be at the save before, so several need one more to fall back on.
+      const int whole = std::max(saves / 2, tasks > 1 || call.own_rank ? 2 : 1);
+      if (saves > whole)
+        return Fault{.kind = "kill",
+                     .target = call.task.name,
+                     .when = {.nth = whole * (count / saves) + 1, .file = trigger}};
     }
-    if (calls.size() < 2) continue;
-    // Each save begins with a file like the first one's.
-    std::vector<int> starts;
-    for (size_t index = 0; index < calls.size(); ++index) {
-      if (without_numbers(calls[index]->path) == without_numbers(calls[0]->path))
-        starts.push_back(static_cast<int>(index));
-    }
-    return Fault{.kind = "kill",
-                 .target = calls[0]->task.name,
-                 .when = {.nth = starts[starts.size() / 2] + 1, .file = trigger}};
   }
   return std::nullopt;
 }
 
-std::optional<Fault> choose_fault(const Job& job, const Survey& seen, const Journal& journal, Duration pace) {
-  const auto reported = seen.history.all<StepReported>();
-  std::optional<int64_t> step;
-  if (!reported.empty() && !counts_per_epoch(seen.history)) step = reported[reported.size() * 5 / 8]->step;
-  if (seen.progress && !seen.progress->has_epochs)
-    step = seen.progress->steps[seen.progress->steps.size() * 5 / 8];
-  const bool is_exact = !reported.empty() && !job.progress;
-  std::optional<Fault> fault = step && (is_exact || pace >= slow_enough_for_steps)
-                                   ? std::nullopt
-                                   : kill_before_a_save(journal, seen.places.checkpoints);
-  if (!fault && step)
-    fault = Fault{.kind = "kill", .target = tasks_of(job).back().name, .when = {.step = step}};
-  return fault;
+// With the worker library, two steps after a save that it has announced.
+std::optional<Fault> kill_after_a_save(const History& history) {
+  const auto saves = history.all<Saved>();
+  const auto steps = history.all<StepReported>();
+  if (saves.empty() || steps.empty() || counts_per_epoch(history)) return std::nullopt;
+  const int64_t step = saves[(saves.size() - 1) / 2]->step + 2;
+  const auto found =
+      std::find_if(steps.rbegin(), steps.rend(), [&](const auto& one) { return one->step == step; });
+  if (found == steps.rend() || step >= steps.back()->step) return std::nullopt;
+  const auto last = std::max_element(
+      steps.begin(), steps.end(), [](const auto& left, const auto& right) { return left->who < right->who; });
+  return Fault{.kind = "kill", .target = (*last)->who.task, .when = {.step = step}};
 }
 
 Survey watch(const Job& given, const std::vector<std::string>& absent,
@@ -111,9 +115,9 @@ Survey watch(const Job& given, const std::vector<std::string>& absent,
   const Journal journal = seen.has_seen_files ? read_journal(plan.options.journal) : Journal();
   seen.places = guess_places(journal, testbed.workspace().folder(), given.source);
   if (!given.checkpoints.empty()) seen.places.checkpoints = given.checkpoints;
-  Duration pace{};
-  if (!given.progress && seen.history.all<StepReported>().empty()) seen.progress = transcript.guess(pace);
-  seen.fault = choose_fault(given, seen, journal, pace);
+  if (!given.progress && seen.history.all<StepReported>().empty()) seen.progress = transcript.guess();
+  seen.fault = kill_after_a_save(seen.history);
+  if (!seen.fault) seen.fault = kill_before_a_save(journal, seen.places, given.roles.at(0).count);
   return seen;
 }
 

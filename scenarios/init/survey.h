@@ -13,7 +13,7 @@ struct Survey {
   bool has_seen_files = false;  // Not without ptrace.
   Places places;
   std::optional<ProgressGuess> progress;  // Unless the job has a pattern, or reports through the library.
-  std::optional<Fault> fault;             // One that is sure to fire, about half-way.
+  std::optional<Fault> fault;             // One that is sure to fire, and after a whole save.
 };
 
 // It runs the job in a copy of its source: once, or again if files of an earlier run turn out to be in the

@@ -133,7 +133,7 @@ class Builder {
       if (ending != nullptr)
         since = std::max(since, ending->steps.empty() ? ending->started : ending->steps.back());
       Lane::Mark& added = mark(task.who.task, Kind::hang,
-                               is_culprit              ? "hangs, and holds the others up"
+                               is_culprit              ? "hangs, and is the culprit"
                                : task.waits_at.empty() ? "makes no progress"
                                                        : "waits at " + task.waits_at,
                                is_culprit);

@@ -104,7 +104,9 @@ bool doubt_if_cut_short(Object& entry, const Path& scenario_folder) {
   std::error_code error;
   const uintmax_t bytes = fs::file_size(scenario_folder / "history.jsonl", error);
   const Object whole = entry.value("history_bytes", Object());
-  if (error || whole.is_null() || bytes >= whole.get<uintmax_t>() || verdict_in(entry) != Verdict::pass)
+  // report.json may have been kept without any of the scenarios' folders.
+  if (whole.is_null() || verdict_in(entry) != Verdict::pass ||
+      (error ? !is_present(scenario_folder) : bytes >= whole.get<uintmax_t>()))
     return false;
   const Finding doubt{"not-checked", Severity::inconclusive,
                       "it had passed, and its history has been cut short since"};
@@ -120,24 +122,27 @@ class Merger {
   void add(const Path& folder, bool is_alone) {
     const Path file = folder / "report.json";
     try {
-      Object report = parse_object(read_report(folder));
+      const StoredReport stored = read_report(folder);
+      Object report = parse_object(stored.json);
       if (report.at("format") != 1) throw InputError(file.native() + " needs a newer derail");
       if (!is_alone || !report.value("shard", Object()).is_null())
         admit(report.value("shard", Object()), file);
-      bool is_amended = !is_present(file);
+      if (stored.is_recovered && !is_alone) doubt(folder.native() + " has no whole report.json");
+      bool is_amended = stored.is_recovered;
       FolderNames names;
       for (Object& entry : report.at("scenarios")) {
         const std::string usual = names.next(entry.at("name"));
         const Object place = entry.value("folder", Object(usual));
-        if (place.is_string() && doubt_if_cut_short(entry, folder / place.get<std::string>())) {
-          report["verdict"] = name_of(std::max(verdict_in(report), Verdict::inconclusive));
-          is_amended = true;
-        }
+        entry["folder"] = place;
+        is_amended |= place.is_string() && doubt_if_cut_short(entry, folder / place.get<std::string>());
+        report["verdict"] = name_of(std::max(verdict_in(report), verdict_in(entry)));
         add_scenario(entry, folder, place);
       }
-      if (is_alone && is_amended) amended_json_ = dump_json(report, 1) + '\n';
+      if (is_alone) own_json_ = dump_json(report, 1) + '\n';
+      is_amended_ = is_amended;
       for (const Object& one : report.value("skipped", Object::array())) skipped_.push_back(one);
       verdict_ = std::max(verdict_, verdict_in(report));
+      ++readable_;
     } catch (const Object::exception& error) {
       doubt(fmt::format("{} cannot be read: {}", file.native(), error.what()));
     }
@@ -169,7 +174,7 @@ class Merger {
                            {"scenarios", scenarios_},
                            {"skipped", skipped_},
                            {"shard", nullptr}};
-    return {verdict_, dump_json(report, 1) + '\n', summary(), amended_json_};
+    return {verdict_, dump_json(report, 1) + '\n', summary(), readable_, own_json_, is_amended_};
   }
 
  private:
@@ -229,10 +234,14 @@ class Merger {
     std::string text;
     for (const Object& entry : scenarios_) {
       ++counts[verdict_in(entry)];
-      text +=
-          printable(fmt::format("{} {}: {}", uppercase(name_of(verdict_in(entry))),
-                                entry.at("name").get<std::string>(), counted(entry.at("trials"), "trial"))) +
-          '\n';
+      const std::string trials = counted(entry.at("trials"), "trial");
+      const std::string account = entry.contains("exploration") || entry.contains("campaign") ? ": " + trials
+                                  : verdict_in(entry) == Verdict::pass
+                                      ? ": " + entry.value("headline", trials)
+                                      : "";
+      text += printable(fmt::format("{} {}{}", uppercase(name_of(verdict_in(entry))),
+                                    entry.at("name").get<std::string>(), account)) +
+              '\n';
       for (const Object& finding : entry.at("findings")) {
         const std::string severity = finding.at("severity");
         text += printable(fmt::format("  {:<8}{}: {}", severity == "inconclusive" ? "unsure" : severity,
@@ -259,7 +268,9 @@ class Merger {
   std::map<int, Path> seen_;
   int count_ = 0;
   std::string work_;
-  std::string amended_json_;
+  int readable_ = 0;
+  std::string own_json_;
+  bool is_amended_ = false;
 };
 
 }  // namespace
@@ -272,9 +283,9 @@ Path report_folder_of(const Path& path) {
     throw InputError(path.native() + " is not a report's folder, and not a history.jsonl");
   Path folder = is_folder ? path : path.has_parent_path() ? path.parent_path() : ".";
   if (holds_a_report(folder) || !holds_histories(folder)) return folder;
-  for (const char* above : {"..", "../.."}) {
-    const Path whole = fs::proximate(folder / above, error);
-    if (is_present(whole / results_file)) return whole;
+  const Path real = fs::weakly_canonical(folder, error);
+  for (const Path& place : {real, real.parent_path()}) {
+    if (has_begun_in(place.parent_path(), place.filename())) return fs::proximate(place.parent_path(), error);
   }
   return folder;
 }
@@ -283,9 +294,9 @@ std::vector<Path> find_reports(const std::vector<Path>& folders) {
   std::vector<Path> found;
   for (const Path& folder : folders) {
     const size_t before = found.size();
-    // Beside those there may be the report of an earlier merge.
+    // Beside those there may be the report of an earlier merge, which unlike a run's has no log.
     for (const Path& inner : expand_glob(folder, "*")) {
-      if (holds_a_report(inner)) found.push_back(inner);
+      if (holds_a_report(inner) && !is_present(folder / results_file)) found.push_back(inner);
     }
     if (found.size() == before && (holds_a_report(folder) || holds_histories(folder)))
       found.push_back(folder);

@@ -11,8 +11,12 @@ struct MergedReport {
   std::string json;     // Its replay files are named from the folder that it is meant for.
   std::string summary;  // For a terminal.
 
-  // For a lone report whose report.json is missing or no longer holds: what that should be.
-  std::string amended_json;
+  int readable = 0;  // How many of the reports were.
+
+  // Of a lone report: its own JSON, which for a shard knows nothing of the others, and whether its
+  // report.json is missing or no longer holds.
+  std::string own_json;
+  bool is_amended = false;
 };
 
 // For a history, a scenario's folder or another part of a report, the folder of that report. Otherwise the

@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <cctype>
+#include <fstream>
 
 #include "derail/checkpoint/journal/disk_state.h"
+#include "derail/core/history_format.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/report/json_report.h"
 #include "derail/scenarios/report/ordered_json.h"
@@ -46,11 +48,13 @@ std::string report_of(const Object& scenarios, const Object& skipped, const Obje
          '\n';
 }
 
-// A last line that was cut short is dropped.
+// It is read as far as it is whole.
 std::string report_of_log(const Path& folder, std::string_view log) {
   std::vector<Object> lines;
-  for (const std::string_view line : split(log.substr(0, log.rfind('\n') + 1), '\n'))
+  for (const std::string_view line : split(log.substr(0, log.rfind('\n') + 1), '\n')) {
+    if (!Json::accept(line)) break;
     lines.push_back(parse_object(line));
+  }
   if (lines.empty()) return "";
   const Object& plan = lines[0];
   if (plan.at("format") != format_version)
@@ -71,12 +75,20 @@ std::string report_of_log(const Path& folder, std::string_view log) {
   return report_of(scenarios, plan.at("skipped"), plan.at("shard"));
 }
 
+// Jobs keep files of that name too.
+bool is_a_history(const Path& file) {
+  std::ifstream stream(file);
+  std::string start(history_header().size(), '\0');
+  return stream.read(start.data(), std::ssize(start)) && start.starts_with(R"({"derail":"history")");
+}
+
 std::set<Path> folders_with_histories(const Path& folder) {
-  if (is_present(folder / "history.jsonl") || is_present(folder / "baseline/history.jsonl")) return {"."};
+  if (is_a_history(folder / "history.jsonl") || is_a_history(folder / "baseline/history.jsonl")) return {"."};
   std::set<Path> found;
   for (const char* pattern : {"*/history.jsonl", "*/baseline/history.jsonl"}) {
-    for (const Path& file : expand_glob(folder, pattern))
-      found.insert(*file.lexically_relative(folder).begin());
+    for (const Path& file : expand_glob(folder, pattern)) {
+      if (is_a_history(file)) found.insert(*file.lexically_relative(folder).begin());
+    }
   }
   return found;
 }
@@ -108,11 +120,14 @@ ReportFolder::ReportFolder(Path folder, const std::vector<Scenario>& scenarios, 
   std::error_code error;
   std::filesystem::create_directories(folder_, error);
   if (error || access(folder_.c_str(), W_OK | X_OK) < 0)
-    throw InputError(SystemError("write a report to", folder_.native(), error ? error.value() : errno).what());
-  // Two runs would read each other's histories. Not every file system has locks, and that is no reason to stop.
+    throw InputError(
+        SystemError("write a report to", folder_.native(), error ? error.value() : errno).what());
+  // Two runs would read each other's histories. Not every file system has locks, and that is no reason to
+  // stop.
   lock_.reset(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
     throw InputError("another run of derail is writing its report to " + folder_.native());
+  check_page_is_ours(folder_);
   for (const char* name : {results_file, "report.json", page_file, junit_file, trace_file})
     unlink((folder_ / name).c_str());
 
@@ -156,8 +171,11 @@ void ReportFolder::end(const Scenario& scenario, const ScenarioResult& result) {
 
 void ReportFolder::finish() const {
   const std::string json = report_of_log(folder_, log_);
-  publish(folder_ / "report.json", json);
-  write_views(folder_, parse_report(json));
+  const SavedReport report = parse_report(json);
+  // If a view cannot be written, a failure stands and a pass does not.
+  if (report.verdict != Verdict::pass) publish(folder_ / "report.json", json);
+  write_views(folder_, report);
+  if (report.verdict == Verdict::pass) publish(folder_ / "report.json", json);
 }
 
 bool holds_a_report(const Path& folder) {
@@ -166,12 +184,26 @@ bool holds_a_report(const Path& folder) {
 
 bool holds_histories(const Path& folder) { return !folders_with_histories(folder).empty(); }
 
-std::string read_report(const Path& folder) {
-  if (is_present(folder / "report.json")) return read_file(folder / "report.json", largest_report);
-  const std::string report = is_present(folder / results_file)
-                                 ? report_of_log(folder, read_file(folder / results_file, largest_report))
-                                 : "";
-  return report.empty() ? report_of_histories(folder) : report;
+bool is_being_written(const Path& folder) {
+  const ScopedFd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return flock(lock.get(), LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+}
+
+bool has_begun_in(const Path& folder, const std::string& name) {
+  return try_read_file(folder / results_file).value_or("").find(dump_json(Object{{"begun", name}})) !=
+         std::string::npos;
+}
+
+StoredReport read_report(const Path& folder) {
+  const auto content = [&](const char* name) {
+    return is_present(folder / name) ? read_file(folder / name, largest_report) : "";
+  };
+  const std::string stored = content("report.json");
+  if (Json::accept(stored)) return {stored};
+  if (std::string recovered = report_of_log(folder, content(results_file)); !recovered.empty())
+    return {std::move(recovered), true};
+  return is_present(folder / "report.json") ? StoredReport{stored}
+                                            : StoredReport{report_of_histories(folder), true};
 }
 
 }  // namespace derail

@@ -53,7 +53,16 @@ bool holds_a_report(const Path& folder);
 // Whether there are histories, in it or in the folders of its scenarios.
 bool holds_histories(const Path& folder);
 
-// The text of its report.json, or else as much of one as its log or its histories give.
-std::string read_report(const Path& folder);
+bool is_being_written(const Path& folder);
+
+// Whether its log has a scenario with a folder of that name.
+bool has_begun_in(const Path& folder, const std::string& name);
+
+struct StoredReport {
+  std::string json;
+  bool is_recovered =
+      false;  // report.json is missing or damaged, and this is what the log or the histories give.
+};
+StoredReport read_report(const Path& folder);
 
 }  // namespace derail

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <fstream>
+
 #include "derail/core/error.h"
 #include "derail/scenarios/report/junit.h"
 #include "derail/scenarios/report/page/page.h"
@@ -10,7 +12,6 @@
 namespace derail {
 
 void write_views(const Path& folder, const SavedReport& report) {
-  publish(folder / junit_file, format_junit(report));
   Page page(folder, report);
   Trace trace;
   // One at a time, since histories can be large.
@@ -21,6 +22,16 @@ void write_views(const Path& folder, const SavedReport& report) {
   }
   publish(folder / page_file, page.finish());
   publish(folder / trace_file, trace.finish());
+  publish(folder / junit_file, format_junit(report));  // Last, so that CI sees no pass beside an error.
+}
+
+void check_page_is_ours(const Path& folder) {
+  std::ifstream page(folder / page_file);
+  std::string start(512, '\0');
+  start.resize(page.read(start.data(), std::ssize(start)).gcount());
+  if (!start.empty() && start.find(R"(<meta name="generator" content="derail">)") == std::string::npos)
+    throw InputError((folder / page_file).native() +
+                     " is not derail's, and would be replaced; give --out another folder");
 }
 
 void publish(const Path& file, std::string_view content) {

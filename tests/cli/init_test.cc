@@ -44,6 +44,17 @@ TEST(GuessProgress, ReadsTheUsualLogs) {
   EXPECT_EQ(guess_from({"step {0}", "saved after step {0} in 0.{3} s"}).value().steps, all);
 }
 
+TEST(GuessProgress, KeepsTheLossOfEveryPhaseAndOfABatchWithoutALabel) {
+  for (const char* format :
+       {"Epoch: [{2}][{3}/4]\tLoss {1:.4e} (1.0)", "Train Epoch: {2} [{3}/4 (20%)]\tLoss: {1}"}) {
+    const ProgressGuess guess = guess_from({format}).value_or(ProgressGuess());
+    EXPECT_TRUE(guess.has_epochs && guess.has_loss) << guess.pattern;
+  }
+  const auto phases = guess_progress(
+      {"step 1 loss 5 warmup", "step 2 loss 4 warmup", "step 3 loss 3 warmup", "step 4 loss 2 decay"});
+  EXPECT_THAT(phases.value_or(ProgressGuess()).steps, ElementsAre(1, 2, 3, 4));
+}
+
 TEST(GuessProgress, FindsNoneWhereNothingCounts) {
   EXPECT_FALSE(guess_from({"loss {1}", "batch size 32", "took {0} ms"}));
   EXPECT_FALSE(guess_progress({}));
@@ -110,6 +121,33 @@ TEST_F(Init, FindsSavesOfEachUsualShape) {
   write("base-checkpoint.bin", "1");
   EXPECT_THAT(draft_for("cat data/rows base-checkpoint.bin > data/w.pt || exit 1").checkpoints,
               ElementsAre("data/w.pt"));
+}
+
+TEST_F(Init, ComparesTheModelAndNeitherLogsNorClocks) {
+  const Job job = draft_for(
+      "echo > ckpt; echo $step >> progress.txt; echo > status.json; echo > last_sample.txt",
+      R"(echo > model-1-of-2.bin; echo > model-2-of-2.bin; echo > at-20240131; echo '{"train_runtime": 1}' > all.json)");
+  EXPECT_THAT(job.checkpoints, ElementsAre("ckpt"));
+  EXPECT_THAT(job.outputs, ElementsAre("all.json", "model-1-of-2.bin", "model-2-of-2.bin"));
+  EXPECT_THAT(read_scenario(folder() / "derail.yaml").expect.ignore, ElementsAre("train_runtime"));
+  EXPECT_THAT(draft_for("echo > ckpt", "true").outputs, ElementsAre("ckpt"));
+}
+
+TEST_F(Init, AimsAfterASaveSoThatAJobWhichStartsOverFails) {
+  write("job.sh",
+        "mkdir -p out; echo > out/config.json; for s in 1 2 3 4; do echo step $s; echo > out/state-$s; done");
+  ASSERT_EQ(derail({"init", "--", "sh", "job.sh"}).status, 0);
+  EXPECT_THAT(play_file(folder() / "derail.yaml"), FailsWith("lost-progress"));
+}
+
+TEST_F(Init, DoesNotFollowALinkToRealCheckpoints) {
+  write_file(outside() / "1", "mine");
+  std::filesystem::create_directory_symlink(outside(), folder() / "outputs");
+  write("job.sh",
+        "rm -f outputs/*; mkdir -p outputs; for s in 1 2 3; do echo step $s; echo > outputs/$s; done");
+  EXPECT_EQ(derail({"init", "--", "sh", "job.sh"}).status, 2);
+  EXPECT_EQ(derail({"init", "--checkpoints", "outputs", "--", "sh", "job.sh"}).status, 0);
+  EXPECT_EQ(read_file(outside() / "1"), "mine");
 }
 
 TEST_F(Init, KeepsOddWordsAndNamesAsTheyAre) {

@@ -167,7 +167,7 @@ def test_what_a_job_says_stays_text(call, look):
     for place in ("h1", ".cause", ".log pre", ".own .here", "title"):
         assert MARKUP in page.locator(place).first.text_content(), place
     assert page.locator(".log pre").text_content().count("the end") == 1
-    assert all(link.get_attribute("href").startswith("./") for link in page.locator("a").all())
+    assert all(link.get_attribute("href").startswith(("./", "#")) for link in page.locator("a").all())
     ((case,),) = JUnitXml.fromfile("out/report.junit.xml")
     assert case.name == MARKUP
     assert MARKUP in case.result[0].message
@@ -232,6 +232,8 @@ def test_a_killed_run_is_inconclusive_and_still_has_its_page(call, look):
     with subprocess.Popen(["derail", "run", "--out", "out", "."], stdout=subprocess.PIPE, text=True) as derail:
         assert any("ready" in line for line in derail.stdout)
         assert "another run" in call(2, "run", "--out", "out", "a.json")
+        call(3, "report", "out")
+        assert not Path("out/report.json").exists()
         derail.kill()
     call(3, "report", "out")
     report = json.loads(Path("out/report.json").read_text())
@@ -256,6 +258,39 @@ def test_a_history_that_is_cut_or_damaged_never_passes(call, root):
     Path("alone/history.jsonl").write_bytes(whole[: len(whole) // 2] + b"\0rubbish\n" + whole)
     call(3, "report", "alone/history.jsonl")
     assert re.search(r"history.jsonl:\d+: ", Path("alone/report.html").read_text())
+
+
+def test_no_other_report_stands_in_for_the_one_that_is_named(call):
+    call(0, "launch", "--out", "out/inner", "--", "true")
+    call(1, "launch", "--out", "out", "--", "false")
+    call(1, "report", "out")
+    Path("out/report.json").write_text('{"format": 1, "verd')
+    call(1, "report", "out")
+    report = json.loads(Path("out/report.json").read_text())
+    Path("out/report.json").write_text(json.dumps({**report, "verdict": "pass"}))
+    call(1, "report", "out")
+    shutil.copytree("out/inner/true", "out/inner/stray")
+    call(3, "report", "out/inner/stray/history.jsonl")
+    Path("out/inner/true/history.jsonl").unlink()
+    call(3, "report", "out/inner")
+
+
+def test_other_tools_files_are_left_alone(call):
+    theirs = ["report.html", "report.json", "history.jsonl", "tests/report.json"]
+    Path("tests").mkdir()
+    for name in theirs:
+        Path(name).write_text('{"mine": true}')
+    call(3, "report", ".")
+    call(2, "launch", "--out", ".", "--", "true")
+    call(0, "run", "--shard=1/1", "--out", "tests", write("a.yaml", {"roles": {"w": {"command": "true"}}}))
+    call(2, "report", ".")
+    assert {Path(name).read_text() for name in theirs[:3]} == {'{"mine": true}'}
+
+
+def test_a_campaign_does_not_pass_on_the_excuse_of_a_full_disk(call):
+    job = "[ $DERAIL_ATTEMPT != 2 ] || exec env LC_ALL=C cp /bin/sh /dev/full; exec derail-trainer"
+    scenario = {**DIVERGES, "roles": {"worker": {"command": job}}, "faults": [], "max_restarts": 9}
+    assert "really full" in call(3, "chaos", "--runs=12", "--faults=kill", write("job.json", scenario))
 
 
 def test_the_stored_samples_open(call, root):

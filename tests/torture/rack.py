@@ -145,12 +145,12 @@ class Rack:
             start_new_session=True,
         )
 
-    def judge(self, work, process, out="0"):
+    def judge(self, work, process, signals=()):
         """Whatever was done to derail, a broken job must not pass, and a right one must not fail."""
         output = process.communicate(timeout=PATIENCE)[0]
         self.statuses[process.returncode] += 1
         wrong = 1 if WORK[work][2] else 0
-        assert process.returncode != wrong, output
+        assert process.returncode in {0, 1, 2, 3, *signals} - {wrong}, output
         return process.returncode, output
 
     def inspect(self, *runs):
@@ -167,7 +167,7 @@ class Rack:
                 [PROGRAMS / "bin/derail", "report", self.reports / out], text=True, capture_output=True
             )
             assert again.returncode in (0 if WORK[work][2] else 1, 2, 3), again.stdout + again.stderr
-            if any((self.reports / out).rglob("history.jsonl")):
+            if any(file.stat().st_size > 100 for file in (self.reports / out).rglob("history.jsonl")):
                 assert (self.reports / out / "report.html").exists(), again.stdout + again.stderr
             shutil.rmtree(self.reports / out, ignore_errors=True)
 

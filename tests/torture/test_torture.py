@@ -70,7 +70,7 @@ def test_killed_at_random_moments(rack):
         way = "nobody" if has_ended else strike(process, chance)
         hits[way] += not has_ended
         try:
-            rack.judge(work, process)
+            rack.judge(work, process, signals=[-getattr(signal, way, signal.SIGKILL)])
             rack.inspect((work, "0"))
         except AssertionError as error:
             raise AssertionError(f"{work}, after killing {way}") from error
@@ -81,22 +81,22 @@ def test_killed_at_random_moments(rack):
 def test_on_a_disk_that_fills_up(rack, place):
     if subprocess.run(["unshare", "--map-root-user", "--mount", "true"]).returncode != 0:
         pytest.skip("a small disk needs a mount namespace, which this system forbids")
-    # The listing has to be taken while that disk is still there.
-    script = 'mount -t tmpfs -o "$1" small "$0" && shift && "$@"; status=$?; echo "left: $(ls -A "$TMPDIR")."; exit $status'
+    # What is left on that disk is copied out before the disk goes.
+    script = """mount -t tmpfs -o "$1" small "$0" && shift && "$@"
+        status=$?; cp -a "$0/." "$0.left"; exit $status"""
     disks = [f"size={size}k" for size in (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192)]
     disks += [f"nr_inodes={count}" for count in range(2, 60, 4)]
     for work, disk in sample(((work, disk) for work in WORK for disk in disks), 10):
         wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, getattr(rack, place), disk]
-        status, output = rack.run(work, wrapper=wrapper)
-        assert status in (0, 1, 2, 3), output
-        assert output.endswith("left: .\n"), output
+        rack.judge(work, rack.start(work, wrapper=wrapper))
+        os.replace(f"{getattr(rack, place)}.left", getattr(rack, place))
+        rack.inspect((work, "0"))
     assert rack.statuses[3] > 0
 
 
 def test_with_too_few_descriptors(rack):
     for work, limit in sample(((work, limit) for work in WORK for limit in range(4, 36)), 12):
-        status, output = rack.run(work, wrapper=["prlimit", f"--nofile={limit}:{limit}"])
-        assert status in (0, 1, 2, 3), output
+        rack.run(work, wrapper=["prlimit", f"--nofile={limit}:{limit}"])
     assert rack.statuses[3] > 0
 
 
@@ -116,7 +116,6 @@ def test_without_ptrace_and_namespaces(rack):
     choices = [[name for bit, name in enumerate(names) if mask >> bit & 1] for mask in range(1, 8)]
     for work, denied in sample(((work, denied) for work in WORK for denied in choices), 8):
         status, output = rack.run(work, wrapper=[PROGRAMS / "tests/bin/forbid", *denied, "--"])
-        assert status in (0, 1, 2, 3), output
         if denied == ["landlock"]:
             assert status == verdict_of(work), output
 

@@ -16,6 +16,7 @@ constexpr size_t largest_page = size_t{24} << 20;
 constexpr size_t log_bytes_per_page = size_t{8} << 20;
 constexpr size_t log_bytes_per_run = size_t{1} << 20;
 constexpr int most_open_scenarios = 5;
+constexpr size_t most_listed = 10;
 
 Markup badge(Verdict verdict) {
   return Markup(R"(<span class="badge {}">{}</span>)", name_of(verdict), uppercase(name_of(verdict)));
@@ -108,9 +109,9 @@ void Page::add(const SavedScenario& scenario, const std::vector<SavedRun>& runs)
   }
   const bool is_open = ++scenarios_ <= most_open_scenarios && scenario.verdict != Verdict::pass;
   sections_.add(
-      R"(<details class="scenario"{}><summary>{} <h2>{}</h2> <span class="quiet">{}</span></summary>{}</details>)"
+      R"(<details class="scenario" id="scenario-{}"{}><summary>{} <h2>{}</h2> <span class="quiet">{}</span></summary>{}</details>)"
       "\n",
-      is_open ? " open" : "", badge(scenario.verdict), scenario.name, cause_of(scenario), body);
+      scenarios_, is_open ? " open" : "", badge(scenario.verdict), scenario.name, cause_of(scenario), body);
 }
 
 Markup Page::overview() const {
@@ -124,6 +125,12 @@ Markup Page::overview() const {
   Markup head("<h1>{} {} scenarios: {} passed, {} failed, {} inconclusive</h1>", badge(report_.verdict),
               order_.size(), counts[Verdict::pass], counts[Verdict::fail], counts[Verdict::inconclusive]);
   if (first.verdict != Verdict::pass) head.add(R"(<p class="cause">{}: {}</p>)", first.name, cause_of(first));
+  // Those that are open push the rest off the screen.
+  for (size_t index = 1; first.verdict != Verdict::pass && index < std::min(order_.size(), most_listed);
+       ++index) {
+    head.add(R"(<p class="entry">{} <a href="#scenario-{}">{}</a> {}</p>)", badge(order_[index]->verdict),
+             index + 1, order_[index]->name, cause_of(*order_[index]));
+  }
   return head;
 }
 
@@ -135,6 +142,7 @@ std::string Page::finish() const {
 <html lang="en">
 <head>
 <meta charset="utf-8">
+<meta name="generator" content="derail">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{} {} - derail</title>

@@ -122,15 +122,16 @@ Markup stacks(const History& history, const SourceLines& sources) {
       cards.add_process(describe(*crash), crash->process);
     } else if (const auto* stall = std::get_if<Stalled>(&event.data)) {
       add_stall(*stall, cards);
-    } else if (const auto* call = std::get_if<CallReached>(&event.data);
-               call != nullptr && !call->frames.empty()) {
-      cards.add_frames(fmt::format("{}'s {}, which sets the fault off", call->caller, call->call),
-                       call->frames);
     } else if (const auto* exit = std::get_if<TaskExited>(&event.data); exit != nullptr && exit->exception) {
       cards.add_frames(
           fmt::format("{} (attempt {}): {}", exit->who.task, exit->who.number, exit->exception->message),
           exit->exception->frames);
     }
+  }
+  for (const auto call : history.all<CallReached>()) {
+    if (!call->frames.empty())
+      cards.add_frames(fmt::format("{}'s {}, which sets the fault off", call->caller, call->call),
+                       call->frames);
   }
   return cards.finish();
 }

@@ -60,10 +60,14 @@ Markup lane_of(const Lane& lane, const Scale& scale) {
   for (const Lane::Run& run : lane.runs) {
     if (!cells.insert(scale.cell(run.until)).second && &run != &lane.runs.back()) continue;
     const Duration begun = run.first_step.value_or(has_steps ? run.until : run.from);
-    const std::string name = fmt::format("attempt {}", run.attempt);
-    const bool is_slow_to_start = scale.percent(begun) - scale.percent(run.from) >= room_for_a_name;
-    if (begun > run.from) bar("starting", run.from, begun, run.label, is_slow_to_start ? name : "");
-    if (run.first_step || !has_steps) bar("training", begun, run.until, run.label, has_steps ? "" : name);
+    const auto name = [&](Duration until) {
+      return scale.percent(until) - scale.percent(run.from) >= room_for_a_name
+                 ? fmt::format("attempt {}", run.attempt)
+                 : "";
+    };
+    if (begun > run.from) bar("starting", run.from, begun, run.label, name(begun));
+    if (run.first_step || !has_steps)
+      bar("training", begun, run.until, run.label, has_steps ? "" : name(run.until));
   }
   std::map<std::pair<Kind, int>, std::pair<const Lane::Mark*, int>> marks;
   for (const Lane::Mark& mark : lane.marks)
