@@ -1,6 +1,7 @@
 #include "derail/scenarios/checks/endings.h"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <set>
 
@@ -29,6 +30,18 @@ bool is_in_force(const Timed<FaultFired>& fault, const Ending& ending, Duration 
 // The task's first process lives on, and may end as it sees fit or start the victim again.
 bool struck_a_part(const FaultFired& fault, const Ending& ending) {
   return fault.pid != ending.pid && (fault.signal != SIGKILL || fault.rank);
+}
+
+// In the words of derail's collectives, or in those of a broken connection.
+bool has_ended_on_the_loss_of(const Ending& peer, const Ending& ending) {
+  if (!ending.exit || (*ending.exit)->last_lines.empty()) return false;
+  const TaskExited& exit = **ending.exit;
+  const std::string& words =
+      exit.exception && exit.exception->is_last_output ? exit.exception->message : exit.last_lines.back();
+  const std::array<std::string, 3> signs = {" cannot complete: " + peer.who.task + " ",
+                                            "Connection closed by peer", "Connection reset by peer"};
+  return std::any_of(signs.begin(), signs.end(),
+                     [&](const std::string& sign) { return words.find(sign) != std::string::npos; });
 }
 
 bool has_injected_crash(const Ending& ending, int pid) {
@@ -156,6 +169,8 @@ bool Endings::is_fallout(const Ending& ending, Duration time, bool of_itself_too
     const bool is_down = !trouble.is_mutual && (!other.exit || trouble.until == other.exit->time);
     const Duration put_right = !is_down ? trouble.until : other.replaced ? other.replaced->time : never;
     if (all_steps_.empty() && time > put_right + grace_) return false;
+    // A rank that meets the others only now and then trains on until it does.
+    if (is_down && time < put_right && has_ended_on_the_loss_of(other, ending)) return true;
     return !went_on(ending, trouble.until, time);
   });
 }

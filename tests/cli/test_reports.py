@@ -117,7 +117,7 @@ def test_the_explorers_map_and_source_lines_outlast_the_source(call, look, root)
     ]
     for safety in ("safe", "unsafe"):
         assert page.locator(f".map .{safety}").count() == marks.count(safety) > 0
-    assert "json.loads(CHECKPOINT" in page.locator(".own .here").last.inner_text()
+    assert "json.loads(CHECKPOINT" in page.locator(".own .here").first.inner_text()
 
 
 def test_a_campaign_has_its_table_and_its_shrunk_replay(call, look):

@@ -65,6 +65,24 @@ TEST(Causes, AFailureAfterTrainingWentOnIsNoFallout) {
       FailsWith("bad-exit"));
 }
 
+TEST(Causes, ARankMayTrainOnUntilItMeetsThePeerThatIsStillDead) {
+  const auto ending_with = [](const char* words, bool is_peer_back) {
+    Story story;
+    story.steps(1, 3).kill(1);
+    if (is_peer_back) story.restart(1);
+    story.steps(4, 9)
+        .add(TaskExited{story.who(0), {1}, 1s * story.history.events.size(), {words}})
+        .restart(0);
+    if (!is_peer_back) story.restart(1);
+    return story.steps(9, 10).end().judged();
+  };
+  const char* lost = "a barrier cannot complete: a-1 died of SIGKILL";
+  EXPECT_THAT(ending_with(lost, false), Passes());
+  EXPECT_THAT(ending_with("RuntimeError: Connection closed by peer", false), Passes());
+  EXPECT_THAT(ending_with("KeyError: 'loss'", false), FailsWith("bad-exit"));
+  EXPECT_THAT(ending_with(lost, true), FailsWith("bad-exit"));
+}
+
 TEST(Causes, ASignalThatWasSurvivedExcusesNothingLater) {
   EXPECT_THAT(Story().fault(0, "signal", Effect::notice, SIGUSR1).exit(0, {1}).restart(0).end().judged(),
               Passes());
