@@ -29,7 +29,9 @@ ON_EVERY_SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|st
 def compile_programs() -> None:
     try:
         if not (BUILD / "build.ninja").exists():
-            subprocess.run(["cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", "-DDERAIL_TESTS=OFF"], check=True)
+            subprocess.run(
+                ["cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", "-DDERAIL_TESTS=OFF"], check=True
+            )
     except (OSError, subprocess.CalledProcessError) as error:
         raise SystemExit(
             f"derail cannot be built here ({error}). It needs a C++ compiler, CMake and some libraries: "

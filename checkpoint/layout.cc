@@ -62,7 +62,7 @@ Json read_checked_json(const Path& path) {
     return DamagedCheckpoint(fmt::format("{}: {}", path.native(), cause));
   };
   try {
-    Json json = parse_json(read_file(path, max_manifest_bytes));
+    Json json = parse_json(read_file(path, max_manifest_bytes), most_json_items);
     const auto checksum = json.at("xxh3").get<std::string>();
     json.erase("xxh3");
     if (checksum != hexadecimal(checksum_of(dump_json(json)))) throw Error("its checksum is wrong");

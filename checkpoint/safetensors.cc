@@ -43,6 +43,9 @@ void write_safetensors(std::vector<TensorView> tensors, const std::function<void
   }
   std::string header = dump_json(index);
   header.resize((header.size() + 7) / 8 * 8, ' ');
+  // What could not be read back must not pass for a checkpoint.
+  if (header.size() > max_header_bytes) throw Error("the names of the tensors are too long for one file");
+  check_json_limits(header, most_json_items);
   const uint64_t length = header.size();
   sink(header.insert(0, reinterpret_cast<const char*>(&length), sizeof(length)));
   for (const TensorView& tensor : tensors) sink(tensor.bytes);
@@ -60,7 +63,7 @@ std::map<std::string, StoredTensor> read_safetensors_index(int fd, const std::st
   std::string header(length, '\0');
   read_at(fd, header, sizeof(length), path);
   try {
-    const Json index = parse_json(header);
+    const Json index = parse_json(header, most_json_items);
     if (!index.is_object()) throw Error("its header is no object");
     std::map<std::string, StoredTensor> tensors;
     for (const auto& [name, entry] : index.items()) {

@@ -30,12 +30,18 @@ const Path& programs_folder() {
 
 std::string read_file(const Path& path, size_t limit) {
   const ScopedFd file = open_file(path, O_RDONLY);
+  const auto check_size = [&](size_t size) {
+    if (size > limit) throw Error(fmt::format("{} is larger than {} bytes", path.native(), limit));
+  };
+  // A pipe or a device does not say how much it holds, so the loop checks too.
+  if (struct stat status{}; limit != SIZE_MAX && fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode))
+    check_size(status.st_size);
   std::string content;
   std::array<char, 16384> buffer;
   while (const ssize_t count = checked(TEMP_FAILURE_RETRY(read(file.get(), buffer.data(), buffer.size())),
                                        "read", path.native())) {
+    check_size(content.size() + count);
     content.append(buffer.data(), count);
-    if (content.size() > limit) throw Error(fmt::format("{} is larger than {} bytes", path.native(), limit));
   }
   return content;
 }

@@ -1,10 +1,13 @@
 #include "derail/core/history_format.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
-#include <fstream>
 
+#include "derail/core/descriptor.h"
 #include "derail/core/json.h"
 
 namespace derail {
@@ -85,6 +88,8 @@ STORED(RankFilesCompared, pattern, likeness, detail)
 namespace {
 
 constexpr int format_version = 1;
+constexpr size_t most_line_bytes = size_t{64} << 20;
+constexpr Duration longest_run = std::chrono::years(10);  // So that the checkers can add and subtract times.
 
 // In the order of EventData.
 constexpr auto event_names = std::to_array<std::string_view>({"job-started",
@@ -136,15 +141,72 @@ EventData decode_data(const std::string& name, const Json& json) {
 }
 
 template <typename Decode>
-auto decoding(std::string_view line, Decode decode) {
+auto decoding(std::string_view line, size_t most_items, Decode decode) {
   try {
-    return decode(parse_json(line));
+    return decode(parse_json(line, most_items));
   } catch (const Json::exception& error) {
     throw Error(error.what());
   }
 }
 
+void bound(int64_t& step) { step = bounded_step(step); }
+void bound(std::optional<int64_t>& step) {
+  if (step) bound(*step);
+}
+
+// Every event passes here on its way to the checkers, in a run as from a file.
+Event event_in(const Json& json) {
+  Event event{json.at("time").get<Duration>(), decode_data(json.at("event").get<std::string>(), json)};
+  const auto bound_steps = [](auto& data) {
+    if constexpr (requires { data.step; }) bound(data.step);
+    if constexpr (requires { data.epoch; }) bound(data.epoch);
+    if constexpr (requires { data.after_step; }) bound(data.after_step);
+  };
+  std::visit(bound_steps, event.data);
+  return event;
+}
+
+void check_header(std::string_view line) {
+  const int version =
+      decoding(line, most_json_items, [](const Json& json) { return json.at("format").get<int>(); });
+  if (version != format_version) throw Error(fmt::format("format {} needs a newer derail", version));
+}
+
+Event decode_stored_event(std::string_view line) {
+  Event event = decoding(line, most_json_items, event_in);
+  const auto* exit = std::get_if<TaskExited>(&event.data);
+  for (const Duration time : {event.time, exit != nullptr ? exit->ending_since : Duration()}) {
+    if (time < -longest_run || time > longest_run)
+      throw Error("a time is more than ten years from the start");
+  }
+  return event;
+}
+
+// Returns what follows the last newline.
+std::string for_each_line(int file, const Path& path, const std::function<void(std::string_view)>& on_line) {
+  std::string line;
+  std::array<char, 16384> buffer;
+  while (const ssize_t count =
+             checked(TEMP_FAILURE_RETRY(read(file, buffer.data(), buffer.size())), "read", path.native())) {
+    for (std::string_view rest(buffer.data(), count);;) {
+      const size_t end = rest.find('\n');
+      if (line.append(rest.substr(0, end)).size() > most_line_bytes)
+        throw Error("the line is longer than 64 MiB");
+      if (end == std::string_view::npos) break;
+      on_line(line);
+      line.clear();
+      rest.remove_prefix(end + 1);
+    }
+  }
+  return line;
+}
+
 }  // namespace
+
+int64_t bounded_step(long double step) {
+  constexpr long double most = 0x1p61L;
+  return static_cast<int64_t>(std::clamp(step, -most, most));
+}
 
 std::string history_header() {
   return dump_json(Json{{"derail", "history"}, {"format", format_version}}) + '\n';
@@ -159,14 +221,10 @@ std::string encode(const Event& event) {
 
 std::string encode(const ProcessStacks& stacks) { return dump_json(Json(stacks)) + '\n'; }
 
-Event decode_event(std::string_view line) {
-  return decoding(line, [](const Json& json) {
-    return Event{json.at("time").get<Duration>(), decode_data(json.at("event").get<std::string>(), json)};
-  });
-}
+Event decode_event(std::string_view line) { return decoding(line, SIZE_MAX, event_in); }
 
 ProcessStacks decode_stacks(std::string_view line) {
-  return decoding(line, [](const Json& json) { return json.get<ProcessStacks>(); });
+  return decoding(line, SIZE_MAX, [](const Json& json) { return json.get<ProcessStacks>(); });
 }
 
 History read_history(const Path& path) {
@@ -177,7 +235,7 @@ History read_history(const Path& path) {
 }
 
 History salvage_history(const Path& path, std::string& damage) {
-  std::ifstream file(path);
+  const ScopedFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   History history;
   if (!file) {
     damage = SystemError("open", path.native(), errno).what();
@@ -185,12 +243,12 @@ History salvage_history(const Path& path, std::string& damage) {
   }
   size_t number = 1;
   try {
-    std::string line;
-    std::getline(file, line);
-    const int version = decoding(line, [](const Json& json) { return json.at("format").get<int>(); });
-    if (version != format_version) throw Error(fmt::format("format {} needs a newer derail", version));
-    for (++number; std::getline(file, line) && !file.eof(); ++number)
-      history.events.push_back(decode_event(line));
+    const std::string unfinished = for_each_line(file.get(), path, [&](std::string_view line) {
+      if (number == 1) check_header(line);
+      if (number > 1) history.events.push_back(decode_stored_event(line));
+      ++number;
+    });
+    if (number == 1 && !history_header().starts_with(unfinished)) check_header(unfinished);
   } catch (const Error& error) {
     damage = fmt::format("{}:{}: {}", path.native(), number, error.what());
   }

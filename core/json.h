@@ -1,10 +1,12 @@
 // nlohmann-json as derail uses it. It is slow to compile: include this from sources, never from headers.
 #pragma once
 
+#include <concepts>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "derail/core/clock.h"
 #include "derail/core/error.h"
@@ -20,6 +22,26 @@ struct adl_serializer<std::optional<Value>> {
   template <typename Json>
   static void from_json(const Json& json, std::optional<Value>& value) {
     value = json.is_null() ? std::nullopt : std::optional(json.template get<Value>());
+  }
+};
+
+// The library's own casts any number to the type, which wraps a large integer and is undefined for 1e300.
+template <std::integral Integer>
+requires(sizeof(Integer) > 1) struct adl_serializer<Integer> {
+  template <typename Json>
+  static void to_json(Json& json, Integer value) {
+    nlohmann::to_json(json, value);
+  }
+  template <typename Json>
+  static void from_json(const Json& json, Integer& value) {
+    const auto take = [&](const auto* stored) {
+      if (stored == nullptr || !std::in_range<Integer>(*stored)) return false;
+      value = static_cast<Integer>(*stored);
+      return true;
+    };
+    if (!(json.is_number_unsigned() ? take(json.template get_ptr<const uint64_t*>())
+                                    : take(json.template get_ptr<const int64_t*>())))
+      throw Json::type_error::create(302, "a value is no whole number, or is out of range", &json);
   }
 };
 
@@ -44,12 +66,14 @@ std::string dump_json(const AnyJson& json, int indent = -1) {
   return json.dump(indent, ' ', false, AnyJson::error_handler_t::replace);
 }
 
-// Limits the nesting, because copying, comparing and printing a value all recurse.
-inline Json parse_json(std::string_view text) {
-  return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-    if (depth > 200) throw Error("JSON is nested more than 200 levels deep");
-    return true;
-  });
-}
+// For text from a file. A key or a value takes up to 80 bytes once parsed, however short it is written.
+inline constexpr size_t most_json_items = 4'000'000;
+
+// Throws an Error if there are too many keys and values, or too many levels: copying, comparing and printing
+// a value all recurse.
+void check_json_limits(std::string_view text, size_t most_items);
+
+// Checks the limits first.
+Json parse_json(std::string_view text, size_t most_items = SIZE_MAX);
 
 }  // namespace derail

@@ -4,9 +4,14 @@ add_executable(derail-trainer
 target_link_libraries(derail-trainer PRIVATE derail::checkpoint CLI11::CLI11 Eigen3::Eigen fmt::fmt ${CMAKE_DL_LIBS}
                                              ${MINIZIP_LIBRARY})
 target_compile_options(derail-trainer PRIVATE -fno-optimize-sibling-calls)  # Scenarios name its frames.
+if(DERAIL_SANITIZE STREQUAL address)
+  # Eigen 3.4 adds offsets to the null data of a matrix without rows, as an empty batch is, and reads nothing.
+  target_compile_options(derail-trainer PRIVATE -fno-sanitize=pointer-overflow)
+endif()
 set_target_properties(derail-trainer PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 
 add_library(derail-relu MODULE trainer/relu_operator.cc)
+target_compile_options(derail-relu PRIVATE $<$<BOOL:${DERAIL_SANITIZE}>:-fno-sanitize=all>)  # Its crash is planted.
 add_dependencies(derail-trainer derail-relu)
 
 derail_grpc_sources(generated examples/parameter_server/tables ${CMAKE_CURRENT_SOURCE_DIR}/parameter_server/tables.proto)

@@ -15,7 +15,7 @@
 // These functions keep their own frames, so that a stack shows that the crash was planted.
 namespace derail::injected {
 
-[[gnu::noinline]] void segfault() {
+[[gnu::noinline]] __attribute__((no_sanitize("undefined"))) void segfault() {
   static int* volatile nowhere = nullptr;
   *nowhere = 1;
 }

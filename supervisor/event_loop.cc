@@ -68,7 +68,8 @@ void EventLoop::run(const std::function<bool()>& after_each_turn) {
     // would let a deadline pass although what it waits for has long been ready.
     const Clock::time_point looked = Clock::now();
     for (int index = 0; index < count; ++index) {
-      const auto found = watches_.find(ready[index].data.u64);
+      const uint64_t key = ready[index].data.u64;  // A copy, since epoll's events are packed.
+      const auto found = watches_.find(key);
       if (found == watches_.end()) continue;
       const std::shared_ptr<Callback> callback = found->second;
       (*callback)();

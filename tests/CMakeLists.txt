@@ -13,17 +13,21 @@ target_link_libraries(test_support PUBLIC derail::scenarios derail::compare fmt:
 set_source_files_properties(support/sandbox.cc PROPERTIES COMPILE_DEFINITIONS
   "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
 
-foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios testing cli)
+foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios testing cli readers)
   file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cc)
   add_executable(${module}_test ${sources})
   target_link_libraries(${module}_test PRIVATE test_support GTest::gmock_main nlohmann_json::nlohmann_json)
   add_dependencies(tests ${module}_test)
+  list(APPEND test_programs ${module}_test)
   gtest_discover_tests(${module}_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 480)
 endforeach()
 
 # These run their own functions as tasks, and look for them in stacks.
 target_compile_options(testing_test PRIVATE -g1)
 target_link_libraries(testing_test PRIVATE derail::health derail::testing)
+
+find_package(rapidcheck REQUIRED)
+target_link_libraries(readers_test PRIVATE rapidcheck)
 
 function(add_pytest name path)
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
@@ -36,5 +40,11 @@ add_pytest(Reports tests/cli/test_reports.py)
 add_pytest(Schema tests/cli/test_schema.py)
 add_pytest(Manual tests/cli/test_manual.py)
 add_pytest(Torture tests/torture)
+if(DERAIL_SANITIZE)
+  # The first two use what pip has built, and the last leaves a sanitizer no descriptors and no disk.
+  set_tests_properties(PythonPackage Manual Torture PROPERTIES DISABLED ON)
+endif()
 
 add_subdirectory(bench)
+add_subdirectory(fuzz)
+add_subdirectory(sanitize)

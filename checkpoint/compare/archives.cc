@@ -11,6 +11,7 @@ namespace derail {
 namespace {
 
 constexpr uint64_t max_gathered_bytes = uint64_t{64} << 20;
+constexpr uint64_t most_repeats = 1000;
 constexpr uint64_t skip_bytes = uint64_t{1} << 20;
 
 std::optional<ElementType> storage_type(const std::string& name) {
@@ -25,12 +26,13 @@ std::optional<ElementType> storage_type(const std::string& name) {
 }
 
 int64_t count_in(const PickledObject& object) {
-  const auto value = parse_integer(object.text);
+  const auto value = object.kind == PickledObject::Kind::constant ? parse_integer(object.text) : std::nullopt;
   if (!value || *value < 0) throw Error("a tensor has an invalid shape");
   return *value;
 }
 
 Shape counts_in(const PickledObject& tuple) {
+  if (tuple.items.size() > most_dimensions) throw Error("a tensor has too many dimensions");
   Shape counts;
   for (const PickledObject* item : tuple.items) counts.push_back(count_in(*item));
   return counts;
@@ -101,6 +103,9 @@ Contents read_torch(const std::map<std::string, ZipMember>& members, const std::
   const ZipMember& pickle = members.at(root + "data.pkl");
   if (pickle.size > Pickle::max_bytes) throw Error("its pickle is too large");
   std::set<std::string> used = {"data.pkl", "version", "byteorder"};
+  // Tensors can share a storage and repeat its elements, and comparing has to go through them all.
+  uint64_t bytes_left = max_gathered_bytes;
+  for (const auto& [name, member] : members) bytes_left += most_repeats * member.size;
   // _rebuild_tensor_v2(reference(("storage", type, key, device, size)), offset, shape, strides, ...)
   Contents contents =
       Pickle(pickle.open()(pickle.size)).flatten([&](const PickledObject& call) -> std::optional<Array> {
@@ -113,9 +118,12 @@ Contents read_torch(const std::map<std::string, ZipMember>& members, const std::
         const std::string name = "data/" + reference[2]->text;
         if (!members.contains(root + name)) throw Error("a tensor's storage is missing");
         used.insert(name);
-        return tensor_array(
+        Array array = tensor_array(
             {*type, count_in(*call.items[1]), counts_in(*call.items[2]), counts_in(*call.items[3])},
             members.at(root + name));
+        if (__builtin_sub_overflow(bytes_left, byte_count(array.type, array.shape).value_or(0), &bytes_left))
+          throw Error("its tensors are more than 1000 times as large as the file's members");
+        return array;
       });
   // Whatever the pickle did not account for still counts. Names with a leading dot are bookkeeping.
   for (const auto& [path, member] : members) {

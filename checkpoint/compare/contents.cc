@@ -91,6 +91,11 @@ Comparison compare_values(const std::string& name, const Value& expected, const 
 
 }  // namespace
 
+void Allowance::spend(size_t bytes) {
+  if (bytes > left_) throw Error("it would take more than 256 MiB of memory");
+  left_ -= bytes;
+}
+
 Comparison compare_contents(const Contents& expected, const Contents& actual, const CompareRules& rules) {
   constexpr size_t most_named = 4;
   Comparison all;

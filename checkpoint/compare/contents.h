@@ -29,6 +29,19 @@ struct Array {
 using Value = std::variant<std::string, double, Array>;
 using Contents = std::map<std::string, Value>;
 
+// Bounds the memory that a file is read into. A name repeats those above it, and a pickle can refer to one
+// object many times, so a small file could otherwise take any amount.
+class Allowance {
+ public:
+  static constexpr size_t entry_bytes = 200;  // Of an entry in Contents, without its name and its text.
+
+  // Throws an Error once there is not that much left.
+  void spend(size_t bytes);
+
+ private:
+  size_t left_ = size_t{256} << 20;
+};
+
 Comparison compare_contents(const Contents& expected, const Contents& actual, const CompareRules& rules);
 
 std::function<Reader()> file_range(const Path& file, uint64_t offset);
@@ -50,6 +63,7 @@ Contents read_pickle(const Path& file);
 Contents read_archive(const Path& file);  // npz, PyTorch and Keras.
 Contents read_hdf5(const Path& file);
 
+inline constexpr size_t most_dimensions = 64;  // As in NumPy.
 inline constexpr size_t most_json_bytes = size_t{16} << 20;
 Contents parse_json_contents(std::string_view text, const std::string& root);
 

@@ -22,6 +22,13 @@ constexpr uint64_t most_bytes_at_once = uint64_t{64} << 20;
 constexpr rlim_t most_memory = rlim_t{1} << 30;
 constexpr uint64_t most_inflation = 1000;
 
+// A sanitizer reserves terabytes, which count against any limit on memory.
+#ifdef DERAIL_SANITIZE
+constexpr bool has_shadow_memory = true;
+#else
+constexpr bool has_shadow_memory = false;
+#endif
+
 // The program ends soon, but a file can have very many objects.
 class Handle {
  public:
@@ -157,7 +164,7 @@ class Converter {
 void convert() {
   const rlimit memory{most_memory, most_memory};
   const rlimit none{};
-  setrlimit(RLIMIT_DATA, &memory);
+  if (!has_shadow_memory) setrlimit(RLIMIT_DATA, &memory);
   setrlimit(RLIMIT_CORE, &none);
   struct stat status {};
   fstat(STDIN_FILENO, &status);

@@ -36,7 +36,8 @@ std::string quote_special_numbers(std::string_view text) {
   return quoted;
 }
 
-void flatten(const Json& value, const std::string& name, Contents& contents) {
+void flatten(const Json& value, const std::string& name, Contents& contents, Allowance& allowance) {
+  allowance.spend(Allowance::entry_bytes + name.size());
   if (value.is_number_float()) {
     contents[name] = value.get<double>();
   } else if (!value.is_structured() || value.empty()) {
@@ -47,7 +48,7 @@ void flatten(const Json& value, const std::string& name, Contents& contents) {
       flatten(item,
               value.is_array() ? fmt::format("{}[{}]", name, key)
                                : fmt::format("{}.{}", name, is_plain ? key : dump_json(Json(key))),
-              contents);
+              contents, allowance);
     }
   }
 }
@@ -58,8 +59,9 @@ Contents read_json(const Path& file) { return parse_json_contents(read_file(file
 
 Contents parse_json_contents(std::string_view text, const std::string& root) {
   Contents contents;
+  Allowance allowance;
   try {
-    flatten(parse_json(quote_special_numbers(text)), root, contents);
+    flatten(parse_json(quote_special_numbers(text), most_json_items), root, contents, allowance);
   } catch (const Json::exception&) {
     throw Error("it is not valid JSON");
   }

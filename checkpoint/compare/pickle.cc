@@ -15,7 +15,9 @@ namespace {
 using Kind = PickledObject::Kind;
 
 constexpr size_t max_objects = 2'000'000;
+constexpr size_t max_integer_bytes = size_t{1} << 20;
 constexpr size_t max_depth = 200;
+constexpr size_t item_bytes = 2 * sizeof(void*);  // A vector is up to half empty.
 
 class Machine {
  public:
@@ -49,7 +51,7 @@ class Machine {
   }
 
   PickledObject& push(Kind kind, std::string_view text = {}) {
-    if (objects_.size() == max_objects) throw Error("its pickle holds too many objects");
+    allowance_.spend(sizeof(PickledObject) + text.size());
     return *stack_.emplace_back(&objects_.emplace_back(PickledObject{kind, std::string(text)}));
   }
 
@@ -66,6 +68,7 @@ class Machine {
 
   std::vector<const PickledObject*> pop_last(size_t count) {
     if (count > stack_.size()) throw Error("its pickle is malformed");
+    allowance_.spend(count * item_bytes);
     std::vector<const PickledObject*> objects(stack_.end() - static_cast<ptrdiff_t>(count), stack_.end());
     stack_.resize(stack_.size() - count);
     return objects;
@@ -79,6 +82,7 @@ class Machine {
   }
 
   void push_long(std::string_view bytes) {
+    if (bytes.size() > max_integer_bytes) throw Error("its pickle has an integer of more than 1 MiB");
     if (bytes.size() > sizeof(int64_t)) {
       std::string text = "0x";
       for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte)
@@ -137,6 +141,7 @@ class Machine {
     } else if (code == 'R' || code == 0x81 || code == 0x92) {
       const auto parts = pop_last(code == 0x92 ? 3 : 2);
       if (parts[1]->items.size() > 1000) throw Error("its pickle has a call with too many arguments");
+      allowance_.spend(parts[1]->items.size() * item_bytes);
       PickledObject& call = push(Kind::call);
       call.callee = parts[0];
       call.items = parts[1]->items;
@@ -173,6 +178,7 @@ class Machine {
   }
 
   std::string_view rest_;
+  Allowance allowance_;
   std::deque<PickledObject>& objects_;
   std::vector<PickledObject*> stack_;
   std::vector<size_t> marks_;
@@ -185,14 +191,16 @@ class Flattener {
       : as_array_(as_array) {}
 
   void add(const PickledObject& object, const std::string& name) {
-    // Shared objects are expanded, and that can blow a small file up without limit.
-    budget_ -= 100 + std::ssize(name) + std::ssize(object.text);
-    if (budget_ < 0 || path_.size() > max_depth) throw Error("its pickle is too large or too deeply nested");
+    allowance_.spend(Allowance::entry_bytes + name.size() + object.text.size());
+    if (path_.size() > max_depth) throw Error("its pickle is too deeply nested");
     if (const auto outer = std::find(path_.begin(), path_.end(), &object); outer != path_.end()) {
       return set(name, fmt::format("the object {} levels up", path_.end() - outer));
     }
-    if (const auto array = object.kind == Kind::call ? as_array_(object) : std::nullopt)
+    if (const auto array = object.kind == Kind::call ? as_array_(object) : std::nullopt) {
+      // Its reader keeps the shape, the strides and the storage's place.
+      allowance_.spend(2 * Allowance::entry_bytes + 3 * sizeof(int64_t) * array->shape.size());
       return set(name, *array);
+    }
     if (object.kind == Kind::real) return set(name, object.real);
     if (object.kind == Kind::text) return set(name, "'" + object.text + "'");
     if (object.kind == Kind::constant || object.kind == Kind::name) return set(name, object.text);
@@ -227,6 +235,9 @@ class Flattener {
         (object.callee->text.ends_with(".set") || object.callee->text.ends_with(".frozenset"));
     if (is_set_call) items = object.items[0]->items;
     if (is_set_call || object.kind == Kind::set) {
+      // Sorting reads the texts many times, so a set that is too large has to be refused before.
+      Allowance trial = allowance_;
+      for (const PickledObject* item : items) trial.spend(Allowance::entry_bytes + item->text.size());
       std::stable_sort(items.begin(), items.end(),
                        [](auto* left, auto* right) { return left->text < right->text; });
     }
@@ -243,7 +254,7 @@ class Flattener {
   const std::function<std::optional<Array>(const PickledObject&)>& as_array_;
   Contents contents_;
   std::vector<const PickledObject*> path_;
-  int64_t budget_ = 4 * Pickle::max_bytes;
+  Allowance allowance_;
 };
 
 }  // namespace

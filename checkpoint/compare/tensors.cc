@@ -14,8 +14,10 @@ namespace derail {
 
 Contents read_safetensors(const Path& file) {
   Contents contents;
-  for (const auto& [name, tensor] : read_safetensors_index(open_file(file, O_RDONLY).get(), file)) {
-    contents[name] = Array{tensor.type, tensor.shape, file_range(file, tensor.offset)};
+  const auto opened = std::make_shared<const ScopedFd>(open_file(file, O_RDONLY));
+  for (const auto& [name, tensor] : read_safetensors_index(opened->get(), file)) {
+    contents[name] = Array{tensor.type, tensor.shape,
+                           [opened, offset = tensor.offset] { return descriptor_reader(opened, offset); }};
   }
   return contents;
 }
@@ -43,6 +45,7 @@ Array npy_array(const std::function<Reader()>& open, uint64_t size) {
   Shape shape;
   for (const std::string_view dimension : split((*fields)["shape"], ','))
     shape.push_back(parse_integer(trim(dimension)).value_or(-1));
+  if (shape.size() > most_dimensions) throw Error("it has too many dimensions");
   const uint64_t start = magic.size() + length_field.size() + length;
   if (!type || byte_count(*type, shape) != size - start) throw Error("its size does not fit its shape");
   return {*type, shape, [open, start] {

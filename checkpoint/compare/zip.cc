@@ -10,7 +10,9 @@
 namespace derail {
 namespace {
 
-constexpr size_t max_members = 1'000'000;
+constexpr uint64_t most_inflation = 1032;  // The best that deflate can do.
+// A member is listed, and then kept as an array with a shape and a reader.
+constexpr size_t member_bytes = 5 * Allowance::entry_bytes;
 constexpr size_t first_name_at = 30;
 
 std::shared_ptr<void> open_zip(const Path& file) {
@@ -49,19 +51,27 @@ void check_starts_at_the_top(const Path& file, void* zip) {
 
 std::map<std::string, ZipMember> list_zip(const Path& file) {
   const std::shared_ptr<void> zip = open_zip(file);
+  const auto shared_path = std::make_shared<const Path>(file);
+  uint64_t unclaimed_bytes = std::filesystem::file_size(file);
+  Allowance allowance;
   std::map<std::string, ZipMember> members;
   for (int status = unzGoToFirstFile(zip.get()); status != UNZ_END_OF_LIST_OF_FILE;
        status = unzGoToNextFile(zip.get())) {
     unz_file_info64 info{};
     unz64_file_pos position{};
     std::array<char, 4096> name{};
-    if (status != UNZ_OK || members.size() == max_members ||
-        unzGetFilePos64(zip.get(), &position) != UNZ_OK ||
+    if (status != UNZ_OK || unzGetFilePos64(zip.get(), &position) != UNZ_OK ||
         unzGetCurrentFileInfo64(zip.get(), &info, name.data(), name.size() - 1, nullptr, 0, nullptr, 0) !=
             UNZ_OK) {
       throw Error("the zip file's directory is damaged");
     }
-    members[name.data()] = {info.uncompressed_size, [file, position] { return open_member(file, position); }};
+    // Members that overlap can unpack to any amount.
+    if (__builtin_sub_overflow(unclaimed_bytes, info.compressed_size, &unclaimed_bytes) ||
+        info.uncompressed_size / most_inflation > info.compressed_size)
+      throw Error("the zip file's members claim more than it can hold");
+    allowance.spend(member_bytes + 2 * std::strlen(name.data()));
+    members[name.data()] = {info.uncompressed_size,
+                            [shared_path, position] { return open_member(*shared_path, position); }};
   }
   check_starts_at_the_top(file, zip.get());
   return members;

@@ -16,7 +16,7 @@ void nothing_left(const Evidence& evidence, Judgement& judgement) {
                                                          : "no process was left behind");
   }
   for (const auto litter : evidence.history.all<Littered>()) {
-    if (evidence.history.outcome() != Outcome::completed) continue;
+    if (evidence.history.outcome() != Outcome::completed || litter->files.empty()) continue;
     const size_t more = litter->files.size() - 1;
     judgement.warn("litter", fmt::format("the job has finished, and {}{} is still there", litter->files[0],
                                          more > 0 ? fmt::format(", with {} more like it,", more) : ""));

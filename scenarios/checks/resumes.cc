@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "derail/core/history_format.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 
@@ -173,7 +174,8 @@ History with_running_steps(History history, bool keep_every_event) {
   for (Event& event : history.events) {
     if (auto* step = std::get_if<StepReported>(&event.data)) {
       int64_t& running = latest[{step->who.task, step->step}];
-      step->step = running = (step->epoch.value_or(first_epoch) - first_epoch) * length + step->step;
+      const long double epochs = step->epoch.value_or(first_epoch) - first_epoch;
+      step->step = running = bounded_step(epochs * length + step->step);
     } else if (auto* written = std::get_if<CheckpointsWritten>(&event.data)) {
       written->after_step = latest[{written->who.task, written->after_step}];
     }

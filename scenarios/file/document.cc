@@ -43,7 +43,11 @@ class TreeBuilder : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& text) override {
     if (text.find('\0') != std::string::npos) refuse(mark.line + 1, "text cannot hold a NUL character");
-    add({.kind = Node::Kind::scalar, .line = mark.line + 1, .text = text, .weight = 1 + text.size()}, anchor);
+    add({.kind = Node::Kind::scalar,
+         .line = mark.line + 1,
+         .text = text,
+         .weight = Node::own_weight + text.size()},
+        anchor);
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
@@ -153,9 +157,17 @@ std::string hint_for(std::string_view text, int line) {
       return fmt::format("; line {} is indented with a tab, and YAML needs spaces", index + 1);
     if (lines[index].find("\u00A0") != std::string_view::npos)
       return fmt::format("; line {} has a no-break space", index + 1);
+    if (trim(lines[index]).starts_with("//"))
+      return fmt::format("; line {} starts with //, and a comment starts with #", index + 1);
     if (lines[index].starts_with("```")) return "; remove the Markdown fence";
   }
   return "";
+}
+
+// yaml-cpp leaves text with a carriage return bare, and then does not read it back.
+YAML::Emitter& emit_text(YAML::Emitter& out, const std::string& text) {
+  if (text.find('\r') != std::string::npos) out << YAML::DoubleQuoted;
+  return out << text;
 }
 
 void emit(YAML::Emitter& out, const Node& node) {
@@ -166,7 +178,7 @@ void emit(YAML::Emitter& out, const Node& node) {
       out << YAML::Null;
       break;
     case Node::Kind::scalar:
-      out << node.text;
+      emit_text(out, node.text);
       break;
     case Node::Kind::list:
       out << (is_flat ? YAML::Flow : YAML::Block) << YAML::BeginSeq;
@@ -176,7 +188,7 @@ void emit(YAML::Emitter& out, const Node& node) {
     case Node::Kind::map:
       out << YAML::BeginMap;
       for (const Node::Member& member : node.members)
-        emit(out << YAML::Key << member.key << YAML::Value, *member.value);
+        emit(emit_text(out << YAML::Key, member.key) << YAML::Value, *member.value);
       out << YAML::EndMap;
       break;
   }

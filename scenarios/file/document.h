@@ -18,12 +18,15 @@ struct Node {
     std::shared_ptr<const Node> value;
   };
 
+  // What a node weighs without its text and its parts. Even an empty one takes memory and time.
+  static constexpr size_t own_weight = 32;
+
   Kind kind = Kind::null;
   int line = 1;
   std::string text;
   std::vector<std::shared_ptr<const Node>> items;
   std::vector<Member> members;  // In the file's order, without repeats, and with `<<` merged in.
-  size_t weight = 1;            // Nodes and bytes of text, with aliases expanded.
+  size_t weight = own_weight;   // With its bytes of text, and with aliases expanded.
 };
 
 // Throws an InputError that starts with FILE:LINE.

@@ -45,14 +45,15 @@ Agreement read_agreement(const Field& field, Job& job) {
   if (const auto tolerance = field.find("tolerance")) agreement.tolerance = tolerance->number();
   if (const auto files = field.find("files")) {
     agreement.files = files->texts();
+    const std::vector<std::string> paths = read_owned_paths(*files, job);
     for (const std::string& pattern : agreement.files) {
       if (for_each_rank(pattern, job).size() < 2)
         files->refuse("each needs {rank} in it, and the job several ranks");
     }
     // Like the baseline's outputs, they must start absent.
-    for (const std::string& path : read_owned_paths(*files, job)) {
-      if (std::find(job.outputs.begin(), job.outputs.end(), path) == job.outputs.end())
-        job.outputs.push_back(path);
+    std::set<std::string> known(job.outputs.begin(), job.outputs.end());
+    for (const std::string& path : paths) {
+      if (known.insert(path).second) job.outputs.push_back(path);
     }
   }
   return agreement;
@@ -97,14 +98,6 @@ void read_output(const Field& field, Scenario& scenario) {
   field.allow({"present", "absent"});
   if (const auto present = field.find("present")) read_output_list(*present, true, scenario);
   if (const auto absent = field.find("absent")) read_output_list(*absent, false, scenario);
-}
-
-std::vector<std::string> read_paths(const Field& field, const Job& job) {
-  std::vector<std::string> paths;
-  for (const std::string& pattern : field.texts()) {
-    for (std::string& path : for_each_rank(pattern, job)) paths.push_back(std::move(path));
-  }
-  return paths;
 }
 
 ExpectedFiles read_files(const Field& field, const Job& job) {

@@ -130,7 +130,7 @@ std::vector<Field> Field::items() const {
   if (!is_list()) return {*this};
   std::vector<Field> fields;
   fields.reserve(node_->items.size());
-  for (const auto& item : node_->items) fields.emplace_back(*file_, *item, key_, item->line);
+  for (const auto& item : node_->items) fields.emplace_back(*file_, *item, key_.substr(0, 80), item->line);
   return fields;
 }
 

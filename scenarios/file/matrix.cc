@@ -14,6 +14,7 @@ namespace {
 using NodePointer = std::shared_ptr<const Node>;
 
 constexpr size_t most_variants = 1024;
+constexpr size_t most_axes = 64;
 constexpr size_t most_weight = size_t{64} << 20;  // Of all variants together.
 constexpr std::string_view marker = "$matrix.";
 
@@ -69,11 +70,13 @@ class Filler {
       : file_(file), axes_(axes), chosen_(chosen), used_(used), weight_(weight) {}
 
   NodePointer fill(const NodePointer& node) {
-    spend(*node, 1 + node->text.size());
+    spend(*node, Node::own_weight + node->text.size());
     if (node->kind == Node::Kind::scalar) return fill_text(node);
     Node filled{node->kind, node->line};
-    for (const Node::Member& member : node->members)
+    for (const Node::Member& member : node->members) {
+      spend(*node, Node::own_weight + member.key.size());
       filled.members.push_back({member.key, member.line, fill(member.value)});
+    }
     for (const NodePointer& item : node->items) {
       const NodePointer value = fill(item);
       // A list that takes the place of an item stands for its own items.
@@ -87,14 +90,14 @@ class Filler {
     return std::make_shared<const Node>(std::move(filled));
   }
 
- private:
-  [[noreturn]] void refuse(const Node& node, const std::string& cause) const {
-    Field(file_, node, "", node.line).refuse(cause);
-  }
-
   void spend(const Node& node, size_t weight) {
     if ((weight_ += weight) > most_weight)
       refuse(node, "with its matrix expanded, this is larger than 64 MiB");
+  }
+
+ private:
+  [[noreturn]] void refuse(const Node& node, const std::string& cause) const {
+    Field(file_, node, "", node.line).refuse(cause);
   }
 
   static std::string take_word(std::string_view& text) {
@@ -141,6 +144,7 @@ class Filler {
 
   NodePointer fill_text(const NodePointer& node) {
     std::string_view rest = node->text;
+    if (rest.find(marker) == std::string_view::npos) return node;
     Node filled{Node::Kind::scalar, node->line};
     for (size_t at = 0; (at = rest.find(marker)) != std::string_view::npos;) {
       const bool is_first = at == 0 && rest.size() == node->text.size();
@@ -167,7 +171,11 @@ class Filler {
 std::string reason_to_skip(const Field& skips, const std::vector<Axis>& axes,
                            const std::map<std::string, const Choice*>& chosen) {
   std::vector<std::string> keys = {"because"};
-  for (const Axis& axis : axes) keys.push_back(axis.name);
+  std::map<std::string, std::vector<std::string>> all_labels;
+  for (const Axis& axis : axes) {
+    keys.push_back(axis.name);
+    for (const Choice& choice : axis.choices) all_labels[axis.name].push_back(choice.label);
+  }
   std::string reason;
   for (const Field& skip : skips.items()) {
     skip.allow(keys);
@@ -175,8 +183,7 @@ std::string reason_to_skip(const Field& skips, const std::vector<Axis>& axes,
     for (const Axis& axis : axes) {
       const auto wanted = skip.find(axis.name);
       if (!wanted) continue;
-      std::vector<std::string> labels;
-      for (const Choice& choice : axis.choices) labels.push_back(choice.label);
+      const std::vector<std::string>& labels = all_labels[axis.name];
       bool is_listed = false;
       for (const Field& item : wanted->items())
         is_listed = labels[item.one_of(labels)] == chosen.at(axis.name)->label || is_listed;
@@ -199,6 +206,7 @@ std::vector<Variant> expand_matrix(const Path& file, const NodePointer& document
   std::vector<Axis> axes;
   size_t count = 1;
   for (const Field& field : matrix ? matrix->members() : std::vector<Field>()) {
+    if (axes.size() == most_axes) field.refuse(fmt::format("a matrix has at most {} axes", most_axes));
     count *= axes.emplace_back(read_axis(field, *member_of(*member_of(*document, "matrix"), field.key())))
                  .choices.size();
     if (count > most_variants) field.refuse(fmt::format("a matrix has at most {} variants", most_variants));
@@ -220,9 +228,10 @@ std::vector<Variant> expand_matrix(const Path& file, const NodePointer& document
       const Choice* choice = chosen[axis.name] = &axis.choices[number / stride % axis.choices.size()];
       labels.push_back(fmt::format("{}={}", axis.name, choice->label));
     }
-    variants.push_back({labels.empty() ? "" : fmt::format("[{}]", join(labels, ",")),
-                        skips ? reason_to_skip(*skips, axes, chosen) : "",
-                        Filler(file, axes, chosen, used, weight).fill(pattern)});
+    const std::string label = labels.empty() ? "" : fmt::format("[{}]", join(labels, ","));
+    Filler filler(file, axes, chosen, used, weight);
+    filler.spend(*document, label.size() + (skips ? member_of(*document, "skip")->weight : 0));
+    variants.push_back({label, skips ? reason_to_skip(*skips, axes, chosen) : "", filler.fill(pattern)});
   }
   // Otherwise the same thing would pass several times, under names that promise more.
   for (const Axis& axis : axes) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "derail/core/error.h"
 #include "derail/core/text.h"
@@ -17,6 +18,19 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr int format_version = 1;
+constexpr size_t most_list_weight = size_t{4} << 20;
+constexpr size_t most_paths_weight = size_t{64} << 20;  // Of all variants together.
+
+size_t weight_of_paths(const Scenario& scenario) {
+  const Expectations& expect = scenario.expect;
+  size_t weight = 0;
+  for (const auto* list :
+       {&scenario.job.checkpoints, &scenario.job.outputs, &expect.files.present, &expect.files.absent,
+        &expect.files_after_fault.present, &expect.files_after_fault.absent}) {
+    for (const std::string& path : *list) weight += Node::own_weight + path.size();
+  }
+  return weight;
+}
 
 Path read_source(const Field& top, const Path& file) {
   const auto field = top.find("source");
@@ -99,14 +113,25 @@ void collect(const Path& folder, bool is_top, std::vector<Path>& files) {
 
 }  // namespace
 
+std::vector<std::string> read_paths(const Field& field, const Job& job) {
+  std::vector<std::string> paths;
+  size_t weight = 0;
+  for (const Field& item : field.items()) {
+    if (item.text().size() >= PATH_MAX) item.refuse(fmt::format("a path has at most {} bytes", PATH_MAX - 1));
+    for (std::string& path : for_each_rank(item.text(), job)) {
+      if ((weight += Node::own_weight + path.size()) > most_list_weight)
+        item.refuse("with a path for each rank, this is larger than 4 MiB");
+      paths.push_back(std::move(path));
+    }
+  }
+  return paths;
+}
+
 std::vector<std::string> read_owned_paths(const Field& field, const Job& job) {
+  std::vector<std::string> paths = read_paths(field, job);
   for (const Field& item : field.items()) {
     const Job only_this{.source = job.source, .checkpoints = {item.text()}};
     item.checking([&] { check_workspace(only_this); });
-  }
-  std::vector<std::string> paths;
-  for (const std::string& path : field.texts()) {
-    for (std::string& one : for_each_rank(path, job)) paths.push_back(std::move(one));
   }
   return paths;
 }
@@ -161,8 +186,14 @@ Scenario read_variant(const Path& file, const Variant& variant) {
 
 std::vector<Scenario> read_scenarios(const Path& file) {
   std::vector<Scenario> scenarios;
-  for (const Variant& variant : expand_matrix(file, read_document(file)))
-    scenarios.push_back(read_variant(file, variant));
+  size_t weight = 0;
+  for (const Variant& variant : expand_matrix(file, read_document(file))) {
+    if ((weight += weight_of_paths(scenarios.emplace_back(read_variant(file, variant)))) >
+        most_paths_weight) {
+      Field(file, *variant.document, "", variant.document->line)
+          .refuse("with a path for each rank and each variant, this is larger than 64 MiB");
+    }
+  }
   return scenarios;
 }
 

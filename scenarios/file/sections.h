@@ -25,6 +25,8 @@ Job read_baseline(const Field& field, const Job& job);
 // `role_names` are those that are taken, and gets the new ones.
 std::vector<Phase> read_phases(const Field& field, const Job& job, std::set<std::string>& role_names);
 
+// With a path for each rank where one has "{rank}".
+std::vector<std::string> read_paths(const Field& field, const Job& job);
 std::vector<std::string> read_owned_paths(const Field& field, const Job& job);
 
 }  // namespace derail

@@ -17,6 +17,13 @@ namespace {
 
 Verdict verdict_in(const Object& entry) { return verdict_named(entry.at("verdict").get<std::string>()); }
 
+int64_t sum_of(const Object& left, const Object& right) {
+  int64_t sum = 0;
+  if (__builtin_add_overflow(left.get<int64_t>(), right.get<int64_t>(), &sum))
+    throw Object::out_of_range::create(406, "a count is too large", &right);
+  return sum;
+}
+
 Object object_of(const Finding& finding) {
   return {{"kind", finding.kind},
           {"severity", name_of(finding.severity)},
@@ -33,14 +40,14 @@ void add_numbers(Object& total, const Object& part) {
     } else if (value.is_object() && value.contains("mean")) {
       const double before = known.at("count");
       const double more = value.at("count");
-      known = {{"count", known.at("count").get<int64_t>() + value.at("count").get<int64_t>()},
+      known = {{"count", sum_of(known.at("count"), value.at("count"))},
                {"mean", (before * known.at("mean").get<double>() + more * value.at("mean").get<double>()) /
                             (before + more)},
                {"most", std::max(known.at("most"), value.at("most"))}};
     } else if (value.is_object()) {
       add_numbers(known, value);
     } else if (value.is_number_integer() && key != "seed" && key != "modules") {
-      known = known.get<int64_t>() + value.get<int64_t>();
+      known = sum_of(known, value);
     }
   }
 }
@@ -72,8 +79,7 @@ void add_findings(Object& all, const Object& more) {
       continue;
     }
     for (const char* key : {"crash_points", "runs"}) {
-      if (finding.contains(key))
-        (*known)[key] = known->at(key).get<int64_t>() + finding.at(key).get<int64_t>();
+      if (finding.contains(key)) (*known)[key] = sum_of(known->at(key), finding.at(key));
     }
     if (!finding.contains("diagnosis")) continue;
     const std::string message = known->at("message");
@@ -177,12 +183,12 @@ class Merger {
     return {verdict_, dump_json(report, 1) + '\n', summary(), readable_, own_json_, is_amended_};
   }
 
- private:
   void doubt(const std::string& message) {
     verdict_ = std::max(verdict_, Verdict::inconclusive);
     doubts_.push_back(object_of({"not-checked", Severity::inconclusive, message}));
   }
 
+ private:
   void admit(const Object& shard, const Path& file) {
     if (shard.is_null()) throw InputError(file.native() + " is not the report of a shard");
     const int count = std::clamp(shard.at("count").get<int>(), 1, 100000);
@@ -214,7 +220,7 @@ class Merger {
       if (std::find(all.begin(), all.end(), lines) == all.end()) all.push_back(lines);
     }
     total["verdict"] = name_of(std::max(verdict_in(total), verdict_in(entry)));
-    total["trials"] = total.at("trials").get<int64_t>() + entry.at("trials").get<int64_t>();
+    total["trials"] = sum_of(total.at("trials"), entry.at("trials"));
     total["seconds"] = std::max(total.at("seconds"), entry.at("seconds"));
     add_findings(total["findings"], entry.at("findings"));
     if (entry.contains("exploration")) {
@@ -307,7 +313,14 @@ std::vector<Path> find_reports(const std::vector<Path>& folders) {
 MergedReport merge_reports(const std::vector<Path>& folders, const Path& destination) {
   Merger merger(destination);
   for (const Path& folder : folders) merger.add(folder, folders.size() == 1);
-  return merger.finish();
+  try {
+    return merger.finish();
+  } catch (const Object::exception& error) {
+    // Some fields are first looked at for the summary.
+    Merger empty(destination);
+    empty.doubt(fmt::format("a report cannot be read: {}", error.what()));
+    return empty.finish();
+  }
 }
 
 }  // namespace derail

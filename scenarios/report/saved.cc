@@ -20,7 +20,11 @@ Value field(const Json& object, const char* key, Value otherwise = {}) {
 }
 
 std::string text(const Json& object, const char* key) { return field<std::string>(object, key); }
-int64_t count(const Json& object, const char* key) { return field<int64_t>(object, key); }
+
+// Bounded, because the views add counts up.
+int64_t count(const Json& object, const char* key) {
+  return std::clamp<int64_t>(field<int64_t>(object, key), 0, int64_t{1} << 40);
+}
 
 Verdict verdict_of(const Json& entry) { return verdict_named(entry.at("verdict").get<std::string>()); }
 
@@ -158,8 +162,7 @@ std::vector<SavedRun> read_runs(const Path& report_folder, const SavedScenario& 
   const std::vector<Finding>& findings = scenario.judgement.findings;
   for (size_t index = 0; index < findings.size() && runs.size() < most_replays; ++index) {
     if (findings[index].origin || findings[index].shrinking)
-      add(replay, fmt::format("Replay of finding {}", index + 1),
-          Path(findings[index].replay).parent_path());
+      add(replay, fmt::format("Replay of finding {}", index + 1), Path(findings[index].replay).parent_path());
   }
   if (!scenario.exploration && !scenario.campaign) add(trial, "The run", scenario.folder);
   add(baseline, "The baseline", folder_of(scenario.folder, Stage::baseline));

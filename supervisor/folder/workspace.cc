@@ -89,14 +89,15 @@ void check_owned_path(const Path& source, const std::string& path) {
 }
 
 void check_workspace(const Job& job) {
+  // Each probe forks, so it is made once and not for every variant of a matrix.
   if (has_separate_networks(job)) {
-    if (const auto cause = Network::why_impossible()) {
+    if (static const auto cause = Network::why_impossible(); cause) {
       throw InputError(fmt::format(
           "network faults need network namespaces with veth devices, which this system forbids ({})",
           *cause));
     }
   } else if (job.private_network) {
-    if (const auto cause = why_namespaces_fail({.network = true})) {
+    if (static const auto cause = why_namespaces_fail({.network = true}); cause) {
       throw InputError(fmt::format(
           "`network: private` needs a network namespace, which this system forbids ({})", *cause));
     }

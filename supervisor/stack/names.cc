@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
@@ -51,7 +52,7 @@ void name_frame(Frame& frame, std::string_view symbol) {
   frame.signature = demangled.get();
   frame.function = without_return_type(without_parameters(frame.signature));
   for (size_t tag = 0; (tag = frame.function.find("[abi:")) != std::string::npos;) {
-    frame.function.erase(tag, frame.function.find(']', tag) - tag + 1);
+    frame.function.erase(tag, std::min(frame.function.find(']', tag), frame.function.size()) - tag + 1);
   }
 }
 

@@ -4,7 +4,7 @@ namespace derail::python {
 namespace {
 
 // Pairs of a length in bytes and a signed change of line. -128 stands for no line.
-int line_in_pairs(std::string_view table, int line, int64_t instruction) {
+int64_t line_in_pairs(std::string_view table, int64_t line, int64_t instruction) {
   for (int64_t end = 0; table.size() >= 2; table.remove_prefix(2)) {
     const auto change = static_cast<int8_t>(table[1]);
     if (change != INT8_MIN) line += change;
@@ -25,7 +25,7 @@ int signed_number(std::string_view bytes) {
 }
 
 // Each entry starts with a byte 1ffffnnn: its form, and one less than the number of its instructions.
-int line_in_locations(std::string_view table, int line, int64_t instruction) {
+int64_t line_in_locations(std::string_view table, int64_t line, int64_t instruction) {
   constexpr int same_line = 10;
   constexpr int first_long_form = 13;
   constexpr int no_line = 15;
@@ -59,7 +59,9 @@ std::optional<Layout> layout_of(int minor) {
 
 int line_at(int minor, std::string_view table, int first_line, int64_t instruction) {
   if (instruction < 0) return first_line;
-  return (minor == 10 ? line_in_pairs : line_in_locations)(table, first_line, instruction);
+  // The table is a crashed program's memory, and may hold anything.
+  const int64_t line = (minor == 10 ? line_in_pairs : line_in_locations)(table, first_line, instruction);
+  return line > 0 && line <= INT32_MAX ? static_cast<int>(line) : 0;
 }
 
 }  // namespace derail::python

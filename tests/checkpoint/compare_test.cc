@@ -26,6 +26,10 @@ TEST_F(Compare, JsonByValue) {
   }
 }
 
+TEST_F(Compare, JsonWithZerosAfterItIsDamaged) {
+  EXPECT_EQ(of("x.json", "[1]", "[1]" + std::string(3, '\0')).result, Likeness::different);
+}
+
 TEST_F(Compare, OtherFormatsByBytesAndNeverLoosely) {
   EXPECT_EQ(of("x.bin", "abc", "abc", 0.1).result, Likeness::identical);
   EXPECT_EQ(of("x.bin", "abc", "abcd").detail, "it differs from byte 3 on");

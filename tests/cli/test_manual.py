@@ -16,21 +16,27 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # These are run by .ci/run, tests/package and tests/cluster, or only on a CI service.
-RUN_ELSEWHERE = re.compile(r"\./dev |pip install |sudo |salloc |sbatch |derail run --nodes |derail report shards")
+RUN_ELSEWHERE = re.compile(
+    r"\./dev |pip install |sudo |salloc |sbatch |derail run --nodes |derail report shards"
+)
 
 
 def blocks(language, pages=PAGES):
     return [
         pytest.param(text, id=f"{page.stem}-{number}")
         for page in pages
-        for number, (kind, text) in enumerate(re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S))
+        for number, (kind, text) in enumerate(
+            re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S)
+        )
         if kind == language
     ]
 
 
 @pytest.fixture(autouse=True)
 def readers_folder(programs, monkeypatch):
-    monkeypatch.setenv("PATH", os.environ["PATH"].replace(":/usr/bin", f":{Path(sys.executable).parent}:/usr/bin"))
+    monkeypatch.setenv(
+        "PATH", os.environ["PATH"].replace(":/usr/bin", f":{Path(sys.executable).parent}:/usr/bin")
+    )
     shutil.copy(ROOT / "tests/victims/manual_job.py", "train.py")
     Path("examples/plain").mkdir(parents=True)
     shutil.copy(ROOT / "examples/plain/train.py", "examples/plain")
@@ -79,7 +85,9 @@ def test_python(text, call):
         Path("test_example.py").write_text(text)
         assert f"{text.count('def test_')} passed" in run_lines(["pytest test_example.py"])
     else:
-        Path("example.py").write_text(f"import numpy\nstep, loss, array = 1, 0.5, numpy.ones(2, 'f4')\n{text}")
+        Path("example.py").write_text(
+            f"import numpy\nstep, loss, array = 1, 0.5, numpy.ones(2, 'f4')\n{text}"
+        )
         call(0, "launch", "-n", "2", "--", "python3", "example.py")
 
 
@@ -105,4 +113,6 @@ def test_links_lead_somewhere(page):
         assert target.exists(), name
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], anchor
+            assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], (
+                anchor
+            )

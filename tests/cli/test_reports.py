@@ -229,7 +229,9 @@ def test_a_killed_run_is_inconclusive_and_still_has_its_page(call, look):
     script = "[ $DERAIL_ATTEMPT = 1 ] || exec crasher segfault; echo ready; sleep 1000"
     write("b.json", {"roles": {"w": {"command": script}}, "restart": "task"})
     write("c.json", {"roles": {"w": {"command": "true"}}})
-    with subprocess.Popen(["derail", "run", "--out", "out", "."], stdout=subprocess.PIPE, text=True) as derail:
+    with subprocess.Popen(
+        ["derail", "run", "--out", "out", "."], stdout=subprocess.PIPE, text=True
+    ) as derail:
         assert any("ready" in line for line in derail.stdout)
         assert "another run" in call(2, "run", "--out", "out", "a.json")
         call(3, "report", "out")

@@ -68,7 +68,9 @@ def test_it_is_a_schema_and_the_checked_in_copy_is_current(schema, root):
 
 
 def test_each_map_has_the_readers_keys(schema):
-    maps = [(path, node) for path, node in places(schema, schema) if node.get("additionalProperties") is False]
+    maps = [
+        (path, node) for path, node in places(schema, schema) if node.get("additionalProperties") is False
+    ]
     assert len(maps) >= 20
     for path, node in maps:
         if path == ("faults",):

@@ -78,6 +78,18 @@ TEST_F(HistoryFormat, ACutHistoryOpensAsInterruptedAndOtherDamageNamesItsLine) {
               ThrowsMessage<InputError>(HasSubstr("bad:4:")));
 }
 
+TEST(HistoryEvents, KeepStepsSmallEnoughToAddUp) {
+  const Event event = decode_event(encode(Event{1s, StepReported{{"a-0", 0}, INT64_MAX, INT64_MIN}}));
+  EXPECT_EQ(std::get<StepReported>(event.data).step, int64_t{1} << 61);
+  EXPECT_EQ(std::get<StepReported>(event.data).epoch, -(int64_t{1} << 61));
+}
+
+TEST(HistoryEvents, TakeNoNumberThatTheirFieldCannotHold) {
+  for (const char* pid : {"2147483648", "-2147483649", "1.5", "1e300", "true"})
+    EXPECT_THROW(decode_event(R"({"event":"task-started","time":0,"pid":)" + std::string(pid) + "}"), Error)
+        << pid;
+}
+
 using Layers = Sandbox;
 
 TEST_F(Layers, IncludesGoOneWay) {

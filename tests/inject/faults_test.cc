@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "support/sandbox.h"
+#include "support/sanitizers.h"
 
 namespace derail::test {
 namespace {
@@ -35,6 +36,8 @@ expect: {{same_as_baseline: final.json, resumed_at: 4}}
 }
 
 TEST_P(EachFault, FiresInsideTheCallWithTheLibrary) {
+  if (is_sanitized && GetParam().name == "out_of_memory")
+    GTEST_SKIP() << "a sanitizer ends a program that runs out of address space, where new would throw";
   const Played played = play("[member, points]", 1,
                              fmt::format("restart: group\nfaults: [{{{}, when: {{step: 3}}}}]\n{}",
                                          GetParam().fault, GetParam().extra));

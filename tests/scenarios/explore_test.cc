@@ -8,6 +8,7 @@
 #include "derail/supervisor/task/ports.h"
 #include "support/program.h"
 #include "support/sandbox.h"
+#include "support/sanitizers.h"
 
 namespace derail::test {
 namespace {
@@ -289,6 +290,7 @@ TEST_F(Exploring, ShowsEachSaveAsAStrip) {
 }
 
 TEST_F(Exploring, HoldsNoCheckpointInMemory) {
+  if (is_sanitized) GTEST_SKIP() << "a sanitizer holds freed memory back, and this measures memory";
   const Finished finished = run(
       {
           "derail",

@@ -29,7 +29,7 @@ void fail() { throw std::invalid_argument("bad shape"); }
   while (getpid() != 0) pause();
 }
 
-[[gnu::noinline]] void dereference_null() {
+[[gnu::noinline]] __attribute__((no_sanitize("undefined"))) void dereference_null() {
   static int* volatile nowhere = nullptr;
   *nowhere = 1;
 }

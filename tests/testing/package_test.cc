@@ -2,6 +2,7 @@
 #include "derail/testing/scenario_tests.h"
 #include "support/program.h"
 #include "support/sandbox.h"
+#include "support/sanitizers.h"
 
 namespace derail::test {
 namespace {
@@ -10,6 +11,7 @@ using ::testing::HasSubstr;
 using Package = Sandbox;
 
 TEST_F(Package, AnotherProjectBuildsAndPassesAgainstIt) {
+  if (is_sanitized) GTEST_SKIP() << "an ordinary project cannot link libraries that need a sanitizer";
   // Moved after it was installed, so that nothing in it may depend on where that was.
   const Path prefix = outside() / "moved here";
   for (const std::vector<std::string>& command : std::vector<std::vector<std::string>>{

@@ -138,7 +138,9 @@ def test_the_library_100_times_under_load(tmp_path):
     command = ["sh", "-c", script, PROGRAMS / "bin/derail", ROOT / "scenarios/library", tmp_path]
     with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as load:
         try:
-            done = subprocess.run(["xargs", "-n1", f"-P{copies}", *command], input=b" ".join(b"%d" % n for n in range(100)))
+            done = subprocess.run(
+                ["xargs", "-n1", f"-P{copies}", *command], input=b" ".join(b"%d" % n for n in range(100))
+            )
         finally:
             load.kill()
     assert done.returncode == 0, [str(path) for path in tmp_path.glob("*.log")]

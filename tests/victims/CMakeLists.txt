@@ -4,6 +4,11 @@ function(add_victim name source)
   target_compile_options(${name} PRIVATE ${victim_COMPILE})
   target_link_libraries(${name} PRIVATE Threads::Threads ${victim_LINK})
   add_dependencies(tests ${name})
+  # Their crashes are the subject of tests, and a sanitizer's runtime cannot be linked statically.
+  if(DERAIL_SANITIZE AND NOT victim_LINK MATCHES derail::)
+    target_compile_options(${name} PRIVATE -fno-sanitize=all)
+    target_link_options(${name} PRIVATE -fno-sanitize=all)
+  endif()
 endfunction()
 
 add_victim(crasher crasher.cc COMPILE -O2 -g -fomit-frame-pointer)

@@ -1,0 +1,43 @@
+// A stream of frames as it comes from another node, and each frame as a packet between tasks.
+#include <sys/socket.h>
+
+#include <array>
+
+#include "derail/core/error.h"
+#include "derail/supervisor/network/switch.h"
+#include "derail/supervisor/nodes/frames.h"
+#include "harness.h"
+
+namespace derail::fuzz {
+namespace {
+
+// The frame's node says which fault begins or ends before it.
+void pass(Switch& network, const NodeFrame& frame) {
+  const int fault = frame.node & 3;
+  if (fault < 3 && (frame.node & 4) != 0) network.remove(fault, 0);
+  if (fault < 3 && (frame.node & 8) != 0)
+    network.add({fault, 0, {1, 2}, {static_cast<NetworkTrouble::Kind>(fault), Direction::both, Duration(1)}});
+  network.take(frame.bytes);
+  network.send_due();
+}
+
+}  // namespace
+
+void try_input(std::string_view input) {
+  std::array<int, 2> ends{};
+  checked(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "make a socket");
+  const ScopedFd reader(ends[0]);
+  // No more than a socket holds, since nothing reads yet.
+  write_all(ScopedFd(ends[1]).get(), input.substr(0, 65536), "a socket");
+
+  const auto send = [](int rank, std::string_view frame) {
+    const auto packet = read_packet(frame);
+    require(packet && packet->flow.to == rank, "a packet goes to the task that it is addressed to");
+  };
+  Switch network({send, [](const Switch::Rule&, const Flow&) {}}, 0);
+  FrameSocket socket(reader.get());
+  for (bool is_open = true; is_open;)
+    is_open = socket.receive([&](const NodeFrame& frame) { pass(network, frame); });
+}
+
+}  // namespace derail::fuzz
