@@ -1,6 +1,6 @@
 """Builds the programs with CMake and puts them into the wheel, beside the thin Python package.
 
-They are laid out as `cmake --install` does it, so they find each other and the ready scenarios without Python.
+They are laid out as `cmake --install` does it, so they find each other and the ready scenarios.
 With DERAIL_BUNDLE=1 the wheel also gets their libraries, and then needs nothing but glibc and libstdc++.
 """
 

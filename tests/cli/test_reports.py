@@ -147,7 +147,8 @@ HOSTILE = f"""
 import os, sys
 text = {MARKUP!r}
 print("step 1 loss", text)
-sys.stdout.buffer.write(bytes(range(256)) + "\\ufffe\\uffff\\x9b2J\\x1b]0;x\\x07\\n".encode() + b"\\xed\\xa0\\x80\\n")
+sys.stdout.buffer.write(bytes(range(256)) + "\\ufffe\\uffff\\x9b2J\\x1b]0;x\\x07\\n".encode())
+sys.stdout.buffer.write(b"\\xed\\xa0\\x80\\n")
 sys.stdout.buffer.write(b"x" * 3_000_000 + b"\\nthe end\\n")
 sys.stdout.flush()
 exec(compile("raise ValueError(text + chr(0xffff))", "javascript:alert(3)<b>.py", "exec"))  # <i>{MARKUP}
