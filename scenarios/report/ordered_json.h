@@ -8,7 +8,7 @@ namespace derail {
 using Object = nlohmann::ordered_json;
 
 inline Object parse_object(std::string_view text) {
-  static_cast<void>(parse_json(text));  // For its limit on nesting.
+  check_json_limits(text, SIZE_MAX);
   return Object::parse(text);
 }
 

@@ -7,6 +7,7 @@
 #include "derail/core/error.h"
 #include "derail/scenarios/report/junit.h"
 #include "derail/scenarios/report/page/page.h"
+#include "derail/scenarios/report/report_folder.h"
 #include "derail/scenarios/report/trace.h"
 
 namespace derail {
@@ -26,6 +27,7 @@ void write_views(const Path& folder, const SavedReport& report) {
 }
 
 void check_page_is_ours(const Path& folder) {
+  if (is_present(folder / results_file)) return;  // The whole report is, however it has been damaged.
   std::ifstream page(folder / page_file);
   std::string start(512, '\0');
   start.resize(page.read(start.data(), std::ssize(start)).gcount());
