@@ -8,6 +8,7 @@
 #include <cwchar>
 
 #include "derail/checkpoint/compare/compare.h"
+#include "derail/checkpoint/layout.h"
 #include "derail/checkpoint/store.h"
 #include "derail/core/descriptor.h"
 #include "derail/core/history_format.h"
