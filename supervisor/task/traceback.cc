@@ -29,7 +29,7 @@ void TracebackReader::on_line(std::string_view line) {
       follows_notice_, line.starts_with("Exception ignored") || line.starts_with("Exception in thread"));
   if (line.starts_with("During handling of the above") || line.starts_with("The above exception was"))
     is_chained_ = true;
-  if (line.starts_with(terminate_header) && line.ends_with('\'')) {
+  if (line.starts_with(terminate_header) && line.substr(terminate_header.size()).ends_with('\'')) {
     line.remove_suffix(1);
     terminate_message_ = "uncaught " + std::string(line.substr(terminate_header.size(), max_text));
   } else if (line.starts_with(what_header) && !terminate_message_.empty() &&
