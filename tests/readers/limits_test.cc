@@ -177,13 +177,14 @@ TEST_F(Limits, OfPickles) {
   expect_of_output("an integer of more than 1 MiB",
                    write_sparse("a", start + "\x8b" + bytes_of<uint32_t>(60 * mebibyte), 61 * mebibyte));
   const std::string text = "X" + bytes_of<uint32_t>(mebibyte) + times(mebibyte, "a") + put;
-  for (const std::string& bomb : {
-           ")" + put + times(100, get + "\x86" + put),  // Each pair holds the last one twice.
-           "(" + times(1000, "N") + "t" + put + times(1'000'000, get + "R" + get + "0"),  // Arguments.
-           text + times(1'000'000, get + get + "\x93" + "0"),                             // Names.
-           text + "(" + times(1'000'000, get) + "\x91",  // A set, which gets sorted.
-       })
+  const auto expect_too_large = [&](const std::string& bomb) {
     expect_of_output("more than 256 MiB", write("a", start + bomb + "."));
+  };
+  // Each pair holds the last one twice. Then calls that copy their arguments, names, and a set to be sorted.
+  expect_too_large(")" + put + times(100, get + "\x86" + put));
+  expect_too_large("(" + times(1000, "N") + "t" + put + times(1'000'000, get + "R" + get + "0"));
+  expect_too_large(text + times(1'000'000, get + get + "\x93" + "0"));
+  expect_too_large(text + "(" + times(1'000'000, get) + "\x91");
 }
 
 TEST_F(Limits, OfZipFiles) {
