@@ -23,7 +23,8 @@ extern "C" {
 
 const char* __asan_default_options() { return REPORTS SIGNALS; }
 const char* __ubsan_default_options() { return REPORTS SIGNALS ":print_stacktrace=1"; }
-const char* __tsan_default_options() { return REPORTS SIGNALS ":atexit_sleep_ms=0"; }
+// The child that takes stacks starts threads, and the supervisor that forks it may have one for packets.
+const char* __tsan_default_options() { return REPORTS SIGNALS ":atexit_sleep_ms=0:die_after_fork=0"; }
 
 // LeakSanitizer stops the threads with ptrace, which a test may forbid. And a process has one tracer.
 int __lsan_is_turned_off() {
