@@ -26,6 +26,12 @@ const char* __ubsan_default_options() { return REPORTS SIGNALS ":print_stacktrac
 // The child that takes stacks starts threads, and the supervisor that forks it may have one for packets.
 const char* __tsan_default_options() { return REPORTS SIGNALS ":atexit_sleep_ms=0:die_after_fork=0"; }
 
+// Debian's gRPC is not instrumented, so its locks are invisible and all that it hands over looks like a race.
+const char* __tsan_default_suppressions() {
+  return "race:libgrpc\nrace:libgpr\nrace:libabsl\nrace:libprotobuf\nrace:libssl\nrace:libcrypto\n"
+         "thread:libgpr\n";
+}
+
 // LeakSanitizer stops the threads with ptrace, which a test may forbid. And a process has one tracer.
 int __lsan_is_turned_off() {
   if (syscall(SYS_ptrace, PTRACE_CONT, -1, 0, 0) < 0 && errno == EPERM) return 1;
