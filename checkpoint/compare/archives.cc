@@ -1,4 +1,6 @@
 // Zip files: NumPy's npz, and what torch.save writes, which is a pickle beside one member per storage.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -69,6 +71,12 @@ struct View {
     return true;
   }
 
+  // Then its storage is compared as it lies, and its layout apart.
+  bool is_too_large_to_gather(uint64_t storage_bytes) const {
+    return !is_contiguous() &&
+           std::max(extent_within(storage_bytes), byte_count(type, shape).value_or(0)) > max_gathered_bytes;
+  }
+
   std::string gather(const std::string& extent) const {
     const size_t width = size_of(type);
     std::string values(byte_count(type, shape).value_or(0), '\0');
@@ -85,8 +93,7 @@ struct View {
 Array tensor_array(const View& view, const ZipMember& storage) {
   const uint64_t extent = view.extent_within(storage.size);
   const bool is_streamed = extent == 0 || view.is_contiguous();
-  // Too large to rearrange in memory, so it is compared as it lies there.
-  if (!is_streamed && std::max(extent, byte_count(view.type, view.shape).value_or(0)) > max_gathered_bytes) {
+  if (view.is_too_large_to_gather(storage.size)) {
     return {view.type, {static_cast<int64_t>(storage.size / size_of(view.type))}, storage.open};
   }
   return {view.type, view.shape, [=] {
@@ -106,6 +113,7 @@ Contents read_torch(const std::map<std::string, ZipMember>& members, const std::
   // Tensors can share a storage and repeat its elements, and comparing has to go through them all.
   uint64_t bytes_left = max_gathered_bytes;
   for (const auto& [name, member] : members) bytes_left += most_repeats * member.size;
+  std::string layouts;
   // _rebuild_tensor_v2(reference(("storage", type, key, device, size)), offset, shape, strides, ...)
   Contents contents =
       Pickle(pickle.open()(pickle.size)).flatten([&](const PickledObject& call) -> std::optional<Array> {
@@ -118,13 +126,17 @@ Contents read_torch(const std::map<std::string, ZipMember>& members, const std::
         const std::string name = "data/" + reference[2]->text;
         if (!members.contains(root + name)) throw Error("a tensor's storage is missing");
         used.insert(name);
-        Array array = tensor_array(
-            {*type, count_in(*call.items[1]), counts_in(*call.items[2]), counts_in(*call.items[3])},
-            members.at(root + name));
+        const View view{*type, count_in(*call.items[1]), counts_in(*call.items[2]),
+                        counts_in(*call.items[3])};
+        Array array = tensor_array(view, members.at(root + name));
+        if (view.is_too_large_to_gather(members.at(root + name).size))
+          layouts += fmt::format("[{}] from {} by [{}]; ", fmt::join(view.shape, ","), view.offset,
+                                 fmt::join(view.strides, ","));
         if (__builtin_sub_overflow(bytes_left, byte_count(array.type, array.shape).value_or(0), &bytes_left))
           throw Error("its tensors are more than 1000 times as large as the file's members");
         return array;
       });
+  if (!layouts.empty()) contents["<layouts of large views>"] = layouts;
   // Whatever the pickle did not account for still counts. Names with a leading dot are bookkeeping.
   for (const auto& [path, member] : members) {
     const std::string name = path.substr(path.starts_with(root) ? root.size() : 0);

@@ -216,6 +216,20 @@ z.writestr('a/data.pkl', b'\x80\x02(' + tensor + b'h\x00' * {} + b't.'); z.write
   expect_of_output("too many dimensions", with(ones, ones, 10'000));
 }
 
+TEST_F(Limits, ViewsTooLargeToRearrangeStillDifferByTheirLayout) {
+  const auto view_from = [&](int offset) {
+    Path file = folder() / fmt::format("from-{}.pt", offset);
+    std::filesystem::rename(write_zip(fmt::format(R"(
+view = b'K' + bytes([{}]) + b'J' + struct.pack('i', 65 << 20) + b'\x85K\x00\x85'
+z.writestr('a/data.pkl', b'\x80\x02ctorch._utils\n_rebuild_tensor_v2\n((Nctorch\nByteStorage\nK\x00tQ' + view + b'tR.')
+z.writestr('a/data/0', 'xy'))",
+                                                  offset)),
+                            file);
+    return file;
+  };
+  EXPECT_EQ(compare_paths(view_from(0), view_from(1), {}).result, Likeness::different);
+}
+
 TEST_F(Limits, AFileThatCouldNotBeReadBackIsNotWritten) {
   std::vector<TensorView> tensors = {{times(100'000'000, "a"), ElementType::u8, {0}}};
   EXPECT_THROW(write_safetensors(tensors, [](std::string_view) { ADD_FAILURE(); }), Error);
