@@ -114,15 +114,18 @@ std::string progress_of(const Job& job, const Survey& seen) {
 
 std::string faults_of(const Survey& seen) {
   if (!seen.fault)
-    return comment("TO DO: too few saves were seen to aim a fault by. Name a step that comes after a save.") +
-           "faults:\n  - {do: kill, target: worker-0, when: {step: 10}}\n";
+    return comment(
+               "TO DO: too few saves were seen to aim a fault by. Write `when: {step: N}` with a step after "
+               "a save.") +
+           "faults:\n  - {do: kill, target: worker-0, when: {point: to-do}}\n";
   const Trigger& when = seen.fault->when;
   return comment(fmt::format("A kill {}. Try segfault, preempt, hang, power-loss or disk-full too.",
                              when.file ? "as a later save begins" : "soon after a save")) +
          (when.file ? comment("`when: {step: N}` works as well, if the job is slow enough to be caught.")
                     : "") +
          fmt::format("faults:\n  - {{do: kill, target: {}, when: {}}}\n", seen.fault->target,
-                     when.file ? fmt::format("{{file: {{op: create, path: {}, nth: {}}}}}",
+                     when.file ? fmt::format("{{file: {{op: {}, path: {}, nth: {}}}}}",
+                                             name_of(when.file->op.value_or(FileOp::create)),
                                              scalar(when.file->path), when.nth)
                                : fmt::format("{{step: {}}}", when.step.value_or(0)));
 }

@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr size_t most_entries_searched = 5000;
+constexpr size_t largest_text = size_t{1} << 20;
 
 bool is_named_like_a_save(const std::string& name) {
   static const Pattern words(
@@ -137,13 +138,21 @@ bool is_kept_up(const std::string& path, const Series& series, size_t last_save)
   return series.first < last_save && (series.repeats() || series.last > series.last_made + 1);
 }
 
+// Only in JSON can a time be left out of the comparison.
+bool tells_the_time(const Path& file) {
+  static const Pattern words(R"((?i)\b(took|elapsed|duration|(run|wall)?[ _]?time|seconds)\b)");
+  std::error_code error;
+  return !holds_tensors(file) && file.extension() != ".json" && fs::file_size(file, error) <= largest_text &&
+         words.is_found_in(try_read_file(file).value_or(""));
+}
+
 std::vector<std::string> clocks_in(const std::vector<std::string>& files, const Path& folder) {
   static const Pattern key(
       R"re((?i)"(?P<key>(?:\w+_)?(?:(?:run|wall|date)?time(?:stamp)?|elapsed|duration|seconds|secs?|per_second|date|throughput)(?:_\w+)?)"\s*:)re");
   std::set<std::string> found;
   for (const std::string& file : files) {
     std::error_code error;
-    if (!file.ends_with(".json") || fs::file_size(folder / file, error) > (size_t{1} << 20)) continue;
+    if (!file.ends_with(".json") || fs::file_size(folder / file, error) > largest_text) continue;
     const std::string text = try_read_file(folder / file).value_or("");
     for (std::string_view rest = text; auto match = key.take_match(rest);) found.insert((*match)["key"]);
   }
@@ -203,7 +212,7 @@ Places guess_places(const Journal& journal, const Path& folder, const Path& sour
       if (saves.contains(&series) || !is_left(path)) continue;
       const bool is_output = series.last >= first_save && !is_kept_up(path, series, last_save) &&
                              !is_in_a_save(path) && !is_scratch(path) && !is_a_record(path) &&
-                             !is_code(path) && !is_stamped(path);
+                             !is_code(path) && !is_stamped(path) && !tells_the_time(folder / path);
       (is_output ? guess.outputs : guess.others).push_back(path);
     }
   }

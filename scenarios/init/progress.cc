@@ -199,7 +199,10 @@ class Kind {
       if (column > 0 && groups.contains(column - 1) && trim(before.substr(0, start)).empty()) {
         pattern += lead(column, 0);
       } else {
-        pattern += (pattern.empty() ? "" : R"(.*?\b)") + (label.empty() ? R"(\b)" : lead(column, start));
+        pattern += (!pattern.empty() ? R"(.*?\b)"
+                    : label.empty()  ? R"(\b)"
+                                     : "") +
+                   (label.empty() ? "" : lead(column, start));
       }
       pattern += group;
       if (label.empty()) pattern += "/" + rows_[0][column + 1].number + R"(\b)";

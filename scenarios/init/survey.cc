@@ -47,36 +47,43 @@ std::string glob_for_any_number(const std::string& path) {
   return glob;
 }
 
-// As the first file of a save is made. Unlike a printed step, that cannot come too late.
+// At a call like `first` in a later save, if there are enough of those.
+std::optional<Fault> kill_at_a_later(const FileCall& first, const FileTrigger& trigger,
+                                     const Journal& journal, int tasks) {
+  // Ranks under one launcher count together.
+  std::set<int> ranks;
+  int count = 0;
+  for (const FileOperation& operation : journal.operations) {
+    if (operation.call.task.name != first.task.name || !matches(trigger, operation.call)) continue;
+    ranks.insert(operation.call.rank());
+    ++count;
+  }
+  const int saves = count / std::max(1, static_cast<int>(ranks.size()));
+  // Another rank may still be at the save before, so several need one more to fall back on.
+  const int whole = std::max(saves / 2, tasks > 1 || first.own_rank ? 2 : 1);
+  if (saves <= whole) return std::nullopt;
+  return Fault{.kind = "kill",
+               .target = first.task.name,
+               .when = {.nth = whole * (count / saves) + 1, .file = trigger}};
+}
+
+// As a save's first file is made or moved in. Unlike a printed step, that cannot come too late.
 std::optional<Fault> kill_before_a_save(const Journal& journal, const Places& places, int tasks) {
   const auto is_in_a_save = [&](const std::string& path) {
     return !is_log(path) && std::any_of(places.checkpoints.begin(), places.checkpoints.end(),
                                         [&](const std::string& place) { return is_within(path, place); });
   };
-  std::set<std::string> tried;
+  std::set<std::pair<FileOp, std::string>> tried;
   for (const bool is_known : {true, false}) {
-    for (const FileOperation& first : journal.operations) {
-      const FileCall& call = first.call;
-      if (!matches({.op = FileOp::create}, call) || !is_in_a_save(call.path) ||
-          (is_known && !places.saved.contains(call.path)))
+    for (const FileOperation& operation : journal.operations) {
+      const FileCall& call = operation.call;
+      const FileOp op = call.op == FileOp::rename ? FileOp::rename : FileOp::create;
+      const std::string& path = op == FileOp::rename ? call.destination : call.path;
+      if (!matches({.op = op}, call) || !is_in_a_save(path) || (is_known && !places.saved.contains(path)))
         continue;
-      const FileTrigger trigger{.op = FileOp::create, .path = glob_for_any_number(call.path)};
-      if (!tried.insert(trigger.path).second) continue;
-      // Ranks under one launcher count together.
-      std::set<int> ranks;
-      int count = 0;
-      for (const FileOperation& operation : journal.operations) {
-        if (operation.call.task.name != call.task.name || !matches(trigger, operation.call)) continue;
-        ranks.insert(operation.call.rank());
-        ++count;
-      }
-      const int saves = count / static_cast<int>(ranks.size());
-      // Another rank may still be at the save before, so several need one more to fall back on.
-      const int whole = std::max(saves / 2, tasks > 1 || call.own_rank ? 2 : 1);
-      if (saves > whole)
-        return Fault{.kind = "kill",
-                     .target = call.task.name,
-                     .when = {.nth = whole * (count / saves) + 1, .file = trigger}};
+      const FileTrigger trigger{.op = op, .path = glob_for_any_number(path)};
+      if (!tried.emplace(op, trigger.path).second) continue;
+      if (auto fault = kill_at_a_later(call, trigger, journal, tasks)) return fault;
     }
   }
   return std::nullopt;

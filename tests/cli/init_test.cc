@@ -126,7 +126,7 @@ TEST_F(Init, FindsSavesOfEachUsualShape) {
 TEST_F(Init, ComparesTheModelAndNeitherLogsNorClocks) {
   const Job job = draft_for(
       "echo > ckpt; echo $step >> progress.txt; echo > status.json; echo > last_sample.txt",
-      R"(echo > model-1-of-2.bin; echo > model-2-of-2.bin; echo > at-20240131; echo '{"train_runtime": 1}' > all.json)");
+      R"(echo > model-1-of-2.bin; echo > model-2-of-2.bin; echo > at-20240131; echo took 1 s > summary; echo '{"train_runtime": 1}' > all.json)");
   EXPECT_THAT(job.checkpoints, ElementsAre("ckpt"));
   EXPECT_THAT(job.outputs, ElementsAre("all.json", "model-1-of-2.bin", "model-2-of-2.bin"));
   EXPECT_THAT(read_scenario(folder() / "derail.yaml").expect.ignore, ElementsAre("train_runtime"));
@@ -138,6 +138,11 @@ TEST_F(Init, AimsAfterASaveSoThatAJobWhichStartsOverFails) {
         "mkdir -p out; echo > out/config.json; for s in 1 2 3 4; do echo step $s; echo > out/state-$s; done");
   ASSERT_EQ(derail({"init", "--", "sh", "job.sh"}).status, 0);
   EXPECT_THAT(play_file(folder() / "derail.yaml"), FailsWith("lost-progress"));
+}
+
+TEST_F(Init, AimsAtARenameIfASaveIsWrittenElsewhere) {
+  const Job job = draft_for("echo > w; mv w ckpt");
+  EXPECT_EQ(describe(job.faults.at(0)), "kill on worker-0 before a rename of ckpt (occurrence 3)");
 }
 
 TEST_F(Init, DoesNotFollowALinkToRealCheckpoints) {
