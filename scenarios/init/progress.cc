@@ -179,7 +179,7 @@ class Kind {
       if (text.ends_with('-') && label_in(text).find("loss") != std::string::npos) text.pop_back();
       return text;
     };
-    const std::string first = text_of(rows_[0]);
+    std::string first = text_of(rows_[0]);
     const bool is_fixed = all_rows([&](const Pieces& row) { return text_of(row) == first; });
     const bool is_plain = std::all_of(first.begin(), first.end(), [](unsigned char c) {
       return std::isalnum(c) != 0 || c == ' ' || c == '_' || c == ':' || c == '=';

@@ -92,6 +92,7 @@ void TaskRun::note_fatal_fault(pid_t victim, std::string program) {
 }
 
 void TaskRun::note_exec(pid_t process) {
+  if (process == pid) last_child_ending_ = {};  // The new program passes on nothing that the old one has run.
   if (victim_ == 0 || proc::program(process) != victims_program_) return;
   victim_ = 0;
   is_victim_dead_ = false;

@@ -146,7 +146,7 @@ def leave():
 atexit.register(leave)
 raise ValueError("bad batch")
 )");
-  const Played played = play("mkfifo a b 2>&-; exec python3 job.py", 2, "grace: 2m");
+  const Played played = play("mkfifo a b 2>&-; env false; exec python3 job.py", 2, "grace: 2m");
   EXPECT_EQ(played.ending("worker-1"), "1 own");
   EXPECT_EQ(played.ending("worker-0"), "1 fallout");
 }
