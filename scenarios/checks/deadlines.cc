@@ -46,7 +46,8 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
                                    format_duration(*limit), &peer == first ? "its peers" : first->who.task));
   }
   if (!has_peers)
-    return judgement.doubt("not-checked", "`peers_exit_within` was not checked: there are no peers, services apart");
+    return judgement.doubt("not-checked",
+                           "`peers_exit_within` was not checked: there are no peers, services apart");
   judgement.confirm(fmt::format("the peers of {} exited by themselves within {}", first->who.task,
                                 format_duration(*limit)));
 }
@@ -67,7 +68,8 @@ void recovered_in_time(const Evidence& evidence, Judgement& judgement) {
     if (victim != nullptr && victim->replaced) from = victim->replaced->time;
     // The first step after it, by the victim if that reports any. A job that is done has recovered too.
     const auto step = std::find_if(steps.begin(), steps.end(), [&](const auto& report) {
-      return report.time > from && (victim == nullptr || victim->steps.empty() || report->who.task == victim->who.task);
+      return report.time > from &&
+             (victim == nullptr || victim->steps.empty() || report->who.task == victim->who.task);
     });
     if (step == steps.end() && !completed)
       return judgement.fail("expectation", "the job did not recover from the " + fault->kind);

@@ -13,12 +13,16 @@ using FirstUse = Sandbox;
 
 TEST_F(FirstUse, TheDoctorNamesWhatIsDeniedAndHowToEnableIt) {
   EXPECT_THAT(run({"derail", "doctor"}, folder()).text, HasSubstr("yes  ptrace"));
-  const Finished strict = run({"forbid", "ptrace", "namespaces", "landlock", "--", "derail", "doctor"}, folder());
+  const Finished strict =
+      run({"forbid", "ptrace", "namespaces", "landlock", "--", "derail", "doctor"}, folder());
   EXPECT_EQ(strict.status, 0);
-  for (const char* text : {"no   ptrace", "no   mount namespaces", "no   network namespaces", "no   Landlock", "--cap-add SYS_PTRACE", "seccomp=unconfined"})
+  for (const char* text : {"no   ptrace", "no   mount namespaces", "no   network namespaces", "no   Landlock",
+                           "--cap-add SYS_PTRACE", "seccomp=unconfined"})
     EXPECT_THAT(strict.text, HasSubstr(text));
-  EXPECT_THAT(run({"derail", "launch", "--", "derail", "doctor"}, folder()).text, HasSubstr("being traced itself"));
-  const Finished homeless = run({"env", "TMPDIR=" + (outside() / "nowhere").native(), "derail", "doctor"}, folder());
+  EXPECT_THAT(run({"derail", "launch", "--", "derail", "doctor"}, folder()).text,
+              HasSubstr("being traced itself"));
+  const Finished homeless =
+      run({"env", "TMPDIR=" + (outside() / "nowhere").native(), "derail", "doctor"}, folder());
   EXPECT_EQ(homeless.status, 3);
   EXPECT_THAT(homeless.text, HasSubstr("set TMPDIR"));
 }
@@ -42,8 +46,9 @@ TEST_F(FirstUse, EachCommandHasExamplesWithItsOwnFlags) {
 
 TEST_F(FirstUse, BashAndZshComplete) {
   const auto in_bash = [&](const std::string& words) {
-    return run({"bash", "-c", "eval \"$(derail completion bash)\"; COMP_WORDS=(derail " + words +
-                                  "); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _derail; echo -n ${COMPREPLY[*]}"},
+    return run({"bash", "-c",
+                "eval \"$(derail completion bash)\"; COMP_WORDS=(derail " + words +
+                    "); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _derail; echo -n ${COMPREPLY[*]}"},
                folder())
         .text;
   };
@@ -55,7 +60,9 @@ TEST_F(FirstUse, BashAndZshComplete) {
   EXPECT_EQ(in_bash("run ''"), "");
   EXPECT_EQ(in_bash("launch -- python --"), "");
   if (!is_present("/usr/bin/zsh")) GTEST_SKIP() << "there is no zsh";
-  EXPECT_EQ(run({"zsh", "-fc", "compdef() { :; }; compadd() { print -n ${(P)2}; }; eval \"$(derail completion zsh)\"; words=(derail ch); CURRENT=2; _derail"},
+  EXPECT_EQ(run({"zsh", "-fc",
+                 "compdef() { :; }; compadd() { print -n ${(P)2}; }; eval \"$(derail completion zsh)\"; "
+                 "words=(derail ch); CURRENT=2; _derail"},
                 folder())
                 .text,
             "chaos checkpoint");
@@ -64,10 +71,13 @@ TEST_F(FirstUse, BashAndZshComplete) {
 TEST_F(FirstUse, ColoursAreOnlyForATerminalThatWantsThem) {
   const std::string command = "derail launch -- true";
   const auto on_a_terminal = [&](const char* setting) {
-    return run({"env", "-u", "NO_COLOR", "TERM=xterm", setting, "script", "-qec", command, "/dev/null"}, folder()).text;
+    return run({"env", "-u", "NO_COLOR", "TERM=xterm", setting, "script", "-qec", command, "/dev/null"},
+               folder())
+        .text;
   };
   EXPECT_THAT(on_a_terminal("NO_COLOR="), HasSubstr("\x1b[1;32mPASS"));
-  for (const std::string& text : {on_a_terminal("NO_COLOR=1"), on_a_terminal("TERM=dumb"), run({"sh", "-c", command}, folder()).text}) {
+  for (const std::string& text :
+       {on_a_terminal("NO_COLOR=1"), on_a_terminal("TERM=dumb"), run({"sh", "-c", command}, folder()).text}) {
     EXPECT_THAT(text, HasSubstr("PASS"));
     EXPECT_THAT(text, Not(HasSubstr("\x1b")));
   }
