@@ -8,7 +8,7 @@ set_source_files_properties(checksum_wide.cc PROPERTIES COMPILE_OPTIONS ${DERAIL
 
 derail_library(compare
   SOURCES compare/archives.cc compare/compare.cc compare/contents.cc compare/hdf5.cc compare/json.cc
-          compare/pickle.cc compare/tensors.cc compare/zip.cc
+          compare/lines.cc compare/pickle.cc compare/tensors.cc compare/values.cc compare/zip.cc
   PUBLIC derail::checkpoint
   PRIVATE derail::inject ${MINIZIP_LIBRARY}
   HEADERS Eigen3::Eigen nlohmann_json::nlohmann_json)

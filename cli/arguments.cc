@@ -46,9 +46,10 @@ Action parse_arguments(int argc, char** argv) {
   };
 
   CLI::App& init_command =
-      add(app, "init", "Watch one run of a job, and write a scenario file for it", [values] {
-        values->job.roles = {values->role};
-        return init(job_of(*values, values->job), values->file, values->output.quiet);
+      add(app, "init", "Learn a job by running it, and write a scenario file for it", [values] {
+        Scenario scenario{.job = {.roles = {values->role}, .timeout = std::nullopt}};
+        apply_flags(*values, scenario);
+        return init(scenario, values->file, values->output.quiet);
       });
   add_job_options(init_command, *values);
   add_init_options(init_command, *values);

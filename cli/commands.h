@@ -31,7 +31,7 @@ inline ExitCode exit_code_of(Verdict verdict) {
   return verdict == Verdict::pass ? passed : verdict == Verdict::fail ? failed : inconclusive;
 }
 
-ExitCode init(Job job, const Path& file, bool quiet);
+ExitCode init(Scenario scenario, const Path& file, bool quiet);
 ExitCode doctor();
 ExitCode show_library();
 ExitCode explore(const ExploreRequest& request, const OutputOptions& output);

@@ -6,9 +6,9 @@ namespace derail::cli {
 
 std::string examples_for(const std::string& command) {
   static const std::map<std::string, std::string> examples = {
-      {"", R"(  derail init -- python train.py              # write derail.yaml from one run of your job
-  derail run --out report derail.yaml         # crash it once, and judge how it comes back
-  derail explore --out report derail.yaml     # try every moment of every save
+      {"", R"(  derail explore -- python train.py           # try every moment of every save
+  derail init -- python train.py              # write what that learns into derail.yaml
+  derail run --out report derail.yaml         # crash the job once, and judge how it comes back
 
 Exit status: 0 pass, 1 the job failed a check, 2 bad input, 3 inconclusive.
 `derail COMMAND --help` has more. NO_COLOR turns colours off.)"},
@@ -16,12 +16,13 @@ Exit status: 0 pass, 1 the job failed a check, 2 bad input, 3 inconclusive.
   derail init -n 2 --file two-ranks.yaml -- python train.py
   derail init --checkpoints out/saves --timeout 5m -- ./train.sh
 
-Give the job settings with which it ends soon and saves at least twice. It runs in a copy of this folder.)"},
+Give the job settings with which it ends soon and saves at least three times. It runs in a copy of this folder.)"},
       {"run", R"(  derail run --out report crash.yaml
   derail run --quiet --out report --shard 2/4 scenarios/
   derail run "$(derail library)/worker-segfault.yaml")"},
       {"explore",
-       R"(  derail explore --checkpoints ckpt --compare final.pt --progress 'step (?P<step>\d+)' -- python train.py
+       R"(  derail explore -- python train.py
+  derail explore --resume-with '--resume {newest:out/*.pt}' -- python train.py
   derail explore --out report --faults all --budget 10m derail.yaml)"},
       {"chaos",
        "  derail chaos --out report --seed 7 --budget 30m derail.yaml\n  derail chaos --faults kill,disk "

@@ -20,11 +20,7 @@ Scenario scenario_of(const ExploreRequest& request) {
   if (request.names_a_file) {
     scenario = read_scenario(words[0]);
     request.apply_flags(scenario);
-    if (scenario.job.checkpoints.empty())
-      throw InputError(words[0] + ": to be explored, a job needs `checkpoints`");
   } else {
-    if (flags.checkpoints.empty())
-      throw InputError("say with --checkpoints where the job saves, or name a scenario file");
     scenario.name = name_after(words);
     scenario.job.source = std::filesystem::current_path();
     check_program(words, scenario.job, flags.roles[0]);
@@ -50,6 +46,7 @@ ExitCode explore(const ExploreRequest& request, const OutputOptions& output) {
   options.report_folder = search.report_folder();
   options.folder = search.folder();
   options.on_stage = std::bind_front(&Search::announce, &search);
+  options.on_learned = std::bind_front(&Search::tell, &search);
   options.on_progress = [&](int64_t done, int64_t all, int64_t failures) {
     search.show_progress(fmt::format("[{:<{}}] {} of {}, {} failed", std::string(bar_width * done / all, '#'),
                                      bar_width, done, all, failures));

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "derail/core/error.h"
+#include "derail/core/paths.h"
 #include "derail/core/text.h"
 
 namespace derail::cli {
@@ -130,13 +131,47 @@ void add_node_options(CLI::App& command, NodeOptions& nodes) {
       ->needs(count);
 }
 
+// What `explore` and `init` find out by themselves unless they are told.
+static void add_recovery_options(CLI::App& command, Values& values) {
+  command
+      .add_option("--checkpoints", values.job.checkpoints,
+                  "A file or folder in which the job saves; learned by default")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  command
+      .add_option("--compare", values.job.outputs,
+                  "An output that must equal an uninterrupted run's; learned by default")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  add_compare_options(command, values.rules);
+  command
+      .add_option_function<std::string>(
+          "--resume",
+          [&values](const std::string& script) { values.role.resume_command = shell_command(script); },
+          "The shell command that resumes, if that is another one")
+      ->type_name("COMMAND");
+  command
+      .add_option_function<std::string>(
+          "--resume-with",
+          [&values](const std::string& text) {
+            try {
+              values.role.resume_with = split_words(text);
+            } catch (const InputError& error) {
+              throw CLI::ValidationError("--resume-with", error.what());
+            }
+          },
+          "Arguments to add for a resume; {newest:GLOB} is the match that was changed last")
+      ->type_name("ARGUMENTS");
+  command.add_option("--writable", values.job.writable, "A file or folder of yours that the job may change")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+}
+
 void add_init_options(CLI::App& command, Values& values) {
   command.add_option("--file", values.file, "The scenario file to write; it must not exist")
       ->type_name("FILE")
       ->capture_default_str();
-  command.add_option("--checkpoints", values.job.checkpoints, "Where the job saves, if you know")
-      ->type_name("PATH")
-      ->allow_extra_args(false);
+  add_recovery_options(command, values);
   command.add_flag("-q,--quiet", values.output.quiet, "Do not show the tasks' output");
   command.positionals_at_end();
 }
@@ -151,7 +186,7 @@ void add_chaos_options(CLI::App& command, Values& values) {
       ->check(CLI::Range(int64_t{0}, INT64_MAX));
   add_duration(
       command, "--budget", [&chaos](Duration value) { chaos.budget = value; },
-      "Start no run after this long; 10m by default");
+      "End after about this long, apart from the replays of findings; 10m by default");
   command.add_option("--runs", chaos.runs, "Stop after this many schedules")->check(CLI::Range(1, INT32_MAX));
   std::vector<std::string> names = chaos_families();
   for (const std::string& kind : chaos_kinds()) names.push_back(kind);
@@ -175,19 +210,8 @@ void add_compare_options(CLI::App& command, CompareRules& rules) {
 void add_explore_options(CLI::App& command, Values& values) {
   command.add_option("--out", values.output.out, "Write the report and the replay files here")
       ->type_name("DIR");
-  command.add_option("--checkpoints", values.job.checkpoints, "A file or folder in which the job saves")
-      ->type_name("PATH")
-      ->allow_extra_args(false);
-  command.add_option("--compare", values.job.outputs, "An output that must equal an uninterrupted run's")
-      ->type_name("PATH")
-      ->allow_extra_args(false);
-  add_compare_options(command, values.rules);
-  command
-      .add_option_function<std::string>(
-          "--resume",
-          [&values](const std::string& script) { values.role.resume_command = shell_command(script); },
-          "The shell command that resumes, if that is another one")
-      ->type_name("COMMAND");
+  add_recovery_options(command, values);
+
   std::vector<std::string> names = {"all"};
   for (const auto& [name, family] : fault_families()) names.push_back(name);
   const auto set_faults = [&values](const std::vector<std::string>& chosen) {
@@ -207,7 +231,7 @@ void add_explore_options(CLI::App& command, Values& values) {
       ->check(CLI::Range(1, 1024));
   add_duration(
       command, "--budget", [&values](Duration value) { values.explore.budget = value; },
-      "Start no trial after this long");
+      "End after about this long, apart from the replays of findings");
   command
       .add_option_function<std::string>(
           "--warm",
@@ -221,25 +245,31 @@ void add_explore_options(CLI::App& command, Values& values) {
   add_shard_option(command, values.explore.shard);
 }
 
+void apply_flags(const Values& values, Scenario& scenario) {
+  Job& job = scenario.job = job_of(values, scenario.job);
+  for (const auto list : {&Job::checkpoints, &Job::outputs, &Job::writable}) {
+    if ((values.job.*list).empty()) continue;
+    (job.*list).clear();
+    for (const std::string& path : values.job.*list) (job.*list).push_back(expand_home(path));
+  }
+  if (values.rules.tolerance > 0) scenario.expect.tolerance = values.rules.tolerance;
+  if (!values.rules.ignore.empty()) scenario.expect.ignore = values.rules.ignore;
+}
+
 ExploreRequest explore_request(const Values& values, bool has_dashes) {
   const Command& words = values.role.command;
   const std::string extension = lowercase(Path(words.at(0)).extension().native());
-  const auto apply_flags = [&values](Scenario& scenario) {
-    Job& job = scenario.job = job_of(values, scenario.job);
-    if (!values.job.checkpoints.empty()) job.checkpoints = values.job.checkpoints;
-    if (!values.job.outputs.empty()) job.outputs = values.job.outputs;
-    if (values.rules.tolerance > 0) scenario.expect.tolerance = values.rules.tolerance;
-    if (!values.rules.ignore.empty()) scenario.expect.ignore = values.rules.ignore;
-  };
   const bool is_scenario = extension == ".yaml" || extension == ".yml" || extension == ".json";
   ExploreRequest request{
       {.job = {.roles = {values.role}}},
       words.size() == 1 && (is_scenario || (!has_dashes && values.job.checkpoints.empty())),
-      apply_flags,
+      [&values](Scenario& scenario) { apply_flags(values, scenario); },
       values.explore};
-  if (request.names_a_file && (values.role.count != 1 || !values.role.resume_command.empty()))
-    throw InputError("-n and --resume go with a command; a scenario file has `count` and `resume_command`");
-  apply_flags(request.scenario);
+  if (request.names_a_file && (values.role.count != 1 || values.role.has_own_resume()))
+    throw InputError(
+        "-n, --resume and --resume-with go with a command; a scenario file has `count`, `resume_command` and "
+        "`resume_with`");
+  apply_flags(values, request.scenario);
   return request;
 }
 

@@ -40,6 +40,9 @@ void add_job_options(CLI::App& command, Values& values);
 // `job` with the changes that those ask for.
 Job job_of(const Values& values, Job job);
 
+// The same with what the flags say of checkpoints and outputs.
+void apply_flags(const Values& values, Scenario& scenario);
+
 // `has_dashes` is whether "--" came before the command.
 ExploreRequest explore_request(const Values& values, bool has_dashes);
 

@@ -9,7 +9,7 @@
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/file/scenario_file.h"
-#include "derail/scenarios/init/survey.h"
+#include "derail/scenarios/init/draft.h"
 #include "derail/scenarios/programs.h"
 #include "derail/supervisor/interruption.h"
 
@@ -28,7 +28,8 @@ void write_new_file(const Path& file, const std::string& text) {
 
 }  // namespace
 
-ExitCode init(Job job, const Path& file, bool quiet) {
+ExitCode init(Scenario scenario, const Path& file, bool quiet) {
+  Job& job = scenario.job;
   job.source = std::filesystem::current_path();
   const Path folder = normalized(std::filesystem::absolute(file).parent_path());
   if (is_present(file)) throw InputError(file.native() + " exists; remove it, or name another with --file");
@@ -38,32 +39,29 @@ ExitCode init(Job job, const Path& file, bool quiet) {
   check_workspace(job);
   if (job.progress) const Pattern valid(*job.progress);
 
-  if (const auto links = job.checkpoints.empty() ? find_links_out(job.source) : std::vector<std::string>();
-      !links.empty()) {
-    throw InputError(
-        fmt::format("through {} the job could reach your real checkpoints outside this folder. Say with "
-                    "--checkpoints where it saves, so that they are protected",
-                    join(links)));
-  }
+  scenario.expect.same_as_baseline = true;
+  job.restart = RestartPolicy::group;
 
   catch_interruptions();
-  const Survey seen = survey(
-      job, [&](std::string_view lines) { print(quiet ? "" : lines); },
-      [](const std::string& stage) { print_heading("init", stage); });
-  const bool was_cut_short =
-      seen.history.outcome() == Outcome::interrupted || seen.history.outcome() == Outcome::timed_out;
-  if (seen.failure && (!was_cut_short || seen.places.checkpoints.empty())) {
-    print(painted(printable("INCONCLUSIVE init: no file was written, since " + *seen.failure) + '\n',
-                  Verdict::inconclusive));
+  const Draft draft =
+      draft_scenario(scenario,
+                     {.on_stage = [](const std::string& stage) { print_heading("init", stage); },
+                      .on_output = [&](std::string_view lines) { print(quiet ? "" : lines); }},
+                     folder);
+  const Judgement& judgement = draft.result.judgement;
+  const std::string& text = draft.text;
+  if (text.empty()) {
+    print(painted(
+        printable("INCONCLUSIVE init: no file was written: " + judgement.findings.at(0).message) + '\n',
+        Verdict::inconclusive));
     return inconclusive;
   }
-  const std::string text = draft_scenario(job, seen, folder);
   write_new_file(file, text);
   read_scenario(file);
   print("\n");
   for (const std::string_view line : split(text, '\n')) print(printable(line) + '\n');
   const std::string name = printable(file.native());
-  const bool is_complete = text.find("\n# TO DO: ") == std::string::npos;
+  const bool is_complete = judgement.verdict() == Verdict::pass;
   print(is_complete ? fmt::format("\nWrote {0}. Next: derail run --out report {0}\n", name)
                     : fmt::format("\nWrote {}. It needs your hand where it says TO DO.\n", name));
   return is_complete ? passed : inconclusive;

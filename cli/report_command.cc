@@ -4,6 +4,7 @@
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
 #include "derail/scenarios/report/merge.h"
+#include "derail/scenarios/report/ownership.h"
 #include "derail/scenarios/report/views.h"
 
 namespace derail::cli {
@@ -24,11 +25,7 @@ ExitCode report(const std::vector<std::string>& paths, const OutputOptions& outp
   if (out.empty() || (merged.readable == 0 && (output.out.empty() || is_in_place)))
     return exit_code_of(merged.verdict);
   try {
-    check_page_is_ours(out);
-    const std::string old = try_read_file(out / "report.json").value_or("");
-    if (output.out.empty() && !is_in_place && !old.empty() && old.find(R"("scenarios")") == std::string::npos)
-      throw InputError((out / "report.json").native() +
-                       " is not derail's, and would be replaced; give --out");
+    check_report_is_ours(out);
     std::filesystem::create_directories(out);
     const std::string& json = is_in_place ? merged.own_json : merged.json;
     write_views(out, parse_report(json));

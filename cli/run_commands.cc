@@ -105,7 +105,8 @@ ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selecti
   for (const Scenario& scenario : scenarios) {
     const ScenarioResult result = run_scenario(
         scenario, {!options.no_trace, options.out, report ? report->begin(scenario) : "",
-                   [&](Stage stage, const Path&) { return narrate(scenario, stage, options.quiet); }});
+                   [&](Stage stage, const Path&) { return narrate(scenario, stage, options.quiet); },
+                   std::nullopt, -1, [&] { print_heading(scenario.name, "replaying the failure"); }});
     if (report) report->end(scenario, result);
     if (!result.runs.trial && result.runs.baseline) retell(*result.runs.baseline);
     const Verdict verdict = result.judgement.verdict();

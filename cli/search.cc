@@ -36,6 +36,12 @@ void Search::announce(const std::string& stage) {
   print_heading(scenario_.name, stage);
 }
 
+void Search::tell(const JobProfile& profile) {
+  if (profile.facts.empty()) return;
+  announce("learned");
+  print(format_profile(profile));
+}
+
 void Search::show_progress(const std::string& text) {
   if (is_a_terminal()) {
     print(fmt::format("\r\x1b[K{}", text));

@@ -16,6 +16,7 @@ class Search {
 
   void announce(const std::string& stage);
 
+  void tell(const JobProfile& profile);
   // Redrawn in place on a terminal. In a log it is a line now and then.
   void show_progress(const std::string& text);
 

@@ -67,6 +67,8 @@ enum class Likeness {
   different,
 };
 
+enum class FileOp { create, write, truncate, sync, rename, link, remove, mkdir, read };
+
 // As text, so that nothing is lost between the job and the comparison.
 using ReportedValues = std::vector<std::pair<std::string, std::string>>;
 
@@ -199,15 +201,28 @@ struct FilesSeen {
 };
 // Something that derail could not watch or do. If it `spoils_verdict`, the run cannot pass.
 struct Limitation {
+  enum class Cause { other, full_disk, protected_file };
+
   std::string text;
   bool spoils_verdict = false;
   bool is_blind_spot = false;  // Files changed, and the journal does not know how.
+  Cause cause = Cause::other;
+  std::string path;  // Of a protected file.
 };
 // One of the job's outputs, set against the baseline's once the job had ended.
 struct Compared {
+  // All of it counts, or its training state alone, or nothing because it is a record.
+  enum class Scope { whole, state, record };
+
   std::string path;
-  Likeness likeness = Likeness::identical;
+  Likeness likeness = Likeness::identical;  // Of what counts.
   std::string detail;
+  Scope scope = Scope::whole;
+  std::string records;                  // How the numbers and rows differ that do not count.
+  std::vector<std::string> texts;       // The names of the texts that differ and do not count.
+  std::vector<std::string> values;      // The names of the first few that differ and count.
+  bool are_tensors_equal = false;       // It has tensors, and none is among those.
+  bool may_be_of_another_step = false;  // Its counters differ.
 };
 // The file call that sets a fault off.
 struct CallReached {
@@ -260,6 +275,33 @@ struct StartedWarm {
 // Of the files that were in question, those that the job never looked at.
 struct FilesIgnored {
   std::vector<std::string> files;
+  std::vector<std::string> missing;  // Paths in its folder that it did look for, in vain.
+};
+
+// A call on the checkpoints that has succeeded. Paths are spelt as in a `file` trigger.
+struct FileCalled {
+  FileOp op = FileOp::write;
+  std::string path;
+  std::string destination;  // Of a rename or a link.
+  std::string caller;       // "worker-1", or "rank-3" under a launcher.
+  int thread = 0;
+  bool is_in_background = false;  // Not by a process's main thread.
+  bool is_at_open = false;        // An open that empties the file, or the first write since an open.
+  bool is_torn = false;           // A fault cut this write short.
+  uint64_t bytes = 0;
+  int64_t modified = 0;  // The file's time of modification afterwards, in nanoseconds.
+};
+
+// Only while derail learns which lines report steps.
+struct LinePrinted {
+  Attempt who;
+  std::string text;
+  bool is_redrawn = false;  // It follows a carriage return, as a progress bar does.
+};
+
+// What the job has created outside its folder. Only while derail learns where it saves.
+struct MadeOutside {
+  std::vector<std::string> paths;
 };
 // Its tasks have ended with it.
 struct NodeLost {
@@ -276,8 +318,8 @@ using EventData =
                  FaultFired, FaultMisfired, FaultHealed, Crashed, StopRequested, TaskExited, Stalled,
                  Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared, TaskAdded,
                  FaultAdded, CrashHandedOver, RunAgain, CallReached, FaultFelt, LeftUnwritten, CheckpointRead,
-                 OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored,
-                 NodeLost>;
+                 OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored, NodeLost,
+                 FileCalled, LinePrinted, MadeOutside>;
 
 struct Event {
   Duration time{};  // Since the job started.

@@ -40,6 +40,22 @@ NLOHMANN_JSON_SERIALIZE_ENUM(FilesSeen::Moment, {{FilesSeen::Moment::end, "end"}
                                                  {FilesSeen::Moment::fault, "fault"},
                                                  {FilesSeen::Moment::restart, "restart"}})
 
+NLOHMANN_JSON_SERIALIZE_ENUM(FileOp, {{FileOp::create, "create"},
+                                      {FileOp::write, "write"},
+                                      {FileOp::truncate, "truncate"},
+                                      {FileOp::sync, "sync"},
+                                      {FileOp::rename, "rename"},
+                                      {FileOp::link, "link"},
+                                      {FileOp::remove, "remove"},
+                                      {FileOp::mkdir, "mkdir"},
+                                      {FileOp::read, "read"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Limitation::Cause, {{Limitation::Cause::other, "other"},
+                                                 {Limitation::Cause::full_disk, "full-disk"},
+                                                 {Limitation::Cause::protected_file, "protected-file"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Compared::Scope, {{Compared::Scope::whole, "whole"},
+                                               {Compared::Scope::state, "state"},
+                                               {Compared::Scope::record, "record"}})
+
 STORED(Frame, function, signature, file, line, module, offset, inlined, language, omitted_after)
 STORED(ThreadStack, id, name, frames)
 STORED(ProcessStacks, pid, program, rank, threads, note, activity, has_own_rank)
@@ -70,9 +86,10 @@ STORED(CrashHandedOver, pid)
 STORED(RunAgain, who)
 STORED(OutputMatched, who, pattern, line)
 STORED(FilesSeen, moment, present)
-STORED(Limitation, text, spoils_verdict, is_blind_spot)
+STORED(Limitation, text, spoils_verdict, is_blind_spot, cause, path)
 STORED(JobEnded, outcome, watched_shared_memory)
-STORED(Compared, path, likeness, detail)
+STORED(Compared, path, likeness, detail, scope, records, texts, values, are_tensors_equal,
+       may_be_of_another_step)
 STORED(CallReached, fault, caller, rank, call, frames)
 STORED(FaultFelt, fault, who, call, error)
 STORED(LeftUnwritten, outputs, checkpoints)
@@ -82,7 +99,11 @@ STORED(Littered, files)
 STORED(MountsCrossed, call)
 STORED(StartedWarm, who)
 STORED(NodeLost, node, was_injected)
-STORED(FilesIgnored, files)
+STORED(FilesIgnored, files, missing)
+STORED(FileCalled, op, path, destination, caller, thread, is_in_background, is_at_open, is_torn, bytes,
+       modified)
+STORED(LinePrinted, who, text, is_redrawn)
+STORED(MadeOutside, paths)
 STORED(RankFilesCompared, pattern, likeness, detail)
 
 namespace {
@@ -127,7 +148,10 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "mounts-crossed",
                                                               "started-warm",
                                                               "files-ignored",
-                                                              "node-lost"});
+                                                              "node-lost",
+                                                              "file-called",
+                                                              "line-printed",
+                                                              "made-outside"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

@@ -8,6 +8,9 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <utility>
+
+#include "derail/core/error.h"
 
 namespace derail {
 namespace {
@@ -179,6 +182,45 @@ std::optional<std::string> closest_word(std::string_view word, const std::vector
     }
   }
   return best;
+}
+
+std::string join_some(std::vector<std::string> names, size_t most) {
+  if (names.size() <= most) return join(names);
+  const size_t more = names.size() - most;
+  names.resize(most);
+  return fmt::format("{} and {} more", join(names), more);
+}
+
+std::vector<std::string> split_words(std::string_view text) {
+  std::vector<std::string> words;
+  bool is_in_word = false;
+  char quote = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (quote == 0 && (c == ' ' || c == '\t' || c == '\n')) {
+      is_in_word = false;
+      continue;
+    }
+    if (!std::exchange(is_in_word, true)) words.emplace_back();
+    const bool escapes = c == '\\' && at + 1 < text.size() &&
+                         (quote == 0 || (quote == '"' && std::string_view("$`\"\\").find(text[at + 1]) !=
+                                                             std::string_view::npos));
+    if (escapes) {
+      words.back() += text[++at];
+    } else if (quote == 0 ? c == '\'' || c == '"' : c == quote) {
+      quote = quote == 0 ? c : '\0';
+    } else {
+      words.back() += c;
+    }
+  }
+  if (quote != 0) throw InputError(fmt::format("a quote is not closed in: {}", text));
+  return words;
+}
+
+std::string shell_quoted(const std::string& word) {
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  return quoted + "'";
 }
 
 }  // namespace derail

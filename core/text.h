@@ -18,6 +18,14 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 // Folds numbered names: "chief-0, worker-[0-2,5]".
 std::string join_ranges(const std::vector<std::string>& names);
 
+// "a, b, c and 2 more".
+std::string join_some(std::vector<std::string> names, size_t most = 3);
+
+// Splits at blanks, and takes quotes and backslashes as a shell does. Nothing is expanded. Throws an
+// InputError if a quote is not closed.
+std::vector<std::string> split_words(std::string_view text);
+std::string shell_quoted(const std::string& word);
+
 // "step-12" becomes "step-#".
 std::string without_numbers(std::string_view text);
 

@@ -9,6 +9,7 @@
 
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
+#include "derail/core/paths.h"
 #include "derail/inject/kinds.h"
 #include "derail/inject/scratch.h"
 
@@ -24,21 +25,30 @@ bool belongs_to_job(const Path& file, const FaultSite& site) {
          (holds(site.folder) || std::any_of(site.checkpoints.begin(), site.checkpoints.end(), holds));
 }
 
-// The newest non-empty file among the matches. Of those written in one tick of the clock, the last by name.
+// The newest non-empty file among the matches, and only if there is no other one that is named like a log or
+// a temporary file. Of those written in one tick of the clock, the last by name.
 Path choose_file(const Fault& fault, const FaultSite& site) {
-  std::optional<std::pair<fs::file_time_type, Path>> newest;
+  std::optional<std::tuple<bool, fs::file_time_type, Path>> newest;
   for (const Path& match : fault.path.empty() ? site.checkpoints : expand_glob(site.folder, fault.path)) {
     for (const Path& file : files_below(match)) {
-      if (is_scratch(file.lexically_relative(match))) continue;
       std::error_code error;
-      const std::pair candidate(fs::last_write_time(file, error), file);
+      const std::tuple candidate(!is_scratch(file.lexically_relative(match)),
+                                 fs::last_write_time(file, error), file);
       if (error || fs::file_size(file, error) == 0 || !belongs_to_job(file, site)) continue;
       if (!newest || candidate > *newest) newest = candidate;
     }
   }
   if (!newest)
     throw Error(fmt::format("there was no file at {}", fault.path.empty() ? "`checkpoints`" : fault.path));
-  return newest->second;
+  return std::get<Path>(*newest);
+}
+
+// The job may have given one of the user's files a second name. The damage is then done to a copy.
+void break_hard_link(const Path& file, const FaultSite& site) {
+  if (fs::hard_link_count(file) < 2 || !was_created_before(file, site.workspace_created)) return;
+  const Path copy = file.native() + ".derail";
+  fs::copy_file(file, copy);
+  fs::rename(copy, file);
 }
 
 }  // namespace
@@ -50,6 +60,7 @@ Injury corrupt(const Fault& fault, const FaultSite& site) {
     checked(unlink(file.c_str()), "remove", name);
     return {0, "deleted " + name};
   }
+  break_hard_link(file, site);
   const ScopedFd fd = open_file(file, O_RDWR | O_NOFOLLOW);
   const off_t size = checked(lseek(fd.get(), 0, SEEK_END), "measure", name);
   if (size == 0) throw Error(name + " was empty");

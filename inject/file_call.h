@@ -11,8 +11,6 @@
 
 namespace derail {
 
-enum class FileOp { create, write, truncate, sync, rename, link, remove, mkdir, read };
-
 const std::vector<std::pair<std::string, FileOp>>& file_ops();
 const std::string& name_of(FileOp op);
 

@@ -39,11 +39,19 @@ const std::vector<FaultKind>& fault_kinds() {
 }
 
 const FaultKind* find_fault_kind(std::string_view name) {
+  const std::string wanted = lowercase(name);
   for (const FaultKind& kind : fault_kinds()) {
-    if (kind.name == lowercase(name)) return &kind;
+    if (kind.name == wanted) return &kind;
   }
   return nullptr;
 }
+
+FaultType type_of(std::string_view name) {
+  const FaultKind* kind = find_fault_kind(name);
+  return kind != nullptr ? static_cast<FaultType>(kind - fault_kinds().data()) : FaultType::unknown;
+}
+
+const std::string& name_of(FaultType type) { return fault_kinds().at(static_cast<size_t>(type)).name; }
 
 bool is_network_fault(const Fault& fault) {
   const FaultKind* kind = find_fault_kind(fault.kind);

@@ -18,6 +18,35 @@ struct Injury {
   bool inescapable = false;  // Fatal faults always are.
 };
 
+// In the order of `fault_kinds`.
+enum class FaultType {
+  segfault,
+  abort,
+  stack_overflow,
+  kill,
+  exit,
+  signal,
+  out_of_memory,
+  preempt,
+  interrupt,
+  hang,
+  freeze,
+  slow,
+  corrupt,
+  io_error,
+  disk_full,
+  slow_disk,
+  hold,
+  power_loss,
+  nan,
+  bit_flip,
+  partition,
+  delay,
+  reset,
+  node_loss,
+  unknown
+};
+
 struct FaultKind {
   std::string name;
   Effect effect;
@@ -38,6 +67,10 @@ const std::vector<FaultKind>& fault_kinds();
 
 // Ignores letter case. Null if there is none.
 const FaultKind* find_fault_kind(std::string_view name);
+
+// Files, histories and the public API hold a kind by its name.
+FaultType type_of(std::string_view name);
+const std::string& name_of(FaultType type);
 
 bool is_network_fault(const Fault& fault);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "derail/core/error.h"
+#include "derail/inject/kinds.h"
 
 namespace derail {
 namespace {
@@ -26,7 +27,7 @@ FaultSchedule::FaultSchedule(const std::vector<Fault>& faults, std::vector<TaskI
 size_t FaultSchedule::add_fault(const Fault& fault) {
   Entry entry{fault, find_fault_kind(fault.kind)};
   if (entry.kind == nullptr) throw InputError("unknown fault '" + fault.kind + "'");
-  if (entry.kind->name == "signal" && fault.signal == 0)
+  if (type_of(entry.kind->name) == FaultType::signal && fault.signal == 0)
     throw InputError("the fault 'signal' needs a signal");
   Trigger& when = entry.fault.when;
   if (!when.step && !when.epoch && !when.point && !when.output && !when.after && !when.file)

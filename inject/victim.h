@@ -100,6 +100,8 @@ struct FaultSite {
   // They throw an Error unless the tasks have networks of their own, or are on the nodes of agents.
   std::function<void(const NetworkTrouble&)> trouble_network;
   std::function<void()> lose_node;
+
+  int64_t workspace_created = 0;  // On the wall clock. A file that is older is the user's.
 };
 
 }  // namespace derail

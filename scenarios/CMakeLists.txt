@@ -4,44 +4,55 @@ derail_library(scenarios
     programs.cc
     runner.cc
     scenario.cc
-    testbed.cc
-    chaos/bout.cc
+    analysis/endings.cc
+    analysis/file_trace.cc
+    analysis/naming.cc
+    analysis/restores.cc
+    analysis/resumes.cc
+    analysis/run_analysis.cc
+    analysis/save_layout.cc
+    analysis/saves.cc
+    analysis/steps.cc
     chaos/chaos.cc
     chaos/coverage.cc
     chaos/menu.cc
     chaos/schedule.cc
+    chaos/schedule_log.cc
     chaos/shrink.cc
     checks/baseline.cc
     checks/checks.cc
     checks/coverage.cc
     checks/deadlines.cc
-    checks/endings.cc
     checks/expectations.cc
     checks/failures.cc
     checks/finding.cc
     checks/hangs.cc
     checks/leftovers.cc
-    checks/machine.cc
+    checks/reconcile.cc
+    checks/records.cc
     checks/recovery.cc
-    checks/resumes.cc
     checks/stack_match.cc
-    checks/swallowed.cc
     checks/values.cc
+    engine/any_fault.cc
+    engine/baseline.cc
+    engine/confirmer.cc
+    engine/outputs.cc
+    engine/pace.cc
+    engine/slots.cc
+    engine/testbed.cc
+    engine/timeline.cc
+    engine/trial.cc
+    engine/trial_facts.cc
+    engine/trial_pool.cc
     explore/account.cc
     explore/advice.cc
     explore/agenda.cc
-    explore/baselines.cc
     explore/bugs.cc
     explore/confirm.cc
     explore/explorer.cc
     explore/live_points.cc
-    explore/lost_progress.cc
-    explore/naming.cc
-    explore/pace.cc
     explore/points.cc
-    explore/slots.cc
     explore/spots.cc
-    explore/timeline.cc
     explore/trial.cc
     explore/twins.cc
     explore/warm_start.cc
@@ -56,9 +67,17 @@ derail_library(scenarios
     file/variations.cc
     file/writer.cc
     init/draft.cc
-    init/places.cc
-    init/progress.cc
-    init/survey.cc
+    learn/earlier_files.cc
+    learn/file_roles.cc
+    learn/first_run.cc
+    learn/learner.cc
+    learn/left_files.cc
+    learn/lessons.cc
+    learn/observation.cc
+    learn/places.cc
+    learn/progress.cc
+    learn/resume_flags.cc
+    learn/step_counter.cc
     report/campaign_text.cc
     report/exploration_text.cc
     report/json_report.cc
@@ -66,6 +85,7 @@ derail_library(scenarios
     report/lanes.cc
     report/markup.cc
     report/merge.cc
+    report/ownership.cc
     report/report_folder.cc
     report/saved.cc
     report/source_lines.cc

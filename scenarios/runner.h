@@ -5,8 +5,9 @@
 
 #include "derail/scenarios/campaign.h"
 #include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/engine/testbed.h"
 #include "derail/scenarios/exploration.h"
-#include "derail/scenarios/testbed.h"
+#include "derail/scenarios/job_profile.h"
 
 namespace derail {
 
@@ -27,6 +28,8 @@ struct RunnerOptions {
   // As in RunOptions. The first applies to the trial alone.
   std::optional<std::set<std::string>> initial_tasks;
   int inherited_descriptor = -1;
+
+  std::function<void()> on_replay;  // Before a failure is replayed.
 };
 
 struct ScenarioResult {
@@ -38,6 +41,7 @@ struct ScenarioResult {
   Path replay;  // Empty if none was written.
   std::optional<Exploration> exploration;
   std::optional<Campaign> campaign;
+  JobProfile profile;
 
   // The trial, or the baseline if it did not come to a trial.
   const History& history() const;

@@ -6,7 +6,7 @@
 
 namespace derail {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, severity, message, expected)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, severity, message, expected, reason, subjects)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Judgement, findings, confirmed)
 
 }  // namespace derail

@@ -24,6 +24,8 @@ derail_library(supervisor
     disk/scribe.cc
     disk/traps.cc
     disk/turns.cc
+    disk/user_file_guard.cc
+    disk/call_log.cc
     folder/keeper.cc
     folder/landlock.cc
     folder/mirror.cc
@@ -66,6 +68,7 @@ derail_library(supervisor
     task/injector.cc
     task/inspection.cc
     task/ports.cc
+    task/progress_line.cc
     task/progress_reader.cc
     task/rank_victim.cc
     task/shared_memory_watch.cc

@@ -187,7 +187,7 @@ ScopedFd Crew::open_log(const Attempt& who) const {
 }
 
 void Crew::launch(TaskRun& run, const Role& role, bool may_resume) {
-  run.is_resuming = may_resume && !role.resume_command.empty();
+  run.is_resuming = may_resume && !resume_command_of(role, workspace_.folder()).empty();
   site_->launch(run, {role, *environments_, may_resume, open_log(run.who)});
 }
 

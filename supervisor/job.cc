@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "derail/core/paths.h"
+#include "derail/core/text.h"
 #include "derail/inject/kinds.h"
 
 namespace derail {
@@ -51,5 +53,36 @@ bool has_separate_networks(const Job& job) {
 }
 
 Command shell_command(const std::string& script) { return {"/bin/sh", "-c", script}; }
+
+Command resume_command_of(const Role& role, const Path& folder) {
+  if (!role.has_own_resume()) return {};
+  const auto newest = [&](const std::string& glob) -> std::optional<std::string> {
+    const Path pattern = expand_home(glob);
+    const Path match = newest_among(expand_glob(folder, pattern));
+    if (match.empty()) return std::nullopt;
+    return pattern.is_absolute() ? match : match.lexically_relative(folder);
+  };
+  const auto quoted_newest = [&](const std::string& glob) {
+    const auto match = newest(glob);
+    return match ? std::optional(shell_quoted(*match)) : std::nullopt;
+  };
+  Command command = role.resume_command.empty() ? role.command : role.resume_command;
+  const bool is_script = command == shell_command(command.back());
+  for (std::string& word : command) {
+    const auto replaced = is_script ? replace_newest(word, quoted_newest) : replace_newest(word, newest);
+    if (!replaced) return {};
+    word = *replaced;
+  }
+  for (const std::string& argument : role.resume_with) {
+    const auto replaced = replace_newest(expand_home(argument), newest);
+    if (!replaced) return {};
+    if (is_script) {
+      command.back() = std::string(trim(command.back())) + " " + shell_quoted(*replaced);
+    } else {
+      command.push_back(*replaced);
+    }
+  }
+  return command;
+}
 
 }  // namespace derail

@@ -27,6 +27,9 @@ struct Role {
   bool service = false;             // Stopped once the other roles have ended.
   bool chief = false;               // Its end ends the job.
   std::optional<int> resume_count;  // After a restart of the group. Only for the role with the last ranks.
+  Command resume_with;              // Arguments that are added for later attempts.
+
+  bool has_own_resume() const { return !resume_command.empty() || !resume_with.empty(); }
 };
 
 enum class Convention { torch, tensorflow, paddle, jax };
@@ -67,6 +70,11 @@ struct Job {
   int nodes = 0;
   Command launcher;
   Path shared_folder;  // Where the workspace goes, for all nodes to see.
+
+  // Like `outputs`. Of the first only the training state is compared, and the second only give a warning.
+  std::vector<std::string> state_outputs;
+  std::vector<std::string> records;
+  std::vector<std::string> writable;  // The user's files and folders that the job may change.
 };
 
 // Also if it only has a fault that needs them.
@@ -84,5 +92,8 @@ std::vector<TaskInfo> all_tasks_of(const Job& job);
 const Role& role_of(const Job& job, const TaskInfo& task);
 
 Command shell_command(const std::string& script);
+
+// What a later attempt runs in `folder`. Empty if that is `command`, as when a `{newest:GLOB}` has no match.
+Command resume_command_of(const Role& role, const Path& folder);
 
 }  // namespace derail

@@ -21,7 +21,8 @@ constexpr size_t most_tasks_caught_up = 8;
 
 std::vector<Path> files_to_leave(const Job& job, const Workspace& workspace, const RunOptions& options) {
   std::vector<Path> paths;
-  for (const auto* list : {&job.checkpoints, &job.outputs, &options.watched_files}) {
+  for (const auto* list :
+       {&job.checkpoints, &job.outputs, &job.state_outputs, &job.records, &options.watched_files}) {
     for (const std::string& path : *list) paths.push_back(workspace.resolve(path));
   }
   return paths;
@@ -86,9 +87,10 @@ LocalSite::LocalSite(const Job& job, Workspace& workspace, const RunOptions& opt
   }
   if (!options.trace || job.nodes > 0) return;
   filters_ = {&shared_memory_.filter()};
+  if (!job.source.empty()) filters_.push_back(&guard_.emplace(job, workspace, recorder).filter());
   if (FileWatch::is_needed(job, options)) watch_files();
   if (!options.files_in_question.empty())
-    filters_.push_back(&looks_.emplace(options.files_in_question).filter());
+    filters_.push_back(&looks_.emplace(options.files_in_question, workspace).filter());
   if (options.warm) hand_over_.emplace(*options.warm, tracer_);
 }
 
@@ -106,6 +108,12 @@ void LocalSite::watch_files() {
   filters_.push_back(&files_->filter());
   injector_.note_files_watched();
   progress_.note_files_watched();
+}
+
+bool LocalSite::has_seen_a_save() const {
+  if (!files_ || !options_.calls_to_first_save || !tracer_.is_tracing()) return progress_.has_seen_a_save();
+  return progress_.has_announced_a_save() ||
+         files_->most_changes_in_an_attempt() >= *options_.calls_to_first_save;
 }
 
 Placement LocalSite::placement() const { return network_ ? network_->placement() : Placement(); }
@@ -135,8 +143,9 @@ void LocalSite::launch(TaskRun& run, Start start) {
   };
   Environment environment = start.environments.of(run.info, role, run.who.number);
   if (!options_.import_recorder.empty()) add_hook(options_.import_recorder, environment);
-  run.pid = spawn({run.is_resuming ? role.resume_command : role.command, std::move(environment),
-                   workspace_.folder(), pipe.writer.get(), descriptor_limit_, confine},
+  const Command resume = run.is_resuming ? resume_command_of(role, workspace_.folder()) : Command();
+  run.pid = spawn({resume.empty() ? role.command : resume, std::move(environment), workspace_.folder(),
+                   pipe.writer.get(), descriptor_limit_, confine},
                   [&](pid_t child) {
                     tracer_.adopt(child, run.family);
                     return tracer_.is_tracing();
@@ -164,6 +173,7 @@ void LocalSite::catch_up(TaskRun& caller) {
 Tracer::Next LocalSite::on_trapped_call(pid_t thread) {
   const auto registers = Registers::of(thread);
   if (!registers) return Tracer::Next::proceed;
+  if (guard_ && guard_->refuses(thread, *registers)) return Tracer::Next::proceed;
   if (looks_) looks_->on_call(thread, registers->system_call());
   const bool is_shared_memory = shared_memory_.on_call(thread, registers->system_call());
   return std::max(is_shared_memory ? Tracer::Next::await_result : Tracer::Next::proceed,
@@ -262,15 +272,23 @@ void LocalSite::close() {
     progress_.on_ended(*run);
   }
   if (files_ && tracer_.is_tracing()) files_->wrap_up();
-  if (looks_ && tracer_.is_tracing()) recorder_.record(looks_->summary(workspace_.resolve_all(job_.outputs)));
+  if (guard_ && options_.is_learning) recorder_.record(guard_->made());
+  if (looks_ && tracer_.is_tracing()) {
+    std::vector<Path> compared;
+    for (const auto* list : {&job_.outputs, &job_.state_outputs, &job_.records}) {
+      for (const std::string& path : *list) compared.push_back(workspace_.output(path));
+    }
+    recorder_.record(looks_->summary(compared));
+  }
 }
 
 void LocalSite::sweep_shared_memory() {
   for (MadeMemory::Leftover& leftover : shared_memory_.remove_leftovers()) {
     const TaskRun* maker = leftover.owner != Tracer::no_family ? &all_[leftover.owner] : nullptr;
-    // LLVM's OpenMP leaves its note in every fork that ends with _exit, as a DataLoader's workers do.
-    const bool had_no_chance = leftover.what.find("/__KMP_REGISTERED_LIB_") != std::string::npos ||
-                               (maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0));
+    // LLVM's OpenMP leaves this note in every process that does not exit in good order, and no job can help
+    // it.
+    if (leftover.what.find("/__KMP_REGISTERED_LIB_") != std::string::npos) continue;
+    const bool had_no_chance = maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0);
     recorder_.record(
         Leaked{maker != nullptr ? maker->who : Attempt{}, std::move(leftover.what), had_no_chance});
   }

@@ -10,6 +10,7 @@
 
 #include "derail/supervisor/disk/file_watch.h"
 #include "derail/supervisor/disk/look_watch.h"
+#include "derail/supervisor/disk/user_file_guard.h"
 #include "derail/supervisor/task/progress_reader.h"
 #include "derail/supervisor/task/shared_memory_watch.h"
 #include "derail/supervisor/task/site.h"
@@ -41,7 +42,7 @@ class LocalSite : public TaskSite {
   void close() override;
   Stalled inspect() override;
   void set_output_paused(bool paused) override;
-  bool has_seen_a_save() const override { return progress_.has_seen_a_save(); }
+  bool has_seen_a_save() const override;
   bool is_tracing() const override { return tracer_.is_tracing(); }
 
   // For a task that some other process has played.
@@ -83,6 +84,7 @@ class LocalSite : public TaskSite {
   std::optional<WorkerLinks> links_;
   std::optional<FileWatch> files_;
   std::optional<LookWatch> looks_;
+  std::optional<UserFileGuard> guard_;
   std::optional<HandOver> hand_over_;
   std::vector<const Filter*> filters_;  // Of all the watches.
   std::unique_ptr<Network> network_;

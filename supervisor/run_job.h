@@ -38,6 +38,13 @@ struct RunOptions {
   // If it is not 0, the folder holds what earlier attempts left, and the job starts as after a restart.
   int first_attempt = 0;
   bool has_saved = false;
+  // If it is known: an attempt that has changed the checkpoints this often has completed a save.
+  std::optional<size_t> calls_to_first_save;
+
+  bool record_file_calls = false;  // For FileCalled.
+  // Records the calls on all files in the job's folder, what it creates elsewhere, and without `progress` its
+  // lines.
+  bool is_learning = false;
 
   Path journal;                         // A file for the journal of file operations, if one is wanted.
   bool verify_journal = false;          // Against the checkpoints and outputs.

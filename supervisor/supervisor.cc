@@ -102,6 +102,19 @@ void Supervisor::terminate(TaskRun& run, bool may_restart) {
   crew_.take_back(run, {0, SIGKILL});
 }
 
+// Whether this attempt has failed before its first step, exactly as the one before. The next would too.
+bool Supervisor::repeats_a_failed_resume(const TaskRun& run) {
+  const bool is_injured = any_run([](const TaskRun& other) { return other.is_injured; });
+  const bool is_own = has_had_a_fault_ && !is_injured && run.exit &&
+                      !any_run([](const TaskRun& other) { return other.last_step.has_value(); }) &&
+                      (job_.restart != RestartPolicy::task || crew_.runs().size() == 1);
+  has_had_a_fault_ = has_had_a_fault_ || is_injured;
+  const std::vector<std::string> lines = run.output.last_lines();
+  const std::string end =
+      is_own && !lines.empty() ? describe(run.exit.value_or(ExitStatus())) + lines.back() : "";
+  return std::exchange(last_failed_resume_, end) == end && !end.empty();
+}
+
 void Supervisor::on_failure(TaskRun& run) {
   const bool alone = job_.restart == RestartPolicy::task;
   // Many scripts cannot resume before there is something to resume from. That costs no restart.
@@ -114,7 +127,8 @@ void Supervisor::on_failure(TaskRun& run) {
       !crew_.has_seen_a_save();
   const bool may_restart = job_.restart != RestartPolicy::none ||
                            any_run([](const TaskRun& other) { return other.wants_relaunch; });
-  if (!falls_back && !(may_restart && take_restart(alone ? &run : nullptr))) {
+  const bool is_hopeless = repeats_a_failed_resume(run);
+  if (!falls_back && !(may_restart && !is_hopeless && take_restart(alone ? &run : nullptr))) {
     has_failed_ = true;
     if (options_.initial_tasks && !run.info.chief) return;
     return linger({Outcome::failed}, options_.patience_with_peers.value_or(job_.grace));

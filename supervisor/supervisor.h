@@ -54,6 +54,7 @@ class Supervisor {
 
   void on_exit(TaskRun& run);
   void on_failure(TaskRun& run);
+  bool repeats_a_failed_resume(const TaskRun& run);
   void on_progress(bool is_step);
   void on_hang(Duration limit, bool before_first_progress);
   void on_interruption();
@@ -86,6 +87,8 @@ class Supervisor {
   bool is_open_;                        // A test may start more tasks, so the job is not over when none runs.
   bool has_failed_ = false;             // And the others were left to go on.
   bool was_interrupted_ = false;
+  bool has_had_a_fault_ = false;
+  std::string last_failed_resume_;  // How it ended.
   EventLoop::Handle deadline_;
   EventLoop::Handle timeout_;
   EventLoop::Handle interruptions_;

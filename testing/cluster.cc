@@ -69,7 +69,7 @@ Cluster::~Cluster() {
     const Result result = wait();
     const auto& findings = result.run().judgement.findings;
     if (std::any_of(findings.begin(), findings.end(),
-                    [](const Finding& finding) { return finding.kind == "crash"; })) {
+                    [](const Finding& finding) { return finding.kind == FindingKind::crash; })) {
       ADD_FAILURE() << "a task crashed, and nobody joined its cluster\n" << result.describe();
     }
   } catch (const std::exception& error) {
@@ -267,8 +267,9 @@ Result Cluster::collect() {
     if (is_function && ending.cause == Cause::own && !ending.has_failed() &&
         !(report && report->is_finished)) {
       run.judgement.doubt(
-          "not-checked", who.task + (report ? " exited with 0 before its function had returned"
-                                            : " never ran its function; main() has to call RUN_ALL_TESTS()"));
+          FindingKind::not_checked,
+          who.task + (report ? " exited with 0 before its function had returned"
+                             : " never ran its function; main() has to call RUN_ALL_TESTS()"));
     }
     for (const Path& file : expand_glob(results_folder(host().folder(), Stage::trial),
                                         internal::report_file({}, who).native() + ".fork-*")) {

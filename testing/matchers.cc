@@ -102,7 +102,7 @@ ResultMatcher HasFinding(const std::string& kind) {
                [=](const Result& result) -> std::optional<std::string> {
                  const auto& findings = result.run().judgement.findings;
                  if (std::any_of(findings.begin(), findings.end(),
-                                 [&](const Finding& finding) { return finding.kind == kind; }))
+                                 [&](const Finding& finding) { return name_of(finding.kind) == kind; }))
                    return std::nullopt;
                  return "there is none";
                });
@@ -163,7 +163,8 @@ ResultMatcher MatchesBaseline() {
   return check("the run equals one without faults", [](const Result& result) -> std::optional<std::string> {
     if (!result.run().runs.baseline) throw InputError("there is no baseline; set Options::same_as_baseline");
     for (const Finding& finding : result.run().judgement.findings) {
-      if (finding.kind == "diverged" || finding.severity == Severity::inconclusive) return finding.message;
+      if (finding.kind == FindingKind::diverged || finding.severity == Severity::inconclusive)
+        return finding.message;
     }
     if (result.history().outcome() != Outcome::completed) return "it did not complete";
     return std::nullopt;
@@ -171,14 +172,14 @@ ResultMatcher MatchesBaseline() {
 }
 
 ResultMatcher LeftNothingBehind() {
-  return by_checker("nothing was left behind", {},
-                    [](const checks::Evidence& evidence, Judgement& judgement) {
-                      checks::nothing_left(evidence, judgement);
-                      for (const auto end : evidence.history.all<JobEnded>()) {
-                        if (!end->watched_shared_memory)
-                          judgement.doubt("not-checked", "shared memory cannot be watched without tracing");
-                      }
-                    });
+  return by_checker(
+      "nothing was left behind", {}, [](const checks::Evidence& evidence, Judgement& judgement) {
+        checks::nothing_left(evidence, judgement);
+        for (const auto end : evidence.history.all<JobEnded>()) {
+          if (!end->watched_shared_memory)
+            judgement.doubt(FindingKind::not_checked, "shared memory cannot be watched without tracing");
+        }
+      });
 }
 
 }  // namespace derail::testing

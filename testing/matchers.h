@@ -10,7 +10,7 @@ namespace derail::testing {
 
 using ResultMatcher = ::testing::Matcher<const Result&>;
 
-// The verdict that `derail run` would give, and a finding of a kind such as "leak".
+// The verdict that `derail run` would give, and a finding of a kind such as FindingKind::leak.
 ResultMatcher Passed();
 ResultMatcher HasFinding(const std::string& kind);
 

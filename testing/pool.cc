@@ -200,7 +200,7 @@ std::vector<internal::ReturnValue> Pool::exchange(const Task& task) {
   std::sort(exceptions.begin(), exceptions.end(),
             [](const Thrown& left, const Thrown& right) { return left.who < right.who; });
   ScenarioResult so_far{"pool"};
-  so_far.judgement.fail("bad-exit", "a call ended in an exception");
+  so_far.judgement.fail(FindingKind::bad_exit, "a call ended in an exception");
   throw TaskThrew(exceptions.front(), Result(so_far, session_->cluster.host().output(), {}, exceptions));
 }
 

@@ -119,10 +119,10 @@ void require_success(const Result& result) {
                    result);
   }
   for (const Finding& finding : result.run().judgement.findings) {
-    const bool is_dealt_with =
-        finding.kind == "bad-exit" || finding.kind == "crash" || finding.kind == "expectation";
+    const bool is_dealt_with = finding.kind == FindingKind::bad_exit || finding.kind == FindingKind::crash ||
+                               finding.kind == FindingKind::expectation;
     if (finding.severity != Severity::warning && !is_dealt_with)
-      throw ClusterError(fmt::format("{}: {}", finding.kind, finding.message), result);
+      throw ClusterError(fmt::format("{}: {}", name_of(finding.kind), finding.message), result);
   }
   if (history.outcome() != Outcome::completed) throw ClusterError("the cluster did not complete", result);
 }

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "derail/checkpoint/compare/contents.h"
+#include "derail/checkpoint/compare/lines.h"
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
@@ -53,17 +54,6 @@ std::optional<off_t> first_differing_byte(const Path& expected, const Path& actu
   }
 }
 
-std::optional<Contents> try_read(const Path& path) {
-  try {
-    const Format format = format_of(path);
-    return format != nullptr ? std::optional(format(path)) : std::nullopt;
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 Comparison compare_files(const Path& expected, const Path& actual, const CompareRules& rules) {
   const auto offset = first_differing_byte(expected, actual);
   if (!offset) return {};
@@ -76,7 +66,10 @@ Comparison compare_files(const Path& expected, const Path& actual, const Compare
       return {Likeness::different, fmt::format("it is unreadable: {}", error.what())};
     }
   }
-  if (rules.tolerance == 0) return {Likeness::different, fmt::format("it differs from byte {} on", *offset)};
+  if (rules.tolerance == 0) {
+    const auto rows = compare_lines(expected, actual);
+    return {Likeness::different, rows ? rows->text : fmt::format("it differs from byte {} on", *offset)};
+  }
   return {Likeness::unknown, "its bytes differ, and derail cannot read its values to apply the tolerance"};
 }
 
@@ -113,6 +106,17 @@ Comparison compare_at(const Path& expected, const Path& actual, const CompareRul
 }
 
 }  // namespace
+
+std::optional<Contents> try_read(const Path& file) {
+  try {
+    const Format format = format_of(file);
+    return format != nullptr ? std::optional(format(file)) : std::nullopt;
+  } catch (const SystemError&) {
+    throw;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
 
 void Comparison::merge(Comparison other) {
   for (std::string& difference : other.differences) {

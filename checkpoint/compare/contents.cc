@@ -69,6 +69,8 @@ std::string describe(const Value& value) {
   return std::get<std::string>(value).substr(0, 60);
 }
 
+}  // namespace
+
 Comparison compare_values(const std::string& name, const Value& expected, const Value& actual,
                           double tolerance) {
   Likeness likeness = Likeness::different;
@@ -88,8 +90,6 @@ Comparison compare_values(const std::string& name, const Value& expected, const 
   }
   return {likeness, fmt::format("{} is {} instead of {}", name, describe(actual), describe(expected))};
 }
-
-}  // namespace
 
 void Allowance::spend(size_t bytes) {
   if (bytes > left_) throw Error("it would take more than 256 MiB of memory");

@@ -42,6 +42,11 @@ class Allowance {
   size_t left_ = size_t{256} << 20;
 };
 
+// Nothing if the file is in no format that derail reads, or is damaged.
+std::optional<Contents> try_read(const Path& file);
+
+Comparison compare_values(const std::string& name, const Value& expected, const Value& actual,
+                          double tolerance);
 Comparison compare_contents(const Contents& expected, const Contents& actual, const CompareRules& rules);
 
 std::function<Reader()> file_range(const Path& file, uint64_t offset);

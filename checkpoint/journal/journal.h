@@ -66,6 +66,7 @@ struct FileOperation {
   bool is_mapped = false;         // Stores through a memory map, with the longest stretch first.
   bool is_on_checkpoints = false;
   bool is_on_outputs = false;
+  bool is_in_a_save = false;  // As the analysis has found; the supervisor does not know.
 };
 
 struct Journal {

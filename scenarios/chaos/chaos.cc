@@ -4,13 +4,16 @@
 
 #include <algorithm>
 #include <fstream>
+#include <utility>
 
 #include "derail/core/text.h"
+#include "derail/inject/kinds.h"
 #include "derail/scenarios/chaos/coverage.h"
+#include "derail/scenarios/chaos/schedule_log.h"
 #include "derail/scenarios/chaos/shrink.h"
-#include "derail/scenarios/checks/machine.h"
-#include "derail/scenarios/explore/baselines.h"
-#include "derail/scenarios/explore/slots.h"
+#include "derail/scenarios/engine/any_fault.h"
+#include "derail/scenarios/engine/confirmer.h"
+#include "derail/scenarios/learn/learner.h"
 #include "derail/supervisor/interruption.h"
 #include "derail/supervisor/network/network.h"
 
@@ -20,39 +23,23 @@ namespace {
 constexpr int64_t enough_failures = 25;
 constexpr size_t most_remarks = 3;
 
-// What the file expects of its own faults goes with them. What it expects of any run stays.
-Scenario plain_scenario(const Scenario& given) {
-  Scenario scenario{.name = given.name, .job = given.job, .setup = given.setup, .then = given.then};
-  Job& job = scenario.job;
-  job.faults.clear();
-  job.relaunch.reset();
-  if (job.restart == RestartPolicy::none) job.restart = RestartPolicy::group;
-  const Expectations& expect = given.expect;
-  scenario.expect = {.files = expect.files,
-                     .same_as_baseline = true,
-                     .tolerance = expect.tolerance,
-                     .ignore = expect.ignore,
-                     .values = expect.values,
-                     .ranks_agree = expect.ranks_agree};
-  const auto changes_numbers = [](const Fault& fault) {
-    return fault.kind == "nan" || fault.kind == "bit-flip";
-  };
-  if (std::any_of(given.job.faults.begin(), given.job.faults.end(), changes_numbers))
-    std::erase_if(scenario.expect.values,
-                  [](const ExpectedValue& value) { return value.step || value.equals; });
+Scenario plain_scenario(const Scenario& given, Judgement& judgement) {
+  Scenario scenario = for_any_fault(given, judgement);
+  if (scenario.job.restart == RestartPolicy::none) scenario.job.restart = RestartPolicy::group;
   return scenario;
 }
 
-void add_toll(const Toll& toll, Campaign::Kind& kind) {
-  kind.fired += toll.has_fired ? 1 : 0;
-  kind.during_recovery += toll.was_during_recovery ? 1 : 0;
-  if (toll.to_detect) kind.seconds_to_detect.add(seconds_in(*toll.to_detect));
-  if (toll.to_recover) kind.seconds_to_recover.add(seconds_in(*toll.to_recover));
-  if (toll.steps_lost) kind.steps_lost.add(static_cast<double>(*toll.steps_lost));
+void add_cost(const FaultCost& cost, Campaign::Kind& kind) {
+  kind.fired += cost.has_fired ? 1 : 0;
+  kind.during_recovery += cost.was_during_recovery ? 1 : 0;
+  if (cost.to_detect) kind.seconds_to_detect.add(seconds_in(*cost.to_detect));
+  if (cost.to_recover) kind.seconds_to_recover.add(seconds_in(*cost.to_recover));
+  if (cost.steps_lost) kind.steps_lost.add(static_cast<double>(*cost.steps_lost));
 }
 
-int64_t fired_in(const Bout& bout) {
-  return std::count_if(bout.tolls.begin(), bout.tolls.end(), [](const Toll& toll) { return toll.has_fired; });
+int64_t fired_in(const TrialResult& trial) {
+  return std::count_if(trial.costs.begin(), trial.costs.end(),
+                       [](const FaultCost& cost) { return cost.has_fired; });
 }
 
 class Campaigner {
@@ -63,37 +50,34 @@ class Campaigner {
         result_(result),
         campaign_(result.campaign.emplace(Campaign{options.seed})),
         deadline_(Clock::now() + options.budget.value_or(forever)),
-        subject_{plain_scenario(file)},
-        testbed_(subject_.scenario.job, options.report_folder) {}
+        learner_(plain_scenario(file, result.judgement),
+                 {options.report_folder, options.folder, deadline_, options.on_stage}, result),
+        baseline_(learner_.baseline()) {}
 
   void run() {
-    const ExploreOptions cold{
-        .jobs = options_.jobs, .folder = options_.folder, .on_stage = options_.on_stage, .warm = Warm::never};
-    WarmStart warm(testbed_, subject_.scenario.job, cold);
-    Baselines baselines(testbed_, warm, cold, result_);
-    const std::optional<Timeline> baseline = baselines.run(subject_, deadline_);
-    if (!baseline) return;
-    campaign_.slots = baselines.share_out(subject_, baseline->journal);
-    menu_ = make_menu(file_, *baseline, subject_.naming, options_);
+    if (!learner_.begin()) return;
+    learner_.add_clean_run();
+    const bool goes_on = learner_.conclude();
+    if (options_.on_learned) options_.on_learned(result_.profile);
+    if (!goes_on) return;
+    std::string why_one;
+    campaign_.slots = choose_slots(baseline_, learner_.timeline().journal, learner_.testbed().workspace(),
+                                   options_.jobs, why_one);
+    if (!why_one.empty()) announce("one run at a time, since " + why_one);
+    Scenario learned = baseline_.scenario;
+    learned.job.faults = file_.job.faults;
+    menu_ = make_menu(learned, learner_.timeline(), baseline_.naming, options_);
     try_the_network();
     campaign_.left_out = menu_.left_out;
     if (menu_.dishes.empty())
-      return result_.judgement.doubt("not-checked", "none of the chosen faults applies to this job");
+      return result_.judgement.doubt(FindingKind::not_checked,
+                                     "none of the chosen faults applies to this job");
     for (const Menu::Dish& dish : menu_.dishes) campaign_.kinds[dish.kind].family = dish.family;
 
     announce(fmt::format("drawing schedules from seed {}", options_.seed));
     log_.open(options_.folder / "schedules.jsonl");
     play();
-    // A slot is a mount of its own, so a rename into it from elsewhere fails there, and may not outside.
-    for (const int64_t run : to_repeat_) {
-      const Schedule schedule = draw_schedule(menu_, options_.seed, run);
-      note(run, schedule, run_bout_alone(testbed_, subject_, schedule, {}));
-    }
-    if (!defeats_.empty()) announce(fmt::format("shrinking {}", counted(std::ssize(defeats_), "failure")));
-    int number = 0;
-    for (const auto& [kind, defeat] : defeats_)
-      result_.judgement.findings.push_back(
-          shrink(defeat, testbed_, subject_, options_.folder / fmt::format("finding-{}", ++number)));
+    if (!failing_.empty() && !was_interrupted()) confirm();
     conclude();
   }
 
@@ -111,65 +95,86 @@ class Campaigner {
       return menu_.leave_out("network", "this system forbids it: " + *cause);
     announce("a run with a network for each task");
     const Fault watch{.kind = "delay", .when = {.after = Duration::zero()}, .by = Duration::zero()};
-    const Bout bout = run_bout_alone(testbed_, subject_, {{watch, "network"}}, {});
-    if (bout.verdict() != Verdict::pass)
-      menu_.leave_out("network", "with a network for each task, " + bout.findings[0].message);
-    if (fired_in(bout) == 0) menu_.leave_out("network", "no traffic passes between the tasks' addresses");
+    const TrialResult trial =
+        run_alone(learner_.testbed(), baseline_, spec_of(baseline_, {{watch, "network"}}), deadline_);
+    if (trial.verdict() != Verdict::pass)
+      menu_.leave_out("network", "with a network for each task, " + trial.findings[0].message);
+    if (fired_in(trial) == 0) menu_.leave_out("network", "no traffic passes between the tasks' addresses");
+  }
+
+  void start(TrialPool& pool, int64_t number, const Schedule& schedule, const TrialSpec& spec) {
+    pool.start(spec, [this, number, schedule, spec](const TrialResult& trial) {
+      if (trial.was_cut_off) return;
+      const auto stricter = stricter_spec(baseline_, spec, trial);
+      stricter ? static_cast<void>(to_repeat_.emplace_back(number, *stricter))
+               : note(number, schedule, trial);
+    });
   }
 
   void play() {
-    Slots slots(testbed_.workspace(), campaign_.slots);
+    TrialPool pool(learner_.testbed(), baseline_, campaign_.slots, deadline_);
     for (int64_t number = options_.shard.number - 1; !was_interrupted();) {
-      const bool goes_on = Clock::now() < deadline_ && number < options_.runs.value_or(INT64_MAX) &&
-                           campaign_.failed + std::ssize(to_repeat_) < enough_failures;
-      if (goes_on && slots.has_room()) {
-        const Schedule schedule = draw_schedule(menu_, options_.seed, number);
-        slots.start(
-            [&] {
-              return encode(run_bout(testbed_, subject_, scenario_with(subject_.scenario, schedule), {}));
-            },
-            [this, number, schedule](const std::string& answer) {
-              const Bout bout = decode_bout(answer);
-              const bool may_be_the_slots =
-                  campaign_.slots > 1 && bout.has_crossed_mounts && bout.verdict() == Verdict::fail;
-              may_be_the_slots ? static_cast<void>(to_repeat_.push_back(number))
-                               : note(number, schedule, bout);
-            });
-        number += std::max(1, options_.shard.count);
-      } else if (slots.is_idle()) {
+      const bool goes_on = number < options_.runs.value_or(INT64_MAX) && campaign_.failed < enough_failures;
+      if ((goes_on || !to_repeat_.empty()) && !has_passed(last_start_) && pool.has_room()) {
+        const int64_t run = to_repeat_.empty()
+                                ? std::exchange(number, number + std::max(1, options_.shard.count))
+                                : to_repeat_.back().first;
+        const Schedule schedule = draw_schedule(menu_, options_.seed, run);
+        start(pool, run, schedule,
+              to_repeat_.empty() ? spec_of(baseline_, schedule) : to_repeat_.back().second);
+        if (!to_repeat_.empty()) to_repeat_.pop_back();
+      } else if (pool.is_idle()) {
         return;
       } else {
-        slots.wait();
+        pool.wait();
       }
     }
   }
 
-  void note(int64_t number, const Schedule& schedule, const Bout& bout) {
-    log_ << line_for(number, scenario_with(subject_.scenario, schedule), bout) << std::flush;
+  void confirm() {
+    learner_.look_again();
+    if (const auto& failure = learner_.later_failure())
+      return result_.judgement.doubt(
+          FindingKind::baseline_failed,
+          "runs have failed, and so has one without faults that was made afterwards: " + *failure);
+    announce(fmt::format("shrinking {}", counted(std::ssize(failing_), "failure")));
+    int number = 0;
+    for (const auto& [kind, failing] : failing_)
+      result_.judgement.findings.push_back(shrink(failing, learner_.testbed(), baseline_,
+                                                  options_.folder / fmt::format("finding-{}", ++number),
+                                                  deadline_));
+    remove_trials(options_.folder);
+  }
+
+  void note(int64_t number, const Schedule& schedule, const TrialResult& trial) {
+    log_ << line_for(number, scenario_with(baseline_.scenario, schedule), trial) << std::flush;
     ++campaign_.runs;
-    for (size_t index = 0; index < bout.tolls.size(); ++index) {
+    for (size_t index = 0; index < trial.costs.size(); ++index) {
       Campaign::Kind& kind = campaign_.kinds[schedule[index].fault.kind];
       kind.family = schedule[index].family;
       ++kind.drawn;
-      add_toll(bout.tolls[index], kind);
+      add_cost(trial.costs[index], kind);
     }
-    if (bout.verdict() == Verdict::fail) {
-      ++campaign_.failed;
-      Defeat& known = defeats_[bout.findings[0].kind];
-      if (known.alike == 0 || fired_in(bout) < fired_in(known.bout))
-        known = {number, schedule, bout, known.alike};
+    if (trial.verdict() == Verdict::fail) {
+      // Half of the time that is left is for shrinking.
+      if (campaign_.failed++ == 0) last_start_ = Clock::now() + (deadline_ - Clock::now()) / 2;
+      FailingSchedule& known = failing_[trial.error()->kind];
+      if (known.alike == 0 || fired_in(trial) < fired_in(known.result))
+        known = {number, schedule, trial, known.alike};
       ++known.alike;
     }
-    campaign_.unclear += bout.verdict() == Verdict::inconclusive ? 1 : 0;
-    campaign_.resumed += bout.verdict() == Verdict::pass && bout.has_resumed ? 1 : 0;
-    for (const Finding& finding : bout.findings) {
-      // That run has failed, so it is not one of the few that a pass may leave unjudged.
-      if (is_of_a_full_disk(finding) && result_.judgement.verdict() == Verdict::pass)
+    campaign_.unclear += trial.verdict() == Verdict::inconclusive ? 1 : 0;
+    campaign_.resumed += trial.verdict() == Verdict::pass && trial.resume.has_restored ? 1 : 0;
+    for (const Finding& finding : trial.findings) {
+      // These are not among the few that a pass may leave unjudged.
+      if ((finding.reason == Reason::full_disk || finding.reason == Reason::protected_file ||
+           finding.reason == Reason::unproven_resume) &&
+          result_.judgement.verdict() == Verdict::pass)
         result_.judgement.doubt(finding.kind, fmt::format("in run {}, {}", number, finding.message));
-      const bool is_news = bout.verdict() != Verdict::fail &&
-                           (finding.severity == Severity::inconclusive || finding.kind != "not-checked");
+      const bool is_news = trial.verdict() != Verdict::fail && (finding.severity == Severity::inconclusive ||
+                                                                finding.kind != FindingKind::not_checked);
       if (is_news && remarks_.size() < most_remarks &&
-          remarks_.insert(finding.kind + name_of(finding.severity)).second)
+          remarks_.insert(name_of(finding.kind) + name_of(finding.severity)).second)
         result_.judgement.warn(finding.kind, fmt::format("in run {}, for one: {}", number, finding.message));
     }
     if (options_.on_progress) options_.on_progress(campaign_);
@@ -178,11 +183,14 @@ class Campaigner {
   void conclude() const {
     Judgement& judgement = result_.judgement;
     if (was_interrupted())
-      judgement.doubt("not-checked", "derail was interrupted before the campaign had ended");
+      judgement.doubt(FindingKind::not_checked, "derail was interrupted before the campaign had ended");
     const std::optional<Finding> gap =
         judgement.verdict() == Verdict::pass ? judge_coverage(campaign_) : std::nullopt;
     if (!gap) return;
-    options_.shard.count > 1 ? judgement.warn("not-checked", thin_shard) : judgement.findings.push_back(*gap);
+    judgement.findings.push_back(
+        options_.shard.count <= 1
+            ? *gap
+            : Finding{.severity = Severity::warning, .message = thin_shard, .reason = Reason::thin_shard});
   }
 
   const Scenario& file_;
@@ -190,12 +198,13 @@ class Campaigner {
   ScenarioResult& result_;
   Campaign& campaign_;
   const Clock::time_point deadline_;
-  Subject subject_;
-  Testbed testbed_;
+  Clock::time_point last_start_ = deadline_;
+  Learner learner_;
+  Baseline& baseline_;
   Menu menu_;
   std::ofstream log_;
-  std::map<std::string, Defeat> defeats_;  // By kind of finding: the one with the fewest faults.
-  std::vector<int64_t> to_repeat_;
+  std::map<FindingKind, FailingSchedule> failing_;  // By kind of finding: the one with the fewest faults.
+  std::vector<std::pair<int64_t, TrialSpec>> to_repeat_;
   std::set<std::string> remarks_;
 };
 
@@ -211,7 +220,8 @@ ScenarioResult run_campaign(const Scenario& scenario, const ChaosOptions& option
     }
     Campaigner(scenario, options, result).run();
   } catch (const std::runtime_error& error) {
-    result.judgement.doubt("not-checked", fmt::format("derail could not do its work: {}", error.what()));
+    result.judgement.doubt(FindingKind::not_checked,
+                           fmt::format("derail could not do its work: {}", error.what()));
   }
   result.judgement.sort();
   result.elapsed = Clock::now() - start;

@@ -27,6 +27,7 @@ struct ChaosOptions {
 
   std::function<void(const std::string&)> on_stage;
   std::function<void(const Campaign&)> on_progress;
+  std::function<void(const JobProfile&)> on_learned;
 };
 
 // The caller must have a single thread. A failure of derail's own becomes an inconclusive result.

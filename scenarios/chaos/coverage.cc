@@ -18,15 +18,16 @@ std::optional<Finding> judge_coverage(const Campaign& campaign) {
   }
   const std::string runs = counted(campaign.runs, "run");
   if (unfired.size() == campaign.kinds.size())
-    return Finding{"fault-not-fired", Severity::inconclusive, "no fault took place in " + runs};
+    return Finding{FindingKind::fault_not_fired, Severity::inconclusive, "no fault took place in " + runs};
   if (2 * campaign.unclear > campaign.runs)
-    return Finding{"not-checked", Severity::inconclusive,
+    return Finding{FindingKind::not_checked, Severity::inconclusive,
                    fmt::format("{} of {} could not be judged", campaign.unclear, runs)};
   if (restarts && campaign.resumed == 0)
-    return Finding{"not-checked", Severity::inconclusive,
+    return Finding{FindingKind::not_checked, Severity::inconclusive,
                    "no run resumed from a checkpoint, so no restore was tested"};
   if (unfired.empty()) return std::nullopt;
-  return Finding{"not-checked", Severity::warning, "these did not take place in any run: " + join(unfired)};
+  return Finding{FindingKind::not_checked, Severity::warning,
+                 "these did not take place in any run: " + join(unfired)};
 }
 
 }  // namespace derail

@@ -35,9 +35,9 @@ const std::vector<Menu::Dish>& all_dishes() {
   return dishes;
 }
 
-std::vector<Menu::Call> calls_in(const Timeline& baseline, const Naming& naming) {
+std::vector<Menu::Call> calls_in(const Timeline& clean_run, const Naming& naming) {
   std::map<std::tuple<FileOp, std::string, std::string>, int> counts;
-  for (const FileOperation& operation : baseline.journal.operations) {
+  for (const FileOperation& operation : clean_run.journal.operations) {
     if (!is_saving(operation) || operation.is_mapped) continue;
     std::string glob = naming.shape_of(operation.call);
     std::replace(glob.begin(), glob.end(), '#', '*');
@@ -52,14 +52,14 @@ std::vector<Menu::Call> calls_in(const Timeline& baseline, const Naming& naming)
   return calls;
 }
 
-void note_steps(const Timeline& baseline, Menu& menu) {
+void note_steps(const Timeline& clean_run, Menu& menu) {
   std::set<int64_t> steps;
-  for (const auto step : baseline.history.all<StepReported>()) steps.insert(step->step);
+  for (const auto step : clean_run.history.all<StepReported>()) steps.insert(step->step);
   menu.steps.assign(steps.begin(), steps.end());
   int saves = 0;
-  for (const Save& save : baseline.saves) {
-    if (!baseline.is_between_saves({save.end}) || ++saves != 3) continue;
-    menu.after_two_saves = baseline.steps[save.begin];
+  for (const Save& save : clean_run.saves) {
+    if (!clean_run.is_between_saves({save.end}) || ++saves != 3) continue;
+    menu.after_two_saves = clean_run.steps[save.begin];
   }
 }
 
@@ -83,14 +83,14 @@ void Menu::leave_out(const std::string& family_or_kind, const std::string& reaso
   if (std::erase_if(dishes, is_meant) > 0) left_out[family_or_kind] = reason;
 }
 
-Menu make_menu(const Scenario& file, const Timeline& baseline, const Naming& naming,
+Menu make_menu(const Scenario& file, const Timeline& clean_run, const Naming& naming,
                const ChaosOptions& options) {
   Menu menu{.dishes = all_dishes(),
             .tasks = tasks_of(file.job),
-            .calls = calls_in(baseline, naming),
+            .calls = calls_in(clean_run, naming),
             .checkpoints = file.job.checkpoints};
-  note_steps(baseline, menu);
-  menu.announces_saves = !baseline.history.all<Saved>().empty();
+  note_steps(clean_run, menu);
+  menu.announces_saves = !clean_run.history.all<Saved>().empty();
   menu.has_library = menu.announces_saves || (!menu.steps.empty() && !file.job.progress);
   std::erase_if(menu.dishes, [&](const Menu::Dish& dish) {
     return !options.faults.empty() && !options.faults.contains(dish.kind) &&

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "derail/scenarios/chaos/chaos.h"
-#include "derail/scenarios/explore/timeline.h"
+#include "derail/scenarios/engine/timeline.h"
 
 namespace derail {
 
@@ -33,7 +33,7 @@ struct Menu {
   void leave_out(const std::string& family_or_kind, const std::string& reason);
 };
 
-Menu make_menu(const Scenario& file, const Timeline& baseline, const Naming& naming,
+Menu make_menu(const Scenario& file, const Timeline& clean_run, const Naming& naming,
                const ChaosOptions& options);
 
 }  // namespace derail

@@ -92,7 +92,7 @@ class Drawer {
 
   Trigger trigger_for(const Menu::Dish& dish) {
     const Effect effect = find_fault_kind(dish.kind)->effect;
-    if (effect == Effect::refusal || dish.kind == "slow-disk") return amid_a_save(true);
+    if (effect == Effect::refusal || type_of(dish.kind) == FaultType::slow_disk) return amid_a_save(true);
     if (attempt_ > 0 && one_in(3)) return during_recovery();
     return menu_.steps.empty() || one_in(3) ? amid_a_save(false) : at_a_step(dish.ends_attempt);
   }
@@ -100,8 +100,9 @@ class Drawer {
   std::string pick_target(const Fault& fault) {
     const TaskInfo& task = pick_from(menu_.tasks);
     const bool suits_many =
-        fault.kind == "kill" || fault.kind == "preempt" || fault.kind == "disk-full" || fault.kind == "delay";
-    if (fault.kind == "power-loss" || (suits_many && one_in(3))) return "all";
+        type_of(fault.kind) == FaultType::kill || type_of(fault.kind) == FaultType::preempt ||
+        type_of(fault.kind) == FaultType::disk_full || type_of(fault.kind) == FaultType::delay;
+    if (type_of(fault.kind) == FaultType::power_loss || (suits_many && one_in(3))) return "all";
     // What a disk refuses has to be a call of the target's.
     const bool is_about_the_caller = fault.when.file && find_fault_kind(fault.kind)->needs_file_watch;
     return is_about_the_caller ? fault.when.file->by : task.name;
@@ -109,13 +110,14 @@ class Drawer {
 
   void pick_options(const Menu::Dish& dish, Fault& fault) {
     if (!dish.ends_attempt) fault.lasts = milliseconds(pick({5, 20, 100, 300}));
-    if (fault.kind == "exit") fault.code = static_cast<int>(pick({1, 3, 137}));
-    if (fault.kind == "power-loss") fault.lose = pick_from(losses()).second;
-    if (fault.kind == "partition") fault.direction = pick_from(directions()).second;
-    if (fault.kind == "preempt" && one_in(3)) fault.grace = milliseconds(pick({0, 5, 100}));
-    if (fault.kind == "slow" || fault.kind == "slow-disk" || fault.kind == "delay")
+    if (type_of(fault.kind) == FaultType::exit) fault.code = static_cast<int>(pick({1, 3, 137}));
+    if (type_of(fault.kind) == FaultType::power_loss) fault.lose = pick_from(losses()).second;
+    if (type_of(fault.kind) == FaultType::partition) fault.direction = pick_from(directions()).second;
+    if (type_of(fault.kind) == FaultType::preempt && one_in(3)) fault.grace = milliseconds(pick({0, 5, 100}));
+    if (type_of(fault.kind) == FaultType::slow || type_of(fault.kind) == FaultType::slow_disk ||
+        type_of(fault.kind) == FaultType::delay)
       fault.by = milliseconds(pick({1, 5, 20}));
-    if (fault.kind == "delay") fault.jitter = fault.by * pick({0, 1, 2}) / 2;
+    if (type_of(fault.kind) == FaultType::delay) fault.jitter = fault.by * pick({0, 1, 2}) / 2;
   }
 
   void add_own(const Menu::Dish& dish) {
@@ -143,7 +145,7 @@ class Drawer {
   void add(bool ends_attempt) {
     const Menu::Dish* dish = pick_dish(ends_attempt);
     if (dish == nullptr) return;
-    if (dish->kind == "corrupt" || dish->family == "numbers") return add_own(*dish);
+    if (type_of(dish->kind) == FaultType::corrupt || dish->family == "numbers") return add_own(*dish);
     Fault fault{.kind = dish->kind, .when = trigger_for(*dish)};
     fault.target = pick_target(fault);
     pick_options(*dish, fault);
@@ -172,13 +174,13 @@ Scenario scenario_with(const Scenario& plain, const Schedule& schedule) {
   for (const DrawnFault& drawn : schedule) {
     job.faults.emplace_back(drawn.fault).when.attempt = attempt;
     attempt += drawn.ends_attempt ? 1 : 0;
-    if (drawn.fault.kind == "nan") scenario.expect.tolerance = any_number;
-    if (drawn.fault.kind == "bit-flip") scenario.expect.same_as_baseline = false;
+    if (type_of(drawn.fault.kind) == FaultType::nan) scenario.expect.tolerance = any_number;
+    if (type_of(drawn.fault.kind) == FaultType::bit_flip) scenario.expect.same_as_baseline = false;
   }
   // A mild fault may end an attempt too, if it outlasts a deadline of the job's.
   const size_t each = job.restart == RestartPolicy::task ? tasks_of(job).size() : 1;
   job.max_restarts = static_cast<int>(schedule.size() * each);
-  const auto preempts = [](const Fault& fault) { return fault.kind == "preempt"; };
+  const auto preempts = [](const Fault& fault) { return type_of(fault.kind) == FaultType::preempt; };
   if (job.hang_timeout && std::any_of(job.faults.begin(), job.faults.end(), preempts))
     *job.hang_timeout += job.grace;
   return scenario;

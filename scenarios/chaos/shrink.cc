@@ -5,28 +5,27 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/explore/slots.h"
-#include "derail/scenarios/file/writer.h"
+#include "derail/inject/kinds.h"
+#include "derail/scenarios/engine/confirmer.h"
 #include "derail/supervisor/interruption.h"
 
 namespace derail {
 namespace {
 
 constexpr int tries_for_each = 2;
-constexpr int replays = 5;
-constexpr int replays_needed = 2;  // A job that fails now and then by itself may do so in one.
+constexpr ReplayRule replay_rule{.needed = 2, .least = 5, .most = 5};
 
 class Shrinker {
  public:
-  Shrinker(const Defeat& defeat, Testbed& testbed, const Subject& subject, Path folder)
+  Shrinker(const FailingSchedule& failing, Testbed& testbed, const Baseline& baseline, Deadline deadline)
       : testbed_(testbed),
-        subject_(subject),
-        folder_(std::move(folder)),
-        best_(defeat.schedule),
-        finding_(defeat.bout.findings.at(0)) {
+        baseline_(baseline),
+        deadline_(deadline),
+        best_(failing.schedule),
+        kind_(failing.result.error()->kind) {
     Schedule fired;
     for (size_t index = 0; index < best_.size(); ++index) {
-      if (defeat.bout.tolls.at(index).has_fired) fired.push_back(best_[index]);
+      if (failing.result.costs.at(index).has_fired) fired.push_back(best_[index]);
     }
     if (fired.size() < best_.size()) try_out(fired);
   }
@@ -49,7 +48,8 @@ class Shrinker {
   void simplify() {
     for (size_t index = 0; index < best_.size(); ++index) {
       const Fault& fault = best_[index].fault;
-      if (!best_[index].ends_attempt || (fault.kind == "kill" && fault.when.delay == Duration::zero()))
+      if (!best_[index].ends_attempt ||
+          (type_of(fault.kind) == FaultType::kill && fault.when.delay == Duration::zero()))
         continue;
       Schedule plainer = best_;
       plainer[index].fault = {"kill", fault.target, fault.when};
@@ -58,30 +58,12 @@ class Shrinker {
     }
   }
 
-  int count_replays() {
-    int hits = 0;
-    for (int count = 0; count < replays; ++count) hits += fails(best_) ? 1 : 0;
-    return hits;
-  }
-
   const Schedule& best() const { return best_; }
-  const Finding& finding() const { return finding_; }
 
  private:
   bool fails(const Schedule& schedule) {
-    if (was_interrupted()) return false;
-    const Path place = folder_.native() + ".try";
-    const Bout bout = run_bout_alone(testbed_, subject_, schedule, place);
-    const bool has_failed = bout.fails_with(finding_.kind);
-    if (has_failed) {
-      finding_ = *std::find_if(bout.findings.begin(), bout.findings.end(),
-                               [&](const Finding& one) { return one.kind == finding_.kind; });
-      remove_results(folder_);
-      std::error_code ignored;
-      std::filesystem::rename(place, folder_, ignored);
-    }
-    remove_results(place);
-    return has_failed;
+    return !was_interrupted() && !has_passed(deadline_) &&
+           run_alone(testbed_, baseline_, spec_of(baseline_, schedule), deadline_).error_of(kind_) != nullptr;
   }
 
   bool try_out(const Schedule& schedule) {
@@ -94,45 +76,51 @@ class Shrinker {
   }
 
   Testbed& testbed_;
-  const Subject& subject_;
-  Path folder_;
+  const Baseline& baseline_;
+  Deadline deadline_;
   Schedule best_;
-  Finding finding_;
+  FindingKind kind_;
 };
 
 }  // namespace
 
-Bout run_bout_alone(Testbed& testbed, const Subject& subject, const Schedule& schedule, const Path& folder) {
-  Bout bout = decode_bout("");
-  Slots slots(testbed.workspace(), 1);
-  slots.start(
-      [&] { return encode(run_bout(testbed, subject, scenario_with(subject.scenario, schedule), folder)); },
-      [&](const std::string& answer) { bout = decode_bout(answer); });
-  slots.wait();
-  return bout;
+TrialSpec spec_of(const Baseline& baseline, const Schedule& schedule) {
+  return {.scenario = scenario_with(baseline.scenario, schedule), .faults_may_miss = true};
 }
 
-Finding shrink(const Defeat& defeat, Testbed& testbed, const Subject& subject, const Path& folder) {
-  Shrinker shrinker(defeat, testbed, subject, folder);
+std::optional<TrialSpec> stricter_spec(const Baseline& baseline, TrialSpec spec, const TrialResult& result) {
+  bool was_loosened = false;
+  for (size_t index = 0; index < result.costs.size(); ++index) {
+    Fault& fault = spec.scenario.job.faults[index];
+    if (fault.times == 0 || find_fault_kind(fault.kind)->effect != Effect::numbers) continue;
+    if (result.costs[index].has_fired) return std::nullopt;
+    was_loosened = true;
+    fault.times = 0;
+  }
+  spec.scenario.expect = baseline.scenario.expect;
+  return was_loosened ? std::optional(std::move(spec)) : std::nullopt;
+}
+
+Finding shrink(const FailingSchedule& failing, Testbed& testbed, const Baseline& baseline, const Path& folder,
+               Deadline deadline) {
+  Shrinker shrinker(failing, testbed, baseline, deadline);
   shrinker.take_faults_out();
   shrinker.simplify();
-  const int hits = shrinker.count_replays();
-
-  Scenario replay = scenario_with(subject.scenario, shrinker.best());
-  std::vector<std::string> faults;
-  faults.reserve(replay.job.faults.size());
-  for (const Fault& fault : replay.job.faults) faults.push_back(describe(fault));
-  Finding finding = shrinker.finding();
-  replay.name += "-" + finding.kind;
-  if (hits < replays_needed) {
-    finding.message = fmt::format("run {} failed with {}, and its replays did not: {}", defeat.number,
-                                  finding.kind, finding.message);
-    finding.kind = "not-confirmed";
-    finding.severity = Severity::inconclusive;
+  const FindingKind kind = failing.result.error()->kind;
+  const TrialSpec spec = spec_of(baseline, shrinker.best());
+  const Replays replays =
+      Confirmer(testbed, baseline, folder.parent_path() / "trials").replay(spec, kind, replay_rule);
+  Finding finding = *(replays.hits > 0 ? replays.result : failing.result).error_of(kind);
+  if (!replays.is_confirmed) {
+    finding = {FindingKind::not_confirmed, Severity::inconclusive,
+               fmt::format("run {} failed with {}, and its replays did not: {}", failing.number,
+                           name_of(kind), finding.message)};
   }
-  finding.shrinking = {defeat.number, defeat.alike, std::ssize(defeat.schedule), faults, replays, hits};
-  std::filesystem::create_directories(folder);
-  write_file(finding.replay = folder / "replay.yaml", write_scenario(replay, printable(finding.message)));
+  std::vector<std::string> faults;
+  for (const Fault& fault : spec.scenario.job.faults) faults.push_back(describe(fault));
+  finding.shrinking = {failing.number, failing.alike, std::ssize(failing.schedule),
+                       faults,         replays.count, replays.hits};
+  file_finding(finding, spec.scenario, kind, replays.folder, folder);
   return finding;
 }
 

@@ -5,9 +5,11 @@
 #include <set>
 
 #include "derail/checkpoint/compare/compare.h"
+#include "derail/checkpoint/compare/values.h"
+#include "derail/core/paths.h"
 #include "derail/core/text.h"
+#include "derail/scenarios/analysis/resumes.h"
 #include "derail/scenarios/checks/checks.h"
-#include "derail/scenarios/checks/resumes.h"
 
 namespace derail {
 namespace {
@@ -69,7 +71,8 @@ std::optional<StepDifference> value_difference(const StepReported& expected, con
 }
 
 std::optional<std::string> extent_difference(const std::string& task, const TaskSteps& expected,
-                                             const TaskSteps& actual, size_t interruptions) {
+                                             const TaskSteps& actual, size_t interruptions,
+                                             bool may_lose_lines) {
   // A task can die after doing and saving a step, and before reporting it.
   size_t missing = 0;
   std::optional<StepKey> first_missing;
@@ -82,12 +85,24 @@ std::optional<std::string> extent_difference(const std::string& task, const Task
   if (!first_missing) return std::nullopt;
   const StepKey& last = expected.reports.rbegin()->first;
   // If the last attempt reports steps, it has to get to the end.
-  const bool ends_early = !actual.reports.contains(last) && (actual.attempts.size() > interruptions ||
-                                                             missing > std::max<size_t>(1, interruptions));
+  const bool has_last_attempt = actual.attempts.contains(static_cast<int>(interruptions));
+  const bool ends_early =
+      !actual.reports.contains(last) && (may_lose_lines ? has_last_attempt
+                                                        : actual.attempts.size() > interruptions ||
+                                                              missing > std::max<size_t>(1, interruptions));
   if (ends_early) return fmt::format("{} never reaches {}, the baseline's last", task, describe(last));
-  if (missing > interruptions && is_evenly_spaced(expected))
+  if (missing > interruptions && !may_lose_lines && is_evenly_spaced(expected))
     return fmt::format("{} skips {}", task, describe(*first_missing));
   return std::nullopt;
+}
+
+// Bars skip steps and count what they like, so numbers without values have no say against outputs.
+bool are_steps_only_numbers(const History& baseline, const History& run) {
+  const auto steps = baseline.all<StepReported>();
+  const auto outputs = run.all<Compared>();
+  return std::any_of(outputs.begin(), outputs.end(),
+                     [](const auto& one) { return one->scope != Compared::Scope::record; }) &&
+         std::all_of(steps.begin(), steps.end(), [](const auto& one) { return one->values.empty(); });
 }
 
 std::vector<std::string> output_differences(const History& history, Likeness likeness) {
@@ -102,8 +117,9 @@ std::vector<std::string> output_differences(const History& history, Likeness lik
 }  // namespace
 
 std::optional<StepDifference> locate_step_difference(const History& baseline, const History& run,
-                                                     double tolerance,
-                                                     const std::vector<std::string>& ignore) {
+                                                     double tolerance, const std::vector<std::string>& ignore,
+                                                     bool may_lose_lines) {
+  if (are_steps_only_numbers(baseline, run)) return std::nullopt;
   const CompareRules rules{tolerance, ignore};
   const bool with_epoch = counts_per_epoch(baseline);
   const auto expected = steps_by_task(baseline, with_epoch);
@@ -148,8 +164,8 @@ std::optional<StepDifference> locate_step_difference(const History& baseline, co
   const size_t interruptions = std::max(run.all<Restarted>().size(), run.all<RunAgain>().size());
   for (const TaskInfo& task : run.tasks()) {
     if (cut_off.contains(task.name) || !expected.contains(task.name)) continue;
-    if (auto difference =
-            extent_difference(task.name, expected.at(task.name), actual[task.name], interruptions))
+    if (auto difference = extent_difference(task.name, expected.at(task.name), actual[task.name],
+                                            interruptions, may_lose_lines))
       return StepDifference{std::move(*difference)};
   }
   return std::nullopt;
@@ -162,7 +178,10 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
 }
 
 bool differs_from_baseline(const Scenario& scenario, const History& baseline, const History& trial) {
-  return !output_differences(trial, Likeness::different).empty() ||
+  const auto outputs = trial.all<Compared>();
+  return std::any_of(
+             outputs.begin(), outputs.end(),
+             [](const auto& one) { return one->likeness == Likeness::different || !one->records.empty(); }) ||
          first_step_difference(baseline, trial, scenario.expect.tolerance, scenario.expect.ignore);
 }
 
@@ -179,18 +198,42 @@ std::vector<std::string> differences_between(const History& baseline, const Hist
 namespace checks {
 namespace {
 
+constexpr size_t most_outputs_described = 3;
+
+// The outputs that the verdict rests on.
+std::vector<const Compared*> deciding_outputs(const Evidence& evidence) {
+  std::vector<const Compared*> outputs;
+  for (const auto output : evidence.history.all<Compared>()) {
+    if (output->scope != Compared::Scope::record && !is_save_of_another_step(evidence, *output))
+      outputs.push_back(output.data);
+  }
+  return outputs;
+}
+
+// If the user has named a file in which only records differ, this says how to leave those out.
+std::string hint_for(const std::vector<const Compared*>& differing) {
+  std::set<std::string> globs;
+  for (const Compared* output : differing) {
+    if (!output->are_tensors_equal || output->values.empty()) return "";
+    for (const std::string& name : output->values) globs.insert("'" + glob_for_value(name) + "'");
+  }
+  return globs.empty() ? ""
+                       : fmt::format(". All tensors are equal; if these are only records, add `ignore: [{}]`",
+                                     join({globs.begin(), globs.end()}));
+}
+
 // A difference proves nothing unless two clean runs agree in that very thing.
 void judge_difference(const Evidence& evidence, const std::optional<std::string>& step,
                       Judgement& judgement) {
   const std::optional<History>& second = evidence.runs.second_baseline;
   if (!second || second->outcome() == Outcome::interrupted) {
     return judgement.doubt(
-        "not-checked",
+        FindingKind::not_checked,
         "the run differs from the baseline, and whether a second baseline would too was not checked");
   }
   if (const auto failure = baseline_failure(evidence.scenario, *second)) {
     return judgement.doubt(
-        "baseline-failed",
+        FindingKind::baseline_failed,
         "the run differs from the baseline, and in a second run without faults, " + *failure);
   }
   std::vector<std::string> real;
@@ -200,43 +243,75 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
   if (clean_step) noise.push_back(*clean_step);
   if (step && !clean_step) real.push_back(*step);
   const auto repeats = second->all<Compared>();
-  for (const auto compared : evidence.history.all<Compared>()) {
+  std::vector<const Compared*> differing;
+  for (const Compared* compared : deciding_outputs(evidence)) {
     const bool is_repeatable = std::any_of(repeats.begin(), repeats.end(), [&](const auto& repeat) {
       return repeat->path == compared->path && repeat->likeness <= Likeness::close;
     });
-    if (compared->likeness == Likeness::different && is_repeatable)
-      real.push_back(fmt::format("{}: {}", compared->path, compared->detail));
+    if (compared->likeness == Likeness::different && is_repeatable) differing.push_back(compared);
   }
-  if (!real.empty()) judgement.fail("diverged", "the job does not repeat the baseline: " + join(real, "; "));
+  const std::string hint = real.empty() ? hint_for(differing) : "";
+  std::vector<std::string> subjects;
+  for (const Compared* output : differing) {
+    subjects.push_back(output->path);
+    if (subjects.size() <= most_outputs_described)
+      real.push_back(fmt::format("{}: {}", output->path, output->detail));
+  }
+  if (subjects.size() > most_outputs_described)
+    real.push_back(fmt::format("and {} more", subjects.size() - most_outputs_described));
+  if (!real.empty()) {
+    judgement.fail(FindingKind::diverged, "the job does not repeat the baseline: " + join(real, "; ") + hint);
+    judgement.findings.back().subjects = subjects;
+  }
   if (real.empty() || !noise.empty())
-    judgement.doubt("not-repeatable",
+    judgement.doubt(FindingKind::not_repeatable,
                     fmt::format("two runs without faults differ: {}. `tolerance` or `ignore` may help",
                                 join(noise, "; ")));
 }
 
 }  // namespace
 
+bool is_save_of_another_step(const Evidence& evidence, const Compared& output) {
+  const SaveLayout& layout = *evidence.analysis.layout;
+  if (output.scope != Compared::Scope::state || !output.may_be_of_another_step ||
+      evidence.analysis.has_same_last_save())
+    return false;
+  const std::string glob = newest_glob_in(output.path).value_or(output.path);
+  const std::vector<FileVersion>& files = evidence.analysis.files.versions;
+  return std::any_of(files.begin(), files.end(), [&](const FileVersion& file) {
+    return is_within_match(file.name, glob) && layout.members.contains(layout.key_of(file.name));
+  });
+}
+
 void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   const Expectations& expect = evidence.scenario.expect;
   if (!expect.same_as_baseline || evidence.history.outcome() != expect.outcome) return;
-  if (!evidence.runs.baseline) return judgement.doubt("not-checked", "there is no baseline to compare with");
+  if (!evidence.runs.baseline)
+    return judgement.doubt(FindingKind::not_checked, "there is no baseline to compare with");
   const History& baseline = *evidence.runs.baseline;
-  const auto step = first_step_difference(baseline, evidence.history, expect.tolerance, expect.ignore);
-  if (step || !output_differences(evidence.history, Likeness::different).empty())
-    return judge_difference(evidence, step, judgement);
+  const auto step = locate_step_difference(baseline, evidence.history, expect.tolerance, expect.ignore,
+                                           evidence.analysis.layout->is_log_behind);
+  const std::vector<const Compared*> outputs = deciding_outputs(evidence);
+  if (step || std::any_of(outputs.begin(), outputs.end(),
+                          [](const Compared* one) { return one->likeness == Likeness::different; }))
+    return judge_difference(evidence, step ? std::optional(step->text) : std::nullopt, judgement);
+  if (outputs.empty() && !evidence.scenario.job.state_outputs.empty())
+    return judgement.doubt(FindingKind::not_checked,
+                           "the job's last save is of another step than an uninterrupted run's, and it "
+                           "leaves nothing else to compare. Have it save when it ends");
 
   // A baseline with other roles may have no task in common with the run.
   const auto clean_steps = steps_by_task(baseline, false);
   const auto steps = evidence.history.all<StepReported>();
   const bool has_steps = std::any_of(steps.begin(), steps.end(),
                                      [&](const auto& one) { return clean_steps.contains(one->who.task); });
-  const std::vector<Resume> resumes = find_resumes(evidence.history).found;
+  const std::vector<Resume>& resumes = evidence.analysis.resumes.found;
   const auto leap = std::find_if(resumes.begin(), resumes.end(),
                                  [](const Resume& resume) { return resume.from_at_least > resume.reached; });
-  if (has_steps && !expect.resumed_at_least && leap != resumes.end() &&
-      baseline.all<StepReported>()[0]->values.empty() && evidence.history.all<Compared>().empty()) {
+  if (has_steps && leap != resumes.end() && baseline.all<StepReported>()[0]->values.empty() &&
+      evidence.history.all<Compared>().empty()) {
     return judgement.doubt(
-        "not-checked",
+        FindingKind::not_checked,
         fmt::format("step {} was never reported, and there is no value or output to show that it was done",
                     leap->from));
   }
@@ -247,32 +322,37 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   const bool has_values =
       std::any_of(steps.begin(), steps.end(), [](const auto& one) { return !one->values.empty(); });
   if (has_steps) {
-    judgement.confirm(fmt::format("its steps {}are the baseline's{}",
-                                  has_values ? "and reported values " : "",
-                                  unmatched.empty() ? "" : ", which has none for " + join_ranges(unmatched)));
+    if (!are_steps_only_numbers(baseline, evidence.history))
+      judgement.confirm(
+          fmt::format("its steps {}are the baseline's{}", has_values ? "and reported values " : "",
+                      unmatched.empty() ? "" : ", which has none for " + join_ranges(unmatched)));
   } else if (!unmatched.empty()) {
-    judgement.warn("not-checked", fmt::format("the baseline has no steps for {}, so steps were not compared",
-                                              join_ranges(unmatched)));
+    judgement.warn(
+        FindingKind::not_checked,
+        fmt::format("the baseline has no steps for {}, so steps were not compared", join_ranges(unmatched)));
   } else if (evidence.scenario.job.progress) {
-    judgement.warn("not-checked", "`progress` gave no step, so steps were not compared");
+    judgement.warn(FindingKind::not_checked, "`progress` gave no step, so steps were not compared");
   }
 
-  const auto outputs = evidence.history.all<Compared>();
-  if (!has_steps && outputs.empty() && !expect.resumed_at_least)
-    judgement.doubt("not-checked", "there are neither outputs nor steps to compare with the baseline");
+  if (!has_steps && outputs.empty())
+    judgement.doubt(FindingKind::not_checked,
+                    "there are neither outputs nor steps to compare with the baseline");
   if (has_steps && !has_values && outputs.empty())
-    judgement.warn("not-checked",
+    judgement.warn(FindingKind::not_checked,
                    "only the numbers of the steps were compared, so wrong weights would go unnoticed");
-  for (const auto compared : outputs) {
+  for (const Compared* compared : outputs) {
     if (compared->likeness == Likeness::unknown) {
-      judgement.doubt("not-checked",
+      judgement.doubt(FindingKind::not_checked,
                       fmt::format("{} was not compared: {}", compared->path, compared->detail));
     } else {
-      judgement.confirm(fmt::format("{} equals the uninterrupted run's {}{}", compared->path,
-                                    compared->likeness == Likeness::identical
-                                        ? "bit for bit"
-                                        : fmt::format("within {}", expect.tolerance),
-                                    expect.ignore.empty() ? "" : ", apart from " + join(expect.ignore)));
+      std::vector<std::string> apart = expect.ignore;
+      apart.insert(apart.end(), compared->texts.begin(), compared->texts.end());
+      judgement.confirm(
+          fmt::format("{}{} equals the uninterrupted run's {}{}",
+                      compared->scope == Compared::Scope::state ? "the state in " : "", compared->path,
+                      compared->likeness == Likeness::identical ? "bit for bit"
+                                                                : fmt::format("within {}", expect.tolerance),
+                      apart.empty() ? "" : ", apart from " + join(apart)));
     }
   }
 }

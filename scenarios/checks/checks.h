@@ -2,21 +2,16 @@
 // To add one, write its function and list it in checks.cc.
 #pragma once
 
-#include "derail/scenarios/checks/endings.h"
+#include "derail/scenarios/analysis/run_analysis.h"
 #include "derail/scenarios/checks/finding.h"
 #include "derail/scenarios/scenario.h"
 
 namespace derail {
 
-// The runs of one scenario.
-struct Runs {
-  std::optional<History> baseline;
-  std::optional<History> trial;            // Missing if the baseline failed.
-  std::optional<History> second_baseline;  // Made once the trial has differed from the first.
-};
-
 // If a checker throws, the verdict is at best inconclusive.
 Judgement judge(const Scenario& scenario, const Runs& runs);
+// The same for a run that is not the trial of `runs`.
+Judgement judge(const Scenario& scenario, const Runs& runs, const RunAnalysis& analysis);
 
 // Why a run without faults is no use as a baseline, if it is not.
 std::optional<std::string> baseline_failure(const Scenario& scenario, const History& baseline);
@@ -29,8 +24,8 @@ struct StepDifference {
 
 // The first difference in steps or reported values, and the same as text alone.
 std::optional<StepDifference> locate_step_difference(const History& baseline, const History& run,
-                                                     double tolerance,
-                                                     const std::vector<std::string>& ignore);
+                                                     double tolerance, const std::vector<std::string>& ignore,
+                                                     bool may_lose_lines = false);
 std::optional<std::string> first_step_difference(const History& baseline, const History& run,
                                                  double tolerance,
                                                  const std::vector<std::string>& ignore = {});
@@ -39,7 +34,7 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
 std::vector<std::string> differences_between(const History& baseline, const History& second,
                                              const Expectations& expect);
 
-// Whether the trial differs from the baseline in anything that is compared.
+// Whether the trial differs from the baseline in anything that is compared, records included.
 bool differs_from_baseline(const Scenario& scenario, const History& baseline, const History& trial);
 
 namespace checks {
@@ -47,7 +42,8 @@ namespace checks {
 struct Evidence {
   const Scenario& scenario;
   const Runs& runs;
-  const History& history;  // The trial's.
+  const RunAnalysis& analysis;  // Of the trial, as are the next two.
+  const History& history;
   const Endings& endings;
 
   // Every fault took place and nobody pressed Ctrl-C. Otherwise an unmet expectation says nothing of the job.
@@ -72,9 +68,15 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement);
 void recovered_in_time(const Evidence& evidence, Judgement& judgement);
 void ranks_agree(const Evidence& evidence, Judgement& judgement);
 void expected_values(const Evidence& evidence, Judgement& judgement);
-void swallowed_errors(const Evidence& evidence, Judgement& judgement);
+void same_records(const Evidence& evidence, Judgement& judgement);
 void nothing_left(const Evidence& evidence, Judgement& judgement);
 void limitations(const Evidence& evidence, Judgement& judgement);
+
+// The one step in which a finding gives way to another that explains it.
+void reconcile(const Evidence& evidence, Judgement& judgement);
+
+// Whether this is a checkpoint of another step than the baseline's last, which is then bound to differ.
+bool is_save_of_another_step(const Evidence& evidence, const Compared& output);
 
 }  // namespace checks
 }  // namespace derail

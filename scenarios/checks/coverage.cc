@@ -59,7 +59,9 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
   int64_t hits = 0;
   for (const auto fired : evidence.history.all<FaultFired>()) {
     if (fired->fault != static_cast<int>(index)) continue;
-    if (fired->effect == Effect::damage || fault.kind == "power-loss" || fault.kind == "node-loss") return;
+    if (fired->effect == Effect::damage || type_of(fault.kind) == FaultType::power_loss ||
+        type_of(fault.kind) == FaultType::node_loss)
+      return;
     ++hits;
   }
   const std::vector<TaskInfo> tasks = tasks_of(evidence.scenario.job);
@@ -67,7 +69,7 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
       tasks.begin(), tasks.end(), [&](const TaskInfo& task) { return is_named_by(task, fault.target); });
   const int64_t wanted = targets * (fault.times == Fault::always ? 1 : fault.times);
   if (hits < wanted)
-    judgement.warn("not-checked",
+    judgement.warn(FindingKind::not_checked,
                    fmt::format("{} struck {} instead of {}", describe(fault), counted(hits, "time"), wanted));
 }
 
@@ -89,11 +91,11 @@ void faults_fired(const Evidence& evidence, Judgement& judgement) {
       return one->fault == added->fault && evidence.endings.has_landed(one);
     });
     has_landed ? judgement.confirm("injected " + added->description)
-               : judgement.doubt("fault-not-fired", added->description + " did not take place");
+               : judgement.doubt(FindingKind::fault_not_fired, added->description + " did not take place");
   }
   for (size_t index = 0; index < faults.size(); ++index) {
     if (const auto reason = why_missed(index, evidence.scenario, evidence.history, evidence.endings)) {
-      judgement.doubt("fault-not-fired",
+      judgement.doubt(FindingKind::fault_not_fired,
                       fmt::format("{} did not take place: {}", describe(faults[index]), *reason));
     } else {
       judgement.confirm("injected " + describe(faults[index]));
@@ -104,7 +106,7 @@ void faults_fired(const Evidence& evidence, Judgement& judgement) {
 
 void limitations(const Evidence& evidence, Judgement& judgement) {
   for (const auto limitation : evidence.history.all<Limitation>()) {
-    judgement.findings.push_back({"not-checked",
+    judgement.findings.push_back({FindingKind::not_checked,
                                   limitation->spoils_verdict ? Severity::inconclusive : Severity::warning,
                                   limitation->text});
   }

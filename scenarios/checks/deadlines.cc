@@ -32,7 +32,7 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
     }
   }
   if (first == nullptr)
-    return judgement.fail("expectation",
+    return judgement.fail(FindingKind::expectation,
                           "peers were expected to exit after a task's death, and no task died");
   bool has_peers = false;
   for (const Ending& peer : evidence.endings.all()) {
@@ -42,11 +42,12 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
     has_peers = true;
     if (peer.exit && peer.cause != Cause::stopped && (*peer.exit)->ending_since <= since + *limit) continue;
     return judgement.fail(
-        "expectation", fmt::format("{} did not exit by itself within {} of losing {}", peer.who.task,
-                                   format_duration(*limit), &peer == first ? "its peers" : first->who.task));
+        FindingKind::expectation,
+        fmt::format("{} did not exit by itself within {} of losing {}", peer.who.task,
+                    format_duration(*limit), &peer == first ? "its peers" : first->who.task));
   }
   if (!has_peers)
-    return judgement.doubt("not-checked",
+    return judgement.doubt(FindingKind::not_checked,
                            "`peers_exit_within` was not checked: there are no peers, services apart");
   judgement.confirm(fmt::format("the peers of {} exited by themselves within {}", first->who.task,
                                 format_duration(*limit)));
@@ -58,7 +59,8 @@ void recovered_in_time(const Evidence& evidence, Judgement& judgement) {
   const auto steps = evidence.history.all<StepReported>();
   const auto faults = evidence.history.all<FaultFired>();
   if (faults.empty())
-    return judgement.doubt("not-checked", "`recovered_within` was not checked: there was no fault");
+    return judgement.doubt(FindingKind::not_checked,
+                           "`recovered_within` was not checked: there was no fault");
   const bool completed = evidence.history.outcome() == Outcome::completed;
   Duration longest{};
   for (const auto fault : faults) {
@@ -72,17 +74,18 @@ void recovered_in_time(const Evidence& evidence, Judgement& judgement) {
              (victim == nullptr || victim->steps.empty() || report->who.task == victim->who.task);
     });
     if (step == steps.end() && !completed)
-      return judgement.fail("expectation", "the job did not recover from the " + fault->kind);
+      return judgement.fail(FindingKind::expectation, "the job did not recover from the " + fault->kind);
     const Duration took =
         (step != steps.end() ? step->time : evidence.history.all<JobEnded>().back().time) - fault.time;
     if (took > *limit && steps.empty())
-      return judgement.doubt("not-checked", "`recovered_within` was not checked: the job reports no steps");
+      return judgement.doubt(FindingKind::not_checked,
+                             "`recovered_within` was not checked: the job reports no steps");
     longest = std::max(longest, took);
   }
   const std::string fact = fmt::format("training went on {} after the fault", format_duration(longest));
-  longest <= *limit
-      ? judgement.confirm(fact)
-      : judgement.fail("expectation", fmt::format("{}, and {} is allowed", fact, format_duration(*limit)));
+  longest <= *limit ? judgement.confirm(fact)
+                    : judgement.fail(FindingKind::expectation,
+                                     fmt::format("{}, and {} is allowed", fact, format_duration(*limit)));
 }
 
 }  // namespace derail::checks

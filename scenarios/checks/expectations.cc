@@ -57,9 +57,11 @@ void check_crash(const ExpectedCrash& expected, const Endings& endings, Judgemen
   }
   if (lacks_stack)
     return judgement.doubt(
-        "not-checked", fmt::format("{} was expected, and there is no stack to check", describe(expected)));
-  judgement.fail("expectation", fmt::format("{} was expected, but {}", describe(expected),
-                                            others.empty() ? "nothing crashed" : join(others, "; ")));
+        FindingKind::not_checked,
+        fmt::format("{} was expected, and there is no stack to check", describe(expected)));
+  judgement.fail(FindingKind::expectation,
+                 fmt::format("{} was expected, but {}", describe(expected),
+                             others.empty() ? "nothing crashed" : join(others, "; ")));
 }
 
 void check_files(const ExpectedFiles& expected, const FilesSeen& seen, const char* when,
@@ -68,9 +70,9 @@ void check_files(const ExpectedFiles& expected, const FilesSeen& seen, const cha
     for (const std::string& path : wanted ? expected.present : expected.absent) {
       const bool is_there = std::find(seen.present.begin(), seen.present.end(), path) != seen.present.end();
       const std::string fact = fmt::format("{} is {} {}", path, is_there ? "there" : "not there", when);
-      is_there == wanted
-          ? judgement.confirm(fact)
-          : judgement.fail("expectation", fmt::format("{}, and should {}be", fact, wanted ? "" : "not "));
+      is_there == wanted ? judgement.confirm(fact)
+                         : judgement.fail(FindingKind::expectation,
+                                          fmt::format("{}, and should {}be", fact, wanted ? "" : "not "));
     }
   }
 }
@@ -116,7 +118,7 @@ void expected_exit_codes(const Evidence& evidence, Judgement& judgement) {
                                                            : std::to_string(status.code));
     }
     if (actual.empty()) {
-      judgement.doubt("not-checked",
+      judgement.doubt(FindingKind::not_checked,
                       fmt::format("the exit code of {} was not checked: it did not run in the end", target));
       continue;
     }
@@ -124,8 +126,8 @@ void expected_exit_codes(const Evidence& evidence, Judgement& judgement) {
     const auto wrong = std::find_if(actual.begin(), actual.end(),
                                     [&](const auto& entry) { return join(entry.second) != wanted; });
     if (wrong != actual.end()) {
-      judgement.fail("expectation", fmt::format("{} ended with {}, and {} was expected", wrong->first,
-                                                join(wrong->second), wanted));
+      judgement.fail(FindingKind::expectation, fmt::format("{} ended with {}, and {} was expected",
+                                                           wrong->first, join(wrong->second), wanted));
     } else {
       judgement.confirm(fmt::format("{} exited with {}", target, wanted));
     }
@@ -160,8 +162,9 @@ void expected_hang(const Evidence& evidence, Judgement& judgement) {
     }
   }
   if (lacks_stack)
-    return judgement.doubt("not-checked", wanted + " was expected, and there is no stack to check");
-  judgement.fail("expectation", fmt::format("{} was expected, but {}", wanted, seen));
+    return judgement.doubt(FindingKind::not_checked,
+                           wanted + " was expected, and there is no stack to check");
+  judgement.fail(FindingKind::expectation, fmt::format("{} was expected, but {}", wanted, seen));
 }
 
 void expected_output(const Evidence& evidence, Judgement& judgement) {
@@ -180,7 +183,8 @@ void expected_output(const Evidence& evidence, Judgement& judgement) {
     if (!expected.present && expected.attempt &&
         std::none_of(endings.begin(), endings.end(),
                      [&](const Ending& ending) { return ending.who.number == expected.attempt; })) {
-      judgement.doubt("not-checked", fmt::format("{} was not checked: there was no such attempt", where));
+      judgement.doubt(FindingKind::not_checked,
+                      fmt::format("{} was not checked: there was no such attempt", where));
       continue;
     }
     const bool is_there = match != matches.end();
@@ -189,7 +193,8 @@ void expected_output(const Evidence& evidence, Judgement& judgement) {
     if (is_there == expected.present) {
       judgement.confirm(fact);
     } else {
-      judgement.fail("expectation", is_there ? fmt::format("{}: \"{}\"", fact, (*match)->line) : fact);
+      judgement.fail(FindingKind::expectation,
+                     is_there ? fmt::format("{}: \"{}\"", fact, (*match)->line) : fact);
     }
   }
 }
@@ -201,13 +206,13 @@ void expected_files(const Evidence& evidence, Judgement& judgement) {
     if (const FilesSeen* seen = files_after_first_fault(evidence)) {
       check_files(expect.files_after_fault, *seen, "after the fault", judgement);
     } else {
-      judgement.doubt("not-checked", "the files were not looked at after the fault");
+      judgement.doubt(FindingKind::not_checked, "the files were not looked at after the fault");
     }
   }
   const auto seen = evidence.history.all<FilesSeen>();
   if (expect.files.empty() || evidence.history.outcome() != expect.outcome) return;
   if (seen.empty() || seen.back()->moment != FilesSeen::Moment::end)
-    return judgement.doubt("not-checked", "the files were not looked at in the end");
+    return judgement.doubt(FindingKind::not_checked, "the files were not looked at in the end");
   check_files(expect.files, *seen.back(), "in the end", judgement);
 }
 

@@ -5,6 +5,7 @@
 
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
+#include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/checks/hangs.h"
 #include "derail/scenarios/checks/stack_match.h"
@@ -14,11 +15,13 @@ namespace {
 
 struct Failure {
   Duration time{};
-  std::string kind;
+  FindingKind kind = FindingKind::crash;
   std::string subject;
   std::string event;  // Failures with the same one are reported once.
   std::string last_words;
   Duration attempt_started{};
+  bool is_of_a_later_phase = false;
+  bool was_given_up = false;  // A resume that failed, after which the first command ran.
 };
 
 std::string subject_of(const Attempt& who) {
@@ -35,7 +38,7 @@ Failure crash_failure(const Ending& ending, const Timed<Crashed>& crash) {
   std::string subject = subject_of(ending.who);
   if (crash->process.pid != ending.pid)
     subject = fmt::format("{}, started by {},", crash->process.program, subject);
-  return {crash.time, "crash", subject, event, "", ending.started};
+  return {crash.time, FindingKind::crash, subject, event, "", ending.started};
 }
 
 Failure exit_failure(const Ending& ending, const TaskExited& exit) {
@@ -45,16 +48,19 @@ Failure exit_failure(const Ending& ending, const TaskExited& exit) {
     const std::string how =
         is_certain ? "ended with the uncaught exception" : describe(exit.status) + " after the exception";
     return {exit.ending_since,
-            "bad-exit",
+            FindingKind::bad_exit,
             subject_of(ending.who),
             fmt::format("{} \"{}\"{}", how, exit.exception->message,
                         frame != nullptr ? " in " + describe_briefly(*frame) : ""),
             is_certain || exit.last_lines.empty() ? "" : exit.last_lines.back(),
             ending.started};
   }
-  return {
-      exit.ending_since,     exit.status.signal != 0 ? "crash" : "bad-exit",        subject_of(ending.who),
-      describe(exit.status), exit.last_lines.empty() ? "" : exit.last_lines.back(), ending.started};
+  return {exit.ending_since,
+          exit.status.signal != 0 ? FindingKind::crash : FindingKind::bad_exit,
+          subject_of(ending.who),
+          describe(exit.status),
+          exit.last_lines.empty() ? "" : exit.last_lines.back(),
+          ending.started};
 }
 
 bool is_expected_exit(const Expectations& expect, const Ending& ending, const ExitStatus& status) {
@@ -66,11 +72,21 @@ bool is_expected_exit(const Expectations& expect, const Ending& ending, const Ex
   });
 }
 
+// Many scripts cannot resume before there is something to resume from.
+bool had_a_save(const RunAnalysis& analysis, const Timed<Restarted>& restart) {
+  return std::any_of(analysis.restores.begin(), analysis.restores.end(), [&](const Restore& restore) {
+    return restore.due &&
+           std::get_if<Restarted>(&analysis.history.events[restore.event].data) == restart.data;
+  });
+}
+
 void add_deaths(const Evidence& evidence, std::vector<Failure>& failures) {
   const Expectations& expect = evidence.scenario.expect;
   for (const Ending& ending : evidence.endings.all()) {
     const bool has_crashed = !ending.crashes.empty() && is_hardware_signal(ending.crashes[0].event->signal);
-    if (ending.replaced && (*ending.replaced)->without_resuming && !has_crashed) continue;
+    const bool was_given_up = ending.replaced && (*ending.replaced)->without_resuming && !has_crashed;
+    if (was_given_up && !had_a_save(evidence.analysis, *ending.replaced)) continue;
+    const size_t known = failures.size();
     bool has_own_crash = false;
     for (const JudgedCrash& crash : ending.crashes) {
       if (crash.cause != Cause::own) continue;
@@ -86,6 +102,10 @@ void add_deaths(const Evidence& evidence, std::vector<Failure>& failures) {
         !is_expected_exit(expect, ending, (*ending.exit)->status)) {
       failures.push_back(exit_failure(ending, **ending.exit));
     }
+    for (size_t index = known; index < failures.size(); ++index) {
+      failures[index].is_of_a_later_phase = ending.task->is_later;
+      failures[index].was_given_up = was_given_up;
+    }
   }
 }
 
@@ -97,13 +117,14 @@ void add_stalls(const Evidence& evidence, std::vector<Failure>& failures, Judgem
     if (expected || evidence.endings.is_accounted_for(stall)) continue;
     if (evidence.endings.had_a_full_disk(stall)) {
       judgement.warn(
-          "hang", fmt::format("on a full disk the job {} and did not end. It may have been waiting for room",
-                              describe(*stall)));
+          FindingKind::hang,
+          fmt::format("on a full disk the job {} and did not end. It may have been waiting for room",
+                      describe(*stall)));
       continue;
     }
     if (evidence.endings.was_slowed(stall)) {
       judgement.doubt(
-          "not-checked",
+          FindingKind::not_checked,
           fmt::format("the job {} while it was slowed down, which may or may not be a hang of its own",
                       describe(*stall)));
       continue;
@@ -113,8 +134,9 @@ void add_stalls(const Evidence& evidence, std::vector<Failure>& failures, Judgem
       if (const Ending* ending = evidence.endings.find(task.who))
         started = std::max(started, ending->started);
     }
-    failures.push_back({stall.time, stall->whole_run_timed_out ? "timeout" : "hang", "the job",
-                        fmt::format("{}; {}", describe(*stall), diagnose(*stall).summary), "", started});
+    failures.push_back({stall.time, stall->whole_run_timed_out ? FindingKind::timeout : FindingKind::hang,
+                        "the job", fmt::format("{}; {}", describe(*stall), diagnose(*stall).summary), "",
+                        started});
   }
 }
 
@@ -122,12 +144,13 @@ void add_stalls(const Evidence& evidence, std::vector<Failure>& failures, Judgem
 void warn_of_failed_handlers(const Evidence& evidence, Judgement& judgement) {
   for (const Ending& ending : evidence.endings.all()) {
     if (ending.cause != Cause::injected || !ending.exit || ending.faults.empty() ||
-        ending.faults.back()->kind != "preempt")
+        type_of(ending.faults.back()->kind) != FaultType::preempt)
       continue;
     const TaskExited& exit = **ending.exit;
     if (exit.status.code != 1 || is_expected_exit(evidence.scenario.expect, ending, exit.status)) continue;
-    return judgement.warn("bad-exit", fmt::format("after SIGTERM, {} {}, so its handler may have failed",
-                                                  ending.who.task, exit_failure(ending, exit).event));
+    return judgement.warn(FindingKind::bad_exit,
+                          fmt::format("after SIGTERM, {} {}, so its handler may have failed", ending.who.task,
+                                      exit_failure(ending, exit).event));
   }
 }
 
@@ -176,8 +199,11 @@ void failures(const Evidence& evidence, Judgement& judgement) {
     if (count > 1) message += fmt::format(" ({} times in all)", count);
     const bool began_after_fault = !faults.empty() && faults.front().time < first.attempt_started &&
                                    !evidence.history.all<Restarted>().empty();
-    if (began_after_fault && never_finished && first.kind != "timeout") {
-      judgement.fail("resume-failed",
+    if (first.is_of_a_later_phase) {
+      judgement.fail(first.kind, "the job has finished, and what follows it under `then` fails: " + message);
+    } else if (began_after_fault && (never_finished || first.was_given_up) &&
+               first.kind != FindingKind::timeout) {
+      judgement.fail(FindingKind::resume_failed,
                      "the job does not finish when started on what the fault left: " + message);
     } else {
       judgement.fail(first.kind, message);
@@ -189,7 +215,7 @@ void outcome(const Evidence& evidence, Judgement& judgement) {
   const Outcome actual = evidence.history.outcome();
   const Outcome expected = evidence.scenario.expect.outcome;
   if (actual == Outcome::interrupted)
-    return judgement.doubt("not-checked", "derail was interrupted before the job had ended");
+    return judgement.doubt(FindingKind::not_checked, "derail was interrupted before the job had ended");
   if (actual == expected)
     return judgement.confirm(actual == Outcome::completed
                                  ? "the job completed"
@@ -208,7 +234,7 @@ void outcome(const Evidence& evidence, Judgement& judgement) {
                                                     : "; `max_restarts` was used up";
     }
   }
-  judgement.fail("expectation", message);
+  judgement.fail(FindingKind::expectation, message);
 }
 
 }  // namespace derail::checks

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "derail/core/text.h"
 
@@ -38,8 +39,28 @@ const std::vector<std::string>& finding_kinds() {
                                                  "swallowed-error",
                                                  "nothing-to-explore",
                                                  "not-confirmed",
-                                                 "ranks-disagree"};
+                                                 "ranks-disagree",
+                                                 "records-differ"};
   return kinds;
+}
+
+const std::string& name_of(FindingKind kind) { return finding_kinds().at(static_cast<size_t>(kind)); }
+
+FindingKind finding_kind_named(std::string_view name) {
+  const auto found = std::find(finding_kinds().begin(), finding_kinds().end(), name);
+  return found != finding_kinds().end() ? static_cast<FindingKind>(found - finding_kinds().begin())
+                                        : FindingKind::not_checked;
+}
+
+bool Judgement::fails_with(FindingKind kind) const {
+  return std::any_of(findings.begin(), findings.end(),
+                     [&](const Finding& one) { return one.kind == kind && one.severity == Severity::error; });
+}
+
+const char* name_of(Reason reason) {
+  constexpr std::array names = {"other",           "full-disk",      "protected-file",
+                                "unproven-resume", "over-the-limit", "thin-shard"};
+  return names.at(static_cast<size_t>(reason));
 }
 
 const char* name_of(Severity severity) {
@@ -57,9 +78,14 @@ Verdict verdict_named(std::string_view name) {
 }
 
 std::string headline_of(const Finding& finding) {
-  if (!finding.origin) return fmt::format("{}: {}", finding.kind, finding.message);
-  return fmt::format("{}: {} ({})", finding.kind, finding.origin->diagnosis,
+  if (!finding.origin) return fmt::format("{}: {}", name_of(finding.kind), finding.message);
+  return fmt::format("{}: {} ({})", name_of(finding.kind), finding.origin->diagnosis,
                      counted(finding.origin->crash_points, "crash point"));
+}
+
+std::string message_of(const Finding::Origin& origin) {
+  return fmt::format("{} ({}). {}{}: {}", origin.diagnosis, counted(origin.crash_points, "crash point"),
+                     origin.moment, origin.source.empty() ? "" : ", in " + origin.source, origin.symptom);
 }
 
 }  // namespace derail

@@ -8,6 +8,39 @@
 
 namespace derail {
 
+// docs/verdicts.md says what each means.
+enum class FindingKind {
+  crash,
+  bad_exit,
+  hang,
+  timeout,
+  resume_failed,
+  diverged,
+  lost_progress,
+  leak,
+  expectation,
+  fault_not_fired,
+  baseline_failed,
+  not_repeatable,
+  not_checked,
+  litter,
+  swallowed_error,
+  nothing_to_explore,
+  not_confirmed,
+  ranks_disagree,
+  records_differ
+};
+
+// The cause of a finding, where other code has to know it.
+enum class Reason {
+  other,
+  full_disk,        // The machine's own.
+  protected_file,   // The job was kept from changing a file of the user's.
+  unproven_resume,  // Nothing shows where the job went on from.
+  over_the_limit,   // More steps were lost than the file allows.
+  thin_shard,       // Too little was tried in this shard alone.
+};
+
 enum class Severity { warning, inconclusive, error };
 enum class Verdict { pass, inconclusive, fail };  // Each outranks those before it.
 
@@ -35,38 +68,48 @@ struct Finding {
     int reproduced = 0;
   };
 
-  std::string kind;
+  FindingKind kind = FindingKind::not_checked;
   Severity severity = Severity::error;
   std::string message;
   bool expected = false;  // The scenario asks for it, and so it is only a warning.
   std::optional<Origin> origin;
   std::string replay;  // A file of its own, if it has one.
   std::optional<Shrinking> shrinking;
+  Reason reason = Reason::other;
+  std::vector<std::string> subjects;  // The outputs that it is about.
 };
 
 struct Judgement {
   std::vector<Finding> findings;
   std::vector<std::string> confirmed;  // What was checked and holds, so that a pass says what it covers.
 
-  void fail(std::string kind, std::string message) {
-    findings.push_back({std::move(kind), Severity::error, std::move(message)});
+  void fail(FindingKind kind, std::string message) {
+    findings.push_back({kind, Severity::error, std::move(message)});
   }
-  void doubt(std::string kind, std::string message) {
-    findings.push_back({std::move(kind), Severity::inconclusive, std::move(message)});
+  void doubt(FindingKind kind, std::string message) {
+    findings.push_back({kind, Severity::inconclusive, std::move(message)});
   }
-  void warn(std::string kind, std::string message) {
-    findings.push_back({std::move(kind), Severity::warning, std::move(message)});
+  void warn(FindingKind kind, std::string message) {
+    findings.push_back({kind, Severity::warning, std::move(message)});
   }
   void confirm(std::string fact) { confirmed.push_back(std::move(fact)); }
 
   Verdict verdict() const;
+  bool fails_with(FindingKind kind) const;
   void sort();  // The gravest first.
 };
 
+// The names, in the order of FindingKind.
 const std::vector<std::string>& finding_kinds();
+const std::string& name_of(FindingKind kind);
+FindingKind finding_kind_named(std::string_view name);  // `not_checked` for one that is not known.
+const char* name_of(Reason reason);
 const char* name_of(Severity severity);
 const char* name_of(Verdict verdict);
 Verdict verdict_named(std::string_view name);  // Inconclusive for one that is not known.
+
+// All that the explorer knows of a bug, in one text.
+std::string message_of(const Finding::Origin& origin);
 
 // "diverged: the job does not repeat the baseline".
 std::string headline_of(const Finding& finding);

@@ -1,25 +1,48 @@
 // Processes, shared memory and files that the job left behind.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include "derail/core/text.h"
+
 #include "derail/scenarios/checks/checks.h"
 
 namespace derail::checks {
+
+namespace {
+
+// The files that an attempt had begun when it was killed, and that are still there.
+std::vector<std::string> litter_of(const Evidence& evidence) {
+  const std::vector<FileVersion>& files = evidence.analysis.files.versions;
+  const auto last_attempt = std::ssize(evidence.history.all<Restarted>());
+  std::vector<std::string> litter;
+  for (const auto littered : evidence.history.all<Littered>()) {
+    std::copy_if(littered->files.begin(), littered->files.end(), std::back_inserter(litter),
+                 [&](const std::string& path) {
+                   return std::any_of(files.begin(), files.end(), [&](const FileVersion& file) {
+                     return file.path == path && file.first_name == path && file.attempt < last_attempt &&
+                            !file.is_moved_in;
+                   });
+                 });
+  }
+  return litter;
+}
+
+}  // namespace
 
 void nothing_left(const Evidence& evidence, Judgement& judgement) {
   constexpr size_t most_named = 5;
   const auto all = evidence.history.all<Leaked>();
   const auto ends = evidence.history.all<JobEnded>();
-  if (all.empty() && evidence.history.all<Littered>().empty() &&
-      evidence.history.outcome() != Outcome::interrupted) {
+  const std::vector<std::string> litter = litter_of(evidence);
+  if (all.empty() && litter.empty() && evidence.history.outcome() != Outcome::interrupted) {
     judgement.confirm(ends.back()->watched_shared_memory ? "nothing was left behind"
                                                          : "no process was left behind");
   }
-  for (const auto litter : evidence.history.all<Littered>()) {
-    if (evidence.history.outcome() != Outcome::completed || litter->files.empty()) continue;
-    const size_t more = litter->files.size() - 1;
-    judgement.warn("litter", fmt::format("the job has finished, and {}{} is still there", litter->files[0],
-                                         more > 0 ? fmt::format(", with {} more like it,", more) : ""));
+  if (evidence.history.outcome() == Outcome::completed && !litter.empty()) {
+    const size_t more = litter.size() - 1;
+    judgement.warn(FindingKind::litter,
+                   fmt::format("the job has finished, and {}{} is still there", litter[0],
+                               more > 0 ? fmt::format(", with {} more like it,", more) : ""));
   }
   for (const bool is_litter : {false, true}) {
     std::vector<std::string> names;
@@ -33,13 +56,13 @@ void nothing_left(const Evidence& evidence, Judgement& judgement) {
       names.resize(most_named + 1);
     }
     if (names.empty()) continue;
-    is_litter
-        ? judgement.warn(
-              "litter",
-              fmt::format("a process that could not clean up left behind: {}. derail has removed that",
-                          join(names)))
-        : judgement.fail(
-              "leak", fmt::format("the job ended and left behind: {}. derail has removed that", join(names)));
+    is_litter ? judgement.warn(
+                    FindingKind::litter,
+                    fmt::format("a process that could not clean up left behind: {}. derail has removed that",
+                                join(names)))
+              : judgement.fail(
+                    FindingKind::leak,
+                    fmt::format("the job ended and left behind: {}. derail has removed that", join(names)));
   }
 }
 

@@ -72,6 +72,22 @@ const Frame* source_frame(const std::vector<Frame>& frames) {
   return own != frames.end() ? &*own : telling;
 }
 
+const Frame* library_frame(const std::vector<Frame>& frames) {
+  const auto package_of = [](const Frame& frame) -> std::string {
+    const size_t at = frame.language == Language::python ? frame.file.rfind("-packages/") : std::string::npos;
+    return at == std::string::npos ? ""
+                                   : frame.file.substr(0, frame.file.find('/', frame.file.find('/', at) + 1));
+  };
+  const Frame* own = telling_frame(frames);
+  std::string called;
+  for (const Frame* frame = frames.data(); own != nullptr && frame != own; ++frame) {
+    if (!package_of(*frame).empty()) called = package_of(*frame);
+  }
+  const auto found = std::find_if(frames.begin(), frames.end(),
+                                  [&](const Frame& frame) { return package_of(frame) == called; });
+  return called.empty() ? nullptr : &*found;
+}
+
 std::string describe_briefly(const Frame& frame) {
   const std::string name =
       !frame.function.empty() ? frame.function

@@ -21,6 +21,9 @@ const Frame* telling_frame(const std::vector<Frame>& frames);
 // The same for a system call, which lies below the C library also in a static program.
 const Frame* source_frame(const std::vector<Frame>& frames);
 
+// The innermost frame of the installed Python package that the job's own line has called, if any.
+const Frame* library_frame(const std::vector<Frame>& frames);
+
 // "train_step at train.c:16".
 std::string describe_briefly(const Frame& frame);
 

@@ -84,18 +84,19 @@ void agree_on_values(const Agreement& wanted, const Evidence& evidence, Judgemen
     compared.insert(name);
     for (const auto& one : same) {
       if (!are_equal(first.second, one.second, wanted.tolerance))
-        return judgement.fail("ranks-disagree",
+        return judgement.fail(FindingKind::ranks_disagree,
                               fmt::format("at step {}, {} is {}", position.second, name, describe(same)));
     }
   }
   for (const std::string& name : wanted.values) {
     if (!compared.contains(name))
-      return judgement.doubt("not-checked", fmt::format("no two ranks reported {} for the same step", name));
+      return judgement.doubt(FindingKind::not_checked,
+                             fmt::format("no two ranks reported {} for the same step", name));
   }
   if (compared.empty())
-    return judgement.doubt("not-checked", "no two ranks reported a value for the same step");
+    return judgement.doubt(FindingKind::not_checked, "no two ranks reported a value for the same step");
   if (const auto silence = find_silence(extents, evidence.endings))
-    return judgement.doubt("not-checked", *silence);
+    return judgement.doubt(FindingKind::not_checked, *silence);
   judgement.confirm(
       fmt::format("the ranks agree on {} at every step", join({compared.begin(), compared.end()})));
 }
@@ -134,14 +135,16 @@ void check_value(const ExpectedValue& wanted, const Evidence& evidence, Judgemen
       latest.erase(ending.who.task);
   }
   if (latest.empty())
-    return judgement.doubt("not-checked", fmt::format("no value '{}' was reported {}", wanted.name, when));
+    return judgement.doubt(FindingKind::not_checked,
+                           fmt::format("no value '{}' was reported {}", wanted.name, when));
   std::vector<std::string> tasks;
   for (const auto& [task, moment] : latest) {
     tasks.push_back(task);
     for (const std::string& text : reports[task][moment]) {
       if (!holds(wanted, text))
-        return judgement.fail("expectation", fmt::format("{}'s {} is {} {}, and should be {}", task,
-                                                         wanted.name, text, when, join(limits, " and ")));
+        return judgement.fail(FindingKind::expectation,
+                              fmt::format("{}'s {} is {} {}, and should be {}", task, wanted.name, text, when,
+                                          join(limits, " and ")));
     }
   }
   judgement.confirm(
@@ -156,8 +159,8 @@ void ranks_agree(const Evidence& evidence, Judgement& judgement) {
   if (evidence.history.outcome() != evidence.scenario.expect.outcome) return;
   for (const auto files : evidence.history.all<RankFilesCompared>()) {
     if (files->likeness <= Likeness::close) judgement.confirm("all ranks wrote the same " + files->pattern);
-    if (files->likeness == Likeness::unknown) judgement.doubt("not-checked", files->detail);
-    if (files->likeness == Likeness::different) judgement.fail("ranks-disagree", files->detail);
+    if (files->likeness == Likeness::unknown) judgement.doubt(FindingKind::not_checked, files->detail);
+    if (files->likeness == Likeness::different) judgement.fail(FindingKind::ranks_disagree, files->detail);
   }
 }
 

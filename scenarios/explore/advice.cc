@@ -1,104 +1,258 @@
-// What a bug is called, and what usually puts it right.
+// What a bug is called, what was seen of it, and what would put that right. Nothing is said that the trials
+// have not shown.
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "derail/core/text.h"
+#include "derail/inject/scratch.h"
 #include "derail/scenarios/explore/bugs.h"
 
 namespace derail {
 namespace {
 
-using Cause = Bug::Cause;
+const FileOperation& operation_of(const Trial& trial) { return trial.timeline->operation_of(trial.cut); }
 
-struct Advice {
-  const char* diagnosis;
-  const char* fix;
-};
-
-Advice advice_for_other_fault(const Bug& bug) {
-  switch (bug.family) {
-    case FaultFamily::power_loss:
-      if (bug.kind == "lost-progress")
-        return {"a power loss can undo a completed save",
-                "fsync the folder after the rename, and before removing older checkpoints; SQLite needs "
-                "synchronous=EXTRA"};
-      return {"a save does not survive a power loss",
-              "write, fsync the file, rename it, and then fsync its folder; write any marker last"};
-    case FaultFamily::disk_full:
-      if (bug.kind == "swallowed-error")
-        return {"a failed write goes unnoticed",
-                "let the error end the job, also from a background writer, and publish nothing after it"};
-      return {"a full disk is not survived",
-              "keep the old checkpoint until the new one is whole, and publish nothing after a failed write"};
-    case FaultFamily::preempt:
-      return {
-          "a preemption is not survived",
-          "only set a flag in the SIGTERM handler, and have all ranks agree to save at the end of a step"};
-    case FaultFamily::kill:
-      break;
-  }
-  return {"something outside the job's folder does not survive a kill",
-          "keep state under the checkpoints, and clear stale locks and shared memory at the start"};
+const std::string& target_of(const FileCall& call) {
+  return call.destination.empty() ? call.path : call.destination;
 }
 
-Advice advice_for(const Bug& bug) {
-  if (bug.kind == "leak")
-    return {"the job leaves something behind",
-            "wait for child processes and unlink shared memory before exiting"};
-  const auto is_outside_saves = [](const Trial* trial) {
-    return trial->is_at_a_call() && !trial->live &&
-           !trial->timeline->operation_of(trial->cut).is_on_checkpoints;
-  };
-  const auto is_before_any_save = [&](const Trial* trial) {
-    return is_outside_saves(trial) && trial->timeline->attempt == 0 &&
-           trial->cut.operations <= trial->timeline->saves.at(0).begin;
-  };
-  if (bug.cause == Cause::any_resume && std::any_of(bug.trials.begin(), bug.trials.end(), is_before_any_save))
-    return {"what a killed run leaves behind spoils the next",
-            "clear stale locks and markers at the start, or use flock"};
-  if (bug.cause == Cause::torn_save && is_outside_saves(bug.trials[0]))
-    return {"a file outside the checkpoints gets out of step with them",
-            "write it atomically, or cut it back to the checkpoint's step when resuming"};
-  switch (bug.cause) {
-    case Cause::no_fault:
-      return {"the job breaks when a writer is slow",
-              "put a barrier between ranks that touch one path, and copy the state before a background save"};
-    case Cause::any_resume:
-      if (bug.kind == "lost-progress")
-        return {"a complete save is not used",
-                "resume from the newest save, and order saves by their step as a number; if the job needs a "
-                "flag to resume, give derail a `resume_command` or --resume"};
-      if (bug.kind != "diverged")
-        return {"a complete save cannot be resumed from",
-                "check the resume path and command against what a save really holds"};
-      if (!bug.trials[0]->timeline->faults.empty() &&
-          bug.trials[0]->timeline->operation_of(bug.trials[0]->cut).is_in_background)
-        return {"a complete save does not bring all state back",
-                "copy the state before a background save begins; save the step, optimizer, scheduler, random "
-                "generators and data position"};
-      return {"some state is never saved or restored",
-              "save and restore the step, optimizer, scheduler, scaler, random generators and data position"};
-    case Cause::torn_save:
-      if (bug.kind == "lost-progress")
-        return {"there is a moment without the last checkpoint",
-                "rename the new checkpoint over the old, or remove the old only after the new is in place"};
-      if (bug.kind == "diverged")
-        return {"a save can tear, and the job resumes from parts that do not match",
-                "put all parts in one file, or in a new folder that one rename publishes"};
-      return {"a save can tear",
-              "write under a temporary name and rename when all ranks are done; resume only from saves that "
-              "are complete"};
-    case Cause::second_resume:
-      return {"a resumed job's own saves cannot be relied on",
-              "save the live objects rather than what was loaded, and leave the checkpoint untouched while "
-              "restoring"};
-    case Cause::other_fault:
-      break;
+std::string read_by(const Trial& trial) { return join_some(trial.result.resume.files_read); }
+
+// A path that the resume looked for in vain, and that is spelt like the way to the save but for its numbers.
+std::optional<std::string> wrong_place_of(const ResumeFacts& resume) {
+  const Path shape = PathShape(resume.due_file).shape;
+  std::optional<std::string> found;
+  for (const std::string& missed : resume.files_missed) {
+    if (is_within(shape, PathShape(missed).shape) && !is_within(resume.due_file, missed) &&
+        missed.size() > found.value_or("").size())
+      found = missed;
   }
-  return advice_for_other_fault(bug);
+  return found;
+}
+
+Explanation explain_unused_save(const Trial& trial, const std::vector<std::string>& flags) {
+  const ResumeFacts& resume = trial.result.resume;
+  const char* diagnosis = "a complete save is not used";
+  if (resume.due_file.empty()) return {diagnosis, "resume from the newest save that the job has announced"};
+  if (resume.files_read.empty()) {
+    if (const auto place = wrong_place_of(resume))
+      return {diagnosis,
+              fmt::format("the resume looked in {}, and the save is {}. Give every start the same folder",
+                          *place, resume.due_file)};
+    return {
+        diagnosis,
+        fmt::format(
+            "the restarted job never opened {}. If it needs a flag to resume, give that with --resume-with{}",
+            resume.due_file, flags.empty() ? "" : "; likely ones are " + join(flags))};
+  }
+  if (std::count(resume.files_read.begin(), resume.files_read.end(), resume.due_file) > 0)
+    return {diagnosis,
+            fmt::format("the job read {}, and did not go on from there. Restore the step that it holds",
+                        resume.due_file)};
+  const std::string& read = resume.files_read.back();
+  const bool sorts_as_text =
+      PathShape(read).shape == PathShape(resume.due_file).shape && read > resume.due_file;
+  return {diagnosis,
+          fmt::format("the job read {}, although {} is newer. {}", read_by(trial), resume.due_file,
+                      sorts_as_text ? "That is their order as text; order saves by their step as a number"
+                                    : "Resume from the newest save")};
+}
+
+Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& flags) {
+  const Trial& trial = *bug.trials[0];
+  if (trial.needs_real_kill) {
+    return {"what a killed run leaves behind spoils the next",
+            fmt::format("the job resumes from the same files unless it was really killed, which leaves {}. "
+                        "Remove or reuse that at the start",
+                        trial.result.left_behind.empty() ? "something outside its folder"
+                                                         : join_some(trial.result.left_behind))};
+  }
+  const auto early = std::find_if(bug.trials.begin(), bug.trials.end(), [](const Trial* one) {
+    return one->is_at_a_call() && !one->live && one->timeline->attempt == 0 &&
+           one->cut.operations <= one->timeline->saves.at(0).begin;
+  });
+  if (early != bug.trials.end() && bug.kind == FindingKind::resume_failed) {
+    const auto first = std::min_element(early, bug.trials.end(), [](const Trial* left, const Trial* right) {
+      return std::pair(left->live || left->timeline->attempt > 0, left->cut.operations) <
+             std::pair(right->live || right->timeline->attempt > 0, right->cut.operations);
+    });
+    return {"what a killed run leaves behind spoils the next",
+            fmt::format("the job cannot start again from its {} on, before any save. Accept or remove that "
+                        "at the start; flock leaves no stale lock",
+                        describe(operation_of(**first).call))};
+  }
+  if (std::all_of(bug.trials.begin(), bug.trials.end(),
+                  [](const Trial* one) { return one->result.resume.is_after_training; }))
+    return {"a job that has done its last step goes wrong when it is started again",
+            "resumes from earlier saves are right. Skip the training if the restored step is the last"};
+  if (bug.kind == FindingKind::lost_progress) return explain_unused_save(trial, flags);
+  const std::string read = read_by(trial).empty() ? "opened no checkpoint" : "read " + read_by(trial);
+  if (bug.kind != FindingKind::diverged)
+    return {"a complete save cannot be resumed from",
+            fmt::format("the save had made all its calls. The resume {}, and failed as above", read)};
+  const auto is_in_background = [](const FileOperation& one) {
+    return is_saving(one) && one.is_in_background;
+  };
+  if (!trial.timeline->faults.empty() &&
+      std::any_of(trial.timeline->journal.operations.begin(), trial.timeline->journal.operations.end(),
+                  is_in_background)) {
+    return {"a complete save does not bring all state back",
+            fmt::format("the resume {}, which a background thread had written while training went on. Copy "
+                        "the state before that begins, and check that all of it is saved and restored",
+                        read)};
+  }
+  return {"some state is never saved or restored",
+          fmt::format("the resume {} of a complete save, and went on otherwise. Whatever changes during "
+                      "training and is not loaded from there is lost",
+                      read)};
+}
+
+Explanation explain_torn_save(const Bug& bug) {
+  const Trial& trial = *bug.trials[0];
+  const FileOperation& opener = operation_of(trial);
+  const FileCall& call = opener.call;
+  const std::string until =
+      bug.closer != nullptr ? "the " + describe(operation_of(*bug.closer).call) : "the end of the save";
+  if (!is_saving(opener)) {
+    return {"a file outside the checkpoints gets out of step with them",
+            fmt::format("a crash is not survived from the {} until {}. Replace that file by a rename, or cut "
+                        "it back to the checkpoint's step when resuming",
+                        describe(call), until)};
+  }
+  const std::vector<FileOperation>& all = trial.timeline->journal.operations;
+  const auto next = all.begin() + static_cast<ptrdiff_t>(trial.timeline->index_of(trial.cut)) + 1;
+  const bool is_removal =
+      call.op == FileOp::remove || (call.op == FileOp::rename && bug.kind == FindingKind::lost_progress);
+  if (is_removal) {
+    return {bug.kind == FindingKind::lost_progress ? "there is a moment without the last checkpoint"
+                                                   : "a save can tear",
+            fmt::format("no checkpoint {}exists between the {} and {}. Rename the new one over the old, or "
+                        "remove the old only after that",
+                        bug.kind == FindingKind::lost_progress ? "" : "that the job can use ", describe(call),
+                        until)};
+  }
+  const char* diagnosis =
+      bug.kind == FindingKind::diverged ? "a save can tear, and the job resumes from parts that do not match"
+      : bug.kind == FindingKind::lost_progress ? "there is a moment without the last checkpoint"
+                                               : "a save can tear";
+  if (call.op == FileOp::truncate)
+    return {diagnosis, fmt::format("{} was truncated in place, and is of no use until {}. Write a temporary "
+                                   "file, and rename it over the old one",
+                                   call.path, until)};
+  if (call.op == FileOp::rename || call.op == FileOp::link) {
+    const bool is_link =
+        opener.node != no_node && trial.timeline->journal.nodes[opener.node].kind == DiskNode::Kind::link;
+    return {diagnosis,
+            fmt::format("{}{} {} before {}. {}", is_link ? "the link " : "", target_of(call),
+                        is_link ? "moved" : "was put in place", until,
+                        is_link ? "Move it last, once all that it leads to is written"
+                                : "Publish a save with one rename, once every part and rank is done")};
+  }
+  const bool is_staged = std::any_of(next, all.end(), [&](const FileOperation& later) {
+    return later.call.op == FileOp::rename && is_within(call.path, later.call.path) &&
+           (later.node == opener.node || later.call.path != call.path);
+  });
+  if (is_staged)
+    return {diagnosis, fmt::format("the resume trips over {}, which is still under its temporary name until "
+                                   "{}. Have it pass over such names, or remove them",
+                                   call.path, until)};
+  return {diagnosis,
+          fmt::format("{} is there under its final name before {}, and a resume takes it for whole. Write "
+                      "under a temporary name and rename, or resume only from saves that are complete",
+                      call.path, until)};
+}
+
+Explanation explain_power_loss(const Bug& bug) {
+  const Trial& trial = *bug.trials[0];
+  const Journal& journal = trial.timeline->journal;
+  const DiskState state = state_at(journal, {trial.cut.operations});
+  std::vector<std::string> unsynced;
+  for_each_entry(journal, state, [&](const Path& path, NodeId node) {
+    const std::string name = journal.name_of(path);
+    if (state.nodes[node].unsynced > 0 && path_matches(trial.cut.only, name) && !is_bytecode_cache(name))
+      unsynced.push_back(name);
+  });
+  const char* diagnosis = bug.kind == FindingKind::lost_progress ? "a power loss can undo a completed save"
+                                                                 : "a save does not survive a power loss";
+  if (trial.cut.lose == Loss::names || unsynced.empty())
+    return {diagnosis,
+            "the files' data was not at fault, but a change to their folder had not been synced. fsync the "
+            "folder after the rename, and before removing older checkpoints"};
+  return {diagnosis, fmt::format("{} had not been synced. fsync each file before it is renamed or a marker "
+                                 "vouches for it, and then fsync its folder",
+                                 join_some(unsynced))};
+}
+
+Explanation explain_preemption(const Trial& trial) {
+  const char* diagnosis = "a preemption is not survived";
+  if (trial.result.resume.has_read_a_save_after_the_signal) {
+    return {diagnosis,
+            fmt::format("the resume read {}, which was saved after SIGTERM, and saves at other times are "
+                        "fine. That one has to hold all the state of one finished step, on every rank",
+                        read_by(trial))};
+  }
+  if (trial.result.was_unhandled)
+    return {diagnosis, "the job died of SIGTERM at once. What it left then is what the resume fails on"};
+  return {diagnosis,
+          "the job caught SIGTERM, and the resume read no save from after that. Look at what it does or "
+          "removes on its way out"};
+}
+
+Explanation explain_other_fault(const Bug& bug) {
+  const Trial& trial = *bug.trials[0];
+  if (bug.family == FaultFamily::power_loss && trial.is_at_a_call()) return explain_power_loss(bug);
+  if (bug.family == FaultFamily::preempt) return explain_preemption(trial);
+  const std::string call = trial.is_at_a_call() ? describe(operation_of(trial).call) : "write";
+  if (bug.family == FaultFamily::disk_full && bug.kind == FindingKind::swallowed_error)
+    return {"a failed write goes unnoticed",
+            fmt::format("the {} failed, and the job went on to exit with 0. Let the error end it, and "
+                        "publish nothing after that",
+                        call)};
+  if (bug.family == FaultFamily::disk_full)
+    return {"a full disk is not survived",
+            fmt::format("once the {} has failed, the job leaves nothing that it resumes from rightly. Keep "
+                        "the old checkpoint until the new one is whole",
+                        call)};
+  return {
+      "something outside the job's folder does not survive a kill",
+      fmt::format(
+          "the job resumes from the same files unless it was really killed{}",
+          trial.result.left_behind.empty() ? "" : ", which leaves " + join_some(trial.result.left_behind))};
 }
 
 }  // namespace
 
-std::string Bug::diagnosis() const { return advice_for(*this).diagnosis; }
-std::string Bug::usual_fix() const { return advice_for(*this).fix; }
+Explanation explain(const Bug& bug, const std::vector<std::string>& resume_flags) {
+  const Trial& trial = *bug.trials[0];
+  if (bug.kind == FindingKind::leak)
+    return {"the job leaves something behind",
+            "wait for child processes and unlink shared memory before exiting"};
+  if (bug.kind == FindingKind::expectation || bug.kind == FindingKind::ranks_disagree)
+    return {"what the file expects does not hold", ""};
+  switch (bug.cause) {
+    case Bug::Cause::no_fault:
+      return {"the job breaks when a writer is slow",
+              "nothing was killed, and calls on the checkpoints were only delayed. Put a barrier between "
+              "those who touch one path"};
+    case Bug::Cause::over_the_limit:
+      return {"a crash loses more steps than the file allows", "save more often, or raise `max_lost_steps`"};
+    case Bug::Cause::any_resume:
+      return explain_any_resume(bug, resume_flags);
+    case Bug::Cause::torn_save:
+      return explain_torn_save(bug);
+    case Bug::Cause::second_resume:
+      if (trial.is_at_a_call() && !trial.timeline->is_between_saves(trial.cut) &&
+          is_saving(operation_of(trial)))
+        return {"a resumed job's own saves cannot be relied on",
+                "this happens only in a resumed run: " + explain_torn_save(bug).advice};
+      return {"a resumed job's own saves cannot be relied on",
+              "a first resume is right, and one from what the resumed job wrote is not. Look at what it "
+              "saves, and where, once it has loaded a checkpoint"};
+    case Bug::Cause::other_fault:
+      break;
+  }
+  return explain_other_fault(bug);
+}
 
 }  // namespace derail

@@ -1,7 +1,9 @@
 // The trials of one exploration: plans them as their timelines come in, and runs them in order.
 #pragma once
 
-#include "derail/scenarios/explore/slots.h"
+#include <deque>
+
+#include "derail/scenarios/engine/trial_pool.h"
 #include "derail/scenarios/explore/twins.h"
 #include "derail/scenarios/explore/warm_start.h"
 
@@ -12,24 +14,21 @@ class Agenda {
   struct Means {
     Testbed& testbed;
     const WarmStart& warm;
-    const Pace& pace;
     int slots = 1;
-    std::optional<Clock::time_point> deadline;
   };
 
-  Agenda(Subject& subject, Timeline baseline, const ExploreOptions& options, const Means& means);
+  Agenda(Baseline& baseline, Timeline clean_run, const ExploreOptions& options, const Means& means);
 
-  // Until all are done, the budget has run out, or derail is interrupted.
-  void work();
+  // Until all are done, the deadline has passed, or derail is interrupted. Then gives each trial its twin's
+  // result.
+  void work(Deadline deadline);
 
-  // For the next `work`. One that `is_urgent` runs whatever the budget.
-  void repeat(Trial& trial, bool is_urgent);
-
-  // Takes back what warm trials have shown. A failure stands until it has been tried again.
+  // These are for the next `work`, in which they come first. A result stands until there is a new one.
+  void repeat(Trial& trial);
+  // Takes back what warm trials have passed.
   void repeat_all_warm();
-
-  // Gives each trial its twin's result, and judges where they resumed. `work` and `repeat` undo that.
-  void settle();
+  // Takes back what built states have passed, and has those kills made for real.
+  void repeat_with_real_kills();
 
   std::deque<Trial>& trials() { return trials_; }
   uint64_t plan() const { return plan_; }
@@ -40,24 +39,25 @@ class Agenda {
   void deal_out(Trial& trial, size_t place);
   void add_points_of(const Timeline& timeline);
   void add_timeline_of(Trial& trial, const Path& journal);
-  void work_in(int slots);
-  void start(Trial& trial, Slots& slots);
+  void enqueue(Trial& trial);
+  void start(Trial& trial, TrialPool& pool);
   void finish(Trial& trial, TrialResult result, const Path& journal);
   void note_done(bool has_failed);
-  void unsettle();
 
-  Subject& subject_;
+  Baseline& baseline_;
   const ExploreOptions& options_;
   Means means_;
   Twins twins_;
   int journals_ = 0;
-  std::deque<Timeline> timelines_;   // The baseline's comes first.
-  const Timeline* first_ = nullptr;  // The first one that is explored.
+
+  std::deque<Timeline> timelines_;  // The baseline's comes first.
+  bool has_explored_one_ = false;
   size_t orders_pending_ = 0;
   std::map<size_t, const Timeline*> given_;  // By the number of the trial that it comes from.
+
   std::deque<Trial> trials_;
-  std::vector<TrialResult> unsettled_;
   std::multimap<int, Trial*> queue_;
+  std::set<std::string> shapes_;  // Those that have had their turn.
   uint64_t plan_ = 0;
   std::set<FaultFamily> left_to_others_;
   int64_t started_ = 0;

@@ -19,8 +19,8 @@ class Sorter {
  public:
   Sorter(const std::deque<Trial>& trials, const Naming& naming) : naming_(naming) {
     for (const Trial& trial : trials) {
-      if (!trial.is_known() || trial.is_reference) continue;
-      if (trial.result.error() != nullptr) failed_.push_back(&trial);
+      if (!trial.is_known()) continue;
+      if (trial.result.error() != nullptr && !trial.is_for_another_shard) failed_.push_back(&trial);
       if (trial.is_plain_crash()) crashes_[trial.timeline].emplace(position_of(trial), &trial);
     }
   }
@@ -33,6 +33,8 @@ class Sorter {
     };
     each([](const Trial& trial) { return trial.timeline == nullptr; },
          [&](const Trial& trial) { add(trial, Cause::no_fault); });
+    each([](const Trial& trial) { return trial.result.error()->reason == Reason::over_the_limit; },
+         [&](const Trial& trial) { add(trial, Cause::over_the_limit); });
     each([](const Trial& trial) { return is_between_saves(trial) && trial.timeline->attempt == 0; },
          [&](const Trial& trial) { add(trial, Cause::any_resume); });
     each([&](const Trial& trial) { return is_missing_state(trial); },
@@ -45,20 +47,29 @@ class Sorter {
       std::stable_sort(bug.trials.begin(), bug.trials.end(), [&](const Trial* left, const Trial* right) {
         return rank_of(*left, bug) < rank_of(*right, bug);
       });
+      bug.closer = closer_of(*bug.trials[0]);
     }
     return bugs_;
   }
 
  private:
-  static const std::string& kind_of(const Trial& trial) { return trial.result.error()->kind; }
+  static const std::string& kind_of(const Trial& trial) { return name_of(trial.result.error()->kind); }
 
   std::string shape_of(const Trial& trial) const {
     return trial.is_at_a_call() ? naming_.shape_of(trial.timeline->operation_of(trial.cut).call) : "";
   }
 
+  const Trial* closer_of(const Trial& trial) {
+    const auto& crashes = crashes_[trial.timeline];
+    const auto safe = std::find_if(crashes.upper_bound(position_of(trial)), crashes.end(),
+                                   [](const auto& crash) { return crash.second->result.error() == nullptr; });
+    return safe != crashes.end() ? safe->second : nullptr;
+  }
+
   // The best example is of the bug's own fault, and is the call that opens a window or ends a save.
-  std::tuple<bool, bool, bool> rank_of(const Trial& trial, const Bug& bug) const {
-    return {trial.family != bug.family || (trial.timeline != nullptr && trial.timeline->attempt > 0),
+  std::tuple<bool, bool, bool, bool> rank_of(const Trial& trial, const Bug& bug) const {
+    return {trial.result.error()->kind != bug.kind,
+            trial.family != bug.family || (trial.timeline != nullptr && trial.timeline->attempt > 0),
             !openers_.contains(&trial) &&
                 !(trial.is_at_a_call() && !trial.live && trial.timeline->is_between_saves(trial.cut)),
             trial.live.has_value() && trial.family == FaultFamily::kill};
@@ -66,10 +77,10 @@ class Sorter {
 
   size_t add(const Trial& trial, Cause cause, bool is_apart = false) {
     auto bug = std::find_if(bugs_.begin(), bugs_.end(), [&](const Bug& known) {
-      return !is_apart && known.cause == cause && known.kind == kind_of(trial) &&
+      return !is_apart && known.cause == cause && name_of(known.kind) == kind_of(trial) &&
              (cause != Cause::other_fault || known.family == trial.family);
     });
-    if (bug == bugs_.end()) bug = bugs_.insert(bug, {cause, trial.family, kind_of(trial)});
+    if (bug == bugs_.end()) bug = bugs_.insert(bug, {cause, trial.family, trial.result.error()->kind});
     return join(trial, bug - bugs_.begin());
   }
 
@@ -82,26 +93,31 @@ class Sorter {
   // another in some other way as well.
   bool is_missing_state(const Trial& trial) const {
     return std::any_of(bugs_.begin(), bugs_.end(), [&](const Bug& bug) {
-      return bug.cause == Cause::any_resume && bug.kind == kind_of(trial);
+      return bug.cause == Cause::any_resume && name_of(bug.kind) == kind_of(trial);
     });
   }
 
-  // A window is a run of failing crash points. Windows are one bug if a call on the same kind of file opens
-  // them, or if the job fails in the same words.
+  // A window is a run of failing crash points, however each of them fails. Windows are one bug if a call on
+  // the
+  // same kind of file opens them, or if the job fails in the same words.
   template <typename Crashes>
   void sort_windows(const Crashes& crashes) {
-    std::optional<std::string> window;
+    std::optional<size_t> window;
     for (const auto& [position, trial] : crashes) {
       if (trial->result.error() == nullptr) window.reset();
       if (std::erase(failed_, trial) == 0) continue;
-      if (!window) openers_.insert(trial);
-      const std::string opener = kind_of(*trial) + window.emplace(window.value_or(shape_of(*trial)));
+      const std::string opener = "opens " + shape_of(*trial);
       const std::string words = without_numbers(trial->result.error()->message);
-      const auto known = windows_.contains(opener) ? windows_.find(opener) : windows_.find(words);
-      const size_t bug =
-          known != windows_.end() ? join(*trial, known->second) : add(*trial, Cause::torn_save, true);
-      for (const std::string& key : {opener, words, kind_of(*trial) + shape_of(*trial), kind_of(*trial)})
-        windows_.emplace(key, bug);
+      if (window) {
+        join(*trial, *window);
+      } else {
+        openers_.insert(trial);
+        const auto known = windows_.contains(opener) ? windows_.find(opener) : windows_.find(words);
+        window = known != windows_.end() ? join(*trial, known->second) : add(*trial, Cause::torn_save, true);
+        windows_.emplace(opener, *window);
+      }
+      for (const std::string& key : {words, kind_of(*trial) + shape_of(*trial), kind_of(*trial)})
+        windows_.emplace(key, *window);
     }
   }
 
@@ -122,7 +138,7 @@ class Sorter {
 
   std::optional<size_t> window_like(const Trial& trial) const {
     auto window = windows_.find(kind_of(trial) + shape_of(trial));
-    if (window == windows_.end() && kind_of(trial) == "resume-failed")
+    if (window == windows_.end() && trial.result.error()->kind == FindingKind::resume_failed)
       window = windows_.find(without_numbers(trial.result.error()->message));
     // A job without a handler dies of SIGTERM as it does of SIGKILL, wherever it happens to be.
     if (window == windows_.end() && (trial.result.was_unhandled || trial.family == FaultFamily::disk_full))

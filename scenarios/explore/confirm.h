@@ -1,12 +1,14 @@
 // Replays each bug from the job's start, cold and with cores to itself, before it becomes a finding.
 #pragma once
 
+#include "derail/scenarios/engine/confirmer.h"
 #include "derail/scenarios/explore/bugs.h"
 
 namespace derail {
 
 // Leaves a folder for each finding in `folder`, with its replay file, history and logs.
-std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Subject& subject, Testbed& testbed,
-                             const Path& folder, int side_by_side = 1);
+std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Baseline& baseline,
+                             const Confirmer& confirmer, const Path& folder,
+                             const std::vector<std::string>& resume_flags);
 
 }  // namespace derail

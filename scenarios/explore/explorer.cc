@@ -6,51 +6,42 @@
 
 #include "derail/core/system.h"
 #include "derail/core/text.h"
+#include "derail/scenarios/engine/any_fault.h"
 #include "derail/scenarios/explore/account.h"
 #include "derail/scenarios/explore/agenda.h"
-#include "derail/scenarios/explore/baselines.h"
 #include "derail/scenarios/explore/confirm.h"
+#include "derail/scenarios/learn/learner.h"
 #include "derail/supervisor/interruption.h"
 
 namespace derail {
-namespace fs = std::filesystem;
 namespace {
 
-Scenario plain_scenario(const Scenario& given) {
-  Scenario scenario{given.name, given.job};
-  scenario.setup = given.setup;
-  scenario.then = given.then;
-  scenario.job.faults.clear();
-  scenario.job.restart = RestartPolicy::group;
-  scenario.job.relaunch.reset();
-  scenario.expect = {
-      .same_as_baseline = true, .tolerance = given.expect.tolerance, .ignore = given.expect.ignore};
-  return scenario;
+bool has_passed_its_trial(const Trial& trial) { return trial.is_known() && trial.result.error() == nullptr; }
+
+// Whether the one real kill has failed where the state that was built for the same moment has not.
+bool do_built_states_mislead(const std::deque<Trial>& trials) {
+  return std::any_of(trials.begin(), trials.end(), [&](const Trial& real) {
+    if (!real.live || real.family != FaultFamily::kill || !real.is_at_a_call() || !real.is_known() ||
+        has_passed_its_trial(real))
+      return false;
+    const Trial* before = nullptr;
+    for (const Trial& built : trials) {
+      const bool is_earlier = built.timeline == real.timeline && built.is_plain_crash() && built.is_known() &&
+                              !built.cut.bytes && built.cut.operations < real.cut.operations;
+      if (is_earlier && (before == nullptr || built.cut.operations > before->cut.operations)) before = &built;
+    }
+    return before != nullptr && has_passed_its_trial(*before) &&
+           real.result.error()->reason != Reason::over_the_limit;
+  });
 }
 
-// The other expectations are about the file's own faults, which go with them.
-void warn_of_unused_keys(const Scenario& given, Judgement& judgement) {
-  const Expectations& expect = given.expect;
-  const Agreement& agreement = expect.ranks_agree;
-  std::vector<std::string> keys;
-  if (given.baseline) keys.emplace_back("`baseline`");
-  if (!expect.values.empty()) keys.emplace_back("`values`");
-  if (agreement.all_values || !agreement.values.empty() || !agreement.files.empty())
-    keys.emplace_back("`ranks_agree`");
-  if (!expect.files.empty()) keys.emplace_back("`files`");
-  if (!expect.output.empty()) keys.emplace_back("`output`");
-  if (!keys.empty())
-    judgement.warn("not-checked", fmt::format("only `derail run` checks the file's {}", join(keys)));
-}
-
-void remove_trials(const Path& folder) {
-  for (const Path& trial : expand_glob(folder, "trials/*")) remove_results(trial);
-  std::error_code ignored;
-  fs::remove(folder / "trials", ignored);
-}
-
-void remove_findings(const Path& folder) {
-  for (const Path& finding : expand_glob(folder, "finding-*")) remove_results(finding);
+// Whether a clean run could still show that what the trial found is not the fault's doing.
+bool rests_on_the_baseline(const Trial& trial) {
+  return trial.state == Trial::State::done &&
+         std::any_of(trial.result.findings.begin(), trial.result.findings.end(), [](const Finding& finding) {
+           return finding.kind == FindingKind::diverged || finding.kind == FindingKind::lost_progress ||
+                  finding.kind == FindingKind::records_differ || finding.reason == Reason::unproven_resume;
+         });
 }
 
 class Explorer {
@@ -59,33 +50,149 @@ class Explorer {
       : options_(options),
         result_(result),
         deadline_(options.budget ? std::optional(Clock::now() + *options.budget) : std::nullopt),
-        subject_{plain_scenario(scenario)},
-        testbed_(subject_.scenario.job, options.report_folder),
-        warm_(testbed_, subject_.scenario.job, options) {}
+        learner_(
+            scenario,
+            {options.report_folder,
+             options.folder,
+             deadline_,
+             options.on_stage,
+             {},
+             [&](Testbed& testbed) { return WarmStart::install_recorder(testbed, scenario.job, options); }},
+            result),
+        baseline_(learner_.baseline()) {}
 
   void run() {
-    Baselines baselines(testbed_, warm_, options_, result_);
-    std::optional<Timeline> baseline = baselines.run(subject_, deadline_);
-    if (!baseline) return;
-    slots_ = baselines.share_out(subject_, baseline->journal);
-    announce("trying faults");
-    Agenda agenda(subject_, std::move(*baseline), options_,
-                  {testbed_, warm_, baselines.pace(), slots_, deadline_});
-    agenda.work();
-    if (warm_.is_on()) repeat_a_sample_cold(agenda);
+    if (!learn()) return;
+    std::string why_one;
+    slots_ = choose_slots(baseline_, learner_.timeline().journal, learner_.testbed().workspace(),
+                          options_.jobs, why_one);
+    announce(why_one.empty() ? "trying faults" : "trying faults, one trial at a time since " + why_one);
+    Agenda agenda(baseline_, learner_.timeline(), options_, {learner_.testbed(), *warm_, slots_});
+    // Some of the warm passes have to be repeated cold.
+    agenda.work(warm_->is_on() && deadline_ ? std::optional(*deadline_ - baseline_.pace.whole) : deadline_);
+    if (do_built_states_mislead(agenda.trials())) {
+      announce("killing the job for real, since that leaves more than its files");
+      agenda.repeat_with_real_kills();
+      agenda.work(deadline_);
+    }
+    if (warm_->is_on()) repeat_a_sample_cold(agenda);
+    look_again(agenda);
     std::vector<Finding> findings = find_and_confirm(agenda);
-    if (warm_.is_on() && is_misled_by_forks(findings)) {
+    if (warm_->is_on() && is_misled_by_forks(findings)) {
       go_cold(agenda, "a trial fails when it is warm, and its cold replays do not");
       findings = find_and_confirm(agenda);
     }
+    conclude(agenda, std::move(findings));
+  }
 
+ private:
+  void announce(const std::string& stage) const {
+    if (options_.on_stage) options_.on_stage(stage);
+  }
+
+  // The second clean run is warm if it can be, and then stands only if it equals the first.
+  bool learn() {
+    if (!learner_.begin()) return false;
+    warm_ = std::make_unique<WarmStart>(learner_.testbed(), baseline_.scenario.job, options_);
+    if (learner_.has_failed_with_recorder())
+      warm_->give_up("the job failed while its imports were being noted");
+    warm_->prepare(baseline_, learner_.timeline(), deadline_);
+    std::vector<std::string> differences = learner_.add_clean_run(warm_->plan_for_clean_run());
+    const auto has_varying_weights = [&] {
+      return learner_.lessons().roles && learner_.lessons().roles->has_varying_weights;
+    };
+    if (warm_->is_on() && !was_interrupted() && (!differences.empty() || has_varying_weights())) {
+      learner_.drop_last_clean_run();
+      learner_.add_clean_run();
+      if (differences.empty() && !has_varying_weights()) differences = {"one of its files does"};
+      if (!differences.empty())
+        warm_->give_up("a warm baseline differs from the cold one: " + differences[0]);
+    }
+    const bool goes_on = learner_.conclude();
+    if (options_.on_learned) options_.on_learned(result_.profile);
+    return goes_on;
+  }
+
+  void go_cold(Agenda& agenda, const std::string& reason) {
+    warm_->give_up(reason);
+    agenda.repeat_all_warm();
+    agenda.work(deadline_);
+  }
+
+  void repeat_a_sample_cold(Agenda& agenda) {
+    std::vector<std::pair<const Trial*, TrialResult>> warm_results;
+    for (Trial* trial : choose_cold_sample(agenda.trials())) {
+      warm_results.emplace_back(trial, trial->result);
+      trial->must_be_cold = true;
+      agenda.repeat(*trial);
+    }
+    if (warm_results.empty() || was_interrupted()) return;
+    announce(fmt::format("repeating {} of the passes cold", warm_results.size()));
+    agenda.work(deadline_);
+    for (const auto& [trial, warm] : warm_results) {
+      repeated_cold_ += trial->result.was_warm ? 0 : 1;
+      if (!was_interrupted() && !ends_alike(*trial, warm, trial->result))
+        return go_cold(agenda,
+                       fmt::format("a warm trial passes and ends otherwise cold ({})", describe(*trial)));
+    }
+  }
+
+  void look_again(Agenda& agenda) {
+    std::deque<Trial>& trials = agenda.trials();
+    const bool has_failed = std::any_of(trials.begin(), trials.end(), [](const Trial& trial) {
+      return trial.is_known() && !has_passed_its_trial(trial);
+    });
+    const bool has_warned =
+        std::any_of(trials.begin(), trials.end(), rests_on_the_baseline) && !has_passed(deadline_);
+    if ((!has_failed && !has_warned) || was_interrupted() || !learner_.look_again()) return;
+    if (options_.on_learned) options_.on_learned(result_.profile);
+    for (Trial& trial : trials) {
+      if (!rests_on_the_baseline(trial)) continue;
+      trial.state = Trial::State::waiting;
+      agenda.repeat(trial);
+    }
+    agenda.work(deadline_);
+  }
+
+  std::vector<Finding> find_and_confirm(Agenda& agenda) {
+    bugs_ = find_bugs(agenda.trials(), baseline_.naming);
+    remove_findings(options_.folder);
+    if (bugs_.empty()) return {};
+    if (const auto& failure = learner_.later_failure()) {
+      bugs_.clear();
+      return {{FindingKind::baseline_failed, Severity::inconclusive,
+               "trials have failed, and so has a run without faults that was made afterwards: " + *failure}};
+    }
+    announce(fmt::format("replaying {}", counted(std::ssize(bugs_), "finding")));
+    const bool has_room_for_two =
+        slots_ > 1 && 2 * std::ssize(tasks_of(baseline_.scenario.job)) <= core_count();
+    return confirm(bugs_, baseline_,
+                   {learner_.testbed(), baseline_, options_.folder / "trials", has_room_for_two ? 2 : 1},
+                   options_.folder, learner_.lessons().resume_flags);
+  }
+
+  // A failure that its replays do not show may be the fork's doing, or may come only now and then.
+  bool is_misled_by_forks(const std::vector<Finding>& findings) {
+    for (size_t index = 0; index < bugs_.size() && !was_interrupted(); ++index) {
+      const Trial& trial = *bugs_[index].trials[0];
+      if (findings[index].severity == Severity::error || !trial.result.was_warm) continue;
+      const Trial& tried = trial.twin != nullptr ? *trial.twin : trial;
+      TrialSpec again = spec_of(baseline_, tried);
+      again.folder.clear();
+      again.warm = warm_->plan_for(tried);
+      if (run_alone(learner_.testbed(), baseline_, again, deadline_).error() != nullptr) return true;
+    }
+    return false;
+  }
+
+  void conclude(Agenda& agenda, std::vector<Finding> findings) {
     Judgement& judgement = result_.judgement;
     judgement.findings.insert(judgement.findings.end(), findings.begin(), findings.end());
     if (was_interrupted())
-      judgement.doubt("not-checked", "derail was interrupted before it had tried everything");
+      judgement.doubt(FindingKind::not_checked, "derail was interrupted before it had tried everything");
     Exploration& exploration = result_.exploration.emplace(tally(agenda.trials()));
     exploration.slots = slots_;
-    exploration.warmth = warm_.account();
+    exploration.warmth = warm_->account();
     exploration.warmth.repeated_cold = repeated_cold_;
     for (const Trial& trial : agenda.trials())
       exploration.warmth.trials += trial.state == Trial::State::done && trial.result.was_warm ? 1 : 0;
@@ -98,65 +205,12 @@ class Explorer {
     judge_coverage(agenda.trials(), exploration, families, judgement);
   }
 
- private:
-  void announce(const std::string& stage) const {
-    if (options_.on_stage) options_.on_stage(stage);
-  }
-
-  void go_cold(Agenda& agenda, const std::string& reason) {
-    warm_.give_up(reason);
-    agenda.repeat_all_warm();
-    agenda.work();
-  }
-
-  void repeat_a_sample_cold(Agenda& agenda) {
-    std::vector<std::pair<const Trial*, TrialResult>> warm_results;
-    for (Trial* trial : choose_cold_sample(agenda.trials())) {
-      warm_results.emplace_back(trial, trial->result);
-      trial->must_be_cold = true;
-      agenda.repeat(*trial, true);
-    }
-    if (warm_results.empty() || was_interrupted()) return;
-    announce(fmt::format("repeating {} of the passes cold", warm_results.size()));
-    agenda.work();
-    repeated_cold_ = std::ssize(warm_results);
-    for (const auto& [trial, warm] : warm_results) {
-      if (!was_interrupted() && !ends_alike(*trial, warm, trial->result))
-        return go_cold(agenda,
-                       fmt::format("a warm trial passes and ends otherwise cold ({})", describe(*trial)));
-    }
-  }
-
-  std::vector<Finding> find_and_confirm(Agenda& agenda) {
-    agenda.settle();
-    bugs_ = find_bugs(agenda.trials(), subject_.naming);
-    if (!bugs_.empty()) announce(fmt::format("replaying {}", counted(std::ssize(bugs_), "finding")));
-    remove_findings(options_.folder);
-    const bool has_room_for_two =
-        slots_ > 1 && 2 * std::ssize(tasks_of(subject_.scenario.job)) <= core_count();
-    return confirm(bugs_, subject_, testbed_, options_.folder, has_room_for_two ? 2 : 1);
-  }
-
-  // A failure that its replays do not show may be the fork's doing, or may come only now and then.
-  bool is_misled_by_forks(const std::vector<Finding>& findings) {
-    for (size_t index = 0; index < findings.size() && !was_interrupted(); ++index) {
-      const Trial& trial = *bugs_[index].trials[0];
-      if (findings[index].severity == Severity::error || !trial.result.was_warm) continue;
-      if (bugs_[index].kind == "lost-progress") return true;  // No one trial shows it.
-      Trial again = trial.twin != nullptr ? *trial.twin : trial;
-      again.folder = options_.folder / "trials" / "0";
-      if (run_alone(testbed_, subject_, again, {.warm = warm_.plan_for(again)}).error() != nullptr)
-        return true;
-    }
-    return false;
-  }
-
   const ExploreOptions& options_;
   ScenarioResult& result_;
-  const std::optional<Clock::time_point> deadline_;
-  Subject subject_;
-  Testbed testbed_;
-  WarmStart warm_;
+  const Deadline deadline_;
+  Learner learner_;
+  Baseline& baseline_;
+  std::unique_ptr<WarmStart> warm_;
   int slots_ = 1;
   int64_t repeated_cold_ = 0;
   std::vector<Bug> bugs_;
@@ -181,12 +235,14 @@ ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options) 
       remove_results(folder_of(options.folder, stage));
     remove_findings(options.folder);
     remove_trials(options.folder);
-    Explorer(scenario, options, result).run();
-    warn_of_unused_keys(scenario, result.judgement);
+    Scenario plain = for_any_fault(scenario, result.judgement);
+    plain.job.restart = RestartPolicy::group;
+    Explorer(plain, options, result).run();
 
     remove_trials(options.folder);
   } catch (const std::runtime_error& error) {
-    result.judgement.doubt("not-checked", fmt::format("derail could not do its work: {}", error.what()));
+    result.judgement.doubt(FindingKind::not_checked,
+                           fmt::format("derail could not do its work: {}", error.what()));
   }
   if (!result.exploration) result.exploration.emplace();
   result.judgement.sort();

@@ -29,10 +29,11 @@ struct ExploreOptions {
 
   Warm warm = Warm::if_it_pays;
   Shard shard;
+  std::function<void(const JobProfile&)> on_learned;
 };
 
-// Of the scenario it takes the job without its faults, the outputs and how they are compared. The caller
-// must have a single thread. A failure of derail's own becomes an inconclusive result.
+// Of the scenario it takes the job without its faults, and what has to hold in any run. The rest is learned.
+// The caller must have a single thread. A failure of derail's own becomes an inconclusive result.
 ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options);
 
 }  // namespace derail

@@ -40,7 +40,7 @@ void add_full_disks(const Timeline& timeline, const std::vector<Spot>& spots, co
   }
 }
 
-void add_preemptions(const Subject& subject, const Timeline& timeline, const std::vector<Spot>& spots,
+void add_preemptions(const Baseline& baseline, const Timeline& timeline, const std::vector<Spot>& spots,
                      const Pace& pace, TrialList& plan) {
   std::vector<std::pair<Trigger, Cut>> moments;
   std::vector<int64_t> steps;
@@ -67,11 +67,11 @@ void add_preemptions(const Subject& subject, const Timeline& timeline, const std
     const FileOp op = operation.call.op;
     if (is_saving(operation) && !operation.is_mapped &&
         (op == FileOp::write || op == FileOp::rename || op == FileOp::remove) && seen.insert(op).second)
-      moments.push_back({trigger_at(timeline, spot.index, subject.naming), {spot.index + 1}});
+      moments.push_back({trigger_at(timeline, spot.index, baseline.naming), {spot.index + 1}});
   }
 
   std::vector<std::string> targets = {"all"};
-  std::vector<TaskInfo> tasks = tasks_of(subject.scenario.job);
+  std::vector<TaskInfo> tasks = tasks_of(baseline.scenario.job);
   std::erase_if(tasks, [](const TaskInfo& task) { return task.service; });
   std::set<int> own_ranks;
   for (const FileOperation& operation : timeline.journal.operations) {
@@ -91,13 +91,13 @@ void add_preemptions(const Subject& subject, const Timeline& timeline, const std
 
 }  // namespace
 
-std::vector<Trial> plan_orders(const Timeline& baseline, const Pace& pace) {
+std::vector<Trial> plan_orders(const Timeline& clean_run, const Pace& pace) {
   std::set<int> threads;
   std::set<int> ranks;
   bool is_in_background = false;
   bool is_interleaved = false;  // Otherwise they may be the commands of a script, one after another.
   int last_thread = 0;
-  for (const FileOperation& operation : baseline.journal.operations) {
+  for (const FileOperation& operation : clean_run.journal.operations) {
     if (!is_saving(operation)) continue;
     ranks.insert(operation.call.rank());
     is_in_background = is_in_background || operation.is_in_background;
@@ -129,18 +129,18 @@ std::vector<Trial> plan_orders(const Timeline& baseline, const Pace& pace) {
   return trials;
 }
 
-std::vector<Trial> plan_live(const Subject& subject, const Timeline& timeline,
+std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
                              const std::set<FaultFamily>& families, const Pace& pace) {
   TrialList plan(timeline);
-  const std::vector<Spot> spots = find_spots(timeline, subject.naming);
+  const std::vector<Spot> spots = find_spots(timeline, baseline.naming);
   // A journal knows nothing of shared memory, or of files elsewhere.
   if (const auto saves = real_saves(timeline); families.contains(FaultFamily::kill) && !saves.empty()) {
     const size_t index = saves[std::min<size_t>(1, saves.size() - 1)]->begin;
-    plan.add(FaultFamily::kill, {index + 1}, "").live = {
-        Fault{"kill", "all", trigger_at(timeline, index, subject.naming)}};
+    plan.add(FaultFamily::kill, {index + 1}, "real").live = {
+        Fault{"kill", "all", trigger_at(timeline, index, baseline.naming)}};
   }
-  if (families.contains(FaultFamily::disk_full)) add_full_disks(timeline, spots, subject.naming, plan);
-  if (families.contains(FaultFamily::preempt)) add_preemptions(subject, timeline, spots, pace, plan);
+  if (families.contains(FaultFamily::disk_full)) add_full_disks(timeline, spots, baseline.naming, plan);
+  if (families.contains(FaultFamily::preempt)) add_preemptions(baseline, timeline, spots, pace, plan);
   return plan.take();
 }
 

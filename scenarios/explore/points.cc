@@ -7,7 +7,6 @@
 
 #include "derail/core/text.h"
 
-#include "derail/inject/scratch.h"
 #include "derail/scenarios/explore/spots.h"
 
 namespace derail {
@@ -90,8 +89,12 @@ Titles plan_second_kills(const Timeline& timeline) {
   }
   // A torn file matters later only if the job goes on using it.
   for (size_t index = save.end; index-- > save.begin;) {
+    const auto is_renamed = [&](const FileOperation& later) {
+      return later.call.op == FileOp::rename && is_within(operations[index].call.path, later.call.path);
+    };
     if (!is_saving(operations[index]) || !half_of(operations[index]) ||
-        is_scratch(operations[index].call.path))
+        std::any_of(operations.begin() + static_cast<ptrdiff_t>(index),
+                    operations.begin() + static_cast<ptrdiff_t>(save.end), is_renamed))
       continue;
     add(index, true, "that tore");
     break;
@@ -101,27 +104,28 @@ Titles plan_second_kills(const Timeline& timeline) {
 
 }  // namespace
 
-std::vector<Trial> plan_states(const Subject& subject, const Timeline& timeline,
+std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
                                const std::set<FaultFamily>& families, bool with_second_kills) {
   const bool has_kills = families.contains(FaultFamily::kill);
   const bool has_power_losses = families.contains(FaultFamily::power_loss) && timeline.attempt == 0;
   const FaultFamily plain = has_kills || !has_power_losses ? FaultFamily::kill : FaultFamily::power_loss;
   const auto titles = has_kills && with_second_kills ? plan_second_kills(timeline) : Titles();
   const std::vector<const Save*> saves = real_saves(timeline);
+  if (!has_kills && !has_power_losses) return {};
   TrialList plan(timeline);
-  for (const Spot& spot : find_spots(timeline, subject.naming)) {
+  for (const Spot& spot : find_spots(timeline, baseline.naming)) {
     const FileOperation& operation = timeline.journal.operations[spot.index];
     const Cut after{spot.index + 1};
     const bool is_between_saves = timeline.is_between_saves(after);
-    const bool is_wanted = has_kills || has_power_losses;
+
     // What a resumed job does after its first save is what a fresh one does.
     const bool is_new = timeline.attempt == 0 || saves.empty() || spot.index < saves[0]->end;
-    if (!is_between_saves && (!is_wanted || !is_new)) continue;
+    if (!is_between_saves && !is_new) continue;
     Trial& trial = plan.add(plain, after,
                             is_between_saves              ? "between"
                             : spot.in_row + 1 == spot.row ? spot.kind
                                                           : "early " + spot.kind);
-    trial.is_reference = !is_wanted;
+
     if (is_between_saves) --trial.priority;
     if (const auto title = titles.find({after.operations, false}); title != titles.end()) {
       trial.journal_title = title->second;
@@ -130,14 +134,13 @@ std::vector<Trial> plan_states(const Subject& subject, const Timeline& timeline,
       trial.state = Trial::State::skipped;
       continue;
     }
-    if (const auto bytes = half_of(operation);
-        bytes && is_wanted && is_new && (spot.is_at_an_end() || spot.row <= 4)) {
+    if (const auto bytes = half_of(operation); bytes && is_new && (spot.is_at_an_end() || spot.row <= 4)) {
       Trial& torn = plan.add(plain, {spot.index, bytes}, "amid " + spot.kind);
       if (const auto title = titles.find({spot.index, true}); title != titles.end())
         torn.journal_title = title->second;
     }
     if (has_power_losses && spot.in_row + 1 == spot.row)
-      add_power_losses(timeline, spot, subject.naming, plan);
+      add_power_losses(timeline, spot, baseline.naming, plan);
   }
   return plan.take();
 }

@@ -1,21 +1,21 @@
 // Which trials a timeline calls for, and which of them tell most.
 #pragma once
 
-#include "derail/scenarios/explore/pace.h"
+#include "derail/scenarios/engine/pace.h"
 #include "derail/scenarios/explore/trial.h"
 
 namespace derail {
 
 // The ways of holding ranks and threads back that make the job's calls repeatable and try its races. None if
 // one main thread makes all the calls.
-std::vector<Trial> plan_orders(const Timeline& baseline, const Pace& pace);
+std::vector<Trial> plan_orders(const Timeline& clean_run, const Pace& pace);
 
 // Kills and power losses. A trial that is left out because there are many like it comes back as skipped.
-std::vector<Trial> plan_states(const Subject& subject, const Timeline& timeline,
+std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
                                const std::set<FaultFamily>& families, bool with_second_kills);
 
 // What takes a running job: full disks, preemptions, and one real kill.
-std::vector<Trial> plan_live(const Subject& subject, const Timeline& timeline,
+std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
                              const std::set<FaultFamily>& families, const Pace& pace);
 
 }  // namespace derail

@@ -33,8 +33,12 @@ class TrialList {
   explicit TrialList(const Timeline& timeline) : timeline_(timeline) {}
 
   Trial& add(FaultFamily family, const Cut& cut, const std::string& kind) {
-    return trials_.emplace_back(Trial{
-        .family = family, .timeline = &timeline_, .cut = cut, .priority = turns_[name_of(family) + kind]++});
+    return trials_.emplace_back(
+        Trial{.family = family,
+              .timeline = &timeline_,
+              .cut = cut,
+              .priority = turns_[name_of(family) + kind]++,
+              .shape = name_of(family) + (timeline_.attempt > 0 ? " resumed " : " ") + kind});
   }
 
   // Building a state takes a pass through the journal, so in a long one only the first spots get theirs.

@@ -17,17 +17,21 @@ uint64_t fingerprint_without(const Journal& journal, const DiskState& state, con
 
 Twins::Key Twins::key_of(const Trial& trial, uint64_t fingerprint) const {
   const Timeline& timeline = *trial.timeline;
-  const auto& roles = subject_.scenario.job.roles;
-  const bool falls_back = std::any_of(roles.begin(), roles.end(),
-                                      [](const Role& role) { return !role.resume_command.empty(); }) &&
-                          !has_saved(timeline, trial.cut);
-  // Where it resumes shows only once it has reported a step.
-  const bool has_stepped = timeline.attempt > 0 || timeline.steps[timeline.index_of(trial.cut)];
-  return {timeline.attempt > 0 ? &timeline : nullptr, fingerprint, falls_back, has_stepped};
+  const auto& roles = baseline_.scenario.job.roles;
+  const bool falls_back =
+      std::any_of(roles.begin(), roles.end(), [](const Role& role) { return role.has_own_resume(); }) &&
+      !has_saved(timeline, trial.cut);
+  // The same files are right after one save and lose progress after the next.
+  const size_t index = timeline.index_of(trial.cut);
+  const auto is_done = [&](const Save& save) { return save.has_data && save.end <= trial.cut.operations; };
+  const auto saves = std::count_if(timeline.saves.begin(), timeline.saves.end(), is_done);
+  const std::optional<int64_t> step =
+      baseline_.scenario.expect.max_lost_steps ? timeline.steps[index] : std::nullopt;
+  return {timeline.attempt > 0 ? &timeline : nullptr, fingerprint, falls_back, saves, step};
 }
 
 const Trial* Twins::find(const Trial& trial) {
-  if (trial.live) return nullptr;
+  if (trial.live || trial.needs_real_kill) return nullptr;
   const Journal& journal = trial.timeline->journal;
   const DiskState state = state_at(journal, trial.cut);
   const Trial*& first = states_.try_emplace(key_of(trial, fingerprint(journal, state)), &trial).first->second;
@@ -50,7 +54,8 @@ void Twins::learn_from(const Trial& trial) {
 }
 
 void Twins::note_origin(const Timeline& resumed, const Trial& origin) {
-  states_[{&resumed, fingerprint(resumed.journal, state_at(resumed.journal, {})), false, true}] = &origin;
+  states_[{&resumed, fingerprint(resumed.journal, state_at(resumed.journal, {})), false, 0, std::nullopt}] =
+      &origin;
 }
 
 }  // namespace derail

@@ -7,7 +7,7 @@ namespace derail {
 
 class Twins {
  public:
-  explicit Twins(const Subject& subject) : subject_(subject) {}
+  explicit Twins(const Baseline& baseline) : baseline_(baseline) {}
 
   // A trial that has been started on the same state, or has finished on one that differs only within files
   // which the job never looked at. If there is none, this one stands for its state from now on.
@@ -25,13 +25,13 @@ class Twins {
   }
 
  private:
-  // The timeline unless it is a first attempt, a fingerprint, and two facts that bear on the judgement.
-  using Key = std::tuple<const Timeline*, uint64_t, bool, bool>;
+  // The timeline unless it is a first attempt, a fingerprint, and the facts that bear on the judgement.
+  using Key = std::tuple<const Timeline*, uint64_t, bool, ptrdiff_t, std::optional<int64_t>>;
   using Ignored = std::set<Path>;
 
   Key key_of(const Trial& trial, uint64_t fingerprint) const;
 
-  const Subject& subject_;
+  const Baseline& baseline_;
   std::map<Key, const Trial*> states_;
   std::map<Key, std::map<Ignored, std::map<uint64_t, const Trial*>>> likenesses_;  // By names alone.
 };

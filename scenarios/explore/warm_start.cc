@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "derail/core/paths.h"
 #include "derail/core/text.h"
 #include "derail/inject/scratch.h"
 #include "derail/supervisor/interruption.h"
@@ -25,13 +26,13 @@ constexpr size_t passes_per_sample = 100;
 Path records(const Workspace& workspace, const char* run) { return workspace.store() / "imports" / run; }
 
 // After the second save, where there is one: then a restore has something to choose from.
-Cut cut_to_probe(const Timeline& baseline) {
-  Cut cut{baseline.journal.operations.size()};
+Cut cut_to_probe(const Timeline& clean_run) {
+  Cut cut{clean_run.journal.operations.size()};
   int count = 0;
-  for (const Save& save : baseline.saves) {
-    if (!baseline.is_between_saves({save.end})) continue;
+  for (const Save& save : clean_run.saves) {
+    if (!clean_run.is_between_saves({save.end})) continue;
     // The resumed run should have a save left to make, for the imports that this takes.
-    if (count == 0 || (count == 1 && &save + 1 < &baseline.saves.back())) cut = {save.end};
+    if (count == 0 || (count == 1 && &save + 1 < &clean_run.saves.back())) cut = {save.end};
     ++count;
   }
   return cut;
@@ -42,11 +43,17 @@ Cut cut_to_probe(const Timeline& baseline) {
 WarmStart::WarmStart(Testbed& testbed, const Job& job, const ExploreOptions& options)
     : testbed_(testbed), options_(options) {
   for (const std::string& path : job.checkpoints) note_changing(job, path);
-  if (!recorder().empty()) write_hook(Hook::record, recorder(), changing_);
+}
+
+Path WarmStart::install_recorder(Testbed& testbed, const Job& job, const ExploreOptions& options) {
+  const WarmStart warm(testbed, job, options);
+  if (!warm.recorder().empty()) write_hook(Hook::record, warm.recorder(), warm.changing_);
+  return warm.recorder();
 }
 
 // The job may reach it through the name of its source too.
 void WarmStart::note_changing(const Job& job, const std::string& path) {
+  if (has_wildcards(path)) return;  // What it has matched is in the journal.
   changing_.insert({testbed_.workspace().resolve(path), normalized(job.source / path)});
 }
 
@@ -54,10 +61,6 @@ Path WarmStart::recorder() const {
   const Path folder = records(testbed_.workspace(), "fresh");
   const bool fits_on_a_path = folder.native().find(':') == std::string::npos;
   return options_.warm != Warm::never && fits_on_a_path && account_.why_cold.empty() ? folder : Path();
-}
-
-bool WarmStart::has_recorded() const {
-  return !recorder().empty() && !expand_glob(recorder(), "*.imports").empty();
 }
 
 void WarmStart::give_up(const std::string& reason) {
@@ -99,35 +102,53 @@ void WarmStart::start_interpreters(Duration patience) {
   give_up("too many libraries cannot be imported ahead: " + join(account_.left_out, "; "));
 }
 
-void WarmStart::prepare(Subject subject, Timeline baseline, const Pace& pace,
-                        std::optional<Duration> time_left) {
+void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline deadline) {
+  const Pace& pace = baseline.pace;
   if (recorder().empty()) return;
   learn({});
   if (programs_.empty() && options_.warm == Warm::always)
     return give_up("no Python 3.9 or later was seen to start; -I, -E, -S and a new PYTHONPATH hide it");
   if (programs_.empty()) return;
-  if (options_.warm != Warm::always && time_left && *time_left < cold_runs_to_pay * pace.whole)
+  if (options_.warm != Warm::always && deadline && *deadline - Clock::now() < cold_runs_to_pay * pace.whole)
     return give_up("the budget is too short for a warm start to pay");
   if (options_.on_stage) options_.on_stage("getting a warm start ready");
 
-  pace.set_time_outs(subject.scenario.job, 1);
-  subject.naming = Naming(baseline.journal, baseline.journal);
-  find_saves(baseline, subject.naming);
+  pace.set_time_outs(baseline.scenario.job, 1);
   const Trial trial{
-      .timeline = &baseline, .cut = cut_to_probe(baseline), .folder = options_.folder / "trials" / "0"};
+      .timeline = &clean_run, .cut = cut_to_probe(clean_run), .folder = options_.folder / "trials" / "0"};
   const Path resumed = records(testbed_.workspace(), "resumed");
+  const auto is_named_whole = [&](const std::string& path) {
+    return std::any_of(changing_.begin(), changing_.end(), [&](const Path& place) {
+      return is_within(testbed_.workspace().resolve(path), place);
+    });
+  };
+  for (const FileOperation& operation : clean_run.journal.operations) {
+    for (const std::string& path : {operation.call.path, operation.call.destination}) {
+      if (is_saving(operation) && operation.call.op != FileOp::sync && !path.empty() && !is_named_whole(path))
+        note_changing(baseline.scenario.job, path);
+    }
+  }
   write_hook(Hook::record, resumed, changing_);
-  const TrialResult cold = run_alone(testbed_, subject, trial, {.import_recorder = resumed});
-  for (const FileOperation& operation : baseline.journal.operations) {
+  const auto try_resume = [&](const Path& import_recorder, std::shared_ptr<const WarmPlan> warm) {
+    TrialSpec spec = spec_of(baseline, trial);
+    spec.import_recorder = import_recorder;
+    spec.warm = std::move(warm);
+    TrialResult result = run_alone(testbed_, baseline, spec, deadline);
+    remove_results(trial.folder);
+    return result;
+  };
+  const TrialResult cold = try_resume(resumed, {});
+  if (has_passed(deadline)) return give_up("the budget is too short for a warm start to pay");
+  for (const FileOperation& operation : clean_run.journal.operations) {
     for (const std::string& path : {operation.call.path, operation.call.destination}) {
       const bool is_known = operation.is_on_checkpoints || path.empty() || is_bytecode_cache(path);
-      if (!is_known && operation.call.op != FileOp::sync) note_changing(subject.scenario.job, path);
+      if (!is_known && operation.call.op != FileOp::sync) note_changing(baseline.scenario.job, path);
     }
   }
   learn(resumed);
   start_interpreters(30s + 10 * pace.whole);
   if (!is_on()) return;
-  const TrialResult warm = run_alone(testbed_, subject, trial, {.warm = plan_for(trial)});
+  const TrialResult warm = try_resume({}, plan_for(trial));
   if (!warm.was_warm)
     return give_up("a resumed job is not started in the same way twice, or a fork cannot take its place");
   if (!ends_alike(trial, warm, cold)) give_up("a warm resume ends otherwise than a cold one");
@@ -152,7 +173,7 @@ std::shared_ptr<const WarmPlan> WarmStart::plan_with(
 }
 
 std::shared_ptr<const WarmPlan> WarmStart::plan_for(const Trial& trial) const {
-  if (trial.must_be_cold) return nullptr;
+  if (trial.must_be_cold || trial.needs_real_kill) return nullptr;
   // Ranks get different ones, and so do a rank's trials, so that more than one hash seed is tried.
   const std::vector<int> in_turn = trial.number % 2 == 0 ? std::vector{1, 2} : std::vector{2, 1};
   if (trial.live) {
@@ -167,13 +188,13 @@ std::shared_ptr<const WarmPlan> WarmStart::plan_for(const Trial& trial) const {
 
 bool ends_alike(const Trial& trial, const TrialResult& first, const TrialResult& second) {
   const auto kinds = [](const TrialResult& result) {
-    std::set<std::string> all;
+    std::set<FindingKind> all;
     for (const Finding& finding : result.findings) {
       if (finding.severity != Severity::warning) all.insert(finding.kind);
     }
     return all;
   };
-  const auto start = [](const TrialResult& result) { return result.resumed ? result.resumed->at_most : -1; };
+  const auto start = [](const TrialResult& result) { return result.resume.position; };
   // Where a real fault lands depends on timing.
   return kinds(first) == kinds(second) && (trial.live || start(first) == start(second));
 }
@@ -186,13 +207,13 @@ std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials) {
   for (Trial& trial : trials) {
     const TrialResult& result = trial.result;
     if (trial.state != Trial::State::done || !result.was_warm || result.error() != nullptr ||
-        !result.has_landed || trial.timeline == nullptr || trial.is_reference)
+        !result.has_landed || trial.timeline == nullptr || trial.is_for_another_shard)
       continue;
     ++passes;
     if (!trial.live) wordings.insert(result.wording);
     // A restore that has something to pass over may take another way than the one that was probed.
     const bool is_amid_later_save =
-        !trial.timeline->is_between_saves(trial.cut) && result.resumed && result.resumed->at_most > 0;
+        !trial.timeline->is_between_saves(trial.cut) && result.resume.position > 0;
     kinds[{trial.live ? 0 : result.wording, trial.family, is_amid_later_save}].push_back(&trial);
   }
   // First one for each way in which the job has spoken, then one for each fault, then any.

@@ -7,7 +7,8 @@
 
 #include <deque>
 
-#include "derail/scenarios/explore/pace.h"
+#include "derail/scenarios/engine/pace.h"
+#include "derail/scenarios/engine/trial_pool.h"
 #include "derail/scenarios/explore/trial.h"
 #include "derail/supervisor/warm/interpreters.h"
 
@@ -17,12 +18,12 @@ class WarmStart {
  public:
   WarmStart(Testbed& testbed, const Job& job, const ExploreOptions& options);
 
-  // For the first baseline. Empty if nothing is to be recorded.
-  Path recorder() const;
-  bool has_recorded() const;
+  // For the first baseline, which comes before the job's checkpoints may be known. Empty if nothing is to be
+  // recorded.
+  static Path install_recorder(Testbed& testbed, const Job& job, const ExploreOptions& options);
 
   // Starts the interpreters if that pays, and keeps them if a warm resume ends as a cold one does.
-  void prepare(Subject subject, Timeline baseline, const Pace& pace, std::optional<Duration> time_left);
+  void prepare(Baseline baseline, const Timeline& clean_run, Deadline deadline);
 
   bool is_on() const { return interpreters_.has_value(); }
   void give_up(const std::string& reason);
@@ -35,6 +36,7 @@ class WarmStart {
 
  private:
   std::shared_ptr<const WarmPlan> plan_with(const std::map<int, std::vector<int>>& by_attempt) const;
+  Path recorder() const;
   void note_changing(const Job& job, const std::string& path);
   void learn(const Path& resumed_run);
   void start_interpreters(Duration patience);

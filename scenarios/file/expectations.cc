@@ -115,6 +115,15 @@ void read_recovery(const Field& field, Scenario& scenario) {
     expect.same_as_baseline = same->as_flag().value_or(true);
     if (!same->as_flag()) scenario.job.outputs = read_owned_paths(*same, scenario.job);
   }
+  for (const auto& [key, paths] :
+       {std::pair("same_state", &scenario.job.state_outputs), std::pair("records", &scenario.job.records)}) {
+    const auto given = field.find(key);
+    if (!given) continue;
+    if (field.find("same_as_baseline") && !expect.same_as_baseline)
+      given->refuse("it needs a baseline, and same_as_baseline is false");
+    *paths = read_owned_paths(*given, scenario.job);
+    expect.same_as_baseline = true;
+  }
   if (const auto tolerance = field.find("tolerance")) {
     if (!expect.same_as_baseline) tolerance->refuse("it goes only with same_as_baseline");
     expect.tolerance = tolerance->number();
@@ -136,9 +145,26 @@ void read_recovery(const Field& field, Scenario& scenario) {
 }  // namespace
 
 void read_expectations(const Field& field, Scenario& scenario) {
-  field.allow({"outcome", "crashes", "exit_codes", "hang", "output", "files", "files_after_fault",
-               "same_as_baseline", "tolerance", "resumed_at", "max_lost_steps", "peers_exit_within",
-               "recovered_within", "findings", "ignore", "resumed_at_least", "values", "ranks_agree"});
+  field.allow({"outcome",
+               "crashes",
+               "exit_codes",
+               "hang",
+               "output",
+               "files",
+               "files_after_fault",
+               "same_as_baseline",
+               "tolerance",
+               "resumed_at",
+               "max_lost_steps",
+               "peers_exit_within",
+               "recovered_within",
+               "findings",
+               "ignore",
+               "resumed_at_least",
+               "values",
+               "ranks_agree",
+               "same_state",
+               "records"});
   Expectations& expect = scenario.expect;
   const Job everyone = with_later_roles(scenario);
   if (const auto outcome = field.find("outcome")) {

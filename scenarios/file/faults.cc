@@ -70,7 +70,7 @@ void read_network_options(const Field& field, const Job& job, Fault& fault) {
 }
 
 void read_options(const Field& field, Fault& fault) {
-  if (fault.kind == "signal") fault.signal = field.get("signal").signal();
+  if (type_of(fault.kind) == FaultType::signal) fault.signal = field.get("signal").signal();
   if (const auto code = field.find("code")) fault.code = code->small_integer(0, 255);
   if (const auto lasts = field.find("for")) fault.lasts = lasts->duration();
   if (const auto grace = field.find("grace")) fault.grace = grace->duration();

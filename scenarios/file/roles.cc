@@ -31,7 +31,8 @@ namespace {
 
 Role read_role(const Field& field, const Job& job) {
   Role role{.name = read_role_name(field, field.key()), .chief = field.key() == "chief"};
-  field.allow({"count", "command", "resume_command", "resume_count", "env", "service", "chief"});
+  field.allow(
+      {"count", "command", "resume_command", "resume_with", "resume_count", "env", "service", "chief"});
   if (const auto count = field.find("resume_count")) {
     if (job.restart != RestartPolicy::group) count->refuse("it needs restart: group");
     role.resume_count = count->small_integer(1, max_tasks);
@@ -49,6 +50,10 @@ Role read_role(const Field& field, const Job& job) {
     role.resume_command = read_command(*resume);
     resume->checking([&] { check_program(role.resume_command, job, role); });
   }
+  if (const auto arguments = field.find("resume_with"))
+    arguments->checking([&] {
+      role.resume_with = arguments->is_list() ? arguments->texts() : split_words(arguments->text());
+    });
   return role;
 }
 

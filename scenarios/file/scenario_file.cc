@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "derail/core/error.h"
+#include "derail/core/paths.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/file/matrix.h"
@@ -24,9 +25,9 @@ constexpr size_t most_paths_weight = size_t{64} << 20;  // Of all variants toget
 size_t weight_of_paths(const Scenario& scenario) {
   const Expectations& expect = scenario.expect;
   size_t weight = 0;
-  for (const auto* list :
-       {&scenario.job.checkpoints, &scenario.job.outputs, &expect.files.present, &expect.files.absent,
-        &expect.files_after_fault.present, &expect.files_after_fault.absent}) {
+  for (const auto* list : {&scenario.job.checkpoints, &scenario.job.outputs, &scenario.job.state_outputs,
+                           &scenario.job.records, &expect.files.present, &expect.files.absent,
+                           &expect.files_after_fault.present, &expect.files_after_fault.absent}) {
     for (const std::string& path : *list) weight += Node::own_weight + path.size();
   }
   return weight;
@@ -36,7 +37,7 @@ Path read_source(const Field& top, const Path& file) {
   const auto field = top.find("source");
   // A file that comes through a pipe has no folder of its own.
   const Path home = fs::is_regular_file(file) ? fs::absolute(file).parent_path() : fs::current_path();
-  const Path source = home / (field ? field->text() : "");
+  const Path source = home / (field ? expand_home(field->text()) : "");
   std::error_code error;
   if (!fs::is_directory(source, error))
     field.value_or(top).refuse(fmt::format("{} is not a folder", normalized(source).native()));
@@ -118,7 +119,9 @@ std::vector<std::string> read_paths(const Field& field, const Job& job) {
   size_t weight = 0;
   for (const Field& item : field.items()) {
     if (item.text().size() >= PATH_MAX) item.refuse(fmt::format("a path has at most {} bytes", PATH_MAX - 1));
-    for (std::string& path : for_each_rank(item.text(), job)) {
+    std::string whole;
+    item.checking([&] { whole = expand_home(item.text()); });
+    for (std::string& path : for_each_rank(whole, job)) {
       if ((weight += Node::own_weight + path.size()) > most_list_weight)
         item.refuse("with a path for each rank, this is larger than 4 MiB");
       paths.push_back(std::move(path));
@@ -130,7 +133,8 @@ std::vector<std::string> read_paths(const Field& field, const Job& job) {
 std::vector<std::string> read_owned_paths(const Field& field, const Job& job) {
   std::vector<std::string> paths = read_paths(field, job);
   for (const Field& item : field.items()) {
-    const Job only_this{.source = job.source, .checkpoints = {item.text()}};
+    Job only_this{.source = job.source};
+    (field.key() == "checkpoints" ? only_this.checkpoints : only_this.outputs) = {expand_home(item.text())};
     item.checking([&] { check_workspace(only_this); });
   }
   return paths;
@@ -148,7 +152,7 @@ Scenario read_variant(const Path& file, const Variant& variant) {
              "conventions",  "seed",        "network",     "checkpoints",  "progress",      "restart",
              "max_restarts", "relaunch",    "timeout",     "hang_timeout", "start_timeout", "grace",
              "faults",       "expect",      "inherit_env", "baseline",     "setup",         "then",
-             "matrix",       "skip"});
+             "matrix",       "skip",        "writable"});
   Scenario scenario{file.stem()};
   if (const auto name = top.find("name")) scenario.name = name->text();
   scenario.name += variant.label;
@@ -160,6 +164,7 @@ Scenario read_variant(const Path& file, const Variant& variant) {
   read_surroundings(top, job);
   job.roles = read_roles(top.get("roles"), job);
   if (const auto checkpoints = top.find("checkpoints")) job.checkpoints = read_owned_paths(*checkpoints, job);
+  if (const auto writable = top.find("writable")) job.writable = read_paths(*writable, job);
   if (const auto faults = top.find("faults")) job.faults = read_faults(*faults, job);
   if (has_separate_networks(job) && !job.separate_networks) {
     if (top.find("network") && !job.private_network)

@@ -135,6 +135,7 @@ Node roles_of(const Phase& all) {
                              .set("count", role.count)
                              .set("command", role.command)
                              .set("resume_command", role.resume_command)
+                             .set("resume_with", role.resume_with)
                              .set("resume_count", role.resume_count)
                              .set("env", environment_of(role.environment))
                              .set_if(role.service, "service", true)
@@ -166,7 +167,8 @@ std::string write_scenario(const Scenario& scenario, const std::string& descript
   top.set("network", job.separate_networks ? "separate"
                      : job.private_network ? "private"
                                            : "")
-      .set("checkpoints", job.checkpoints);
+      .set("checkpoints", job.checkpoints)
+      .set("writable", job.writable);
   top.set("progress", job.progress).set("restart", policies.at(static_cast<size_t>(job.restart)));
   top.set("max_restarts", job.max_restarts).set("relaunch", job.relaunch);
   top.set("timeout", job.timeout.value_or(forever)).set("hang_timeout", job.hang_timeout);
@@ -180,7 +182,18 @@ std::string write_scenario(const Scenario& scenario, const std::string& descript
   expected.set_if(expect.same_as_baseline, "same_as_baseline",
                   job.outputs.empty() ? node_of(true) : node_of(job.outputs));
   expected.set_if(expect.tolerance > 0, "tolerance", expect.tolerance).set("ignore", expect.ignore);
-  expected.set("resumed_at_least", expect.resumed_at_least);
+  expected.set("same_state", job.state_outputs).set("records", job.records);
+  expected.set("resumed_at_least", expect.resumed_at_least).set("max_lost_steps", expect.max_lost_steps);
+  std::vector<Node> present;
+  std::vector<Node> absent;
+  for (const ExpectedOutput& output : expect.output)
+    (output.present ? present : absent)
+        .push_back(Map()
+                       .set("pattern", output.pattern)
+                       .set("task", output.task)
+                       .set("attempt", output.attempt)
+                       .node());
+  expected.set("output", Map().set("present", present).set("absent", absent).node());
   expected.set("files", Map().set("present", expect.files.present).set("absent", expect.files.absent).node());
   std::vector<Node> values;
   std::transform(expect.values.begin(), expect.values.end(), std::back_inserter(values), value_of);

@@ -1,18 +1,17 @@
-// The scenario file that `derail init` writes.
-#include <fmt/core.h>
+#include "derail/scenarios/init/draft.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
-#include "derail/scenarios/init/survey.h"
+#include "derail/scenarios/learn/learner.h"
 #include "derail/scenarios/programs.h"
+#include "derail/supervisor/interruption.h"
 
 namespace derail {
 namespace {
-
-constexpr size_t most_outputs = 12;
-constexpr size_t most_named = 6;
 
 // Single quotes leave a pattern's backslashes alone. Only double quotes can hold any character.
 std::string scalar(const std::string& text) {
@@ -43,18 +42,25 @@ std::string comment(const std::string& text, const char* indent = "") {
   return fmt::format("{}# {}\n", indent, printable(text));
 }
 
-std::string some_of(std::vector<std::string> names) {
-  const size_t count = names.size();
-  names.resize(std::min(count, most_named));
-  return count > most_named ? fmt::format("{} and {} more", join(names), count - most_named) : join(names);
-}
-
 std::string time_of(Duration duration) {
-  return duration >= forever ? "none" : fmt::format("{}s", std::chrono::duration<double>(duration).count());
+  return duration >= forever ? "none" : fmt::format("{}s", seconds_in(duration));
 }
 
-std::string surroundings_of(const Job& job, const Survey& seen, const Path& folder) {
-  std::string text;
+std::string line_of(const char* key, const std::vector<std::string>& items, const char* remark = "") {
+  return items.empty() ? "" : fmt::format("{}: {}{}\n", key, list(items), remark);
+}
+
+std::string roles_of(const Role& role) {
+  return fmt::format("roles:\n  worker:\n    count: {}\n    command: {}\n", role.count, list(role.command)) +
+         line_of("    resume_command", role.resume_command) + line_of("    resume_with", role.resume_with) +
+         (role.has_own_resume()
+              ? ""
+              : comment("resume_with: [--resume, '{newest:ckpt/*}']   # if the job needs a flag to resume",
+                        "    "));
+}
+
+std::string surroundings_of(const Job& job, const Pace& pace, const Path& folder) {
+  std::string text = "restart: group\n";
   if (std::error_code error; !std::filesystem::equivalent(folder, job.source, error))
     text += fmt::format("source: {}\n", scalar(std::filesystem::proximate(job.source, folder)));
   if (job.private_network)
@@ -64,111 +70,99 @@ std::string surroundings_of(const Job& job, const Survey& seen, const Path& fold
     for (const Convention convention : *job.conventions) names.push_back(name_of(convention));
     text += fmt::format("conventions: {}\n", names.empty() ? "none" : list(names));
   }
+  text += line_of("writable", job.writable);
   if (job.grace != Job().grace) text += fmt::format("grace: {}\n", time_of(job.grace));
-  if (job.start_timeout) text += fmt::format("start_timeout: {}\n", time_of(*job.start_timeout));
-  const Duration took = seen.history.events.back().time;
-  const auto minutes = std::max<int64_t>(2, std::chrono::ceil<std::chrono::minutes>(took * 10).count());
-  text +=
-      fmt::format("timeout: {}   # for each run; the one that was watched took {}\n",
-                  job.timeout ? time_of(*job.timeout) : fmt::format("{}m", minutes), format_duration(took));
-  const auto seconds = std::max<int64_t>(30, std::chrono::ceil<std::chrono::seconds>(took * 5).count());
-  return text + fmt::format("hang_timeout: {}   # stop with stacks after this long without progress\n",
-                            job.hang_timeout ? time_of(*job.hang_timeout) : fmt::format("{}s", seconds));
-}
-
-std::string checkpoints_of(const Survey& seen) {
-  std::string text;
-  for (const auto outside : seen.history.all<OutsideUsed>()) {
-    std::vector<std::string> files = outside->files;
-    std::erase_if(files,
-                  [](const std::string& file) { return file.starts_with("/dev/") || !is_present(file); });
-    if (!files.empty()) text += comment("Outside its folder the job wrote " + some_of(files) + ".");
-  }
-  if (!seen.places.checkpoints.empty())
-    return text +
-           comment("Where the job saves. Each run starts without these, and your own are never changed.") +
-           fmt::format("checkpoints: {}\n", list(seen.places.checkpoints));
+  Job timed = job;
+  if (!timed.timeout) timed.timeout = std::chrono::minutes(1);
+  pace.set_time_outs(timed, 1);
   return text +
-         comment(seen.has_seen_files
-                     ? "TO DO: no save was seen. Say where the job saves, and have it save at least twice."
-                     : "TO DO: files cannot be watched without ptrace. Say where the job saves.") +
-         comment("checkpoints: [ckpt]");
+         fmt::format("timeout: {}   # for each run; one without faults took {}\n",
+                     time_of(timed.timeout.value_or(forever)), format_duration(pace.whole)) +
+         fmt::format("start_timeout: {}\n", time_of(timed.start_timeout.value_or(forever))) +
+         fmt::format("hang_timeout: {}   # stop with stacks after this long without progress\n",
+                     time_of(timed.hang_timeout.value_or(forever)));
 }
 
-std::string progress_of(const Job& job, const Survey& seen) {
-  if (job.progress) return fmt::format("progress: {}\n", scalar(*job.progress));
-  if (!seen.history.all<StepReported>().empty())
-    return comment("The job reports its steps through derail's library, so it needs no `progress`.");
-  if (!seen.progress)
+// As a save begins, since a printed step can come too late. After two saves it shows best whether the job
+// starts over.
+std::string faults_of(Learner& learner) {
+  const Timeline& timeline = learner.timeline();
+  std::vector<Save> saves = timeline.saves;
+  std::erase_if(saves, [](const Save& save) { return !save.has_data; });
+  if (saves.empty() || !learner.lessons().has_saves) {
     return comment(
-               "TO DO: no line of the output counts steps. Without them, a job that starts over goes "
-               "unnoticed.") +
-           comment(R"(progress: 'step (?P<step>\d+) loss (?P<loss>\S+)')");
-  return comment(fmt::format("It matches {} such as: {}", counted(std::ssize(seen.progress->steps), "line"),
-                             trim(seen.progress->example).substr(0, 160))) +
-         (seen.progress->has_loss ? comment("The loss has to be the same after a resume. If it is a running "
-                                            "mean, take its group out.")
-                                  : "") +
-         fmt::format("progress: {}\n", scalar(seen.progress->pattern));
-}
-
-std::string faults_of(const Survey& seen) {
-  if (!seen.fault)
-    return comment(
-               "TO DO: too few saves were seen to aim a fault by. Write `when: {step: N}` with a step after "
-               "a save.") +
+               "TO DO: no save was seen. Have the job save at least three times, and aim this at a step "
+               "after a save.") +
            "faults:\n  - {do: kill, target: worker-0, when: {point: to-do}}\n";
-  const Trigger& when = seen.fault->when;
+  }
+  const size_t later = std::min<size_t>(saves.size() - 1, learner.lessons().is_regular ? 2 : 1);
+  // Which rank makes a folder first is a race.
+  size_t index = later > 0 ? saves[later].begin : saves[0].end - 1;
+  const std::vector<FileOperation>& operations = timeline.journal.operations;
+  while (index + 1 < saves[later].end &&
+         (operations[index].call.op == FileOp::mkdir || operations[index].call.op == FileOp::sync ||
+          !is_saving(operations[index])))
+    ++index;
+  const Trigger when = trigger_at(timeline, index, learner.baseline().naming);
+  const FileTrigger file = when.file.value_or(FileTrigger());
   return comment(fmt::format("A kill {}. Try segfault, preempt, hang, power-loss or disk-full too.",
-                             when.file ? "as a later save begins" : "soon after a save")) +
-         (when.file ? comment("`when: {step: N}` works as well, if the job is slow enough to be caught.")
-                    : "") +
-         fmt::format("faults:\n  - {{do: kill, target: {}, when: {}}}\n", seen.fault->target,
-                     when.file ? fmt::format("{{file: {{op: {}, path: {}, nth: {}}}}}",
-                                             name_of(when.file->op.value_or(FileOp::create)),
-                                             scalar(when.file->path), when.nth)
-                               : fmt::format("{{step: {}}}", when.step.value_or(0)));
+                             later > 0 ? "as a later save begins" : "after the save")) +
+         fmt::format(
+             "faults:\n  - {{do: kill, target: all, when: {{attempt: 0, file: {{op: {}, path: {}, nth: {}, "
+             "by: {}{}}}}}}}\n",
+             name_of(file.op.value_or(FileOp::create)), scalar(file.path), when.nth, file.by,
+             later > 0 ? "" : ", at: after");
 }
 
-std::string expectations_of(const Survey& seen) {
-  std::vector<std::string> outputs = seen.places.outputs;
-  std::vector<std::string> others = seen.places.others;
-  for (; outputs.size() > most_outputs; outputs.pop_back()) others.push_back(outputs.back());
-  const auto steps = seen.history.all<StepReported>();
-  const bool has_values =
-      seen.progress ? seen.progress->has_loss : !steps.empty() && !steps[0]->values.empty();
-  std::string text;
-  if (outputs.empty() && !has_values)
-    text = comment("TO DO: there is no output and no loss to compare, so wrong weights would go unnoticed.");
-  text += "expect:\n";
-  text += comment(outputs.empty() ? "No final output was seen. List files in place of `true`."
-                                  : "These have to equal those of a run without faults.",
-                  "  ");
-  if (!others.empty()) text += comment("Also written, and not compared: " + some_of(others), "  ");
-  text += fmt::format("  same_as_baseline: {}\n", outputs.empty() ? "true" : list(outputs));
-  text += fmt::format("  {}ignore: {}   # keys and files that differ from run to run\n",
-                      seen.places.clocks.empty() ? "# " : "",
-                      seen.places.clocks.empty() ? "['*time*']" : list(seen.places.clocks));
-  text += comment("tolerance: 1e-6   # for a job that does not repeat bit for bit", "  ");
-  return seen.fault ? text + "  resumed_at_least: 1   # it must not start over\n" : text;
+std::string expectations_of(const Scenario& scenario) {
+  const Job& job = scenario.job;
+  const Expectations& expect = scenario.expect;
+  return "expect:\n" +
+         (job.outputs.empty()
+              ? "  same_as_baseline: true\n"
+              : line_of("  same_as_baseline", job.outputs, "   # must equal an uninterrupted run's")) +
+         line_of("  same_state", job.state_outputs, "   # the training state in these must") +
+         line_of("  records", job.records, "   # a difference in these is a warning") +
+         line_of("  ignore", expect.ignore) +
+         (expect.tolerance > 0
+              ? fmt::format("  tolerance: {}\n", expect.tolerance)
+              : comment("tolerance: 1e-6   # for a job that does not repeat bit for bit", "  "));
 }
 
 }  // namespace
 
-std::string draft_scenario(const Job& job, const Survey& seen, const Path& folder) {
-  const Role& role = job.roles.at(0);
-  std::string text = comment("`derail init` guessed this from watching the job. Check it, and then:") +
+Draft draft_scenario(const Scenario& given, const LearnOptions& options, const Path& folder) {
+  Draft draft;
+  Learner learner(given, options, draft.result);
+  if (learner.begin()) {
+    learner.add_clean_run();
+    learner.conclude();
+  }
+  Scenario scenario = learner.baseline().scenario;
+  const Outcome outcome = learner.timeline().history.outcome();
+  if (outcome != Outcome::completed) {
+    // A long job may be stopped once it has saved a few times.
+    if ((outcome != Outcome::interrupted && outcome != Outcome::timed_out) || !learner.lessons().has_saves)
+      return draft;
+    scenario.job.outputs = given.job.outputs;
+    scenario.job.state_outputs = scenario.job.records = {};
+  }
+  const Job& job = scenario.job;
+  std::string head = comment("`derail init` learned this from running the job. Next:") +
                      comment("  derail run --out report FILE       tries the fault below") +
-                     comment("  derail explore --out report FILE   tries every moment of every save");
-  if (seen.failure)
-    text += comment("TO DO: the run was cut short, so its outputs were not seen: " + *seen.failure);
-  text += fmt::format("name: {}\n", scalar(name_after(role.command)));
-  text += fmt::format("roles:\n  worker:\n    count: {}\n    command: {}\n", role.count, list(role.command)) +
-          comment("resume_command: [...]   # if the job needs a flag to resume", "    ");
-  return join(
-      {text, checkpoints_of(seen), progress_of(job, seen),
-       "restart: group\n" + surroundings_of(job, seen, folder), faults_of(seen), expectations_of(seen)},
+                     comment("  derail explore --out report FILE   tries every moment of every save") + "#\n";
+  for (const JobProfile::Fact& fact : draft.result.profile.facts)
+    head += comment(fmt::format("{:<10}{} ({})", fact.topic, fact.text, fact.evidence));
+  for (const Finding& finding : draft.result.judgement.findings)
+    head += comment((finding.severity == Severity::warning ? "" : "TO DO: ") + finding.message);
+  draft.text = join(
+      {head,
+       fmt::format("name: {}\n", scalar(name_after(job.roles.at(0).command))) + roles_of(job.roles[0]) +
+           line_of("checkpoints", job.checkpoints) +
+           (job.progress ? fmt::format("progress: {}\n", scalar(*job.progress)) : ""),
+       surroundings_of(job, learner.baseline().pace, folder), faults_of(learner), expectations_of(scenario)},
       "\n");
+  return draft;
 }
 
 }  // namespace derail

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "derail/core/text.h"
 #include "derail/scenarios/explore/explorer.h"
@@ -44,15 +45,16 @@ std::vector<std::string> strip_of(const Exploration::Save& save, const std::vect
   return rows;
 }
 
-bool is_unsafe(const Exploration::Run& run) {
+std::set<std::string> unsafe_faults_in(const Exploration::Run& run) {
+  std::set<std::string> faults;
   for (const Exploration::Save& save : run.saves) {
     for (const Exploration::Call& call : save.calls) {
-      if (std::any_of(call.safety.begin(), call.safety.end(),
-                      [](const auto& mark) { return mark.second == Safety::unsafe; }))
-        return true;
+      for (const auto& [fault, safety] : call.safety) {
+        if (safety == Safety::unsafe) faults.insert(fault);
+      }
     }
   }
-  return false;
+  return faults;
 }
 
 std::string strips_of(const Exploration::Run& run, const std::vector<std::string>& faults) {
@@ -104,7 +106,8 @@ std::string format_origin(const Finding& finding, const Finding::Origin& origin)
   return labelled_line("when", origin.moment) +
          (origin.source.empty() ? "" : labelled_line("where", origin.source)) +
          labelled_line("then", origin.symptom) +
-         (finding.severity == Severity::error ? labelled_line("fix", origin.fix) : "") +
+         (finding.severity == Severity::error && !origin.fix.empty() ? labelled_line("fix", origin.fix)
+                                                                     : "") +
          labelled_line("replay", finding.replay) + '\n';
 }
 
@@ -114,15 +117,22 @@ std::string format_exploration(const Exploration& exploration, Duration elapsed)
   std::vector<std::string> left_out;
   for (const auto& [name, family] : fault_families())
     (exploration.tallies.contains(name) ? faults : left_out).push_back(name);
+  std::set<std::string> marked;
   for (const Exploration::Run& run : exploration.runs) {
     // The other runs mostly repeat the first.
-    const bool is_news = is_unsafe(run) && !is_unsafe(exploration.runs[0]);
-    if (&run == exploration.runs.data() || is_news) text += strips_of(run, faults);
+    const size_t known = marked.size();
+    marked.merge(unsafe_faults_in(run));
+    if (&run == exploration.runs.data() || marked.size() > known) text += strips_of(run, faults);
   }
   text += "  . safe  X unsafe  ? not tried    c create  w write  t truncate  s sync  r rename  l link\n";
   text += "                                   m mkdir  d remove  o open to read\n\n";
-  for (const std::string& fault : faults)
-    text += fmt::format("  {:<{}}{}\n", fault, label_width - 2, tally_of(exploration.tallies.at(fault)));
+  for (const std::string& fault : faults) {
+    const Exploration::Tally& counts = exploration.tallies.at(fault);
+    text += fmt::format("  {:<{}}{}{}\n", fault, label_width - 2, tally_of(counts),
+                        counts.unsafe > 0 && !marked.contains(fault)
+                            ? "; the unsafe ones lie between the calls of the map"
+                            : "");
+  }
   if (!left_out.empty())
     text += fmt::format("  {:<{}}{} (see --faults)\n", "not tried", label_width - 2, join(left_out));
   for (const std::string& remark : remarks_on(exploration.warmth))

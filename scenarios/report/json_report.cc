@@ -193,16 +193,19 @@ std::string encode_result(const Scenario& scenario, const ScenarioResult& result
                   {"confirmed", result.judgement.confirmed},
                   {"exits", Object::array()},
                   {"hangs", hangs_of(history)}};
+  for (const JobProfile::Fact& fact : result.profile.facts)
+    entry["learned"].push_back({{"topic", fact.topic}, {"text", fact.text}, {"evidence", fact.evidence}});
   if (result.exploration) entry["exploration"] = exploration_of(*result.exploration);
   if (result.campaign) entry["campaign"] = campaign_of(*result.campaign);
   for (const Finding& finding : result.judgement.findings) {
     const Path file = finding.replay.empty() ? result.replay : Path(finding.replay);
     const std::string replay = file.empty() ? "" : file.lexically_relative(report_folder);
-    entry["findings"].push_back({{"kind", finding.kind},
+    entry["findings"].push_back({{"kind", name_of(finding.kind)},
                                  {"severity", name_of(finding.severity)},
                                  {"message", finding.message},
                                  {"expected", finding.expected},
                                  {"replay", text_or_null(replay)}});
+    if (finding.reason != Reason::other) entry["findings"].back()["reason"] = name_of(finding.reason);
     if (const auto& shrinking = finding.shrinking) {
       entry["findings"].back().update({{"run", shrinking->run},
                                        {"runs", shrinking->runs},

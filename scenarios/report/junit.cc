@@ -13,7 +13,7 @@ Markup case_of(const SavedScenario& scenario) {
   Markup remarks;
   for (const Finding& finding : findings) {
     Markup& lines = finding.severity == Severity::warning ? remarks : problems;
-    lines.add("{} {}: {}\n", name_of(finding.severity), finding.kind, finding.message);
+    lines.add("{} {}: {}\n", name_of(finding.severity), name_of(finding.kind), finding.message);
     if (finding.origin && finding.severity == Severity::error) lines.add("  fix: {}\n", finding.origin->fix);
     if (!finding.replay.empty() && finding.severity != Severity::warning)
       lines.add("  replay: {}\n", finding.replay);
@@ -26,7 +26,7 @@ Markup case_of(const SavedScenario& scenario) {
     xml.add(R"(      <{0} type="{1}" message="{2}{3}">{4}</{0}>)"
             "\n",
             scenario.verdict == Verdict::fail ? "failure" : "error",
-            findings.empty() ? "not-checked" : findings[0].kind,
+            name_of(findings.empty() ? FindingKind::not_checked : findings[0].kind),
             scenario.verdict == Verdict::fail ? "" : "inconclusive: ", scenario.headline, problems);
   }
   return xml.add("      <system-out>{}</system-out>\n    </testcase>\n", remarks);

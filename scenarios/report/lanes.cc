@@ -9,9 +9,9 @@
 #include <set>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/endings.h"
+#include "derail/scenarios/analysis/endings.h"
+#include "derail/scenarios/analysis/resumes.h"
 #include "derail/scenarios/checks/hangs.h"
-#include "derail/scenarios/checks/resumes.h"
 #include "derail/scenarios/report/stack_outline.h"
 
 namespace derail {

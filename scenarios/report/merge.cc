@@ -25,7 +25,7 @@ int64_t sum_of(const Object& left, const Object& right) {
 }
 
 Object object_of(const Finding& finding) {
-  return {{"kind", finding.kind},
+  return {{"kind", name_of(finding.kind)},
           {"severity", name_of(finding.severity)},
           {"message", finding.message},
           {"expected", false},
@@ -82,17 +82,24 @@ void add_findings(Object& all, const Object& more) {
       if (finding.contains(key)) (*known)[key] = sum_of(known->at(key), finding.at(key));
     }
     if (!finding.contains("diagnosis")) continue;
-    const std::string message = known->at("message");
-    (*known)["message"] = fmt::format("{} ({}{}", finding.at("diagnosis").get<std::string>(),
-                                      counted(known->at("crash_points"), "crash point"),
-                                      message.substr(std::min(message.find("). "), message.size())));
+    (*known)["message"] = message_of({.crash_points = known->at("crash_points"),
+                                      .diagnosis = known->at("diagnosis"),
+                                      .moment = known->value("moment", ""),
+                                      .symptom = known->value("symptom", ""),
+                                      .source = known->value("source", Object()).is_string()
+                                                    ? known->at("source").get<std::string>()
+                                                    : ""});
   }
 }
 
 Verdict judge_campaign(Object& entry) {
   Object& findings = entry["findings"];
   findings.erase(std::remove_if(findings.begin(), findings.end(),
-                                [](const Object& one) { return one.at("message") == thin_shard; }),
+                                [](const Object& one) {
+                                  // Shards of the first release give no reason.
+                                  return one.value("reason", Object()) == name_of(Reason::thin_shard) ||
+                                         one.at("message") == thin_shard;
+                                }),
                  findings.end());
   const Object& stored = entry.at("campaign");
   Campaign campaign{
@@ -114,7 +121,7 @@ bool doubt_if_cut_short(Object& entry, const Path& scenario_folder) {
   if (whole.is_null() || verdict_in(entry) != Verdict::pass ||
       (error ? !is_present(scenario_folder) : bytes >= whole.get<uintmax_t>()))
     return false;
-  const Finding doubt{"not-checked", Severity::inconclusive,
+  const Finding doubt{FindingKind::not_checked, Severity::inconclusive,
                       "it had passed, and its history has been cut short since"};
   entry["findings"].insert(entry["findings"].begin(), object_of(doubt));
   entry.update({{"verdict", "inconclusive"}, {"headline", headline_of(doubt)}});
@@ -185,7 +192,7 @@ class Merger {
 
   void doubt(const std::string& message) {
     verdict_ = std::max(verdict_, Verdict::inconclusive);
-    doubts_.push_back(object_of({"not-checked", Severity::inconclusive, message}));
+    doubts_.push_back(object_of({FindingKind::not_checked, Severity::inconclusive, message}));
   }
 
  private:
@@ -226,7 +233,7 @@ class Merger {
     if (entry.contains("exploration")) {
       if (total[part].value("plan", "") != entry[part].value("plan", "")) {
         const Finding unlike{
-            "not-checked", Severity::warning,
+            FindingKind::not_checked, Severity::warning,
             "the job's file calls differed between the shards, so some crash points may be in none of them"};
         add_findings(total["findings"], Object::array({object_of(unlike)}));
       }

@@ -13,6 +13,7 @@
 #include "derail/core/text.h"
 #include "derail/scenarios/report/json_report.h"
 #include "derail/scenarios/report/ordered_json.h"
+#include "derail/scenarios/report/ownership.h"
 #include "derail/scenarios/report/views.h"
 
 namespace derail {
@@ -31,7 +32,7 @@ Object unfinished(const std::string& name, const Path& report_folder, const Path
       (stage == Stage::trial ? result.runs.trial : result.runs.baseline) =
           read_run(report_folder, place).history;
   }
-  result.judgement.doubt("not-checked", why);
+  result.judgement.doubt(FindingKind::not_checked, why);
   return Object::parse(encode_result({}, result, report_folder, folder));
 }
 
@@ -73,13 +74,6 @@ std::string report_of_log(const Path& folder, std::string_view log) {
     begun.clear();
   }
   return report_of(scenarios, plan.at("skipped"), plan.at("shard"));
-}
-
-// Jobs keep files of that name too.
-bool is_a_history(const Path& file) {
-  std::ifstream stream(file);
-  std::string start(history_header().size(), '\0');
-  return stream.read(start.data(), std::ssize(start)) && start.starts_with(R"({"derail":"history")");
 }
 
 std::set<Path> folders_with_histories(const Path& folder) {
@@ -127,7 +121,11 @@ ReportFolder::ReportFolder(Path folder, const std::vector<Scenario>& scenarios, 
   lock_.reset(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
     throw InputError("another run of derail is writing its report to " + folder_.native());
-  check_page_is_ours(folder_);
+  check_report_is_ours(folder_);
+  FolderNames names;
+  for (const Scenario& scenario : scenarios) {
+    if (scenario.skipped_because.empty()) check_results_are_ours(folder_ / names.next(scenario.name));
+  }
   for (const char* name : {results_file, "report.json", page_file, junit_file, trace_file})
     unlink((folder_ / name).c_str());
 

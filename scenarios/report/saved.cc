@@ -30,7 +30,7 @@ Verdict verdict_of(const Json& entry) { return verdict_named(entry.at("verdict")
 
 Finding finding_of(const Json& entry) {
   const std::string severity = entry.at("severity");
-  Finding finding{entry.at("kind"),
+  Finding finding{finding_kind_named(entry.at("kind").get<std::string>()),
                   severity == "error"     ? Severity::error
                   : severity == "warning" ? Severity::warning
                                           : Severity::inconclusive,
@@ -107,6 +107,8 @@ SavedScenario scenario_of(const Json& entry) {
   for (const Json& finding : entry.at("findings")) scenario.judgement.findings.push_back(finding_of(finding));
   scenario.judgement.sort();
   scenario.judgement.confirmed = field<std::vector<std::string>>(entry, "confirmed");
+  for (const Json& fact : field(entry, "learned", Json::array()))
+    scenario.profile.facts.push_back({text(fact, "topic"), text(fact, "text"), text(fact, "evidence")});
   if (entry.contains("exploration")) scenario.exploration = exploration_of(entry["exploration"]);
   if (entry.contains("campaign")) scenario.campaign = campaign_of(entry["campaign"]);
   if (scenario.headline.empty()) {

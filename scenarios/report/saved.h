@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "derail/scenarios/job_profile.h"
 #include "derail/scenarios/report/source_lines.h"
 #include "derail/scenarios/runner.h"
 
@@ -18,6 +19,7 @@ struct SavedScenario {
   Judgement judgement;  // Replay files are named from the report's folder.
   std::optional<Exploration> exploration;
   std::optional<Campaign> campaign;
+  JobProfile profile;
 
   Path folder;  // From the report's folder. Empty if it was never started.
   Duration grace{};

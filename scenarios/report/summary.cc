@@ -53,13 +53,28 @@ std::string pass_reason(const ScenarioResult& result) {
 }  // namespace
 
 std::string headline_of(const ScenarioResult& result) {
-  if (result.judgement.verdict() != Verdict::pass) return headline_of(result.judgement.findings.at(0));
-  if (const auto& campaign = result.campaign)
-    return "the job came back right from " + counted(campaign->runs - campaign->unclear, "random schedule");
-  if (!result.exploration) return pass_reason(result);
+  int64_t judged = 0;
   int64_t points = 0;
-  for (const auto& [fault, counts] : result.exploration->tallies) points += counts.tried + counts.identical;
-  return "the job came back right from " + counted(points, "crash point");
+  for (const auto& [fault, counts] :
+       result.exploration ? result.exploration->tallies : Exploration().tallies) {
+    judged += counts.tried + counts.identical;
+    points += counts.points();
+  }
+  const std::string coverage = fmt::format("{} of {}", judged, counted(points, "crash point"));
+  if (result.judgement.verdict() != Verdict::pass)
+    return headline_of(result.judgement.findings.at(0)) +
+           (points > 0 ? fmt::format(" [{} judged]", coverage) : "");
+  if (const auto& campaign = result.campaign)
+    return fmt::format("the job came back right from {} of {}", campaign->runs - campaign->unclear,
+                       counted(campaign->runs, "random schedule"));
+  return result.exploration ? "the job came back right from " + coverage : pass_reason(result);
+}
+
+std::string format_profile(const JobProfile& profile) {
+  std::string text;
+  for (const JobProfile::Fact& fact : profile.facts)
+    text += printable(fmt::format("  {:<10}{} ({})", fact.topic, fact.text, fact.evidence)) + '\n';
+  return text;
 }
 
 std::string labelled_line(std::string_view label, const std::string& content) {

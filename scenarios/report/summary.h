@@ -8,6 +8,7 @@
 namespace derail {
 
 // The first word is PASS, FAIL or INCONCLUSIVE. Every line is printable.
+std::string format_profile(const JobProfile& profile);
 std::string format_summary(const ScenarioResult& result);
 
 // The verdict's cause: the gravest finding, or what the job came through.

@@ -12,9 +12,6 @@ inline constexpr const char* trace_file = "report.trace.json";
 // Into `folder`, from which the report names its histories and logs.
 void write_views(const Path& folder, const SavedReport& report);
 
-// Throws an InputError if a page there is not derail's, since that name is a common one.
-void check_page_is_ours(const Path& folder);
-
 // A reader sees the old file or the whole new one. It is not synced: a report is not worth the milliseconds
 // that this would add to every run.
 void publish(const Path& file, std::string_view content);

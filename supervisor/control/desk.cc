@@ -7,6 +7,7 @@
 #include <array>
 
 #include "derail/core/local_socket.h"
+#include "derail/inject/kinds.h"
 #include "derail/supervisor/control/outer.h"
 #include "derail/supervisor/control/sockets.h"
 #include "derail/supervisor/control/wire.h"
@@ -30,7 +31,7 @@ bool is_frozen(Crew& crew, const TaskRun& run) {
   // A task that is slowed down stands still most of the time, and yet gets on.
   const bool is_only_slow =
       !run.stalls.empty() && std::all_of(run.stalls.begin(), run.stalls.end(), [&](int fault) {
-        return crew.injector().schedule().kind(fault).name == "slow";
+        return type_of(crew.injector().schedule().kind(fault).name) == FaultType::slow;
       });
   return run.is_running() && !is_only_slow && crew.tracer().is_halted(run.workload());
 }
@@ -81,7 +82,7 @@ Json carry_out(const std::string& order, const Json& request, Supervisor& superv
     const auto fault = request.at("fault").get<Fault>();
     crew.injector().add(fault);
     // So that whoever freezes a task finds it frozen next.
-    if (find_fault_kind(fault.kind)->name == "freeze" && crew.tracer().is_tracing()) {
+    if (type_of(fault.kind) == FaultType::freeze && crew.tracer().is_tracing()) {
       is_due = [&crew, runs = named(crew, fault.target)] {
         return std::all_of(runs.begin(), runs.end(), [&](const TaskRun* run) {
           return !run->is_running() || run->stalls.empty() || is_frozen(crew, *run);

@@ -14,10 +14,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, kind, target, when, times, signal, cod
                                    path, how, error, lose, patience, last, reverse, buffer, index, bit, peers,
                                    direction, jitter)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Role, name, count, command, resume_command, environment, service, chief,
-                                   resume_count)
+                                   resume_count, resume_with)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, roles, environment, conventions, seed, private_network, gpus, source,
                                    checkpoints, outputs, progress, restart, max_restarts, relaunch, timeout,
-                                   hang_timeout, start_timeout, grace, faults, inherited, separate_networks)
+                                   hang_timeout, start_timeout, grace, faults, inherited, separate_networks,
+                                   state_outputs, records, writable)
 
 inline void to_json(Json& json, const TaskStatus& task) {
   const TaskInfo& info = task.info;

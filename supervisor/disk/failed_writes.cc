@@ -20,19 +20,22 @@ std::string first_bytes(pid_t thread, const SystemCall& call, const RawCall& raw
 
 void FailedWrites::on_refused(pid_t thread, const SystemCall& call, const PlannedCall& planned) {
   has_refused_ = true;
+  has_refused_a_save_ = has_refused_a_save_ || planned.operation.is_on_checkpoints;
+  if (planned.operation.call.op == FileOp::rename) refused_.insert(planned.operation.node);
   if (planned.operation.call.op == FileOp::write)
     incomplete_.try_emplace(planned.operation.node, first_bytes(thread, call, planned.raw));
 }
 
 // The job may try the write that failed again.
 void FailedWrites::on_let_through(pid_t thread, const SystemCall& call, const PlannedCall& planned) {
+  if (planned.operation.call.op == FileOp::rename) refused_.erase(planned.operation.node);
   const auto failed = incomplete_.find(planned.operation.node);
   if (failed != incomplete_.end() && !failed->second.empty() &&
       failed->second == first_bytes(thread, call, planned.raw))
     incomplete_.erase(failed);
 }
 
-std::optional<LeftUnwritten> FailedWrites::take_account(const Scribe& scribe) {
+std::optional<LeftUnwritten> FailedWrites::take_account(const Scribe& scribe, const CallLog& calls) {
   if (!std::exchange(has_refused_, false)) return std::nullopt;
   LeftUnwritten left;
   const auto add_incomplete = [&](const Path& place, std::vector<std::string>& names) {
@@ -41,7 +44,20 @@ std::optional<LeftUnwritten> FailedWrites::take_account(const Scribe& scribe) {
         names.push_back(scribe.journal().name_of(file) + " is incomplete");
     }
   };
-  for (const Path& place : scribe.checkpoints()) add_incomplete(place, left.checkpoints);
+  bool has_a_checkpoint = false;
+  for (const Path& place : scribe.checkpoints()) {
+    add_incomplete(place, left.checkpoints);
+    for (const Path& file : files_below(place)) {
+      const NodeId node = scribe.node_behind(file);
+      std::error_code error;
+      has_a_checkpoint = has_a_checkpoint ||
+                         (std::filesystem::file_size(file, error) > 0 && !incomplete_.contains(node) &&
+                          !refused_.contains(node) && !calls.is_log(node) && !calls.is_from_start_up(node));
+    }
+  }
+  if (std::exchange(has_refused_a_save_, false) && !has_a_checkpoint && left.checkpoints.empty())
+    left.checkpoints.emplace_back("it has left no checkpoint");
+  refused_.clear();
   for (const Path& place : scribe.outputs()) {
     add_incomplete(place, left.outputs);
     if (files_below(place).empty()) left.outputs.push_back(scribe.journal().name_of(place) + " is missing");

@@ -1,6 +1,9 @@
 // Knows which files a refused write has left incomplete, until the job makes up for it.
 #pragma once
 
+#include <set>
+
+#include "derail/supervisor/disk/call_log.h"
 #include "derail/supervisor/disk/scribe.h"
 
 namespace derail {
@@ -14,11 +17,13 @@ class FailedWrites {
   void on_truncated(NodeId file) { incomplete_.erase(file); }
 
   // What is wrong with the outputs and the checkpoints, if a call has been refused since the last time.
-  std::optional<LeftUnwritten> take_account(const Scribe& scribe);
+  std::optional<LeftUnwritten> take_account(const Scribe& scribe, const CallLog& calls);
 
  private:
   std::map<NodeId, std::string> incomplete_;  // Each with how the write began.
+  std::set<NodeId> refused_;                  // Those that could not be renamed into place.
   bool has_refused_ = false;
+  bool has_refused_a_save_ = false;
 };
 
 }  // namespace derail

@@ -9,7 +9,7 @@
 #include <climits>
 
 #include "derail/checkpoint/journal/rebuild.h"
-#include "derail/inject/scratch.h"
+#include "derail/inject/kinds.h"
 #include "derail/supervisor/disk/relay.h"
 #include "derail/supervisor/process/proc.h"
 #include "derail/supervisor/stack/capture.h"
@@ -30,14 +30,15 @@ bool any_fault(const Job& job, const std::function<bool(const Fault&)>& test) {
 }
 
 bool needs_reads(const Job& job, const RunOptions& options) {
-  return options.watch_reads || any_fault(job, [](const Fault& fault) {
+  return options.watch_reads || options.record_file_calls || any_fault(job, [](const Fault& fault) {
            return fault.when.file && fault.when.file->op == FileOp::read;
          });
 }
 
 Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions& options) {
   if (!options.journal.empty()) return options.journal.native() + ".bytes";
-  const bool loses_power = any_fault(job, [](const Fault& fault) { return fault.kind == "power-loss"; });
+  const bool loses_power =
+      any_fault(job, [](const Fault& fault) { return type_of(fault.kind) == FaultType::power_loss; });
   return loses_power ? workspace.root() / "journal.bytes" : Path();
 }
 
@@ -67,7 +68,8 @@ std::optional<std::pair<uint64_t, uint64_t>> shorten(pid_t thread, const RawCall
 }  // namespace
 
 bool FileWatch::is_needed(const Job& job, const RunOptions& options) {
-  return options.watch_reads || !options.journal.empty() || any_fault(job, [](const Fault& fault) {
+  return options.watch_reads || options.record_file_calls || !options.journal.empty() ||
+         any_fault(job, [](const Fault& fault) {
            const FaultKind* kind = find_fault_kind(fault.kind);
            return fault.when.file || (kind != nullptr && kind->needs_file_watch);
          });
@@ -82,12 +84,14 @@ FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOption
       injector_(injector),
       listener_(std::move(listener)),
       traps_(trap_rules(needs_reads(job, options), !options.journal.empty())),
-      scribe_(job, workspace, file_for_bytes(job, workspace, options)),
+      scribe_(job, workspace, file_for_bytes(job, workspace, options), options.is_learning),
       mapped_(workspace.root()),
-      turns_(tools.loop, tools.tracer, [this](pid_t thread) {
-        passages_.at(thread).has_had_its_turn = true;
-        go_on(thread);
-      }) {
+      turns_(tools.loop, tools.tracer,
+             [this](pid_t thread) {
+               passages_.at(thread).has_had_its_turn = true;
+               go_on(thread);
+             }),
+      calls_(tools.recorder, options.record_file_calls) {
   if (options.verify_journal) scribe_.adopt_owned_paths();
 }
 
@@ -156,7 +160,8 @@ Next FileWatch::advance(pid_t thread) {
   const FileOperation& operation = passage.planned->operation;
   const bool goes_on_writing =
       operation.call.op == FileOp::write && last_write_ == std::pair(thread, operation.node);
-  if (job_.progress && operation.is_on_checkpoints && !goes_on_writing && !is_log(operation.call.path) &&
+  if ((job_.progress || options_.is_learning) && operation.is_on_checkpoints && !goes_on_writing &&
+      !calls_.is_log(operation.node) && operation.call.op != FileOp::read &&
       passage.waits_for_output++ < most_waits_for_output && is_output_being_relayed(thread, tools_.tracer))
     return wait(thread, wait_for_output);
   listener_.catch_up(*run);
@@ -199,13 +204,16 @@ Next FileWatch::advance(pid_t thread) {
 // A write that cannot publish what a memory map holds, and is not worth a look at all of it.
 bool FileWatch::is_passing_write(pid_t thread, const RawCall& raw) const {
   if (raw.kind != Kind::write || raw.fd <= STDERR_FILENO) return false;
-  const Path path = workspace_.uncovered(path_behind(descriptor_link(thread, raw.fd)));
-  return is_log(path) || !scribe_.operation_on(FileOp::write, path).is_on_checkpoints;
+  const Path link = descriptor_link(thread, raw.fd);
+  const Path path = workspace_.uncovered(path_behind(link));
+  return calls_.is_log(scribe_.node_behind(link)) ||
+         !scribe_.operation_on(FileOp::write, path).is_on_checkpoints;
 }
 
 bool FileWatch::must_wait_for_turn(pid_t thread, const TaskRun& run, const FileOperation& operation) {
   const FileCall& call = operation.call;
-  if (!operation.is_on_checkpoints || call.op == FileOp::read || is_log(call.path) || run.was_stopped())
+  if (!operation.is_on_checkpoints || call.op == FileOp::read || calls_.is_log(operation.node) ||
+      run.was_stopped())
     return false;
   for (const DiskTrouble& trouble : run.disk_troubles) {
     if (trouble.kind != DiskTrouble::Kind::held || !is_made_by(call, trouble.fault.target) ||
@@ -329,14 +337,18 @@ void FileWatch::finish(pid_t thread, Passage& passage, const RawCall& raw, int64
     return injector_.schedule().discount(passage.counted_by);
   scribe_.complete(thread, *passage.planned, result);
   const FileCall call = passage.planned->operation.call;
-  record(thread, std::move(passage.planned->operation));
+  const bool is_torn =
+      std::any_of(passage.due_afterwards.begin(), passage.due_afterwards.end(), [&](const Firing& firing) {
+        return injector_.schedule().fault(firing.fault).when.file.value_or(FileTrigger{}).bytes.has_value();
+      });
+  record(thread, std::move(passage.planned->operation), is_torn);
   fire(thread, call, passage.due_afterwards);
 }
 
-void FileWatch::record(pid_t thread, FileOperation operation) {
+void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   const FileCall& call = operation.call;
   if (call.op == FileOp::create || call.is_open) own_files_.insert(operation.node);
-  if (call.op == FileOp::read && operation.is_on_checkpoints && !is_log(call.path) &&
+  if (call.op == FileOp::read && operation.is_on_checkpoints && !options_.is_learning &&
       !own_files_.contains(operation.node)) {
     const Attempt& who = listener_.run_of(thread)->who;
     if (readers_.insert(who).second) tools_.recorder.record(CheckpointRead{who, call.path});
@@ -347,7 +359,9 @@ void FileWatch::record(pid_t thread, FileOperation operation) {
   operation.thread = thread;
   operation.is_in_background = tools_.tracer.process_of(thread) != thread;
   mapped_.settle(operation);
-  if (call.op != FileOp::read || operation.is_on_checkpoints) scribe_.add(std::move(operation));
+  const bool is_logged = calls_.add(operation, is_torn);
+  if (call.op != FileOp::read || (options_.is_learning ? is_logged : operation.is_on_checkpoints))
+    scribe_.add(std::move(operation));
 }
 
 void FileWatch::follow_descriptor(pid_t thread, const RawCall& raw, int fd) {
@@ -356,6 +370,7 @@ void FileWatch::follow_descriptor(pid_t thread, const RawCall& raw, int fd) {
   const uint64_t access = node == no_node ? O_RDONLY : descriptor_state(thread, fd).flags & O_ACCMODE;
   if (access == O_RDONLY) return;
   const pid_t process = tools_.tracer.process_of(thread);
+  if (raw.kind == Kind::open) calls_.note_opened(node);
   if (raw.kind != Kind::map) return traps_.add(thread, process, {fd});
   if (!scribe_.is_keeping() &&
       !any_fault(job_, [](const Fault& fault) { return fault.when.file.has_value(); }))
@@ -375,16 +390,18 @@ void FileWatch::note_mapped_stores(pid_t thread, TaskRun& run) {
     operation.is_mapped = true;
     std::vector<size_t> counted_by;
     const std::vector<Firing> due = injector_.schedule().on_file_call(operation.call, counted_by);
+    bool is_torn = false;
     // The stores have been made. To die before or amid them, the job has to have them taken back.
     if (!due.empty() && injector_.schedule().kind(due[0].fault).effect == Effect::fatal) {
       const FileTrigger trigger = injector_.schedule().fault(due[0].fault).when.file.value_or(FileTrigger{});
-      if (trigger.bytes || !trigger.is_after) mapped_.undo(stores, trigger.bytes.value_or(0));
+      is_torn = trigger.bytes || !trigger.is_after;
+      if (is_torn) mapped_.undo(stores, trigger.bytes.value_or(0));
     }
     for (const MappedFiles::Stretch& stretch : stores.stretches)
       operation.data.push_back(
           scribe_.store(mapped_.descriptor_of(stores.node), stores.node, stretch.offset, stretch.size));
     const FileCall call = operation.call;
-    record(thread, std::move(operation));
+    record(thread, std::move(operation), is_torn);
     fire(thread, call, due);
   }
 }
@@ -411,8 +428,9 @@ void FileWatch::on_thread_ending(pid_t thread) {
 
 void FileWatch::between_attempts() {
   own_files_.clear();
-  if (std::optional<LeftUnwritten> left = failed_writes_.take_account(scribe_))
+  if (std::optional<LeftUnwritten> left = failed_writes_.take_account(scribe_, calls_))
     tools_.recorder.record(std::move(*left));
+  calls_.end_attempt();
   const std::optional<Fault> cut = injector_.take_power_loss();
   if (!cut) return;
   report_blind_spots();
@@ -428,8 +446,7 @@ void FileWatch::report_blind_spots() {
   std::string file = scribe_.unfollowed();
   if (file.empty() && options_.verify_journal) {
     const Journal& journal = scribe_.journal();
-    std::vector<Path> places = scribe_.checkpoints();
-    places.insert(places.end(), scribe_.outputs().begin(), scribe_.outputs().end());
+    const std::vector<Path> places = scribe_.owned_entries();
     if (const auto odd = first_unexplained(journal, state_at(journal, {journal.operations.size()}), places))
       file = journal.name_of(*odd);
   }

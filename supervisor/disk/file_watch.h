@@ -7,6 +7,7 @@
 
 #include <deque>
 
+#include "derail/supervisor/disk/call_log.h"
 #include "derail/supervisor/disk/failed_writes.h"
 #include "derail/supervisor/disk/mapped_files.h"
 #include "derail/supervisor/disk/outside_watch.h"
@@ -39,7 +40,11 @@ class FileWatch {
     traps_.forget_process(process);
     doomed_.erase(process);
   }
-  void on_step() { turns_.note_step(); }
+  void on_step() {
+    turns_.note_step();
+    calls_.note_step();
+  }
+  size_t most_changes_in_an_attempt() const { return calls_.most_changes_in_an_attempt(); }
 
   // When the ended tasks' processes are gone: carries a power loss out, and says what failed writes left.
   void between_attempts();
@@ -73,7 +78,7 @@ class FileWatch {
   DiskTrouble* trouble_for(TaskRun& run, const Passage& passage, bool is_delay);
   void refuse(pid_t thread, const Passage& passage, int error);
   void finish(pid_t thread, Passage& passage, const RawCall& raw, int64_t result);
-  void record(pid_t thread, FileOperation operation);
+  void record(pid_t thread, FileOperation operation, bool is_torn);
   void note_mapped_stores(pid_t thread, TaskRun& run);
   void follow_descriptor(pid_t thread, const RawCall& raw, int fd);
   void unlock(pid_t thread);
@@ -91,6 +96,7 @@ class FileWatch {
   Turns turns_;
   OutsideWatch outside_;
   FailedWrites failed_writes_;
+  CallLog calls_;
   std::map<pid_t, Passage> passages_;
   pid_t in_kernel_ = 0;
   std::deque<pid_t> queue_;

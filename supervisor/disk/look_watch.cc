@@ -20,7 +20,8 @@ const std::vector<TrapRule>& rules() {
 
 }  // namespace
 
-LookWatch::LookWatch(const std::vector<Path>& files) : filter_(rules()) {
+LookWatch::LookWatch(const std::vector<Path>& files, const Workspace& workspace)
+    : workspace_(workspace), filter_(rules()) {
   for (const Path& file : files) {
     struct stat status {};
     if (lstat(file.c_str(), &status) == 0) unseen_.emplace(std::pair(status.st_dev, status.st_ino), file);
@@ -28,7 +29,28 @@ LookWatch::LookWatch(const std::vector<Path>& files) : filter_(rules()) {
 }
 
 void LookWatch::note(const Path& path) {
-  if (struct stat status{}; stat(path.c_str(), &status) == 0) unseen_.erase({status.st_dev, status.st_ino});
+  struct stat status {};
+  if (stat(path.c_str(), &status) < 0) return note_missing(path);
+  unseen_.erase({status.st_dev, status.st_ino});
+  if (std::error_code error;
+      S_ISDIR(status.st_mode) && status.st_nlink <= 2 && is_in_folder(path) && fs::is_empty(path, error))
+    note_missing(path);
+}
+
+// Imports look for thousands of files elsewhere, so this goes by the spelling alone.
+bool LookWatch::is_in_folder(const Path& spelling) const {
+  const std::string& text = spelling.native();
+  return text.find("/cwd/") != std::string::npos ||
+         text.find(workspace_.folder().native()) != std::string::npos;
+}
+
+void LookWatch::note_missing(const Path& spelling) {
+  constexpr size_t most_missing = 200;
+  if (missing_.size() >= most_missing || !is_in_folder(spelling)) return;
+  std::error_code ignored;
+  const Path path = workspace_.uncovered(fs::weakly_canonical(spelling, ignored));
+  if (is_within(path, workspace_.folder()))
+    missing_.insert(normalized(path.lexically_relative(workspace_.folder())));
 }
 
 void LookWatch::note_open(const Path& path, uint64_t flags) {
@@ -70,6 +92,7 @@ void LookWatch::on_call(pid_t thread, const SystemCall& call) {
 }
 
 FilesIgnored LookWatch::summary(const std::vector<Path>& outputs) {
+  const std::vector<std::string> missing(missing_.begin(), missing_.end());
   for (const Path& output : outputs) {
     note(output);
     std::error_code error;
@@ -79,7 +102,7 @@ FilesIgnored LookWatch::summary(const std::vector<Path>& outputs) {
          !error && entry != end; entry.increment(error))
       note(entry->path());
   }
-  FilesIgnored ignored{emptied_};
+  FilesIgnored ignored{emptied_, missing};
   for (const auto& [identity, file] : unseen_) ignored.files.push_back(file);
   return ignored;
 }

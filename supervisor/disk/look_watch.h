@@ -3,9 +3,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "derail/core/files.h"
 #include "derail/core/history.h"
+#include "derail/supervisor/folder/workspace.h"
 #include "derail/supervisor/process/filter.h"
 #include "derail/supervisor/process/registers.h"
 
@@ -13,7 +15,7 @@ namespace derail {
 
 class LookWatch {
  public:
-  explicit LookWatch(const std::vector<Path>& files);
+  LookWatch(const std::vector<Path>& files, const Workspace& workspace);
 
   const Filter& filter() const { return filter_; }
   void on_call(pid_t thread, const SystemCall& call);
@@ -23,9 +25,13 @@ class LookWatch {
 
  private:
   void note(const Path& path);
+  bool is_in_folder(const Path& spelling) const;
+  void note_missing(const Path& spelling);
   void note_open(const Path& path, uint64_t flags);
 
+  const Workspace& workspace_;
   Filter filter_;
+  std::set<std::string> missing_;
   std::multimap<std::pair<dev_t, ino_t>, Path> unseen_;  // By inode, so that links and renames do not matter.
   std::vector<std::string>
       emptied_;  // Before any look, so that later ones see only what the job has written.

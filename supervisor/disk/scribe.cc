@@ -9,6 +9,7 @@
 
 #include "derail/checkpoint/journal/disk_state.h"
 #include "derail/core/error.h"
+#include "derail/core/paths.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -19,10 +20,9 @@ using Kind = RawCall::Kind;
 constexpr size_t piece_bytes = size_t{1} << 20;
 constexpr size_t most_remembered_elsewhere = 1000;
 
-int64_t wall_time() { return Duration(std::chrono::system_clock::now().time_since_epoch()).count(); }
-
 bool is_within_any(const Path& path, const std::vector<Path>& places) {
-  return std::any_of(places.begin(), places.end(), [&](const Path& place) { return is_within(path, place); });
+  return std::any_of(places.begin(), places.end(),
+                     [&](const Path& place) { return is_within_match(path, place); });
 }
 
 bool is_journalled_kind(uint32_t mode) { return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode); }
@@ -37,10 +37,13 @@ std::vector<Path> children_of(const Path& folder) {
 
 }  // namespace
 
-Scribe::Scribe(const Job& job, const Workspace& workspace, const Path& bytes)
+Scribe::Scribe(const Job& job, const Workspace& workspace, const Path& bytes, bool is_learning)
     : workspace_(workspace),
+      job_(job),
+      is_learning_(is_learning),
       checkpoints_(workspace.resolve_all(job.checkpoints)),
       outputs_(workspace.resolve_all(job.outputs)) {
+  for (const std::string& path : job.state_outputs) outputs_.push_back(workspace.resolve(path));
   journal_ = {workspace.folder(), workspace.temporary_folder(), bytes};
   places_ = {journal_.temporary.empty() ? journal_.folder : journal_.folder.parent_path()};
   if (!journal_.temporary.empty()) places_.push_back(journal_.temporary);
@@ -63,10 +66,25 @@ void Scribe::start_afresh() {
   started_ = wall_time();
 }
 
-void Scribe::adopt_owned_paths() {
-  for (const auto* owned : {&checkpoints_, &outputs_}) {
-    for (const Path& path : *owned) adopt(path, true);
+std::vector<Path> Scribe::outputs() const {
+  std::vector<Path> entries;
+  for (const auto* list : {&job_.outputs, &job_.state_outputs}) {
+    for (const std::string& path : *list) {
+      const Path newest = newest_among(workspace_.matches(path));
+      entries.push_back(newest.empty() ? workspace_.resolve(path) : newest);
+    }
   }
+  return entries;
+}
+
+std::vector<Path> Scribe::owned_entries() const {
+  std::vector<Path> entries = checkpoints();
+  for (Path& output : outputs()) entries.push_back(std::move(output));
+  return entries;
+}
+
+void Scribe::adopt_owned_paths() {
+  for (const Path& path : owned_entries()) adopt(path, true);
 }
 
 std::optional<Scribe::Facts> Scribe::facts_of(const Path& path, bool follow) {
@@ -99,10 +117,10 @@ FileOperation Scribe::operation_on(FileOp op, const Path& path, const Path& dest
     // Making or syncing a folder on the way there counts too.
     return is_within_any(path, places) || (!destination.empty() && is_within_any(destination, places)) ||
            std::any_of(places.begin(), places.end(), [&](const Path& place) {
-             return path != journal_.folder && is_watched(path) && is_within(place, path);
+             return path != journal_.folder && is_watched(path) && leads_to_match(path, place);
            });
   };
-  operation.is_on_checkpoints = touches(checkpoints_);
+  operation.is_on_checkpoints = touches(checkpoints_) || (is_learning_ && touches({places_[0]}));
   operation.is_on_outputs = touches(outputs_);
   return operation;
 }
@@ -356,7 +374,9 @@ void Scribe::complete(pid_t thread, PlannedCall& planned, int64_t result) {
   } else if (operation.call.op == FileOp::remove) {
     give_name(planned.path, no_node, operation);
   }
-  if (!facts || operation.node == no_node || operation.call.op == FileOp::sync) return;
+  if (!facts || (operation.node == no_node && operation.call.op != FileOp::read) ||
+      operation.call.op == FileOp::sync)
+    return;
   operation.modified = facts->modified;
 }
 

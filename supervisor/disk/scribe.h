@@ -28,7 +28,8 @@ struct PlannedCall {
 class Scribe {
  public:
   // Without a file for the `bytes`, calls are recognised and nothing is kept.
-  Scribe(const Job& job, const Workspace& workspace, const Path& bytes);
+  // While derail `is_learning`, every file in the job's folder may be a checkpoint.
+  Scribe(const Job& job, const Workspace& workspace, const Path& bytes, bool is_learning);
 
   const Journal& journal() const { return journal_; }
   bool is_keeping() const { return static_cast<bool>(bytes_); }
@@ -52,8 +53,10 @@ class Scribe {
   FileOperation operation_on(FileOp op, const Path& path, const Path& destination = {}) const;
   DataChange store(int file, NodeId node, uint64_t offset, uint64_t size);
 
-  const std::vector<Path>& checkpoints() const { return checkpoints_; }
-  const std::vector<Path>& outputs() const { return outputs_; }
+  // With what their patterns match now.
+  std::vector<Path> checkpoints() const { return workspace_.matches(job_.checkpoints); }
+  std::vector<Path> outputs() const;
+  std::vector<Path> owned_entries() const;  // Both.
 
   // A checkpoint or an output that has changed without a call that was seen.
   const std::string& unfollowed() const { return unfollowed_; }
@@ -89,6 +92,8 @@ class Scribe {
   void note_unfollowed(const Path& path);
 
   const Workspace& workspace_;
+  const Job& job_;
+  bool is_learning_;
   std::vector<Path> places_;
   std::vector<Path> checkpoints_;
   std::vector<Path> outputs_;

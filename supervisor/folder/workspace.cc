@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 #include "derail/core/error.h"
 #include "derail/core/local_socket.h"
+#include "derail/core/paths.h"
 #include "derail/supervisor/folder/landlock.h"
 #include "derail/supervisor/folder/mirror.h"
 #include "derail/supervisor/folder/namespaces.h"
@@ -19,10 +21,43 @@ namespace derail {
 namespace fs = std::filesystem;
 namespace {
 
-std::vector<std::string> owned_paths(const Job& job) {
-  std::vector<std::string> paths = job.checkpoints;
-  paths.insert(paths.end(), job.outputs.begin(), job.outputs.end());
-  return paths;
+constexpr uintmax_t largest_covered_file = uintmax_t{256} << 20;
+
+std::string without_newest(const std::string& path) { return newest_glob_in(path).value_or(path); }
+
+// The folder above the first wildcard.
+Path fixed_part_of(const Path& pattern) {
+  Path fixed;
+  for (auto part = pattern.begin(); part != pattern.end() && !has_wildcards(part->native()); ++part)
+    fixed /= *part;
+  return fixed;
+}
+
+// Keeps a file by a second name if it is the job's own, and otherwise as a copy. Links are followed.
+void keep_tree(const Path& from, const Path& to, const Path& own, int depth) {
+  constexpr int deepest = 100;  // Links may form a circle.
+  std::error_code error;
+  const Path real = fs::canonical(from, error);
+  if (error || depth > deepest) return;
+  if (fs::is_directory(real)) {
+    fs::create_directories(to);
+    for (const auto& entry : fs::directory_iterator(real))
+      keep_tree(entry.path(), to / entry.path().filename(), own, depth + 1);
+  } else if (fs::is_regular_file(real) && !is_present(to)) {
+    fs::create_directories(to.parent_path());
+    if (is_within(real, own) && link(real.c_str(), to.c_str()) == 0) return;
+    fs::copy_file(real, to);
+  }
+  fs::last_write_time(to, fs::last_write_time(real), error);
+}
+
+// Files are stamped by a clock that may be a tick behind, and the job's must come after this time.
+int64_t time_of_creation() {
+  const int64_t now = wall_time();
+  for (timespec coarse{};
+       clock_gettime(CLOCK_REALTIME_COARSE, &coarse) == 0 && nanoseconds_of(coarse) <= now;)
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+  return now;
 }
 
 Path real_path(const Path& path) {
@@ -39,6 +74,28 @@ Path relative_if_inside(const Path& source, const Path& path) {
     if (is_within(spelling, source)) return spelling.lexically_relative(source);
   }
   return real_path(normal);
+}
+
+// A pattern within the source stands for what it matches there, and any other for the folder above its
+// wildcards.
+std::vector<std::string> owned_paths(const Job& job) {
+  std::vector<std::string> paths;
+  for (const auto* list : {&job.checkpoints, &job.outputs, &job.state_outputs, &job.records}) {
+    for (const std::string& given : *list) {
+      const std::string path = without_newest(given);
+      if (!has_wildcards(path) || (list != &job.checkpoints && path == given)) {
+        paths.push_back(path);
+      } else if (const Path pattern = relative_if_inside(job.source, path); pattern.is_absolute()) {
+        paths.push_back(fixed_part_of(pattern));
+      } else {
+        for (const Path& match : expand_glob(job.source, pattern))
+          paths.push_back(match.lexically_relative(job.source));
+        if (const Path fixed = fixed_part_of(pattern); !fixed.empty() && !is_present(job.source / fixed))
+          paths.push_back(fixed);
+      }
+    }
+  }
+  return paths;
 }
 
 bool climbs(const Path& relative) { return !relative.empty() && *relative.begin() == ".."; }
@@ -70,7 +127,8 @@ void remove_root(const Path& root) {
 void check_owned_path(const Path& source, const std::string& path) {
   const Path place = relative_if_inside(source, path);
   if (path.find_first_of("*?") != std::string::npos)
-    throw InputError(fmt::format("'{}' is a pattern; name a file, or the folder that holds the files", path));
+    throw InputError(fmt::format(
+        "'{0}' is a pattern; name a file, the folder that holds the files, or '{{newest:{0}}}'", path));
   std::error_code error;
   if (place.is_absolute() && fs::is_symlink(place, error))
     throw InputError(path + " is a link that leads nowhere");
@@ -116,7 +174,9 @@ void check_workspace(const Job& job) {
 }
 
 Workspace::Workspace(const Job& job, const Path& unwanted)
-    : source_(job.source), private_network_(job.private_network) {
+    : source_(job.source),
+      private_network_(job.private_network),
+      created_(in_place() ? 0 : time_of_creation()) {
   check_workspace(job);
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
     const Path place = relative_if_inside(source_, path);
@@ -140,7 +200,10 @@ Workspace::Workspace(const Job& job, const Path& unwanted)
 }
 
 Workspace::Workspace(const Job& job, const Share& share)
-    : source_(job.source), private_network_(false), protection_(static_cast<Protection>(share.protection)) {
+    : source_(job.source),
+      private_network_(false),
+      protection_(static_cast<Protection>(share.protection)),
+      created_(time_of_creation()) {
   own_root_ = std::make_unique<PrivateFolder>(Path(), remove_root);
   settle_at(share.root);
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
@@ -203,9 +266,7 @@ Path Workspace::uncovered(Path path) const {
 }
 
 void Workspace::choose_protection(bool has_links) {
-  if (!has_links && inside_.empty()) {
-    protection_ = Protection::none;
-  } else if (source_ != "/" && has_mounts()) {
+  if (source_ != "/" && has_mounts()) {
     protection_ = Protection::mounts;
   } else if ((has_links || !users_files_.empty()) && has_landlock()) {
     protection_ = Protection::landlock;
@@ -218,7 +279,8 @@ void Workspace::choose_protection(bool has_links) {
 void Workspace::reset() {
   if (in_place()) return;
   const Path view = root_ / "source";
-  for (const Path& path : {folder_.parent_path(), temporary_folder(), view}) remove_tree(path);
+  for (const Path& path : {folder_.parent_path(), temporary_folder(), view, root_ / "copies"})
+    remove_tree(path);
   clear_outside_paths();
   fs::create_directory(folder_.parent_path());
   fs::create_directory(temporary_folder());
@@ -246,7 +308,48 @@ void Workspace::reset() {
 }
 
 Path Workspace::resolve(const std::string& path) const {
-  return normalized(folder_ / (in_place() ? Path(path) : relative_if_inside(source_, path)));
+  return normalized(folder_ / relative_path_of(path));
+}
+
+Path Workspace::relative_path_of(const std::string& path) const {
+  return in_place() ? Path(without_newest(path)) : relative_if_inside(source_, without_newest(path));
+}
+
+std::vector<Path> Workspace::matches(const std::string& path, const Path& snapshot) const {
+  const Path pattern = relative_path_of(path);
+  const Path base = pattern.is_absolute() ? snapshot : snapshot / folder_.relative_path();
+  if (!has_wildcards(pattern.native())) return {normalized(base / pattern.relative_path())};
+  std::vector<Path> found = expand_glob(base, pattern.relative_path());
+  for (Path& match : found) match = normalized(match);
+  return found;
+}
+
+std::vector<Path> Workspace::matches(const std::vector<std::string>& paths) const {
+  std::vector<Path> all;
+  for (const std::string& path : paths) {
+    for (Path& match : matches(path)) all.push_back(std::move(match));
+  }
+  return all;
+}
+
+bool Workspace::owns(const Path& path) const {
+  return is_within(path, root_) || is_within(path, root()) ||
+         std::any_of(outside_.begin(), outside_.end(),
+                     [&](const auto& place) { return is_within(path, place.first); });
+}
+
+bool Workspace::cover_with_copy(const Path& file) const {
+  if (protection_ != Protection::mounts) return false;
+  try {
+    if (fs::file_size(file) > largest_covered_file) return false;
+    const Path copy = root() / "copies" / fmt::format("{}-{}", getpid(), copies_++);
+    fs::create_directories(copy.parent_path());
+    fs::copy_file(file, copy);
+    bind_mount(copy, file);
+    return true;
+  } catch (const std::runtime_error&) {
+    return false;
+  }
 }
 
 std::vector<Path> Workspace::resolve_all(const std::vector<std::string>& paths) const {
@@ -257,7 +360,8 @@ std::vector<Path> Workspace::resolve_all(const std::vector<std::string>& paths) 
 }
 
 Path Workspace::output(const std::string& path) const {
-  Path place = resolve(path);
+  Path place = newest_among(matches(path));
+  if (place.empty()) return resolve(path);
   std::vector<Path> entries = {place};
   std::error_code error;
   for (fs::recursive_directory_iterator entry(place, error), end; !error && entry != end;
@@ -274,13 +378,14 @@ Path Workspace::output(const std::string& path) const {
   return place;
 }
 
-Path Workspace::keep(const std::string& path) {
-  const Path from = output(path);
-  Path to = store() / std::to_string(kept_++) / from.filename();
-  fs::create_directories(to.parent_path());
-  // A copy, because outputs may lie within each other or link to files beside them.
-  if (fs::exists(from)) fs::copy(from, to, fs::copy_options::recursive);
-  return to;
+Path Workspace::keep(const std::vector<std::string>& paths) {
+  Path snapshot = store() / fmt::format("snapshot-{}", kept_++);
+  fs::create_directories(snapshot / folder_.relative_path());
+  for (const std::string& path : paths) {
+    const Path from = output(path);
+    keep_tree(from, snapshot / from.relative_path(), root_, 0);
+  }
+  return snapshot;
 }
 
 void Workspace::confine_supervisor() {
@@ -308,7 +413,9 @@ void Workspace::confine_task() const {
 std::vector<Limitation> Workspace::limitations() const {
   std::vector<Limitation> found;
   if (is_all_but_full(folder_))
-    found.push_back({fmt::format("in {}: {}, or next to none", folder_.native(), std::strerror(ENOSPC))});
+    found.push_back(
+        {.text = fmt::format("in {}: {}, or next to none", folder_.native(), std::strerror(ENOSPC)),
+         .cause = Limitation::Cause::full_disk});
   if (over_budget_) {
     found.push_back(
         {fmt::format("{} is too large to copy, so parts of it were linked and could not be written to",

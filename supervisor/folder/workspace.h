@@ -49,6 +49,11 @@ class Workspace {
   Path resolve(const std::string& path) const;
   std::vector<Path> resolve_all(const std::vector<std::string>& paths) const;
 
+  // A pattern, also that of "{newest:GLOB}", gives what it matches now. With `snapshot`, it is looked for in
+  // that folder, which holds files under their absolute paths.
+  std::vector<Path> matches(const std::string& path, const Path& snapshot = "/") const;
+  std::vector<Path> matches(const std::vector<std::string>& paths) const;
+
   // The same for reading what the job has left. Its links into the source are first turned to where they led
   // for the job, which is into the copy.
   Path output(const std::string& path) const;
@@ -70,8 +75,14 @@ class Workspace {
   // From now on, slots and supervisors are within reach of that process's descendants. 0 ends it.
   void share_user_namespace_of(pid_t process) { neighbour_ = process; }
 
-  // Saves an output from the next `reset`, and returns where it is then.
-  Path keep(const std::string& path);
+  // Saves outputs from the next `reset`, and returns the snapshot that holds them.
+  Path keep(const std::vector<std::string>& paths);
+
+  // On the wall clock. What is older was not made by the job.
+  int64_t created() const { return created_; }
+  bool owns(const Path& path) const;
+  // For the confined supervisor: mounts a private copy over a file, if it can.
+  bool cover_with_copy(const Path& file) const;
 
   // For the supervisor's process, before it starts anything, and then for each task before its program.
   void confine_supervisor();
@@ -85,6 +96,7 @@ class Workspace {
 
   bool in_place() const { return source_.empty(); }
   void note_inside(const Path& place);
+  Path relative_path_of(const std::string& path) const;
   void settle_at(const Path& root);
   bool has_mounts() const;
   void clear_outside_paths() const;
@@ -105,6 +117,8 @@ class Workspace {
   bool over_budget_ = false;
   mutable std::optional<bool> has_mounts_;
   int kept_ = 0;
+  mutable int copies_ = 0;
+  int64_t created_;
   pid_t neighbour_ = 0;
   ScopedFd write_rules_;
   std::unique_ptr<PrivateFolder> own_root_;  // Last, since its clean-up reads the others.

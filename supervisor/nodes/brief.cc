@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "derail/inject/kinds.h"
 #include "derail/inject/schedule.h"
 #include "derail/supervisor/nodes/messages.h"
 #include "derail/supervisor/task/environment.h"
@@ -10,8 +11,10 @@ namespace derail {
 
 void check_nodes(const Job& job) {
   for (const Fault& fault : job.faults) {
-    if (job.nodes == 0 && fault.kind == "node-loss") throw InputError("`node-loss` needs --nodes");
-    if (job.nodes > 0 && (fault.kind == "power-loss" || fault.kind == "hold" || is_network_fault(fault)))
+    if (job.nodes == 0 && type_of(fault.kind) == FaultType::node_loss)
+      throw InputError("`node-loss` needs --nodes");
+    if (job.nodes > 0 && (type_of(fault.kind) == FaultType::power_loss ||
+                          type_of(fault.kind) == FaultType::hold || is_network_fault(fault)))
       throw InputError("`" + fault.kind + "` needs all tasks on one machine, and does not go with --nodes");
   }
   if (job.nodes > 0 && job.private_network)

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "derail/inject/kinds.h"
 #include "derail/supervisor/nodes/coordinator.h"
 #include "derail/supervisor/nodes/messages.h"
 
@@ -72,7 +73,7 @@ void Coordinator::on_fault(const FaultFired& fired, int node) {
   if (named == runs_.end()) return;
   TaskRun& run = **named;
   injector_.note_fired_elsewhere(fired, run);
-  if (fired.kind == "node-loss") posts_[run.info.rank].has_lost_its_node = true;
+  if (type_of(fired.kind) == FaultType::node_loss) posts_[run.info.rank].has_lost_its_node = true;
   // Should the task move to another node, the fault must not fire there again.
   for (const int other : live_nodes()) {
     if (other != node)

@@ -17,14 +17,11 @@ constexpr size_t most_files_per_event = 200;
 
 CheckpointWatch::CheckpointWatch(const Job& job, const Workspace& workspace, Recorder& recorder,
                                  Tracer& tracer)
-    : workspace_(workspace),
-      recorder_(recorder),
-      tracer_(tracer),
-      places_(workspace.resolve_all(job.checkpoints)) {}
+    : workspace_(workspace), recorder_(recorder), tracer_(tracer), places_(job.checkpoints) {}
 
 CheckpointWatch::Listing CheckpointWatch::list() const {
   Listing listing;
-  for (const Path& place : places_) {
+  for (const Path& place : workspace_.matches(places_)) {
     for (const Path& file : files_below(place)) {
       struct stat status {};
       if (lstat(file.c_str(), &status) < 0 || is_scratch(file.lexically_relative(place))) continue;

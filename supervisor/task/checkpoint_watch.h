@@ -36,7 +36,7 @@ class CheckpointWatch {
   const Workspace& workspace_;
   Recorder& recorder_;
   Tracer& tracer_;
-  std::vector<Path> places_;
+  std::vector<std::string> places_;
   std::optional<int> rank_;  // The first task that reported a step is the one that is followed.
   std::optional<Attempt> followed_;
   int64_t listed_at_step_ = 0;

@@ -125,10 +125,11 @@ FaultSite Injector::site_for(size_t index, TaskRun& run) {
   const int number = static_cast<int>(index);
   FaultSite site{schedule_.kind(index).effect != Effect::damage ? &run : nullptr,
                  workspace_.folder(),
-                 workspace_.resolve_all(job_.checkpoints),
+                 workspace_.matches(job_.checkpoints),
                  job_.grace,
                  job_.seed.value_or(0) + index,
                  [number, &run] { run.note_healed(number); }};
+  site.workspace_created = workspace_.created();
   site.trouble_disk = [this, number, &run](DiskTrouble trouble) {
     if (!are_files_watched_ || !tools_.tracer.is_tracing()) throw Error(unwatched);
     trouble.number = number;

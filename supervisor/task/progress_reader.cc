@@ -5,11 +5,8 @@
 namespace derail {
 namespace {
 
-// Logs write "0007", and "1,000" or "1_000".
-std::optional<int64_t> parse_count(std::string text) {
-  std::erase_if(text, [](char c) { return c == ',' || c == '_' || c == ' '; });
-  return parse_integer(text);
-}
+constexpr size_t most_bytes_of_lines = size_t{16} << 20;
+constexpr size_t longest_line = 1000;
 
 }  // namespace
 
@@ -19,7 +16,8 @@ ProgressReader::ProgressReader(const Job& job, const Workspace& workspace, const
     : recorder_(recorder),
       injector_(injector),
       on_progress_(std::move(on_progress)),
-      checkpoints_(job, workspace, recorder, tracer) {
+      checkpoints_(job, workspace, recorder, tracer),
+      bytes_of_lines_left_(options.is_learning && !job.progress ? most_bytes_of_lines : 0) {
   if (job.progress) progress_.emplace(*job.progress);
   for (const std::string& pattern : options.watched_output) watched_.emplace_back(pattern);
 }
@@ -35,30 +33,29 @@ void ProgressReader::on_line(TaskRun& run, std::string_view line) {
     recorder_.record(OutputMatched{run.who, watched_[index].source(), std::string(line.substr(0, 500))});
   }
   if (progress_ && !run.steps_through_library) {
-    // Ranks that share a pipe can put two reports on one line.
-    for (std::string_view rest = line; const auto groups = progress_->take_match(rest);)
-      on_match(run, *groups);
+    for (ProgressMatch& match : read_progress(*progress_, line, run.output.is_redrawn()))
+      on_match(run, std::move(match));
+  }
+  if (!line.empty() && line.size() <= std::min(longest_line, bytes_of_lines_left_) &&
+      !run.steps_through_library) {
+    bytes_of_lines_left_ -= line.size();
+    recorder_.record(LinePrinted{run.who, std::string(line), run.output.is_redrawn()});
   }
   if (run.is_running() && injector_.schedule().watches_lines())
     injector_.fire(injector_.schedule().on_line(run.info.rank, line));
 }
 
-void ProgressReader::on_match(TaskRun& run, const std::map<std::string, std::string>& groups) {
-  std::optional<int64_t> step;
-  std::optional<int64_t> epoch;
-  ReportedValues values;
-  for (const auto& [name, text] : groups) {
-    if (name == "step" || name == "epoch") {
-      (name == "step" ? step : epoch) = parse_count(text);
-    } else {
-      values.emplace_back(name, text);
-    }
-  }
+void ProgressReader::on_match(TaskRun& run, ProgressMatch match) {
+  auto& [step, epoch, values, is_empty_bar] = match;
   // A bar that is redrawn with the same numbers has not moved.
   const bool is_new_epoch = epoch && epoch != run.last_epoch;
   if (is_new_epoch || (step && step != run.last_step) || (!step && !epoch)) on_progress_(true);
   if (is_new_epoch) on_epoch(run, *epoch);
   if (!step) return;
+  if (is_empty_bar) {
+    if (run.is_running()) injector_.fire(injector_.schedule().on_step(run.info.rank, 0));
+    return;
+  }
   on_step(run, *step, std::move(values));
   checkpoints_.on_step(run, *step);
 }

@@ -4,6 +4,7 @@
 #include "derail/inject/pattern.h"
 #include "derail/supervisor/task/checkpoint_watch.h"
 #include "derail/supervisor/task/injector.h"
+#include "derail/supervisor/task/progress_line.h"
 
 namespace derail {
 
@@ -20,10 +21,11 @@ class ProgressReader {
   void note_files_watched() { checkpoints_.note_files_watched(); }
   void on_ended(const TaskRun& run) { checkpoints_.on_ended(run); }
 
+  bool has_announced_a_save() const { return has_announced_a_save_; }
   bool has_seen_a_save() const { return has_announced_a_save_ || checkpoints_.has_seen_a_save(); }
 
  private:
-  void on_match(TaskRun& run, const std::map<std::string, std::string>& groups);
+  void on_match(TaskRun& run, ProgressMatch match);
   void on_step(TaskRun& run, int64_t step, ReportedValues values);
   void on_epoch(TaskRun& run, int64_t epoch);
   void on_call(TaskRun& run, const protocol::Message& message, std::string_view text);
@@ -35,6 +37,7 @@ class ProgressReader {
   std::vector<Pattern> watched_;
   CheckpointWatch checkpoints_;
   bool has_announced_a_save_ = false;
+  size_t bytes_of_lines_left_;  // For LinePrinted.
 };
 
 }  // namespace derail

@@ -66,7 +66,9 @@ size_t TaskOutput::read_once() {
   try {
     if (log_) write_all(log_.get(), bytes, "a task's log");
   } catch (const SystemError& error) {
-    recorder_.record(Limitation{error.what()});
+    const bool is_full = error.code() == ENOSPC || error.code() == EDQUOT;
+    recorder_.record(Limitation{.text = error.what(),
+                                .cause = is_full ? Limitation::Cause::full_disk : Limitation::Cause::other});
     log_.reset();
   }
   listener_.on_bytes();
@@ -89,7 +91,8 @@ void TaskOutput::take(std::string_view bytes) {
     unread_ = bytes;
     const std::string whole = unfinished_.empty() ? "" : std::exchange(unfinished_, {}).append(line);
     if (!whole.empty()) line = whole;
-    if (!line.empty() || (ending == '\n' && !after_return_)) end_line(line);
+    const size_t known = std::exchange(passed_on_, 0);
+    if (line.size() > known || (line.empty() && ending == '\n' && !after_return_)) end_line(line);
     after_return_ = ending == '\r';
   }
 }
@@ -120,11 +123,15 @@ void TaskOutput::catch_up() {
     const size_t count = read_once();
     left -= count == 0 ? left : std::min(left, count);
   }
+  // A bar's line ends only when the next is drawn.
+  if (after_return_ && std::exchange(passed_on_, unfinished_.size()) < unfinished_.size())
+    end_line(std::string(unfinished_));
 }
 
 void TaskOutput::drain() {
   catch_up();
-  if (!unfinished_.empty()) end_line(std::exchange(unfinished_, {}));
+  const std::string rest = std::exchange(unfinished_, {});
+  if (rest.size() > std::exchange(passed_on_, 0)) end_line(rest);
 }
 
 }  // namespace derail

@@ -31,6 +31,9 @@ class TaskOutput {
   void catch_up();
   void drain();
 
+  // While a line is being passed on: whether it follows a carriage return, as a progress bar does.
+  bool is_redrawn() const { return after_return_; }
+
   // Whether every line that the task has finished has been passed on.
   bool is_caught_up() const;
 
@@ -51,6 +54,7 @@ class TaskOutput {
   EventLoop::Handle watch_;
   std::string unfinished_;
   bool after_return_ = false;
+  size_t passed_on_ = 0;     // How much of the unfinished line has been passed on already.
   std::string_view unread_;  // While a line is being passed on: what came after it.
   TracebackReader traceback_;
   std::vector<std::string> last_lines_;  // A ring.

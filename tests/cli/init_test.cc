@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "derail/scenarios/file/scenario_file.h"
-#include "derail/scenarios/init/progress.h"
+#include "derail/scenarios/learn/progress.h"
 #include "support/program.h"
 #include "support/sandbox.h"
 

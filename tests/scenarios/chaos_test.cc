@@ -143,7 +143,7 @@ TEST_P(ChaosWithABug, FindsItAndShrinksItToAReplay) {
   ASSERT_EQ(played.verdict(), Verdict::fail) << played.summary();
   const auto& findings = played.judgement.findings;
   const auto finding = std::find_if(findings.begin(), findings.end(),
-                                    [kind = kind](const Finding& one) { return one.kind == kind; });
+                                    [kind = kind](const Finding& one) { return name_of(one.kind) == kind; });
   ASSERT_NE(finding, findings.end()) << played.summary();
   const Finding::Shrinking shrinking = finding->shrinking.value_or(Finding::Shrinking());
   EXPECT_LE(shrinking.faults.size(), 2);

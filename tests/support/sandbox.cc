@@ -23,8 +23,8 @@ Path python_with_packages() {
 std::vector<std::string> Played::kinds() const {
   std::vector<std::string> found;
   for (const Finding& finding : judgement.findings) {
-    if (finding.severity != Severity::warning && (found.empty() || found.back() != finding.kind))
-      found.push_back(finding.kind);
+    if (finding.severity != Severity::warning && (found.empty() || found.back() != name_of(finding.kind)))
+      found.push_back(name_of(finding.kind));
   }
   return found;
 }

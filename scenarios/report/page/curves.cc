@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/resumes.h"
+#include "derail/scenarios/analysis/resumes.h"
 #include "derail/scenarios/report/page/parts.h"
 
 namespace derail::page {

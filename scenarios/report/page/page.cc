@@ -54,8 +54,8 @@ Markup judgement_of(const SavedScenario& scenario) {
   for (const Finding& finding : scenario.judgement.findings) {
     const std::string headline = headline_of(finding);
     items.add(R"(<li class="finding {}"><span class="tag">{}</span><div><b>{}</b>{}{}</div></li>)",
-              name_of(finding.severity), finding.expected ? "known" : name_of(finding.severity), finding.kind,
-              headline.substr(finding.kind.size()), details_of(finding));
+              name_of(finding.severity), finding.expected ? "known" : name_of(finding.severity),
+              name_of(finding.kind), headline.substr(name_of(finding.kind).size()), details_of(finding));
   }
   for (const std::string& fact : scenario.judgement.confirmed)
     items.add(R"(<li class="ok"><span class="tag">holds</span><div>{}</div></li>)", fact);
@@ -93,6 +93,11 @@ Markup Page::run_section(const SavedScenario& scenario, const std::vector<SavedR
 
 void Page::add(const SavedScenario& scenario, const std::vector<SavedRun>& runs) {
   Markup body = judgement_of(scenario);
+  Markup facts;
+  for (const JobProfile::Fact& fact : scenario.profile.facts)
+    facts.add(R"(<dt>{}</dt><dd>{} <span class="quiet">({})</span></dd>)", fact.topic, fact.text,
+              fact.evidence);
+  if (!facts.empty()) body.add("<h3>What derail learned of the job</h3><dl>{}</dl>", facts);
   if (scenario.exploration) body += page::crash_map(*scenario.exploration);
   if (scenario.campaign) body += page::campaign_table(*scenario.campaign);
   for (const SavedRun& run : runs) {

@@ -1,0 +1,102 @@
+#include "derail/core/paths.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "derail/core/clock.h"
+#include "derail/core/error.h"
+
+namespace derail {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::string_view newest_opening = "{newest:";
+
+// Returns where each of the two is left once their common parts have been passed.
+std::pair<Path::iterator, Path::iterator> pass_matching_parts(const Path& path, const Path& place) {
+  return std::mismatch(
+      path.begin(), path.end(), place.begin(), place.end(), [&](const Path& part, const Path& wanted) {
+        return part == wanted ||
+               (has_wildcards(place.native()) && fnmatch(wanted.c_str(), part.c_str(), 0) == 0);
+      });
+}
+
+fs::file_time_type last_change_of(const Path& path) {
+  std::error_code ignored;
+  fs::file_time_type last = fs::last_write_time(path, ignored);
+  for (const Path& file : files_below(path)) last = std::max(last, fs::last_write_time(file, ignored));
+  return last;
+}
+
+}  // namespace
+
+std::string expand_home(const std::string& path) {
+  if (const auto glob = newest_glob_in(path)) return newest_of(expand_home(*glob));
+  const std::string first = path.substr(0, path.find('/'));
+  if (first != "~" && first != "$HOME" && first != "${HOME}") return path;
+  const char* home = getenv("HOME");
+  if (home == nullptr || *home != '/') throw InputError(path + " needs $HOME, which is not set");
+  return home + path.substr(first.size());
+}
+
+bool has_wildcards(std::string_view path) { return path.find_first_of("*?") != std::string_view::npos; }
+
+std::optional<std::string> newest_glob_in(std::string_view path) {
+  if (!path.starts_with(newest_opening) || path.find('}') != path.size() - 1) return std::nullopt;
+  return std::string(path.substr(newest_opening.size(), path.size() - newest_opening.size() - 1));
+}
+
+std::string newest_of(const std::string& glob) { return std::string(newest_opening) + glob + "}"; }
+
+std::optional<std::string> replace_newest(
+    std::string text, const std::function<std::optional<std::string>(const std::string& glob)>& replace) {
+  for (size_t at = 0; (at = text.find(newest_opening, at)) != std::string::npos;) {
+    const size_t start = at + newest_opening.size();
+    const size_t end = text.find('}', start);
+    if (end == std::string::npos) break;
+    const std::optional<std::string> replacement = replace(text.substr(start, end - start));
+    if (!replacement) return std::nullopt;
+    text.replace(at, end + 1 - at, *replacement);
+    at += replacement->size();
+  }
+  return text;
+}
+
+bool is_within_match(const Path& path, const Path& place) {
+  return pass_matching_parts(path, place).second == place.end();
+}
+
+bool leads_to_match(const Path& path, const Path& place) {
+  return pass_matching_parts(path, place).first == path.end();
+}
+
+Path newest_among(const std::vector<Path>& paths) {
+  Path newest;
+  fs::file_time_type latest;
+  for (const Path& path : paths) {
+    const fs::file_time_type time = last_change_of(path);
+    if (!newest.empty() &&
+        (time < latest || (time == latest && strverscmp(path.c_str(), newest.c_str()) < 0)))
+      continue;
+    newest = path;
+    latest = time;
+  }
+  return newest;
+}
+
+bool was_created_before(const Path& path, int64_t time) {
+  struct statx status {};
+  if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME | STATX_MTIME, &status) < 0)
+    return false;
+  // Not every file system keeps the time of birth.
+  const statx_timestamp stamp = (status.stx_mask & STATX_BTIME) != 0 ? status.stx_btime : status.stx_mtime;
+  return nanoseconds_of({stamp.tv_sec, stamp.tv_nsec}) <= time;
+}
+
+int64_t wall_time() { return Duration(std::chrono::system_clock::now().time_since_epoch()).count(); }
+
+}  // namespace derail

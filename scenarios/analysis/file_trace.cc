@@ -1,0 +1,174 @@
+#include "derail/scenarios/analysis/file_trace.h"
+
+#include <algorithm>
+#include <map>
+
+namespace derail {
+namespace {
+
+using Action = TracedCall::Action;
+
+constexpr size_t shortest_hash = 8;
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+class Tracer {
+ public:
+  explicit Tracer(std::set<std::string> resting) : resting_(std::move(resting)) {}
+
+  FileTrace run(const History& history, const StepIndex& steps) {
+    int attempt = 0;
+    for (size_t index = 0; index < history.events.size(); ++index) {
+      const EventData& data = history.events[index].data;
+      attempt += std::holds_alternative<Restarted>(data) ? 1 : 0;
+      if (const auto* call = std::get_if<FileCalled>(&data))
+        follow(trace_.calls.emplace_back(
+            TracedCall{index, call, Action::write, {}, attempt, steps.count_before(index)}));
+    }
+    for (const auto& [path, version] : places_) trace_.versions[version].path = path;
+    return std::move(trace_);
+  }
+
+ private:
+  struct Progress {
+    int steps = -1;  // At its last write.
+    std::optional<size_t> published_at;
+  };
+
+  void follow(TracedCall& traced) {
+    const FileCalled& call = *traced.call;
+    if (!call.destination.empty()) return move(traced);
+    if (call.op == FileOp::create || call.op == FileOp::link ||
+        (call.op == FileOp::truncate && call.is_at_open))
+      return begin(traced, call.path);
+    const int version = find(call.path);
+    if (version >= 0) traced.versions = {version};
+    if (call.op == FileOp::write || call.op == FileOp::truncate) return write(traced);
+    traced.action = call.op == FileOp::read    ? Action::read
+                    : call.op == FileOp::sync  ? Action::sync
+                    : call.op == FileOp::mkdir ? Action::mkdir
+                                               : Action::retire;
+    if (traced.action == Action::retire) places_.erase(call.path);
+  }
+
+  // A folder that was moved in from elsewhere stands for all that is in it.
+  int find(std::string path) const {
+    for (;; path.resize(path.rfind('/'))) {
+      if (const auto found = places_.find(path); found != places_.end()) return found->second;
+      if (path.find('/') == std::string::npos) return -1;
+    }
+  }
+
+  void begin(TracedCall& traced, const std::string& path) {
+    const FileCalled& call = *traced.call;
+    traced.action = Action::begin;
+    traced.versions = {places_[path] = static_cast<int>(trace_.versions.size())};
+    trace_.versions.push_back(
+        {path, path, "", call.caller, traced.attempt, traced.event, traced.event, call.modified, call.bytes});
+    progress_.emplace_back();
+    last_begun_[PathShape(path).shape] = traced.event;
+  }
+
+  void write(TracedCall& traced) {
+    if (traced.versions.empty()) {
+      begin(traced, traced.call->path);
+      trace_.versions.back().was_there = true;
+    }
+    FileVersion& version = trace_.versions[traced.versions[0]];
+    const bool is_new_step = std::exchange(progress_[traced.versions[0]].steps, traced.steps) != traced.steps;
+    const bool goes_on = traced.call->is_in_background && version.writes > 0;
+    version.bursts += traced.call->is_at_open || (is_new_step && !goes_on) ? 1 : 0;
+    version.last_event = traced.event;
+    version.bytes += traced.call->bytes;
+    ++version.writes;
+  }
+
+  // Takes the files at and below the path out, each with the rest of its path.
+  std::vector<std::pair<std::string, int>> take(const std::string& path) {
+    std::vector<std::pair<std::string, int>> taken;
+    for (auto place = places_.lower_bound(path); place != places_.end() && place->first.starts_with(path);) {
+      const std::string rest = place->first.substr(path.size());
+      if (!rest.empty() && rest[0] != '/') {
+        ++place;
+        continue;
+      }
+      taken.emplace_back(rest, place->second);
+      place = places_.erase(place);
+    }
+    return taken;
+  }
+
+  // A file that has been published is on its way out once another has been begun as it was.
+  bool is_retiring(int version) {
+    const FileVersion& file = trace_.versions[version];
+    const std::string shape = PathShape(file.name).shape;
+    const std::optional<size_t> published = progress_[version].published_at;
+    if (published && last_begun_[PathShape(file.first_name).shape] > *published) resting_.insert(shape);
+    return resting_.contains(shape);
+  }
+
+  void move(TracedCall& traced) {
+    const FileCalled& call = *traced.call;
+    const auto moved = take(call.path);
+    take(call.destination);
+    const bool retires =
+        std::any_of(moved.begin(), moved.end(), [&](const auto& one) { return is_retiring(one.second); });
+    for (const auto& [rest, version] : moved) {
+      if (call.op == FileOp::link) places_[call.path + rest] = version;
+    }
+    if (moved.empty() || (call.op == FileOp::link && retires)) {
+      begin(traced, call.destination);
+      if (!moved.empty()) trace_.versions.back().bytes = trace_.versions[moved[0].second].bytes;
+      trace_.versions.back().is_moved_in = true;
+      progress_.back().published_at = traced.event;
+      return;
+    }
+    traced.action = retires ? Action::retire : Action::publish;
+    for (const auto& [rest, version] : moved) {
+      traced.versions.push_back(places_[call.destination + rest] = version);
+      if (retires) continue;
+      trace_.versions[version].name = call.destination + rest;
+      trace_.versions[version].last_event = progress_[version].published_at.emplace(traced.event);
+    }
+  }
+
+  std::set<std::string> resting_;
+  FileTrace trace_;
+  std::vector<Progress> progress_;  // By version.
+  std::map<std::string, int> places_;
+  std::map<std::string, size_t> last_begun_;  // By shape.
+};
+
+}  // namespace
+
+PathShape::PathShape(const std::string& path) {
+  for (size_t at = 0; at < path.size();) {
+    const bool begins_word = at == 0 || std::isalnum(static_cast<unsigned char>(path[at - 1])) == 0;
+    const size_t hash_end = std::min(path.find_first_not_of("0123456789abcdef", at), path.size());
+    const bool is_hash = begins_word && hash_end - at >= shortest_hash;
+    if (!is_hash && !is_digit(path[at])) {
+      shape += path[at++];
+      continue;
+    }
+    const size_t end = is_hash ? hash_end : std::min(path.find_first_not_of("0123456789", at), path.size());
+    numbers.push_back(path.substr(at, end - at));
+    shape += '#';
+    at = end;
+  }
+}
+
+FileTrace trace_files(const History& history, const StepIndex& steps, std::set<std::string> resting) {
+  return Tracer(std::move(resting)).run(history, steps);
+}
+
+std::set<std::string> resting_shapes(const History& history, const StepIndex& steps) {
+  const FileTrace trace = trace_files(history, steps, {});
+  std::set<std::string> shapes;
+  for (const FileVersion& version : trace.versions) {
+    if (!version.path.empty() && version.attempt == trace.versions.back().attempt)
+      shapes.insert(PathShape(version.path).shape);
+  }
+  return shapes;
+}
+
+}  // namespace derail

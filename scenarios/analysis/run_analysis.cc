@@ -1,0 +1,58 @@
+#include "derail/scenarios/analysis/run_analysis.h"
+
+#include <algorithm>
+
+namespace derail {
+namespace {
+
+bool has_restarted_as_a_whole(const History& history) {
+  const auto restarts = history.all<Restarted>();
+  const auto starts = history.all<TaskStarted>();
+  return history.all<RunAgain>().empty() &&
+         std::all_of(restarts.begin(), restarts.end(), [&](const auto& restart) {
+           return !restart->ended.empty() &&
+                  std::cmp_equal(restart->ended.size(),
+                                 std::count_if(starts.begin(), starts.end(), [&](const auto& start) {
+                                   return start->who.number == restart->ended[0].number &&
+                                          start.time <= restart.time;
+                                 }));
+         });
+}
+
+std::shared_ptr<const SaveLayout> layout_for(const History& run, const Runs& runs) {
+  if (runs.layout) return runs.layout;
+  const bool has_reference = runs.baseline && !runs.baseline->all<FileCalled>().empty();
+  SaveLayout layout = learn_layout(has_reference ? *runs.baseline : run, files_restored_in(run));
+  if (has_reference && runs.second_baseline)
+    layout.is_regular = learn_layout(*runs.second_baseline, files_restored_in(run)).saves == layout.saves;
+  return std::make_shared<const SaveLayout>(std::move(layout));
+}
+
+}  // namespace
+
+RunAnalysis::RunAnalysis(const History& run, const Runs& runs, Duration grace)
+    : history(run),
+      endings(run, grace),
+      renumbered(counts_per_epoch(run) ? std::optional(derail::with_running_steps(run)) : std::nullopt),
+      resumes(find_resumes(with_running_steps())),
+      steps(run),
+      layout(layout_for(run, runs)),
+      files(trace_files(run, steps, layout->resting)),
+      saves(find_saves(run, files, steps, *layout)) {
+  if (!layout->members.empty() && has_restarted_as_a_whole(run))
+    restores = find_restores(run, steps, *layout, saves);
+}
+
+bool RunAnalysis::has_same_last_save() const {
+  const auto last = std::find_if(saves.all.rbegin(), saves.all.rend(),
+                                 [](const ObservedSave& save) { return save.has_data; });
+  if (last != saves.all.rend() && last->step && layout->step_of_last_save && layout->stride == 1 &&
+      stride_of(steps.between(restores.empty() ? 0 : restores.back().event, history.events.size())) == 1)
+    return last->step == layout->step_of_last_save;
+  const auto faults = history.all<FaultFired>();
+  return layout->is_regular != false && std::none_of(faults.begin(), faults.end(), [](const auto& fault) {
+           return fault->effect == Effect::notice;
+         });
+}
+
+}  // namespace derail

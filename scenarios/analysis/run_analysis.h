@@ -1,0 +1,43 @@
+// The ends, steps, saves and resumes of one history, worked out once for all who judge it.
+#pragma once
+
+#include <memory>
+
+#include "derail/scenarios/analysis/endings.h"
+#include "derail/scenarios/analysis/restores.h"
+#include "derail/scenarios/analysis/resumes.h"
+
+namespace derail {
+
+// The runs of one scenario.
+struct Runs {
+  std::optional<History> baseline;
+  std::optional<History> trial;              // Missing if the baseline failed.
+  std::optional<History> second_baseline;    // Another run without faults.
+  std::shared_ptr<const SaveLayout> layout;  // If it was learned beforehand.
+};
+
+// It borrows from the history, which need not be the trial of `runs`.
+struct RunAnalysis {
+  RunAnalysis(const History& run, const Runs& runs, Duration grace);
+
+  // The history with its steps numbered through the whole run. `resumes` points into it.
+  const History& with_running_steps() const { return renumbered ? *renumbered : history; }
+
+  // Whether the last save is known to be of the same step as the baseline's last.
+  bool has_same_last_save() const;
+
+  const History& history;
+  Endings endings;
+  std::optional<History> renumbered;
+  Resumes resumes;
+  StepIndex steps;
+  std::shared_ptr<const SaveLayout> layout;
+  FileTrace files;
+  ObservedSaves saves;
+
+  // Empty unless the job's file calls were recorded, and all its tasks were always restarted together.
+  std::vector<Restore> restores;
+};
+
+}  // namespace derail

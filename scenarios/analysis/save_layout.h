@@ -1,0 +1,54 @@
+// What a job's saves are made of, as an uninterrupted run and the reads of a resumed one show it.
+//
+// Files are told apart by their key: their path without the numbers that count the saves. Numbers that tell
+// the parts of one save apart, as those of shards and ranks do, stay in it. No name has any meaning.
+#pragma once
+
+#include <map>
+
+#include "derail/scenarios/analysis/file_trace.h"
+
+namespace derail {
+
+// How many calls of each kind a save makes on each of its files.
+using SaveCalls = std::map<std::string, int>;
+
+struct SaveLayout {
+  std::string key_of(const std::string& path) const;
+
+  std::set<std::string> resting;                  // As for `trace_files`.
+  std::map<std::string, std::set<size_t>> parts;  // By shape: which of its numbers stay in the key.
+  std::map<std::string, std::string> staged_for;  // The key that a temporary name leads to.
+  std::set<std::string> keys;                     // Of all files.
+  std::set<std::string> members;                  // Those of the files that make up a save.
+  std::set<std::string> restored;                 // Those that a resumed job reads.
+  std::set<std::string> bulk;                     // The largest among both. Reading one is reading its save.
+  std::set<std::string> folders;                  // The shapes of those that every save makes.
+  bool is_in_place = false;                       // Saves append to a file, or update it.
+
+  SaveCalls whole;  // What every save has done when it is complete.
+  SaveCalls most;   // What the longest does.
+  int saves = 0;
+  size_t calls_to_first_save = 0;  // Changes to the checkpoints, up to its end.
+  bool are_all_whole = false;
+  bool ends_with_clean_up = false;  // A job that finishes removes its last save.
+
+  std::optional<int64_t> last_step;
+  std::optional<int64_t> step_of_last_save;  // Only if the log is sure to tell.
+  int64_t stride = 0;                        // As `stride_of` gives it.
+  bool is_log_behind = false;                // Steps reach derail in bursts, as from the C library's buffer.
+
+  // These take experiments, and are not known otherwise.
+  std::optional<bool> is_regular;      // Clean runs save equally often. One that saves on a timer does not.
+  std::optional<int> saves_on_resume;  // Beyond those that were left to make.
+  bool has_skipped_saves = false;      // A resumed run was seen to make fewer than a fresh one.
+};
+
+// Of the files that a resumed attempt has read before it saved, the names under which an earlier one had
+// published them.
+std::set<std::string> files_restored_in(const History& history);
+
+// `reference` is an uninterrupted run if there is one, and else the run that is to be judged.
+SaveLayout learn_layout(const History& reference, const std::set<std::string>& restored_files);
+
+}  // namespace derail

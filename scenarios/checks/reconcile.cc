@@ -1,0 +1,99 @@
+// Findings that give way to another, which explains them.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "derail/core/text.h"
+#include "derail/scenarios/checks/checks.h"
+
+namespace derail::checks {
+namespace {
+
+// Whether every task that was in the attempt at `time` exited with 0 of its own accord.
+bool claimed_success(const Endings& endings, Duration time) {
+  return std::all_of(endings.all().begin(), endings.all().end(), [&](const Ending& ending) {
+    if (ending.task->service || ending.started > time || (ending.replaced && ending.replaced->time < time))
+      return true;
+    return ending.exit && ending.exit->time <= time && !ending.has_failed() && !ending.stop_requested;
+  });
+}
+
+// The job's writes failed, and it claimed success all the same.
+void blame_a_swallowed_error(const Evidence& evidence, Judgement& judgement) {
+  const auto restarts = evidence.history.all<Restarted>();
+  const auto felt = evidence.history.all<FaultFelt>();
+  const auto failed = std::find_if(felt.begin(), felt.end(), [](const auto& one) { return one->error != 0; });
+  for (const auto left : evidence.history.all<LeftUnwritten>()) {
+    if (failed == felt.end() || !claimed_success(evidence.endings, left.time)) continue;
+    const bool was_started_again = !restarts.empty() && restarts.back().time >= left.time;
+    std::vector<std::string> harm = left->outputs;
+    const auto compared = evidence.history.all<Compared>();
+    const auto is_right = [](const auto& output) { return output->likeness <= Likeness::close; };
+    if (!was_started_again && !compared.empty() && std::all_of(compared.begin(), compared.end(), is_right))
+      harm.clear();
+    // An incomplete checkpoint does no harm if the job knows to pass over it.
+    if (!was_started_again) harm.insert(harm.end(), left->checkpoints.begin(), left->checkpoints.end());
+    std::erase_if(judgement.findings, [&](const Finding& finding) {
+      if (finding.kind == FindingKind::resume_failed) harm.push_back(finding.message);
+      return finding.kind == FindingKind::resume_failed ||
+             (finding.kind == FindingKind::diverged && !was_started_again && !left->outputs.empty());
+    });
+    if (harm.empty()) continue;
+    return judgement.fail(
+        FindingKind::swallowed_error,
+        fmt::format("the job exited with 0 although a {} had failed; {}", (*failed)->call, join(harm, "; ")));
+  }
+}
+
+// In the words of the C library, which most programs pass on.
+bool tells_of_a_full_disk(const std::string& line) {
+  return line.find(std::strerror(ENOSPC)) != std::string::npos ||
+         line.find(std::strerror(EDQUOT)) != std::string::npos;
+}
+
+std::optional<Finding> excuse_for(const History& history) {
+  const auto full_disk = [](const std::string& sign) {
+    return Finding{
+        .severity = Severity::inconclusive,
+        .message = "a disk seems to be really full, so the job's failure may not be its own: " + sign,
+        .reason = Reason::full_disk};
+  };
+  for (const auto limitation : history.all<Limitation>()) {
+    if (limitation->cause == Limitation::Cause::full_disk) return full_disk(limitation->text);
+    if (limitation->cause == Limitation::Cause::protected_file && history.outcome() != Outcome::completed)
+      return Finding{.severity = Severity::inconclusive,
+                     .message = "the job's failure may not be its own: " + limitation->text,
+                     .reason = Reason::protected_file};
+  }
+  for (const auto fault : history.all<FaultFired>()) {
+    if (fault->effect == Effect::refusal) return std::nullopt;  // Then the job's words may be derail's doing.
+  }
+  for (const auto exit : history.all<TaskExited>()) {
+    const auto line = std::find_if(exit->last_lines.begin(), exit->last_lines.end(), tells_of_a_full_disk);
+    if (!exit->status.succeeded() && line != exit->last_lines.end()) return full_disk(*line);
+  }
+  return std::nullopt;
+}
+
+// The machine, or derail's protection of the user's files, may have made the job fail.
+void excuse_the_job(const History& history, Judgement& judgement) {
+  const auto excuse = judgement.verdict() == Verdict::fail ? excuse_for(history) : std::nullopt;
+  if (!excuse) return;
+  for (Finding& finding : judgement.findings)
+    finding.severity = std::min(finding.severity, Severity::inconclusive);
+  judgement.findings.insert(judgement.findings.begin(), *excuse);
+}
+
+}  // namespace
+
+void reconcile(const Evidence& evidence, Judgement& judgement) {
+  blame_a_swallowed_error(evidence, judgement);
+  // Records follow from the state, so they are news only while that is right.
+  if (judgement.verdict() == Verdict::fail)
+    std::erase_if(judgement.findings,
+                  [](const Finding& finding) { return finding.kind == FindingKind::records_differ; });
+  excuse_the_job(evidence.history, judgement);
+}
+
+}  // namespace derail::checks

@@ -1,0 +1,13 @@
+// A scenario without its own faults, for a command that chooses others.
+#pragma once
+
+#include "derail/scenarios/checks/finding.h"
+#include "derail/scenarios/scenario.h"
+
+namespace derail {
+
+// Keeps what the file expects of any run. What it expects of its own faults goes with them, and is named in a
+// warning.
+Scenario for_any_fault(const Scenario& given, Judgement& judgement);
+
+}  // namespace derail

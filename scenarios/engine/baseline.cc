@@ -1,0 +1,61 @@
+#include "derail/scenarios/engine/baseline.h"
+
+#include <algorithm>
+
+#include "derail/core/system.h"
+
+namespace derail {
+namespace {
+
+constexpr int most_default_slots = 16;
+
+OutsideUsed outside_of(const std::optional<History>& run) {
+  const auto used = run ? run->all<OutsideUsed>() : std::vector<Timed<OutsideUsed>>();
+  return used.empty() ? OutsideUsed() : *used[0];
+}
+
+// What both clean runs asked for by name outside their folder, so that two trials would get in each other's
+// way.
+std::optional<std::string> shared_resource(const Baseline& baseline, const Journal& clean_run) {
+  // No rename leads into a slot, or out of one.
+  for (const FileOperation& operation : clean_run.operations) {
+    const FileCall& call = operation.call;
+    if (!call.destination.empty() && !call.path.starts_with("/proc/") &&
+        call.path.starts_with('/') != call.destination.starts_with('/'))
+      return "a " + describe(call);
+  }
+  const OutsideUsed first = outside_of(baseline.clean.baseline);
+  const OutsideUsed second = outside_of(baseline.clean.second_baseline);
+  for (const auto list : {&OutsideUsed::claims, &OutsideUsed::files}) {
+    if (list == &OutsideUsed::claims && baseline.scenario.job.private_network) continue;
+    const auto both = std::find_first_of((first.*list).begin(), (first.*list).end(), (second.*list).begin(),
+                                         (second.*list).end());
+    if (both != (first.*list).end()) return *both;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+RunPlan plan_clean_run(const Baseline& baseline, Stage stage, const Path& scenario_folder) {
+  RunPlan plan{stage, options_for(baseline.scenario, stage, baseline.clean),
+               folder_of(scenario_folder, stage)};
+  plan.options.trace = baseline.trace;
+  return plan;
+}
+
+int choose_slots(Baseline& baseline, const Journal& clean_run, const Workspace& workspace, int wanted,
+                 std::string& why_one) {
+  const int cores = core_count();
+  const int tasks = static_cast<int>(tasks_of(baseline.scenario.job).size());
+  int slots = wanted > 0 ? wanted : std::clamp(cores / tasks, std::min(cores, 2), most_default_slots);
+  const auto shared = shared_resource(baseline, clean_run);
+  if (slots > 1 && (shared || !workspace.has_slots())) {
+    slots = 1;
+    why_one = shared ? "every run uses " + *shared : "mount namespaces cannot keep them apart here";
+  }
+  baseline.pace.set_time_outs(baseline.scenario.job, (slots * tasks + cores - 1) / cores);
+  return slots;
+}
+
+}  // namespace derail

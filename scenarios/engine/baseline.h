@@ -1,0 +1,27 @@
+// What all trials of a job are held against: its runs without faults, and what follows from them.
+#pragma once
+
+#include "derail/scenarios/analysis/naming.h"
+#include "derail/scenarios/engine/pace.h"
+#include "derail/scenarios/engine/testbed.h"
+
+namespace derail {
+
+struct Baseline {
+  Scenario scenario;  // With all that was learned, and with time-outs that suit the job.
+  Runs clean;
+  Naming naming;
+  Pace pace;
+  bool trace = true;
+  std::vector<Fault> order;  // What makes a resumed run's calls come in a repeatable order.
+};
+
+// For a run without faults, whose history goes to its place in `scenario_folder`.
+RunPlan plan_clean_run(const Baseline& baseline, Stage stage, const Path& scenario_folder);
+
+// How many trials may run side by side, if `wanted` is 0 or more than that. Sets the time-outs to suit, and
+// says in `why_one` why it is only one.
+int choose_slots(Baseline& baseline, const Journal& clean_run, const Workspace& workspace, int wanted,
+                 std::string& why_one);
+
+}  // namespace derail

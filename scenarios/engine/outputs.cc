@@ -1,0 +1,174 @@
+#include "derail/scenarios/engine/outputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "derail/checkpoint/compare/lines.h"
+#include "derail/checkpoint/compare/values.h"
+#include "derail/core/paths.h"
+#include "derail/core/text.h"
+#include "derail/scenarios/analysis/file_trace.h"
+
+namespace derail {
+namespace {
+
+using Scope = Compared::Scope;
+using Values = std::vector<ComparedValue>;
+
+constexpr size_t most_names = 8;
+
+struct Pair {
+  std::string name;
+  Path expected;
+  Path actual;
+};
+
+bool has_equal_tensors(const Values& values) {
+  return std::any_of(values.begin(), values.end(), [](const ComparedValue& one) {
+    return one.kind == ValueKind::tensor && !one.differs();
+  });
+}
+
+// "a is 1 instead of 2 (and 3 more: b, c, d)".
+std::string describe(const std::vector<const ComparedValue*>& values) {
+  if (values.empty()) return "";
+  std::vector<std::string> others;
+  for (size_t index = 1; index < values.size(); ++index) others.push_back(values[index]->name);
+  return values[0]->detail + (others.empty() ? "" : fmt::format(" (also different: {})", join_some(others)));
+}
+
+Compared compare_whole(const Pair& pair, const CompareRules& rules) {
+  const Comparison comparison = compare_paths(pair.expected, pair.actual, rules);
+  Compared compared{pair.name, comparison.result, comparison.detail};
+  if (comparison.result != Likeness::different) return compared;
+  const Values values = compare_each_value(pair.expected, pair.actual, rules);
+  compared.are_tensors_equal = has_equal_tensors(values);
+  for (const ComparedValue& value : values) {
+    if (!value.differs()) continue;
+    compared.values.push_back(value.name);
+    if (value.may_hold_weights() || value.name.empty()) compared.are_tensors_equal = false;
+  }
+  if (compared.values.size() > most_names) {
+    compared.values.resize(most_names);
+    compared.are_tensors_equal = false;
+  }
+  return compared;
+}
+
+// Training goes on from the weights. So where there are tensors, a number beside them that differs while they
+// are equal has had no effect. A list that has lost rows is a history.
+bool decides(const ComparedValue& value, bool has_weights, bool has_tensors_beside) {
+  if (value.kind == ValueKind::text) return false;
+  if (value.may_hold_weights()) return !value.is_resized || !has_tensors_beside;
+  return !has_weights && (!value.is_resized || value.name.find('[') == std::string::npos);
+}
+
+Compared sort_values(const Pair& pair, Scope scope, const Values& values, bool has_weights) {
+  Compared compared{.path = pair.name, .scope = scope};
+  std::vector<const ComparedValue*> deciding;
+  std::vector<const ComparedValue*> records;
+  const bool has_tensors_beside = has_equal_tensors(values);
+  for (const ComparedValue& value : values) {
+    const bool counts = scope == Scope::state && decides(value, has_weights, has_tensors_beside);
+    if (counts) compared.likeness = std::max(compared.likeness, value.likeness);
+    if (!value.differs()) continue;
+    if (counts) {
+      deciding.push_back(&value);
+    } else if (value.kind != ValueKind::text) {
+      records.push_back(&value);
+    } else if (compared.texts.size() < most_names) {
+      compared.texts.push_back(value.name);
+    }
+  }
+  compared.detail = describe(deciding);
+  compared.records = describe(records);
+  return compared;
+}
+
+std::vector<Compared> compare_state(const std::vector<Pair>& pairs, const CompareRules& rules) {
+  const bool is_same = std::all_of(pairs.begin(), pairs.end(), [&](const Pair& pair) {
+    return compare_paths(pair.expected, pair.actual, rules).result == Likeness::identical;
+  });
+  std::vector<Values> all(pairs.size());
+  bool has_weights = false;
+  bool has_counters = false;
+  bool do_counters_differ = false;
+  bool do_names_differ = false;
+  for (size_t index = 0; !is_same && index < pairs.size(); ++index) {
+    const Pair& pair = pairs[index];
+    all[index] = compare_each_value(pair.expected, pair.actual, rules);
+    for (const ComparedValue& value : all[index]) {
+      has_weights = has_weights || (value.may_hold_weights() && !value.is_resized);
+      has_counters = has_counters || value.kind == ValueKind::integer;
+      do_counters_differ = do_counters_differ || (value.kind == ValueKind::integer && value.differs());
+    }
+    do_names_differ = do_names_differ || !pair.expected.native().ends_with(pair.actual.native());
+  }
+  std::vector<Compared> compared;
+  for (size_t index = 0; index < pairs.size(); ++index) {
+    compared.push_back(sort_values(pairs[index], Scope::state, all[index], has_weights));
+    compared.back().may_be_of_another_step =
+        !is_same && (do_counters_differ || do_names_differ || !has_counters);
+  }
+  return compared;
+}
+
+// A job that numbers or dates its runs leaves the rest of its rows in a file of the same shape.
+std::string second_folder_of(const Pair& pair, const Workspace& workspace) {
+  const std::string shape = PathShape(pair.actual.lexically_relative(workspace.folder())).shape;
+  std::string glob = literal_glob(shape);
+  std::replace(glob.begin(), glob.end(), '#', '*');
+  for (const Path& other : expand_glob(workspace.folder(), glob)) {
+    if (other.parent_path() != pair.actual.parent_path())
+      return fmt::format("; there is a second run folder, {}",
+                         other.parent_path().lexically_relative(workspace.folder()).native());
+  }
+  return "";
+}
+
+Compared compare_record(const Pair& pair, const CompareRules& rules, const Workspace& workspace) {
+  if (compare_paths(pair.expected, pair.actual, rules).result <= Likeness::close)
+    return {.path = pair.name, .scope = Scope::record};
+  Values values = compare_each_value(pair.expected, pair.actual, rules);
+  // A log may well say that it has resumed.
+  std::erase_if(values, [&](const ComparedValue& value) {
+    const auto rows =
+        value.kind == ValueKind::lines ? compare_lines(pair.expected, pair.actual) : std::nullopt;
+    return rows && rows->lost + rows->doubled == 0;
+  });
+  Compared compared = sort_values(pair, Scope::record, values, false);
+  if (!compared.records.empty()) compared.records += second_folder_of(pair, workspace);
+  return compared;
+}
+
+}  // namespace
+
+std::vector<std::string> compared_paths(const Job& job) {
+  std::vector<std::string> paths;
+  for (const auto* list : {&job.outputs, &job.state_outputs, &job.records})
+    paths.insert(paths.end(), list->begin(), list->end());
+  return paths;
+}
+
+Path output_in(const Workspace& workspace, const Path& snapshot, const std::string& path) {
+  const Path newest = newest_among(workspace.matches(path, snapshot));
+  return newest.empty() ? snapshot / workspace.resolve(path).relative_path() : newest;
+}
+
+std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job, const CompareRules& rules,
+                                      const Path& expected, const Path& actual) {
+  const auto pair_of = [&](const std::string& path) {
+    return Pair{path, output_in(workspace, expected, path),
+                actual.empty() ? workspace.output(path) : output_in(workspace, actual, path)};
+  };
+  std::vector<Compared> all;
+  for (const std::string& path : job.outputs) all.push_back(compare_whole(pair_of(path), rules));
+  std::vector<Pair> states;
+  std::transform(job.state_outputs.begin(), job.state_outputs.end(), std::back_inserter(states), pair_of);
+  for (Compared& compared : compare_state(states, rules)) all.push_back(std::move(compared));
+  for (const std::string& path : job.records) all.push_back(compare_record(pair_of(path), rules, workspace));
+  return all;
+}
+
+}  // namespace derail

@@ -1,0 +1,19 @@
+// Sets a run's outputs against those of the baseline, each as far as its scope says.
+#pragma once
+
+#include "derail/checkpoint/compare/compare.h"
+#include "derail/supervisor/folder/workspace.h"
+
+namespace derail {
+
+// The outputs, the state and the records.
+std::vector<std::string> compared_paths(const Job& job);
+
+// Where an output is in one of the workspace's snapshots.
+Path output_in(const Workspace& workspace, const Path& snapshot, const std::string& path);
+
+// Without the snapshot of the `actual` run, it is the one that has just ended.
+std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job, const CompareRules& rules,
+                                      const Path& expected, const Path& actual = {});
+
+}  // namespace derail

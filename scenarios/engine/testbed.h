@@ -1,0 +1,60 @@
+// One job's folder and its baseline's outputs, for as many runs as it takes to judge that job.
+#pragma once
+
+#include "derail/scenarios/analysis/run_analysis.h"
+#include "derail/scenarios/scenario.h"
+#include "derail/supervisor/run_job.h"
+
+namespace derail {
+
+enum class Stage { baseline, trial, second_baseline };
+
+// Where a stage's history and logs go.
+Path folder_of(const Path& scenario_folder, Stage stage);
+
+// Jobs keep files of that name too.
+bool is_a_history(const Path& file);
+
+// Removes only what a run of derail has written there, so that none of it passes for a later run's.
+void remove_results(const Path& folder);
+void remove_all_results(const Path& scenario_folder);  // Of every stage.
+
+// What the scenario's expectations need to have watched. `clean` need not have any run.
+RunOptions options_for(const Scenario& scenario, Stage stage, const Runs& clean);
+
+void write_history(const History& history, const Path& folder);
+
+struct RunPlan {
+  Stage stage = Stage::trial;
+  RunOptions options;
+  Path folder;  // For the history and the logs, if any.
+  Observer observer;
+  std::function<void()> prepare;  // Called once the job's folder is fresh and set up.
+};
+
+class Testbed {
+ public:
+  // `report_folder` is left out of the job's copy of its source.
+  Testbed(const Job& job, const Path& report_folder) : workspace_(job, report_folder) {}
+
+  Workspace& workspace() { return workspace_; }
+
+  // A baseline has to come before the runs that are compared with it.
+  History run(const Scenario& scenario, RunPlan plan);
+
+  // For outputs that were not known when the baseline ran.
+  void compare_with(const Path& snapshot) { expected_ = snapshot; }
+
+ private:
+  void set_up(const Scenario& scenario, const Job& job, const RunPlan& plan);
+  RankFilesCompared compare_ranks(const Scenario& scenario, const std::string& pattern) const;
+  std::vector<EventData> inspect_folder(const Scenario& scenario, Stage stage);
+  bool is_only_a_copy(const Job& job, const std::string& pattern) const;
+  Littered unusual_checkpoints(const Job& job) const;
+
+  Workspace workspace_;
+  Path expected_;                       // A snapshot of the baseline's outputs.
+  std::set<std::string> usual_shapes_;  // Of the files that it leaves.
+};
+
+}  // namespace derail

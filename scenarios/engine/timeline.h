@@ -1,0 +1,61 @@
+// One journalled run of the job, from which crash states are cut.
+#pragma once
+
+#include "derail/checkpoint/journal/disk_state.h"
+#include "derail/scenarios/analysis/naming.h"
+#include "derail/scenarios/analysis/save_layout.h"
+
+namespace derail {
+
+// The operations on the checkpoints that belong together.
+struct Save {
+  size_t begin = 0;
+  size_t end = 0;         // A crash after this many operations is one between saves.
+  bool has_data = false;  // It does more than make or remove folders.
+};
+
+struct Timeline {
+  std::string title;
+  Journal journal;
+  History history;         // From the job's first attempt on.
+  size_t first_event = 0;  // Of the attempt that was journalled.
+  int attempt = 0;
+  std::vector<Fault> faults;  // Those that lead to this run and shape it.
+
+  // The crash that this run resumed from, if any.
+  const Timeline* parent = nullptr;
+  Cut parent_cut;
+
+  std::vector<Save> saves;
+  std::vector<std::optional<int64_t>> steps;  // By operation: how many were finished by then.
+  size_t last_step_at = 0;                    // The first operation after the last step.
+
+  const FileOperation& operation_of(const Cut& cut) const {
+    return journal.operations.at(cut.bytes ? cut.operations : cut.operations - 1);
+  }
+  size_t index_of(const Cut& cut) const { return cut.bytes ? cut.operations : cut.operations - 1; }
+  bool is_between_saves(const Cut& cut) const;
+};
+
+// Fills in `saves` and the steps.
+void mark_saves(Timeline& timeline, const SaveLayout& layout);
+
+// Whether the operation is part of a save.
+bool is_saving(const FileOperation& operation);
+
+// The trigger that picks this operation out in another run.
+Trigger trigger_at(const Timeline& timeline, size_t operation, const Naming& naming);
+
+// The fault that leaves the disk as the cut does.
+Fault fault_at(const Timeline& timeline, const Cut& cut, const std::string& kind, const Naming& naming);
+
+// Makes a fresh job's folder look as the crash left it.
+void lay_out(const Timeline& timeline, const Cut& cut);
+
+// The history of a run in which `fault`, the last of the job's, struck at the cut, and `resumed` followed.
+History splice(const Timeline& timeline, const Cut& cut, const Fault& fault, const History& resumed);
+
+// Whether the supervisor would have known of a save by then.
+bool has_saved(const Timeline& timeline, const Cut& cut);
+
+}  // namespace derail

@@ -1,0 +1,146 @@
+#include "derail/scenarios/engine/trial.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include <fcntl.h>
+
+#include "derail/core/descriptor.h"
+#include "derail/core/text.h"
+#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/stack_match.h"
+#include "derail/scenarios/engine/trial_facts.h"
+
+namespace derail {
+namespace {
+
+bool has_servers(const Baseline& baseline) {
+  const auto outside = baseline.clean.baseline ? baseline.clean.baseline->all<OutsideUsed>()
+                                               : std::vector<Timed<OutsideUsed>>();
+  return !outside.empty() && !outside[0]->servers.empty();
+}
+
+// The files of the state that nothing but the resumed job could look at.
+std::vector<Path> files_in_question(const Baseline& baseline, const TrialSpec& spec) {
+  std::vector<Path> files;
+  if (!spec.scenario.then.empty() || has_servers(baseline)) return files;
+  const Journal& journal = spec.timeline->journal;
+  for_each_entry(journal, state_at(journal, spec.cut), [&](const Path& path, NodeId node) {
+    if (journal.nodes[node].kind == DiskNode::Kind::file) files.push_back(path);
+  });
+  return files;
+}
+
+// A restore that takes another way usually says something else. Only the start of each log is read.
+uint64_t wording_of(const Path& logs) {
+  std::set<std::string> lines;
+  for (const Path& log : files_below(logs)) {
+    std::string start(size_t{64} << 10, '\0');
+    start.resize(read_at(open_file(log, O_RDONLY).get(), start, 0, log.native()));
+    for (const std::string_view line : split(start, '\n')) {
+      std::string letters;
+      std::copy_if(line.begin(), line.end(), std::back_inserter(letters),
+                   [](char c) { return c > 'f' && c <= 'z'; });
+      lines.insert(std::move(letters));
+    }
+  }
+  uint64_t digest = 1;
+  for (const std::string& line : lines) digest = digest_of(line, digest);
+  return digest;
+}
+
+std::string source_of(const std::vector<Frame>& frames) {
+  const Frame* own = source_frame(frames);
+  const Frame* library = library_frame(frames);
+  if (own == nullptr) return "";
+  if (library == nullptr) return describe_briefly(*own);
+  const std::string file =
+      library->file.substr(library->file.rfind("-packages/") + std::string_view("-packages/").size());
+  return describe_briefly(*own) + ", through " + library->function + " at " + file + ":" +
+         std::to_string(library->line);
+}
+
+void take_findings(const Baseline& baseline, const TrialSpec& spec, const RunAnalysis& analysis,
+                   TrialResult& result) {
+  Scenario judged = spec.scenario;
+  if (spec.faults_may_miss) judged.job.faults.clear();
+  const bool leaks_anyway = baseline.clean.baseline && !baseline.clean.baseline->all<Leaked>().empty() &&
+                            !judged.job.faults.empty();
+  for (Finding& finding : judge(judged, baseline.clean, analysis).findings) {
+    if (finding.kind == FindingKind::fault_not_fired) result.has_landed = false;
+    const bool is_said_once =
+        finding.kind == FindingKind::fault_not_fired || finding.kind == FindingKind::not_repeatable ||
+        (finding.kind == FindingKind::leak && leaks_anyway) ||
+        (finding.kind == FindingKind::not_checked && finding.severity == Severity::warning);
+    if (!is_said_once) result.findings.push_back(std::move(finding));
+  }
+}
+
+}  // namespace
+
+const Finding* TrialResult::error_of(FindingKind kind) const {
+  const auto found = std::find_if(findings.begin(), findings.end(), [&](const Finding& one) {
+    return one.kind == kind && one.severity == Severity::error;
+  });
+  return found != findings.end() ? &*found : nullptr;
+}
+
+// A job that takes up the wrong step mostly ends wrongly too, which is the graver of the two.
+const Finding* TrialResult::error() const {
+  if (findings.empty() || findings[0].severity != Severity::error) return nullptr;
+  const Finding* diverged =
+      findings[0].kind == FindingKind::lost_progress ? error_of(FindingKind::diverged) : nullptr;
+  return diverged != nullptr ? diverged : findings.data();
+}
+
+RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
+  RunPlan plan{Stage::trial, options_for(spec.scenario, Stage::trial, baseline.clean), spec.folder};
+  RunOptions& options = plan.options;
+  options.trace = baseline.trace;
+  options.takes_orders = false;
+  if (spec.stops_peers_at_once) options.patience_with_peers = Duration::zero();
+  options.name_call_sites = spec.name_call_sites;
+  options.journal = spec.journal;
+  options.verify_journal = !spec.journal.empty();
+  options.import_recorder = spec.import_recorder;
+  options.warm = spec.warm;
+  if (spec.timeline == nullptr) return plan;
+  options.first_attempt = spec.timeline->attempt + 1;
+  options.has_saved = has_saved(*spec.timeline, spec.cut);
+  options.files_in_question = files_in_question(baseline, spec);
+  plan.prepare = [timeline = spec.timeline, cut = spec.cut] { lay_out(*timeline, cut); };
+  return plan;
+}
+
+History carry_out(Testbed& testbed, const TrialSpec& spec, RunPlan plan) {
+  if (spec.timeline == nullptr) return testbed.run(spec.scenario, std::move(plan));
+  const auto crash = spec.scenario.job.faults.begin() + std::ssize(spec.timeline->faults);
+  Scenario resumed = spec.scenario;
+  resumed.job.faults = {crash + 1, spec.scenario.job.faults.end()};
+  resumed.job.max_restarts = 0;
+  return splice(*spec.timeline, spec.cut, *crash, testbed.run(resumed, std::move(plan)));
+}
+
+TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec) {
+  const Clock::time_point start = Clock::now();
+  const History history = carry_out(testbed, spec, plan_trial(baseline, spec));
+  const RunAnalysis analysis(history, baseline.clean, spec.scenario.job.grace);
+  TrialResult result{.resume = resume_facts(analysis)};
+  take_findings(baseline, spec, analysis, result);
+  if (spec.faults_may_miss) result.costs = fault_costs(analysis, spec.scenario.job.faults);
+  const auto exits = history.all<TaskExited>();
+  result.was_unhandled = !exits.empty() && (exits[0]->status.signal == SIGTERM);
+  result.has_crossed_mounts = !history.all<MountsCrossed>().empty();
+  for (const auto reached : history.all<CallReached>()) result.source = source_of(reached->frames);
+  for (const auto leak : history.all<Leaked>()) result.left_behind.push_back(leak->what);
+  for (const auto ignored : history.all<FilesIgnored>()) result.ignored_files = ignored->files;
+  const auto warm_starts = history.all<StartedWarm>();
+  result.was_warm = spec.warm && !warm_starts.empty() &&
+                    (spec.timeline == nullptr || warm_starts.back()->who.number > spec.timeline->attempt);
+  if (result.was_warm) result.wording = wording_of(spec.folder / "logs");
+  result.has_timed_out = history.outcome() == Outcome::timed_out;
+  result.elapsed = Clock::now() - start;
+  return result;
+}
+
+}  // namespace derail

@@ -1,0 +1,81 @@
+// One run with faults, and its judgement. `run`, `explore` and `chaos` differ only in which they ask for.
+#pragma once
+
+#include "derail/scenarios/checks/finding.h"
+#include "derail/scenarios/engine/baseline.h"
+#include "derail/scenarios/engine/timeline.h"
+
+namespace derail {
+
+struct TrialSpec {
+  Scenario scenario;  // With every fault from the job's start on.
+  Path folder;        // For the history and the logs, if any.
+
+  // If it is set, the job does not run up to the crash that follows this timeline's faults. It is started on
+  // the files that the crash would leave.
+  const Timeline* timeline = nullptr;
+  Cut cut;
+
+  bool faults_may_miss = false;  // One that does not fire is no finding, and the others are judged.
+  bool stops_peers_at_once = false;
+
+  // As in RunOptions.
+  bool name_call_sites = false;
+  Path journal;
+  Path import_recorder;
+  std::shared_ptr<const WarmPlan> warm;
+};
+
+// What the job did after its last restart, as far as an explanation needs it.
+struct ResumeFacts {
+  int64_t position = -1;      // Equal for resumes from the same place, and 0 for the beginning.
+  bool has_restored = false;  // It was seen to go on from a save in the middle of training.
+  bool is_ahead = false;      // It resumed from a step that the job had not reached.
+  bool is_after_training = false;
+  std::string due_file;                   // Of the save that it should have used.
+  std::vector<std::string> files_read;    // Of earlier attempts' saves.
+  std::vector<std::string> files_missed;  // That it looked for in vain.
+  bool has_read_a_save_after_the_signal = false;
+};
+
+// What one fault cost.
+struct FaultCost {
+  bool has_fired = false;
+  bool was_during_recovery = false;
+  std::optional<Duration> to_detect;   // Until a task has ended, or the watchdog has spoken.
+  std::optional<Duration> to_recover;  // Until the first step afterwards.
+  std::optional<int64_t> steps_lost;
+};
+
+struct TrialResult {
+  std::vector<Finding> findings;  // The gravest first.
+  bool has_landed = true;
+  bool has_timed_out = false;
+  bool was_cut_off = false;  // By the budget. Then nothing else is set.
+  ResumeFacts resume;
+  std::vector<FaultCost> costs;  // By fault, if they may miss.
+
+  bool was_unhandled = false;  // The first victim died of the signal, with no handler of its own.
+  bool has_crossed_mounts = false;
+  std::string source;                    // The lines that made the call at which the fault came.
+  std::vector<std::string> left_behind;  // Shared memory of killed tasks.
+  std::vector<std::string> ignored_files;
+  bool was_warm = false;
+  uint64_t wording = 0;  // A digest of the kinds of line that the job printed.
+  Duration elapsed{};
+
+  Verdict verdict() const { return Judgement{findings}.verdict(); }
+  // The one that says most of what went wrong, or null.
+  const Finding* error() const;
+  const Finding* error_of(FindingKind kind) const;
+};
+
+RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec);
+
+// Returns the history from the job's start on, also where that part was not run again.
+History carry_out(Testbed& testbed, const TrialSpec& spec, RunPlan plan);
+
+// Both of those, and the judgement.
+TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec);
+
+}  // namespace derail

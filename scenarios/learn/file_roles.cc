@@ -1,0 +1,259 @@
+#include "derail/scenarios/learn/file_roles.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include <fcntl.h>
+
+#include "derail/checkpoint/compare/lines.h"
+#include "derail/core/descriptor.h"
+#include "derail/core/text.h"
+#include "derail/inject/pattern.h"
+
+namespace derail {
+namespace {
+
+using Values = LeftFile::Values;
+
+constexpr double largest_count = 1e5;  // Of steps, in a job that reports none.
+constexpr double earliest_time = 1e9;  // In seconds since 1970.
+
+constexpr size_t longest_label = 30;  // A longer text may be a digest, or what a model has written.
+
+enum class Role { whole, state, record, varying, uncompared };
+
+template <typename Test>
+bool any(const Values& values, Test test) {
+  return std::any_of(values.begin(), values.end(), test);
+}
+
+bool has(const Values& values, ValueKind kind) {
+  return any(values, [&](const ComparedValue& value) { return value.kind == kind; });
+}
+
+bool has_weights(const Values& values) {
+  return has(values, ValueKind::tensor) || has(values, ValueKind::bytes);
+}
+
+bool is_noisy(const LeftFile& file, const ComparedValue& value) {
+  return any(file.noise,
+             [&](const ComparedValue& other) { return other.name == value.name || other.name.empty(); });
+}
+
+Values repeatable(const LeftFile& file, Values values) {
+  std::erase_if(values, [&](const ComparedValue& value) { return is_noisy(file, value); });
+  return values;
+}
+
+// A plot of this process's losses is no model, although derail can read neither.
+bool is_a_picture(const Path& file) {
+  std::string start(256, '\0');
+  if (!std::filesystem::is_regular_file(file)) return false;
+  start.resize(read_at(open_file(file, O_RDONLY).get(), start, 0, file.native()));
+  return start.starts_with("\x89PNG") || start.starts_with("\xff\xd8\xff") || start.starts_with("GIF8") ||
+         start.starts_with("%PDF") || start.find("<svg") != std::string::npos;
+}
+
+// After the resume it had lost rows or doubled them, and nothing else was wrong with its weights.
+bool is_a_history(const LeftFile& file) {
+  const auto is_whole = [&](const ComparedValue& value) {
+    return value.may_hold_weights() && !any(file.resumed, [&](const ComparedValue& other) {
+             return other.name == value.name && other.is_resized;
+           });
+  };
+  return any(file.resumed, [](const ComparedValue& value) { return value.is_resized; }) &&
+         !any(file.values, is_whole);
+}
+
+class RoleAssigner {
+ public:
+  RoleAssigner(const std::vector<LeftFile>& files, const SaveLayout& layout)
+      : files_(files), layout_(layout) {
+    ends_with_a_save_ = !layout.step_of_last_save || layout.step_of_last_save >= layout.last_step;
+    for (const LeftFile& file : files) {
+      if (!is_checkpoint(file)) continue;
+      const Values moving = repeatable(file, file.moving);
+      saves_have_tensors_ = saves_have_tensors_ || has(file.values, ValueKind::tensor);
+      saves_have_weights_ = saves_have_weights_ || has_weights(file.moving);
+      do_tensors_repeat_ = do_tensors_repeat_ || has(moving, ValueKind::tensor);
+      saves_have_state_ = saves_have_state_ || holds_state(file.place, file.moving, layout);
+      do_saves_repeat_ = do_saves_repeat_ && !any(file.noise, [](const ComparedValue& value) {
+                           return value.kind != ValueKind::text && value.number < earliest_time;
+                         });
+      roles_.do_saves_change = roles_.do_saves_change || !file.moving.empty();
+      roles_.do_last_saves_differ =
+          roles_.do_last_saves_differ || any(file.noise, [](const ComparedValue& value) {
+            return value.kind == ValueKind::integer && value.number < largest_count && !value.is_resized;
+          });
+    }
+    // A process id differs too, and then the weights do not.
+    roles_.do_last_saves_differ = roles_.do_last_saves_differ && !do_tensors_repeat_;
+  }
+
+  FileRoles run() {
+    for (const LeftFile& file : files_) {
+      const Role role = role_of(file);
+      const std::array lists = {&roles_.outputs, &roles_.state_outputs, &roles_.records, &roles_.varying,
+                                &roles_.uncompared};
+      if (!file.is_older_save || role == Role::whole)
+        lists.at(static_cast<size_t>(role))->push_back(file.name);
+      if (role == Role::varying)
+        roles_.has_varying_weights =
+            roles_.has_varying_weights || (has_weights(file.noise) && !file.is_kept_up);
+      if (role <= Role::state)
+        roles_.has_state = roles_.has_state || holds_state(file.place, file.values, layout_);
+      if (role > Role::record) continue;
+      for (const ComparedValue& value : file.noise) {
+        const std::string glob = glob_for_value(value.name);
+        if (is_a_clock(file, value, role) &&
+            std::count(roles_.clocks.begin(), roles_.clocks.end(), glob) == 0)
+          roles_.clocks.push_back(glob);
+      }
+    }
+    return std::move(roles_);
+  }
+
+ private:
+  // Without a resume that has read any, all that is written with the saves may be one.
+  bool is_checkpoint(const LeftFile& file) const {
+    return file.is_in_saves && !file.is_older_save && (file.is_restored || layout_.restored.empty());
+  }
+
+  static bool is_final(const LeftFile& file) {
+    return !file.is_in_saves && !file.is_from_start_up && !file.is_kept_up && !is_a_picture(file.place);
+  }
+
+  template <typename Test>
+  bool has_other_final(const LeftFile& file, Test test) const {
+    return std::any_of(files_.begin(), files_.end(), [&](const LeftFile& other) {
+      return &other != &file && is_final(other) && test(other);
+    });
+  }
+
+  // Another file holds what training has come to, and is the same in every clean run.
+  bool has_repeatable_product(const LeftFile& file) const {
+    return has_other_final(file, [&](const LeftFile& other) {
+      const Values same = repeatable(other, other.values);
+      if (has_weights(other.noise) || is_a_history(other)) return false;
+      return saves_have_weights_ ? has_weights(same)
+                                 : other.noise.empty() && holds_state(other.place, same, layout_);
+    });
+  }
+
+  // Two runs of a job without a seed differ too, and in their very state. That must not pass for a clock.
+  bool is_a_clock(const LeftFile& file, const ComparedValue& value, Role role) const {
+    if (value.name.empty() || value.kind == ValueKind::tensor)
+      return role == Role::record && !value.name.empty();
+    if (role == Role::record || value.kind == ValueKind::text || value.number >= earliest_time ||
+        do_tensors_repeat_)
+      return true;
+    if (value.kind == ValueKind::bytes) return false;
+    return is_checkpoint(file)
+               ? has_repeatable_product(file)
+               : (saves_have_state_ && do_saves_repeat_) || has_weights(repeatable(file, file.values));
+  }
+
+  Role role_of_save(const LeftFile& file) const {
+    const bool is_opaque = any(file.values, [](const ComparedValue& value) { return value.name.empty(); });
+    const bool has_product = has_repeatable_product(file);
+    if (has_product && (roles_.do_last_saves_differ || layout_.is_regular == false)) return Role::varying;
+    const bool varies = has(file.noise, ValueKind::tensor) ||
+                        any(file.noise, [](const ComparedValue& value) { return value.name.empty(); });
+    if (varies && (has_product || (do_tensors_repeat_ && (is_opaque || !file.is_restored))))
+      return Role::varying;
+    // What a crash has left in a file that is only added to stays there. And bytes that derail cannot read
+    // may well differ where the values do not.
+    if (has_product &&
+        (layout_.is_in_place || (is_opaque && !file.resumed.empty() && is_product_equal_after_resume(file))))
+      return Role::uncompared;
+    if (!is_checkpoint(file) && (is_a_history(file) || (saves_have_weights_ && !has_weights(file.values))))
+      return Role::record;
+    // Tensors that never change are no reason to pass over the numbers that do, and neither is there any to
+    // pass over text that is all the state there is.
+    const bool is_text_the_state =
+        has(file.moving, ValueKind::text) && !saves_have_weights_ && !has(file.moving, ValueKind::real);
+    return (saves_have_tensors_ && !saves_have_weights_ && !is_a_history(file)) || is_text_the_state
+               ? Role::whole
+               : Role::state;
+  }
+
+  bool is_product_equal_after_resume(const LeftFile& file) const {
+    return has_other_final(file, [&](const LeftFile& other) {
+      return holds_state(other.place, other.values, layout_) && repeatable(other, other.resumed).empty();
+    });
+  }
+
+  Role role_of_final(const LeftFile& file) const {
+    const bool is_last_save_the_product = saves_have_state_ && ends_with_a_save_;
+    const bool has_other_product = has_repeatable_product(file);
+    const bool varies_as_a_whole =
+        any(file.noise, [](const ComparedValue& value) { return value.name.empty(); });
+    const bool is_training_repeatable =
+        do_tensors_repeat_ || (saves_have_state_ && do_saves_repeat_) || has_other_product;
+    if ((varies_as_a_whole || has(file.noise, ValueKind::tensor)) && is_training_repeatable)
+      return Role::varying;
+    if (has_weights(file.values) || has(file.values, ValueKind::bits)) {
+      if (is_a_history(file) && (has_other_product || is_last_save_the_product)) return Role::record;
+      return has(file.values, ValueKind::tensor) && !has(file.values, ValueKind::bits) && saves_have_weights_
+                 ? Role::state
+                 : Role::whole;
+    }
+    // A few numbers, or text. That describes the run if something else is its result.
+    const bool has_a_clock = !file.noise.empty() && is_training_repeatable;
+    if (saves_have_weights_)
+      return has_other_product || is_last_save_the_product || has_a_clock ? Role::record : Role::whole;
+    const bool is_of_this_process = has_a_clock || !file.resumed.empty();
+    if (is_of_this_process && is_product_equal_after_resume(file)) return Role::record;
+    return has(file.values, ValueKind::real) && !saves_have_tensors_ ? Role::state : Role::whole;
+  }
+
+  Role role_of(const LeftFile& file) const {
+    if (file.is_from_start_up || (!file.is_restored && is_a_picture(file.place))) return Role::uncompared;
+    const bool varies_as_a_whole =
+        any(file.noise, [](const ComparedValue& value) { return value.name.empty(); });
+    // A job whose checkpoint only says how far it has come, as in batch inference, has its results elsewhere.
+    if (!saves_have_state_ && !is_checkpoint(file) && (file.is_kept_up || file.is_in_saves))
+      return varies_as_a_whole ? Role::varying : Role::whole;
+    if (file.is_older_save) return Role::uncompared;
+    if (file.is_in_saves) return role_of_save(file);
+    if (!file.is_kept_up) return role_of_final(file);
+    if (varies_as_a_whole) return Role::varying;
+    return has(file.values, ValueKind::tensor) && !is_a_history(file) && file.noise.empty() &&
+                   saves_have_weights_
+               ? Role::state
+               : Role::record;
+  }
+
+  const std::vector<LeftFile>& files_;
+  const SaveLayout& layout_;
+  FileRoles roles_;
+  bool ends_with_a_save_ = true;  // Or may, for all that the log says.
+  bool saves_have_tensors_ = false;
+  bool saves_have_weights_ = false;  // Tensors or bytes that change from save to save.
+  bool saves_have_state_ = false;    // Those, or other numbers than steps.
+  bool do_tensors_repeat_ = false;   // Some that change are the same in every clean run.
+  bool do_saves_repeat_ = true;      // In all their numbers, apart from times.
+};
+
+}  // namespace
+
+bool holds_state(const Path& place, const std::vector<ComparedValue>& values, const SaveLayout& layout) {
+  static const Pattern only_counts(R"(^(?:[^\d.]{0,20}\d{1,5}){0,3}[^\d.]{0,20}$)");
+  const double largest =
+      layout.last_step ? std::max(largest_count, static_cast<double>(*layout.last_step)) : largest_count;
+  return any(values, [&](const ComparedValue& value) {
+    if (value.kind == ValueKind::integer) return std::abs(value.number) > largest;
+    if (value.kind == ValueKind::real) return value.number < earliest_time;
+    if (value.kind == ValueKind::text) return value.length > longest_label;
+    if (value.kind != ValueKind::lines) return true;
+    return !only_counts.is_found_in(
+        read_text_file(value.name.empty() ? place : place / value.name).value_or(""));
+  });
+}
+
+FileRoles assign_roles(const std::vector<LeftFile>& files, const SaveLayout& layout) {
+  return RoleAssigner(files, layout).run();
+}
+
+}  // namespace derail

@@ -1,0 +1,352 @@
+#include "derail/scenarios/learn/learner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "derail/inject/kinds.h"
+#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/engine/outputs.h"
+#include "derail/scenarios/learn/resume_flags.h"
+#include "derail/supervisor/interruption.h"
+
+namespace derail {
+namespace {
+
+// For each save its step, if the log is sure to tell.
+std::vector<std::string> schedule_of(const History& run, const SaveLayout& layout) {
+  const StepIndex steps(run);
+  const bool has_exact_steps =
+      layout.step_of_last_save && stride_of(steps.between(0, SIZE_MAX)) == layout.stride;
+  std::vector<std::string> schedule;
+  for (const ObservedSave& save :
+       find_saves(run, trace_files(run, steps, layout.resting), steps, layout).all) {
+    if (save.has_data) schedule.push_back(has_exact_steps ? std::to_string(save.step.value_or(0)) : "");
+  }
+  return schedule;
+}
+
+bool is_same_schedule(const std::vector<std::string>& left, const std::vector<std::string>& right) {
+  return std::equal(left.begin(), left.end(), right.begin(), right.end(),
+                    [](const std::string& one, const std::string& other) {
+                      return one.empty() || other.empty() || one == other;
+                    });
+}
+
+}  // namespace
+
+Learner::Learner(Scenario scenario, LearnOptions options, ScenarioResult& result)
+    : given_(std::move(scenario)), options_(std::move(options)), result_(result) {}
+
+void Learner::announce(const std::string& stage) const {
+  if (options_.on_stage) options_.on_stage(stage);
+}
+
+bool Learner::accept(const History& history) {
+  Judgement& judgement = result_.judgement;
+  const auto failure = baseline_failure(given_, history);
+  const auto limitations = history.all<Limitation>();
+  if (was_interrupted()) {
+    judgement.doubt(FindingKind::not_checked, "derail was interrupted before any fault was tried");
+  } else if (first_.seen.journal.folder.empty()) {
+    judgement.doubt(FindingKind::not_checked,
+                    "the job's files cannot be watched, because this system denies ptrace");
+  } else if (history.outcome() == Outcome::timed_out && is_out_of_time()) {
+    return false;
+  } else if (failure) {
+    const auto blind = std::find_if(limitations.begin(), limitations.end(),
+                                    [](const auto& one) { return one->is_blind_spot; });
+    blind != limitations.end() && history.outcome() == Outcome::completed
+        ? judgement.doubt(FindingKind::not_checked, (*blind)->text)
+        : judgement.doubt(FindingKind::baseline_failed, "without any fault, " + *failure);
+  } else {
+    return true;
+  }
+  result_.runs.baseline = history;
+  return false;
+}
+
+bool Learner::is_out_of_time() {
+  if (!has_passed(options_.deadline)) return false;
+  result_.judgement.doubt(FindingKind::not_checked,
+                          "the budget ran out before any fault was tried; allow at least ten times what a "
+                          "run without faults takes");
+  return true;
+}
+
+// Each experiment sees the job as the first run did, since what has been learned so far may be wrong.
+Scenario Learner::scenario_for_experiments() const {
+  Scenario scenario = given_;
+  Job& job = scenario.job;
+  job.checkpoints.insert(job.checkpoints.end(), first_.outside.begin(), first_.outside.end());
+  Pace pace;
+  pace.learn(first_.seen.history);
+  pace.set_time_outs(job, 1);
+  if (options_.deadline && !is_concluded_)
+    job.timeout = std::min(job.timeout.value_or(forever),
+                           std::max(*options_.deadline - Clock::now(), Duration()) + pace.whole);
+  return scenario;
+}
+
+void Learner::resume_from(const Timeline& timeline, const Cut& cut) {
+  TrialSpec spec{.scenario = scenario_for_experiments(), .timeline = &timeline, .cut = cut};
+  spec.scenario.expect = {};
+  spec.scenario.then.clear();
+  spec.scenario.job.faults = {fault_at(timeline, cut, name_of(FaultType::kill), {})};
+  RunPlan plan = plan_trial({}, spec);
+  plan.options.has_saved = plan.options.record_file_calls = plan.options.is_learning = true;
+  plan.options.patience_with_peers = Duration::zero();
+  Observation resumed{carry_out(testbed(), spec, std::move(plan))};
+  resumed.snapshot = take_snapshot(resumed.history, testbed().workspace());
+  resumed_ = std::move(resumed);
+}
+
+// From the last save but one: that leaves the job something to do, and shows most clearly whether it starts
+// over.
+void Learner::resume_once() {
+  Workspace& workspace = testbed().workspace();
+  Timeline timeline{"", first_.seen.journal, first_.seen.history};
+  History candidates = timeline.history;
+  if (!given_.job.checkpoints.empty()) keep_calls_on_checkpoints(candidates, nullptr, given_.job, workspace);
+  mark_saves(timeline, learn_layout(candidates, {}));
+  std::vector<Save> saves = timeline.saves;
+  std::erase_if(saves, [](const Save& save) { return !save.has_data; });
+  if (saves.empty()) return;
+  announce("resuming once, to see what the job reads");
+  const size_t chosen = saves.size() - std::min<size_t>(saves.size(), 2);
+  resume_from(timeline, {saves[chosen].end});
+  // What looked like a save may have been none.
+  const bool has_read = resumed_ && !files_restored_in(resumed_->history).empty();
+  if (!has_read && chosen + 1 < saves.size() && !was_interrupted() && !has_passed(options_.deadline)) {
+    std::optional<Observation> midway = std::move(resumed_);
+    resume_from(timeline, {saves.back().end});
+    if (resumed_ && files_restored_in(resumed_->history).empty()) resumed_ = std::move(midway);
+  }
+  workspace.reset();
+  lay_out(timeline, {saves[0].end});
+  first_save_ = take_snapshot(splice(timeline, {saves[0].end}, {}, {}), workspace);
+}
+
+bool Learner::begin() {
+  first_ = make_first_run(given_, options_);
+  const bool is_usable = accept(first_.seen.history) && !is_out_of_time();
+  if (is_usable) resume_once();
+  work_out();
+  if (!is_usable) return false;
+  if (lessons_.has_saves) return !is_out_of_time();
+  return conclude();
+}
+
+std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> warm) {
+  announce(is_concluded_ ? "another run without faults, to see whether that has changed"
+                         : fmt::format("second baseline run{}", warm ? ", warm" : ""));
+  const Scenario scenario = scenario_for_experiments();
+  RunPlan plan{Stage::second_baseline, options_for(scenario, Stage::second_baseline, {}),
+               folder_of(options_.folder, Stage::second_baseline)};
+  plan.options.warm = std::move(warm);
+  Observation seen = observe(testbed(), scenario, std::move(plan));
+  later_failure_ = baseline_failure(given_, seen.history);
+  if (later_failure_) {
+    failed_run_ = std::move(seen.history);
+    return {*later_failure_};
+  }
+  later_runs_.push_back(std::move(seen));
+  work_out();
+  const History& second = baseline_.clean.second_baseline.value_or(History());
+  std::vector<std::string> differences =
+      differences_between(timeline_.history, second, baseline_.scenario.expect);
+  if (timeline_.history.all<Leaked>().empty() != second.all<Leaked>().empty())
+    differences.emplace_back("only one of them leaves something behind");
+  return differences;
+}
+
+void Learner::drop_last_clean_run() {
+  if (!later_failure_) later_runs_.pop_back();
+}
+
+void Learner::choose_files(const Observation& first, const std::optional<Observation>& resumed) {
+  Job& job = baseline_.scenario.job;
+  Expectations& expect = baseline_.scenario.expect;
+  const Workspace& workspace = testbed().workspace();
+  const std::set<std::string> restored =
+      resumed ? files_restored_in(resumed->history) : std::set<std::string>();
+  // The saves are sought where the user says that they are.
+  History candidates = first.history;
+  if (!given_.job.checkpoints.empty()) keep_calls_on_checkpoints(candidates, nullptr, given_.job, workspace);
+  SaveLayout layout = learn_layout(candidates, restored);
+  const SaveLayout everywhere = learn_layout(first.history, restored);
+  layout.resting = everywhere.resting;
+  layout.keys = everywhere.keys;
+  layout.parts = everywhere.parts;
+  const FileTrace files = trace_files(first.history, StepIndex(first.history), layout.resting);
+  const auto is_on_schedule = [&](Observation later) {
+    read_steps(later.history, nullptr, job.progress);
+    return is_same_schedule(schedule_of(first.history, layout), schedule_of(later.history, layout));
+  };
+  layout.is_regular = lessons_.is_regular =
+      std::all_of(later_runs_.begin(), later_runs_.end(), is_on_schedule);
+  for (const FileVersion& file : files.versions) {
+    if (!file.path.empty()) lessons_.files_written.push_back(file.path);
+  }
+  lessons_.has_saves = layout.saves > 0;
+
+  const CompareRules rules{expect.tolerance, expect.ignore};
+  if (given_.job.checkpoints.empty() || compared_paths(given_.job).empty()) {
+    const bool has_completed = resumed && resumed->history.outcome() == Outcome::completed;
+    const FileRoles roles = assign_roles(
+        examine_left_files(
+            {workspace, first, files, layout, baseline_.naming, first_save_,
+             has_completed ? &*resumed : nullptr, later_runs_, rules,
+             [&](const std::string& glob) { return reaches_users_files(glob, job.source, first_.hidden); }}),
+        layout);
+    lessons_.is_regular = lessons_.is_regular && !roles.do_last_saves_differ;
+    // Files that no resume reads are saves only if they look the part in every other way.
+    if (given_.job.checkpoints.empty() && layout.restored.empty())
+      lessons_.has_saves = layout.saves > 1 && !layout.is_in_place && roles.do_saves_change;
+    if (compared_paths(given_.job).empty()) lessons_.roles = roles;
+  }
+  if (given_.job.checkpoints.empty() && lessons_.has_saves) {
+    SavePlaces places = find_save_places(files, layout, baseline_.naming, job.source, first_.hidden);
+    job.checkpoints = std::move(places.paths);
+    job.checkpoints.insert(job.checkpoints.end(), first_.outside.begin(), first_.outside.end());
+    lessons_.unnamed_place = places.unnamed;
+  }
+  if (const auto& roles = lessons_.roles) {
+    job.outputs = roles->outputs;
+    job.state_outputs = roles->state_outputs;
+    job.records = roles->records;
+    expect.ignore.insert(expect.ignore.end(), roles->clocks.begin(), roles->clocks.end());
+    testbed().compare_with(first.snapshot);
+  }
+  const auto steps = first.history.all<StepReported>();
+  lessons_.has_state = (lessons_.roles && lessons_.roles->has_state) ||
+                       std::any_of(steps.begin(), steps.end(), [&](const auto& step) {
+                         return std::any_of(step->values.begin(), step->values.end(),
+                                            [&](const auto& value) { return !rules.ignores(value.first); });
+                       });
+  for (const auto* list : {&given_.job.outputs, &given_.job.state_outputs}) {
+    for (const std::string& path : *list) {
+      const Path place = output_in(workspace, first.snapshot, path);
+      lessons_.has_state =
+          lessons_.has_state || holds_state(place, compare_each_value(place, place, rules), layout);
+    }
+  }
+}
+
+std::shared_ptr<const SaveLayout> Learner::lay_out_saves(const std::optional<Observation>& resumed) {
+  const std::set<std::string> restored =
+      resumed ? files_restored_in(resumed->history) : std::set<std::string>();
+  lessons_.files_read = {restored.begin(), restored.end()};
+  const auto layout = std::make_shared<SaveLayout>(learn_layout(timeline_.history, restored));
+  layout->is_regular = lessons_.is_regular;
+  if (!resumed) return layout;
+  const RunAnalysis analysis(resumed->history, {.layout = layout}, {});
+  const Restore restore = analysis.restores.empty() ? Restore() : analysis.restores.back();
+  if (!restore.read || !restore.saves_made) return layout;
+  layout->has_skipped_saves = *restore.saves_made < layout->saves;
+  const int beyond = *restore.saves_made - (layout->saves - restore.read->number);
+  if (layout->has_skipped_saves && (beyond == 0 || beyond == 1)) layout->saves_on_resume = beyond;
+  return layout;
+}
+
+void Learner::work_out() {
+  const Workspace& workspace = testbed().workspace();
+  const Job timed = baseline_.scenario.job;
+  lessons_ = {.resume_flags = lessons_.resume_flags};
+  baseline_.scenario = given_;
+  Job& job = baseline_.scenario.job;
+  if (is_concluded_)
+    std::tie(job.timeout, job.hang_timeout, job.start_timeout) =
+        std::tie(timed.timeout, timed.hang_timeout, timed.start_timeout);
+
+  Observation first = first_.seen;
+  std::optional<Observation> resumed = resumed_;
+  // Trials that have been planned count on the steps and the names as they were.
+  if (!is_concluded_) {
+    const bool has_steps = job.progress || !first.history.all<StepReported>().empty();
+    counter_ = has_steps
+                   ? std::nullopt
+                   : find_step_counter(first.history, resumed ? &resumed->history : nullptr, later_runs_);
+    baseline_.naming = Naming(first.journal, later_runs_.empty() ? first.journal : later_runs_[0].journal);
+  }
+  lessons_.counter = counter_;
+  if (counter_) job.progress = counter_->guess.pattern;
+  read_steps(first.history, &first.journal, job.progress);
+  if (resumed) read_steps(resumed->history, nullptr, job.progress);
+  choose_files(first, resumed);
+
+  keep_calls_on_checkpoints(first.history, &first.journal, job, workspace);
+  if (resumed) keep_calls_on_checkpoints(resumed->history, nullptr, job, workspace);
+  timeline_ = {"", std::move(first.journal), first.history};
+  baseline_.clean = {.baseline = first.history, .layout = lay_out_saves(resumed)};
+  mark_saves(timeline_, *baseline_.clean.layout);
+  baseline_.pace = {};
+  baseline_.pace.learn(first.history);
+  size_t most_differences = 0;
+  for (const Observation& later : later_runs_) {
+    History history = later.history;
+    read_steps(history, nullptr, job.progress);
+    keep_calls_on_checkpoints(history, nullptr, job, workspace);
+    baseline_.pace.learn(history);
+    const CompareRules rules{baseline_.scenario.expect.tolerance, baseline_.scenario.expect.ignore};
+    for (Compared& compared : lessons_.roles
+                                  ? compare_outputs(workspace, job, rules, first.snapshot, later.snapshot)
+                                  : std::vector<Compared>())
+      history.events.push_back({history.events.back().time, std::move(compared)});
+    const size_t differences = differences_between(first.history, history, baseline_.scenario.expect).size();
+    if (differences < most_differences) continue;
+    most_differences = differences;
+    baseline_.clean.second_baseline = std::move(history);
+  }
+}
+
+void Learner::report() {
+  result_.runs.baseline = timeline_.history;
+  result_.profile = describe_lessons(given_, baseline_, lessons_);
+  for (const auto& [stage, history] : {std::pair(Stage::baseline, &baseline_.clean.baseline),
+                                       std::pair(Stage::second_baseline, &baseline_.clean.second_baseline)}) {
+    if (*history && !options_.folder.empty()) write_history(**history, folder_of(options_.folder, stage));
+  }
+}
+
+bool Learner::conclude() {
+  if (later_failure_ && !accept(failed_run_)) return false;
+  const std::vector<Role>& roles = given_.job.roles;
+  const bool needs_a_flag =
+      lessons_.has_saves && lessons_.files_read.empty() && resumed_ &&
+      resumed_->history.outcome() == Outcome::completed &&
+      std::none_of(roles.begin(), roles.end(), [](const Role& role) { return role.has_own_resume(); });
+  if (needs_a_flag && !has_passed(options_.deadline))
+    lessons_.resume_flags = find_resume_flags(testbed(), baseline_);
+  is_concluded_ = true;
+  report();
+  judge_lessons(given_, baseline_, timeline_, lessons_, result_.judgement);
+  return lessons_.has_saves && lessons_.unnamed_place.empty();
+}
+
+bool Learner::look_again() {
+  const auto standard = [&] {
+    const Job& job = baseline_.scenario.job;
+    const History& second = baseline_.clean.second_baseline.value_or(History());
+    return std::tuple(job.outputs, job.state_outputs, job.records, baseline_.scenario.expect.ignore,
+                      lessons_.is_regular,
+                      differences_between(timeline_.history, second, baseline_.scenario.expect).size());
+  };
+  const auto before = standard();
+  add_clean_run();
+  if (later_failure_ || was_interrupted()) return false;
+  report();
+  if (standard() == before) return false;
+  Judgement anew;
+  judge_lessons(given_, baseline_, timeline_, lessons_, anew);
+  std::vector<Finding>& findings = result_.judgement.findings;
+  for (Finding& finding : anew.findings) {
+    const auto is_same = [&](const Finding& known) {
+      return known.kind == finding.kind && known.severity == finding.severity;
+    };
+    if (std::none_of(findings.begin(), findings.end(), is_same)) findings.push_back(std::move(finding));
+  }
+  return true;
+}
+
+}  // namespace derail

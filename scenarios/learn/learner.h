@@ -1,0 +1,68 @@
+// Learns a job by experiment, and makes its baseline (docs/learning.md).
+//
+// The experiments are a run without faults, a resume from one of its saves, and further runs without faults.
+// After each, everything is worked out afresh from all of them. What the user has given is never changed.
+#pragma once
+
+#include "derail/scenarios/learn/first_run.h"
+#include "derail/scenarios/learn/lessons.h"
+#include "derail/scenarios/runner.h"
+
+namespace derail {
+
+class Learner {
+ public:
+  // The scenario has no faults. What keeps the job from being judged goes into `result`.
+  Learner(Scenario scenario, LearnOptions options, ScenarioResult& result);
+
+  // The first run and the resume. False if there is nothing to go on with.
+  bool begin();
+
+  // Returns how the run differs from the first. The last one that was added is the second baseline.
+  std::vector<std::string> add_clean_run(std::shared_ptr<const WarmPlan> warm = {});
+  void drop_last_clean_run();
+
+  // Says what was learned, and what that leaves open. False if trials would be no use.
+  bool conclude();
+
+  // Once trials have failed or given warnings: a clock may have moved on since the clean runs, or the machine
+  // may have changed. Makes one more. True if that has changed how trials are judged.
+  bool look_again();
+  // Why that run failed, if it did.
+  const std::optional<std::string>& later_failure() const { return later_failure_; }
+
+  Testbed& testbed() const { return *first_.testbed; }
+  Baseline& baseline() { return baseline_; }
+  const Timeline& timeline() const { return timeline_; }
+  const Lessons& lessons() const { return lessons_; }
+  bool has_failed_with_recorder() const { return first_.has_failed_with_recorder; }
+
+ private:
+  void announce(const std::string& stage) const;
+  bool accept(const History& history);
+  bool is_out_of_time();
+  Scenario scenario_for_experiments() const;
+  void resume_once();
+  void resume_from(const Timeline& timeline, const Cut& cut);
+  void work_out();
+  void choose_files(const Observation& first, const std::optional<Observation>& resumed);
+  std::shared_ptr<const SaveLayout> lay_out_saves(const std::optional<Observation>& resumed);
+  void report();
+
+  Scenario given_;
+  LearnOptions options_;
+  ScenarioResult& result_;
+  FirstRun first_;
+  Path first_save_;  // A snapshot.
+  std::optional<Observation> resumed_;
+  std::vector<Observation> later_runs_;
+  std::optional<std::string> later_failure_;
+  History failed_run_;
+  std::optional<StepCounter> counter_;
+  Baseline baseline_;
+  Timeline timeline_;
+  Lessons lessons_;
+  bool is_concluded_ = false;
+};
+
+}  // namespace derail

@@ -1,0 +1,120 @@
+#include "derail/scenarios/learn/left_files.h"
+
+#include <algorithm>
+
+#include "derail/core/paths.h"
+#include "derail/scenarios/analysis/saves.h"
+#include "derail/scenarios/engine/outputs.h"
+
+namespace derail {
+namespace {
+
+using Versions = std::vector<const FileVersion*>;
+
+class Examiner {
+ public:
+  explicit Examiner(const Experiments& experiments) : seen_(experiments), layout_(experiments.layout) {
+    const StepIndex steps(seen_.first.history);
+    const std::vector<ObservedSave> saves = find_saves(seen_.first.history, seen_.files, steps, layout_).all;
+    start_up_end_ = saves.empty() ? 0 : saves[0].events.front();
+    while (!steps.empty() && !layout_.is_log_behind && start_up_end_ > 0 &&
+           steps.count_before(start_up_end_) > 0)
+      --start_up_end_;
+    if (seen_.resumed == nullptr) return;
+    for (const FileVersion& file :
+         trace_files(seen_.resumed->history, StepIndex(seen_.resumed->history), layout_.resting).versions) {
+      if (file.attempt > 0 && !file.path.empty())
+        resumed_names_[layout_.key_of(file.name)].push_back(file.path);
+    }
+  }
+
+  std::vector<LeftFile> run() {
+    std::map<std::string, Versions> by_key;
+    for (const FileVersion& file : seen_.files.versions) by_key[layout_.key_of(file.name)].push_back(&file);
+    for (const auto& [key, versions] : by_key) {
+      Versions left = versions;
+      // Markers and links hold nothing to compare.
+      std::erase_if(left, [](const FileVersion* file) {
+        return file->path.empty() || file->path[0] == '$' || (file->bytes == 0 && !file->is_moved_in);
+      });
+      if (left.empty()) continue;
+      const bool is_in_saves = layout_.members.contains(key);
+      // A file that a save has retired does not stand for it.
+      if (is_in_saves && left.back()->path == left.back()->name) add(key, *left.back(), versions, true);
+      for (const FileVersion* file : left) {
+        if (!is_in_saves || (!layout_.restored.contains(key) && file != left.back()))
+          add(key, *file, versions, false);
+      }
+    }
+    return std::move(found_);
+  }
+
+ private:
+  Path place_in(const Path& snapshot, const std::string& name) const {
+    return output_in(seen_.workspace, snapshot, name);
+  }
+
+  std::string name_of(const std::string& key, const FileVersion& file, const Versions& versions,
+                      bool is_newest) const {
+    std::vector<std::string> others;
+    for (const FileVersion* version : is_newest ? versions : Versions()) others.push_back(version->name);
+    // A resumed job may write to a new folder. Its log is then missed in the old one.
+    if (resumed_names_.contains(key) && (is_newest || (versions.size() == 1 && file.bursts <= 1)))
+      others.insert(others.end(), resumed_names_.at(key).begin(), resumed_names_.at(key).end());
+    const std::string glob = glob_over(file.path, others, seen_.naming);
+    const bool is_apt =
+        glob != file.path && !seen_.reaches_users_files(glob) &&
+        place_in(seen_.first.snapshot, newest_of(glob)) == place_in(seen_.first.snapshot, file.path);
+    return is_apt ? newest_of(glob) : file.path;
+  }
+
+  LeftFile::Values differences(const Path& expected, const Path& actual) const {
+    LeftFile::Values values = compare_each_value(expected, actual, seen_.rules);
+    std::erase_if(values, [](const ComparedValue& value) { return !value.differs(); });
+    return values;
+  }
+
+  void add(const std::string& key, const FileVersion& file, const Versions& versions, bool is_newest) {
+    LeftFile left{name_of(key, file, versions, is_newest), place_in(seen_.first.snapshot, file.path)};
+    if (has_wildcards(file.path) || !is_present(left.place) || seen_.rules.ignores(file.path)) return;
+    left.is_in_saves = layout_.members.contains(key);
+    left.is_older_save = left.is_in_saves && !is_newest;
+    left.is_restored = layout_.restored.contains(key);
+    left.is_from_start_up = !left.is_in_saves && versions.back()->last_event < start_up_end_;
+    const auto rewrites = std::count_if(versions.begin(), versions.end(),
+                                        [&](const FileVersion* other) { return other->name == file.name; });
+    const bool spans_a_save =
+        std::any_of(seen_.files.versions.begin(), seen_.files.versions.end(), [&](const FileVersion& other) {
+          return other.first_event > file.first_event && other.first_event < file.last_event &&
+                 layout_.members.contains(layout_.key_of(other.name));
+        });
+    left.is_kept_up = !left.is_in_saves && (file.bursts > 2 || spans_a_save || rewrites > 2);
+    left.values = compare_each_value(left.place, left.place, seen_.rules);
+    for (const Observation& later : seen_.later_runs) {
+      for (ComparedValue& value : differences(left.place, place_in(later.snapshot, left.name)))
+        left.noise.push_back(std::move(value));
+    }
+    if (seen_.resumed != nullptr)
+      left.resumed = differences(left.place, place_in(seen_.resumed->snapshot, left.name));
+    const Path early = seen_.first_save.empty() ? Path() : place_in(seen_.first_save, versions.front()->name);
+    if (is_newest)
+      left.moving = layout_.saves > 1 && is_present(early) ? differences(left.place, early) : left.values;
+    std::erase_if(left.moving,
+                  [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); });
+    found_.push_back(std::move(left));
+  }
+
+  const Experiments& seen_;
+  const SaveLayout& layout_;
+  size_t start_up_end_ = 0;                                        // An event.
+  std::map<std::string, std::vector<std::string>> resumed_names_;  // By key.
+  std::vector<LeftFile> found_;
+};
+
+}  // namespace
+
+std::vector<LeftFile> examine_left_files(const Experiments& experiments) {
+  return Examiner(experiments).run();
+}
+
+}  // namespace derail

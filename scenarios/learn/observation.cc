@@ -1,0 +1,91 @@
+#include "derail/scenarios/learn/observation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "derail/core/history_format.h"
+#include "derail/core/paths.h"
+#include "derail/supervisor/task/progress_line.h"
+
+namespace derail {
+namespace {
+
+// `replace` adds to the list what is to stand for the event. The journal's places in the history move along.
+void rewrite(History& history, Journal* journal,
+             const std::function<void(Event, std::vector<Event>&)>& replace) {
+  std::vector<Event> events;
+  std::vector<size_t> places;
+  for (Event& event : history.events) {
+    places.push_back(events.size());
+    replace(std::move(event), events);
+  }
+  places.push_back(events.size());
+  history.events = std::move(events);
+  if (journal == nullptr) return;
+  for (FileOperation& operation : journal->operations)
+    operation.events = places[std::min(operation.events, places.size() - 1)];
+}
+
+std::vector<Path> places_of(const std::vector<std::string>& paths, const Workspace& workspace) {
+  const Journal names{workspace.folder(), workspace.temporary_folder()};
+  std::vector<Path> places;
+  for (const std::string& path : paths) places.emplace_back(names.name_of(workspace.resolve(path)));
+  return places;
+}
+
+template <typename Call>
+bool touches(const Call& call, const std::vector<Path>& places) {
+  return std::any_of(places.begin(), places.end(), [&](const Path& place) {
+    return is_within_match(call.path, place) || leads_to_match(call.path, place) ||
+           (!call.destination.empty() && is_within_match(call.destination, place));
+  });
+}
+
+}  // namespace
+
+void read_steps(History& history, Journal* journal, const std::optional<std::string>& progress) {
+  const std::optional<Pattern> pattern = progress ? std::optional(Pattern(*progress)) : std::nullopt;
+  std::map<Attempt, std::optional<int64_t>> epochs;
+  rewrite(history, journal, [&](Event event, std::vector<Event>& events) {
+    const auto* line = std::get_if<LinePrinted>(&event.data);
+    if (line == nullptr) events.push_back(event);
+    if (line == nullptr || !pattern) return;
+    for (ProgressMatch& match : read_progress(*pattern, line->text, line->is_redrawn)) {
+      std::optional<int64_t>& epoch = epochs[line->who];
+      if (match.epoch && std::exchange(epoch, match.epoch) != match.epoch)
+        events.push_back({event.time, EpochReported{line->who, *match.epoch}});
+      if (match.step && !match.is_empty_bar)
+        events.push_back(
+            {event.time, StepReported{line->who, bounded_step(*match.step), epoch, std::move(match.values)}});
+    }
+  });
+}
+
+void keep_calls_on_checkpoints(History& history, Journal* journal, const Job& job,
+                               const Workspace& workspace) {
+  const std::vector<Path> checkpoints = places_of(job.checkpoints, workspace);
+  std::vector<Path> outputs = places_of(job.outputs, workspace);
+  for (Path& place : places_of(job.state_outputs, workspace)) outputs.push_back(std::move(place));
+  rewrite(history, journal, [&](Event event, std::vector<Event>& events) {
+    const auto* call = std::get_if<FileCalled>(&event.data);
+    if (call == nullptr || touches(*call, checkpoints)) events.push_back(std::move(event));
+  });
+  if (journal == nullptr) return;
+  for (FileOperation& operation : journal->operations) {
+    operation.is_on_checkpoints = touches(operation.call, checkpoints);
+    operation.is_on_outputs = touches(operation.call, outputs);
+  }
+  std::erase_if(journal->operations, [](const FileOperation& one) {
+    return one.call.op == FileOp::read && !one.is_on_checkpoints && one.modes.empty();
+  });
+}
+
+Path take_snapshot(const History& history, Workspace& workspace) {
+  std::vector<std::string> files;
+  for (const FileVersion& version : trace_files(history, StepIndex(history), {}).versions) {
+    if (!version.path.empty() && !version.path.starts_with("$TMPDIR")) files.push_back(version.path);
+  }
+  return workspace.keep(files);
+}
+
+}  // namespace derail

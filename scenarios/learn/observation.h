@@ -1,0 +1,25 @@
+// A run that derail has watched without knowing the job, and the same run as it reads once that is known.
+#pragma once
+
+#include "derail/checkpoint/journal/journal.h"
+#include "derail/scenarios/engine/testbed.h"
+
+namespace derail {
+
+struct Observation {
+  History history;
+  Journal journal;  // Only of runs without faults.
+  Path snapshot;    // Of the files that it wrote and left.
+};
+
+// Turns the printed lines into the steps that `progress` finds in them. `journal` may be null.
+void read_steps(History& history, Journal* journal, const std::optional<std::string>& progress);
+
+// Leaves the calls that would have been recorded had the job's checkpoints been known.
+void keep_calls_on_checkpoints(History& history, Journal* journal, const Job& job,
+                               const Workspace& workspace);
+
+// Keeps the files that the history says are there.
+Path take_snapshot(const History& history, Workspace& workspace);
+
+}  // namespace derail

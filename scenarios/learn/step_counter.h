@@ -1,0 +1,19 @@
+// Which number in a job's log, if any, is its step: one that is printed during training, and that goes on
+// across a resume.
+#pragma once
+
+#include "derail/scenarios/learn/observation.h"
+#include "derail/scenarios/learn/progress.h"
+
+namespace derail {
+
+struct StepCounter {
+  ProgressGuess guess;
+  bool goes_on = false;  // Otherwise no resume has shown it.
+};
+
+// `resumed` is the first run up to a save, and a resume from there. It may be null.
+std::optional<StepCounter> find_step_counter(const History& first, const History* resumed,
+                                             const std::vector<Observation>& later_runs);
+
+}  // namespace derail
