@@ -40,15 +40,17 @@ ResultMatcher check(std::string claim, Objection objection) {
 // The very checker that judges a scenario file, so that the two cannot disagree.
 ResultMatcher by_checker(std::string claim, Expectations expect,
                          void (*checker)(const checks::Evidence&, Judgement&)) {
-  return check(std::move(claim),
-               [expect = std::move(expect), checker](const Result& result) -> std::optional<std::string> {
-                 const Endings endings(result.history(), result.run().grace);
-                 Judgement judgement;
-                 checker({{.expect = expect}, result.run().runs, result.history(), endings, true}, judgement);
-                 if (!judgement.findings.empty()) return judgement.findings.front().message;
-                 if (judgement.confirmed.empty()) return "that could not be checked";
-                 return std::nullopt;
-               });
+  return check(
+      std::move(claim),
+      [expect = std::move(expect), checker](const Result& result) -> std::optional<std::string> {
+        const RunAnalysis analysis(result.history(), result.run().runs, result.run().grace);
+        Judgement judgement;
+        checker({{.expect = expect}, result.run().runs, analysis, result.history(), analysis.endings, true},
+                judgement);
+        if (!judgement.findings.empty()) return judgement.findings.front().message;
+        if (judgement.confirmed.empty()) return "that could not be checked";
+        return std::nullopt;
+      });
 }
 
 // A misspelt name would make Not(matcher) hold for any result.

@@ -159,6 +159,11 @@ class SaveFinder {
     ++observed.calls[kind_of(traced.action, traced.action == Action::sync ? "" : key)];
     observed.has_data = observed.has_data || call.op == FileOp::write || !call.destination.empty() ||
                         traced.action == Action::begin;
+    // A bar may be drawn for a step only while that step is being saved.
+    if (!call.is_in_background && call.op == FileOp::write &&
+        traced.steps == steps_.count_before(observed.events.front()) + 1 && !layout_.is_in_place &&
+        layout_.members.contains(key))
+      observed.step = steps_.at(traced.event);
     observed.is_torn = observed.is_torn || call.is_torn;
     observed.is_asynchronous = observed.is_asynchronous || call.is_in_background;
     observed.is_shared =

@@ -13,7 +13,7 @@ struct ObservedSave {
   std::vector<size_t> events;  // Those of its calls.
   SaveCalls calls;
   std::string file;              // The largest.
-  std::optional<int64_t> step;   // The last that had been reported when it began.
+  std::optional<int64_t> step;   // The last that had been reported by then.
   bool has_data = false;         // Otherwise it only removes the save before.
   bool is_asynchronous = false;  // Training may have gone on meanwhile, so it may be of an earlier step.
   bool is_shared = false;        // Several callers make it.

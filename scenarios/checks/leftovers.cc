@@ -43,6 +43,7 @@ void nothing_left(const Evidence& evidence, Judgement& judgement) {
     judgement.warn(FindingKind::litter,
                    fmt::format("the job has finished, and {}{} is still there", litter[0],
                                more > 0 ? fmt::format(", with {} more like it,", more) : ""));
+    judgement.findings.back().subjects = {litter[0]};
   }
   for (const bool is_litter : {false, true}) {
     std::vector<std::string> names;

@@ -63,6 +63,8 @@ void mark_saves(Timeline& timeline, const SaveLayout& layout) {
     for (const size_t event : observed.events) {
       if (!by_event.contains(event)) continue;
       operations[by_event[event]].is_in_a_save = true;
+      if (!layout.is_log_behind)
+        timeline.steps[by_event[event]] = std::max(timeline.steps[by_event[event]], observed.step);
       save.begin = std::min(save.begin, by_event[event]);
       save.end = std::max(save.end, by_event[event] + 1);
     }

@@ -131,7 +131,10 @@ TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpe
   const auto exits = history.all<TaskExited>();
   result.was_unhandled = !exits.empty() && (exits[0]->status.signal == SIGTERM);
   result.has_crossed_mounts = !history.all<MountsCrossed>().empty();
-  for (const auto reached : history.all<CallReached>()) result.source = source_of(reached->frames);
+  for (const auto reached : history.all<CallReached>()) {
+    result.source = source_of(reached->frames);
+    result.was_in_a_library = library_frame(reached->frames) != nullptr;
+  }
   for (const auto leak : history.all<Leaked>()) result.left_behind.push_back(leak->what);
   for (const auto ignored : history.all<FilesIgnored>()) result.ignored_files = ignored->files;
   const auto warm_starts = history.all<StartedWarm>();

@@ -58,6 +58,7 @@ struct TrialResult {
   bool was_unhandled = false;  // The first victim died of the signal, with no handler of its own.
   bool has_crossed_mounts = false;
   std::string source;                    // The lines that made the call at which the fault came.
+  bool was_in_a_library = false;         // That call was made by an installed Python package.
   std::vector<std::string> left_behind;  // Shared memory of killed tasks.
   std::vector<std::string> ignored_files;
   bool was_warm = false;

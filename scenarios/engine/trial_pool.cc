@@ -11,8 +11,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResumeFacts, position, has_restored, is_ahead
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FaultCost, has_fired, was_during_recovery, to_detect, to_recover,
                                    steps_lost)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult, findings, has_landed, has_timed_out, resume, costs,
-                                   was_unhandled, has_crossed_mounts, source, left_behind, ignored_files,
-                                   was_warm, wording, elapsed)
+                                   was_unhandled, has_crossed_mounts, source, was_in_a_library, left_behind,
+                                   ignored_files, was_warm, wording, elapsed)
 
 namespace {
 

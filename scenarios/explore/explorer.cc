@@ -185,7 +185,28 @@ class Explorer {
     return false;
   }
 
+  // A temporary file that a framework names at random is nothing that the user can help.
+  void excuse_litter_of_a_library(std::deque<Trial>& trials) {
+    const auto is_file = [](const Finding& finding) {
+      return finding.kind == FindingKind::litter && !finding.subjects.empty();
+    };
+    const auto first = std::find_if(trials.begin(), trials.end(), [&](const Trial& trial) {
+      return trial.is_known() && trial.is_at_a_call() &&
+             std::any_of(trial.result.findings.begin(), trial.result.findings.end(), is_file);
+    });
+    if (first == trials.end() || has_passed(deadline_) || was_interrupted()) return;
+    TrialSpec spec = replay_of(baseline_, *first);
+    spec.folder.clear();
+    spec.name_call_sites = true;
+    const TrialResult replay = run_alone(learner_.testbed(), baseline_, spec, deadline_);
+    if (!replay.was_in_a_library) return;
+    result_.profile.facts.push_back(
+        {"ignored", "temporary files that a kill leaves", "made in " + replay.source});
+    for (Trial& trial : trials) std::erase_if(trial.result.findings, is_file);
+  }
+
   void conclude(Agenda& agenda, std::vector<Finding> findings) {
+    excuse_litter_of_a_library(agenda.trials());
     Judgement& judgement = result_.judgement;
     judgement.findings.insert(judgement.findings.end(), findings.begin(), findings.end());
     if (was_interrupted())

@@ -91,6 +91,47 @@ def test_killed_warm_forks_leave_no_openmp_registration(derail, use, monkeypatch
     assert not [name for name in names if os.path.exists(name)]
 
 
+TORCHRUN = "torchrun --standalone --nproc-per-node 2"
+
+
+def explore_stock(derail, use, command):
+    use("torch")
+    result = derail.explore(command.split(), EXAMPLES / "stock", network="private")
+    print(result.output)
+    return result
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python transformers_trainer.py --complete-only",
+        "python lightning_trainer.py",
+        f"{TORCHRUN} accelerate_loop.py",
+    ],
+    ids=["transformers", "lightning", "accelerate"],
+)
+def test_a_correct_stock_trainer_passes_without_a_warning(derail, use, command):
+    result = explore_stock(derail, use, command)
+    result.assert_passed()
+    assert result.findings == []
+
+
+@pytest.mark.parametrize(
+    ("command", "kind", "words"),
+    [
+        ("python transformers_trainer.py", "resume-failed", ["a save can tear", "out/checkpoint-", "transformers/trainer.py"]),
+        ("python lightning_trainer.py --default-folder", "lost-progress", ["the resume looked in lightning_logs/version_1"]),
+        (f"{TORCHRUN} accelerate_loop.py --forget-scheduler", "diverged", ["never saved or restored"]),
+    ],
+    ids=["transformers", "lightning", "accelerate"],
+)
+def test_a_broken_stock_trainer_fails_for_its_one_reason(derail, use, command, kind, words):
+    result = explore_stock(derail, use, command)
+    assert [finding.kind for finding in result.findings if finding.severity != "warning"] == [kind]
+    result.assert_found(kind)
+    assert [word for word in words if word not in result.output] == []
+
+
 PADDLE = {"tasks": 2, "conventions": "paddle", "compare": "final.npz"}
 # What docs/frameworks.md reports: the folder, the command, the flags, and the kinds of finding.
 EXPLORATIONS = {

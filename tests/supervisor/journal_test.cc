@@ -36,7 +36,7 @@ class Journalling : public Sandbox {
     const Journal journal = record(workspace, job);
     EXPECT_EQ(history_.outcome(), Outcome::completed);
     for (const auto limitation : history_.all<Limitation>()) ADD_FAILURE() << limitation->text;
-    const Path left = workspace.keep("ckpt");
+    const Path left = workspace.matches("ckpt", workspace.keep({"ckpt"})).at(0);
     workspace.reset();
     rebuild(journal, state_at(journal, {}), state_at(journal, {journal.operations.size()}));
     const Comparison comparison = compare_paths(left, workspace.resolve("ckpt"), 0);
