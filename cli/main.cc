@@ -6,6 +6,7 @@
 #include "derail/cli/commands.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
+#include "derail/supervisor/folder/workspace.h"
 
 int main(int argc, char** argv) {
   namespace cli = derail::cli;
@@ -18,6 +19,7 @@ int main(int argc, char** argv) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
+  derail::note_start_of_work();
   try {
     return cli::parse_arguments(argc, argv)();
   } catch (const derail::InputError& error) {

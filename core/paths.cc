@@ -90,9 +90,10 @@ Path newest_among(const std::vector<Path>& paths) {
 
 bool was_created_before(const Path& path, int64_t time) {
   struct statx status {};
-  if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME | STATX_MTIME, &status) < 0)
+  if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME | STATX_MTIME | STATX_TYPE, &status) < 0)
     return false;
-  // Not every file system keeps the time of birth.
+  // Not every file system keeps the time of birth, and a folder looks new whenever an entry is added.
+  if ((status.stx_mask & STATX_BTIME) == 0 && S_ISDIR(status.stx_mode)) return true;
   const statx_timestamp stamp = (status.stx_mask & STATX_BTIME) != 0 ? status.stx_btime : status.stx_mtime;
   return nanoseconds_of({stamp.tv_sec, stamp.tv_nsec}) <= time;
 }

@@ -30,7 +30,8 @@ bool leads_to_match(const Path& path, const Path& place);
 // clock, the last by name, with numbers in their order. Empty if there is none.
 Path newest_among(const std::vector<Path>& paths);
 
-// Whether the entry was created before `time`, in nanoseconds on the wall clock. Links are not followed.
+// Whether the entry was created before `time`, in nanoseconds on the wall clock. Links are not followed. A
+// folder of unknown age counts as old.
 bool was_created_before(const Path& path, int64_t time);
 
 int64_t wall_time();

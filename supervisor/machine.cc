@@ -60,20 +60,7 @@ std::optional<std::string> why_fails(const std::function<void()>& attempt) {
 }
 
 Ability tracing() {
-  const auto cause = why_fails([] {
-    const Pipe pipe = make_pipe();
-    const pid_t child = checked(fork(), "start a process");
-    if (char nothing = 0; child == 0) {
-      close(pipe.writer.get());
-      _exit(static_cast<int>(read(pipe.reader.get(), &nothing, 1)));
-    }
-    const int error =
-        ptrace(PTRACE_SEIZE, child, nullptr, PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP) < 0 ? errno : 0;
-    kill(child, SIGKILL);
-    waitpid(child, nullptr, 0);
-    if (error != 0) throw SystemError("use ptrace", "", error);
-    Filter({}).install();
-  });
+  const auto cause = why_tracing_fails();
   Ability ability{"ptrace", !cause, cause.value_or("stacks, file triggers, disk faults and `explore` work"),
                   "there are no stacks, file triggers or disk faults, and `explore` is inconclusive"};
   if (!cause) return ability;
@@ -193,6 +180,23 @@ Ability programs() {
 }
 
 }  // namespace
+
+std::optional<std::string> why_tracing_fails() {
+  return why_fails([] {
+    const Pipe pipe = make_pipe();
+    const pid_t child = checked(fork(), "start a process");
+    if (char nothing = 0; child == 0) {
+      close(pipe.writer.get());
+      _exit(static_cast<int>(read(pipe.reader.get(), &nothing, 1)));
+    }
+    const int error =
+        ptrace(PTRACE_SEIZE, child, nullptr, PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP) < 0 ? errno : 0;
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+    if (error != 0) throw SystemError("use ptrace", "", error);
+    Filter({}).install();
+  });
+}
 
 Machine examine_machine() {
   utsname system{};

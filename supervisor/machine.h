@@ -1,6 +1,7 @@
 // What this machine lets derail do, found by trying each thing.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,5 +23,8 @@ struct Machine {
 
 // The caller must have a single thread. It changes nothing.
 Machine examine_machine();
+
+// Likewise. Nothing if a job can be traced.
+std::optional<std::string> why_tracing_fails();
 
 }  // namespace derail

@@ -127,7 +127,20 @@ void Comparison::merge(Comparison other) {
   detail = std::move(other.detail);
 }
 
+CompareRules CompareRules::for_file(const std::string& file) const {
+  CompareRules rules = *this;
+  for (const std::string& entry : ignore) {
+    if (entry.starts_with(file + ":")) rules.whole_names.push_back(entry.substr(file.size() + 1));
+  }
+  return rules;
+}
+
 bool CompareRules::ignores(const std::string& name) const {
+  if (std::any_of(whole_names.begin(), whole_names.end(), [&](const std::string& glob) {
+        return fnmatch(glob.c_str(), name.c_str(), 0) == 0 ||
+               fnmatch((glob + R"(\[*\])").c_str(), name.c_str(), 0) == 0;
+      }))
+    return true;
   const auto is_edge = [&](size_t at) {
     return at >= name.size() || std::string_view("./[]@").find(name[at]) != std::string_view::npos;
   };

@@ -21,6 +21,12 @@ struct CompareRules {
   double tolerance = 0;
   std::vector<std::string> ignore;  // Globs.
 
+  std::vector<std::string>
+      whole_names;  // Globs that have to match all of a name, or of the list that it is in.
+
+  // With the entries "FILE:NAME" for that file as `whole_names`.
+  CompareRules for_file(const std::string& file) const;
+
   // Whether a glob matches the name, or some of its parts between dots, slashes and brackets.
   bool ignores(const std::string& name) const;
 };

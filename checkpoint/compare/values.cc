@@ -41,6 +41,15 @@ std::string list_of(std::string name) {
   return name;
 }
 
+// Whether the outermost list that the value lies in is there, be it empty.
+bool has_rows_of(const Contents& contents, const std::string& name) {
+  const size_t bracket = name.find('[');
+  if (bracket == std::string::npos) return false;
+  const auto row = contents.lower_bound(name.substr(0, bracket + 1));
+  return contents.contains(name.substr(0, bracket)) ||
+         (row != contents.end() && row->first.starts_with(name.substr(0, bracket + 1)));
+}
+
 double number_in(const Value& value) {
   if (const auto* real = std::get_if<double>(&value)) return *real;
   const auto* text = std::get_if<std::string>(&value);
@@ -88,12 +97,13 @@ std::vector<ComparedValue> with_lists_joined(std::vector<ComparedValue> values) 
     ComparedValue& list = joined[entry->second];
     const bool has_reals =
         value.kind == ValueKind::real || list.kind == ValueKind::real || list.kind == ValueKind::tensor;
+    list.length = list.name == entry->first ? list.length + 1 : 2;
     list.name = entry->first;
     list.kind = has_reals ? ValueKind::tensor : ValueKind::bits;
     if (value.likeness > list.likeness) list.detail = value.detail;
     list.likeness = std::max(list.likeness, value.likeness);
     list.is_resized = list.is_resized || value.is_resized;
-    if (list.is_resized) list.detail = list.name + " has another length";
+    if (list.is_resized && !list.is_absent) list.detail = list.name + " has another length";
   }
   return joined;
 }
@@ -115,10 +125,18 @@ std::vector<ComparedValue> compare_entries(const Contents& expected, const Conte
                                   array->shape != other_array->shape);
     values.push_back({name, kind_of(value), one.result, is_resized, one.detail, number_in(value)});
     if (const auto* text = std::get_if<std::string>(&value)) values.back().length = text->size();
+    if (array != nullptr)
+      values.back().length = byte_count(array->type, array->shape).value_or(0) / size_of(array->type);
+    values.back().is_absent = other == actual.end() && !has_rows_of(actual, name);
   }
   for (const auto& [name, value] : actual) {
     if (!expected.contains(name) && !rules.ignores(name))
-      values.push_back({name, kind_of(value), Likeness::different, true, name + " is extra"});
+      values.push_back({.name = name,
+                        .kind = kind_of(value),
+                        .likeness = Likeness::different,
+                        .is_resized = true,
+                        .detail = name + " is extra",
+                        .is_absent = !has_rows_of(expected, name)});
   }
   pair_renamed_values(expected, actual, values);
   return with_lists_joined(std::move(values));

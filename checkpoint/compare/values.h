@@ -24,7 +24,8 @@ struct ComparedValue {
   std::string detail;
   double number = 0;  // The expected value of a single number.
 
-  size_t length = 0;  // Of the expected text.
+  size_t length = 0;       // Of the expected text, list or tensor.
+  bool is_absent = false;  // One side has nothing of that name, as opposed to fewer rows.
 
   bool differs() const { return likeness > Likeness::close; }
   bool may_hold_weights() const { return kind == ValueKind::tensor || kind == ValueKind::bytes; }

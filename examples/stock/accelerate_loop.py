@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 parser = argparse.ArgumentParser()
 parser.add_argument("--forget-scheduler", action="store_true")
 options = parser.parse_args()
-EPOCHS = 4
+EPOCHS = 3
 
 accelerator = Accelerator(cpu=True)
 set_seed(0)

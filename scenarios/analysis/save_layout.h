@@ -41,7 +41,7 @@ struct SaveLayout {
   // These take experiments, and are not known otherwise.
   std::optional<bool> is_regular;      // Clean runs save equally often. One that saves on a timer does not.
   std::optional<int> saves_on_resume;  // Beyond those that were left to make.
-  bool has_skipped_saves = false;      // A resumed run was seen to make fewer than a fresh one.
+  bool has_skipped_saves = false;      // A resumed run was seen to make far fewer than a fresh one.
 };
 
 // Of the files that a resumed attempt has read before it saved, the names under which an earlier one had

@@ -345,7 +345,9 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
       judgement.doubt(FindingKind::not_checked,
                       fmt::format("{} was not compared: {}", compared->path, compared->detail));
     } else {
-      std::vector<std::string> apart = expect.ignore;
+      std::vector<std::string> apart = CompareRules{0, expect.ignore}.for_file(compared->path).whole_names;
+      std::copy_if(expect.ignore.begin(), expect.ignore.end(), std::back_inserter(apart),
+                   [](const std::string& glob) { return glob.find(':') == std::string::npos; });
       apart.insert(apart.end(), compared->texts.begin(), compared->texts.end());
       judgement.confirm(
           fmt::format("{}{} equals the uninterrupted run's {}{}",

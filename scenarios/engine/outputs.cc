@@ -22,6 +22,7 @@ struct Pair {
   std::string name;
   Path expected;
   Path actual;
+  CompareRules rules;
 };
 
 bool has_equal_tensors(const Values& values) {
@@ -38,11 +39,11 @@ std::string describe(const std::vector<const ComparedValue*>& values) {
   return values[0]->detail + (others.empty() ? "" : fmt::format(" (also different: {})", join_some(others)));
 }
 
-Compared compare_whole(const Pair& pair, const CompareRules& rules) {
-  const Comparison comparison = compare_paths(pair.expected, pair.actual, rules);
+Compared compare_whole(const Pair& pair) {
+  const Comparison comparison = compare_paths(pair.expected, pair.actual, pair.rules);
   Compared compared{pair.name, comparison.result, comparison.detail};
   if (comparison.result != Likeness::different) return compared;
-  const Values values = compare_each_value(pair.expected, pair.actual, rules);
+  const Values values = compare_each_value(pair.expected, pair.actual, pair.rules);
   compared.are_tensors_equal = has_equal_tensors(values);
   for (const ComparedValue& value : values) {
     if (!value.differs()) continue;
@@ -60,8 +61,8 @@ Compared compare_whole(const Pair& pair, const CompareRules& rules) {
 // are equal has had no effect. A list that has lost rows is a history.
 bool decides(const ComparedValue& value, bool has_weights, bool has_tensors_beside) {
   if (value.kind == ValueKind::text) return false;
-  if (value.may_hold_weights()) return !value.is_resized || !has_tensors_beside;
-  return !has_weights && (!value.is_resized || value.name.find('[') == std::string::npos);
+  if (value.may_hold_weights()) return !value.is_resized || value.is_absent || !has_tensors_beside;
+  return !has_weights && (!value.is_resized || value.is_absent);
 }
 
 Compared sort_values(const Pair& pair, Scope scope, const Values& values, bool has_weights) {
@@ -86,9 +87,9 @@ Compared sort_values(const Pair& pair, Scope scope, const Values& values, bool h
   return compared;
 }
 
-std::vector<Compared> compare_state(const std::vector<Pair>& pairs, const CompareRules& rules) {
+std::vector<Compared> compare_state(const std::vector<Pair>& pairs) {
   const bool is_same = std::all_of(pairs.begin(), pairs.end(), [&](const Pair& pair) {
-    return compare_paths(pair.expected, pair.actual, rules).result == Likeness::identical;
+    return compare_paths(pair.expected, pair.actual, pair.rules).result == Likeness::identical;
   });
   std::vector<Values> all(pairs.size());
   bool has_weights = false;
@@ -97,7 +98,7 @@ std::vector<Compared> compare_state(const std::vector<Pair>& pairs, const Compar
   bool do_names_differ = false;
   for (size_t index = 0; !is_same && index < pairs.size(); ++index) {
     const Pair& pair = pairs[index];
-    all[index] = compare_each_value(pair.expected, pair.actual, rules);
+    all[index] = compare_each_value(pair.expected, pair.actual, pair.rules);
     for (const ComparedValue& value : all[index]) {
       has_weights = has_weights || (value.may_hold_weights() && !value.is_resized);
       has_counters = has_counters || value.kind == ValueKind::integer;
@@ -127,10 +128,10 @@ std::string second_folder_of(const Pair& pair, const Workspace& workspace) {
   return "";
 }
 
-Compared compare_record(const Pair& pair, const CompareRules& rules, const Workspace& workspace) {
-  if (compare_paths(pair.expected, pair.actual, rules).result <= Likeness::close)
+Compared compare_record(const Pair& pair, const Workspace& workspace) {
+  if (compare_paths(pair.expected, pair.actual, pair.rules).result <= Likeness::close)
     return {.path = pair.name, .scope = Scope::record};
-  Values values = compare_each_value(pair.expected, pair.actual, rules);
+  Values values = compare_each_value(pair.expected, pair.actual, pair.rules);
   // A log may well say that it has resumed.
   std::erase_if(values, [&](const ComparedValue& value) {
     const auto rows =
@@ -160,14 +161,15 @@ std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job
                                       const Path& expected, const Path& actual) {
   const auto pair_of = [&](const std::string& path) {
     return Pair{path, output_in(workspace, expected, path),
-                actual.empty() ? workspace.output(path) : output_in(workspace, actual, path)};
+                actual.empty() ? workspace.output(path) : output_in(workspace, actual, path),
+                rules.for_file(path)};
   };
   std::vector<Compared> all;
-  for (const std::string& path : job.outputs) all.push_back(compare_whole(pair_of(path), rules));
+  for (const std::string& path : job.outputs) all.push_back(compare_whole(pair_of(path)));
   std::vector<Pair> states;
   std::transform(job.state_outputs.begin(), job.state_outputs.end(), std::back_inserter(states), pair_of);
-  for (Compared& compared : compare_state(states, rules)) all.push_back(std::move(compared));
-  for (const std::string& path : job.records) all.push_back(compare_record(pair_of(path), rules, workspace));
+  for (Compared& compared : compare_state(states)) all.push_back(std::move(compared));
+  for (const std::string& path : job.records) all.push_back(compare_record(pair_of(path), workspace));
   return all;
 }
 

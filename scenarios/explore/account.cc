@@ -136,7 +136,8 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
         trial.is_at_a_call() && !trial.live && is_saving(trial.timeline->operation_of(trial.cut));
     sampled_out += trial.state == State::skipped && is_save ? 1 : 0;
     unreached += is_waiting ? 1 : 0;
-    if (trial.state != State::skipped) shapes[trial.shape] = shapes[trial.shape] || !is_waiting;
+    if (trial.state != State::skipped && (!trial.shape.empty() || (is_waiting && trial.timeline == nullptr)))
+      shapes[trial.shape] = shapes[trial.shape] || trial.is_known();
   }
   const auto untried =
       std::count_if(shapes.begin(), shapes.end(), [](const auto& shape) { return !shape.second; });
@@ -144,7 +145,7 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
     judgement.warn(
         FindingKind::not_checked,
         fmt::format("{} amid long runs of writes to one file were not tried", counted(sampled_out, "point")));
-  if (untried > 0 && judgement.verdict() != Verdict::fail) {
+  if (untried > 0 && unreached > 0 && judgement.verdict() != Verdict::fail) {
     return judgement.doubt(FindingKind::not_checked,
                            fmt::format("the budget ran out before {} of {} kinds of crash point had a trial; "
                                        "give --budget more, or make the job shorter",
@@ -164,6 +165,11 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
                                 counts.late > 0 ? "the job had always ended by then"
                                                 : "the job makes no call that it could strike"));
   }
+  if (untried > 0 && judgement.verdict() == Verdict::pass)
+    judgement.doubt(FindingKind::fault_not_fired,
+                    fmt::format("at {} of {} kinds of crash point the fault never took place, since the job "
+                                "did not make that call again",
+                                untried, shapes.size()));
   if (!has_restored) {
     judgement.doubt(FindingKind::not_checked,
                     "no trial resumed from a checkpoint in the middle of training, so no restore was tested; "

@@ -148,7 +148,8 @@ class Explorer {
     if (options_.on_learned) options_.on_learned(result_.profile);
     for (Trial& trial : trials) {
       if (!rests_on_the_baseline(trial)) continue;
-      trial.state = Trial::State::waiting;
+      // A failure that there is no time to try again is left to its replays.
+      if (has_passed_its_trial(trial) && !has_passed(deadline_)) trial.state = Trial::State::waiting;
       agenda.repeat(trial);
     }
     agenda.work(deadline_);
@@ -202,7 +203,14 @@ class Explorer {
     if (!replay.was_in_a_library) return;
     result_.profile.facts.push_back(
         {"ignored", "temporary files that a kill leaves", "made in " + replay.source});
-    for (Trial& trial : trials) std::erase_if(trial.result.findings, is_file);
+    const auto shape_of = [&](const Finding& finding) {
+      return baseline_.naming.shape_of({.path = Path(finding.subjects[0]).filename()});
+    };
+    const std::string shape =
+        shape_of(*std::find_if(first->result.findings.begin(), first->result.findings.end(), is_file));
+    for (Trial& trial : trials)
+      std::erase_if(trial.result.findings,
+                    [&](const Finding& finding) { return is_file(finding) && shape_of(finding) == shape; });
   }
 
   void conclude(Agenda& agenda, std::vector<Finding> findings) {

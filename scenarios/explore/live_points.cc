@@ -35,6 +35,9 @@ void add_full_disks(const Timeline& timeline, const std::vector<Spot>& spots, co
       if (fault.when.file) fault.when.file->bytes = bytes;
       Trial& trial = plan.add(FaultFamily::disk_full, {bytes ? spot.index : spot.index + 1, bytes}, kind);
       trial.live = {fault};
+      // Which rank makes a folder is a race, so that may never come.
+      trial.shape = op == FileOp::write && matters ? "disk-full " + spot.kind : "";
+
       if (is_skipped) trial.state = Trial::State::skipped;
     }
   }
@@ -83,9 +86,11 @@ void add_preemptions(const Baseline& baseline, const Timeline& timeline, const s
     targets.insert(targets.end(), {"rank-0", fmt::format("rank-{}", std::max(1, *own_ranks.rbegin()))});
   for (auto& [when, cut] : moments) {
     when.attempt = 0;
-    for (const std::string& target : targets)
-      plan.add(FaultFamily::preempt, cut, target + (when.file ? " file" : "")).live = {
-          Fault{"preempt", target, when}};
+    for (const std::string& target : targets) {
+      Trial& trial = plan.add(FaultFamily::preempt, cut, target + (when.file ? " file" : ""));
+      trial.live = {Fault{"preempt", target, when}};
+      trial.shape = "preempt " + target;  // A fast job outruns all but the signals that are sent at a call.
+    }
   }
 }
 

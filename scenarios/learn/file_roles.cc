@@ -21,6 +21,10 @@ constexpr double earliest_time = 1e9;  // In seconds since 1970.
 
 constexpr size_t longest_label = 30;  // A longer text may be a digest, or what a model has written.
 
+constexpr size_t shortest_weights = 4;  // A scheduler keeps a few rates in a list.
+constexpr size_t most_summary_values = 20;
+constexpr ptrdiff_t most_summary_lines = 5;
+
 enum class Role { whole, state, record, varying, uncompared };
 
 template <typename Test>
@@ -46,6 +50,18 @@ Values repeatable(const LeftFile& file, Values values) {
   return values;
 }
 
+uintmax_t size_of(const LeftFile& file) {
+  std::error_code error;
+  return std::filesystem::file_size(file.place, error);
+}
+
+// As opposed to a table of predictions.
+bool is_a_summary(const LeftFile& file) {
+  const std::string text = has(file.values, ValueKind::lines) ? read_text_file(file.place).value_or("") : "";
+  return file.values.size() <= most_summary_values &&
+         std::count(text.begin(), text.end(), '\n') <= most_summary_lines;
+}
+
 // A plot of this process's losses is no model, although derail can read neither.
 bool is_a_picture(const Path& file) {
   std::string start(256, '\0');
@@ -56,7 +72,7 @@ bool is_a_picture(const Path& file) {
 }
 
 // After the resume it had lost rows or doubled them, and nothing else was wrong with its weights.
-bool is_a_history(const LeftFile& file) {
+bool has_lost_rows(const LeftFile& file) {
   const auto is_whole = [&](const ComparedValue& value) {
     return value.may_hold_weights() && !any(file.resumed, [&](const ComparedValue& other) {
              return other.name == value.name && other.is_resized;
@@ -76,7 +92,12 @@ class RoleAssigner {
       const Values moving = repeatable(file, file.moving);
       saves_have_tensors_ = saves_have_tensors_ || has(file.values, ValueKind::tensor);
       saves_have_weights_ = saves_have_weights_ || has_weights(file.moving);
-      do_tensors_repeat_ = do_tensors_repeat_ || has(moving, ValueKind::tensor);
+      if (any(moving, [](const ComparedValue& value) {
+            return value.kind == ValueKind::tensor && value.length >= shortest_weights;
+          })) {
+        do_tensors_repeat_ = true;
+        repeating_bytes_ += size_of(file);
+      }
       saves_have_state_ = saves_have_state_ || holds_state(file.place, file.moving, layout);
       do_saves_repeat_ = do_saves_repeat_ && !any(file.noise, [](const ComparedValue& value) {
                            return value.kind != ValueKind::text && value.number < earliest_time;
@@ -102,10 +123,13 @@ class RoleAssigner {
         roles_.has_varying_weights =
             roles_.has_varying_weights || (has_weights(file.noise) && !file.is_kept_up);
       if (role <= Role::state)
-        roles_.has_state = roles_.has_state || holds_state(file.place, file.values, layout_);
+        roles_.has_state =
+            roles_.has_state ||
+            holds_state(file.place, repeatable(file, is_checkpoint(file) ? file.moving : file.values),
+                        layout_);
       if (role > Role::record) continue;
       for (const ComparedValue& value : file.noise) {
-        const std::string glob = glob_for_value(value.name);
+        const std::string glob = file.name + ":" + glob_for_value(value.name);
         if (is_a_clock(file, value, role) &&
             std::count(roles_.clocks.begin(), roles_.clocks.end(), glob) == 0)
           roles_.clocks.push_back(glob);
@@ -135,7 +159,7 @@ class RoleAssigner {
   bool has_repeatable_product(const LeftFile& file) const {
     return has_other_final(file, [&](const LeftFile& other) {
       const Values same = repeatable(other, other.values);
-      if (has_weights(other.noise) || is_a_history(other)) return false;
+      if (has_weights(other.noise) || has_lost_rows(other)) return false;
       return saves_have_weights_ ? has_weights(same)
                                  : other.noise.empty() && holds_state(other.place, same, layout_);
     });
@@ -160,20 +184,21 @@ class RoleAssigner {
     if (has_product && (roles_.do_last_saves_differ || layout_.is_regular == false)) return Role::varying;
     const bool varies = has(file.noise, ValueKind::tensor) ||
                         any(file.noise, [](const ComparedValue& value) { return value.name.empty(); });
-    if (varies && (has_product || (do_tensors_repeat_ && (is_opaque || !file.is_restored))))
+    if (varies && (has_product || (do_tensors_repeat_ &&
+                                   (!file.is_restored || (is_opaque && size_of(file) < repeating_bytes_)))))
       return Role::varying;
     // What a crash has left in a file that is only added to stays there. And bytes that derail cannot read
     // may well differ where the values do not.
     if (has_product &&
         (layout_.is_in_place || (is_opaque && !file.resumed.empty() && is_product_equal_after_resume(file))))
       return Role::uncompared;
-    if (!is_checkpoint(file) && (is_a_history(file) || (saves_have_weights_ && !has_weights(file.values))))
+    if (!is_checkpoint(file) && (has_lost_rows(file) || (saves_have_weights_ && !has_weights(file.values))))
       return Role::record;
     // Tensors that never change are no reason to pass over the numbers that do, and neither is there any to
     // pass over text that is all the state there is.
     const bool is_text_the_state =
         has(file.moving, ValueKind::text) && !saves_have_weights_ && !has(file.moving, ValueKind::real);
-    return (saves_have_tensors_ && !saves_have_weights_ && !is_a_history(file)) || is_text_the_state
+    return (saves_have_tensors_ && !saves_have_weights_ && !has_lost_rows(file)) || is_text_the_state
                ? Role::whole
                : Role::state;
   }
@@ -194,13 +219,15 @@ class RoleAssigner {
     if ((varies_as_a_whole || has(file.noise, ValueKind::tensor)) && is_training_repeatable)
       return Role::varying;
     if (has_weights(file.values) || has(file.values, ValueKind::bits)) {
-      if (is_a_history(file) && (has_other_product || is_last_save_the_product)) return Role::record;
+      if (has_lost_rows(file) && (has_other_product || is_last_save_the_product)) return Role::record;
       return has(file.values, ValueKind::tensor) && !has(file.values, ValueKind::bits) && saves_have_weights_
                  ? Role::state
                  : Role::whole;
     }
     // A few numbers, or text. That describes the run if something else is its result.
     const bool has_a_clock = !file.noise.empty() && is_training_repeatable;
+    if (!is_a_summary(file) && !has_a_clock && !has_lost_rows(file) && file.resumed.empty())
+      return Role::whole;
     if (saves_have_weights_)
       return has_other_product || is_last_save_the_product || has_a_clock ? Role::record : Role::whole;
     const bool is_of_this_process = has_a_clock || !file.resumed.empty();
@@ -219,7 +246,7 @@ class RoleAssigner {
     if (file.is_in_saves) return role_of_save(file);
     if (!file.is_kept_up) return role_of_final(file);
     if (varies_as_a_whole) return Role::varying;
-    return has(file.values, ValueKind::tensor) && !is_a_history(file) && file.noise.empty() &&
+    return has(file.values, ValueKind::tensor) && !has_lost_rows(file) && file.noise.empty() &&
                    saves_have_weights_
                ? Role::state
                : Role::record;
@@ -233,6 +260,7 @@ class RoleAssigner {
   bool saves_have_weights_ = false;  // Tensors or bytes that change from save to save.
   bool saves_have_state_ = false;    // Those, or other numbers than steps.
   bool do_tensors_repeat_ = false;   // Some that change are the same in every clean run.
+  uintmax_t repeating_bytes_ = 0;    // Of the files that hold those.
   bool do_saves_repeat_ = true;      // In all their numbers, apart from times.
 };
 

@@ -8,6 +8,7 @@
 #include "derail/core/paths.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/interruption.h"
+#include "derail/supervisor/machine.h"
 
 namespace derail {
 namespace {
@@ -24,17 +25,19 @@ class FirstRunner {
       : scenario_(scenario), options_(options), source_(scenario.job.source) {}
 
   FirstRun run() {
+    // Without tracing nothing can be learned, and nothing would keep the job off the user's files.
+    if (why_tracing_fails()) return {std::make_unique<Testbed>(scenario_.job, options_.report_folder)};
     if (scenario_.job.checkpoints.empty()) start_.hidden = guess_earlier_checkpoints(source_);
     for (int round = 1;; ++round) {
       try_start();
-      const bool is_known = !scenario_.job.checkpoints.empty() && !scenario_.job.outputs.empty();
+      const bool is_known = !scenario_.job.checkpoints.empty() && names_outputs(scenario_);
       const bool has_failed = run_.seen.history.outcome() == Outcome::failed;
       const Start tried = start_;
       if (was_interrupted() || round == most_rounds) break;
       if (!is_known && (has_failed || run_.seen.history.outcome() == Outcome::completed))
         has_failed ? step_back() : revise();
       if (start_ == tried && !(has_failed && drop_recorder())) break;
-      if (has_passed(options_.deadline) && round > 1) break;
+      if (has_passed(options_.deadline)) break;
       remove_what_was_made_outside(tried);
     }
     return std::move(run_);
@@ -130,34 +133,53 @@ class FirstRunner {
            std::any_of(job.outputs.begin(), job.outputs.end(), holds);
   }
 
+  // Whether the entry and all in it are new, and were made by the job under these very names or moved there.
+  bool is_all_made(const Path& entry, const std::set<Path>& made) const {
+    std::error_code error;
+    if (was_created_before(entry, run_.testbed->workspace().created())) return false;
+    if (!std::filesystem::is_directory(std::filesystem::symlink_status(entry, error))) return true;
+    const std::filesystem::directory_iterator entries(entry, error);
+    return !error && std::all_of(begin(entries), end(entries), [&](const auto& inner) {
+      const auto is_namesake = [&](const Path& other) { return other.filename() == inner.path().filename(); };
+      return std::any_of(made.begin(), made.end(), is_namesake) && is_all_made(inner.path(), made);
+    });
+  }
+
   // The outermost of the entries that the job has made elsewhere and left.
   std::vector<Path> made_outside() const {
+    std::set<Path> made;
+    for (const auto event : run_.seen.history.all<MadeOutside>())
+      made.insert(event->paths.begin(), event->paths.end());
     std::vector<Path> tops;
-    for (const auto made : run_.seen.history.all<MadeOutside>()) {
-      for (const Path path : made->paths) {
-        const bool is_inner =
-            std::any_of(tops.begin(), tops.end(), [&](const Path& top) { return is_within(path, top); });
-        if (!is_inner && is_present(path) && !is_within(path, "/dev") &&
-            !was_created_before(path, run_.testbed->workspace().created()))
-          tops.push_back(path);
-      }
+    for (const Path& path : made) {
+      const bool is_inner =
+          std::any_of(tops.begin(), tops.end(), [&](const Path& top) { return is_within(path, top); });
+      if (!is_inner && is_present(path) && !is_within(path, "/dev") && is_all_made(path, made))
+        tops.push_back(path);
     }
     return tops;
   }
 
-  // Only a folder that holds nothing else can be emptied for each trial.
+  // A place is emptied for each trial, so it is as narrow as can be, and holds nothing but what the job has
+  // made.
   std::vector<std::string> places_made_outside() const {
     const std::vector<Path> tops = made_outside();
     std::set<std::string> places;
-    for (const Path& top : tops) {
+    for (Path top : tops) {
+      if (files_below(top).empty() || has_wildcards(top.native())) continue;
       std::error_code error;
       const std::filesystem::directory_iterator siblings(top.parent_path(), error);
       const bool is_alone = std::all_of(begin(siblings), end(siblings), [&](const auto& entry) {
         return std::count(tops.begin(), tops.end(), entry.path()) > 0;
       });
-      const bool is_folder = std::filesystem::is_directory(top, error);
-      if (!files_below(top).empty() && !has_wildcards(top.native()))
-        places.insert(is_alone && !is_folder ? top.parent_path() : top);
+      if (is_alone && (tops.size() > 1 || !std::filesystem::is_directory(top, error)))
+        top = top.parent_path();
+      // A name with a number in it may be another in the next run.
+      for (std::vector<Path> inner;
+           (inner = expand_glob(top, "*")).size() == 1 && std::filesystem::is_directory(inner[0], error) &&
+           PathShape(inner[0].filename()).numbers.empty() && expand_glob(top, ".[!.]*").empty();)
+        top = inner[0];
+      places.insert(top);
     }
     return places.size() <= most_places_outside ? std::vector(places.begin(), places.end())
                                                 : std::vector<std::string>();
@@ -171,8 +193,9 @@ class FirstRunner {
         places.push_back(std::filesystem::weakly_canonical(source_ / name, error));
     }
     for (const Path& made : made_outside()) {
-      if (std::any_of(places.begin(), places.end(),
-                      [&](const Path& place) { return !place.empty() && is_within(made, place); }))
+      if (std::any_of(places.begin(), places.end(), [&](const Path& place) {
+            return !place.empty() && (is_within(made, place) || is_within(place, made));
+          }))
         remove_tree(made);
     }
   }
@@ -205,6 +228,13 @@ Observation observe(Testbed& testbed, const Scenario& scenario, RunPlan plan) {
   if (stage != Stage::baseline && !seen.journal.bytes.empty()) remove_tree(seen.journal.bytes);
   seen.snapshot = take_snapshot(seen.history, workspace);
   return seen;
+}
+
+bool names_outputs(const Scenario& scenario) {
+  size_t of_ranks = 0;
+  for (const std::string& pattern : scenario.expect.ranks_agree.files)
+    of_ranks += for_each_rank(pattern, scenario.job).size();
+  return scenario.job.outputs.size() > of_ranks || !scenario.job.state_outputs.empty();
 }
 
 FirstRun make_first_run(const Scenario& scenario, const LearnOptions& options) {

@@ -28,6 +28,10 @@ struct FirstRun {
   bool has_failed_with_recorder = false;
 };
 
+// Whether the user has said what to compare. Records, and files on which ranks have to agree, do not say
+// that.
+bool names_outputs(const Scenario& scenario);
+
 FirstRun make_first_run(const Scenario& scenario, const LearnOptions& options);
 
 // Runs the job without faults, and records all that there is to learn from.

@@ -13,6 +13,14 @@
 namespace derail {
 namespace {
 
+FileRoles without_given(FileRoles roles, const Job& given) {
+  const std::vector<std::string> known = compared_paths(given);
+  for (auto* list : {&roles.outputs, &roles.state_outputs, &roles.records})
+    std::erase_if(*list,
+                  [&](const std::string& path) { return std::count(known.begin(), known.end(), path) > 0; });
+  return roles;
+}
+
 // For each save its step, if the log is sure to tell.
 std::vector<std::string> schedule_of(const History& run, const SaveLayout& layout) {
   const StepIndex steps(run);
@@ -62,7 +70,7 @@ bool Learner::accept(const History& history) {
   } else {
     return true;
   }
-  result_.runs.baseline = history;
+  if (!history.events.empty()) result_.runs.baseline = history;
   return false;
 }
 
@@ -130,6 +138,7 @@ void Learner::resume_once() {
 bool Learner::begin() {
   first_ = make_first_run(given_, options_);
   const bool is_usable = accept(first_.seen.history) && !is_out_of_time();
+  if (first_.seen.history.events.empty()) return false;
   if (is_usable) resume_once();
   work_out();
   if (!is_usable) return false;
@@ -191,7 +200,7 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
   lessons_.has_saves = layout.saves > 0;
 
   const CompareRules rules{expect.tolerance, expect.ignore};
-  if (given_.job.checkpoints.empty() || compared_paths(given_.job).empty()) {
+  if (given_.job.checkpoints.empty() || !names_outputs(given_)) {
     const bool has_completed = resumed && resumed->history.outcome() == Outcome::completed;
     const FileRoles roles = assign_roles(
         examine_left_files(
@@ -203,7 +212,7 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
     // Files that no resume reads are saves only if they look the part in every other way.
     if (given_.job.checkpoints.empty() && layout.restored.empty())
       lessons_.has_saves = layout.saves > 1 && !layout.is_in_place && roles.do_saves_change;
-    if (compared_paths(given_.job).empty()) lessons_.roles = roles;
+    if (!names_outputs(given_)) lessons_.roles = without_given(roles, given_.job);
   }
   if (given_.job.checkpoints.empty() && lessons_.has_saves) {
     SavePlaces places = find_save_places(files, layout, baseline_.naming, job.source, first_.hidden);
@@ -212,9 +221,9 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
     lessons_.unnamed_place = places.unnamed;
   }
   if (const auto& roles = lessons_.roles) {
-    job.outputs = roles->outputs;
+    job.outputs.insert(job.outputs.end(), roles->outputs.begin(), roles->outputs.end());
     job.state_outputs = roles->state_outputs;
-    job.records = roles->records;
+    job.records.insert(job.records.end(), roles->records.begin(), roles->records.end());
     expect.ignore.insert(expect.ignore.end(), roles->clocks.begin(), roles->clocks.end());
     testbed().compare_with(first.snapshot);
   }
@@ -243,9 +252,9 @@ std::shared_ptr<const SaveLayout> Learner::lay_out_saves(const std::optional<Obs
   const RunAnalysis analysis(resumed->history, {.layout = layout}, {});
   const Restore restore = analysis.restores.empty() ? Restore() : analysis.restores.back();
   if (!restore.read || !restore.saves_made) return layout;
-  layout->has_skipped_saves = *restore.saves_made < layout->saves;
+  layout->has_skipped_saves = 2 * *restore.saves_made <= layout->saves;
   const int beyond = *restore.saves_made - (layout->saves - restore.read->number);
-  if (layout->has_skipped_saves && (beyond == 0 || beyond == 1)) layout->saves_on_resume = beyond;
+  if (*restore.saves_made < layout->saves && (beyond == 0 || beyond == 1)) layout->saves_on_resume = beyond;
   return layout;
 }
 
@@ -289,6 +298,9 @@ void Learner::work_out() {
     keep_calls_on_checkpoints(history, nullptr, job, workspace);
     baseline_.pace.learn(history);
     const CompareRules rules{baseline_.scenario.expect.tolerance, baseline_.scenario.expect.ignore};
+    if (lessons_.roles)
+      std::erase_if(history.events,
+                    [](const Event& event) { return std::holds_alternative<Compared>(event.data); });
     for (Compared& compared : lessons_.roles
                                   ? compare_outputs(workspace, job, rules, first.snapshot, later.snapshot)
                                   : std::vector<Compared>())

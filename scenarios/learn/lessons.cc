@@ -123,7 +123,10 @@ JobProfile describe_lessons(const Scenario& given, const Baseline& baseline, con
         "tensors decide, and the numbers beside them where there are none");
     add("products", list_of(roles->outputs), "compared in full");
     add("records", list_of(roles->records), "they describe the run, so a difference is a warning");
-    add("ignored", join_some(roles->clocks, 2 * most_named), "they differ between clean runs");
+    std::set<std::string> clocks;
+    for (const std::string& clock : roles->clocks) clocks.insert(clock.substr(clock.rfind(':') + 1));
+    add("ignored", join_some({clocks.begin(), clocks.end()}, 2 * most_named),
+        "they differ between clean runs");
     add("ignored", list_of(roles->varying), "they differ between clean runs");
     add("ignored", list_of(roles->uncompared), "written at start-up, pictures, or not comparable by value");
   }
@@ -154,7 +157,7 @@ void judge_lessons(const Scenario& given, const Baseline& baseline, const Timeli
   if (progress && progress->find("<step>") != std::string::npos &&
       clean_run.history.all<StepReported>().empty())
     judgement.doubt(FindingKind::not_checked, "no line of the job's output matched the progress pattern");
-  if (!lessons.has_state) {
+  if (!lessons.has_state && noise.empty()) {
     judgement.doubt(
         FindingKind::not_checked,
         "nothing but step numbers can be compared, so wrong weights would go unnoticed. Have the job write "

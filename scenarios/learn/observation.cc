@@ -82,8 +82,11 @@ void keep_calls_on_checkpoints(History& history, Journal* journal, const Job& jo
 
 Path take_snapshot(const History& history, Workspace& workspace) {
   std::vector<std::string> files;
+  std::error_code ignored;
   for (const FileVersion& version : trace_files(history, StepIndex(history), {}).versions) {
-    if (!version.path.empty() && !version.path.starts_with("$TMPDIR")) files.push_back(version.path);
+    if (!version.path.empty() && !version.path.starts_with("$TMPDIR") &&
+        !std::filesystem::is_symlink(workspace.resolve(version.path), ignored))
+      files.push_back(version.path);
   }
   return workspace.keep(files);
 }

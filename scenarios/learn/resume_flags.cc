@@ -11,6 +11,30 @@ namespace {
 constexpr size_t most_flags = 4;
 constexpr size_t most_help_bytes = size_t{1} << 20;
 
+std::string module_text(std::string name, const Path& folder) {
+  std::replace(name.begin(), name.end(), '.', '/');
+  return read_text_file(folder / (name + ".py")).value_or("") +
+         read_text_file(folder / name / "__main__.py").value_or("");
+}
+
+// The scripts and modules that the command names, and the job's own modules that those import.
+std::string source_of(const Command& command, const Path& folder) {
+  static const Pattern import(R"((?m)^(?:from|import) (?P<name>\w[\w.]*))");
+  std::string text;
+  for (size_t index = 0; index < command.size(); ++index) {
+    const Path file = folder / command[index];
+    std::error_code error;
+    const std::string own = index > 0 && command[index - 1] == "-m" ? module_text(command[index], folder)
+                            : std::filesystem::is_regular_file(file, error)
+                                ? read_text_file(file).value_or("")
+                                : "";
+    text += own;
+    for (std::string_view rest = own; auto match = import.take_match(rest);)
+      text += module_text((*match)["name"], file.parent_path());
+  }
+  return text;
+}
+
 }  // namespace
 
 std::vector<std::string> resume_flags_in(std::string_view text) {
@@ -36,13 +60,11 @@ std::vector<std::string> find_resume_flags(Testbed& testbed, const Baseline& bas
   Job& job = asking.job;
   job.roles.resize(1);
   Role& role = job.roles[0];
-  std::string script;
-  for (const std::string& word : role.command) {
-    if (std::error_code error; std::filesystem::is_regular_file(job.source / word, error))
-      script += read_text_file(job.source / word).value_or("");
-  }
+  const std::string script = source_of(role.command, job.source);
+  // An installed module is made to be run by others, and has a parser.
+  const bool is_installed = script.empty() && std::count(role.command.begin(), role.command.end(), "-m") > 0;
   // A program that does not know the flag would train.
-  if (!parser.is_found_in(script) || role.command == shell_command(role.command.back()))
+  if ((!is_installed && !parser.is_found_in(script)) || role.command == shell_command(role.command.back()))
     return resume_flags_in(script);
   role.command.emplace_back("--help");
   role.count = 1;

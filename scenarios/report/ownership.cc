@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "derail/core/error.h"
+#include "derail/core/json.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/report/report_folder.h"
 #include "derail/scenarios/report/views.h"
@@ -10,6 +11,8 @@
 namespace derail {
 namespace fs = std::filesystem;
 namespace {
+
+constexpr const char* report_signature = R"(^\{\s*"format":\s*\d+,\s*"verdict":)";
 
 [[noreturn]] void refuse(const Path& file) {
   throw InputError(file.native() + " is not derail's, and would be replaced; give --out another folder");
@@ -34,7 +37,7 @@ void check_run(const Path& folder, bool is_vouched_for) {
   }
   const Path history = folder / "history.jsonl";
   if (is_present(history) && (fs::is_symlink(history, error) || !is_a_history(history))) refuse(history);
-  if (is_present(history)) return;
+  if (is_present(history) && fs::file_size(history, error) > 0) return;
   for (const char* pattern : {"replay.yaml", "logs/*.attempt-*.log"}) {
     for (const Path& file : expand_glob(folder, pattern)) {
       if (!is_vouched_for || fs::is_symlink(file, error)) refuse(file);
@@ -46,9 +49,14 @@ void check_run(const Path& folder, bool is_vouched_for) {
 
 void check_report_is_ours(const Path& folder) {
   if (!is_ours(folder / results_file, R"(^\{"derail":"results")")) refuse(folder / results_file);
-  // Then the whole report is, however it has been damaged.
-  if (is_present(folder / results_file)) return;
-  for (const auto& [name, signature] : {std::pair("report.json", R"(^\{\s*"format":\s*\d+,\s*"verdict":)"),
+  if (is_present(folder / results_file)) {
+    // Then the whole report is, however it has been damaged. But jobs write files of that name too.
+    if (!is_ours(folder / "report.json", report_signature) &&
+        Json::accept(try_read_file(folder / "report.json").value_or("")))
+      refuse(folder / "report.json");
+    return;
+  }
+  for (const auto& [name, signature] : {std::pair("report.json", report_signature),
                                         {page_file, R"(<meta name="generator" content="derail">)"},
                                         {junit_file, R"(<testsuites name="derail")"},
                                         {trace_file, R"(^\{"displayTimeUnit":"ms","traceEvents":\[\n)"}}) {

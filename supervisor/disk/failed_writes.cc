@@ -1,5 +1,7 @@
 #include "derail/supervisor/disk/failed_writes.h"
 
+#include <algorithm>
+
 #include "derail/inject/scratch.h"
 
 namespace derail {
@@ -38,23 +40,26 @@ void FailedWrites::on_let_through(pid_t thread, const SystemCall& call, const Pl
 std::optional<LeftUnwritten> FailedWrites::take_account(const Scribe& scribe, const CallLog& calls) {
   if (!std::exchange(has_refused_, false)) return std::nullopt;
   LeftUnwritten left;
+  const std::vector<Path> places = scribe.checkpoints();
+  const bool has_a_checkpoint = std::any_of(places.begin(), places.end(), [&](const Path& place) {
+    const std::vector<Path> files = files_below(place);
+    return std::any_of(files.begin(), files.end(), [&](const Path& file) {
+      const NodeId node = scribe.node_behind(file);
+      std::error_code error;
+      return std::filesystem::file_size(file, error) > 0 && !incomplete_.contains(node) &&
+             !refused_.contains(node) && !calls.is_log(node) && !calls.is_from_start_up(node);
+    });
+  });
+  // A name that says "temporary" excuses a file only while another one is whole.
   const auto add_incomplete = [&](const Path& place, std::vector<std::string>& names) {
     for (const Path& file : files_below(place)) {
-      if (incomplete_.contains(scribe.node_behind(file)) && !is_scratch(file.lexically_relative(place)))
+      const NodeId node = scribe.node_behind(file);
+      if (incomplete_.contains(node) && !calls.is_log(node) &&
+          !(has_a_checkpoint && is_scratch(file.lexically_relative(place))))
         names.push_back(scribe.journal().name_of(file) + " is incomplete");
     }
   };
-  bool has_a_checkpoint = false;
-  for (const Path& place : scribe.checkpoints()) {
-    add_incomplete(place, left.checkpoints);
-    for (const Path& file : files_below(place)) {
-      const NodeId node = scribe.node_behind(file);
-      std::error_code error;
-      has_a_checkpoint = has_a_checkpoint ||
-                         (std::filesystem::file_size(file, error) > 0 && !incomplete_.contains(node) &&
-                          !refused_.contains(node) && !calls.is_log(node) && !calls.is_from_start_up(node));
-    }
-  }
+  for (const Path& place : places) add_incomplete(place, left.checkpoints);
   if (std::exchange(has_refused_a_save_, false) && !has_a_checkpoint && left.checkpoints.empty())
     left.checkpoints.emplace_back("it has left no checkpoint");
   refused_.clear();

@@ -53,11 +53,17 @@ bool UserFileGuard::belongs_to_user(const Path& path, bool changes_content) cons
       std::any_of(open_places_.begin(), open_places_.end(),
                   [&](const Path& place) { return is_within(path, place); }))
     return false;
-  // An empty file is a lock, and has nothing to lose.
-  if (changes_content && (!S_ISREG(status.st_mode) || status.st_size == 0)) return false;
+  if (made_.contains(path)) return false;
+  // What an earlier run of the job has left as a lock holds nothing.
+  struct stat folder {};
+  const bool is_shared_lock = S_ISREG(status.st_mode) && status.st_size == 0 &&
+                              stat(path.parent_path().c_str(), &folder) == 0 &&
+                              (folder.st_mode & S_ISVTX) != 0;
+  if (is_shared_lock || (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode)))
+    return false;
   // Runtimes have to remove the segments that dead processes left, and some try until they can.
   if (path.parent_path() == "/dev/shm" && !changes_content) return false;
-  return (is_outside(path) || (changes_content && status.st_nlink > 1)) &&
+  return (is_outside(path) || (changes_content && S_ISREG(status.st_mode) && status.st_nlink > 1)) &&
          was_created_before(path, workspace_.created());
 }
 
@@ -110,7 +116,12 @@ bool UserFileGuard::refuses(pid_t thread, Registers registers) {
   const bool is_on_names = raw->kind == Kind::remove || raw->kind == Kind::rename;
   if (raw->kind != Kind::chmod && access((is_on_names ? file.parent_path() : file).c_str(), W_OK) < 0)
     return false;
-  if (!is_on_names && is_outside(file) && workspace_.cover_with_copy(file)) return false;
+  std::error_code error;
+  const bool is_folder = std::filesystem::is_directory(file, error);
+  if (is_folder && (raw->kind == Kind::open || raw->kind == Kind::truncate)) return false;
+  if (!is_on_names && !is_folder && is_outside(file) && workspace_.cover_with_copy(file)) return false;
+  // Libraries open their locks for writing, and write nothing.
+  if (raw->kind == Kind::open && std::filesystem::file_size(file, error) == 0) return false;
   registers.skip_call(-EROFS);
   registers.store(thread);
   if (refused_.size() < most_reported && refused_.insert(file).second) {

@@ -34,15 +34,18 @@ Path fixed_part_of(const Path& pattern) {
 }
 
 // Keeps a file by a second name if it is the job's own, and otherwise as a copy. Links are followed.
-void keep_tree(const Path& from, const Path& to, const Path& own, int depth) {
-  constexpr int deepest = 100;  // Links may form a circle.
+void keep_tree(const Path& from, const Path& to, const Path& own, std::vector<Path> above) {
   std::error_code error;
   const Path real = fs::canonical(from, error);
-  if (error || depth > deepest) return;
+  // Links may form a circle.
+  if (error ||
+      std::any_of(above.begin(), above.end(), [&](const Path& folder) { return is_within(folder, real); }))
+    return;
+  above.push_back(real);
   if (fs::is_directory(real)) {
     fs::create_directories(to);
     for (const auto& entry : fs::directory_iterator(real))
-      keep_tree(entry.path(), to / entry.path().filename(), own, depth + 1);
+      keep_tree(entry.path(), to / entry.path().filename(), own, above);
   } else if (fs::is_regular_file(real) && !is_present(to)) {
     fs::create_directories(to.parent_path());
     if (is_within(real, own) && link(real.c_str(), to.c_str()) == 0) return;
@@ -51,9 +54,11 @@ void keep_tree(const Path& from, const Path& to, const Path& own, int depth) {
   fs::last_write_time(to, fs::last_write_time(real), error);
 }
 
+int64_t start_of_work = 0;
+
 // Files are stamped by a clock that may be a tick behind, and the job's must come after this time.
 int64_t time_of_creation() {
-  const int64_t now = wall_time();
+  const int64_t now = start_of_work != 0 ? start_of_work : wall_time();
   for (timespec coarse{};
        clock_gettime(CLOCK_REALTIME_COARSE, &coarse) == 0 && nanoseconds_of(coarse) <= now;)
     std::this_thread::sleep_for(std::chrono::microseconds(500));
@@ -123,6 +128,8 @@ void remove_root(const Path& root) {
 }
 
 }  // namespace
+
+void note_start_of_work() { start_of_work = wall_time(); }
 
 void check_owned_path(const Path& source, const std::string& path) {
   const Path place = relative_if_inside(source, path);
@@ -383,7 +390,7 @@ Path Workspace::keep(const std::vector<std::string>& paths) {
   fs::create_directories(snapshot / folder_.relative_path());
   for (const std::string& path : paths) {
     const Path from = output(path);
-    keep_tree(from, snapshot / from.relative_path(), root_, 0);
+    keep_tree(from, snapshot / from.relative_path(), root_, {});
   }
   return snapshot;
 }

@@ -23,6 +23,9 @@ void check_workspace(const Job& job);
 // Throws an InputError if `path` cannot be one of the job's checkpoints or outputs.
 void check_owned_path(const Path& source, const std::string& path);
 
+// For a program that makes several workspaces: what a job has made in an earlier one is then still the job's.
+void note_start_of_work();
+
 class Workspace {
  public:
   // `unwanted` is a folder that is not to be copied should it lie in the source: the report's.

@@ -176,7 +176,7 @@ TEST_F(Learning, FollowsAJobToAFolderThatItMakesElsewhere) {
   Scenario scenario = job("numbered forgets");
   scenario.job.environment["SAVE_TO"] = outside() / "new/run";
   EXPECT_THAT(explored(scenario), FailsWith("diverged"));
-  EXPECT_FALSE(is_present(outside() / "new"));
+  EXPECT_FALSE(is_present(outside() / "new/run"));
 }
 
 TEST_F(Learning, KillsForRealIfThatLeavesMoreThanFiles) {
@@ -211,6 +211,21 @@ TEST_F(Learning, EveryExpectationIsCheckedOrNamed) {
     EXPECT_THAT(played.summary(),
                 HasSubstr("`exit_codes`, `resumed_at`, `recovered_within` apply to its own faults"));
   }
+}
+
+TEST_F(Learning, NamingARecordRemovesNoComparison) {
+  Scenario scenario = job("table forgets");
+  scenario.job.records = {"work/table"};
+  EXPECT_THAT(explored(scenario), FailsWith("diverged"));
+}
+
+TEST_F(Learning, AClockInOneFileHidesNothingInAnother) {
+  write(
+      "job.sh",
+      R"(n=$(cat at 2>/dev/null || echo 0); t=0; while [ $n -lt 7 ]; do n=$((n + 1)); t=$((t + 1)); [ $((n % 2)) = 1 ] || { echo $n >new; mv new at; }; done
+echo "{\"t\": [0.5, 0.$t]}" >model.json; echo "{\"t\": \"$$\"}" >about.json)");
+  EXPECT_THAT(explored({"job", {.roles = {{"worker", 1, {"sh", "job.sh"}}}, .source = folder()}}),
+              FailsWith("diverged"));
 }
 
 TEST_F(Learning, AnExpectationRemovesNoCheck) {
