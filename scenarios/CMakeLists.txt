@@ -78,6 +78,7 @@ derail_library(scenarios
     learn/progress.cc
     learn/resume_flags.cc
     learn/step_counter.cc
+    learn/unread_saves.cc
     report/campaign_text.cc
     report/exploration_text.cc
     report/json_report.cc

@@ -87,7 +87,8 @@ LocalSite::LocalSite(const Job& job, Workspace& workspace, const RunOptions& opt
   }
   if (!options.trace || job.nodes > 0) return;
   filters_ = {&shared_memory_.filter()};
-  if (!job.source.empty()) filters_.push_back(&guard_.emplace(job, workspace, recorder).filter());
+  if (!job.source.empty())
+    filters_.push_back(&guard_.emplace(job, workspace, recorder, options.takes_orders).filter());
   if (FileWatch::is_needed(job, options)) watch_files();
   if (!options.files_in_question.empty())
     filters_.push_back(&looks_.emplace(options.files_in_question, workspace).filter());

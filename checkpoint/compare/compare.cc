@@ -68,7 +68,8 @@ Comparison compare_files(const Path& expected, const Path& actual, const Compare
   }
   if (rules.tolerance == 0) {
     const auto rows = compare_lines(expected, actual);
-    return {Likeness::different, rows ? rows->text : fmt::format("it differs from byte {} on", *offset)};
+    const bool has_lines = rows && read_text_file(expected).value_or("").find('\n') != std::string::npos;
+    return {Likeness::different, has_lines ? rows->text : fmt::format("it differs from byte {} on", *offset)};
   }
   return {Likeness::unknown, "its bytes differ, and derail cannot read its values to apply the tolerance"};
 }

@@ -58,6 +58,12 @@ class RestoreFinder {
     const ObservedSave& save = saves_.all[index];
     const bool is_followed = index + 1 < saves_.all.size() && saves_.all[index + 1].attempt == save.attempt &&
                              saves_.all[index + 1].has_data;
+    // The file that is updated in place may be made under another name.
+    if (layout_.is_in_place && layout_.staged_for.contains(PathShape(save.file).shape)) return false;
+    // Which of a database's calls commits is not to be seen, so only training on shows that it is done.
+    if (layout_.is_in_place && layout_.members.size() > 1) {
+      return is_followed && !save.is_torn && save.step && saves_.all[index + 1].step > save.step && !layout_.is_log_behind;
+    }
     return is_whole(save, layout_) ||
            (save.attempt > 0 && is_followed && layout_.are_all_whole && layout_.saves > 0 &&
             !save.is_asynchronous && !save.is_shared && !save.is_torn);
@@ -151,7 +157,9 @@ class RestoreFinder {
 
   Result judge_progress(const Restore& restore, const std::vector<int64_t>& steps) const {
     if (!restore.due) return Result::kept;
-    const bool has_read_it = restore.read && restore.read->number >= restore.due->number;
+    // A file that is updated in place holds every save.
+    const bool has_read_it =
+        restore.read && (layout_.is_in_place || restore.read->number >= restore.due->number);
     if (restore.read && !has_read_it) return Result::lost;
     const bool has_read_older =
         std::any_of(saves_.read.lower_bound(restore.event), saves_.read.end(), [&](const auto& read) {

@@ -68,6 +68,25 @@ void find_temporary_names(const FileTrace& trace, SaveLayout& layout) {
   }
 }
 
+// Files that are always removed before the next is begun, and in the end, as a database's journal is.
+std::set<std::string> transient_keys(const FileTrace& trace, const SaveLayout& layout) {
+  std::map<std::string, int> open;
+  std::set<std::string> lasting;
+  for (const TracedCall& traced : trace.calls) {
+    for (const int version : traced.versions) {
+      const std::string key = layout.key_of(trace.versions[version].name);
+      if (traced.action == Action::publish || (traced.action == Action::begin && open[key]++ > 0))
+        lasting.insert(key);
+      if (traced.action == Action::retire) --open[key];
+    }
+  }
+  std::set<std::string> transient;
+  for (const auto& [key, count] : open) {
+    if (count <= 0 && !lasting.contains(key)) transient.insert(key);
+  }
+  return transient;
+}
+
 AllSeries series_in(const FileTrace& trace, const SaveLayout& layout) {
   AllSeries all;
   for (const FileVersion& version : trace.versions) {
@@ -83,7 +102,12 @@ AllSeries series_in(const FileTrace& trace, const SaveLayout& layout) {
 
 // The file whose versions count the saves. Taking two saves for one only blunts the checks, and taking one
 // for two makes false alarms. So of those that a resume reads, it is the one that is written least often.
-const AllSeries::value_type* choose_anchor(const AllSeries& all, const std::set<std::string>& restored) {
+const AllSeries::value_type* choose_anchor(const AllSeries& all, const std::set<std::string>& restored,
+                                           const std::set<std::string>& transient) {
+  const bool has_database = std::any_of(all.begin(), all.end(), [&](const auto& entry) {
+    return entry.second.count() == 1 && entry.second.bursts > 1 &&
+           (restored.empty() || restored.contains(entry.first));
+  });
   size_t longest = 0;
   for (const auto& [key, series] : all) longest = std::max(longest, series.count() > 1 ? series.span() : 0);
   const auto rank = [&](const AllSeries::value_type& entry) {
@@ -91,7 +115,8 @@ const AllSeries::value_type* choose_anchor(const AllSeries& all, const std::set<
     const bool is_read = restored.contains(key);
     const bool recurs = series.count() > 1;
     // A file of settings is read too, and is written once. The shards of a final model are written in one go.
-    return std::tuple(is_read && (recurs || series.bursts > 1), recurs, is_read,
+    return std::tuple(!has_database || !recurs || !transient.contains(key),
+                      is_read && (recurs || series.bursts > 1), recurs, is_read,
                       recurs && 2 * series.span() >= longest, is_read && recurs ? -series.count() : 0,
                       !recurs && series.bursts > 1, series.bytes);
   };
@@ -100,18 +125,27 @@ const AllSeries::value_type* choose_anchor(const AllSeries& all, const std::set<
   return best != all.end() ? &*best : nullptr;
 }
 
-void choose_members(const AllSeries& all, const Series& anchor, SaveLayout& layout) {
+void choose_members(const AllSeries& all, const Series& anchor, const StepIndex& steps, SaveLayout& layout) {
   const auto interval_of = [&](size_t event) {
     return std::upper_bound(anchor.begins.begin(), anchor.begins.end(), event);
   };
   layout.is_in_place = anchor.count() == 1 && anchor.bursts > 1;
   for (const auto& [key, series] : all) {
-    const bool keeps_pace =
-        series.count() > 1 &&
-        (layout.is_in_place || (series.count() <= anchor.count() + 1 &&
-                                interval_of(series.begins.front()) != interval_of(series.begins.back())));
     const bool is_read = layout.restored.contains(key);
-    if (&series == &anchor || keeps_pace ||
+    // Nothing makes one rank wait for another.
+    const bool is_another_ranks =
+        series.count() == anchor.count() && series.counts.begin()->first != anchor.counts.begin()->first;
+    const bool is_spread =
+        is_another_ranks || interval_of(series.begins.front()) != interval_of(series.begins.back());
+    const bool keeps_pace =
+        series.count() > 1 && (layout.is_in_place || (series.count() <= anchor.count() + 1 && is_spread));
+    // The only save of a run may have a marker, which a resume need not open.
+    const std::optional<int64_t> step = steps.at(series.begins.front());
+    const bool follows_only_save =
+        anchor.count() == 1 && !layout.is_in_place && series.begins.front() > anchor.begins.front() &&
+        (series.bytes == 0 || (step == steps.at(anchor.last_event) && step < steps.at(SIZE_MAX) &&
+                               series.count() == 1 && series.bursts <= 1));
+    if (&series == &anchor || keeps_pace || follows_only_save ||
         (anchor.count() == 1 && is_read && (!layout.is_in_place || series.bursts > 1)))
       layout.members.insert(key);
   }
@@ -231,7 +265,8 @@ SaveLayout learn_layout(const History& reference, const std::set<std::string>& r
         layout.restored.insert(known);
     }
   }
-  if (const auto* anchor = choose_anchor(all, layout.restored)) choose_members(all, anchor->second, layout);
+  if (const auto* anchor = choose_anchor(all, layout.restored, transient_keys(trace, layout)))
+    choose_members(all, anchor->second, steps, layout);
   find_recurring_folders(trace, layout);
 
   const auto restart = std::find_if(reference.events.begin(), reference.events.end(), [](const Event& event) {

@@ -67,6 +67,10 @@ class SaveFinder {
     Caller& caller = callers_[traced.call->caller];
     const int version = member_in(traced);
     if (traced.action == Action::read) return note_read(traced, version);
+    // A job repairs such a file as it resumes, before it trains.
+    if (layout_.is_in_place && attempt_ > 0 && !steps_.empty() && !layout_.is_log_behind &&
+        !steps_.at(traced.event))
+      return;
     if (traced.action == Action::retire) return retire(traced, caller, version);
     if (traced.action == Action::mkdir) {
       if (layout_.folders.contains(PathShape(traced.call->path).shape)) caller.ahead.push_back(&traced);
@@ -90,7 +94,7 @@ class SaveFinder {
   }
 
   bool is_next_update(const TracedCall& traced, const Caller& caller, int version) const {
-    if (!layout_.is_in_place || traced.action != Action::write) return false;
+    if (!layout_.is_in_place || traced.call->op != FileOp::write) return false;
     return save_of_[version] != save_at(caller.number) || caller.number < 0 ||
            (traced.call->is_at_open && written_.contains(version)) ||
            (traced.steps != caller.steps && !traced.call->is_in_background);
@@ -137,7 +141,7 @@ class SaveFinder {
     const int own = save_at(caller.number);
     const bool is_of_own_save = version >= 0 && own != no_save && save_of_[version] == own;
     const bool is_newest =
-        is_of_own_save &&
+        is_of_own_save && !layout_.is_in_place &&
         (layout_.restored.contains(keys_[version]) ||
          (layout_.restored.empty() && trace_.versions[version].name == found_.all[own].file));
     const bool comes_later =

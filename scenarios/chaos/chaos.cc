@@ -51,7 +51,12 @@ class Campaigner {
         campaign_(result.campaign.emplace(Campaign{options.seed})),
         deadline_(Clock::now() + options.budget.value_or(forever)),
         learner_(plain_scenario(file, result.judgement),
-                 {options.report_folder, options.folder, deadline_, options.on_stage}, result),
+                 {.report_folder = options.report_folder,
+                  .folder = options.folder,
+                  .deadline = deadline_,
+                  .on_stage = options.on_stage,
+                  .when_out_of_time = FindingKind::fault_not_fired},
+                 result),
         baseline_(learner_.baseline()) {}
 
   void run() {

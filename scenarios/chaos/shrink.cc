@@ -107,9 +107,14 @@ Finding shrink(const FailingSchedule& failing, Testbed& testbed, const Baseline&
   shrinker.take_faults_out();
   shrinker.simplify();
   const FindingKind kind = failing.result.error()->kind;
-  const TrialSpec spec = spec_of(baseline, shrinker.best());
-  const Replays replays =
-      Confirmer(testbed, baseline, folder.parent_path() / "trials").replay(spec, kind, replay_rule);
+  Confirmer confirmer(testbed, baseline, folder.parent_path() / "trials");
+  TrialSpec spec = spec_of(baseline, shrinker.best());
+  Replays replays = confirmer.replay(spec, kind, replay_rule);
+  // The shorter schedule may have failed by luck.
+  if (!replays.is_confirmed && shrinker.best().size() < failing.schedule.size()) {
+    spec = spec_of(baseline, failing.schedule);
+    replays = confirmer.replay(spec, kind, replay_rule);
+  }
   Finding finding = *(replays.hits > 0 ? replays.result : failing.result).error_of(kind);
   if (!replays.is_confirmed) {
     finding = {FindingKind::not_confirmed, Severity::inconclusive,

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/resumes.h"
@@ -47,7 +48,50 @@ std::string start_of(const Restore& restore, const Evidence& evidence) {
                             : "resumed from " + describe(*restore.read);
 }
 
+// Otherwise what it wrote last may be a temporary file.
+bool has_left_by_itself(const RunAnalysis& analysis, int attempt) {
+  const std::vector<Ending>& endings = analysis.endings.all();
+  return std::all_of(endings.begin(), endings.end(), [&](const Ending& ending) {
+    return ending.who.number != attempt || (ending.exit && (*ending.exit)->status.signal == 0 &&
+                                            !ending.stop_requested && !(*ending.exit)->exception);
+  });
+}
+
+// A file of the size of a checkpoint that the job wrote only after a signal, and then did not read.
+std::optional<std::string> find_unread_last_save(const RunAnalysis& analysis) {
+  const std::vector<Event>& events = analysis.history.events;
+  const auto signal = std::find_if(events.begin(), events.end(), [](const Event& event) {
+    const auto* fault = std::get_if<FaultFired>(&event.data);
+    return fault != nullptr && fault->effect == Effect::notice;
+  });
+  const FileTrace& files = analysis.files;
+  const SaveLayout& layout = *analysis.layout;
+  uint64_t usual = 0;
+  for (const FileVersion& file : files.versions)
+    usual = std::max(usual, layout.bulk.contains(layout.key_of(file.name)) ? file.bytes : 0);
+  for (int index = 0; usual > 0 && index < std::ssize(files.versions); ++index) {
+    const FileVersion& file = files.versions[index];
+    const auto reads_it = [&](const TracedCall& call) {
+      return call.action == TracedCall::Action::read && call.versions == std::vector{index};
+    };
+    if (std::cmp_greater(file.first_event, signal - events.begin()) &&
+        file.attempt + 1 == std::ssize(analysis.restores) && file.path == file.name &&
+        2 * file.bytes > usual && !layout.keys.contains(layout.key_of(file.name)) &&
+        !analysis.restores.back().is_after_training &&
+        std::none_of(files.calls.begin(), files.calls.end(), reads_it) &&
+        has_left_by_itself(analysis, file.attempt))
+      return file.name;
+  }
+  return std::nullopt;
+}
+
 void judge_restores(const Evidence& evidence, bool has_told_of_steps, Judgement& judgement) {
+  if (const auto file = evidence.runs.baseline ? find_unread_last_save(evidence.analysis) : std::nullopt) {
+    judgement.doubt(FindingKind::not_checked,
+                    fmt::format("after the signal the job wrote {}, which is as large as a checkpoint, and "
+                                "the resume did not read it. If that is a save, its progress is lost",
+                                *file));
+  }
   for (const Restore& restore : evidence.analysis.restores) {
     if (restore.result == Restore::Result::lost && restore.due) {
       if (judgement.fails_with(FindingKind::lost_progress)) return;
@@ -56,7 +100,8 @@ void judge_restores(const Evidence& evidence, bool has_told_of_steps, Judgement&
           fmt::format("the job {}, although it had completed {} ({})", start_of(restore, evidence),
                       describe(*restore.due), restore.due->file));
     }
-    if (restore.result == Restore::Result::unproven && restore.due) {
+    if (restore.result == Restore::Result::unproven && restore.due &&
+        evidence.history.outcome() == Outcome::completed) {
       // Without a baseline, nobody has asked.
       return judgement.findings.push_back(
           {FindingKind::not_checked,
@@ -167,8 +212,9 @@ void judge_without_steps(const Evidence& evidence, bool has_steps, Judgement& ju
   const bool needs_steps = evidence.went_as_planned && (!expect.resumed_at.empty() || expect.max_lost_steps);
   const Job& job = evidence.scenario.job;
   const bool was_restarted = !evidence.history.all<Restarted>().empty();
-  const bool pattern_is_wrong =
-      !has_steps && job.progress && job.progress->find("<step>") != std::string::npos;
+  const bool pattern_is_wrong = !has_steps && job.progress &&
+                                job.progress->find("<step>") != std::string::npos &&
+                                evidence.history.outcome() == Outcome::completed;
   const std::string message = fmt::format(
       "where the job resumed was not checked: {}",
       has_steps          ? "its steps start again by themselves, and `progress` gives no epoch"

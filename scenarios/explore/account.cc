@@ -170,7 +170,7 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
                     fmt::format("at {} of {} kinds of crash point the fault never took place, since the job "
                                 "did not make that call again",
                                 untried, shapes.size()));
-  if (!has_restored) {
+  if (!has_restored && judgement.verdict() == Verdict::pass) {
     judgement.doubt(FindingKind::not_checked,
                     "no trial resumed from a checkpoint in the middle of training, so no restore was tested; "
                     "have the job save at least three times");

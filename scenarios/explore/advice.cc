@@ -25,6 +25,7 @@ std::optional<std::string> wrong_place_of(const ResumeFacts& resume) {
   std::optional<std::string> found;
   for (const std::string& missed : resume.files_missed) {
     if (is_within(shape, PathShape(missed).shape) && !is_within(resume.due_file, missed) &&
+        !is_within(Path(missed).parent_path(), Path(resume.due_file).parent_path()) &&
         missed.size() > found.value_or("").size())
       found = missed;
   }

@@ -92,6 +92,12 @@ FileNames guess_earlier_checkpoints(const Path& source) {
 FileNames find_files_like_written(const History& run, const Path& source, const FileNames& avoid) {
   FileNames shapes;
   for (const std::string& path : written_by(run)) shapes.insert(PathShape(path).shape);
+  // An earlier run's folder also holds what this run, which went on from there, had no need to write.
+  for (const auto call : run.all<FileCalled>()) {
+    if (call->op == FileOp::mkdir && is_in_folder(call->path) &&
+        !PathShape(Path(call->path).filename()).numbers.empty())
+      shapes.insert(PathShape(call->path).shape);
+  }
   FileNames found;
   for (const std::string& shape : shapes) {
     std::string glob = literal_glob(shape);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include <fcntl.h>
 
@@ -38,6 +39,12 @@ bool has(const Values& values, ValueKind kind) {
 
 bool has_weights(const Values& values) {
   return has(values, ValueKind::tensor) || has(values, ValueKind::bytes);
+}
+
+// "bias" of "$.model.bias", and "trees" of "trees[3]/leaf".
+std::string short_name_of(const ComparedValue& value) {
+  const std::string name = value.name.substr(0, value.name.find('['));
+  return name.substr(name.find_last_of("./") + 1);
 }
 
 bool is_noisy(const LeftFile& file, const ComparedValue& value) {
@@ -98,7 +105,14 @@ class RoleAssigner {
         do_tensors_repeat_ = true;
         repeating_bytes_ += size_of(file);
       }
-      saves_have_state_ = saves_have_state_ || holds_state(file.place, file.moving, layout);
+      saves_have_state_ = saves_have_state_ || holds_state(file.place, file.moving, layout) ||
+                          holds_state(file.place, repeatable(file, file.growing), layout);
+      for (const ComparedValue& value : moving) {
+        if (value.kind == ValueKind::real && value.name.find('[') == std::string::npos)
+          saved_numbers_.insert(short_name_of(value));
+        if (value.kind == ValueKind::tensor) saved_lengths_.insert(value.length);
+      }
+      for (const ComparedValue& value : file.growing) saved_lists_.insert(short_name_of(value));
       do_saves_repeat_ = do_saves_repeat_ && !any(file.noise, [](const ComparedValue& value) {
                            return value.kind != ValueKind::text && value.number < earliest_time;
                          });
@@ -114,7 +128,7 @@ class RoleAssigner {
 
   FileRoles run() {
     for (const LeftFile& file : files_) {
-      const Role role = role_of(file);
+      const Role role = settled_role_of(file);
       const std::array lists = {&roles_.outputs, &roles_.state_outputs, &roles_.records, &roles_.varying,
                                 &roles_.uncompared};
       if (!file.is_older_save || role == Role::whole)
@@ -126,8 +140,15 @@ class RoleAssigner {
         roles_.has_state =
             roles_.has_state ||
             holds_state(file.place, repeatable(file, is_checkpoint(file) ? file.moving : file.values),
-                        layout_);
+                        layout_) ||
+            holds_state(file.place, repeatable(file, file.growing), layout_);
       if (role > Role::record) continue;
+      // Arguments and paths in a file that derail has chosen to compare in full.
+      for (const ComparedValue& value :
+           role == Role::whole && has_weights(file.values) ? file.resumed : Values()) {
+        if (value.kind == ValueKind::text && !value.is_resized && value.name.find('[') == std::string::npos)
+          roles_.clocks.push_back(file.name + ":" + glob_for_value(value.name));
+      }
       for (const ComparedValue& value : file.noise) {
         const std::string glob = file.name + ":" + glob_for_value(value.name);
         if (is_a_clock(file, value, role) &&
@@ -165,8 +186,39 @@ class RoleAssigner {
     });
   }
 
+  // It gains a row now and then, and differs between runs whose weights do not.
+  bool is_a_list_of_times(const LeftFile& file, const ComparedValue& value) const {
+    return do_tensors_repeat_ &&
+           any(file.growing, [&](const ComparedValue& other) { return other.name == value.name; });
+  }
+
+  // The checkpoint holds it too, so the job trains with it.
+  bool has_saved_number(const LeftFile& file) const {
+    return any(repeatable(file, file.values), [&](const ComparedValue& value) {
+      return value.kind == ValueKind::real && saved_numbers_.contains(short_name_of(value));
+    });
+  }
+
+  // A model may grow, as one of trees does, and is then in the checkpoint too.
+  bool is_a_history(const LeftFile& file) const {
+    return has_lost_rows(file) && !any(file.resumed, [&](const ComparedValue& value) {
+             return saved_lists_.contains(short_name_of(value));
+           });
+  }
+
+  // A few numbers in a list that is like none in the checkpoint are no weights.
+  bool has_a_model(const LeftFile& file) const {
+    return any(file.values, [&](const ComparedValue& value) {
+      if (value.kind != ValueKind::tensor)
+        return value.kind == ValueKind::bytes || value.kind == ValueKind::bits;
+      return value.length > most_summary_values || saved_lengths_.contains(value.length) ||
+             !has_repeatable_product(file) || file.resumed.empty();
+    });
+  }
+
   // Two runs of a job without a seed differ too, and in their very state. That must not pass for a clock.
   bool is_a_clock(const LeftFile& file, const ComparedValue& value, Role role) const {
+    if (is_a_list_of_times(file, value)) return true;
     if (value.name.empty() || value.kind == ValueKind::tensor)
       return role == Role::record && !value.name.empty();
     if (role == Role::record || value.kind == ValueKind::text || value.number >= earliest_time ||
@@ -182,15 +234,19 @@ class RoleAssigner {
     const bool is_opaque = any(file.values, [](const ComparedValue& value) { return value.name.empty(); });
     const bool has_product = has_repeatable_product(file);
     if (has_product && (roles_.do_last_saves_differ || layout_.is_regular == false)) return Role::varying;
-    const bool varies = has(file.noise, ValueKind::tensor) ||
+    const bool varies = any(file.noise,
+                            [&](const ComparedValue& value) {
+                              return value.kind == ValueKind::tensor && !is_a_list_of_times(file, value);
+                            }) ||
                         any(file.noise, [](const ComparedValue& value) { return value.name.empty(); });
     if (varies && (has_product || (do_tensors_repeat_ &&
                                    (!file.is_restored || (is_opaque && size_of(file) < repeating_bytes_)))))
       return Role::varying;
     // What a crash has left in a file that is only added to stays there. And bytes that derail cannot read
     // may well differ where the values do not.
-    if (has_product &&
-        (layout_.is_in_place || (is_opaque && !file.resumed.empty() && is_product_equal_after_resume(file))))
+    if ((layout_.is_in_place && is_opaque) ||
+        (has_product && (layout_.is_in_place ||
+                         (is_opaque && !file.resumed.empty() && is_product_equal_after_resume(file)))))
       return Role::uncompared;
     if (!is_checkpoint(file) && (has_lost_rows(file) || (saves_have_weights_ && !has_weights(file.values))))
       return Role::record;
@@ -198,7 +254,10 @@ class RoleAssigner {
     // pass over text that is all the state there is.
     const bool is_text_the_state =
         has(file.moving, ValueKind::text) && !saves_have_weights_ && !has(file.moving, ValueKind::real);
-    return (saves_have_tensors_ && !saves_have_weights_ && !has_lost_rows(file)) || is_text_the_state
+    const bool are_rows_the_state =
+        !file.growing.empty() && !saves_have_weights_ && !has(file.moving, ValueKind::real);
+    return (saves_have_tensors_ && !saves_have_weights_ && !has_lost_rows(file)) || is_text_the_state ||
+                   are_rows_the_state
                ? Role::whole
                : Role::state;
   }
@@ -218,16 +277,17 @@ class RoleAssigner {
         do_tensors_repeat_ || (saves_have_state_ && do_saves_repeat_) || has_other_product;
     if ((varies_as_a_whole || has(file.noise, ValueKind::tensor)) && is_training_repeatable)
       return Role::varying;
-    if (has_weights(file.values) || has(file.values, ValueKind::bits)) {
-      if (has_lost_rows(file) && (has_other_product || is_last_save_the_product)) return Role::record;
-      return has(file.values, ValueKind::tensor) && !has(file.values, ValueKind::bits) && saves_have_weights_
-                 ? Role::state
-                 : Role::whole;
+    if (has_a_model(file)) {
+      if (is_a_history(file) && (has_other_product || is_last_save_the_product)) return Role::record;
+      const bool do_tensors_decide = has(file.values, ValueKind::tensor) &&
+                                     !has(file.values, ValueKind::bits) && saves_have_weights_ &&
+                                     !has_saved_number(file);
+      return do_tensors_decide ? Role::state : Role::whole;
     }
     // A few numbers, or text. That describes the run if something else is its result.
     const bool has_a_clock = !file.noise.empty() && is_training_repeatable;
-    if (!is_a_summary(file) && !has_a_clock && !has_lost_rows(file) && file.resumed.empty())
-      return Role::whole;
+    if (!is_a_summary(file) && !has_a_clock && !is_a_history(file)) return Role::whole;
+    if (saves_have_weights_ && has_saved_number(file) && !has_other_product) return Role::whole;
     if (saves_have_weights_)
       return has_other_product || is_last_save_the_product || has_a_clock ? Role::record : Role::whole;
     const bool is_of_this_process = has_a_clock || !file.resumed.empty();
@@ -252,16 +312,28 @@ class RoleAssigner {
                : Role::record;
   }
 
+  // Nothing is left to compare in a file that holds only clocks.
+  Role settled_role_of(const LeftFile& file) const {
+    const Role role = role_of(file);
+    const bool has_only_clocks =
+        role <= Role::record && !file.noise.empty() && repeatable(file, file.values).empty() &&
+        !any(file.noise, [&](const ComparedValue& value) { return !is_a_clock(file, value, role); });
+    return has_only_clocks ? Role::varying : role;
+  }
+
   const std::vector<LeftFile>& files_;
   const SaveLayout& layout_;
   FileRoles roles_;
   bool ends_with_a_save_ = true;  // Or may, for all that the log says.
   bool saves_have_tensors_ = false;
-  bool saves_have_weights_ = false;  // Tensors or bytes that change from save to save.
-  bool saves_have_state_ = false;    // Those, or other numbers than steps.
-  bool do_tensors_repeat_ = false;   // Some that change are the same in every clean run.
-  uintmax_t repeating_bytes_ = 0;    // Of the files that hold those.
-  bool do_saves_repeat_ = true;      // In all their numbers, apart from times.
+  bool saves_have_weights_ = false;      // Tensors or bytes that change from save to save.
+  bool saves_have_state_ = false;        // Those, or other numbers than steps.
+  bool do_tensors_repeat_ = false;       // Some that change are the same in every clean run.
+  uintmax_t repeating_bytes_ = 0;        // Of the files that hold those.
+  std::set<std::string> saved_numbers_;  // The short names of those that change from save to save.
+  std::set<std::string> saved_lists_;    // Of those that grow.
+  std::set<size_t> saved_lengths_;       // Of the tensors that change.
+  bool do_saves_repeat_ = true;          // In all their numbers, apart from times.
 };
 
 }  // namespace

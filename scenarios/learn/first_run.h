@@ -18,6 +18,7 @@ struct LearnOptions {
   std::function<void(const std::string&)> on_stage;
   std::function<void(std::string_view)> on_output;        // Of the first run.
   std::function<Path(Testbed&)> install_import_recorder;  // Likewise.
+  FindingKind when_out_of_time = FindingKind::not_checked;
 };
 
 struct FirstRun {

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/engine/outputs.h"
 #include "derail/scenarios/learn/resume_flags.h"
+#include "derail/scenarios/learn/unread_saves.h"
 #include "derail/supervisor/interruption.h"
 
 namespace derail {
@@ -32,6 +34,12 @@ std::vector<std::string> schedule_of(const History& run, const SaveLayout& layou
     if (save.has_data) schedule.push_back(has_exact_steps ? std::to_string(save.step.value_or(0)) : "");
   }
   return schedule;
+}
+
+// So it is no step, and the user has named it as the job's result.
+bool is_a_number_beyond(const Path& file, std::optional<int64_t> last_step) {
+  int64_t number = 0;
+  return last_step && std::ifstream(file) >> number && number > *last_step + 1;
 }
 
 bool is_same_schedule(const std::vector<std::string>& left, const std::vector<std::string>& right) {
@@ -76,7 +84,7 @@ bool Learner::accept(const History& history) {
 
 bool Learner::is_out_of_time() {
   if (!has_passed(options_.deadline)) return false;
-  result_.judgement.doubt(FindingKind::not_checked,
+  result_.judgement.doubt(options_.when_out_of_time,
                           "the budget ran out before any fault was tried; allow at least ten times what a "
                           "run without faults takes");
   return true;
@@ -123,6 +131,15 @@ void Learner::resume_once() {
   announce("resuming once, to see what the job reads");
   const size_t chosen = saves.size() - std::min<size_t>(saves.size(), 2);
   resume_from(timeline, {saves[chosen].end});
+  if (resumed_ && resumed_->history.outcome() == Outcome::failed && !was_interrupted() &&
+      !has_passed(options_.deadline)) {
+    const std::string failure = baseline_failure(given_, resumed_->history).value_or("it failed");
+    resume_from(timeline, {saves[chosen].end});
+    if (resumed_ && resumed_->history.outcome() == Outcome::completed)
+      result_.judgement.doubt(
+          FindingKind::not_confirmed,
+          "a resume from a complete save failed once, and not when it was repeated: " + failure);
+  }
   // What looked like a save may have been none.
   const bool has_read = resumed_ && !files_restored_in(resumed_->history).empty();
   if (!has_read && chosen + 1 < saves.size() && !was_interrupted() && !has_passed(options_.deadline)) {
@@ -236,8 +253,9 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
   for (const auto* list : {&given_.job.outputs, &given_.job.state_outputs}) {
     for (const std::string& path : *list) {
       const Path place = output_in(workspace, first.snapshot, path);
-      lessons_.has_state =
-          lessons_.has_state || holds_state(place, compare_each_value(place, place, rules), layout);
+      lessons_.has_state = lessons_.has_state ||
+                           holds_state(place, compare_each_value(place, place, rules), layout) ||
+                           is_a_number_beyond(place, layout.last_step);
     }
   }
 }
@@ -321,6 +339,27 @@ void Learner::report() {
   }
 }
 
+// Only the user can say whether such a file is a checkpoint, or a copy of the best model.
+void Learner::try_unread_save() {
+  const UnreadSave save =
+      find_unread_save(first_.seen, {lessons_.files_read.begin(), lessons_.files_read.end()});
+  if (save.file.empty() || CompareRules{0, given_.expect.ignore}.ignores(save.file)) return;
+  std::optional<Observation> known = std::move(resumed_);
+  Timeline timeline{"", first_.seen.journal, first_.seen.history};
+  mark_saves(timeline, {});
+  announce("resuming once more, to see whether the job reads " + save.file);
+  resume_from(timeline, {save.operations});
+  const bool was_read = resumed_ && files_restored_in(resumed_->history).contains(save.file);
+  resumed_ = std::move(known);
+  if (was_read) return;
+  result_.judgement.doubt(
+      FindingKind::not_checked,
+      fmt::format(
+          "the job writes {0}, which is as large as its checkpoint, between its saves, and a resume from "
+          "there does not read it. If that is a checkpoint, its progress is lost; if not, say --ignore {0}",
+          save.file));
+}
+
 bool Learner::conclude() {
   if (later_failure_ && !accept(failed_run_)) return false;
   const std::vector<Role>& roles = given_.job.roles;
@@ -330,6 +369,7 @@ bool Learner::conclude() {
       std::none_of(roles.begin(), roles.end(), [](const Role& role) { return role.has_own_resume(); });
   if (needs_a_flag && !has_passed(options_.deadline))
     lessons_.resume_flags = find_resume_flags(testbed(), baseline_);
+  if (lessons_.has_saves && !was_interrupted()) try_unread_save();
   is_concluded_ = true;
   report();
   judge_lessons(given_, baseline_, timeline_, lessons_, result_.judgement);

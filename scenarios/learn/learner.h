@@ -44,6 +44,7 @@ class Learner {
   Scenario scenario_for_experiments() const;
   void resume_once();
   void resume_from(const Timeline& timeline, const Cut& cut);
+  void try_unread_save();
   void work_out();
   void choose_files(const Observation& first, const std::optional<Observation>& resumed);
   std::shared_ptr<const SaveLayout> lay_out_saves(const std::optional<Observation>& resumed);

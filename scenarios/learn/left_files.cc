@@ -99,6 +99,8 @@ class Examiner {
     const Path early = seen_.first_save.empty() ? Path() : place_in(seen_.first_save, versions.front()->name);
     if (is_newest)
       left.moving = layout_.saves > 1 && is_present(early) ? differences(left.place, early) : left.values;
+    std::copy_if(left.moving.begin(), left.moving.end(), std::back_inserter(left.growing),
+                 [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); });
     std::erase_if(left.moving,
                   [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); });
     found_.push_back(std::move(left));

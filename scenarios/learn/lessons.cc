@@ -72,14 +72,15 @@ void judge_surroundings(const Timeline& clean_run, const Lessons& lessons, const
     written.insert(files.begin(), files.end());
     judgement.doubt(
         FindingKind::nothing_to_explore,
-        fmt::format(
-            "{}{}{}",
-            job.checkpoints.empty() ? "the job wrote nothing that a resume reads, and nothing again and again"
-                                    : "the job saved nothing under " + join(job.checkpoints),
-            written.empty() ? "" : "; it wrote " + join_some({written.begin(), written.end()}),
-            files.empty()
-                ? ""
-                : ". If it saves outside its folder, name an empty folder for that with --checkpoints"));
+        fmt::format("{}{}{}",
+                    job.checkpoints.empty()
+                        ? "the job wrote nothing that a resume reads, and nothing again and again"
+                        : "the job saved nothing under " + join(job.checkpoints),
+                    written.empty() ? "" : "; it wrote " + join_some({written.begin(), written.end()}),
+                    files.empty() && !job.checkpoints.empty()
+                        ? ""
+                        : ". If it saves outside its folder, or finds a finished run's checkpoint there, "
+                          "give it an empty folder and name that with --checkpoints"));
   } else if (!files.empty()) {
     judgement.warn(
         FindingKind::not_checked,
@@ -126,7 +127,7 @@ JobProfile describe_lessons(const Scenario& given, const Baseline& baseline, con
     std::set<std::string> clocks;
     for (const std::string& clock : roles->clocks) clocks.insert(clock.substr(clock.rfind(':') + 1));
     add("ignored", join_some({clocks.begin(), clocks.end()}, 2 * most_named),
-        "they differ between clean runs");
+        "they differ between clean runs, or are text that a resume changes");
     add("ignored", list_of(roles->varying), "they differ between clean runs");
     add("ignored", list_of(roles->uncompared), "written at start-up, pictures, or not comparable by value");
   }

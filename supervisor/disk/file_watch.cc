@@ -461,7 +461,11 @@ void FileWatch::report_blind_spots() {
 
 void FileWatch::wrap_up() {
   between_attempts();
-  report_blind_spots();
+  // The scribe does not see what derail itself does to a file.
+  const bool is_damaged = std::any_of(job_.faults.begin(), job_.faults.end(), [](const Fault& fault) {
+    return find_fault_kind(fault.kind)->effect == Effect::damage;
+  });
+  if (!is_damaged || !options_.journal.empty() || uses_async_calls_) report_blind_spots();
   if (options_.journal.empty()) return;
   tools_.recorder.record(outside_.summary(scribe_.written_elsewhere()));
   write_journal(scribe_.journal(), options_.journal);

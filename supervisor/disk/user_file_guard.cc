@@ -32,9 +32,10 @@ std::vector<TrapRule> calls_that_change_files() {
 
 }  // namespace
 
-UserFileGuard::UserFileGuard(const Job& job, const Workspace& workspace, Recorder& recorder)
+UserFileGuard::UserFileGuard(const Job& job, const Workspace& workspace, Recorder& recorder, bool may_append)
     : workspace_(workspace),
       recorder_(recorder),
+      may_append_(may_append),
       filter_(calls_that_change_files()),
       open_places_{"/proc", "/sys"} {
   for (const std::string& path : job.writable) {
@@ -82,6 +83,9 @@ Path UserFileGuard::endangered_by(pid_t thread, const RawCall& raw) {
       if ((raw.flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY || (raw.flags & O_PATH) != 0) return {};
       const Path path = locate(thread, raw.path, (raw.flags & O_NOFOLLOW) == 0);
       if ((raw.flags & O_CREAT) != 0) note_if_new(path);
+      if (may_append_ && (raw.flags & (O_APPEND | O_TRUNC | O_ACCMODE)) == (O_APPEND | O_WRONLY) &&
+          is_outside(path) && spelling_of(thread, raw.path) == path)
+        return {};
       const bool is_exclusive = (raw.flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
       return is_exclusive || (raw.flags & (O_ACCMODE | O_TRUNC)) == O_RDONLY ? Path() : if_users(path, true);
     }

@@ -17,7 +17,8 @@ namespace derail {
 
 class UserFileGuard {
  public:
-  UserFileGuard(const Job& job, const Workspace& workspace, Recorder& recorder);
+  // With `may_append`, the job may add to a file that it names by its real, absolute path.
+  UserFileGuard(const Job& job, const Workspace& workspace, Recorder& recorder, bool may_append);
 
   const Filter& filter() const { return filter_; }
 
@@ -35,6 +36,7 @@ class UserFileGuard {
 
   const Workspace& workspace_;
   Recorder& recorder_;
+  bool may_append_;
   Filter filter_;
   std::vector<Path> open_places_;
   std::set<Path> made_;

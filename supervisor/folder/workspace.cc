@@ -301,7 +301,8 @@ void Workspace::reset() {
   // Jobs often count on their checkpoint folder being there.
   for (const Path& path : inside_) {
     std::error_code error;
-    if (fs::is_directory(source_ / path, error) && fs::is_empty(source_ / path, error))
+    if (fs::is_directory(source_ / path, error) &&
+        (fs::is_empty(source_ / path, error) || fs::is_symlink(source_ / path, error)))
       fs::create_directories(folder_ / path);
   }
 

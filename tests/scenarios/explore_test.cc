@@ -163,9 +163,9 @@ TEST_F(Exploring, UsesWhatThereIsToCompare) {
   scenario.job.progress.reset();
   const Played without_steps = explored(scenario);
   EXPECT_THAT(without_steps, Passes());
-  EXPECT_THAT(without_steps.summary(), HasSubstr("warning not-checked: there is no --progress"));
+  EXPECT_THAT(without_steps.summary(), ::testing::Not(HasSubstr("warning")));
   scenario.job.outputs.clear();
-  EXPECT_THAT(explored(scenario), IsInconclusiveWith("not-checked"));
+  EXPECT_THAT(explored(scenario), Passes());
   scenario = saver("never-loads");
   scenario.job.progress.reset();
   expect_bug(explored(scenario), "lost-progress", "opened no checkpoint");

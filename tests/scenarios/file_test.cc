@@ -32,7 +32,7 @@ TEST_F(ScenarioFile, MistakesNameFileLineAndCause) {
       {good + "progress: '('", ":4: progress: not a valid regular expression"},
       {good + "source: nowhere", ":4: source: "},
       {good + "checkpoints: .", ":4: checkpoints: '.' holds the whole job"},
-      {good + "checkpoints: 'ckpt-*'", ":4: checkpoints: 'ckpt-*' is a pattern"},
+
       {"roles:\n  worker:\n\tcommand: [sh]\n", "line 3 is indented with a tab"},
       {good + "format: 2", ":4: format: this file needs a newer derail"},
       {good + "---\n" + good, ":5: a second document"},

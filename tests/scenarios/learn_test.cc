@@ -63,7 +63,7 @@ std::vector<Case> all_cases() {
   for (const char* habits :
        {"silent sharded", "two-slots", "silent keeps-a-backup", "top-level numbered", "skipping-bar",
         "per-epoch logs", "silent saves-on-resume", "run-id numbered", "dated timestamps ends-with-a-save",
-        "scalars history", "history ends-with-a-save", "timer", "silent cleans-up settings"}) {
+        "scalars history", "history ends-with-a-save", "timer", "silent cleans-up settings", "database"}) {
     cases.push_back({habits});
     cases.push_back({fmt::format("{} forgets", habits), "diverged", "never saved or restored"});
     cases.push_back({fmt::format("{} starts-over", habits), "lost-progress", "a complete save is not used"});
@@ -99,9 +99,9 @@ TEST_F(Learning, SaysWhatItLearnedAndWarnsOfNothing) {
   EXPECT_THAT(warnings_of(played), IsEmpty());
   EXPECT_THAT(
       format_profile(played.profile),
-      AllOf(HasSubstr("3 under work (a resume read work/train.log.json)"),
-            HasSubstr(R"(pass (?P<epoch>\d+) chunk (?P<step>\d+))"), HasSubstr("$.elapsed"),
-            HasSubstr("work/weights.txt (they differ between clean runs)"), HasSubstr("work/settings.txt")));
+      AllOf(HasSubstr("3 under work (a resume read work/train.log.json)"), HasSubstr(R"(pass (?P<step>\d+))"),
+            HasSubstr("$.elapsed"), HasSubstr("work/weights.txt (they differ between clean runs)"),
+            HasSubstr("work/settings.txt")));
   const int64_t points = played.exploration.value_or(Exploration()).tallies["kill"].points();
   EXPECT_THAT(played.summary(),
               ::testing::ContainsRegex(
@@ -139,6 +139,12 @@ TEST_F(Learning, AClockThatMovesOnLaterIsNoDivergence) {
   EXPECT_THAT(explored(job("scalars coarse-clock")), Passes());
 }
 
+TEST_F(Learning, LaterSavesThatNoResumeReadsAreNoPass) {
+  const Played played = explored(job("loads-the-first ends-with-a-save"));
+  EXPECT_NE(played.verdict(), Verdict::pass);
+  EXPECT_THAT(played.summary(), HasSubstr("work/later.json"));
+}
+
 TEST_F(Learning, StepNumbersAreNoState) {
   Scenario scenario = job("");
   scenario.job.roles[0].command = shell_command(
@@ -156,7 +162,7 @@ TEST_F(Learning, RowsThatAreTheOnlyProductAreNoRecord) {
       "[ $((n % 2)) = 1 ] || { echo $n >new; mv new at; }; done");
   const Played played = explored(scenario);
   EXPECT_THAT(played, FailsWith("diverged"));
-  EXPECT_THAT(played.summary(), HasSubstr("train.log: 1 row is doubled"));
+  EXPECT_THAT(played.summary(), HasSubstr("a file outside the checkpoints gets out of step"));
 }
 
 TEST_F(Learning, StartsWithoutWhatAnEarlierRunLeftAndKeepsThat) {
@@ -188,7 +194,7 @@ TEST_F(Learning, KillsForRealIfThatLeavesMoreThanFiles) {
   EXPECT_THAT(played, FailsWith("resume-failed"));
   EXPECT_THAT(played.summary(), AllOf(HasSubstr("really killed"), HasSubstr(segment), HasSubstr("XXX")));
   const Exploration::Tally counts = played.exploration.value_or(Exploration()).tallies["kill"];
-  EXPECT_EQ(counts.unsafe, counts.points());
+  EXPECT_EQ(counts.unsafe, counts.points() - counts.late);
 }
 
 TEST_F(Learning, EveryExpectationIsCheckedOrNamed) {
@@ -199,7 +205,7 @@ TEST_F(Learning, EveryExpectationIsCheckedOrNamed) {
   const auto campaign = [&](const Scenario& scenario) {
     return Played{run_campaign(scenario, {.runs = 8, .faults = {"kill"}, .folder = outside() / "campaign"})};
   };
-  for (const auto& [expect, kind] : {std::pair("max_lost_steps: 1", "lost-progress"),
+  for (const auto& [expect, kind] : {std::pair("max_lost_steps: 0", "lost-progress"),
                                      {"files: {absent: work}", "expectation"},
                                      {"output: {absent: update 18}", "expectation"}}) {
     EXPECT_THAT(explored(with(expect)), FailsWith(kind)) << expect;

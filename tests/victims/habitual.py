@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import sqlite3
 import sys
 import time
 import uuid
@@ -40,6 +41,11 @@ def save():
             (folder / f"part-{part}").write_text(json.dumps(state))
         (folder / "DONE").touch()
         shutil.rmtree(HOME / f"at-{step - 10}", ignore_errors=True)
+    elif HAS("database"):
+        with database:
+            database.execute("insert into saves values (?)", [json.dumps(state)])
+    elif HAS("loads-the-first"):
+        replace(HOME / ("train.log.json" if step <= 10 else "later.json"), state)
     elif HAS("two-slots"):
         replace(HOME / f"slot-{step // 5 % 2}.json", state)
     elif HAS("keeps-a-backup"):
@@ -53,6 +59,9 @@ def save():
 
 
 def load():
+    if HAS("database"):
+        database.execute("create table if not exists saves (state)")
+        return max((json.loads(row[0]) for row in database.execute("select state from saves")), key=lambda one: one["step"], default=None)
     if HAS("sharded"):
         done = [marker.parent for marker in SEARCH("at-*/DONE")]
         newest = max(done, key=lambda folder: int(folder.name[3:]), default=None)
@@ -73,6 +82,7 @@ size = 1 if HAS("scalars") else 4
 start = random.random() if HAS("unseeded") else 0.5
 state = {"step": 0, "w": [start] * size, "speed": [0.0] * size, "average": [0.0] * size}
 HOME.mkdir(parents=True, exist_ok=True)
+database = HAS("database") and sqlite3.connect(HOME / "runs")
 saved = None if HAS("needs-a-flag") and not HAS("--continue-training") else load()
 if saved and not HAS("starts-over"):
     lost = "speed" if HAS("forgets") else "average" if HAS("forgets-average") else None
