@@ -33,7 +33,11 @@ first_epoch = max(finished, default=-1) + 1
 if finished:
     accelerator.load_state(f"out/epoch_{first_epoch - 1}", map_location="cpu")
 
-bar = tqdm(total=EPOCHS * len(loader), initial=first_epoch * len(loader), disable=not accelerator.is_local_main_process)
+bar = tqdm(
+    total=EPOCHS * len(loader),
+    initial=first_epoch * len(loader),
+    disable=not accelerator.is_local_main_process,
+)
 for epoch in range(first_epoch, EPOCHS):
     for batch, targets in loader:
         loss = torch.nn.functional.mse_loss(model(batch), targets)

@@ -9,7 +9,14 @@ import shutil
 from pathlib import Path
 
 import torch
-from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainerState, TrainingArguments, set_seed
+from transformers import (
+    BertConfig,
+    BertForSequenceClassification,
+    Trainer,
+    TrainerState,
+    TrainingArguments,
+    set_seed,
+)
 from transformers.trainer_utils import get_last_checkpoint
 
 parser = argparse.ArgumentParser()
@@ -29,7 +36,12 @@ def is_complete(folder: str) -> bool:
 
 set_seed(0)
 config = BertConfig(
-    vocab_size=32, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8, max_position_embeddings=8
+    vocab_size=32,
+    hidden_size=8,
+    num_hidden_layers=1,
+    num_attention_heads=1,
+    intermediate_size=8,
+    max_position_embeddings=8,
 )
 rows = [{"input_ids": torch.randint(32, (8,)), "labels": index % 2} for index in range(28)]
 arguments = TrainingArguments(

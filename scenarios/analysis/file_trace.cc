@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace derail {
 namespace {
@@ -33,11 +34,20 @@ class Tracer {
   struct Progress {
     int steps = -1;  // At its last write.
     std::optional<size_t> published_at;
+    std::optional<int> removals_at_sync;  // If it has been synced since its last write.
   };
 
   void follow(TracedCall& traced) {
     const FileCalled& call = *traced.call;
+    const FileCalled* before = std::exchange(last_calls_[call.caller], &call);
     if (!call.destination.empty()) return move(traced);
+    // mkstemp makes a file, and the job then opens it by its name.
+    const bool is_reopened = before != nullptr && before->op == FileOp::create && before->path == call.path &&
+                             call.op == FileOp::truncate && call.is_at_open;
+    if (is_reopened && find(call.path) >= 0) {
+      traced.versions = {find(call.path)};
+      return;
+    }
     if (call.op == FileOp::create || call.op == FileOp::link ||
         (call.op == FileOp::truncate && call.is_at_open))
       return begin(traced, call.path);
@@ -48,7 +58,8 @@ class Tracer {
                     : call.op == FileOp::sync  ? Action::sync
                     : call.op == FileOp::mkdir ? Action::mkdir
                                                : Action::retire;
-    if (traced.action == Action::retire) places_.erase(call.path);
+    if (traced.action == Action::retire) removals_ += static_cast<int>(places_.erase(call.path));
+    if (traced.action == Action::sync && version >= 0) progress_[version].removals_at_sync = removals_;
   }
 
   // A folder that was moved in from elsewhere stands for all that is in it.
@@ -77,7 +88,11 @@ class Tracer {
     FileVersion& version = trace_.versions[traced.versions[0]];
     const bool is_new_step = std::exchange(progress_[traced.versions[0]].steps, traced.steps) != traced.steps;
     const bool goes_on = traced.call->is_in_background && version.writes > 0;
-    version.bursts += traced.call->is_at_open || (is_new_step && !goes_on) ? 1 : 0;
+    // A database commits by syncing its file and removing its journal.
+    const bool has_committed =
+        std::exchange(progress_[traced.versions[0]].removals_at_sync, std::nullopt).value_or(removals_) <
+        removals_;
+    version.bursts += traced.call->is_at_open || has_committed || (is_new_step && !goes_on) ? 1 : 0;
     version.last_event = traced.event;
     version.bytes += traced.call->bytes;
     ++version.writes;
@@ -134,9 +149,11 @@ class Tracer {
 
   std::set<std::string> resting_;
   FileTrace trace_;
+  int removals_ = 0;
   std::vector<Progress> progress_;  // By version.
   std::map<std::string, int> places_;
-  std::map<std::string, size_t> last_begun_;  // By shape.
+  std::map<std::string, size_t> last_begun_;             // By shape.
+  std::map<std::string, const FileCalled*> last_calls_;  // By caller.
 };
 
 }  // namespace

@@ -62,7 +62,8 @@ class RestoreFinder {
     if (layout_.is_in_place && layout_.staged_for.contains(PathShape(save.file).shape)) return false;
     // Which of a database's calls commits is not to be seen, so only training on shows that it is done.
     if (layout_.is_in_place && layout_.members.size() > 1) {
-      return is_followed && !save.is_torn && save.step && saves_.all[index + 1].step > save.step && !layout_.is_log_behind;
+      return is_followed && !save.is_torn && save.step && saves_.all[index + 1].step > save.step &&
+             !layout_.is_log_behind;
     }
     return is_whole(save, layout_) ||
            (save.attempt > 0 && is_followed && layout_.are_all_whole && layout_.saves > 0 &&

@@ -42,6 +42,10 @@ int64_t fired_in(const TrialResult& trial) {
                        [](const FaultCost& cost) { return cost.has_fired; });
 }
 
+Finding thin_shard_warning() {
+  return {.severity = Severity::warning, .message = thin_shard, .reason = Reason::thin_shard};
+}
+
 class Campaigner {
  public:
   Campaigner(const Scenario& file, const ChaosOptions& options, ScenarioResult& result)
@@ -192,10 +196,7 @@ class Campaigner {
     const std::optional<Finding> gap =
         judgement.verdict() == Verdict::pass ? judge_coverage(campaign_) : std::nullopt;
     if (!gap) return;
-    judgement.findings.push_back(
-        options_.shard.count <= 1
-            ? *gap
-            : Finding{.severity = Severity::warning, .message = thin_shard, .reason = Reason::thin_shard});
+    judgement.findings.push_back(options_.shard.count <= 1 ? *gap : thin_shard_warning());
   }
 
   const Scenario& file_;
@@ -224,6 +225,12 @@ ScenarioResult run_campaign(const Scenario& scenario, const ChaosOptions& option
       for (const Path& folder : expand_glob(options.folder, pattern)) remove_results(folder);
     }
     Campaigner(scenario, options, result).run();
+    // What the shards have tried is judged once they are merged.
+    for (Finding& finding : result.judgement.findings) {
+      if (options.shard.count > 1 && finding.kind == FindingKind::fault_not_fired &&
+          finding.severity == Severity::inconclusive)
+        finding = thin_shard_warning();
+    }
   } catch (const std::runtime_error& error) {
     result.judgement.doubt(FindingKind::not_checked,
                            fmt::format("derail could not do its work: {}", error.what()));

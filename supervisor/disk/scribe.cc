@@ -181,7 +181,9 @@ NodeId Scribe::adopt(const Path& path, bool with_children) {
     FileOperation found{.node = node, .modified = facts->modified};
     give_name(path, node, found);
     if (!is_known) store_whole(path, node, found);
-    if (!is_known && S_ISREG(facts->mode) && facts->changed > started_) note_unfollowed(path);
+    // A new owner, as SQLite gives its journal, matters only if the files are to be rebuilt.
+    const auto changed = journal_.bytes.empty() ? facts->modified : facts->changed;
+    if (!is_known && S_ISREG(facts->mode) && changed > started_) note_unfollowed(path);
     journal_.found.push_back(std::move(found));
   }
   for (const Path& child : with_children ? children_of(path) : std::vector<Path>()) adopt(child, true);

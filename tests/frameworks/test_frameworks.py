@@ -119,8 +119,16 @@ def test_a_correct_stock_trainer_passes_without_a_warning(derail, use, command):
 @pytest.mark.parametrize(
     ("command", "kind", "words"),
     [
-        ("python transformers_trainer.py", "resume-failed", ["a save can tear", "out/checkpoint-", "transformers/trainer.py"]),
-        ("python lightning_trainer.py --default-folder", "lost-progress", ["the resume looked in lightning_logs/version_1"]),
+        (
+            "python transformers_trainer.py",
+            "resume-failed",
+            ["a save can tear", "out/checkpoint-", "transformers/trainer.py"],
+        ),
+        (
+            "python lightning_trainer.py --default-folder",
+            "lost-progress",
+            ["the resume looked in lightning_logs/version_1"],
+        ),
         (f"{TORCHRUN} accelerate_loop.py --forget-scheduler", "diverged", ["never saved or restored"]),
     ],
     ids=["transformers", "lightning", "accelerate"],

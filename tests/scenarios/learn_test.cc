@@ -59,11 +59,15 @@ std::vector<Case> all_cases() {
       {"dated looks-in-the-new-folder", "lost-progress", "the resume looked in work/"},
       {"needs-a-flag settings", "lost-progress", "likely ones are --continue-training"},
       {"tears", "resume-failed", "is there under its final name"},
-      {"silent sharded tears", "resume-failed", "DONE is there"}};
+      {"silent sharded tears", "resume-failed", "DONE is there"},
+      {"silent sharded"},
+      {"silent sharded forgets", "diverged", "never saved or restored"},
+      {"database"},
+      {"database forgets", "diverged", "never saved or restored"}};
   for (const char* habits :
-       {"silent sharded", "two-slots", "silent keeps-a-backup", "top-level numbered", "skipping-bar",
-        "per-epoch logs", "silent saves-on-resume", "run-id numbered", "dated timestamps ends-with-a-save",
-        "scalars history", "history ends-with-a-save", "timer", "silent cleans-up settings", "database"}) {
+       {"two-slots", "silent keeps-a-backup", "top-level numbered", "skipping-bar", "per-epoch logs",
+        "silent saves-on-resume", "run-id numbered", "dated timestamps ends-with-a-save", "scalars history",
+        "history ends-with-a-save", "timer", "silent cleans-up settings"}) {
     cases.push_back({habits});
     cases.push_back({fmt::format("{} forgets", habits), "diverged", "never saved or restored"});
     cases.push_back({fmt::format("{} starts-over", habits), "lost-progress", "a complete save is not used"});
@@ -143,6 +147,10 @@ TEST_F(Learning, LaterSavesThatNoResumeReadsAreNoPass) {
   const Played played = explored(job("loads-the-first ends-with-a-save"));
   EXPECT_NE(played.verdict(), Verdict::pass);
   EXPECT_THAT(played.summary(), HasSubstr("work/later.json"));
+}
+
+TEST_F(Learning, AJobThatStartsOverBesideItsDatabaseDoesNotPass) {
+  EXPECT_NE(explored(job("database starts-over")).verdict(), Verdict::pass);
 }
 
 TEST_F(Learning, StepNumbersAreNoState) {

@@ -61,7 +61,11 @@ def save():
 def load():
     if HAS("database"):
         database.execute("create table if not exists saves (state)")
-        return max((json.loads(row[0]) for row in database.execute("select state from saves")), key=lambda one: one["step"], default=None)
+        return max(
+            (json.loads(row[0]) for row in database.execute("select state from saves")),
+            key=lambda one: one["step"],
+            default=None,
+        )
     if HAS("sharded"):
         done = [marker.parent for marker in SEARCH("at-*/DONE")]
         newest = max(done, key=lambda folder: int(folder.name[3:]), default=None)
@@ -105,7 +109,8 @@ while state["step"] < LAST_STEP:
     if HAS("skipping-bar") and (random.random() < 0.4 or step == LAST_STEP):
         print(f"\r{step}/{LAST_STEP} [00:00]", end="", file=sys.stderr)
     elif HAS("per-epoch"):
-        print(f"pass {(step - 1) // 5} chunk {(step - 1) % 5} here {len(losses)} mean {sum(losses) / len(losses)}")
+        mean = sum(losses) / len(losses)
+        print(f"pass {(step - 1) // 5} chunk {(step - 1) % 5} here {len(losses)} mean {mean}")
     elif not HAS("silent") and not HAS("skipping-bar"):
         print(f"update {step}")
     if HAS("logs"):
