@@ -285,9 +285,11 @@ def test_other_tools_files_are_left_alone(call):
         Path(name).write_text('{"mine": true}')
     call(3, "report", ".")
     call(2, "launch", "--out", ".", "--", "true")
-    call(0, "run", "--shard=1/1", "--out", "tests", write("a.yaml", {"roles": {"w": {"command": "true"}}}))
+    scenario = write("a.yaml", {"roles": {"w": {"command": "true"}}})
+    call(2, "run", "--shard=1/1", "--out", "tests", scenario)
+    call(0, "run", "--shard=1/1", "--out", "shard", scenario)
     call(2, "report", ".")
-    assert {Path(name).read_text() for name in theirs[:3]} == {'{"mine": true}'}
+    assert {Path(name).read_text() for name in theirs} == {'{"mine": true}'}
 
 
 def test_a_campaign_does_not_pass_on_the_excuse_of_a_full_disk(call):
