@@ -284,6 +284,12 @@ class RoleAssigner {
                                      !has_saved_number(file);
       return do_tensors_decide ? Role::state : Role::whole;
     }
+    // Settings that every save holds unchanged, as a model's configuration, count as they do there.
+    const auto saved = std::find_if(files_.begin(), files_.end(), [&](const LeftFile& other) {
+      return other.is_in_saves && !other.is_older_save && other.moving.empty() &&
+             other.place.filename() == file.place.filename();
+    });
+    if (saved != files_.end() && saves_have_weights_ && has_other_product) return role_of_save(*saved);
     // A few numbers, or text. That describes the run if something else is its result.
     const bool has_a_clock = !file.noise.empty() && is_training_repeatable;
     if (!is_a_summary(file) && !has_a_clock && !is_a_history(file)) return Role::whole;

@@ -95,7 +95,7 @@ Path UserFileGuard::endangered_by(pid_t thread, const RawCall& raw) {
     case Kind::remove:
       return if_users(locate(thread, raw.path, false), false);
     case Kind::rename: {
-      const Path source = locate(thread, raw.path, false);
+      Path source = locate(thread, raw.path, false);
       const Path destination = locate(thread, raw.destination, false);
       note_if_new(destination);
       if (belongs_to_user(source, false)) return source;
