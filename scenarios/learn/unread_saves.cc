@@ -13,7 +13,9 @@ UnreadSave find_unread_save(const Observation& first, const std::set<std::string
   const std::vector<const FileVersion*> saves = by_key[*layout.bulk.begin()];
   if (saves.empty()) return {};
   const uint64_t usual = saves.back()->bytes;
-  for (const auto& [key, files] : by_key) {
+  for (const auto& entry : by_key) {
+    const std::string& key = entry.first;
+    const std::vector<const FileVersion*>& files = entry.second;
     const uint64_t bytes = files.back()->bytes;
     if (layout.restored.contains(key) || files.size() < 2 || 5 * bytes < 4 * usual || 4 * bytes > 5 * usual ||
         files.back()->caller != saves.back()->caller)
