@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <array>
 
 namespace derail {
@@ -14,6 +15,61 @@ namespace {
 using Kind = RawCall::Kind;
 
 constexpr uint64_t low_word = UINT32_MAX;
+
+// These are newer than Debian 12's headers, and have one number on all processors.
+constexpr int sys_fchmodat2 = 452;
+constexpr int sys_setxattrat = 463;
+constexpr int sys_removexattrat = 466;
+
+struct AttributeCall {
+  enum class Target { path, link, descriptor, path_below_descriptor };
+
+  int number;
+  Kind kind;
+  Target target;
+  int flags_argument = -1;
+};
+
+const std::vector<AttributeCall>& all_attribute_calls() {
+  using enum AttributeCall::Target;
+  static const std::vector<AttributeCall> calls = {
+      {SYS_chmod, Kind::chmod, path},
+      {SYS_fchmod, Kind::chmod, descriptor},
+      {SYS_fchmodat, Kind::chmod, path_below_descriptor},
+      {sys_fchmodat2, Kind::chmod, path_below_descriptor, 3},
+      {SYS_chown, Kind::set_attributes, path},
+      {SYS_lchown, Kind::set_attributes, link},
+      {SYS_fchown, Kind::set_attributes, descriptor},
+      {SYS_fchownat, Kind::set_attributes, path_below_descriptor, 4},
+      {SYS_setxattr, Kind::set_attributes, path},
+      {SYS_lsetxattr, Kind::set_attributes, link},
+      {SYS_fsetxattr, Kind::set_attributes, descriptor},
+      {sys_setxattrat, Kind::set_attributes, path_below_descriptor, 2},
+      {SYS_removexattr, Kind::set_attributes, path},
+      {SYS_lremovexattr, Kind::set_attributes, link},
+      {SYS_fremovexattr, Kind::set_attributes, descriptor},
+      {sys_removexattrat, Kind::set_attributes, path_below_descriptor, 2},
+      {SYS_utime, Kind::set_times, path},
+      {SYS_utimes, Kind::set_times, path},
+      {SYS_futimesat, Kind::set_times, path_below_descriptor},
+      {SYS_utimensat, Kind::set_times, path_below_descriptor, 3}};
+  return calls;
+}
+
+std::optional<RawCall> decode_attribute_call(const SystemCall& call) {
+  using enum AttributeCall::Target;
+  const auto& calls = all_attribute_calls();
+  const auto found = std::find_if(calls.begin(), calls.end(),
+                                  [&](const AttributeCall& each) { return each.number == call.number; });
+  if (found == calls.end()) return std::nullopt;
+  const auto& given = call.arguments;
+  RawCall raw{.kind = found->kind, .path = {AT_FDCWD, given[0]}};
+  if (found->target == descriptor || found->target == path_below_descriptor)
+    raw.path = {static_cast<int>(given[0]), found->target == descriptor ? 0 : given[1]};
+  if (found->flags_argument >= 0) raw.flags = given[found->flags_argument];
+  if (found->target == link) raw.flags = AT_SYMLINK_NOFOLLOW;
+  return raw;
+}
 
 std::optional<uint64_t> word_at(pid_t thread, uint64_t address) {
   uint64_t value = 0;
@@ -127,21 +183,22 @@ std::optional<RawCall> decode_call(pid_t thread, const SystemCall& call) {
                      .fd = fd,
                      .path = {AT_FDCWD, call.arguments[1]},
                      .length = call.arguments[2]};
-    case SYS_chmod:
-      return RawCall{Kind::chmod, -1, {AT_FDCWD, call.arguments[0]}};
-    case SYS_fchmodat:
-      return RawCall{Kind::chmod, -1, {fd, call.arguments[1]}};
-    case SYS_fchmod:
-      return RawCall{Kind::chmod, fd};
     case SYS_listen:
       return RawCall{Kind::listen, fd};
     case SYS_io_uring_setup:
     case SYS_io_setup:
       return RawCall{Kind::async_setup};
     default:
-      const auto data_call = decode_data_call(thread, call);
-      return data_call ? data_call : decode_name_call(thread, call);
+      if (const auto data_call = decode_data_call(thread, call)) return data_call;
+      if (const auto name_call = decode_name_call(thread, call)) return name_call;
+      return decode_attribute_call(call);
   }
+}
+
+std::vector<TrapRule> attribute_calls() {
+  std::vector<TrapRule> rules;
+  for (const AttributeCall& call : all_attribute_calls()) rules.push_back({call.number});
+  return rules;
 }
 
 std::vector<TrapRule> trap_rules(bool with_reads, bool with_network) {
@@ -186,7 +243,8 @@ std::vector<TrapRule> trap_rules(bool with_reads, bool with_network) {
                            SYS_io_uring_setup,
                            SYS_chmod,
                            SYS_fchmod,
-                           SYS_fchmodat})
+                           SYS_fchmodat,
+                           sys_fchmodat2})
     rules.push_back({number});
   for (const auto& [number, flags] : {std::pair(SYS_open, 1U), std::pair(SYS_openat, 2U)}) {
     if (with_reads) rules.push_back({number});

@@ -27,6 +27,8 @@ struct RawCall {
     // These and the following change no file, and are of interest for their result.
     duplicate,
     chmod,
+    set_attributes,  // The owner, or extended attributes.
+    set_times,
     map,
     bind,
     listen,
@@ -45,6 +47,10 @@ struct RawCall {
   bool has_buffers = false;
   bool may_block = false;  // It takes its bytes from a pipe, whose writer must not be kept waiting meanwhile.
 };
+
+// The calls of the kinds `chmod`, `set_attributes` and `set_times`. A descriptor that one takes is given as
+// an empty path below it, and `flags` has AT_SYMLINK_NOFOLLOW if it stops at a link.
+std::vector<TrapRule> attribute_calls();
 
 // Nothing if the call is none of these.
 std::optional<RawCall> decode_call(pid_t thread, const SystemCall& call);

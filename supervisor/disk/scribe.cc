@@ -383,7 +383,7 @@ void Scribe::complete(pid_t thread, PlannedCall& planned, int64_t result) {
 }
 
 void Scribe::note_mode(pid_t thread, const RawCall& raw) {
-  const Path path = raw.fd >= 0 ? descriptor_link(thread, raw.fd) : locate(thread, raw.path, true);
+  const Path path = spelling_of(thread, raw.path);
   const NodeId node = bytes_ ? node_behind(path) : no_node;
   if (const auto facts = facts_of(path, true); facts && node != no_node)
     new_modes_.emplace_back(node, facts->mode & ALLPERMS);

@@ -18,16 +18,21 @@ constexpr size_t most_remembered = 10000;
 constexpr size_t most_reported = 5;
 
 std::vector<TrapRule> calls_that_change_files() {
-  std::vector<TrapRule> rules;
-  for (const int number : {SYS_creat, SYS_openat2, SYS_truncate, SYS_rename, SYS_renameat, SYS_renameat2,
-                           SYS_link, SYS_linkat, SYS_symlink, SYS_symlinkat, SYS_unlink, SYS_unlinkat,
-                           SYS_rmdir, SYS_mkdir, SYS_mkdirat, SYS_chmod, SYS_fchmodat})
+  std::vector<TrapRule> rules = attribute_calls();
+  for (const int number :
+       {SYS_creat, SYS_openat2, SYS_truncate, SYS_rename, SYS_renameat, SYS_renameat2, SYS_link, SYS_linkat,
+        SYS_symlink, SYS_symlinkat, SYS_unlink, SYS_unlinkat, SYS_rmdir, SYS_mkdir, SYS_mkdirat})
     rules.push_back({number});
   for (const auto& [number, flags] : {std::pair(SYS_open, 1U), std::pair(SYS_openat, 2U)}) {
     for (const uint64_t flag : {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC})
       rules.push_back({number, flags, flag, flag});
   }
   return rules;
+}
+
+// Such a call reaches the open file, whatever is mounted over its path.
+bool goes_through_descriptor(pid_t thread, const RawCall& raw) {
+  return is_within(locate(thread, raw.path, false), "/proc");
 }
 
 }  // namespace
@@ -75,7 +80,11 @@ void UserFileGuard::note_if_new(const Path& path) {
 
 Path UserFileGuard::endangered_by(pid_t thread, const RawCall& raw) {
   const auto if_users = [&](const Path& path, bool changes_content) {
-    return belongs_to_user(path, changes_content) ? path : Path();
+    std::error_code error;
+    // A descriptor that was open before a file got its copy still leads to the original.
+    const bool passes_copy = changes_content && covered_.contains(path) &&
+                             !std::filesystem::equivalent(spelling_of(thread, raw.path), path, error);
+    return passes_copy || belongs_to_user(path, changes_content) ? path : Path();
   };
   if (raw.fd >= 0) return {};  // It was looked at when it was opened.
   switch (raw.kind) {
@@ -90,8 +99,17 @@ Path UserFileGuard::endangered_by(pid_t thread, const RawCall& raw) {
       return is_exclusive || (raw.flags & (O_ACCMODE | O_TRUNC)) == O_RDONLY ? Path() : if_users(path, true);
     }
     case Kind::truncate:
-    case Kind::chmod:
       return if_users(locate(thread, raw.path, true), true);
+    case Kind::chmod:
+    case Kind::set_attributes:
+    case Kind::set_times: {
+      const bool follows = (raw.flags & AT_SYMLINK_NOFOLLOW) == 0 || goes_through_descriptor(thread, raw);
+      const Path path = locate(thread, raw.path, follows);
+      std::error_code error;
+      // A new entry changes a folder's times too.
+      if (raw.kind == Kind::set_times && std::filesystem::is_directory(path, error)) return {};
+      return if_users(path, true);
+    }
     case Kind::remove:
       return if_users(locate(thread, raw.path, false), false);
     case Kind::rename: {
@@ -118,14 +136,21 @@ bool UserFileGuard::refuses(pid_t thread, Registers registers) {
   if (!raw || file.empty()) return false;
   // The kernel refuses these by itself, and in the words that the job expects.
   const bool is_on_names = raw->kind == Kind::remove || raw->kind == Kind::rename;
-  if (raw->kind != Kind::chmod && access((is_on_names ? file.parent_path() : file).c_str(), W_OK) < 0)
-    return false;
+  const bool is_on_attributes = raw->kind >= Kind::chmod && raw->kind <= Kind::set_times;
+  if (!is_on_attributes && access((is_on_names ? file.parent_path() : file).c_str(), W_OK) < 0) return false;
   std::error_code error;
   const bool is_folder = std::filesystem::is_directory(file, error);
   if (is_folder && (raw->kind == Kind::open || raw->kind == Kind::truncate)) return false;
-  if (!is_on_names && !is_folder && is_outside(file) && workspace_.cover_with_copy(file)) return false;
-  // Libraries open their locks for writing, and write nothing.
-  if (raw->kind == Kind::open && std::filesystem::file_size(file, error) == 0) return false;
+  const bool is_by_descriptor = goes_through_descriptor(thread, *raw);
+  if (!is_on_names && !is_folder && !is_by_descriptor && !std::filesystem::is_symlink(file, error) &&
+      is_outside(file) && workspace_.cover_with_copy(file)) {
+    covered_.insert(file);
+    return false;
+  }
+  // Libraries open their locks for writing, set their mode, and write nothing.
+  if ((raw->kind == Kind::open || (is_on_attributes && is_by_descriptor)) &&
+      std::filesystem::file_size(file, error) == 0)
+    return false;
   registers.skip_call(-EROFS);
   registers.store(thread);
   if (refused_.size() < most_reported && refused_.insert(file).second) {

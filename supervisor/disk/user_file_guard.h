@@ -40,6 +40,7 @@ class UserFileGuard {
   Filter filter_;
   std::vector<Path> open_places_;
   std::set<Path> made_;
+  std::set<Path> covered_;
   std::set<Path> refused_;
 };
 

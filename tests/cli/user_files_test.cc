@@ -1,5 +1,6 @@
 // The ways in which a job, or a report, could get at a file of the user's.
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include "derail/supervisor/folder/namespaces.h"
 #include "support/program.h"
@@ -50,6 +51,31 @@ TEST_F(UserFiles, WhatCannotBeDoneToACopyIsRefusedAndIsNoFailureOfTheJobs) {
     EXPECT_EQ(played.verdict(), Verdict::inconclusive) << script;
     EXPECT_THAT(played.summary(), HasSubstr("the job was kept from")) << script;
     EXPECT_EQ(read_file(mine()), precious) << script;
+  }
+}
+
+TEST_F(UserFiles, AttributesStayAsTheyAre) {
+  const auto attributes = [&] {
+    struct stat status {};
+    EXPECT_EQ(stat(mine().c_str(), &status), 0);
+    return std::tuple(status.st_mode, status.st_mtim.tv_sec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  };
+  const auto before = attributes();
+  write("change.py", R"(import os, sys
+path = os.environ["OUTSIDE"] + "/store/model"
+fd = os.open(path, os.O_RDONLY)
+try:
+    exec(sys.argv[1])
+except OSError:
+    pass
+)");
+  for (const char* change :
+       {"os.utime(path, (1, 1))", "os.utime(fd, (1, 1))", "os.fchmod(fd, 0o400)",
+        "os.chown(path, -1, os.getgid())", "os.fchown(fd, -1, os.getgid())",
+        "os.setxattr(path, \"user.a\", bytes(1))", "os.setxattr(fd, \"user.a\", bytes(1))",
+        "os.truncate(f\"/proc/self/fd/{fd}\", 0)", "os.utime(path, (1, 1)); os.fchmod(fd, 0o400)"}) {
+    EXPECT_NE(play(fmt::format("python3 change.py '{}'", change)).verdict(), Verdict::fail) << change;
+    EXPECT_EQ(attributes(), before) << change;
   }
 }
 
