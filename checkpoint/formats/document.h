@@ -1,0 +1,33 @@
+// A file on disk, read by value as far as that is possible.
+#pragma once
+
+#include "derail/checkpoint/formats/value.h"
+
+namespace derail::formats {
+
+struct Document {
+  enum class Problem { none, foreign, damaged, unsupported, too_large };
+
+  Problem problem = Problem::none;
+  std::string why;
+  Value root;
+  std::vector<Value> unexplained;
+  std::vector<std::string> parts;  // The files and folders beside it whose values it holds, sorted.
+  bool is_table = false;
+};
+
+struct ReadOptions {
+  std::vector<Path> pythons;  // To try before the one on the PATH, for formats that need a framework.
+  std::function<bool(const std::string&)> is_hidden;  // Of the files beside it.
+};
+
+// Throws only if a system call fails.
+Document read_document(const Path& path, const ReadOptions& options = {});
+
+// Whether its value may depend on other files.
+bool may_have_parts(const Path& path);
+
+// Whether reading it means copying all of it.
+bool needs_unpacking(const Path& path);
+
+}  // namespace derail::formats
