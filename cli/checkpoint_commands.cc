@@ -50,16 +50,21 @@ ExitCode list_checkpoints(const Path& folder) {
 }
 
 ExitCode diff_checkpoints(const Path& expected, const Path& actual, const CompareRules& rules) {
-  check_readable(expected, rules);
-  check_readable(actual, rules);
-  Comparison comparison = compare_paths(expected, actual, rules);
+  for (const Path& path : {expected, actual}) {
+    if (std::error_code error; !std::filesystem::exists(path, error)) throw InputError(path.native() + " does not exist");
+  }
+  const Comparison comparison = compare_paths(expected, actual, rules);
   if (comparison.result <= Likeness::close) {
+    check_intact(expected, rules);
     print(comparison.result == Likeness::identical ? "equal\n"
                                                    : fmt::format("equal within {}\n", rules.tolerance));
     return passed;
   }
-  if (comparison.differences.empty()) comparison.differences = {comparison.detail};
-  for (const std::string& difference : comparison.differences) print(printable(difference) + '\n');
+  for (const auto* lines : {&comparison.differences, &comparison.summaries}) {
+    for (const std::string& line : *lines) print(printable(line) + '\n');
+  }
+  if (!comparison.damage.empty()) throw InputError(comparison.damage);
+  if (!comparison.excess.empty() && comparison.result == Likeness::unknown) throw InputError(comparison.excess);
   return comparison.result == Likeness::different ? failed : inconclusive;
 }
 

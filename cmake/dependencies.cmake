@@ -9,16 +9,21 @@ find_package(yaml-cpp REQUIRED)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(derail_grpc REQUIRED IMPORTED_TARGET grpc++ protobuf)
-pkg_check_modules(derail_hdf5 REQUIRED IMPORTED_TARGET hdf5)
+pkg_check_modules(derail_unpack REQUIRED IMPORTED_TARGET hdf5 libarchive liblzf sqlite3)
 find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 
 find_library(CRYPTO_LIBRARY crypto REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
 find_library(DW_LIBRARY dw REQUIRED)
-# Not libzip, which would add a crypto library to every start.
+find_library(LEVELDB_LIBRARY leveldb REQUIRED)
 find_library(MINIZIP_LIBRARY minizip REQUIRED)
 find_library(RE2_LIBRARY re2 REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 # The remote unwinder alone. Linking libunwind itself would also replace the one behind C++ exceptions.
 find_library(UNWIND_LIBRARY unwind-generic REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
+find_library(ZLIB_LIBRARY z REQUIRED)
+find_path(MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)

@@ -168,14 +168,14 @@ Ability descriptors() {
 
 Ability programs() {
   std::vector<std::string> missing;
-  for (const char* name : {"derail-control", "derail-hdf5", "derail-ps", "derail-trainer"}) {
+  for (const char* name : {"derail-control", "derail-unpack", "derail-ps", "derail-trainer"}) {
     if (access((programs_folder() / name).c_str(), X_OK) < 0) missing.emplace_back(name);
   }
   return {"programs",
           missing.empty(),
           missing.empty() ? "all are in " + programs_folder().native()
                           : fmt::format("{} lacks {}", programs_folder().native(), join(missing)),
-          "`derail ctl`, HDF5 files or ready scenarios do not work",
+          "`derail ctl`, some formats of checkpoints or ready scenarios do not work",
           {"install a package of derail, or run ./dev build in a checkout"}};
 }
 

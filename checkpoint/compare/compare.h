@@ -12,6 +12,9 @@ struct Comparison {
   Likeness result = Likeness::identical;
   std::string detail;
   std::vector<std::string> differences;  // Each of them, up to a limit.
+  std::vector<std::string> summaries;    // Which groups of tensors differ, for each file.
+  std::string damage;  // "cannot read PATH: CAUSE" for the first file that differs and is damaged.
+  std::string excess;  // The same for one that is past a limit.
 
   // Keeps the worse of the two, and the differences of both.
   void merge(Comparison other);
@@ -21,8 +24,11 @@ struct CompareRules {
   double tolerance = 0;
   std::vector<std::string> ignore;  // Globs.
 
-  std::vector<std::string>
-      whole_names;  // Globs that have to match all of a name, or of the list that it is in.
+  // Globs that have to match all of a name, or of the list that it is in.
+  std::vector<std::string> whole_names;
+
+  // The job's own, to try before the one on the PATH for a format that only its framework reads.
+  std::vector<Path> pythons;
 
   // With the entries "FILE:NAME" for that file as `whole_names`.
   CompareRules for_file(const std::string& file) const;
@@ -35,8 +41,11 @@ struct CompareRules {
 Comparison compare_paths(const Path& expected, const Path& actual, const CompareRules& rules);
 Comparison compare_paths(const Path& expected, const Path& actual, double tolerance);
 
-// Throws an InputError that names the first file of a known format that cannot be read as one.
+// Throws an InputError that names the first file of a known format that is damaged or past a limit.
 void check_readable(const Path& path, const CompareRules& rules);
+
+// The same for damage alone, and without unpacking any large file.
+void check_intact(const Path& path, const CompareRules& rules);
 
 Likeness compare_numbers(double expected, double actual, double tolerance);
 

@@ -10,8 +10,11 @@
 namespace derail {
 namespace {
 
-constexpr uintmax_t largest_text = uintmax_t{16} << 20;
 constexpr size_t longest_quote = 60;
+
+bool is_text(std::string_view bytes) {
+  return std::none_of(bytes.begin(), bytes.end(), [](unsigned char c) { return c < '\b' || (c > '\r' && c < ' ' && c != '\x1b'); });
+}
 
 std::string rows_that(size_t count, const char* what) {
   return fmt::format("{} {} {}", counted(static_cast<int64_t>(count), "row"), count == 1 ? "is" : "are",
@@ -23,16 +26,19 @@ std::string rows_that(size_t count, const char* what) {
 std::optional<std::string> read_text_file(const Path& file) {
   if (std::error_code error; std::filesystem::file_size(file, error) > largest_text) return std::nullopt;
   std::optional<std::string> text = try_read_file(file);
-  const auto is_binary = [](unsigned char c) { return c < '\b' || (c > '\r' && c < ' ' && c != '\x1b'); };
-  return text && std::none_of(text->begin(), text->end(), is_binary) ? text : std::nullopt;
+  return text && is_text(*text) ? text : std::nullopt;
 }
 
 std::optional<LineDifference> compare_lines(const Path& expected, const Path& actual) {
   const auto wanted_text = read_text_file(expected);
   const auto found_text = read_text_file(actual);
-  if (!wanted_text || !found_text) return std::nullopt;
-  const std::vector<std::string_view> wanted = split(*wanted_text, '\n');
-  const std::vector<std::string_view> found = split(*found_text, '\n');
+  return wanted_text && found_text ? compare_text(*wanted_text, *found_text) : std::nullopt;
+}
+
+std::optional<LineDifference> compare_text(std::string_view expected, std::string_view actual) {
+  if (!is_text(expected) || !is_text(actual)) return std::nullopt;
+  const std::vector<std::string_view> wanted = split(expected, '\n');
+  const std::vector<std::string_view> found = split(actual, '\n');
   std::map<std::string_view, std::pair<size_t, size_t>> counts;
   for (const std::string_view line : wanted) ++counts[line].first;
   for (const std::string_view line : found) ++counts[line].second;

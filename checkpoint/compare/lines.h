@@ -7,7 +7,9 @@
 
 namespace derail {
 
-// Nothing if the file is no text, or is larger than 16 MiB.
+inline constexpr uintmax_t largest_text = uintmax_t{16} << 20;
+
+// Nothing if the file is no text, or is larger than that.
 std::optional<std::string> read_text_file(const Path& file);
 
 struct LineDifference {
@@ -19,5 +21,6 @@ struct LineDifference {
 
 // Nothing unless both are text.
 std::optional<LineDifference> compare_lines(const Path& expected, const Path& actual);
+std::optional<LineDifference> compare_text(std::string_view expected, std::string_view actual);
 
 }  // namespace derail

@@ -26,6 +26,8 @@ struct ComparedValue {
 
   size_t length = 0;       // Of the expected text, list or tensor.
   bool is_absent = false;  // One side has nothing of that name, as opposed to fewer rows.
+  bool is_extra = false;
+  bool is_array = false;  // As opposed to a list of numbers.
 
   bool differs() const { return likeness > Likeness::close; }
   bool may_hold_weights() const { return kind == ValueKind::tensor || kind == ValueKind::bytes; }
@@ -34,6 +36,12 @@ struct ComparedValue {
 // Every value of the two files or folders that is not ignored. The numbers of a list count as one value.
 std::vector<ComparedValue> compare_each_value(const Path& expected, const Path& actual,
                                               const CompareRules& rules);
+
+// "all 148 model tensors are equal; 296 under optimizer.state differ". Empty unless one of several differs.
+std::string summarize_tensors(const std::vector<ComparedValue>& values);
+
+// The files and folders beside it whose values count as its own, as the shards that an index describes do.
+std::vector<Path> parts_of(const Path& file, const CompareRules& rules);
 
 // A glob for `ignore` that matches this value, in every row of the lists that it lies in.
 std::string glob_for_value(const std::string& name);

@@ -83,6 +83,7 @@ Compared sort_values(const Pair& pair, Scope scope, const Values& values, bool h
     }
   }
   compared.detail = describe(deciding);
+  if (const std::string summary = summarize_tensors(values); !deciding.empty() && !summary.empty()) compared.detail += "; " + summary;
   compared.records = describe(records);
   return compared;
 }

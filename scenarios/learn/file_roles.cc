@@ -41,7 +41,7 @@ bool has_weights(const Values& values) {
   return has(values, ValueKind::tensor) || has(values, ValueKind::bytes);
 }
 
-// "bias" of "$.model.bias", and "trees" of "trees[3]/leaf".
+// "bias" of "model.bias", and "trees" of "trees[3].leaf".
 std::string short_name_of(const ComparedValue& value) {
   const std::string name = value.name.substr(0, value.name.find('['));
   return name.substr(name.find_last_of("./") + 1);

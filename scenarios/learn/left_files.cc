@@ -46,10 +46,22 @@ class Examiner {
           add(key, *file, versions, false);
       }
     }
+    drop_parts();
     return std::move(found_);
   }
 
  private:
+  // An index stands for the shards that it describes, whose names and bytes may differ while the values do not.
+  void drop_parts() {
+    std::vector<Path> parts;
+    for (const LeftFile& file : found_) {
+      for (Path& part : parts_of(file.place, seen_.rules)) parts.push_back(std::move(part));
+    }
+    std::erase_if(found_, [&](const LeftFile& file) {
+      return std::any_of(parts.begin(), parts.end(), [&](const Path& part) { return is_within(file.place, part); });
+    });
+  }
+
   Path place_in(const Path& snapshot, const std::string& name) const {
     return output_in(seen_.workspace, snapshot, name);
   }
