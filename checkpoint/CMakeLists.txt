@@ -24,7 +24,7 @@ derail_library(compare
           compare/lines.cc compare/summary.cc compare/tree_diff.cc compare/value_list.cc compare/values.cc
   PUBLIC derail::formats)
 
-derail_library(journal SOURCES journal/disk_state.cc journal/journal.cc journal/rebuild.cc
+derail_library(journal SOURCES journal/disk_state.cc journal/durability.cc journal/journal.cc journal/rebuild.cc
   PUBLIC derail::inject
   HEADERS nlohmann_json::nlohmann_json)
 target_include_directories(derail_journal SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -36,7 +36,7 @@ derail_library(scenarios
     engine/any_fault.cc
     engine/baseline.cc
     engine/confirmer.cc
-    engine/outputs.cc
+    engine/compare_rules.cc engine/outputs.cc
     engine/pace.cc
     engine/slots.cc
     engine/testbed.cc

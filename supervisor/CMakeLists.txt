@@ -22,7 +22,7 @@ derail_library(supervisor
     disk/outside_watch.cc
     disk/relay.cc
     disk/scribe.cc
-    disk/traps.cc
+    disk/torn_write.cc disk/traps.cc
     disk/turns.cc
     disk/user_file_guard.cc
     disk/call_log.cc
@@ -48,7 +48,7 @@ derail_library(supervisor
     process/crash_watch.cc
     process/filter.cc
     process/proc.cc
-    process/registers.cc
+    process/ranks.cc process/registers.cc
     process/spawn.cc
     process/substitution.cc
     process/tracee.cc
@@ -67,7 +67,7 @@ derail_library(supervisor
     task/environment.cc
     task/injector.cc
     task/inspection.cc
-    task/ports.cc
+    task/outer_launcher.cc task/ports.cc
     task/progress_line.cc
     task/progress_reader.cc
     task/rank_victim.cc

@@ -46,6 +46,11 @@ struct DataChange {
   bool operator==(const DataChange&) const = default;
 };
 
+struct FileRange {
+  uint64_t start = 0;
+  uint64_t end = 0;
+};
+
 struct FileOperation {
   FileCall call;
   NodeId node = no_node;  // What it is done to.
@@ -54,9 +59,11 @@ struct FileOperation {
   std::vector<NameChange> names;
   std::vector<DataChange> data;
   std::vector<NodeId> synced;
+  std::optional<FileRange> synced_range;  // If it is not the whole of each.
   bool syncs_all = false;
   size_t synced_until = SIZE_MAX;                  // What was done while the sync ran is not covered by it.
   std::vector<std::pair<NodeId, uint32_t>> modes;  // Set since the operation before.
+  std::vector<NodeId> failed_syncs;  // Since then too. No later sync writes what those could not.
 
   int64_t modified = 0;  // The node's time of modification afterwards, in nanoseconds.
   int64_t time = 0;      // On the same clock.

@@ -14,10 +14,14 @@ class DerailCallback(TrainerCallback):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self._awaits_loss = False
+        self._is_mean_partial = False
 
     def on_train_begin(self, arguments: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if state.global_step > 0:
             _worker.resumed(state.global_step)
+        # The Trainer logs the mean since its last log, but forgets the steps before a resume.
+        logged = [entry["step"] for entry in state.log_history if "loss" in entry]
+        self._is_mean_partial = state.global_step != max(logged, default=0)
 
     def on_step_end(self, arguments: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self._awaits_loss = control.should_log
@@ -27,4 +31,7 @@ class DerailCallback(TrainerCallback):  # type: ignore[misc]
     def on_log(self, arguments: Any, state: TrainerState, control: TrainerControl, **rest: Any) -> None:
         if self._awaits_loss and "loss" in rest["logs"]:
             self._awaits_loss = False
-            _worker.step(state.global_step, loss=rest["logs"]["loss"])
+            if not self._is_mean_partial:
+                _worker.report("loss", rest["logs"]["loss"])
+            self._is_mean_partial = False
+            _worker.step(state.global_step)

@@ -153,6 +153,15 @@ std::vector<std::string> compared_paths(const Job& job) {
   return paths;
 }
 
+Path keep_outputs(Workspace& workspace, const Job& job, const CompareRules& rules) {
+  std::vector<std::string> paths = compared_paths(job);
+  for (const std::string& path : compared_paths(job)) {
+    for (const Path& part : parts_of(workspace.output(path), rules))
+      paths.push_back(is_within(part, workspace.folder()) ? part.lexically_relative(workspace.folder()) : part);
+  }
+  return workspace.keep(paths);
+}
+
 Path output_in(const Workspace& workspace, const Path& snapshot, const std::string& path) {
   const Path newest = newest_among(workspace.matches(path, snapshot));
   return newest.empty() ? snapshot / workspace.resolve(path).relative_path() : newest;

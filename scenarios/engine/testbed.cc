@@ -10,6 +10,7 @@
 #include "derail/core/history_format.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/engine/outputs.h"
+#include "derail/scenarios/engine/compare_rules.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -174,7 +175,7 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
         fmt::format("{} is only the copy from `source`; the job did not write it", pattern), true});
   }
   if (expect.same_as_baseline && stage == Stage::baseline) {
-    expected_ = workspace_.keep(compared_paths(scenario.job));
+    expected_ = keep_outputs(workspace_, scenario.job, compare_rules_of(scenario));
     for (const std::string& path : compared_paths(scenario.job)) {
       const bool is_record = std::count(scenario.job.records.begin(), scenario.job.records.end(), path) > 0;
       if (files_below(output_in(workspace_, expected_, path)).empty())
@@ -183,7 +184,7 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
     }
   } else if (expect.same_as_baseline) {
     for (Compared& compared :
-         compare_outputs(workspace_, scenario.job, {expect.tolerance, expect.ignore}, expected_))
+         compare_outputs(workspace_, scenario.job, compare_rules_of(scenario), expected_))
       events.emplace_back(std::move(compared));
   }
   for (const std::string& pattern : expect.ranks_agree.files) {
@@ -197,7 +198,8 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
 
 RankFilesCompared Testbed::compare_ranks(const Scenario& scenario, const std::string& pattern) const {
   const std::vector<std::string> paths = for_each_rank(pattern, scenario.job);
-  const CompareRules rules{scenario.expect.ranks_agree.tolerance, scenario.expect.ignore};
+  CompareRules rules = compare_rules_of(scenario);
+  rules.tolerance = scenario.expect.ranks_agree.tolerance;
   if (files_below(workspace_.output(paths.at(0))).empty())
     return {pattern, Likeness::different, paths[0] + " is missing"};
   Comparison all;

@@ -11,6 +11,7 @@
 #include "derail/scenarios/learn/resume_flags.h"
 #include "derail/scenarios/learn/unread_saves.h"
 #include "derail/supervisor/interruption.h"
+#include "derail/scenarios/engine/compare_rules.h"
 
 namespace derail {
 namespace {
@@ -216,7 +217,7 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
   }
   lessons_.has_saves = layout.saves > 0;
 
-  const CompareRules rules{expect.tolerance, expect.ignore};
+  const CompareRules rules = compare_rules_of(baseline_.scenario);
   if (given_.job.checkpoints.empty() || !names_outputs(given_)) {
     const bool has_completed = resumed && resumed->history.outcome() == Outcome::completed;
     const FileRoles roles = assign_roles(
@@ -315,7 +316,7 @@ void Learner::work_out() {
     read_steps(history, nullptr, job.progress);
     keep_calls_on_checkpoints(history, nullptr, job, workspace);
     baseline_.pace.learn(history);
-    const CompareRules rules{baseline_.scenario.expect.tolerance, baseline_.scenario.expect.ignore};
+    const CompareRules rules = compare_rules_of(baseline_.scenario);
     if (lessons_.roles)
       std::erase_if(history.events,
                     [](const Event& event) { return std::holds_alternative<Compared>(event.data); });

@@ -1,7 +1,9 @@
 #include "derail/supervisor/disk/decode.h"
 
 #include <linux/fs.h>
+#include <linux/openat2.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -116,10 +118,10 @@ std::optional<RawCall> decode_data_call(pid_t thread, const SystemCall& call) {
     case SYS_fdatasync:
       return RawCall{.kind = Kind::sync, .fd = fd};
     case SYS_msync:
-      return RawCall{.kind = Kind::sync_maps, .flags = given[2], .offset = given[0]};
+      return RawCall{.kind = Kind::sync_maps, .flags = given[2], .offset = given[0], .length = given[1]};
     case SYS_sync:
     case SYS_syncfs:
-      return RawCall{.kind = Kind::sync_all};
+      return RawCall{.kind = Kind::sync_all, .fd = call.number == SYS_syncfs ? fd : -1};
     case SYS_mmap:
       return RawCall{.kind = Kind::map, .fd = static_cast<int>(given[4])};
     default:
@@ -140,8 +142,17 @@ std::optional<RawCall> decode_name_call(pid_t thread, const SystemCall& call) {
       return RawCall{Kind::open, -1, plain(0), {}, O_WRONLY | O_CREAT | O_TRUNC};
     case SYS_openat:
       return RawCall{Kind::open, -1, based(0), {}, given[2]};
-    case SYS_openat2:
-      return RawCall{Kind::open, -1, based(0), {}, word_at(thread, given[2]).value_or(0)};
+    case SYS_openat2: {
+      open_how how{};
+      read_memory(thread, given[2], &how, sizeof(how));
+      return RawCall{Kind::open, -1, {based(0).base, given[1], (how.resolve & RESOLVE_IN_ROOT) != 0}, {}, how.flags};
+    }
+    case SYS_mknod:
+    case SYS_mknodat: {
+      const uint64_t type = given[call.number == SYS_mknod ? 1 : 2] & S_IFMT;
+      if (type != 0 && type != S_IFREG) return std::nullopt;
+      return RawCall{Kind::open, -1, call.number == SYS_mknod ? plain(0) : based(0), {}, O_CREAT | O_EXCL | O_NOFOLLOW};
+    }
     case SYS_rename:
       return RawCall{Kind::rename, -1, plain(0), plain(1)};
     case SYS_renameat:
@@ -235,8 +246,7 @@ std::vector<TrapRule> trap_rules(bool with_reads, bool with_network) {
                            SYS_rmdir,
                            SYS_unlinkat,
                            SYS_mkdir,
-                           SYS_mkdirat,
-                           SYS_dup,
+                           SYS_mkdirat, SYS_mknod, SYS_mknodat, SYS_dup,
                            SYS_dup2,
                            SYS_dup3,
                            SYS_io_setup,

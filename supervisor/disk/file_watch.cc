@@ -2,17 +2,16 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "derail/checkpoint/journal/rebuild.h"
 #include "derail/inject/kinds.h"
 #include "derail/supervisor/disk/relay.h"
 #include "derail/supervisor/process/proc.h"
 #include "derail/supervisor/stack/capture.h"
+#include "derail/supervisor/disk/torn_write.h"
 
 namespace derail {
 namespace {
@@ -40,29 +39,6 @@ Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions
   const bool loses_power =
       any_fault(job, [](const Fault& fault) { return type_of(fault.kind) == FaultType::power_loss; });
   return loses_power ? workspace.root() / "journal.bytes" : Path();
-}
-
-// Makes a write land only its first bytes. Returns a word of the thread's memory that has to be put back.
-std::optional<std::pair<uint64_t, uint64_t>> shorten(pid_t thread, const RawCall& raw, uint64_t bytes) {
-  std::optional<Registers> registers = Registers::of(thread);
-  if (!registers || raw.length_argument < 0) return std::nullopt;
-  SystemCall call = registers->system_call();
-  std::optional<std::pair<uint64_t, uint64_t>> patched;
-  uint64_t& length = call.arguments.at(raw.length_argument);
-  if (!raw.has_buffers) length = std::min(length, bytes);
-  for (uint64_t index = 0; raw.has_buffers && index < std::min<uint64_t>(length, IOV_MAX); ++index) {
-    const uint64_t address = call.arguments[1] + index * sizeof(iovec) + offsetof(iovec, iov_len);
-    uint64_t size = 0;
-    if (!read_memory(thread, address, &size, sizeof(size))) break;
-    if (size >= bytes && write_memory(thread, address, &bytes, sizeof(bytes))) {
-      patched = {address, size};
-      length = index + 1;
-    }
-    bytes -= std::min(bytes, size);
-  }
-  registers->set_arguments(call);
-  registers->store(thread);
-  return patched;
 }
 
 }  // namespace
@@ -119,9 +95,10 @@ std::optional<PlannedCall> FileWatch::plan(pid_t thread, const RawCall& raw, con
   std::optional<PlannedCall> planned;
   if (raw.kind != Kind::sync_maps) {
     planned = scribe_.plan(thread, raw);
-  } else if (const auto fd = mapped_.descriptor_at(thread, raw.offset.value_or(0));
-             fd && (raw.flags & MS_SYNC) != 0) {
-    planned = scribe_.plan(getpid(), {Kind::sync, *fd});
+  } else if (const auto place = mapped_.place_at(thread, raw.offset.value_or(0));
+             place && (raw.flags & MS_SYNC) != 0 && raw.length > 0) {
+    planned = scribe_.plan(getpid(), {Kind::sync, place->first});
+    if (planned) planned->operation.synced_range = pages_of(place->second, raw.length);
   }
   if (!planned) return planned;
   planned->operation.call.task = run.info;
@@ -190,7 +167,7 @@ Next FileWatch::advance(pid_t thread) {
   for (const Firing& firing : passage.due_afterwards) {
     const std::optional<FileTrigger>& trigger = injector_.schedule().fault(firing.fault).when.file;
     if (trigger && trigger->bytes && !passage.patched_word)
-      passage.patched_word = shorten(thread, *raw, *trigger->bytes);
+      passage.patched_word = shorten_write(thread, *raw, *trigger->bytes);
   }
   if (operation.call.op != FileOp::read && operation.call.op != FileOp::sync && !raw->may_block)
     in_kernel_ = thread;
@@ -281,7 +258,11 @@ DiskTrouble* FileWatch::trouble_for(TaskRun& run, const Passage& passage, bool i
 }
 
 void FileWatch::refuse(pid_t thread, const Passage& passage, int error) {
-  if (passage.planned) failed_writes_.on_refused(thread, passage.call, *passage.planned);
+  if (passage.planned) {
+    failed_writes_.on_refused(thread, passage.call, *passage.planned);
+    const FileOperation& operation = passage.planned->operation;
+    if (operation.call.op == FileOp::sync && operation.node != no_node) scribe_.note_failed_sync(operation.node);
+  }
   if (std::optional<Registers> registers = Registers::of(thread)) {
     registers->skip_call(-error);
     registers->store(thread);

@@ -47,12 +47,12 @@ void MappedFiles::add(NodeId node, const Path& link, pid_t process, int family) 
   files_[node].mappers[process] = family;
 }
 
-std::optional<int> MappedFiles::descriptor_at(pid_t thread, uint64_t address) const {
+std::optional<std::pair<int, uint64_t>> MappedFiles::place_at(pid_t thread, uint64_t address) const {
   for (const proc::Mapping& mapping :
        files_.empty() ? std::vector<proc::Mapping>() : proc::mappings(thread)) {
     if (address < mapping.start || address >= mapping.end) continue;
     for (const auto& [node, mapped] : files_) {
-      if (mapped.inode == mapping.inode) return mapped.file.get();
+      if (mapped.inode == mapping.inode) return std::pair(mapped.file.get(), mapping.offset + address - mapping.start);
     }
   }
   return std::nullopt;

@@ -28,8 +28,8 @@ class MappedFiles {
   void clear() { files_.clear(); }
   bool empty() const { return files_.empty(); }
 
-  // The watched file that is mapped at `address`, as a descriptor of this process.
-  std::optional<int> descriptor_at(pid_t thread, uint64_t address) const;
+  // The watched file that is mapped at `address`, as a descriptor of this process, and the offset there.
+  std::optional<std::pair<int, uint64_t>> place_at(pid_t thread, uint64_t address) const;
 
   // What has changed in the files that the family has mapped. Each has to be settled.
   std::vector<Stores> look(int family);

@@ -19,6 +19,7 @@ using Kind = RawCall::Kind;
 
 constexpr size_t piece_bytes = size_t{1} << 20;
 constexpr size_t most_remembered_elsewhere = 1000;
+constexpr uint64_t rwf_noappend = 0x20;  // Newer than Debian 12's headers.
 
 bool is_within_any(const Path& path, const std::vector<Path>& places) {
   return std::any_of(places.begin(), places.end(),
@@ -36,6 +37,11 @@ std::vector<Path> children_of(const Path& folder) {
 }
 
 }  // namespace
+
+FileRange pages_of(uint64_t offset, uint64_t size) {
+  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  return {offset / page * page, (offset + size + page - 1) / page * page};
+}
 
 Scribe::Scribe(const Job& job, const Workspace& workspace, const Path& bytes, bool is_learning)
     : workspace_(workspace),
@@ -63,6 +69,7 @@ void Scribe::start_afresh() {
   known_names_.clear();
   spliced_.clear();
   new_modes_.clear();
+  failed_syncs_.clear();
   started_ = wall_time();
 }
 
@@ -299,6 +306,23 @@ std::optional<PlannedCall> Scribe::plan_on_names(pid_t thread, const RawCall& ra
   return planned;
 }
 
+// The job's folder is a copy, and stands for the file system that the original is on.
+bool Scribe::is_on_file_system_of_checkpoints(const Path& link) const {
+  const auto device_of = [](Path path) {
+    while (!facts_of(path, true) && path.has_relative_path()) path = path.parent_path();
+    return std::get<0>(facts_of(path, true).value_or(Facts{}).identity);
+  };
+  const Path name = workspace_.uncovered(path_behind(link));
+  const Path copy = places_[0];
+  const std::vector<Path> places = checkpoints_.empty() ? std::vector{copy} : checkpoints_;
+  return std::any_of(places.begin(), places.end(), [&](const Path& place) {
+    const bool is_copied = is_within(place, copy) && !job_.source.empty();
+    const Path original = is_copied ? job_.source : place;
+    if (is_within(name, copy)) return is_within(place, copy) || device_of(job_.source.parent_path()) == device_of(place);
+    return device_of(link) == device_of(original) || device_of(link) == device_of(original.parent_path());
+  });
+}
+
 std::optional<PlannedCall> Scribe::plan(pid_t thread, const RawCall& raw) {
   switch (raw.kind) {
     case Kind::open:
@@ -309,6 +333,7 @@ std::optional<PlannedCall> Scribe::plan(pid_t thread, const RawCall& raw) {
     case Kind::sync:
       return plan_on_file(thread, raw);
     case Kind::sync_all:
+      if (raw.fd >= 0 && !is_on_file_system_of_checkpoints(descriptor_link(thread, raw.fd))) return std::nullopt;
       return PlannedCall{raw, {.call = {FileOp::sync, "."}, .syncs_all = true}};
     case Kind::rename:
     case Kind::link:
@@ -331,12 +356,13 @@ void Scribe::complete_write(pid_t thread, PlannedCall& planned, uint64_t count) 
   }
   if (raw.kind == Kind::reshape) return store_whole(planned.path, operation.node, operation);
   const DescriptorState state = descriptor_state(thread, raw.fd);
-  const bool appends = (state.flags & O_APPEND) != 0 || (raw.flags & RWF_APPEND) != 0;
+  const bool appends = ((state.flags & O_APPEND) != 0 && (raw.flags & rwf_noappend) == 0) || (raw.flags & RWF_APPEND) != 0;
   const uint64_t end = appends ? size : raw.offset ? *raw.offset + count : state.position;
   const ScopedFd file(bytes_ ? open(planned.path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
   operation.data.push_back(store(file.get(), operation.node, end - std::min(end, count), count));
-  if ((state.flags & O_DSYNC) != 0 || (raw.flags & (RWF_DSYNC | RWF_SYNC)) != 0)
-    operation.synced.push_back(operation.node);
+  if ((state.flags & O_DSYNC) == 0 && (raw.flags & (RWF_DSYNC | RWF_SYNC)) == 0) return;
+  operation.synced.push_back(operation.node);
+  operation.synced_range = pages_of(operation.data.back().offset, count);
 }
 
 void Scribe::complete_move(PlannedCall& planned) {
@@ -392,6 +418,7 @@ void Scribe::note_mode(pid_t thread, const RawCall& raw) {
 void Scribe::add(FileOperation operation) {
   operation.time = wall_time();
   operation.modes = std::exchange(new_modes_, {});
+  operation.failed_syncs = std::exchange(failed_syncs_, {});
   if (operation.is_mapped) operation.modified = operation.time;
   if (bytes_) journal_.operations.push_back(std::move(operation));
 }

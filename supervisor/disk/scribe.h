@@ -25,6 +25,9 @@ struct PlannedCall {
   NodeId displaced = no_node;
 };
 
+// The kernel writes back whole pages.
+FileRange pages_of(uint64_t offset, uint64_t size);
+
 class Scribe {
  public:
   // Without a file for the `bytes`, calls are recognised and nothing is kept.
@@ -47,6 +50,7 @@ class Scribe {
   void complete(pid_t thread, PlannedCall& planned, int64_t result);
   void add(FileOperation operation);
   void note_mode(pid_t thread, const RawCall& raw);  // After a chmod.
+  void note_failed_sync(NodeId node) { failed_syncs_.push_back(node); }
 
   // The watched file behind a link under /proc, if it is one.
   NodeId node_behind(const Path& link) const;
@@ -77,6 +81,7 @@ class Scribe {
 
   static std::optional<Facts> facts_of(const Path& path, bool follow = false);
   bool is_watched(const Path& path) const;
+  bool is_on_file_system_of_checkpoints(const Path& link) const;
   std::optional<PlannedCall> plan_open(pid_t thread, const RawCall& raw);
   std::optional<PlannedCall> plan_on_file(pid_t thread, const RawCall& raw);
   std::optional<PlannedCall> plan_on_names(pid_t thread, const RawCall& raw);
@@ -106,6 +111,7 @@ class Scribe {
   std::set<std::pair<NodeId, std::string>> known_names_;  // Now, or at some time.
   std::map<Identity, int64_t> synced_elsewhere_;          // With the time of modification then.
   std::vector<std::pair<NodeId, uint32_t>> new_modes_;
+  std::vector<NodeId> failed_syncs_;
   std::set<NodeId> spliced_;  // These may be growing at any time.
   std::set<Path> written_elsewhere_;
   std::string unfollowed_;

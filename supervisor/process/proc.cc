@@ -137,6 +137,7 @@ std::optional<int> own_rank(pid_t thread) {
     rank = number("RANK") ? number("RANK") : number("LOCAL_RANK");
   if (!rank && number("PADDLE_TRAINERS_NUM") && number("PADDLE_TRAINERS_NUM") != number("DERAIL_WORLD_SIZE"))
     rank = number("PADDLE_TRAINER_ID");
+  for (const char* name : {"PMI_RANK", "PMIX_RANK"}) rank = rank ? rank : number(name);
   return rank && *rank >= 0 && *rank <= INT32_MAX ? std::optional(static_cast<int>(*rank)) : std::nullopt;
 }
 

@@ -1,6 +1,8 @@
 #include "derail/supervisor/process/tracee.h"
 
 #include <fmt/core.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -47,6 +49,27 @@ Path real_path_of(const Path& path) {
   return fd ? path_behind(fmt::format("/proc/self/fd/{}", fd.get())) : Path();
 }
 
+Path base_of(pid_t thread, const PathArgument& name) {
+  return name.base == AT_FDCWD ? proc::path(thread, "cwd") : descriptor_link(thread, name.base);
+}
+
+// The kernel resolves all but the last part, which may not be there yet.
+Path locate_in_root(const Path& root, Path path, bool follow) {
+  const ScopedFd top(open(root.c_str(), O_PATH | O_CLOEXEC));
+  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+  for (int links = 0; links < most_links; ++links) {
+    const Path last = path.filename() == ".." ? "" : path.filename();
+    const Path parent = "." / (last.empty() ? path : path.parent_path());
+    const ScopedFd folder(static_cast<int>(syscall(SYS_openat2, top.get(), parent.c_str(), &how, sizeof(how))));
+    if (!folder) break;
+    Path found = normalized(path_behind(descriptor_link(getpid(), folder.get())) / last);
+    const Path target = follow ? path_behind(found) : Path();
+    if (target.empty()) return found;
+    path = parent / target;
+  }
+  return {};
+}
+
 }  // namespace
 
 bool read_memory(pid_t thread, uint64_t address, void* out, size_t size) {
@@ -70,11 +93,13 @@ Path path_behind(const Path& link) {
 Path spelling_of(pid_t thread, PathArgument name) {
   std::string text = read_text(thread, name.address);
   while (text.size() > 1 && text.ends_with('/')) text.pop_back();
-  const Path base = name.base == AT_FDCWD ? proc::path(thread, "cwd") : descriptor_link(thread, name.base);
+  const Path base = base_of(thread, name);
+  if (name.is_in_root) return locate_in_root(base, text, true);
   return text.empty() ? base : base / as_seen_by(thread, text);
 }
 
 Path locate(pid_t thread, PathArgument name, bool follow) {
+  if (name.is_in_root) return locate_in_root(base_of(thread, name), read_text(thread, name.address), follow);
   Path path = spelling_of(thread, name);
   for (int links = 0; links < most_links; ++links) {
     if (path.filename() == "." || path.filename() == "..") return real_path_of(path);

@@ -12,6 +12,7 @@ namespace derail {
 struct PathArgument {
   int base = AT_FDCWD;
   uint64_t address = 0;
+  bool is_in_root = false;  // `base` stands for "/", as with RESOLVE_IN_ROOT.
 };
 
 // A path that leads from here to where the name leads for the thread.

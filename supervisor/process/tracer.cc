@@ -119,14 +119,6 @@ int64_t Tracer::birth_of(pid_t thread) const {
   return found == processes_.end() ? 0 : static_cast<int64_t>(found->second.birth);
 }
 
-std::optional<int> Tracer::own_rank(pid_t thread) {
-  const auto found = processes_.find(process_of(thread));
-  if (found == processes_.end()) return std::nullopt;
-  std::optional<std::optional<int>>& rank = found->second.own_rank;
-  if (!rank) rank.emplace(proc::own_rank(thread));
-  return *rank;
-}
-
 std::vector<std::pair<pid_t, pid_t>> Tracer::threads() const {
   std::vector<std::pair<pid_t, pid_t>> all;
   for (const auto& [id, thread] : threads_) all.emplace_back(id, thread.process);
@@ -245,7 +237,7 @@ void Tracer::handle_stop(pid_t thread, int status) {
       if (const pid_t former = event_message(thread); former != thread) threads_.erase(former);
       process.threads = {thread};
       process.ending_since.reset();
-      process.own_rank.reset();
+      find_ranks_at_exec(thread);
       listener_.on_exec(process.family, thread);
       break;
     case PTRACE_EVENT_EXIT:

@@ -68,7 +68,10 @@ class Tracer {
   pid_t process_of(pid_t thread) const;
   pid_t parent_of(pid_t process) const;
   int64_t birth_of(pid_t thread) const;       // Its process's place among all that there have been.
-  std::optional<int> own_rank(pid_t thread);  // As in proc.h.
+  std::optional<int> own_rank(pid_t thread);  // As in proc.h, or by its place among the other ranks.
+
+  // The rank that it has or, if it turns out to be one, will have.
+  std::optional<int> expected_rank(pid_t process);
 
   // Oldest first.
   std::vector<pid_t> members(Family family);
@@ -109,6 +112,7 @@ class Tracer {
     std::set<pid_t> threads;  // Without those that are ending.
     std::optional<Clock::time_point> ending_since;
     std::optional<std::optional<int>> own_rank;  // Once it has been read.
+    std::optional<int> spawn_index;  // Among the children that multiprocessing has spawned for its parent.
   };
   struct Thread {
     pid_t process = 0;
@@ -138,6 +142,7 @@ class Tracer {
   void discover(pid_t thread);
   void add_process(pid_t pid, pid_t parent, Family family);
   void remove_process(pid_t pid);
+  void find_ranks_at_exec(pid_t pid);
   void find_untraced();
 
   bool tracing_;

@@ -47,7 +47,7 @@ void PythonStacks::open(const Module& module, Symbolizer& symbolizer) {
   const auto layout = python::layout_of(minor);
   const bool has_table = runtime && minor >= 13;
   if (!runtime || !layout || (has_table && word(*runtime + python::table_free_threaded) != 0)) {
-    note_ = fmt::format("no Python frames: derail reads CPython 3.10 to 3.14 with the GIL, and this is {}",
+    note_ = fmt::format("no Python frames: derail reads CPython 3.10 to 3.15 with the GIL, and this is {}",
                         layout      ? "another build"
                         : minor > 0 ? fmt::format("3.{}", minor)
                                     : "older");

@@ -52,6 +52,7 @@ std::optional<Layout> layout_of(int minor) {
     case 12: return Layout{12, 40, 0, 72, 136, 0,  56, 0, 8,  8,  0,  56, 70, 112, 120, 68, 136, 192, 40, 56};
     case 13: return Layout{13, 0,  0, 0,  152, 72, 0,  0, 0,  8,  0,  56, 70, 112, 120, 68, 136, 200, 40, 56};
     case 14: return Layout{14, 0,  0, 0,  152, 72, 0,  0, 0,  8,  0,  56, 74, 112, 120, 68, 136, 208, 40, 56};
+    case 15: return Layout{15, 0,  0, 0,  176, 72, 0,  0, 0,  8,  0,  56, 74, 112, 120, 68, 136, 208, 40, 56};
     default: return std::nullopt;
   }
   // clang-format on

@@ -16,9 +16,19 @@ std::string master_of(const ClusterLayout& cluster) {
 
 // How many of the ranks below `end` are on the task's node.
 std::string neighbours(const ClusterLayout& cluster, const TaskInfo& task, int64_t end) {
+  if (cluster.has_separate_gpus) return end > task.rank ? "1" : "0";
   const std::vector<std::string>& nodes = cluster.nodes;
   return std::to_string(nodes.empty() ? end
                                       : std::count(nodes.begin(), nodes.begin() + end, nodes.at(task.rank)));
+}
+
+// The nodes count in the order of their first ranks.
+std::pair<int64_t, int64_t> node_rank_and_count(const ClusterLayout& cluster, const TaskInfo& task) {
+  if (cluster.has_separate_gpus) return {task.rank, cluster.world_size};
+  if (cluster.nodes.empty()) return {0, 1};
+  std::map<std::string, int64_t> ranks;
+  for (int64_t rank = 0; rank < cluster.world_size; ++rank) ranks.try_emplace(cluster.nodes.at(rank), ranks.size());
+  return {ranks.contains(cluster.nodes.at(task.rank)) ? ranks.at(cluster.nodes.at(task.rank)) : 0, ranks.size()};
 }
 
 void torch(const ClusterLayout& cluster, const TaskInfo& task, Environment& environment) {
@@ -26,6 +36,9 @@ void torch(const ClusterLayout& cluster, const TaskInfo& task, Environment& envi
   environment["LOCAL_WORLD_SIZE"] = neighbours(cluster, task, cluster.world_size);
   environment["RANK"] = std::to_string(task.rank);
   environment["LOCAL_RANK"] = neighbours(cluster, task, task.rank);
+  const auto [node_rank, nodes] = node_rank_and_count(cluster, task);
+  environment["GROUP_RANK"] = environment["NODE_RANK"] = std::to_string(node_rank);
+  environment["GROUP_WORLD_SIZE"] = std::to_string(nodes);
   environment["MASTER_ADDR"] = cluster.host_of(0);
   environment["MASTER_PORT"] = std::to_string(cluster.master_port);
   environment.erase("TORCHELASTIC_USE_AGENT_STORE");  // Rank 0 has to host the store.
@@ -89,6 +102,7 @@ void paddle(const ClusterLayout& cluster, const TaskInfo& task, Environment& env
 void jax(const ClusterLayout& cluster, const TaskInfo& task, Environment& environment) {
   environment["JAX_COORDINATOR_ADDRESS"] = environment["JAX_COORDINATOR_BIND_ADDRESS"] = master_of(cluster);
   environment["SLURM_JOB_ID"] = "0";
+  environment["SLURM_JOB_NAME"] = "interactive";  // Lightning then does not take this for a real Slurm job.
   environment["SLURM_STEP_NODELIST"] = "localhost";
   environment["SLURM_NTASKS"] = std::to_string(cluster.world_size);
   environment["SLURM_PROCID"] = std::to_string(task.rank);

@@ -23,6 +23,8 @@ struct ClusterLayout {
   std::vector<std::string> hosts;  // As in Placement.
   std::vector<std::string> nodes;
 
+  bool has_separate_gpus = false;  // Each task sees only its own, as if it had a node to itself.
+
   std::string host_of(int rank) const;
   std::string address_of(int rank) const;
 };

@@ -10,6 +10,7 @@
 #include "derail/core/text.h"
 #include "derail/supervisor/control/sockets.h"
 #include "derail/supervisor/process/spawn.h"
+#include "derail/supervisor/task/outer_launcher.h"
 
 namespace derail {
 
@@ -33,6 +34,7 @@ Environment inherited_environment(const Job& job) {
              return fnmatch(glob.c_str(), variable.first.c_str(), 0) == 0;
            });
   });
+  forget_outer_rank(environment, job.inherited.value_or(std::vector<std::string>()));
   environment.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
   if (!programs_folder().empty()) environment["PATH"] += ":" + programs_folder().native();
   return environment;
@@ -65,6 +67,7 @@ TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& 
   for (const TaskInfo& task : tasks) add(task);
 
   cluster_.world_size = world_size;
+  cluster_.has_separate_gpus = !job.gpus.empty();
   cluster_.master_port = placement.master_port != 0 ? placement.master_port : reserve_port();
   conventions_ =
       job.conventions.value_or(std::vector<Convention>(tasks.size() > 1 ? 1 : 0, Convention::torch));
