@@ -36,6 +36,7 @@ function(add_pytest name path)
 endfunction()
 
 add_pytest(PythonPackage tests/python)
+add_pytest(Formats "tests/formats -k 'not (torch or tensorflow or jax)'")
 add_pytest(Reports tests/cli/test_reports.py)
 add_pytest(Schema tests/cli/test_schema.py)
 add_pytest(Manual tests/cli/test_manual.py)

@@ -18,7 +18,7 @@ class Compare : public Sandbox {
 
 TEST_F(Compare, JsonByValue) {
   EXPECT_EQ(of("x.json", R"({"a": [1.5], "b": 2})", R"({"b":2,"a":[1.50]})").result, Likeness::identical);
-  EXPECT_EQ(of("x.json", R"({"a": [1.5]})", R"({"a": [1.5001]})").detail, "$.a[0] is 1.5001 instead of 1.5");
+  EXPECT_EQ(of("x.json", R"({"a": [1.5]})", R"({"a": [1.5001]})").detail, "a[0] is 1.5001 instead of 1.5");
   EXPECT_EQ(of("x.json", "[1.5]", "[1.5001]", 1e-3).result, Likeness::close);
   EXPECT_EQ(of("x.json", "[NaN, -Infinity, 1.5]", "[NaN, -Infinity, 1.5001]", 1e-3).result, Likeness::close);
   for (const char* other : {"[1.6, 1000]", "[1.5, 1001]", "[1.5]", "[1.5, ", "{}"}) {
@@ -72,8 +72,19 @@ TEST_F(Compare, PyTorchFilesByTheirTensors) {
   const Path samples = source_folder() / "tests/samples/torch";
   EXPECT_EQ(compare_paths(samples / "plain.pt", samples / "views.pt", 0).result, Likeness::identical);
   EXPECT_EQ(compare_paths(samples / "plain.pt", samples / "changed.pt", 0).detail,
-            "1 of 6 values of model/weight differ, by up to 0.5");
+            "1 of 6 values of model.weight differ, by up to 0.5");
   EXPECT_EQ(compare_paths(samples / "views.pt", samples / "changed.pt", 0.5).result, Likeness::close);
+}
+
+TEST_F(Compare, NamesInTheSpellingOfTheFirstReleaseAreStillIgnored) {
+  const Path samples = source_folder() / "tests/samples/torch";
+  for (const char* glob : {"model/weight", "model/*", "model.weight", "model.*", "weight"})
+    EXPECT_EQ(compare_paths(samples / "plain.pt", samples / "changed.pt", {0, {glob}}).result, Likeness::identical) << glob;
+  const Path left = write("a.json", R"({"run": {"time": [1]}, "step": 1})");
+  const Path right = write("b.json", R"({"run": {"time": [2]}, "step": 1})");
+  for (const char* glob : {"$.run.time", "run.time", "$.run.*"})
+    EXPECT_EQ(compare_paths(left, right, {0, {glob}}).result, Likeness::identical) << glob;
+  EXPECT_EQ(compare_paths(left, right, {0, {"$.time"}}).result, Likeness::different);
 }
 
 TEST_F(Compare, TensorFilesThatPythonWrote) {
@@ -84,7 +95,7 @@ for name, change in ("a", 0), ("b", 0), ("c", 0.001):
     values = np.array([[1, np.nan], [0.25 + change, 4]], np.float16)
     np.save(name, values)
     np.savez_compressed(name, w=values, text=np.array(["x"]))
-    s.save_file({"w": values, "n": np.arange(3)}, name + ".safetensors", metadata={"run": name})
+    s.save_file({"w": values, "n": np.arange(3)}, name + ".safetensors")
 )"},
                 folder())
                 .text,

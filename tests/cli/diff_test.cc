@@ -41,10 +41,10 @@ make('a.h5'); make('packed.h5', compression='gzip', dtype='>f4'); make('off.h5',
   EXPECT_EQ(diff({"a.h5", "packed.h5"}).text, "equal\n");
   const Finished off = diff({"a.h5", "off.h5"});
   EXPECT_EQ(off.status, 1);
-  EXPECT_THAT(off.text, HasSubstr("1 of 4200000 values of layer/kernel differ"));
+  EXPECT_THAT(off.text, HasSubstr("1 of 4200000 values of layer.kernel differ"));
   EXPECT_EQ(diff({"--tolerance", "1e-3", "a.h5", "off.h5"}).status, 0);
-  EXPECT_THAT(diff({"a.h5", "noted.h5"}).text, HasSubstr("layer/@note is \"y\" instead of \"x\""));
-  EXPECT_EQ(diff({"--ignore", "note", "a.h5", "noted.h5"}).status, 0);
+  EXPECT_THAT(diff({"a.h5", "noted.h5"}).text, HasSubstr("layer.@note is 'y' instead of 'x'"));
+  for (const char* glob : {"note", "layer/@note"}) EXPECT_EQ(diff({"--ignore", glob, "a.h5", "noted.h5"}).status, 0);
 }
 
 TEST_F(Diff, LooksPastTheDateInAKerasFile) {
@@ -56,7 +56,7 @@ for name, weight in [('a', 1.0), ('b', 1.0), ('c', 2.0)]:
         z.writestr('metadata.json', json.dumps({'date_saved': name}))
         z.writestr('config.json', json.dumps({'dtype': {'shared_object_id': ord(name)}})))");
   EXPECT_EQ(diff({"a.keras", "b.keras"}).status, 0);
-  EXPECT_THAT(diff({"a.keras", "c.keras"}).text, HasSubstr("values of layers/dense/vars/0 differ"));
+  EXPECT_THAT(diff({"a.keras", "c.keras"}).text, HasSubstr("values of layers.dense.vars.0 differ"));
 }
 
 TEST_F(Diff, NamesEveryTensorThatDiffersInAFolder) {
@@ -65,7 +65,9 @@ import os
 for name, value in [('a', 1), ('b', 2)]:
     os.mkdir(name); np.savez(name + '/w.npz', x=[value], same=[0], y=[value]); open(name + '/run.log', 'w').write(name))");
   EXPECT_EQ(diff({"--ignore", "*.log", "a", "b"}).text,
-            "w.npz: 1 of 1 values of x.npy differ\nw.npz: 1 of 1 values of y.npy differ\n");
+            "w.npz: 1 of 1 values of x differ, by up to 1 (relative 1)\n"
+ "w.npz: 1 of 1 values of y differ, by up to 1 (relative 1)\nw.npz: 2 of 3 tensors differ\n");
+  EXPECT_EQ(diff({"--ignore", "*.log", "--ignore", "?.npy", "a", "b"}).status, 0);
   EXPECT_EQ(diff({"--ignore", "*.log", "--ignore", "[xy]", "a", "b"}).status, 0);
   EXPECT_EQ(diff({"--ignore", "*", "a", "b"}).status, 3);
 }
@@ -82,7 +84,7 @@ TEST_F(Diff, TellsHugeIntegersApart) {
   python(
       "for n in 1, 2: json.dump({'state': 2**100 + n, 'x': [-1.5e-300, float('-inf')]}, open(f'{n}.json', "
       "'w'))");
-  EXPECT_THAT(diff({"1.json", "2.json"}).text, HasSubstr("$.state is"));
+  EXPECT_THAT(diff({"1.json", "2.json"}).text, HasSubstr("state is"));
 }
 
 TEST_F(Diff, RefusesDamagedAndOversizedFiles) {

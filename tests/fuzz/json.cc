@@ -1,4 +1,4 @@
-// A job's own JSON files, with Python's NaN and its long integers.
+// JSON and JSON lines.
 #include "formats.h"
 
-void derail::fuzz::try_input(std::string_view input) { try_format(read_json, input); }
+void derail::fuzz::try_input(std::string_view input) { try_format("input.json", input); }

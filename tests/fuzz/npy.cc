@@ -1,4 +1,4 @@
 // NumPy's arrays.
 #include "formats.h"
 
-void derail::fuzz::try_input(std::string_view input) { try_format(read_npy, input); }
+void derail::fuzz::try_input(std::string_view input) { try_format("input", input); }

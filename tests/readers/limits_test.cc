@@ -149,8 +149,7 @@ TEST_F(Limits, OfTensorHeaders) {
   expect_of_output("its header does not fit",
                    write_sparse("a.safetensors", bytes_of<uint64_t>(2000 * mebibyte), 2048 * mebibyte));
   const std::string header = R"({"__metadata__":[)" + times(30'000'000, "{},") + "0]}";
-  expect_of_output("more than 4000000 keys and values",
-                   write("b.safetensors", bytes_of(header.size()) + header));
+  expect_of_output("more than 256 MiB", write("b.safetensors", bytes_of(header.size()) + header));
   expect_of_output(
       "its header is too long",
       write_sparse("a.npy", "\x93NUMPY\x02\x00"s + bytes_of<uint32_t>(2000 * mebibyte), 2048 * mebibyte));
@@ -160,7 +159,7 @@ TEST_F(Limits, OfTensorHeaders) {
 }
 
 TEST_F(Limits, OfJsonOutputs) {
-  expect_of_output("larger than 16777216 bytes", write_sparse("a.json", "", 2048 * mebibyte));
+  expect_of_output("larger than 67108864 bytes", write_sparse("a.json", "", 2048 * mebibyte));
   expect_of_output("nested more than 200", write("a.json", times(1'000'000, "[")));
   expect_of_output("more than 256 MiB",
                    write("a.json", "{\"" + times(mebibyte, "a") + "\":[" + times(100'000, "0,") + "0]}"));
@@ -171,7 +170,7 @@ TEST_F(Limits, OfPickles) {
   const std::string start = "\x80\x04";
   const std::string get = "h\x00"s;
   const std::string put = "q\x00"s;
-  expect_of_output("larger than 67108864 bytes", write_sparse("a", start, 2048 * mebibyte));
+  expect_of_output("more than 256 MiB", write_sparse("a", start + "X" + bytes_of<uint32_t>(2000 * mebibyte), 2048 * mebibyte));
   expect_of_output("too deeply nested", write("a", start + ")" + times(1'000'000, "\x85") + "."));
   expect_of_output("too many objects", write("a", start + times(3'000'000, "(")));
   expect_of_output("an integer of more than 1 MiB",
@@ -180,54 +179,55 @@ TEST_F(Limits, OfPickles) {
   const auto expect_too_large = [&](const std::string& bomb) {
     expect_of_output("more than 256 MiB", write("a", start + bomb + "."));
   };
-  // Each pair holds the last one twice. Then calls that copy their arguments, names, and a set to be sorted.
+  // Each pair holds the last one twice. Then calls, names, and a set to be sorted.
   expect_too_large(")" + put + times(100, get + "\x86" + put));
-  expect_too_large("(" + times(1000, "N") + "t" + put + times(1'000'000, get + "R" + get + "0"));
-  expect_too_large(text + times(1'000'000, get + get + "\x93" + "0"));
-  expect_too_large(text + "(" + times(1'000'000, get) + "\x91");
+  expect_too_large("(" + times(1000, "N") + "t" + put + "(" + times(500'000, get + get + "R") + "l\x86");
+  expect_of_output("a name of more than 1000 bytes", write("a", start + text + get + "\x93."));
+  expect_too_large(text + "(" + times(1'000'000, get) + "\x91\x86");
 }
 
 TEST_F(Limits, OfZipFiles) {
   const std::string claims = "claim more than it can hold";
-  expect_of_output(claims, write_zip("z.writestr('a', 'x'); z.filelist[0].file_size = 2 ** 63"));
-  expect_of_output(claims, write_zip(R"(
-z.writestr('a', bytes(10 ** 7))
-for number in range(1000): z.filelist.append(copy.copy(z.filelist[0])); z.filelist[-1].filename = str(number))"));
+  expect_of_output(claims, write_zip("z.writestr('a', 'x'); z.filelist[0].file_size = 2 ** 62"));
   expect_of_output("more than 256 MiB", write_zip(R"(
 z.writestr('a', '')
-for number in range(300000): z.filelist.append(z.filelist[0]))"));
-  expect_of_output("its pickle is too large", write_zip("z.writestr('a/data.pkl', bytes(65 << 20))"));
-  expect_of_output("its config.json is too large",
-                   write_zip("z.writestr('config.json', bytes(17 << 20)); z.writestr('metadata.json', '')"));
+for number in range(400000): z.filelist.append(z.filelist[0]))"));
+  expect_of_output("larger than 67108864 bytes", write_zip("z.writestr('config.json', bytes(65 << 20))"));
+  expect_of_output("more than 8 deep", write_zip(R"(
+import gzip
+inner = b''
+for level in range(20): inner = gzip.compress(inner)
+z.writestr('a', inner))"));
+  expect_of_output("unpack to more than 1100 times its size", write_zip(R"(
+import io
+inner = io.BytesIO()
+with zipfile.ZipFile(inner, 'w', zipfile.ZIP_DEFLATED) as zeros: zeros.writestr('a', bytes(50 << 20))
+for number in range(30): z.writestr(str(number), inner.getvalue()))"));
+}
+
+TEST_F(Limits, OfYaml) {
+  std::string laughs = "a0: &a0 [x, x]\n";
+  for (int level = 1; level < 50; ++level) laughs += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", level, level - 1);
+  expect_of_output("more than 256 MiB", write("a.yaml", laughs));
+  expect_of_output("nested more than 200", write("a.yaml", times(300, "[") + times(300, "]")));
+  expect_of_output("accepted", write("a.yaml", ","));
 }
 
 TEST_F(Limits, OfPyTorchTensors) {
   const auto with = [&](const std::string& shape, const std::string& strides, int copies) {
     return write_zip(fmt::format(R"(
-tensor = (b'ctorch._utils\n_rebuild_tensor_v2\n((Nctorch\nByteStorage\nK\x00tQK\x00' + {} + {} + b'tRq\x00')
-z.writestr('a/data.pkl', b'\x80\x02(' + tensor + b'h\x00' * {} + b't.'); z.writestr('a/data/0', 'x'))",
+storage = b'(\x8c\x07storagectorch\nByteStorage\n\x8c\x010NK\x01tQ'
+tensor = b'ctorch._utils\n_rebuild_tensor_v2\n(' + storage + b'K\x00' + {} + {} + b'tRq\x00'
+z.writestr('a/data.pkl', b'\x80\x02(' + tensor + b'h\x00' * {} + b't.')
+z.writestr('a/data/0', 'x'); z.writestr('a/version', '3'))",
                                  shape, strides, copies));
   };
   const std::string large = R"(b'J' + struct.pack('i', 60 << 20) + b'\x85')";
   const std::string zero = R"(b'K\x00\x85')";
   const std::string ones = R"(b'(' + b'K\x01' * 100000 + b't')";
   expect_of_output("accepted", with(large, zero, 0));
-  expect_of_output("more than 1000 times as large", with(large, zero, 10'000));
+  expect_of_output("more than 1100 times as large", with(large, zero, 10'000));
   expect_of_output("too many dimensions", with(ones, ones, 10'000));
-}
-
-TEST_F(Limits, ViewsTooLargeToRearrangeStillDifferByTheirLayout) {
-  const auto view_from = [&](int offset) {
-    Path file = folder() / fmt::format("from-{}.pt", offset);
-    std::filesystem::rename(write_zip(fmt::format(R"(
-view = b'K' + bytes([{}]) + b'J' + struct.pack('i', 65 << 20) + b'\x85K\x00\x85'
-z.writestr('a/data.pkl', b'\x80\x02ctorch._utils\n_rebuild_tensor_v2\n((Nctorch\nByteStorage\nK\x00tQ' + view + b'tR.')
-z.writestr('a/data/0', 'xy'))",
-                                                  offset)),
-                            file);
-    return file;
-  };
-  EXPECT_EQ(compare_paths(view_from(0), view_from(1), {}).result, Likeness::different);
 }
 
 TEST_F(Limits, AFileThatCouldNotBeReadBackIsNotWritten) {

@@ -104,7 +104,7 @@ TEST_F(Learning, SaysWhatItLearnedAndWarnsOfNothing) {
   EXPECT_THAT(
       format_profile(played.profile),
       AllOf(HasSubstr("3 under work (a resume read work/train.log.json)"), HasSubstr(R"(pass (?P<step>\d+))"),
-            HasSubstr("$.elapsed"), HasSubstr("work/weights.txt (they differ between clean runs)"),
+            HasSubstr("elapsed"), HasSubstr("work/weights.txt (they differ between clean runs)"),
             HasSubstr("work/settings.txt")));
   const int64_t points = played.exploration.value_or(Exploration()).tallies["kill"].points();
   EXPECT_THAT(played.summary(),
@@ -131,7 +131,7 @@ TEST_F(Learning, WhatTheUserNamesIsComparedInFull) {
   const Played named = explored(scenario);
   EXPECT_THAT(named, FailsWith("diverged"));
   EXPECT_THAT(named.summary(),
-              HasSubstr("All tensors are equal; if these are only records, add `ignore: ['$.argv"));
+              HasSubstr("All tensors are equal; if these are only records, add `ignore: ['argv"));
 }
 
 TEST_F(Learning, AJobWithoutASeedDoesNotPass) {

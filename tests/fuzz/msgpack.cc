@@ -1,0 +1,4 @@
+// MessagePack, as flax writes it.
+#include "formats.h"
+
+void derail::fuzz::try_input(std::string_view input) { try_format("input", input); }

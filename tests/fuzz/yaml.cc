@@ -1,0 +1,4 @@
+// A job's YAML files.
+#include "formats.h"
+
+void derail::fuzz::try_input(std::string_view input) { try_format("input.yaml", input); }
