@@ -51,7 +51,8 @@ ExitCode list_checkpoints(const Path& folder) {
 
 ExitCode diff_checkpoints(const Path& expected, const Path& actual, const CompareRules& rules) {
   for (const Path& path : {expected, actual}) {
-    if (std::error_code error; !std::filesystem::exists(path, error)) throw InputError(path.native() + " does not exist");
+    if (std::error_code error; !std::filesystem::exists(path, error))
+      throw InputError(path.native() + " does not exist");
   }
   const Comparison comparison = compare_paths(expected, actual, rules);
   if (comparison.result <= Likeness::close) {
@@ -64,7 +65,8 @@ ExitCode diff_checkpoints(const Path& expected, const Path& actual, const Compar
     for (const std::string& line : *lines) print(printable(line) + '\n');
   }
   if (!comparison.damage.empty()) throw InputError(comparison.damage);
-  if (!comparison.excess.empty() && comparison.result == Likeness::unknown) throw InputError(comparison.excess);
+  if (!comparison.excess.empty() && comparison.result == Likeness::unknown)
+    throw InputError(comparison.excess);
   return comparison.result == Likeness::different ? failed : inconclusive;
 }
 

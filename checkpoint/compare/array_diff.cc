@@ -11,7 +11,8 @@ namespace {
 
 using formats::Dtype;
 
-void add_element(const Dtype& dtype, const char* expected, const char* actual, double tolerance, ArrayDifference& all) {
+void add_element(const Dtype& dtype, const char* expected, const char* actual, double tolerance,
+                 ArrayDifference& all) {
   const size_t parts = dtype.kind == Dtype::Kind::complex ? 2 : 1;
   const bool is_exact = parts == 1 && dtype.kind != Dtype::Kind::real;
   Likeness likeness = is_exact ? Likeness::different : Likeness::identical;
@@ -24,7 +25,8 @@ void add_element(const Dtype& dtype, const char* expected, const char* actual, d
     if (!is_finite) continue;
     const double error = std::abs(found - wanted);
     all.largest_error = std::max(all.largest_error, error);
-    if (wanted != 0) all.largest_relative_error = std::max(all.largest_relative_error, error / std::abs(wanted));
+    if (wanted != 0)
+      all.largest_relative_error = std::max(all.largest_relative_error, error / std::abs(wanted));
   }
   all.likeness = std::max(all.likeness, likeness);
   if (likeness != Likeness::different) return;
@@ -34,7 +36,8 @@ void add_element(const Dtype& dtype, const char* expected, const char* actual, d
 
 }  // namespace
 
-ArrayDifference compare_arrays(const formats::Array& expected, const formats::Array& actual, double tolerance) {
+ArrayDifference compare_arrays(const formats::Array& expected, const formats::Array& actual,
+                               double tolerance) {
   const size_t width = std::max<size_t>(1, expected.dtype.width);
   const uint64_t piece = std::max<uint64_t>(1, formats::Bytes::piece_size / width) * width;
   ArrayDifference all;
@@ -47,7 +50,8 @@ ArrayDifference compare_arrays(const formats::Array& expected, const formats::Ar
     actual.bytes.read(offset, found);
     if (wanted == found) continue;
     for (size_t at = 0; at < wanted.size(); at += width) {
-      if (std::memcmp(&wanted[at], &found[at], width) != 0) add_element(expected.dtype, &wanted[at], &found[at], tolerance, all);
+      if (std::memcmp(&wanted[at], &found[at], width) != 0)
+        add_element(expected.dtype, &wanted[at], &found[at], tolerance, all);
     }
   }
   expected.bytes.release();

@@ -15,6 +15,7 @@ struct ArrayDifference {
 };
 
 // The two have the same type and shape. No tolerance applies to integers, which count things.
-ArrayDifference compare_arrays(const formats::Array& expected, const formats::Array& actual, double tolerance);
+ArrayDifference compare_arrays(const formats::Array& expected, const formats::Array& actual,
+                               double tolerance);
 
 }  // namespace derail

@@ -21,9 +21,11 @@ constexpr uintmax_t largest_unpacked_to_check = uintmax_t{16} << 20;
 void check_files(const Path& path, const CompareRules& rules, bool is_thorough) {
   std::error_code error;
   if (!fs::exists(path, error)) throw InputError(path.native() + " does not exist");
-  for (const Path& file : fs::is_regular_file(path, error) ? std::vector{path} : files_below(fs::canonical(path))) {
+  for (const Path& file :
+       fs::is_regular_file(path, error) ? std::vector{path} : files_below(fs::canonical(path))) {
     if (file != path && rules.ignores(file.lexically_relative(fs::canonical(path)))) continue;
-    if (!is_thorough && fs::file_size(file) > largest_unpacked_to_check && formats::needs_unpacking(file)) continue;
+    if (!is_thorough && fs::file_size(file) > largest_unpacked_to_check && formats::needs_unpacking(file))
+      continue;
     // Its parts are checked on their own, and may be ignored or lie elsewhere.
     if (!is_thorough && formats::may_have_parts(file)) continue;
     const formats::Document document = formats::read_document(file, {rules.pythons});

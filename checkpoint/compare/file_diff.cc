@@ -22,17 +22,24 @@ constexpr size_t most_named = 4;
 bool have_same_bytes(const Path& expected, const Path& actual) {
   const std::vector<Path> files = files_below(std::filesystem::canonical(expected));
   const std::vector<Path> others = files_below(std::filesystem::canonical(actual));
-  return std::equal(files.begin(), files.end(), others.begin(), others.end(), [&](const Path& file, const Path& other) {
-    return file.lexically_relative(std::filesystem::canonical(expected)) == other.lexically_relative(std::filesystem::canonical(actual)) &&
-           !first_difference(Bytes::of_file(file), Bytes::of_file(other));
-  });
+  return std::equal(files.begin(), files.end(), others.begin(), others.end(),
+                    [&](const Path& file, const Path& other) {
+                      return file.lexically_relative(std::filesystem::canonical(expected)) ==
+                                 other.lexically_relative(std::filesystem::canonical(actual)) &&
+                             !first_difference(Bytes::of_file(file), Bytes::of_file(other));
+                    });
 }
 
 class FilePair {
  public:
   FilePair(const Path& expected, const Path& actual, const FileComparer& comparer)
-      : expected_(expected), actual_(actual), rules_(comparer.rules), lists_values_(comparer.lists_values),
-        first_differing_byte_(expected == actual ? std::nullopt : first_difference(Bytes::of_file(expected), Bytes::of_file(actual))) {}
+      : expected_(expected),
+        actual_(actual),
+        rules_(comparer.rules),
+        lists_values_(comparer.lists_values),
+        first_differing_byte_(expected == actual
+                                  ? std::nullopt
+                                  : first_difference(Bytes::of_file(expected), Bytes::of_file(actual))) {}
 
   FileDifference compare(const formats::ReadOptions& options) {
     const bool stands_alone = !formats::may_have_parts(expected_) && !formats::may_have_parts(actual_);
@@ -42,10 +49,11 @@ class FilePair {
     if (!first_differing_byte_ && (stands_alone || expected_ == actual_)) return by_value(wanted, wanted);
     const Document found = read_document(actual_, options);
     if (found.problem != Problem::none) return with_unreadable(wanted, found);
-    const bool is_same = !first_differing_byte_ && wanted.parts == found.parts &&
-                         std::all_of(wanted.parts.begin(), wanted.parts.end(), [&](const std::string& part) {
-                           return have_same_bytes(expected_.parent_path() / part, actual_.parent_path() / part);
-                         });
+    const bool is_same =
+        !first_differing_byte_ && wanted.parts == found.parts &&
+        std::all_of(wanted.parts.begin(), wanted.parts.end(), [&](const std::string& part) {
+          return have_same_bytes(expected_.parent_path() / part, actual_.parent_path() / part);
+        });
     try {
       return by_value(wanted, is_same ? wanted : found);
     } catch (const formats::Damaged& damage) {
@@ -69,14 +77,17 @@ class FilePair {
   Comparison by_bytes() const {
     if (!first_differing_byte_) return {};
     if (rules_.tolerance > 0)
-      return {Likeness::unknown, "its bytes differ, and derail cannot read its values to apply the tolerance"};
+      return {Likeness::unknown,
+              "its bytes differ, and derail cannot read its values to apply the tolerance"};
     const auto rows = compare_lines(expected_, actual_);
     const bool has_lines = rows && read_text_file(expected_).value_or("").find('\n') != std::string::npos;
-    return {Likeness::different, has_lines ? rows->text : fmt::format("it differs from byte {} on", *first_differing_byte_)};
+    return {Likeness::different,
+            has_lines ? rows->text : fmt::format("it differs from byte {} on", *first_differing_byte_)};
   }
 
   static Comparison cannot_tell(const Document& document) {
-    return {Likeness::unknown, "its bytes differ, and derail cannot tell whether its values do: " + document.why};
+    return {Likeness::unknown,
+            "its bytes differ, and derail cannot tell whether its values do: " + document.why};
   }
 
   static void note_refusal(const Document& document, const Path& path, Comparison& whole) {
@@ -87,7 +98,8 @@ class FilePair {
   }
 
   FileDifference without_values(const Document& wanted, bool stands_alone) const {
-    const bool has_plain_bytes = wanted.problem == Problem::foreign || (wanted.problem == Problem::damaged && stands_alone);
+    const bool has_plain_bytes =
+        wanted.problem == Problem::foreign || (wanted.problem == Problem::damaged && stands_alone);
     Comparison whole = has_plain_bytes || !first_differing_byte_ ? by_bytes() : cannot_tell(wanted);
     note_refusal(wanted, expected_, whole);
     return as_a_whole(std::move(whole), true);
@@ -95,24 +107,29 @@ class FilePair {
 
   FileDifference with_unreadable(const Document& wanted, const Document& found) const {
     Comparison whole{Likeness::different, "it is unreadable: " + found.why};
-    if (found.problem == Problem::unsupported || found.problem == Problem::too_large) whole = cannot_tell(found);
+    if (found.problem == Problem::unsupported || found.problem == Problem::too_large)
+      whole = cannot_tell(found);
     if (wanted.is_table && found.problem == Problem::foreign) whole = by_bytes();
     note_refusal(found, actual_, whole);
     return as_a_whole(std::move(whole), wanted.is_table);
   }
 
   static std::optional<ComparedValue> unexplained_difference(const Document& wanted, const Document& found) {
-    const auto [left, right] = std::mismatch(
-        wanted.unexplained.begin(), wanted.unexplained.end(), found.unexplained.begin(), found.unexplained.end(),
-        [](const formats::Value& one, const formats::Value& other) { return !first_difference(one.array->bytes, other.array->bytes); });
+    const auto [left, right] =
+        std::mismatch(wanted.unexplained.begin(), wanted.unexplained.end(), found.unexplained.begin(),
+                      found.unexplained.end(), [](const formats::Value& one, const formats::Value& other) {
+                        return !first_difference(one.array->bytes, other.array->bytes);
+                      });
     if (left == wanted.unexplained.end() && right == found.unexplained.end()) return std::nullopt;
     return ComparedValue{"<unexplained>", ValueKind::bytes, Likeness::unknown, false,
-                         "derail cannot tell whether it is equal: it has " + (right != found.unexplained.end() ? right : left)->text};
+                         "derail cannot tell whether it is equal: it has " +
+                             (right != found.unexplained.end() ? right : left)->text};
   }
 
   FileDifference by_value(const Document& wanted, const Document& found) const {
     FileDifference difference{.expected_parts = wanted.parts, .actual_parts = found.parts};
-    if (&wanted == &found && (!lists_values_ || wanted.is_table)) return wanted.is_table ? as_a_whole({}, true) : difference;
+    if (&wanted == &found && (!lists_values_ || wanted.is_table))
+      return wanted.is_table ? as_a_whole({}, true) : difference;
     Comparison& whole = difference.whole;
     ValueList values;
     std::vector<ComparedValue> tensors;
@@ -123,17 +140,20 @@ class FilePair {
       ++count;
       if (leaf.likeness == Likeness::different && differing++ <= most_named) first_names.push_back(leaf.name);
       if (leaf.likeness != Likeness::identical)
-        whole.merge({leaf.likeness, leaf.detail, leaf.differs() ? std::vector{leaf.detail} : std::vector<std::string>()});
+        whole.merge({leaf.likeness, leaf.detail,
+                     leaf.differs() ? std::vector{leaf.detail} : std::vector<std::string>()});
       if (leaf.is_array) tensors.push_back({.name = leaf.name, .likeness = leaf.likeness, .is_array = true});
       if (lists_values_ && !wanted.is_table) values.add(std::move(leaf), alone);
     };
     const size_t ignored = compare_trees(wanted.root, found.root, rules_, add);
     if (count == 0 && ignored > 0 && &wanted != &found) whole = {Likeness::unknown, "all of it is ignored"};
-    if (auto rest = &wanted != &found ? unexplained_difference(wanted, found) : std::nullopt) add(std::move(*rest), nullptr);
+    if (auto rest = &wanted != &found ? unexplained_difference(wanted, found) : std::nullopt)
+      add(std::move(*rest), nullptr);
     if (wanted.is_table) return as_a_whole(with_rows(std::move(whole)), true);
     if (differing > 1)
       whole.detail += fmt::format(" (and {} more of its {} entries differ: {}{})", differing - 1, count,
-                                  join({first_names.begin() + 1, first_names.end()}), differing > first_names.size() ? ", ..." : "");
+                                  join({first_names.begin() + 1, first_names.end()}),
+                                  differing > first_names.size() ? ", ..." : "");
     if (const std::string summary = summarize_tensors(tensors); !summary.empty()) {
       whole.detail += "; " + summary;
       whole.summaries = {summary};
@@ -145,7 +165,9 @@ class FilePair {
   // After a lost or a doubled row every later value differs, which would say nothing.
   Comparison with_rows(Comparison whole) const {
     const auto rows = whole.result == Likeness::different ? compare_lines(expected_, actual_) : std::nullopt;
-    return rows && (rows->lost != rows->added || rows->doubled > 0) ? Comparison{Likeness::different, rows->text} : std::move(whole);
+    return rows && (rows->lost != rows->added || rows->doubled > 0)
+               ? Comparison{Likeness::different, rows->text}
+               : std::move(whole);
   }
 
   const Path& expected_;

@@ -22,11 +22,14 @@ class FolderWalk {
       if (type == actual_type && (taken_.contains(expected) || taken_.contains(actual))) return;
       if (type != actual_type) {
         if (type == fs::file_type::not_found) return visit_(within, {{Likeness::different, "it is extra"}});
-        return add(within, Likeness::different, actual_type == fs::file_type::not_found ? "it is missing" : "it is another kind of file");
+        return add(within, Likeness::different,
+                   actual_type == fs::file_type::not_found ? "it is missing" : "it is another kind of file");
       }
       if (type == fs::file_type::regular) return compare_files(expected, actual, within);
-      if (type != fs::file_type::directory) return add(within, Likeness::unknown, "it is neither a file nor a folder");
-      if (std::distance(within.begin(), within.end()) > most_levels) return add(within, Likeness::unknown, "it is nested too deeply");
+      if (type != fs::file_type::directory)
+        return add(within, Likeness::unknown, "it is neither a file nor a folder");
+      if (std::distance(within.begin(), within.end()) > most_levels)
+        return add(within, Likeness::unknown, "it is nested too deeply");
       compare_entries(expected, actual, within);
     } catch (const std::runtime_error& error) {
       add(within, Likeness::unknown, error.what());
@@ -35,7 +38,9 @@ class FolderWalk {
 
  private:
   // A part of another file is no entry of its own.
-  fs::file_type type_of(const Path& path) const { return taken_.contains(path) ? fs::file_type::not_found : fs::status(path).type(); }
+  fs::file_type type_of(const Path& path) const {
+    return taken_.contains(path) ? fs::file_type::not_found : fs::status(path).type();
+  }
 
   void add(const Path& within, Likeness likeness, const std::string& detail) {
     visit_(within, {{likeness, detail}, {{"", ValueKind::bytes, likeness, false, detail}}});
@@ -72,7 +77,8 @@ class FolderWalk {
         }
       }
     }
-    if (entries.empty() && ignored > 0 && within.empty()) return visit_(within, {{Likeness::unknown, "all of it is ignored"}});
+    if (entries.empty() && ignored > 0 && within.empty())
+      return visit_(within, {{Likeness::unknown, "all of it is ignored"}});
     for (const auto& [is_plain, name] : entries) compare(expected / name, actual / name, within / name);
   }
 
@@ -83,7 +89,8 @@ class FolderWalk {
 
 }  // namespace
 
-void compare_folders(const Path& expected, const Path& actual, const FileComparer& comparer, const FileVisitor& visit) {
+void compare_folders(const Path& expected, const Path& actual, const FileComparer& comparer,
+                     const FileVisitor& visit) {
   FolderWalk(comparer, visit).compare(expected, actual, {});
 }
 

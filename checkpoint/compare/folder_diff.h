@@ -9,6 +9,7 @@ namespace derail {
 using FileVisitor = std::function<void(const Path& within, FileDifference difference)>;
 
 // A file that cannot be read is "unknown", and the others are still compared.
-void compare_folders(const Path& expected, const Path& actual, const FileComparer& comparer, const FileVisitor& visit);
+void compare_folders(const Path& expected, const Path& actual, const FileComparer& comparer,
+                     const FileVisitor& visit);
 
 }  // namespace derail

@@ -19,7 +19,7 @@ using Kind = Value::Kind;
 
 constexpr size_t longest_quote = 60;
 
-struct Outcome {
+struct LeafResult {
   Likeness likeness = Likeness::identical;
   std::string detail;
 };
@@ -35,57 +35,74 @@ double number_in(const Array& array) {
 }
 
 ValueKind kind_of(const Array& array) {
-  if (is_one_number(array)) return array.dtype.kind == Dtype::Kind::real ? ValueKind::real : ValueKind::integer;
+  if (is_one_number(array))
+    return array.dtype.kind == Dtype::Kind::real ? ValueKind::real : ValueKind::integer;
   if (array.dtype.kind == Dtype::Kind::other) return ValueKind::bytes;
   return array.dtype.kind == Dtype::Kind::unsigned_integer ? ValueKind::bits : ValueKind::tensor;
 }
 
 // A long text is shown from shortly before `place`.
 std::string show(const Value& value, size_t place) {
-  if (value.kind == Kind::array) return fmt::format("{}[{}]", value.array->dtype.name, fmt::join(value.array->shape, ", "));
+  if (value.kind == Kind::array)
+    return fmt::format("{}[{}]", value.array->dtype.name, fmt::join(value.array->shape, ", "));
   if (value.kind == Kind::blob) return counted(static_cast<int64_t>(value.array->bytes.size()), "byte");
   if (value.kind == Kind::real) return fmt::format("{}", value.real);
   if (value.is_container()) return value.kind == Kind::list ? "an empty list" : "an empty map";
-  const size_t start = value.text.size() > longest_quote ? std::min(place - std::min(place, longest_quote / 2), value.text.size()) : 0;
-  const std::string part = fmt::format("{}{}{}", start > 0 ? "..." : "", printable(value.text.substr(start, longest_quote)),
-                                       start + longest_quote < value.text.size() ? "..." : "");
+  const size_t start = value.text.size() > longest_quote
+                           ? std::min(place - std::min(place, longest_quote / 2), value.text.size())
+                           : 0;
+  const std::string part =
+      fmt::format("{}{}{}", start > 0 ? "..." : "", printable(value.text.substr(start, longest_quote)),
+                  start + longest_quote < value.text.size() ? "..." : "");
   return value.kind == Kind::text ? "'" + part + "'" : part;
 }
 
-Outcome instead_of(const std::string& name, const Value& expected, const Value& actual, Likeness likeness = Likeness::different) {
+LeafResult instead_of(const std::string& name, const Value& expected, const Value& actual,
+                      Likeness likeness = Likeness::different) {
   if (likeness == Likeness::identical) return {};
   const size_t place =
-      std::mismatch(expected.text.begin(), expected.text.end(), actual.text.begin(), actual.text.end()).first - expected.text.begin();
+      std::mismatch(expected.text.begin(), expected.text.end(), actual.text.begin(), actual.text.end())
+          .first -
+      expected.text.begin();
   return {likeness, fmt::format("{} is {} instead of {}", name, show(actual, place), show(expected, place))};
 }
 
-Outcome compare_elements(const std::string& name, const Array& expected, const Array& actual, double tolerance) {
+LeafResult compare_elements(const std::string& name, const Array& expected, const Array& actual,
+                            double tolerance) {
   const ArrayDifference difference = compare_arrays(expected, actual, tolerance);
   if (difference.likeness == Likeness::identical) return {};
   if (is_one_number(expected) && number_in(expected) != number_in(actual))
-    return {difference.likeness, fmt::format("{} is {} instead of {}", name, number_in(actual), number_in(expected))};
-  std::string detail = fmt::format("{} of {} values of {} differ", difference.differing, expected.count(), name);
+    return {difference.likeness,
+            fmt::format("{} is {} instead of {}", name, number_in(actual), number_in(expected))};
+  std::string detail =
+      fmt::format("{} of {} values of {} differ", difference.differing, expected.count(), name);
   if (difference.largest_error > 0) detail += fmt::format(", by up to {:.3g}", difference.largest_error);
-  if (difference.largest_relative_error > 0) detail += fmt::format(" (relative {:.3g})", difference.largest_relative_error);
-  if (difference.not_finite > 0) detail += fmt::format("; in {}, one side is NaN or infinite", difference.not_finite);
+  if (difference.largest_relative_error > 0)
+    detail += fmt::format(" (relative {:.3g})", difference.largest_relative_error);
+  if (difference.not_finite > 0)
+    detail += fmt::format("; in {}, one side is NaN or infinite", difference.not_finite);
   return {difference.likeness, detail};
 }
 
 // They may hold numbers in some encoding of their own, so a tolerance leaves the answer open.
-Outcome compare_blobs(const std::string& name, const formats::Bytes& expected, const formats::Bytes& actual, double tolerance) {
+LeafResult compare_blobs(const std::string& name, const formats::Bytes& expected,
+                         const formats::Bytes& actual, double tolerance) {
   const std::optional<uint64_t> offset = first_difference(expected, actual);
   if (!offset) return {};
   if (tolerance > 0)
-    return {Likeness::unknown, fmt::format("the bytes of {} differ, and derail cannot read its values to apply the tolerance", name)};
+    return {Likeness::unknown,
+            fmt::format("the bytes of {} differ, and derail cannot read its values to apply the tolerance",
+                        name)};
   const auto rows = std::max(expected.size(), actual.size()) <= largest_text
                         ? compare_text(expected.head(largest_text), actual.head(largest_text))
                         : std::nullopt;
-  return {Likeness::different,
-          rows ? fmt::format("in {}, {}", name, rows->text) : fmt::format("the bytes of {} differ from byte {} on", name, *offset)};
+  return {Likeness::different, rows ? fmt::format("in {}, {}", name, rows->text)
+                                    : fmt::format("the bytes of {} differ from byte {} on", name, *offset)};
 }
 
-Outcome compare_unknown(const std::string& name, const Value& expected, const Value& actual) {
-  if (expected.kind == actual.kind && expected.array && actual.array && !first_difference(expected.array->bytes, actual.array->bytes))
+LeafResult compare_unknown(const std::string& name, const Value& expected, const Value& actual) {
+  if (expected.kind == actual.kind && expected.array && actual.array &&
+      !first_difference(expected.array->bytes, actual.array->bytes))
     return {};
   return {Likeness::unknown, fmt::format("derail cannot tell whether {} is equal: {}", name,
                                          (expected.kind == Kind::unknown ? expected : actual).text)};
@@ -99,16 +116,20 @@ std::optional<double> exact_number(const Value& value) {
   return number && std::abs(*number) < largest_exact ? number : std::nullopt;
 }
 
-Outcome compare(const std::string& name, const Value& expected, const Value& actual, double tolerance) {
-  if (expected.kind == Kind::unknown || actual.kind == Kind::unknown) return compare_unknown(name, expected, actual);
+LeafResult compare(const std::string& name, const Value& expected, const Value& actual, double tolerance) {
+  if (expected.kind == Kind::unknown || actual.kind == Kind::unknown)
+    return compare_unknown(name, expected, actual);
   if (expected.kind == Kind::real || actual.kind == Kind::real) {
     const std::optional<double> wanted = exact_number(expected);
     const std::optional<double> found = exact_number(actual);
-    return instead_of(name, expected, actual, wanted && found ? compare_numbers(*wanted, *found, tolerance) : Likeness::different);
+    return instead_of(name, expected, actual,
+                      wanted && found ? compare_numbers(*wanted, *found, tolerance) : Likeness::different);
   }
   if (expected.kind != actual.kind) return instead_of(name, expected, actual);
-  if (expected.kind == Kind::blob) return compare_blobs(name, expected.array->bytes, actual.array->bytes, tolerance);
-  if (expected.kind != Kind::array) return expected.text == actual.text ? Outcome() : instead_of(name, expected, actual);
+  if (expected.kind == Kind::blob)
+    return compare_blobs(name, expected.array->bytes, actual.array->bytes, tolerance);
+  if (expected.kind != Kind::array)
+    return expected.text == actual.text ? LeafResult() : instead_of(name, expected, actual);
   if (expected.array->dtype != actual.array->dtype || expected.array->shape != actual.array->shape)
     return instead_of(name, expected, actual);
   return compare_elements(name, *expected.array, *actual.array, tolerance);
@@ -117,10 +138,12 @@ Outcome compare(const std::string& name, const Value& expected, const Value& act
 }  // namespace
 
 ComparedValue describe_leaf(const std::string& name, const Value& value) {
-  ComparedValue leaf{.name = name, .kind = ValueKind::text, .length = value.array ? value.array->count() : value.text.size()};
+  ComparedValue leaf{.name = name,
+                     .kind = ValueKind::text,
+                     .length = value.array ? value.array->count() : value.text.size()};
   if (value.kind == Kind::array) {
     leaf.kind = kind_of(*value.array);
- leaf.is_array = true;
+    leaf.is_array = true;
     if (is_one_number(*value.array)) leaf.number = number_in(*value.array);
   } else if (value.kind == Kind::blob || value.kind == Kind::unknown) {
     leaf.kind = ValueKind::bytes;
@@ -137,14 +160,16 @@ ComparedValue describe_leaf(const std::string& name, const Value& value) {
   return leaf;
 }
 
-ComparedValue compare_leaves(const std::string& name, const Value& expected, const Value& actual, double tolerance) {
+ComparedValue compare_leaves(const std::string& name, const Value& expected, const Value& actual,
+                             double tolerance) {
   ComparedValue leaf = describe_leaf(name, expected);
   // A tensor in place of None is as bad as the reverse.
   if (expected.kind == Kind::literal) leaf.kind = describe_leaf(name, actual).kind;
-  Outcome outcome = compare(name, expected, actual, tolerance);
+  LeafResult outcome = compare(name, expected, actual, tolerance);
   leaf.likeness = outcome.likeness;
   leaf.detail = std::move(outcome.detail);
-  leaf.is_resized = expected.kind == Kind::array && actual.kind == Kind::array && expected.array->shape != actual.array->shape;
+  leaf.is_resized = expected.kind == Kind::array && actual.kind == Kind::array &&
+                    expected.array->shape != actual.array->shape;
   return leaf;
 }
 

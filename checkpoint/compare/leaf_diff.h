@@ -10,7 +10,7 @@ namespace derail {
 ComparedValue describe_leaf(const std::string& name, const formats::Value& value);
 
 // An empty list or map counts as a leaf.
-ComparedValue compare_leaves(const std::string& name, const formats::Value& expected, const formats::Value& actual,
-                             double tolerance);
+ComparedValue compare_leaves(const std::string& name, const formats::Value& expected,
+                             const formats::Value& actual, double tolerance);
 
 }  // namespace derail

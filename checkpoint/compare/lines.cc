@@ -13,7 +13,8 @@ namespace {
 constexpr size_t longest_quote = 60;
 
 bool is_text(std::string_view bytes) {
-  return std::none_of(bytes.begin(), bytes.end(), [](unsigned char c) { return c < '\b' || (c > '\r' && c < ' ' && c != '\x1b'); });
+  return std::none_of(bytes.begin(), bytes.end(),
+                      [](unsigned char c) { return c < '\b' || (c > '\r' && c < ' ' && c != '\x1b'); });
 }
 
 std::string rows_that(size_t count, const char* what) {

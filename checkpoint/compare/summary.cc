@@ -16,7 +16,8 @@ constexpr const char* separators = "./[";
 using Group = std::vector<const ComparedValue*>;
 
 size_t count_differing(const Group& group) {
-  return std::count_if(group.begin(), group.end(), [](const ComparedValue* value) { return value->likeness == Likeness::different; });
+  return std::count_if(group.begin(), group.end(),
+                       [](const ComparedValue* value) { return value->likeness == Likeness::different; });
 }
 
 // The longest run of whole parts that the names of all those that differ begin with.
@@ -25,7 +26,8 @@ std::string common_parent(const Group& group) {
   for (const ComparedValue* value : group) {
     if (value->likeness != Likeness::different) continue;
     if (!common) common = value->name;
-    common->erase(std::mismatch(common->begin(), common->end(), value->name.begin(), value->name.end()).first, common->end());
+    common->erase(std::mismatch(common->begin(), common->end(), value->name.begin(), value->name.end()).first,
+                  common->end());
   }
   const size_t end = common.value_or("").find_last_of(separators);
   return end == std::string::npos ? "" : common.value_or("").substr(0, end);
@@ -34,14 +36,17 @@ std::string common_parent(const Group& group) {
 std::string describe(const std::string& name, Group group) {
   const size_t differing = count_differing(group);
   if (differing == 0)
-    return group.size() == 1 ? group[0]->name + " is equal" : fmt::format("all {} {} tensors are equal", group.size(), name);
+    return group.size() == 1 ? group[0]->name + " is equal"
+                             : fmt::format("all {} {} tensors are equal", group.size(), name);
   if (group.size() == 1) return group[0]->name + " differs";
   const std::string parent = std::max(name, common_parent(group));
   std::erase_if(group, [&](const ComparedValue* value) {
     return !value->name.starts_with(parent) ||
-           (value->name != parent && std::string_view(separators).find(value->name[parent.size()]) == std::string_view::npos);
+           (value->name != parent &&
+            std::string_view(separators).find(value->name[parent.size()]) == std::string_view::npos);
   });
-  return fmt::format("{}{} under {} differ{}", differing, differing < group.size() ? fmt::format(" of {}", group.size()) : "", parent,
+  return fmt::format("{}{} under {} differ{}", differing,
+                     differing < group.size() ? fmt::format(" of {}", group.size()) : "", parent,
                      differing == 1 ? "s" : "");
 }
 

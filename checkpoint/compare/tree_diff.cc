@@ -16,7 +16,7 @@ using formats::Value;
 // "optimizer.state.0.exp_avg", "losses[3]", "dense.@units".
 struct Name {
   std::string text;
-  std::string released;      // As release 1 spelt it.
+  std::string released;     // As release 1 spelt it.
   bool is_in_rows = false;  // Both sides have a list that it lies in.
 
   std::string shown() const { return text.empty() || text[0] == '[' ? "value" + text : text; }
@@ -37,11 +37,13 @@ struct Name {
     if (parent.spelling == Value::Spelling::json) {
       const std::string above = released.empty() ? "$" : released;
       if (key.kind == Key::Kind::position) return above + part;
-      return above + "." + (part.find_first_of(".[\"") == std::string::npos ? part : fmt::format("{:?}", part));
+      return above + "." +
+             (part.find_first_of(".[\"") == std::string::npos ? part : fmt::format("{:?}", part));
     }
     if (part.empty()) return released;
     const bool needs_slash = !released.empty() && key.kind != Key::Kind::position;
-    return released + (needs_slash ? "/" : "") + part + (parent.spelling == Value::Spelling::npz ? ".npy" : "");
+    return released + (needs_slash ? "/" : "") + part +
+           (parent.spelling == Value::Spelling::npz ? ".npy" : "");
   }
 };
 
@@ -66,10 +68,13 @@ class TreeWalk {
   }
 
  private:
-  Name below(const Name& name, const Value& parent, size_t index) const { return name.below(parent, index, has_globs_); }
+  Name below(const Name& name, const Value& parent, size_t index) const {
+    return name.below(parent, index, has_globs_);
+  }
 
   bool skips(const Name& name) {
-    const bool is_ignored = has_globs_ && (rules_.ignores(name.shown()) || (!name.released.empty() && rules_.ignores(name.released)));
+    const bool is_ignored = has_globs_ && (rules_.ignores(name.shown()) ||
+                                           (!name.released.empty() && rules_.ignores(name.released)));
     ignored_ += is_ignored ? 1 : 0;
     return is_ignored;
   }
@@ -82,15 +87,16 @@ class TreeWalk {
     if (skips(name)) return;
     if (&expected == &actual) return visit_(describe_leaf(name.shown(), expected), nullptr);
     visit_(compare_leaves(name.shown(), expected, actual, rules_.tolerance), nullptr);
-    if (expected.kind != Value::Kind::array || actual.kind != Value::Kind::array || expected.array->flags == actual.array->flags ||
-        skips({name.shown() + ".<flags>"}))
+    if (expected.kind != Value::Kind::array || actual.kind != Value::Kind::array ||
+        expected.array->flags == actual.array->flags || skips({name.shown() + ".<flags>"}))
       return;
-    add_text(name.shown() + ".<flags>",
-             fmt::format("{} has the flags '{}' instead of '{}'", name.shown(), actual.array->flags, expected.array->flags));
+    add_text(name.shown() + ".<flags>", fmt::format("{} has the flags '{}' instead of '{}'", name.shown(),
+                                                    actual.array->flags, expected.array->flags));
   }
 
   void add_alone(const Name& name, const Value& value, const std::string& what) {
-    for (size_t index = 0; index < value.entries.size(); ++index) add_alone(below(name, value, index), value.entries[index].value, what);
+    for (size_t index = 0; index < value.entries.size(); ++index)
+      add_alone(below(name, value, index), value.entries[index].value, what);
     if (!is_leaf(value) || skips(name)) return;
     ComparedValue leaf = describe_leaf(name.shown(), value);
     leaf.likeness = Likeness::different;
@@ -116,7 +122,8 @@ class TreeWalk {
 
   void compare_maps(const Name& name, const Value& expected, const Value& actual) {
     std::map<std::reference_wrapper<const Key>, size_t, std::less<Key>> unmatched;
-    for (size_t index = 0; index < actual.entries.size(); ++index) unmatched.emplace(actual.entries[index].key, index);
+    for (size_t index = 0; index < actual.entries.size(); ++index)
+      unmatched.emplace(actual.entries[index].key, index);
     size_t last_match = 0;
     bool is_in_order = true;
     for (size_t index = 0; index < expected.entries.size(); ++index) {
@@ -128,12 +135,15 @@ class TreeWalk {
       }
       const Key retyped{key.kind == Key::Kind::text ? Key::Kind::literal : Key::Kind::text, key.text};
       add_alone(below(name, expected, index), value,
-                !unmatched.contains(retyped)   ? "is missing"
-                : key.kind == Key::Kind::text ? fmt::format("is missing: the key '{0}' has become {0}", key.text)
-                                               : fmt::format("is missing: the key {0} has become '{0}'", key.text));
+                !unmatched.contains(retyped) ? "is missing"
+                : key.kind == Key::Kind::text
+                    ? fmt::format("is missing: the key '{0}' has become {0}", key.text)
+                    : fmt::format("is missing: the key {0} has become '{0}'", key.text));
     }
-    for (const auto& [key, index] : unmatched) add_alone(below(name, actual, index), actual.entries[index].value, "is extra");
-    if (expected.is_ordered && actual.is_ordered && !is_in_order && !skips({name.shown() + ".<order>", name.released}))
+    for (const auto& [key, index] : unmatched)
+      add_alone(below(name, actual, index), actual.entries[index].value, "is extra");
+    if (expected.is_ordered && actual.is_ordered && !is_in_order &&
+        !skips({name.shown() + ".<order>", name.released}))
       add_text(name.shown() + ".<order>", name.shown() + " has its keys in another order");
   }
 
@@ -145,7 +155,8 @@ class TreeWalk {
 
 }  // namespace
 
-size_t compare_trees(const Value& expected, const Value& actual, const CompareRules& rules, const LeafVisitor& visit) {
+size_t compare_trees(const Value& expected, const Value& actual, const CompareRules& rules,
+                     const LeafVisitor& visit) {
   TreeWalk walk(rules, visit);
   walk.compare({}, expected, actual);
   return walk.ignored();

@@ -21,13 +21,15 @@ std::string list_of(std::string name) {
 
 void ValueList::add(ComparedValue leaf, const formats::Value* alone) {
   if (!is_number(leaf.kind) || !leaf.name.ends_with(']')) {
-    if (alone != nullptr && leaf.kind >= ValueKind::real && !leaf.name.ends_with(']')) alone_.emplace_back(values_.size(), alone);
+    if (alone != nullptr && leaf.kind >= ValueKind::real && !leaf.name.ends_with(']'))
+      alone_.emplace_back(values_.size(), alone);
     return values_.push_back(std::move(leaf));
   }
   const auto [entry, is_new] = lists_.try_emplace(list_of(leaf.name), values_.size());
   if (is_new) return values_.push_back(std::move(leaf));
   ComparedValue& list = values_[entry->second];
-  const bool has_reals = leaf.kind == ValueKind::real || list.kind == ValueKind::real || list.kind == ValueKind::tensor;
+  const bool has_reals =
+      leaf.kind == ValueKind::real || list.kind == ValueKind::real || list.kind == ValueKind::tensor;
   list.length = list.name == entry->first ? list.length + 1 : 2;
   list.name = entry->first;
   list.kind = has_reals ? ValueKind::tensor : ValueKind::bits;

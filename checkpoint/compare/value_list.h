@@ -10,7 +10,8 @@ namespace derail {
 
 class ValueList {
  public:
-  // The numbers of a list become one value. `alone` is the value if only one side has it, and must outlive take().
+  // The numbers of a list become one value. `alone` is the value if only one side has it, and must outlive
+  // take().
   void add(ComparedValue leaf, const formats::Value* alone);
 
   std::vector<ComparedValue> take();

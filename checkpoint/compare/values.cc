@@ -7,7 +7,8 @@
 
 namespace derail {
 
-std::vector<ComparedValue> compare_each_value(const Path& expected, const Path& actual, const CompareRules& rules) {
+std::vector<ComparedValue> compare_each_value(const Path& expected, const Path& actual,
+                                              const CompareRules& rules) {
   std::vector<ComparedValue> all;
   compare_folders(expected, actual, {rules, true}, [&](const Path& within, FileDifference difference) {
     if (within.empty() && difference.values.empty() && !is_present(expected))
@@ -24,7 +25,8 @@ std::vector<ComparedValue> compare_each_value(const Path& expected, const Path& 
 std::vector<Path> parts_of(const Path& file, const CompareRules& rules) {
   std::vector<Path> parts;
   if (!std::filesystem::is_regular_file(file) || !formats::may_have_parts(file)) return parts;
-  for (const std::string& part : formats::read_document(file, {rules.pythons}).parts) parts.push_back(file.parent_path() / part);
+  for (const std::string& part : formats::read_document(file, {rules.pythons}).parts)
+    parts.push_back(file.parent_path() / part);
   return parts;
 }
 

@@ -40,7 +40,10 @@ Shape index_of(uint64_t element, const Shape& shape) {
 class StridedSource : public ElementSource {
  public:
   StridedSource(size_t width, Shape shape, Shape strides, Bytes storage)
-      : ElementSource(width), shape_(std::move(shape)), strides_(std::move(strides)), storage_(std::move(storage)) {}
+      : ElementSource(width),
+        shape_(std::move(shape)),
+        strides_(std::move(strides)),
+        storage_(std::move(storage)) {}
 
   void release() override {
     mapped_.reset();
@@ -154,13 +157,15 @@ uint64_t size_in_bytes(size_t width, const Shape& shape) {
   int64_t bytes = 1;
   bool is_valid = !__builtin_mul_overflow(width, 1, &bytes);
   for (const int64_t length : shape)
-    is_valid = is_valid && length >= 0 && !__builtin_mul_overflow(bytes, std::max<int64_t>(length, 1), &bytes);
+    is_valid =
+        is_valid && length >= 0 && !__builtin_mul_overflow(bytes, std::max<int64_t>(length, 1), &bytes);
   if (!is_valid) throw Damaged("an array has an invalid shape");
   return std::count(shape.begin(), shape.end(), 0) > 0 ? 0 : bytes;
 }
 
 Array dense_array(Dtype dtype, Shape shape, Bytes bytes) {
-  if (size_in_bytes(dtype.width, shape) != bytes.size()) throw Damaged("an array's size does not fit its shape");
+  if (size_in_bytes(dtype.width, shape) != bytes.size())
+    throw Damaged("an array's size does not fit its shape");
   return {std::move(dtype), std::move(shape), std::move(bytes)};
 }
 
@@ -217,7 +222,8 @@ Array joined_array(Shape shape, std::vector<Shard> shards) {
     if (covered > size) throw Unsupported("the shards of a tensor overlap");
   }
   if (covered < size) throw Damaged("the shards of a tensor leave a hole");
-  if (shards.size() < 2) return {std::move(dtype), std::move(shape), size > 0 ? shards[0].array.bytes : Bytes()};
+  if (shards.size() < 2)
+    return {std::move(dtype), std::move(shape), size > 0 ? shards[0].array.bytes : Bytes()};
   std::sort(shards.begin(), shards.end(),
             [](const Shard& left, const Shard& right) { return left.offsets < right.offsets; });
   Bytes bytes(std::make_shared<JoinedSource>(shape, std::move(shards)), size);

@@ -114,7 +114,8 @@ class StreamSource : public ByteSource {
 }  // namespace
 
 std::shared_ptr<const char> ByteSource::map(uint64_t offset, uint64_t size) {
-  if (size > most_copied_to_memory) return FileSource(copy_to_file(size, stream_of(*this, offset))).map(0, size);
+  if (size > most_copied_to_memory)
+    return FileSource(copy_to_file(size, stream_of(*this, offset))).map(0, size);
   std::string bytes(size, '\0');
   read(offset, bytes);
   return StringSource(std::move(bytes)).map(0, size);
@@ -127,7 +128,8 @@ Bytes Bytes::of_file(const Path& path) {
 }
 
 Bytes Bytes::of_file(ScopedFd file) {
-  const auto size = static_cast<uint64_t>(checked(lseek(file.get(), 0, SEEK_END), "read", "a temporary file"));
+  const auto size =
+      static_cast<uint64_t>(checked(lseek(file.get(), 0, SEEK_END), "read", "a temporary file"));
   return {std::make_shared<FileSource>(std::move(file)), size};
 }
 

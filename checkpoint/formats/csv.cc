@@ -23,7 +23,8 @@ struct Table {
 std::vector<Row> parse_rows(const std::string& text, char delimiter) {
   const auto on_cell = [](void* cell, size_t size, void* data) {
     auto& table = *static_cast<Table*>(data);
-    if (++table.cells <= most_cells) table.row.push_back(number_or_text({static_cast<const char*>(cell), size}));
+    if (++table.cells <= most_cells)
+      table.row.push_back(number_or_text({static_cast<const char*>(cell), size}));
   };
   const auto on_row = [](int, void* data) {
     auto& table = *static_cast<Table*>(data);
@@ -34,8 +35,9 @@ std::vector<Row> parse_rows(const std::string& text, char delimiter) {
   csv_set_delim(&parser, delimiter);
   csv_set_space_func(&parser, [](unsigned char) { return 0; });
   Table table;
-  const bool is_valid = csv_parse(&parser, text.data(), text.size(), on_cell, on_row, &table) == text.size() &&
-                        csv_fini(&parser, on_cell, on_row, &table) == 0;
+  const bool is_valid =
+      csv_parse(&parser, text.data(), text.size(), on_cell, on_row, &table) == text.size() &&
+      csv_fini(&parser, on_cell, on_row, &table) == 0;
   csv_free(&parser);
   if (!is_valid || table.cells > most_cells) throw ForeignFormat("it is no table of up to a million cells");
   return std::move(table.rows);

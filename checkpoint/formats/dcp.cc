@@ -35,9 +35,11 @@ class DcpReader {
     for (size_t index = 0; index < places.size(); index += 2) add_item(*places[index], *places[index + 1]);
     Value state = pickled_value(attribute(*metadata.root, "state_dict_metadata"), context_);
     for (auto& [name, value] : state.entries) value = item_named(name.text, value);
-    if (!items_.empty()) throw Unsupported("it stores " + items_.begin()->first.first + " without describing it");
+    if (!items_.empty())
+      throw Unsupported("it stores " + items_.begin()->first.first + " without describing it");
     for (auto& [name, part] : parts_)
-      context_.leave_gaps_unexplained("bytes in " + name + " that its metadata does not describe", part.bytes, part.used);
+      context_.leave_gaps_unexplained("bytes in " + name + " that its metadata does not describe", part.bytes,
+                                      part.used);
     return state;
   }
 
@@ -67,8 +69,8 @@ class DcpReader {
       context_.refund_memory(spent - std::min<uint64_t>(spent, 4 * ReadContext::value_bytes));
     }
     const Value* offsets = index.find("offset");
-    items_[{index.at("fqn").as_text(), offsets == nullptr || offsets->is("None") ? Shape() : offsets->as_shape()}] =
-        std::move(item);
+    items_[{index.at("fqn").as_text(),
+            offsets == nullptr || offsets->is("None") ? Shape() : offsets->as_shape()}] = std::move(item);
   }
 
   Value take_item(const std::string& name, const Shape& offsets) {
@@ -84,7 +86,8 @@ class DcpReader {
       const Shape offsets = attributes_of(chunk.value).at("offsets").as_shape();
       const Shape sizes = attributes_of(chunk.value).at("sizes").as_shape();
       // The empty shards of several ranks can share their offsets.
-      if (size_in_bytes(1, sizes) == 0 && (!items_.contains({name, offsets}) || !is_empty(items_.at({name, offsets}))))
+      if (size_in_bytes(1, sizes) == 0 &&
+          (!items_.contains({name, offsets}) || !is_empty(items_.at({name, offsets}))))
         continue;
       const Value item = take_item(name, offsets);
       if (item.kind == Value::Kind::blob) throw Damaged("a shard of " + name + " is damaged");

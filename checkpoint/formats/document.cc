@@ -14,7 +14,8 @@ class DiskFolder : public Siblings {
 
   std::optional<Bytes> find(const std::string& name) const override {
     std::error_code error;
-    const bool is_below = Path(name).is_relative() && is_within(normalized(folder_ / name), normalized(folder_));
+    const bool is_below =
+        Path(name).is_relative() && is_within(normalized(folder_ / name), normalized(folder_));
     if (!is_below || !std::filesystem::is_regular_file(folder_ / name, error) ||
         (options_.is_hidden && options_.is_hidden(name)))
       return std::nullopt;

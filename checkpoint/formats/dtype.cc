@@ -33,8 +33,9 @@ double decode_small(const char* bytes) {
     return fraction == 0 ? sign * INFINITY : NAN;
   if (specials == Specials::all_ones_is_nan && magnitude == (1U << magnitude_bits) - 1) return NAN;
   if (specials == Specials::minus_zero_is_nan && magnitude == 0 && sign < 0) return NAN;
-  return sign * (exponent == 0 ? std::ldexp(fraction, 1 - bias - fraction_bits)
-                               : std::ldexp(fraction + (1U << fraction_bits), exponent - bias - fraction_bits));
+  return sign * (exponent == 0
+                     ? std::ldexp(fraction, 1 - bias - fraction_bits)
+                     : std::ldexp(fraction + (1U << fraction_bits), exponent - bias - fraction_bits));
 }
 
 double decode_power_of_two(const char* bytes) {
@@ -87,7 +88,8 @@ bool is_packed(std::string_view name) {
   const size_t bits = name.find_first_of("1234567");
   const std::string_view stem = name.substr(0, bits);
   return name == "bits8" || name == "float4_e2m1fn_x2" ||
-         (bits != std::string_view::npos && (stem == "int" || stem == "uint" || stem == "quint" || stem == "bits") &&
+         (bits != std::string_view::npos &&
+          (stem == "int" || stem == "uint" || stem == "quint" || stem == "bits") &&
           (name.size() == bits + 1 || name[bits + 1] == 'x'));
 }
 

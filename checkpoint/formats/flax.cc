@@ -15,8 +15,8 @@ Value read_extension(int8_t type, const Bytes& data, ReadContext& context) {
     if (type == array_extension || type == scalar_extension) {
       const Value fields = parse_msgpack(data, context);
       if (fields.entries.size() == 3)
-        return array_value(
-            dense_array(dtype_named(fields.at(1).as_text()), fields.at(0).as_shape(), fields.at(2).as_bytes()));
+        return array_value(dense_array(dtype_named(fields.at(1).as_text()), fields.at(0).as_shape(),
+                                       fields.at(2).as_bytes()));
     }
   } catch (const ForeignFormat& error) {
     return unknown_value(error.what(), data);  // Another program gives these numbers another meaning.
@@ -47,11 +47,13 @@ void join_chunks(Value& value) {
 }  // namespace
 
 Value read_msgpack(const File& file, ReadContext& context) {
-  // The format has no signature, so nothing counts as a limit or as unknown until the file has proved to be one.
+  // The format has no signature, so nothing counts as a limit or as unknown until the file has proved to be
+  // one.
   try {
-    Value root = parse_msgpack(file.bytes, context, [&](int8_t type, const Bytes& data, TreeBuilder& builder) {
-      builder.add(read_extension(type, data, context));
-    });
+    Value root =
+        parse_msgpack(file.bytes, context, [&](int8_t type, const Bytes& data, TreeBuilder& builder) {
+          builder.add(read_extension(type, data, context));
+        });
     join_chunks(root);
     return root;
   } catch (const SystemError&) {

@@ -78,11 +78,14 @@ const std::array formats = std::to_array<Format>({
      },
      read_orbax, has_parts},
     {[](const File& file, Head head) {
-       return is_sqlite(head) && (file.has_sibling(file.name + "-wal") || file.has_sibling(file.name + "-journal"));
+       return is_sqlite(head) &&
+              (file.has_sibling(file.name + "-wal") || file.has_sibling(file.name + "-journal"));
      },
      read_sqlite, has_parts},
     {[](const File&, Head head) { return is_sqlite(head); }, read_sqlite, is_unpacked},
-    {[](const File&, Head head) { return has_at(head, 257, "ustar\0"sv) || has_at(head, 257, "ustar  \0"sv); },
+    {[](const File&, Head head) {
+       return has_at(head, 257, "ustar\0"sv) || has_at(head, 257, "ustar  \0"sv);
+     },
      read_tar, is_unpacked},
     {may_be_safetensors, read_safetensors},
     {[](const File&, Head head) { return is_zip(head); }, read_zips},
@@ -92,12 +95,14 @@ const std::array formats = std::to_array<Format>({
     {[](const File&, Head head) { return is_pickle(head); }, read_pickles},
     {[](const File&, Head head) { return is_deflated(head); }, read_deflated, is_unpacked},
     {[](const File&, Head head) { return is_compressed(head); }, read_compressed, is_unpacked},
-    {[](const File&, Head head) { return head.starts_with("model_checkpoint_path: \""); }, read_tensorflow_state},
+    {[](const File&, Head head) { return head.starts_with("model_checkpoint_path: \""); },
+     read_tensorflow_state},
     {[](const File& file, Head) { return file.name == "fingerprint.pb"; }, read_tensorflow_fingerprint},
     {[](const File& file, Head) { return file.name == "saved_model.pb"; }, read_tensorflow_graph},
     {[](const File& file, Head) { return file.name == "_CHECKPOINT_METADATA"; }, read_orbax_manifest},
     {[](const File& file, Head) { return is_named(file, ".yaml") || is_named(file, ".yml"); }, read_yaml},
-    {[](const File& file, Head) { return is_named(file, ".csv") || is_named(file, ".tsv"); }, read_csv, is_table},
+    {[](const File& file, Head) { return is_named(file, ".csv") || is_named(file, ".tsv"); }, read_csv,
+     is_table},
     {[](const File& file, Head head) {
        return is_named(file, ".jsonl") || (may_be_json(head) && has_json_lines(file.bytes));
      },
@@ -157,7 +162,8 @@ Value read_nested(const File& file, ReadContext& context) {
 
 Value read_embedded(const Bytes& bytes, ReadContext& context) {
   const std::string head = bytes.head(8);
-  const bool is_serialized = is_zip(head) || is_npy(head) || is_pickle(head) || head.starts_with("\x1f\x8b\x08");
+  const bool is_serialized =
+      is_zip(head) || is_npy(head) || is_pickle(head) || head.starts_with("\x1f\x8b\x08");
   return is_serialized ? read_nested({"", bytes}, context) : blob_value(bytes);
 }
 

@@ -36,7 +36,7 @@ std::vector<Entry> read_members(const Members& members, ReadContext& context);
 
 Value read_csv(const File& file, ReadContext& context);
 Value read_dcp(const File& file, ReadContext& context);
-Value read_deflated(const File& file, ReadContext& context);  // gzip and zlib.
+Value read_deflated(const File& file, ReadContext& context);    // gzip and zlib.
 Value read_compressed(const File& file, ReadContext& context);  // bzip2, xz, lz4 and zstd.
 Value read_hdf5(const File& file, ReadContext& context);
 Value read_json(const File& file, ReadContext& context);

@@ -41,7 +41,8 @@ struct StrictJson {
 
 class JsonEvents {
  public:
-  JsonEvents(ReadContext& context, std::deque<char>& nulls) : builder_(context, Value::Spelling::json), nulls_(nulls) {}
+  JsonEvents(ReadContext& context, std::deque<char>& nulls)
+      : builder_(context, Value::Spelling::json), nulls_(nulls) {}
 
   bool null() {
     const char letter = nulls_.at(0);
@@ -108,7 +109,8 @@ bool has_json_lines(const Bytes& bytes) {
 }
 
 Value read_json(const File& file, ReadContext& context) {
-  if (lowercase(file.name).ends_with(".json")) return parse_json_value(file.bytes.all(most_text_bytes), context);
+  if (lowercase(file.name).ends_with(".json"))
+    return parse_json_value(file.bytes.all(most_text_bytes), context);
   try {
     return parse_json_value(file.bytes.all(most_text_bytes), context);
   } catch (const SystemError&) {

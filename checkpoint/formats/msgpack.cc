@@ -9,7 +9,8 @@ namespace {
 
 class MsgpackEvents : public msgpack::null_visitor {
  public:
-  MsgpackEvents(const Bytes& bytes, const char* start, ReadContext& context, const ExtensionReader& read_extension)
+  MsgpackEvents(const Bytes& bytes, const char* start, ReadContext& context,
+                const ExtensionReader& read_extension)
       : bytes_(bytes), start_(start), context_(context), builder_(context), read_extension_(read_extension) {}
 
   bool visit_nil() { return add(literal_value("None")); }
@@ -25,7 +26,8 @@ class MsgpackEvents : public msgpack::null_visitor {
   }
 
   bool visit_ext(const char* data, uint32_t size) {
-    if (!read_extension_ || size == 0) throw Unsupported("it has a MessagePack extension that derail does not know");
+    if (!read_extension_ || size == 0)
+      throw Unsupported("it has a MessagePack extension that derail does not know");
     read_extension_(static_cast<int8_t>(*data), slice(data + 1, size - 1), builder_);
     return true;
   }

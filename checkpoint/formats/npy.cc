@@ -18,9 +18,11 @@ std::string as_json(std::string_view header) {
   for (const char letter : header) {
     in_string = in_string != (letter == '\'');
     const size_t special = std::string_view("'()TF").find(letter);
-    if (in_string && static_cast<unsigned char>(letter) >= 0x80) throw Unsupported("a field's name is not ASCII");
+    if (in_string && static_cast<unsigned char>(letter) >= 0x80)
+      throw Unsupported("a field's name is not ASCII");
     if (!in_string && letter == ' ') continue;
-    if (!in_string && (letter == ')' || letter == ']' || letter == '}') && json.ends_with(',')) json.pop_back();
+    if (!in_string && (letter == ')' || letter == ']' || letter == '}') && json.ends_with(','))
+      json.pop_back();
     json += special == std::string_view::npos || (in_string && special > 0) ? letter : "\"[]tf"[special];
   }
   return json;

@@ -87,7 +87,8 @@ NumpyType numpy_type_from_pickle(const Value& pickled) {
   if (state.entries.size() > 8) type.dtype.name += " " + fingerprint(state.at(8)).value_or("with metadata");
   for (const Entry& name : state.at(3).entries) {
     const Value& field = state.at(4).at(name.value.as_text());
-    type.fields.push_back({name.value.text, checked_width(field.at(1).as_integer()), numpy_type_from_pickle(field.at(0))});
+    type.fields.push_back(
+        {name.value.text, checked_width(field.at(1).as_integer()), numpy_type_from_pickle(field.at(0))});
   }
   return type;
 }
@@ -118,8 +119,8 @@ Value dense_numpy_array(const NumpyType& type, const Shape& shape, bool is_colum
                         ReadContext& context) {
   const size_t width = width_with_shape(type);
   if (size_in_bytes(width, shape) != bytes.size()) throw Damaged("an array's size does not fit its shape");
-  return numpy_array(type, shape, (is_column_major ? column_major_strides : row_major_strides)(width, shape), bytes,
-                     context);
+  return numpy_array(type, shape, (is_column_major ? column_major_strides : row_major_strides)(width, shape),
+                     bytes, context);
 }
 
 }  // namespace derail::formats

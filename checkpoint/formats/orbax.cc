@@ -16,8 +16,9 @@ namespace fs = std::filesystem;
 // The arrays' files, and the notes on which process and device each shard came from.
 bool is_storage(const Path& entry) {
   const std::string name = entry.filename();
-  return name == "manifest.ocdbt" || name == "d" || name.starts_with("ocdbt.process_") || name == "_sharding" ||
-         name == "array_metadatas" || is_present(entry / ".zarray") || is_present(entry / "zarr.json");
+  return name == "manifest.ocdbt" || name == "d" || name.starts_with("ocdbt.process_") ||
+         name == "_sharding" || name == "array_metadatas" || is_present(entry / ".zarray") ||
+         is_present(entry / "zarr.json");
 }
 
 Value read_arrays(const Path& folder, ReadContext& context) {
@@ -62,7 +63,8 @@ Value read_orbax(const File& file, ReadContext& context) {
 
 Value read_orbax_manifest(const File& file, ReadContext& context) {
   Value manifest = parse_json_value(file.bytes.all(most_text_bytes), context);
-  for (const char* key : {"init_timestamp_nsecs", "commit_timestamp_nsecs", "performance_metrics"}) manifest.erase(key);
+  for (const char* key : {"init_timestamp_nsecs", "commit_timestamp_nsecs", "performance_metrics"})
+    manifest.erase(key);
   return manifest;
 }
 

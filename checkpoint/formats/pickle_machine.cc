@@ -86,13 +86,16 @@ std::string decode_raw_unicode(std::string_view raw) {
   for (size_t at = 0; at < raw.size(); ++at) {
     uint32_t code = static_cast<unsigned char>(raw[at]);
     if (code == '\\') {
-      const std::string_view digits = raw.substr(std::min(at + 2, raw.size()), raw.substr(at).starts_with("\\u") ? 4 : 8);
-      if (digits.empty() || std::from_chars(digits.begin(), digits.end(), code, 16).ptr != digits.end()) refuse();
+      const std::string_view digits =
+          raw.substr(std::min(at + 2, raw.size()), raw.substr(at).starts_with("\\u") ? 4 : 8);
+      if (digits.empty() || std::from_chars(digits.begin(), digits.end(), code, 16).ptr != digits.end())
+        refuse();
       at += digits.size() + 1;
     }
     const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
     text += static_cast<char>(more == 0 ? code : (0xff80U >> more) | (code >> (6 * more)));
-    for (int shift = 6 * (more - 1); shift >= 0; shift -= 6) text += static_cast<char>(0x80 | ((code >> shift) & 0x3f));
+    for (int shift = 6 * (more - 1); shift >= 0; shift -= 6)
+      text += static_cast<char>(0x80 | ((code >> shift) & 0x3f));
   }
   return text;
 }
@@ -110,7 +113,8 @@ class Machine {
 
   Pickle run() {
     for (unsigned char code = 0; (code = cursor_.take(1)[0]) != '.';) {
-      if (!make_scalar(code) && !make_text_scalar(code) && !make_container(code) && !make_call(code) && !manage(code))
+      if (!make_scalar(code) && !make_text_scalar(code) && !make_container(code) && !make_call(code) &&
+          !manage(code))
         throw Damaged(fmt::format("its pickle has the unknown instruction {:#x}", code));
       if (std::max({stack_.size(), marks_.size(), memo_.size()}) > most_objects)
         throw TooLarge("its pickle holds too many objects");
@@ -141,7 +145,8 @@ class Machine {
   }
 
   void push_name(const std::string& module, const std::string& name) {
-    if (module.size() + name.size() > longest_name) throw TooLarge("its pickle has a name of more than 1000 bytes");
+    if (module.size() + name.size() > longest_name)
+      throw TooLarge("its pickle has a name of more than 1000 bytes");
     push(literal_value(current_module(module) + "." + name));
   }
 
@@ -172,7 +177,8 @@ class Machine {
   }
 
   PickledObject::Additions& additions_to(PickledObject& object) {
-    if (object.kind != Kind::call) throw Unsupported("its pickle sets the state of something that it has not made");
+    if (object.kind != Kind::call)
+      throw Unsupported("its pickle sets the state of something that it has not made");
     context_.spend_memory(object.additions ? item_bytes : 2 * sizeof(PickledObject::Additions));
     if (!object.additions) object.additions = std::make_unique<PickledObject::Additions>();
     return *object.additions;
@@ -236,7 +242,10 @@ class Machine {
     } else if (code == 't' || code == 'l' || code == 'd' || code == 0x91) {
       Objects items = pop_marked();
       if (code == 'd' && items.size() % 2 != 0) refuse();
-      push(code == 'd' ? Kind::dictionary : code == 0x91 ? Kind::set : Kind::sequence).items = std::move(items);
+      push(code == 'd'    ? Kind::dictionary
+           : code == 0x91 ? Kind::set
+                          : Kind::sequence)
+          .items = std::move(items);
     } else if ((code >= 0x85 && code <= 0x87) || code == 'Q') {
       Objects items = pop_last(code == 'Q' ? 1 : code - 0x84);
       push(code == 'Q' ? Kind::reference : Kind::sequence).items = std::move(items);
@@ -266,9 +275,11 @@ class Machine {
     } else if (code == 'b') {
       const PickledObject* state = pop();
       additions_to(top()).states.push_back(state);
-      if (const auto& name = top().callee->value; name && name->text.ends_with("numpy_pickle.NumpyArrayWrapper")) {
+      if (const auto& name = top().callee->value;
+          name && name->text.ends_with("numpy_pickle.NumpyArrayWrapper")) {
         Bytes rest = cursor_.rest();
-        top().value = std::make_shared<const Value>(take_joblib_array(pickled_value(*state, context_), rest, context_));
+        top().value =
+            std::make_shared<const Value>(take_joblib_array(pickled_value(*state, context_), rest, context_));
         cursor_.skip(cursor_.left() - rest.size());
       }
     } else {
@@ -302,7 +313,8 @@ class Machine {
     if (code == 0x80) {
       cursor_.take(1);
     } else if (code == 0x95) {
-      if (const uint64_t frame = cursor_.number(8); frame > cursor_.left()) throw Damaged("its pickle is cut short");
+      if (const uint64_t frame = cursor_.number(8); frame > cursor_.left())
+        throw Damaged("its pickle is cut short");
     } else if (code == '(') {
       marks_.push_back(stack_.size());
     } else if (code == '1' || (code == '0' && !marks_.empty() && marks_.back() == stack_.size())) {
@@ -312,7 +324,9 @@ class Machine {
     } else if (code == '2') {
       stack_.push_back(&top());
     } else if (code == 'q' || code == 'r' || code == 'p' || code == 0x94) {
-      const uint64_t key = code == 0x94 ? memo_.size() : code == 'p' ? number_in_line() : cursor_.number(code == 'q' ? 1 : 4);
+      const uint64_t key = code == 0x94  ? memo_.size()
+                           : code == 'p' ? number_in_line()
+                                         : cursor_.number(code == 'q' ? 1 : 4);
       memo_[key] = &top();
     } else if (code == 'h' || code == 'j' || code == 'g') {
       get(code == 'g' ? number_in_line() : cursor_.number(code == 'h' ? 1 : 4));

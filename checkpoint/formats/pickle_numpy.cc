@@ -12,15 +12,18 @@ namespace {
 Value array_from_state(const Value& state, ReadContext& context) {
   const NumpyType type = numpy_type_from_pickle(state.at(2));
   if (!type.has_objects)
-    return dense_numpy_array(type, state.at(1).as_shape(), state.at(3).is("True"), state.at(4).as_bytes(), context);
-  std::vector<Entry> entries = {{{Key::Kind::detail, "<shape>"}, literal_value(fingerprint(state.at(1)).value_or(""))}};
+    return dense_numpy_array(type, state.at(1).as_shape(), state.at(3).is("True"), state.at(4).as_bytes(),
+                             context);
+  std::vector<Entry> entries = {
+      {{Key::Kind::detail, "<shape>"}, literal_value(fingerprint(state.at(1)).value_or(""))}};
   if (const Value& names = state.at(2).at("<state>").at(3); !names.is("None"))
     entries.push_back({{Key::Kind::detail, "<fields>"}, names});
   entries.push_back({{Key::Kind::content}, state.at(1).entries.empty() ? state.at(4).at(0) : state.at(4)});
   return map_value(std::move(entries));
 }
 
-// _frombuffer(data, dtype, shape, order). With "K", the shape is the one in memory, and the axes' order follows.
+// _frombuffer(data, dtype, shape, order). With "K", the shape is the one in memory, and the axes' order
+// follows.
 Value array_from_buffer(const std::vector<Value>& arguments, ReadContext& context) {
   const NumpyType type = numpy_type_from_pickle(arguments[1]);
   const Shape stored = arguments[2].as_shape();
@@ -52,14 +55,17 @@ Value of_class(const Value& name, Value array) {
 std::optional<Value> rebuild(const PickledCall& call, ReadContext& context) {
   const std::vector<Value>& arguments = call.arguments;
   if (call.state) {
-    if (call.callee != "numpy._core.multiarray._reconstruct" || arguments.size() != 3 || call.state->entries.size() != 5)
+    if (call.callee != "numpy._core.multiarray._reconstruct" || arguments.size() != 3 ||
+        call.state->entries.size() != 5)
       return std::nullopt;
     return of_class(arguments[0], array_from_state(*call.state, context));
   }
   if (call.callee == "numpy._core.numeric._frombuffer" && (arguments.size() == 4 || arguments.size() == 5))
     return array_from_buffer(arguments, context);
-  if (call.callee == "numpy._core.multiarray.scalar" && arguments.size() == 2 && arguments[1].kind == Value::Kind::blob)
-    return dense_numpy_array(numpy_type_from_pickle(arguments[0]), {}, false, arguments[1].as_bytes(), context);
+  if (call.callee == "numpy._core.multiarray.scalar" && arguments.size() == 2 &&
+      arguments[1].kind == Value::Kind::blob)
+    return dense_numpy_array(numpy_type_from_pickle(arguments[0]), {}, false, arguments[1].as_bytes(),
+                             context);
   // (NumPy's function, its arguments, NumPy's state, JAX's own state).
   if (call.callee == "jax._src.array._reconstruct_array" && arguments.size() == 4) {
     Value value = array_from_state(arguments[2], context);
@@ -86,7 +92,8 @@ Value take_joblib_array(const Value& description, Bytes& rest, ReadContext& cont
     const ReadContext::Nested nested(context);
     return pickled_value(take_pickle(rest, context), context);
   }
-  if (const Value* alignment = description.find("numpy_array_alignment_bytes"); alignment != nullptr && !alignment->is("None"))
+  if (const Value* alignment = description.find("numpy_array_alignment_bytes");
+      alignment != nullptr && !alignment->is("None"))
     rest = rest.from(1 + rest.little_endian(0, 1));
   const Shape shape = description.at("shape").as_shape();
   const Bytes data = rest.slice(0, size_in_bytes(type.dtype.width, shape));

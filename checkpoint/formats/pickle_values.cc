@@ -79,7 +79,8 @@ class Converter {
 
   // Only now is it known which bytes are not those of an array.
   void read_blobs(Value& value) {
-    if (value.kind == Value::Kind::blob) return void(value = read_embedded(Bytes(value.as_bytes()), context_));
+    if (value.kind == Value::Kind::blob)
+      return void(value = read_embedded(Bytes(value.as_bytes()), context_));
     for (Entry& entry : value.entries) read_blobs(entry.value);
   }
 
@@ -144,7 +145,8 @@ class Converter {
         // An array keeps little of its description, unless its bytes had to be decoded.
         if (value->kind == Value::Kind::array) {
           const uint64_t spent = memory_before - context_.memory_left();
-          context_.refund_memory(spent - std::min(spent, 3 * ReadContext::value_bytes + value->array->bytes.size()));
+          context_.refund_memory(spent -
+                                 std::min(spent, 3 * ReadContext::value_bytes + value->array->bytes.size()));
         }
         return std::move(*value);
       }
@@ -162,7 +164,8 @@ class Converter {
     for (Entry& entry : convert_entries(pairs)) entries.push_back(std::move(entry));
     if (call.state) {
       const bool has_attributes = call.state->kind == Value::Kind::map;
-      entries.push_back({{has_attributes ? Key::Kind::content : Key::Kind::detail, "<state>"}, std::move(*call.state)});
+      entries.push_back(
+          {{has_attributes ? Key::Kind::content : Key::Kind::detail, "<state>"}, std::move(*call.state)});
     }
     Value value = map_value(std::move(entries));
     value.is_ordered = is_ordered_dictionary;

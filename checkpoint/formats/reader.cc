@@ -36,7 +36,10 @@ Bytes File::take_part(const std::string& sibling) const {
 }
 
 ReadContext::ReadContext(uint64_t file_size, std::vector<Path> pythons)
-    : memory_left_(most_memory), work_left_(most_work), unpacked_left_(spare_bytes), pythons_(std::move(pythons)) {
+    : memory_left_(most_memory),
+      work_left_(most_work),
+      unpacked_left_(spare_bytes),
+      pythons_(std::move(pythons)) {
   add_input(file_size);
 }
 

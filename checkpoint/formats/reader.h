@@ -1,4 +1,5 @@
-// What a reader is given: one file, the files beside it, and the limits that hold for all that is nested in it.
+// What a reader is given: one file, the files beside it, and the limits that hold for all that is nested in
+// it.
 #pragma once
 
 #include "derail/checkpoint/formats/value.h"
@@ -24,7 +25,9 @@ struct File {
   const Siblings* siblings = nullptr;
   std::vector<std::string>* parts = nullptr;  // Gets the names of the siblings whose values this file holds.
 
-  bool has_sibling(const std::string& sibling) const { return siblings != nullptr && siblings->find(sibling); }
+  bool has_sibling(const std::string& sibling) const {
+    return siblings != nullptr && siblings->find(sibling);
+  }
 
   // Makes a sibling a part of this file. Throws Damaged if there is none of that name.
   Bytes take_part(const std::string& sibling) const;

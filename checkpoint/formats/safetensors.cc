@@ -11,9 +11,11 @@ namespace {
 constexpr uint64_t most_header_bytes = 100'000'000;  // As in the library.
 
 std::optional<Dtype> dtype_of(const std::string& code) {
-  static const std::map<std::string, std::string> special = {
-      {"BOOL", "bool"},           {"BF16", "bfloat16"},         {"C64", "complex64"},
-      {"F8_E4M3", "float8_e4m3fn"}, {"F8_E8M0", "float8_e8m0fnu"}};
+  static const std::map<std::string, std::string> special = {{"BOOL", "bool"},
+                                                             {"BF16", "bfloat16"},
+                                                             {"C64", "complex64"},
+                                                             {"F8_E4M3", "float8_e4m3fn"},
+                                                             {"F8_E8M0", "float8_e8m0fnu"}};
   if (special.contains(code)) return find_dtype(special.at(code));
   const size_t stem = std::string_view("FIU").find(code[0]);
   if (stem == std::string_view::npos) return std::nullopt;
@@ -47,7 +49,8 @@ Value read_header(const Bytes& bytes, uint64_t size, ReadContext& context) {
 
 Value read_safetensors(const File& file, ReadContext& context) {
   const uint64_t header_size = file.bytes.little_endian(0, 8);
-  if (header_size > std::min(most_header_bytes, file.bytes.size() - 8)) throw Damaged("its header does not fit");
+  if (header_size > std::min(most_header_bytes, file.bytes.size() - 8))
+    throw Damaged("its header does not fit");
   Value root = read_header(file.bytes, header_size, context);
   root.spelling = Value::Spelling::slashes;
   const Bytes data = file.bytes.from(8 + header_size);
@@ -71,7 +74,8 @@ Value read_safetensors(const File& file, ReadContext& context) {
 Value read_shard_index(const File& file, ReadContext& context) {
   Value index = parse_json_value(file.bytes.all(most_text_bytes), context);
   std::map<std::string, std::set<std::string>> shards;
-  for (const auto& [tensor, shard] : index.at("weight_map").entries) shards[shard.as_text()].insert(tensor.text);
+  for (const auto& [tensor, shard] : index.at("weight_map").entries)
+    shards[shard.as_text()].insert(tensor.text);
   index.erase("weight_map");
   std::vector<Entry> entries = {{{Key::Kind::detail, "<index>"}, std::move(index)}};
   std::map<Key, std::optional<std::string>> shared;  // What each shard repeats, such as its __metadata__.

@@ -26,7 +26,8 @@ struct Message {
     try {
       for (protozero::pbf_reader reader(bytes); reader.next();) {
         const uint32_t field = reader.tag();
-        if (field > last_field || reader.wire_type() == fixed64) throw Unsupported("it has a field that derail does not know");
+        if (field > last_field || reader.wire_type() == fixed64)
+          throw Unsupported("it has a field that derail does not know");
         if (reader.wire_type() == length_delimited) {
           texts[field].push_back(reader.get_string());
         } else {
@@ -40,17 +41,18 @@ struct Message {
 };
 
 std::optional<Dtype> dtype_of(int64_t code) {
-  static const std::vector<std::string_view> names =
-      split("- float32 float64 int32 uint8 int16 int8 - complex64 int64 bool qint8 quint8 qint32 bfloat16 qint16 "
-            "quint16 uint16 complex128 float16 - - uint32 uint64 float8_e5m2 float8_e4m3fn float8_e4m3fnuz "
-            "float8_e4m3b11fnuz float8_e5m2fnuz int4 uint4",
-            ' ');
+  static const std::vector<std::string_view> names = split(
+      "- float32 float64 int32 uint8 int16 int8 - complex64 int64 bool qint8 quint8 qint32 bfloat16 qint16 "
+      "quint16 uint16 complex128 float16 - - uint32 uint64 float8_e5m2 float8_e4m3fn float8_e4m3fnuz "
+      "float8_e4m3b11fnuz float8_e5m2fnuz int4 uint4",
+      ' ');
   return code > 0 && code < std::ssize(names) ? find_dtype(names[code]) : std::nullopt;
 }
 
 // A number in TensorFlow's order-preserving code: as many leading ones as it has bytes, then the number.
 std::string ordered_number(int64_t number) {
-  const int size = static_cast<int>(std::bit_width(static_cast<uint64_t>(number < 0 ? ~number : number))) / 7 + 1;
+  const int size =
+      static_cast<int>(std::bit_width(static_cast<uint64_t>(number < 0 ? ~number : number))) / 7 + 1;
   if (size > 8) throw Damaged("a slice lies outside its tensor");
   std::string code;
   for (int index = size; index-- > 0;) code += static_cast<char>(number >> (8 * index));
@@ -71,7 +73,8 @@ class BundleReader {
     if (header.numbers[2] != 0) throw Unsupported("it was written on a big-endian machine");
     const std::string stem = file_.name.substr(0, file_.name.rfind('.'));
     for (int64_t shard = 0; shard < header.numbers[1]; ++shard) {
-      shards_.push_back(file_.take_part(fmt::format("{}.data-{:05}-of-{:05}", stem, shard, header.numbers[1])));
+      shards_.push_back(
+          file_.take_part(fmt::format("{}.data-{:05}-of-{:05}", stem, shard, header.numbers[1])));
       context_.add_input(shards_.back().size());
     }
     used_.resize(shards_.size());
@@ -109,13 +112,15 @@ class BundleReader {
     const ByteRange range{static_cast<uint64_t>(entry.numbers[4]), static_cast<uint64_t>(entry.numbers[5])};
     const Bytes bytes = shards_[shard].slice(range.offset, range.size);
     used_[shard].push_back(range);
-    if (const std::optional<Dtype> dtype = dtype_of(entry.numbers[1])) return array_value(dense_array(*dtype, shape, bytes));
+    if (const std::optional<Dtype> dtype = dtype_of(entry.numbers[1]))
+      return array_value(dense_array(*dtype, shape, bytes));
     // Strings lie there as their lengths, a checksum of those, and their bytes.
     const Value content = entry.numbers[1] == string_type
                               ? blob_value(bytes)
                               : unknown_value("it is of a type that only TensorFlow reads", bytes);
-    return map_value({{{Key::Kind::detail, "<shape>"}, literal_value(describe(ElementType::u8, shape).substr(2))},
-                      {{Key::Kind::content}, content}});
+    return map_value(
+        {{{Key::Kind::detail, "<shape>"}, literal_value(describe(ElementType::u8, shape).substr(2))},
+         {{Key::Kind::content}, content}});
   }
 
   Value join_slices(const std::string& name, const Shape& shape, const std::vector<std::string>& slices) {
@@ -128,7 +133,8 @@ class BundleReader {
       for (const std::string& bytes : extents) {
         Message extent(bytes, 2);
         offsets.push_back(extent.numbers[1]);
-        key += ordered_number(offsets.back()) + ordered_number(extent.numbers.contains(2) ? extent.numbers[2] : -1);
+        key += ordered_number(offsets.back()) +
+               ordered_number(extent.numbers.contains(2) ? extent.numbers[2] : -1);
       }
       const auto row = table_.extract(key);
       if (!row) throw Unsupported("derail does not find a slice of " + name);
@@ -147,7 +153,9 @@ class BundleReader {
 
 }  // namespace
 
-Value read_tensorflow_bundle(const File& file, ReadContext& context) { return BundleReader(file, context).read(); }
+Value read_tensorflow_bundle(const File& file, ReadContext& context) {
+  return BundleReader(file, context).read();
+}
 
 // The file named `checkpoint`, which lists the saves and when each was made.
 Value read_tensorflow_state(const File& file, ReadContext&) {
@@ -155,9 +163,11 @@ Value read_tensorflow_state(const File& file, ReadContext&) {
   std::map<std::string, std::string> fields;
   for (const std::string_view line : split(text, '\n')) {
     const size_t colon = line.find(": ");
-    if (colon == std::string_view::npos && !line.empty()) throw ForeignFormat("it is not TensorFlow's list of saves");
+    if (colon == std::string_view::npos && !line.empty())
+      throw ForeignFormat("it is not TensorFlow's list of saves");
     const std::string name(line.substr(0, colon));
-    if (line.empty() || name == "all_model_checkpoint_timestamps" || name == "last_preserved_timestamp") continue;
+    if (line.empty() || name == "all_model_checkpoint_timestamps" || name == "last_preserved_timestamp")
+      continue;
     fields[name] += line.substr(fields[name].empty() ? colon + 2 : colon + 1);
   }
   std::vector<Entry> entries;
@@ -170,11 +180,14 @@ Value read_tensorflow_state(const File& file, ReadContext&) {
 Value read_tensorflow_fingerprint(const File& file, ReadContext&) {
   if (!file.has_sibling("saved_model.pb")) throw ForeignFormat("it belongs to no SavedModel");
   Message hashes(file.bytes.all(most_message_bytes), 7);
-  return map_value({{{Key::Kind::text, "graph"}, literal_value(fmt::format("{:x}", hashes.numbers[2]))},
-                    {{Key::Kind::text, "signatures"}, literal_value(fmt::format("{:x}", hashes.numbers[3]))}});
+  return map_value(
+      {{{Key::Kind::text, "graph"}, literal_value(fmt::format("{:x}", hashes.numbers[2]))},
+       {{Key::Kind::text, "signatures"}, literal_value(fmt::format("{:x}", hashes.numbers[3]))}});
 }
 
 // Its functions are numbered in the order in which the process has made them.
-Value read_tensorflow_graph(const File&, ReadContext&) { throw Unsupported("derail does not read TensorFlow's graphs"); }
+Value read_tensorflow_graph(const File&, ReadContext&) {
+  throw Unsupported("derail does not read TensorFlow's graphs");
+}
 
 }  // namespace derail::formats

@@ -11,10 +11,17 @@ namespace {
 
 // "torch.FloatStorage". Newer types have no class of their own, and their tensors name them.
 Dtype storage_dtype(const Value& type) {
-  static const std::map<std::string, std::string> names = {
-      {"float", "float32"}, {"double", "float64"}, {"half", "float16"},           {"long", "int64"},
-      {"int", "int32"},     {"short", "int16"},    {"char", "int8"},              {"byte", "uint8"},
-      {"untyped", "uint8"}, {"complexfloat", "complex64"}, {"complexdouble", "complex128"}};
+  static const std::map<std::string, std::string> names = {{"float", "float32"},
+                                                           {"double", "float64"},
+                                                           {"half", "float16"},
+                                                           {"long", "int64"},
+                                                           {"int", "int32"},
+                                                           {"short", "int16"},
+                                                           {"char", "int8"},
+                                                           {"byte", "uint8"},
+                                                           {"untyped", "uint8"},
+                                                           {"complexfloat", "complex64"},
+                                                           {"complexdouble", "complex128"}};
   std::string name = lowercase(type.text.substr(type.text.rfind('.') + 1));
   if (name.ends_with("storage")) name.resize(name.rfind("storage"));
   return dtype_named(names.contains(name) ? names.at(name) : name);
@@ -26,7 +33,8 @@ struct StorageReference {
   std::string key;
 
   static std::optional<StorageReference> from(const Value& reference) {
-    if (reference.kind != Value::Kind::list || reference.entries.size() < 5 || reference.at(0).text != "storage")
+    if (reference.kind != Value::Kind::list || reference.entries.size() < 5 ||
+        reference.at(0).text != "storage")
       return std::nullopt;
     if (reference.entries.size() > 5 && !reference.at(5).is("None"))
       throw Unsupported("it has a view of a storage, as PyTorch wrote before 0.4");
@@ -45,11 +53,13 @@ Array tensor_in(const std::vector<Value>& arguments, const Dtype& dtype) {
   if (size_in_bytes(dtype.width, shape) == 0) return dense_array(dtype, shape, {});
   Shape strides = arguments[3].as_shape();
   for (int64_t& stride : strides) stride = static_cast<int64_t>(size_in_bytes(dtype.width, {stride}));
-  return strided_array(dtype, shape, strides, storage.from(size_in_bytes(dtype.width, {arguments[1].as_integer()})));
+  return strided_array(dtype, shape, strides,
+                       storage.from(size_in_bytes(dtype.width, {arguments[1].as_integer()})));
 }
 
 // `first` is the place of requires_grad. The hooks follow it, and then whatever else the tensor has.
-Value with_details(Array array, const std::vector<Value>& arguments, size_t first, const std::set<size_t>& used = {}) {
+Value with_details(Array array, const std::vector<Value>& arguments, size_t first,
+                   const std::set<size_t>& used = {}) {
   if (first < arguments.size() && arguments[first].is("True") && !array.flags.ends_with("requires_grad"))
     array.flags += array.flags.empty() ? "requires_grad" : ", requires_grad";
   std::vector<Entry> entries = {{{Key::Kind::content}, array_value(std::move(array))}};
@@ -79,7 +89,8 @@ std::optional<Value> rebuild_torch(const PickledCall& call, ReadContext& context
   if (call.callee == "torch.storage._load_from_bytes" && count == 1 && arguments[0].kind == Value::Kind::blob)
     return read_embedded(arguments[0].as_bytes(), context);
   // (function, class, the function's arguments, attributes).
-  if (call.callee == "torch._tensor._rebuild_from_type_v2" && count == 4 && arguments[0].text != call.callee) {
+  if (call.callee == "torch._tensor._rebuild_from_type_v2" && count == 4 &&
+      arguments[0].text != call.callee) {
     PickledCall inner{arguments[0].text};
     for (const Entry& argument : arguments[2].entries) inner.arguments.push_back(argument.value);
     std::optional<Value> tensor = rebuild_torch(inner, context);
@@ -95,14 +106,16 @@ std::optional<Value> rebuild_torch(const PickledCall& call, ReadContext& context
     parameter.flags = "parameter";
     return with_details(std::move(parameter), arguments, 1);
   }
-  if ((call.callee == "torch._utils._rebuild_tensor_v2" || call.callee == "torch._utils._rebuild_tensor") && count >= 4)
+  if ((call.callee == "torch._utils._rebuild_tensor_v2" || call.callee == "torch._utils._rebuild_tensor") &&
+      count >= 4)
     return with_details(tensor_in(arguments, first.dtype), arguments, 4);
   if (call.callee == "torch._utils._rebuild_tensor_v3" && count >= 7) {
     const std::optional<Dtype> dtype = find_dtype(arguments[6].text.substr(arguments[6].text.rfind('.') + 1));
     if (!dtype) return unknown_value("derail does not know the element type " + arguments[6].text);
     return with_details(tensor_in(arguments, *dtype), arguments, 4, {6});
   }
-  return call.callee == "torch._utils._rebuild_qtensor" && count >= 5 ? rebuild_quantized(arguments) : std::nullopt;
+  return call.callee == "torch._utils._rebuild_qtensor" && count >= 5 ? rebuild_quantized(arguments)
+                                                                      : std::nullopt;
 }
 
 std::optional<Value> read_torch_zip(const Members& members, ReadContext& context) {
@@ -119,17 +132,22 @@ std::optional<Value> read_torch_zip(const Members& members, ReadContext& context
     throw Unsupported("it was written on a big-endian machine");
 
   Bytes rest = others.at("data.pkl");
-  std::set<std::string> used = {"data.pkl",        "byteorder",          "version",
-                                ".data/version",   ".format_version",    ".storage_alignment",
+  std::set<std::string> used = {"data.pkl",
+                                "byteorder",
+                                "version",
+                                ".data/version",
+                                ".format_version",
+                                ".storage_alignment",
                                 ".data/serialization_id"};
-  Value value = pickled_value(take_pickle(rest, context), context, [&](const Value& reference) -> std::optional<Value> {
-    const auto storage = StorageReference::from(reference);
-    if (!storage) return std::nullopt;
-    const auto member = others.find("data/" + storage->key);
-    if (member == others.end()) throw Damaged("a tensor's storage is missing");
-    used.insert(member->first);
-    return storage->value_in(member->second);
-  });
+  Value value =
+      pickled_value(take_pickle(rest, context), context, [&](const Value& reference) -> std::optional<Value> {
+        const auto storage = StorageReference::from(reference);
+        if (!storage) return std::nullopt;
+        const auto member = others.find("data/" + storage->key);
+        if (member == others.end()) throw Damaged("a tensor's storage is missing");
+        used.insert(member->first);
+        return storage->value_in(member->second);
+      });
   context.leave_unexplained("bytes after its pickle", rest);
   std::erase_if(others, [&](const auto& member) { return used.contains(member.first); });
   if (others.empty()) return value;
@@ -149,7 +167,8 @@ bool is_legacy_torch_signature(const Value& value) {
 Value read_legacy_torch(Bytes rest, ReadContext& context) {
   const auto next = [&] { return pickled_value(take_pickle(rest, context), context); };
   if (next().text != "1001" || !next().at("little_endian").is("True"))
-    throw Unsupported("it is in a version or a byte order of PyTorch's legacy format that derail does not read");
+    throw Unsupported(
+        "it is in a version or a byte order of PyTorch's legacy format that derail does not read");
   const Pickle pickle = take_pickle(rest, context);
   std::map<std::string, size_t> widths;
   for (const PickledObject& object : pickle.objects) {
@@ -160,7 +179,8 @@ Value read_legacy_torch(Bytes rest, ReadContext& context) {
   std::map<std::string, Bytes> storages;
   for (const Value keys = next(); const Entry& key : keys.entries) {
     if (!widths.contains(key.value.text)) throw Damaged("it has a storage that no tensor uses");
-    const uint64_t size = size_in_bytes(widths.at(key.value.text), {static_cast<int64_t>(rest.little_endian(0, 8))});
+    const uint64_t size =
+        size_in_bytes(widths.at(key.value.text), {static_cast<int64_t>(rest.little_endian(0, 8))});
     storages[key.value.text] = rest.slice(8, size);
     rest = rest.from(8 + size);
   }

@@ -6,7 +6,8 @@ void TreeBuilder::add(Value value) {
   context_.spend_memory(ReadContext::value_bytes + value.text.size());
   if (levels_.empty()) return roots_.push_back(std::move(value));
   Level& level = levels_.back();
-  if (level.kind == Value::Kind::list) return level.entries.push_back({{Key::Kind::position}, std::move(value)});
+  if (level.kind == Value::Kind::list)
+    return level.entries.push_back({{Key::Kind::position}, std::move(value)});
   if (level.key) {
     level.entries.push_back({std::move(*level.key), std::move(value)});
     return level.key.reset();
@@ -31,8 +32,9 @@ Value TreeBuilder::close() {
   Level level = std::move(levels_.back());
   levels_.pop_back();
   level.entries.shrink_to_fit();
-  Value value = level.kind == Value::Kind::map ? map_value(std::move(level.entries))
-                                               : Value{.kind = level.kind, .entries = std::move(level.entries)};
+  Value value = level.kind == Value::Kind::map
+                    ? map_value(std::move(level.entries))
+                    : Value{.kind = level.kind, .entries = std::move(level.entries)};
   value.spelling = spelling_;
   return value;
 }

@@ -12,7 +12,9 @@ void read_blobs(Value& value, ReadContext& context) {
 
 }  // namespace
 
-Value read_hdf5(const File& file, ReadContext& context) { return run_unpacker({"hdf5"}, {file.bytes}, context); }
+Value read_hdf5(const File& file, ReadContext& context) {
+  return run_unpacker({"hdf5"}, {file.bytes}, context);
+}
 
 Value read_compressed(const File& file, ReadContext& context) {
   const Value plain = run_unpacker({"decompress"}, {file.bytes}, context);

@@ -23,8 +23,10 @@ int spawn_and_wait(std::vector<std::string> arguments, const std::vector<ScopedF
     copies.emplace_back(checked(fcntl(file.get(), F_DUPFD_CLOEXEC, first_free_descriptor), "run", helper));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  for (int number = 0; const ScopedFd& copy : copies) posix_spawn_file_actions_adddup2(&actions, copy.get(), number++);
-  std::string program = is_present(programs_folder() / helper) ? (programs_folder() / helper).native() : helper;
+  for (int number = 0; const ScopedFd& copy : copies)
+    posix_spawn_file_actions_adddup2(&actions, copy.get(), number++);
+  std::string program =
+      is_present(programs_folder() / helper) ? (programs_folder() / helper).native() : helper;
   std::vector<char*> words = {program.data()};
   for (std::string& argument : arguments) words.push_back(argument.data());
   words.push_back(nullptr);
@@ -47,17 +49,20 @@ int spawn_and_wait(std::vector<std::string> arguments, const std::vector<ScopedF
 }
 
 Value bytes_value(const Value& fields, const Bytes& input, const Bytes& output) {
-  const Bytes bytes = (fields.at(0).is("True") ? input : output).slice(fields.at(1).as_integer(), fields.at(2).as_integer());
+  const Bytes bytes =
+      (fields.at(0).is("True") ? input : output).slice(fields.at(1).as_integer(), fields.at(2).as_integer());
   if (fields.entries.size() == 3) return blob_value(bytes);
   const std::string& name = fields.at(3).as_text();
   const auto width = static_cast<size_t>(fields.at(4).as_integer());
-  const Dtype dtype = name == "void" ? void_dtype(width) : find_dtype(name).value_or(opaque_dtype(name, width));
+  const Dtype dtype =
+      name == "void" ? void_dtype(width) : find_dtype(name).value_or(opaque_dtype(name, width));
   return array_value(dense_array(dtype, fields.at(5).as_shape(), bytes));
 }
 
 }  // namespace
 
-Value run_unpacker(std::vector<std::string> arguments, const std::vector<Bytes>& inputs, ReadContext& context) {
+Value run_unpacker(std::vector<std::string> arguments, const std::vector<Bytes>& inputs,
+                   ReadContext& context) {
   std::vector<ScopedFd> files;
   for (const Bytes& input : inputs) {
     files.push_back(input.as_file());
@@ -77,10 +82,13 @@ Value run_unpacker(std::vector<std::string> arguments, const std::vector<Bytes>&
     if (kind == bytes) return builder.add(bytes_value(parse_msgpack(data, context), inputs[0], output));
     std::string text = data.all(context.memory_left());
     if (kind == unknown) return builder.add(unknown_value(std::move(text)));
-    builder.add_key({kind == attribute ? Key::Kind::attribute : kind == detail ? Key::Kind::detail : Key::Kind::content,
+    builder.add_key({kind == attribute ? Key::Kind::attribute
+                     : kind == detail  ? Key::Kind::detail
+                                       : Key::Kind::content,
                      std::move(text)});
   };
-  Value document = parse_msgpack(before_offset.from(output.little_endian(before_offset.size(), 8)), context, read_extension);
+  Value document = parse_msgpack(before_offset.from(output.little_endian(before_offset.size(), 8)), context,
+                                 read_extension);
   context.leave_unexplained("bytes after its end", inputs[0].from(document.at(1).as_integer()));
   return std::move(document.entries[0].value);
 }

@@ -6,6 +6,7 @@
 namespace derail::formats {
 
 // The first input is its standard input, and the others are its descriptors from 3 on.
-Value run_unpacker(std::vector<std::string> arguments, const std::vector<Bytes>& inputs, ReadContext& context);
+Value run_unpacker(std::vector<std::string> arguments, const std::vector<Bytes>& inputs,
+                   ReadContext& context);
 
 }  // namespace derail::formats

@@ -10,7 +10,8 @@
 namespace derail::formats {
 
 enum class UnpackerExtension : int8_t {
-  bytes = 1,      // [is in the input and not the output, offset, size], and for an array [dtype, width, shape] too.
+  bytes =
+      1,  // [is in the input and not the output, offset, size], and for an array [dtype, width, shape] too.
   unknown = 2,    // Why, as text.
   attribute = 3,  // The keys of these kinds, as text.
   detail = 4,

@@ -22,7 +22,8 @@ bool append_fingerprint(const Value& value, std::string& out) {
   const auto append_quoted = [&](std::string_view text) { out += fmt::format("{:?}", text); };
   if (value.kind == Kind::unknown || value.text.size() > longest_fingerprint) return false;
   if (value.array) {
-    if (value.array->bytes.size() > longest_fingerprint || (value.kind == Kind::array && !value.array->shape.empty()))
+    if (value.array->bytes.size() > longest_fingerprint ||
+        (value.kind == Kind::array && !value.array->shape.empty()))
       return false;
     out += value.kind == Kind::blob ? "b" : value.array->dtype.name;
     append_quoted(value.array->bytes.head(longest_fingerprint));
@@ -133,8 +134,8 @@ Value map_value(std::vector<Entry> entries) {
   keys.reserve(entries.size());
   for (const Entry& entry : entries) keys.push_back(&entry.key);
   std::sort(keys.begin(), keys.end(), [](const Key* left, const Key* right) { return *left < *right; });
-  const auto twice =
-      std::adjacent_find(keys.begin(), keys.end(), [](const Key* left, const Key* right) { return *left == *right; });
+  const auto twice = std::adjacent_find(keys.begin(), keys.end(),
+                                        [](const Key* left, const Key* right) { return *left == *right; });
   if (twice != keys.end()) throw Unsupported("it has two values named " + (*twice)->text.substr(0, 100));
   return {.kind = Kind::map, .entries = std::move(entries)};
 }

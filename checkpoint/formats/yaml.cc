@@ -37,14 +37,17 @@ class YamlEvents : public YAML::EventHandler {
     if (mark.pos == std::exchange(last_start_, mark.pos)) throw ForeignFormat("it is not valid YAML");
   }
   void OnDocumentEnd() override { anchors_.clear(); }
-  void OnNull(const YAML::Mark&, YAML::anchor_t anchor) override { add(literal_value("None"), {"?", anchor}); }
+  void OnNull(const YAML::Mark&, YAML::anchor_t anchor) override {
+    add(literal_value("None"), {"?", anchor});
+  }
 
   void OnAlias(const YAML::Mark&, YAML::anchor_t anchor) override {
     if (!anchors_.contains(anchor)) throw Unsupported("it refers to itself");
     builder_.add(copy_of(anchors_.at(anchor)));
   }
 
-  void OnScalar(const YAML::Mark&, const std::string& tag, YAML::anchor_t anchor, const std::string& text) override {
+  void OnScalar(const YAML::Mark&, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
     add(tag == "?" ? plain_scalar(text) : text_value(text), {tag, anchor});
   }
 

@@ -28,14 +28,17 @@ struct Extent {
 Extent last_zip_in(const Bytes& bytes) {
   std::string tail = bytes.tail(end_record_size);
   if (!tail.starts_with("PK\5\6")) tail = bytes.tail(end_record_size + longest_comment);
-  const size_t found = tail.size() < end_record_size ? std::string::npos : tail.rfind("PK\5\6", tail.size() - end_record_size);
+  const size_t found =
+      tail.size() < end_record_size ? std::string::npos : tail.rfind("PK\5\6", tail.size() - end_record_size);
   if (found == std::string::npos) refuse();
   const uint64_t record = bytes.size() - tail.size() + found;
   const uint64_t zip64_size = zip64_locator_size + zip64_end_record_size;
   const bool is_zip64 = record >= zip64_size && bytes.from(record - zip64_locator_size).head(4) == "PK\6\7";
   const uint64_t directory_end = is_zip64 ? record - zip64_size : record;
-  const uint64_t size = is_zip64 ? bytes.little_endian(directory_end + 40, 8) : bytes.little_endian(record + 12, 4);
-  const uint64_t offset = is_zip64 ? bytes.little_endian(directory_end + 48, 8) : bytes.little_endian(record + 16, 4);
+  const uint64_t size =
+      is_zip64 ? bytes.little_endian(directory_end + 40, 8) : bytes.little_endian(record + 12, 4);
+  const uint64_t offset =
+      is_zip64 ? bytes.little_endian(directory_end + 48, 8) : bytes.little_endian(record + 16, 4);
   if (size > directory_end || offset > directory_end - size) refuse();
   return {directory_end - size - offset, offset, record + end_record_size};
 }
@@ -68,7 +71,8 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
       const Bytes stored = take_member(member, position);
       if (member.comp_method != ZIP_CM_STORE) context.spend_unpacked(member.size);
       if (std::string_view(member.name).ends_with('/') && member.size == 0) continue;
-      if (!members.emplace(member.name, member.comp_method == ZIP_CM_STORE ? stored : inflated(member)).second)
+      if (!members.emplace(member.name, member.comp_method == ZIP_CM_STORE ? stored : inflated(member))
+               .second)
         throw Unsupported("it has two members of one name");
     }
     if (position > directory) refuse();
@@ -92,12 +96,17 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
 
   zip_int64_t serve(void* data, zip_uint64_t size, zip_source_cmd_t command) {
     switch (command) {
-      case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
-      case ZIP_SOURCE_ERROR: return zip_error_to_data(&error_, data, size);
-      case ZIP_SOURCE_TELL: return static_cast<zip_int64_t>(position_);
-      case ZIP_SOURCE_READ: return read({static_cast<char*>(data), std::min(size, bytes_.size() - position_)});
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+      case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&error_, data, size);
+      case ZIP_SOURCE_TELL:
+        return static_cast<zip_int64_t>(position_);
+      case ZIP_SOURCE_READ:
+        return read({static_cast<char*>(data), std::min(size, bytes_.size() - position_)});
       case ZIP_SOURCE_SEEK: {
-        const zip_int64_t place = zip_source_seek_compute_offset(position_, bytes_.size(), data, size, &error_);
+        const zip_int64_t place =
+            zip_source_seek_compute_offset(position_, bytes_.size(), data, size, &error_);
         if (place >= 0) position_ = place;
         return place >= 0 ? 0 : -1;
       }
@@ -107,13 +116,15 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
         status->valid |= ZIP_STAT_SIZE;
         return sizeof(*status);
       }
-      default: return 0;
+      default:
+        return 0;
     }
   }
 
   zip_int64_t read(std::span<char> out) {
     bytes_.read(position_, out);
-    for (uint64_t at = std::max(position_, bytes_.size() - 2); at < position_ + out.size(); ++at) out[at - position_] = 0;
+    for (uint64_t at = std::max(position_, bytes_.size() - 2); at < position_ + out.size(); ++at)
+      out[at - position_] = 0;
     position_ += out.size();
     return std::ssize(out);
   }
@@ -135,7 +146,8 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
     const Bytes header = bytes_.from(position);
     const uint64_t name_size = header.little_endian(26, 2);
     const uint64_t start = position + local_header_size + name_size + header.little_endian(28, 2);
-    bool is_in_place = header.head(4) == "PK\3\4" && header.from(local_header_size).head(name_size) == member.name;
+    bool is_in_place =
+        header.head(4) == "PK\3\4" && header.from(local_header_size).head(name_size) == member.name;
     if (char first = 0; is_in_place && member.comp_size > 0) {
       // The library does not tell where a member lies, but it has to read from there.
       if (zip_fread(open(member.index, ZIP_FL_COMPRESSED).get(), &first, 1) != 1) fail();
@@ -190,7 +202,8 @@ std::vector<Members> list_zips(const Bytes& bytes, ReadContext& context) {
     context.leave_unexplained("a comment, or bytes after its directory", after);
     const uint64_t size = extent.end - extent.start;
     context.spend_memory(std::min<uint64_t>(size - extent.directory, UINT32_MAX) * memory_per_directory_byte);
-    zips.push_back(std::make_shared<ZipFile>(rest.slice(extent.start, size))->list(extent.directory, context));
+    zips.push_back(
+        std::make_shared<ZipFile>(rest.slice(extent.start, size))->list(extent.directory, context));
     rest = rest.slice(0, extent.start);
   }
   std::reverse(zips.begin(), zips.end());

@@ -1,4 +1,5 @@
-// The members of zip files. libzip reads the directory; the layout is checked here, since it skips stray bytes.
+// The members of zip files. libzip reads the directory; the layout is checked here, since it skips stray
+// bytes.
 #pragma once
 
 #include "derail/checkpoint/formats/formats.h"

@@ -14,7 +14,8 @@ void erase_everywhere(Value& value, std::string_view key) {
 
 bool is_keras(const Value& archive) {
   const Value* metadata = archive.find("metadata.json");
-  return metadata != nullptr && metadata->find("date_saved") != nullptr && archive.find("config.json") != nullptr;
+  return metadata != nullptr && metadata->find("date_saved") != nullptr &&
+         archive.find("config.json") != nullptr;
 }
 
 void name_as_keras(Value& archive) {
@@ -35,7 +36,8 @@ Value read_zip(const Members& members, ReadContext& context) {
   if (std::optional<Value> value = read_torch_zip(members, context)) return std::move(*value);
   Value archive = map_value(read_members(members, context));
   if (is_keras(archive)) name_as_keras(archive);
-  if (std::all_of(members.begin(), members.end(), [](const auto& member) { return member.first.ends_with(".npy"); })) {
+  if (std::all_of(members.begin(), members.end(),
+                  [](const auto& member) { return member.first.ends_with(".npy"); })) {
     archive.spelling = Value::Spelling::npz;
     for (Entry& entry : archive.entries) entry.key.text.resize(entry.key.text.rfind('.'));
   }

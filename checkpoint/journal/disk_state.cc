@@ -35,7 +35,9 @@ void apply_names(const FileOperation& operation, DiskState& state) {
   }
 }
 
-DataChange shortened(const DataChange& write, uint64_t size) { return part_of(write, 0, std::min(size, write.size)); }
+DataChange shortened(const DataChange& write, uint64_t size) {
+  return part_of(write, 0, std::min(size, write.size));
+}
 
 void apply_unsynced(const std::vector<PendingChange>& changes, Loss lose, DiskState::Node& node) {
   uint64_t written = 0;
@@ -94,7 +96,8 @@ DiskState state_at(const Journal& journal, const Cut& cut) {
 
   const Durability durability(journal, cut.operations);
   const bool loses_names = cut.lose == Loss::all || cut.lose == Loss::names;
-  std::map<NodeId, std::vector<std::pair<size_t, DataChange>>> unsynced;  // And all that came after the first of those.
+  std::map<NodeId, std::vector<std::pair<size_t, DataChange>>>
+      unsynced;  // And all that came after the first of those.
   for (size_t index = 0; index < cut.operations; ++index) {
     const FileOperation& operation = journal.operations[index];
     const bool is_at_risk = !operation.names.empty() && !durability.is_name_durable(index);
@@ -124,8 +127,8 @@ DiskState state_at(const Journal& journal, const Cut& cut) {
     });
   }
   for (const auto& [node, changes] : unsynced)
-    apply_unsynced(durability.split(node, changes), cut.only.empty() || chosen.contains(node) ? cut.lose : Loss::nothing,
-                   state.nodes[node]);
+    apply_unsynced(durability.split(node, changes),
+                   cut.only.empty() || chosen.contains(node) ? cut.lose : Loss::nothing, state.nodes[node]);
   return state;
 }
 

@@ -14,7 +14,8 @@ class RangeSet {
   bool empty() const { return starts_.empty(); }
 
   void add(FileRange range) {
-    for (auto next = starts_.lower_bound(range.start); next != starts_.end() && next->second <= range.end; next = starts_.erase(next))
+    for (auto next = starts_.lower_bound(range.start); next != starts_.end() && next->second <= range.end;
+         next = starts_.erase(next))
       range = {std::min(range.start, next->second), std::max(range.end, next->first)};
     starts_[range.end] = range.start;
   }
@@ -24,7 +25,8 @@ class RangeSet {
     for (uint64_t at = write.offset; at < end;) {
       const auto next = starts_.upper_bound(at);
       const bool is_within = next != starts_.end() && next->second <= at;
-      const uint64_t edge = next == starts_.end() ? end : std::min(end, is_within ? next->first : next->second);
+      const uint64_t edge =
+          next == starts_.end() ? end : std::min(end, is_within ? next->first : next->second);
       parts.push_back({part_of(write, at - write.offset, edge - at), is_within});
       at = edge;
     }
@@ -56,14 +58,17 @@ Durability::Durability(const Journal& journal, size_t count)
 
 bool Durability::has_failed(size_t index, NodeId node) const {
   const auto [first, end] = failed_.equal_range(node);
-  return std::any_of(first, end, [&](const auto& failure) { return index >= failure.second.first && index < failure.second.second; });
+  return std::any_of(first, end, [&](const auto& failure) {
+    return index >= failure.second.first && index < failure.second.second;
+  });
 }
 
 bool Durability::is_data_durable(size_t index, NodeId node) const {
   return index < std::max(all_durable_until_, data_durable_until_[node]) && !has_failed(index, node);
 }
 
-std::vector<PendingChange> Durability::split(NodeId node, const std::vector<std::pair<size_t, DataChange>>& changes) const {
+std::vector<PendingChange> Durability::split(
+    NodeId node, const std::vector<std::pair<size_t, DataChange>>& changes) const {
   static const std::multimap<size_t, FileRange> none;
   const auto& ranges = ranges_.contains(node) ? ranges_.at(node) : none;
   std::vector<PendingChange> reversed;
@@ -116,20 +121,20 @@ void Durability::add(size_t index) {
   }
 }
 
-  // With a change of names go the earlier ones in its folders, and those folders' own names.
-  void Durability::settle(size_t first) {
-    for (std::vector<size_t> due = {first}; !due.empty();) {
-      const size_t index = due.back();
-      due.pop_back();
-      if (is_name_durable_[index]) continue;
-      is_name_durable_[index] = true;
-      for (const NameChange& change : operations_[index].names) {
-        for (auto& earlier = pending_[change.folder]; !earlier.empty() && earlier.front() <= index;
-             earlier.pop_front())
-          due.push_back(earlier.front());
-        if (const auto naming = named_by_[change.folder]; naming && *naming < index) due.push_back(*naming);
-      }
+// With a change of names go the earlier ones in its folders, and those folders' own names.
+void Durability::settle(size_t first) {
+  for (std::vector<size_t> due = {first}; !due.empty();) {
+    const size_t index = due.back();
+    due.pop_back();
+    if (is_name_durable_[index]) continue;
+    is_name_durable_[index] = true;
+    for (const NameChange& change : operations_[index].names) {
+      for (auto& earlier = pending_[change.folder]; !earlier.empty() && earlier.front() <= index;
+           earlier.pop_front())
+        due.push_back(earlier.front());
+      if (const auto naming = named_by_[change.folder]; naming && *naming < index) due.push_back(*naming);
     }
   }
+}
 
 }  // namespace derail

@@ -25,8 +25,10 @@ class Durability {
   // By a sync of the whole file.
   bool is_data_durable(size_t index, NodeId node) const;
 
-  // Cuts a file's changes, each with its operation's index, at the edges of the ranges that were synced after it.
-  std::vector<PendingChange> split(NodeId node, const std::vector<std::pair<size_t, DataChange>>& changes) const;
+  // Cuts a file's changes, each with its operation's index, at the edges of the ranges that were synced after
+  // it.
+  std::vector<PendingChange> split(NodeId node,
+                                   const std::vector<std::pair<size_t, DataChange>>& changes) const;
 
  private:
   void add(size_t index);
@@ -38,9 +40,10 @@ class Durability {
   std::vector<size_t> data_durable_until_;
   size_t all_durable_until_ = 0;
   std::vector<std::optional<size_t>> named_by_;
-  std::vector<std::deque<size_t>> pending_;                      // By folder.
-  std::map<NodeId, std::multimap<size_t, FileRange>> ranges_;    // By the first operation that each does not cover.
-  std::multimap<NodeId, std::pair<size_t, size_t>> failed_;      // The operations whose write-back has failed.
+  std::vector<std::deque<size_t>> pending_;  // By folder.
+  std::map<NodeId, std::multimap<size_t, FileRange>>
+      ranges_;  // By the first operation that each does not cover.
+  std::multimap<NodeId, std::pair<size_t, size_t>> failed_;  // The operations whose write-back has failed.
 };
 
 }  // namespace derail

@@ -12,8 +12,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataChange, node, is_resize, offset, size, st
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileRange, start, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileOperation, call.op, call.path, call.destination, call.task.name,
                                    call.task.role, call.task.rank, call.own_rank, call.is_open, node, names,
-                                   data, synced, synced_range, syncs_all, synced_until, modes, failed_syncs, modified, time, events,
-                                   thread, is_in_background, is_mapped, is_on_checkpoints, is_on_outputs)
+                                   data, synced, synced_range, syncs_all, synced_until, modes, failed_syncs,
+                                   modified, time, events, thread, is_in_background, is_mapped,
+                                   is_on_checkpoints, is_on_outputs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, folder, temporary, bytes)
 
 std::string Journal::name_of(const Path& path) const {

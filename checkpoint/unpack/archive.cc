@@ -16,7 +16,8 @@ constexpr size_t piece_bytes = size_t{1} << 18;
 
 class Archive {
  public:
-  explicit Archive(std::initializer_list<int (*)(archive*)> abilities) : archive_(archive_read_new(), archive_read_free) {
+  explicit Archive(std::initializer_list<int (*)(archive*)> abilities)
+      : archive_(archive_read_new(), archive_read_free) {
     for (const auto enable : abilities) enable(archive_.get());
     check(archive_read_open_fd(archive_.get(), STDIN_FILENO, piece_bytes));
   }
@@ -62,8 +63,9 @@ uint64_t end_of_zeros(uint64_t offset) {
 }  // namespace
 
 void unpack_compressed(Output& output) {
-  Archive archive({archive_read_support_filter_bzip2, archive_read_support_filter_xz, archive_read_support_filter_lz4,
-                   archive_read_support_filter_zstd, archive_read_support_format_raw, archive_read_support_format_empty});
+  Archive archive({archive_read_support_filter_bzip2, archive_read_support_filter_xz,
+                   archive_read_support_filter_lz4, archive_read_support_filter_zstd,
+                   archive_read_support_format_raw, archive_read_support_format_empty});
   const Tree::Place place = archive.next() != nullptr ? archive.copy_member(output) : Tree::Place();
   output.finish(Tree().stored_blob(place), archive.consumed());
 }

@@ -1,4 +1,5 @@
-// An HDF5 file as its groups, datasets and attributes. Free space, times and how a dataset is stored are left out.
+// An HDF5 file as its groups, datasets and attributes. Free space, times and how a dataset is stored are left
+// out.
 #include <algorithm>
 #include <functional>
 
@@ -19,7 +20,8 @@ constexpr size_t longest_link = size_t{1} << 16;
 constexpr H5Z_filter_t lzf_filter = 32000;
 
 // h5py's filter. Its third setting is the size of a chunk.
-size_t decompress_lzf(unsigned flags, size_t count, const unsigned* settings, size_t size, size_t* capacity, void** buffer) {
+size_t decompress_lzf(unsigned flags, size_t count, const unsigned* settings, size_t size, size_t* capacity,
+                      void** buffer) {
   if ((flags & H5Z_FLAG_REVERSE) == 0 || count < 3 || settings[2] == 0) return 0;
   void* plain = H5allocate_memory(settings[2], false);
   const size_t made = plain != nullptr ? lzf_decompress(*buffer, size, plain, settings[2]) : 0;
@@ -57,7 +59,8 @@ class Hdf5Reader {
     const H5I_type_t kind = H5Iget_type(*object);
     tree.append(or_unknown([&] {
       if (kind == H5I_GROUP) return read_group(*object);
-      return kind == H5I_DATASET ? read_hdf5_dataset(*object, name, output_) : std::move(Tree().text("a named type"));
+      return kind == H5I_DATASET ? read_hdf5_dataset(*object, name, output_)
+                                 : std::move(Tree().text("a named type"));
     }));
     for (const std::string& key : attributes) {
       tree.extension(UnpackerExtension::attribute, key).append(or_unknown([&] {

@@ -38,21 +38,27 @@ std::string dtype_name(hid_t type) {
   const size_t bits = 8 * H5Tget_size(type);
   size_t exponent = 0;
   switch (H5Tget_class(type)) {
-    case H5T_INTEGER: return fmt::format("{}int{}", H5Tget_sign(type) == H5T_SGN_NONE ? "u" : "", bits);
+    case H5T_INTEGER:
+      return fmt::format("{}int{}", H5Tget_sign(type) == H5T_SGN_NONE ? "u" : "", bits);
     case H5T_FLOAT:
       H5Tget_fields(type, nullptr, nullptr, &exponent, nullptr, nullptr);
       return bits == 16 && exponent == 8 ? "bfloat16" : fmt::format("float{}", bits);
-    case H5T_ENUM: return enum_name(type);
-    case H5T_OPAQUE: return "void";
-    case H5T_BITFIELD: return fmt::format("bitfield{}", bits);
+    case H5T_ENUM:
+      return enum_name(type);
+    case H5T_OPAQUE:
+      return "void";
+    case H5T_BITFIELD:
+      return fmt::format("bitfield{}", bits);
     case H5T_COMPOUND: {
       // As h5py writes complex numbers.
-      const bool is_complex = H5Tget_nmembers(type) == 2 && member_name(type, 0) == "r" && member_name(type, 1) == "i" &&
-                              H5Tget_member_class(type, 0) == H5T_FLOAT && H5Tget_member_class(type, 1) == H5T_FLOAT &&
+      const bool is_complex = H5Tget_nmembers(type) == 2 && member_name(type, 0) == "r" &&
+                              member_name(type, 1) == "i" && H5Tget_member_class(type, 0) == H5T_FLOAT &&
+                              H5Tget_member_class(type, 1) == H5T_FLOAT &&
                               16 * H5Tget_member_offset(type, 1) == bits;
       return is_complex ? fmt::format("complex{}", bits) : "";
     }
-    default: return "";
+    default:
+      return "";
   }
 }
 
@@ -64,7 +70,8 @@ void add_elements(hid_t type, const char* bytes, std::span<const hsize_t> extent
   uint64_t stride = H5Tget_size(type);
   for (const hsize_t length : extent.subspan(1)) stride *= length;
   tree.list(extent[0]);
-  for (hsize_t index = 0; index < extent[0]; ++index) add_elements(type, bytes + index * stride, extent.subspan(1), tree);
+  for (hsize_t index = 0; index < extent[0]; ++index)
+    add_elements(type, bytes + index * stride, extent.subspan(1), tree);
 }
 
 template <typename Value>
@@ -136,7 +143,8 @@ Tree read_values(const std::string& name, hid_t type, hid_t space, hid_t dataset
                  const std::function<herr_t(hid_t, void*)>& read_all, Output& output) {
   Tree tree;
   if (H5Sget_simple_extent_type(space) == H5S_NULL) return std::move(tree.none());
-  if (H5Tdetect_class(type, H5T_REFERENCE) > 0) throw Unsupported("it holds references to places in its file");
+  if (H5Tdetect_class(type, H5T_REFERENCE) > 0)
+    throw Unsupported("it holds references to places in its file");
   Extent extent(hdf5_checked(H5Sget_simple_extent_ndims(space)));
   H5Sget_simple_extent_dims(space, extent.data(), nullptr);
   const Shape shape(extent.begin(), extent.end());
@@ -146,11 +154,13 @@ Tree read_values(const std::string& name, hid_t type, hid_t space, hid_t dataset
   const uint64_t width = H5Tget_size(*wanted);
   const uint64_t count = byte_count(ElementType::u8, shape).value_or(UINT64_MAX);
   const bool is_streamed = dataset != H5I_INVALID_HID && !extent.empty() && !dtype.empty();
-  if (width == 0 || count > (is_streamed ? output.room() : most_bytes_at_once) / width) throw TooLarge(name + " is too large");
+  if (width == 0 || count > (is_streamed ? output.room() : most_bytes_at_once) / width)
+    throw TooLarge(name + " is too large");
 
   const uint64_t start = output.size();
   const haddr_t place = is_streamed && H5Tequal(type, *wanted) > 0 ? H5Dget_offset(dataset) : HADDR_UNDEF;
-  if (place != HADDR_UNDEF) return std::move(tree.stored_array({true, place, count * width}, {dtype, width}, shape));
+  if (place != HADDR_UNDEF)
+    return std::move(tree.stored_array({true, place, count * width}, {dtype, width}, shape));
   if (is_streamed && count > 0) {
     copy_dataset(dataset, *wanted, extent, output);
   } else {
@@ -171,13 +181,16 @@ Tree read_hdf5_dataset(hid_t dataset, const std::string& name, Output& output) {
   const Id properties(H5Dget_create_plist(dataset));
   if (H5Pget_external_count(*properties) > 0 || H5Pget_layout(*properties) == H5D_VIRTUAL)
     throw Unsupported("it has its values in another file");
-  const auto read_all = [&](hid_t type, void* out) { return H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out); };
+  const auto read_all = [&](hid_t type, void* out) {
+    return H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out);
+  };
   return read_values(name, *Id(H5Dget_type(dataset)), *Id(H5Dget_space(dataset)), dataset, read_all, output);
 }
 
 Tree read_hdf5_attribute(hid_t attribute, const std::string& name, Output& output) {
   const auto read_all = [&](hid_t type, void* out) { return H5Aread(attribute, type, out); };
-  return read_values(name, *Id(H5Aget_type(attribute)), *Id(H5Aget_space(attribute)), H5I_INVALID_HID, read_all, output);
+  return read_values(name, *Id(H5Aget_type(attribute)), *Id(H5Aget_space(attribute)), H5I_INVALID_HID,
+                     read_all, output);
 }
 
 }  // namespace derail::formats

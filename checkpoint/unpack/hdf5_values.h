@@ -10,7 +10,8 @@ namespace derail::formats {
 // A damaged object cannot be told from one in a newer version of the format.
 template <typename Result>
 Result hdf5_checked(Result result) {
-  if (result < 0) throw Unsupported("it is damaged, or uses a part of HDF5 that derail's library does not have");
+  if (result < 0)
+    throw Unsupported("it is damaged, or uses a part of HDF5 that derail's library does not have");
   return result;
 }
 

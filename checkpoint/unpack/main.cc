@@ -35,8 +35,8 @@ void set_limit(int resource, rlim_t value) {
 void run_python(const std::vector<std::string>& arguments, Output& output) {
   // With -c the working folder would come first among the places to import from.
   checked(chdir("/"), "enter", "/");
-  execlp(arguments.at(0).c_str(), arguments[0].c_str(), "-B", "-c", arguments.at(1).c_str(), arguments.at(2).c_str(),
-         nullptr);
+  execlp(arguments.at(0).c_str(), arguments[0].c_str(), "-B", "-c", arguments.at(1).c_str(),
+         arguments.at(2).c_str(), nullptr);
   output.finish(Tree().none(), 0);
 }
 

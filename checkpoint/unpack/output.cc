@@ -72,7 +72,9 @@ Tree& Tree::append(const Tree& other) {
   return *this;
 }
 
-Tree& Tree::stored_blob(const Place& place) { return extension(UnpackerExtension::bytes, describe(place, 3).bytes()); }
+Tree& Tree::stored_blob(const Place& place) {
+  return extension(UnpackerExtension::bytes, describe(place, 3).bytes());
+}
 
 Tree& Tree::stored_array(const Place& place, const Dtype& dtype, const Shape& shape) {
   Tree fields = describe(place, 6);

@@ -1,5 +1,5 @@
-// A SQLite database as its schema and its tables. Rows are in the order of their primary key, or else of their
-// rowid. Free pages, counters and the contents of indexes are left out.
+// A SQLite database as its schema and its tables. Rows are in the order of their primary key, or else of
+// their rowid. Free pages, counters and the contents of indexes are left out.
 #include <fcntl.h>
 #include <sqlite3.h>
 #include <sys/mman.h>
@@ -65,7 +65,8 @@ std::string text_in(Row row, int column) {
 
 // `format` has one %w or %Q, which quote a name and a text.
 std::string with_name(const char* format, const std::string& name) {
-  const std::unique_ptr<char, decltype(&sqlite3_free)> text(sqlite3_mprintf(format, name.c_str()), sqlite3_free);
+  const std::unique_ptr<char, decltype(&sqlite3_free)> text(sqlite3_mprintf(format, name.c_str()),
+                                                            sqlite3_free);
   return text.get();
 }
 
@@ -84,9 +85,9 @@ void add_cell(Row row, int column, Tree& tree, Output& output) {
 
 Tree read_table(Database& database, const std::string& table, Output& output) {
   std::string order;
-  database.each_row(with_name("SELECT name FROM pragma_table_info(%Q) WHERE pk > 0 ORDER BY pk", table), [&](Row row) {
-    order += with_name(order.empty() ? "\"%w\"" : ", \"%w\"", text_in(row, 0));
-  });
+  database.each_row(
+      with_name("SELECT name FROM pragma_table_info(%Q) WHERE pk > 0 ORDER BY pk", table),
+      [&](Row row) { order += with_name(order.empty() ? "\"%w\"" : ", \"%w\"", text_in(row, 0)); });
   Tree rows;
   const size_t count = database.each_row(
       with_name("SELECT * FROM \"%w\" ORDER BY ", table) + (order.empty() ? "_rowid_" : order), [&](Row row) {
@@ -127,7 +128,8 @@ void unpack_sqlite(Output& output) {
   const uint64_t size = input_size();
   if (size < header_bytes) throw Damaged("it is cut short");
   auto* image = static_cast<unsigned char*>(mmap(nullptr, size, PROT_READ, MAP_PRIVATE, STDIN_FILENO, 0));
-  if (image == MAP_FAILED || mprotect(image, header_bytes, PROT_READ | PROT_WRITE) < 0) throw_errno("map", "the database");
+  if (image == MAP_FAILED || mprotect(image, header_bytes, PROT_READ | PROT_WRITE) < 0)
+    throw_errno("map", "the database");
   image[journal_mode_offset] = image[journal_mode_offset + 1] = 1;  // An image in memory can have no log.
   Database database(":memory:");
   database.use_image(image, static_cast<int64_t>(size));
@@ -148,9 +150,14 @@ void unpack_sqlite(Output& output) {
         ++table_count;
       });
   Tree tree;
-  tree.map(table_count + 1).append(tables).extension(UnpackerExtension::detail, "<schema>").map(schema_count + 2).append(schema);
+  tree.map(table_count + 1)
+      .append(tables)
+      .extension(UnpackerExtension::detail, "<schema>")
+      .map(schema_count + 2)
+      .append(schema);
   for (const char* name : {"user_version", "application_id"}) tree.text(name).integer(pragma(database, name));
-  output.finish(tree, std::min<uint64_t>(size, pragma(database, "page_count") * pragma(database, "page_size")));
+  output.finish(tree,
+                std::min<uint64_t>(size, pragma(database, "page_count") * pragma(database, "page_size")));
 }
 
 }  // namespace derail::formats

@@ -30,7 +30,8 @@ void unpack_table(Output& output) {
   const std::unique_ptr<leveldb::Iterator> row(table->NewIterator(reading));
   Tree rows;
   size_t count = 0;
-  for (row->SeekToFirst(); row->Valid(); row->Next(), ++count) rows.text(row->key().ToString()).text(row->value().ToString());
+  for (row->SeekToFirst(); row->Valid(); row->Next(), ++count)
+    rows.text(row->key().ToString()).text(row->value().ToString());
   check(row->status());
   output.finish(Tree().map(count).append(rows), input_size());
 }

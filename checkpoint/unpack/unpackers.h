@@ -17,8 +17,8 @@ void unpack_tar(Output& output);
 // descriptors from 3 on, and `suffixes` are the ends of their names.
 void recover_sqlite(const std::vector<std::string>& suffixes);
 
-// From here on, the process and all that it starts cannot change a file that is not open yet, reach the network,
-// or signal another process.
+// From here on, the process and all that it starts cannot change a file that is not open yet, reach the
+// network, or signal another process.
 void confine();
 
 }  // namespace derail::formats

@@ -16,7 +16,8 @@ std::vector<std::string> words_of(const Command& command, const Environment& env
   std::vector<std::string> words;
   for (const std::string_view part : split(command.back(), ' ')) {
     std::string word(trim(part));
-    std::erase_if(word, [](char letter) { return std::string_view("\"'{}").find(letter) != std::string_view::npos; });
+    std::erase_if(
+        word, [](char letter) { return std::string_view("\"'{}").find(letter) != std::string_view::npos; });
     const auto variable = word.starts_with('$') ? environment.find(word.substr(1)) : environment.end();
     words.push_back(variable != environment.end() ? variable->second : word);
   }
@@ -24,9 +25,12 @@ std::vector<std::string> words_of(const Command& command, const Environment& env
 }
 
 Path find_program(const std::string& word, const Path& folder, const std::string& search_path) {
-  for (const std::string_view place : split(word.find('/') != std::string::npos ? "." : std::string_view(search_path), ':')) {
+  for (const std::string_view place :
+       split(word.find('/') != std::string::npos ? "." : std::string_view(search_path), ':')) {
     Path program = folder / place / word;
-    if (std::error_code error; std::filesystem::is_regular_file(program, error) && access(program.c_str(), X_OK) == 0) return program;
+    if (std::error_code error;
+        std::filesystem::is_regular_file(program, error) && access(program.c_str(), X_OK) == 0)
+      return program;
   }
   return {};
 }
@@ -48,7 +52,8 @@ CompareRules compare_rules_of(const Scenario& scenario) {
       // A launcher such as torchrun lies beside its Python.
       if (!python.empty() && !python.filename().native().starts_with("python"))
         python = find_program(python.parent_path() / "python3", folder, "");
-      if (!python.empty() && std::count(rules.pythons.begin(), rules.pythons.end(), python) == 0) rules.pythons.push_back(python);
+      if (!python.empty() && std::count(rules.pythons.begin(), rules.pythons.end(), python) == 0)
+        rules.pythons.push_back(python);
     }
   }
   return rules;

@@ -83,7 +83,8 @@ Compared sort_values(const Pair& pair, Scope scope, const Values& values, bool h
     }
   }
   compared.detail = describe(deciding);
-  if (const std::string summary = summarize_tensors(values); !deciding.empty() && !summary.empty()) compared.detail += "; " + summary;
+  if (const std::string summary = summarize_tensors(values); !deciding.empty() && !summary.empty())
+    compared.detail += "; " + summary;
   compared.records = describe(records);
   return compared;
 }
@@ -157,7 +158,8 @@ Path keep_outputs(Workspace& workspace, const Job& job, const CompareRules& rule
   std::vector<std::string> paths = compared_paths(job);
   for (const std::string& path : compared_paths(job)) {
     for (const Path& part : parts_of(workspace.output(path), rules))
-      paths.push_back(is_within(part, workspace.folder()) ? part.lexically_relative(workspace.folder()) : part);
+      paths.push_back(is_within(part, workspace.folder()) ? part.lexically_relative(workspace.folder())
+                                                          : part);
   }
   return workspace.keep(paths);
 }

@@ -9,8 +9,8 @@
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
 #include "derail/scenarios/checks/checks.h"
-#include "derail/scenarios/engine/outputs.h"
 #include "derail/scenarios/engine/compare_rules.h"
+#include "derail/scenarios/engine/outputs.h"
 
 namespace derail {
 namespace fs = std::filesystem;

@@ -7,11 +7,11 @@
 
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
 #include "derail/scenarios/learn/resume_flags.h"
 #include "derail/scenarios/learn/unread_saves.h"
 #include "derail/supervisor/interruption.h"
-#include "derail/scenarios/engine/compare_rules.h"
 
 namespace derail {
 namespace {

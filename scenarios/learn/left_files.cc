@@ -51,14 +51,16 @@ class Examiner {
   }
 
  private:
-  // An index stands for the shards that it describes, whose names and bytes may differ while the values do not.
+  // An index stands for the shards that it describes, whose names and bytes may differ while the values do
+  // not.
   void drop_parts() {
     std::vector<Path> parts;
     for (const LeftFile& file : found_) {
       for (Path& part : parts_of(file.place, seen_.rules)) parts.push_back(std::move(part));
     }
     std::erase_if(found_, [&](const LeftFile& file) {
-      return std::any_of(parts.begin(), parts.end(), [&](const Path& part) { return is_within(file.place, part); });
+      return std::any_of(parts.begin(), parts.end(),
+                         [&](const Path& part) { return is_within(file.place, part); });
     });
   }
 

@@ -3,8 +3,8 @@
 #include <linux/fs.h>
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -145,13 +145,15 @@ std::optional<RawCall> decode_name_call(pid_t thread, const SystemCall& call) {
     case SYS_openat2: {
       open_how how{};
       read_memory(thread, given[2], &how, sizeof(how));
-      return RawCall{Kind::open, -1, {based(0).base, given[1], (how.resolve & RESOLVE_IN_ROOT) != 0}, {}, how.flags};
+      return RawCall{
+          Kind::open, -1, {based(0).base, given[1], (how.resolve & RESOLVE_IN_ROOT) != 0}, {}, how.flags};
     }
     case SYS_mknod:
     case SYS_mknodat: {
       const uint64_t type = given[call.number == SYS_mknod ? 1 : 2] & S_IFMT;
       if (type != 0 && type != S_IFREG) return std::nullopt;
-      return RawCall{Kind::open, -1, call.number == SYS_mknod ? plain(0) : based(0), {}, O_CREAT | O_EXCL | O_NOFOLLOW};
+      return RawCall{
+          Kind::open, -1, call.number == SYS_mknod ? plain(0) : based(0), {}, O_CREAT | O_EXCL | O_NOFOLLOW};
     }
     case SYS_rename:
       return RawCall{Kind::rename, -1, plain(0), plain(1)};
@@ -219,42 +221,14 @@ std::vector<TrapRule> trap_rules(bool with_reads, bool with_network) {
                                  {SYS_ioctl, 1, low_word, FICLONE},
                                  {SYS_ioctl, 1, low_word, FICLONERANGE},
                                  {SYS_mmap, 3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED}};
-  for (const int number : {SYS_creat,
-                           SYS_openat2,
-                           SYS_pwrite64,
-                           SYS_pwritev,
-                           SYS_pwritev2,
-                           SYS_sendfile,
-                           SYS_splice,
-                           SYS_truncate,
-                           SYS_ftruncate,
-                           SYS_fsync,
-                           SYS_copy_file_range,
-                           SYS_fallocate,
-                           SYS_fdatasync,
-                           SYS_msync,
-                           SYS_sync,
-                           SYS_syncfs,
-                           SYS_rename,
-                           SYS_renameat,
-                           SYS_renameat2,
-                           SYS_link,
-                           SYS_linkat,
-                           SYS_symlink,
-                           SYS_symlinkat,
-                           SYS_unlink,
-                           SYS_rmdir,
-                           SYS_unlinkat,
-                           SYS_mkdir,
-                           SYS_mkdirat, SYS_mknod, SYS_mknodat, SYS_dup,
-                           SYS_dup2,
-                           SYS_dup3,
-                           SYS_io_setup,
-                           SYS_io_uring_setup,
-                           SYS_chmod,
-                           SYS_fchmod,
-                           SYS_fchmodat,
-                           sys_fchmodat2})
+  for (const int number :
+       {SYS_creat,     SYS_openat2,  SYS_pwrite64,  SYS_pwritev,  SYS_pwritev2,        SYS_sendfile,
+        SYS_splice,    SYS_truncate, SYS_ftruncate, SYS_fsync,    SYS_copy_file_range, SYS_fallocate,
+        SYS_fdatasync, SYS_msync,    SYS_sync,      SYS_syncfs,   SYS_rename,          SYS_renameat,
+        SYS_renameat2, SYS_link,     SYS_linkat,    SYS_symlink,  SYS_symlinkat,       SYS_unlink,
+        SYS_rmdir,     SYS_unlinkat, SYS_mkdir,     SYS_mkdirat,  SYS_mknod,           SYS_mknodat,
+        SYS_dup,       SYS_dup2,     SYS_dup3,      SYS_io_setup, SYS_io_uring_setup,  SYS_chmod,
+        SYS_fchmod,    SYS_fchmodat, sys_fchmodat2})
     rules.push_back({number});
   for (const auto& [number, flags] : {std::pair(SYS_open, 1U), std::pair(SYS_openat, 2U)}) {
     if (with_reads) rules.push_back({number});

@@ -9,9 +9,9 @@
 #include "derail/checkpoint/journal/rebuild.h"
 #include "derail/inject/kinds.h"
 #include "derail/supervisor/disk/relay.h"
+#include "derail/supervisor/disk/torn_write.h"
 #include "derail/supervisor/process/proc.h"
 #include "derail/supervisor/stack/capture.h"
-#include "derail/supervisor/disk/torn_write.h"
 
 namespace derail {
 namespace {
@@ -261,7 +261,8 @@ void FileWatch::refuse(pid_t thread, const Passage& passage, int error) {
   if (passage.planned) {
     failed_writes_.on_refused(thread, passage.call, *passage.planned);
     const FileOperation& operation = passage.planned->operation;
-    if (operation.call.op == FileOp::sync && operation.node != no_node) scribe_.note_failed_sync(operation.node);
+    if (operation.call.op == FileOp::sync && operation.node != no_node)
+      scribe_.note_failed_sync(operation.node);
   }
   if (std::optional<Registers> registers = Registers::of(thread)) {
     registers->skip_call(-error);

@@ -52,7 +52,8 @@ std::optional<std::pair<int, uint64_t>> MappedFiles::place_at(pid_t thread, uint
        files_.empty() ? std::vector<proc::Mapping>() : proc::mappings(thread)) {
     if (address < mapping.start || address >= mapping.end) continue;
     for (const auto& [node, mapped] : files_) {
-      if (mapped.inode == mapping.inode) return std::pair(mapped.file.get(), mapping.offset + address - mapping.start);
+      if (mapped.inode == mapping.inode)
+        return std::pair(mapped.file.get(), mapping.offset + address - mapping.start);
     }
   }
   return std::nullopt;

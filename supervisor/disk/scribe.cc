@@ -318,7 +318,8 @@ bool Scribe::is_on_file_system_of_checkpoints(const Path& link) const {
   return std::any_of(places.begin(), places.end(), [&](const Path& place) {
     const bool is_copied = is_within(place, copy) && !job_.source.empty();
     const Path original = is_copied ? job_.source : place;
-    if (is_within(name, copy)) return is_within(place, copy) || device_of(job_.source.parent_path()) == device_of(place);
+    if (is_within(name, copy))
+      return is_within(place, copy) || device_of(job_.source.parent_path()) == device_of(place);
     return device_of(link) == device_of(original) || device_of(link) == device_of(original.parent_path());
   });
 }
@@ -333,7 +334,8 @@ std::optional<PlannedCall> Scribe::plan(pid_t thread, const RawCall& raw) {
     case Kind::sync:
       return plan_on_file(thread, raw);
     case Kind::sync_all:
-      if (raw.fd >= 0 && !is_on_file_system_of_checkpoints(descriptor_link(thread, raw.fd))) return std::nullopt;
+      if (raw.fd >= 0 && !is_on_file_system_of_checkpoints(descriptor_link(thread, raw.fd)))
+        return std::nullopt;
       return PlannedCall{raw, {.call = {FileOp::sync, "."}, .syncs_all = true}};
     case Kind::rename:
     case Kind::link:
@@ -356,7 +358,8 @@ void Scribe::complete_write(pid_t thread, PlannedCall& planned, uint64_t count) 
   }
   if (raw.kind == Kind::reshape) return store_whole(planned.path, operation.node, operation);
   const DescriptorState state = descriptor_state(thread, raw.fd);
-  const bool appends = ((state.flags & O_APPEND) != 0 && (raw.flags & rwf_noappend) == 0) || (raw.flags & RWF_APPEND) != 0;
+  const bool appends =
+      ((state.flags & O_APPEND) != 0 && (raw.flags & rwf_noappend) == 0) || (raw.flags & RWF_APPEND) != 0;
   const uint64_t end = appends ? size : raw.offset ? *raw.offset + count : state.position;
   const ScopedFd file(bytes_ ? open(planned.path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
   operation.data.push_back(store(file.get(), operation.node, end - std::min(end, count), count));

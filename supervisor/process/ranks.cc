@@ -50,8 +50,9 @@ void Tracer::find_ranks_at_exec(pid_t pid) {
   if (!processes_.contains(parent) || proc::program(parent) != proc::program(pid) || own_rank(parent)) return;
   const std::vector<pid_t> family = members(process.family);
   const auto count_siblings = [&](const auto& test) {
-    return std::count_if(family.begin(), family.end(),
-                         [&](pid_t other) { return other != pid && parent_of(other) == parent && test(other); });
+    return std::count_if(family.begin(), family.end(), [&](pid_t other) {
+      return other != pid && parent_of(other) == parent && test(other);
+    });
   };
   if (const std::optional<int> rank = own_rank(pid)) {
     // Lightning's first process starts the others from 1 on, and only then sets its own variables.
@@ -61,7 +62,8 @@ void Tracer::find_ranks_at_exec(pid_t pid) {
   } else if (proc::command_line(pid).find("from multiprocessing.spawn import") != std::string::npos &&
              proc::variable(pid, "DERAIL_WORLD_SIZE") == "1") {
     // torch.multiprocessing.spawn starts its ranks in order, and tells each its rank through a pipe.
-    process.spawn_index = count_siblings([&](pid_t other) { return processes_.at(other).spawn_index.has_value(); });
+    process.spawn_index =
+        count_siblings([&](pid_t other) { return processes_.at(other).spawn_index.has_value(); });
   }
 }
 

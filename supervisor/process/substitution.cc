@@ -22,7 +22,8 @@ bool Tracer::substitute(pid_t original, pid_t fork) {
   ptrace(PTRACE_SETSIGMASK, original, sizeof(no_signals), &no_signals);
 
   Process& shell = processes_.at(original);
-  processes_[fork] = {shell.family, shell.parent, shell.birth, {fork}, std::nullopt, std::optional(rank), shell.spawn_index};
+  processes_[fork] = {shell.family, shell.parent,        shell.birth,      {fork},
+                      std::nullopt, std::optional(rank), shell.spawn_index};
   shell.spawn_index.reset();
   threads_[fork].process = fork;
   families_[shell.family][std::exchange(shell.birth, births_++)] = fork;

@@ -60,7 +60,8 @@ Path locate_in_root(const Path& root, Path path, bool follow) {
   for (int links = 0; links < most_links; ++links) {
     const Path last = path.filename() == ".." ? "" : path.filename();
     const Path parent = "." / (last.empty() ? path : path.parent_path());
-    const ScopedFd folder(static_cast<int>(syscall(SYS_openat2, top.get(), parent.c_str(), &how, sizeof(how))));
+    const ScopedFd folder(
+        static_cast<int>(syscall(SYS_openat2, top.get(), parent.c_str(), &how, sizeof(how))));
     if (!folder) break;
     Path found = normalized(path_behind(descriptor_link(getpid(), folder.get())) / last);
     const Path target = follow ? path_behind(found) : Path();

@@ -27,8 +27,10 @@ std::pair<int64_t, int64_t> node_rank_and_count(const ClusterLayout& cluster, co
   if (cluster.has_separate_gpus) return {task.rank, cluster.world_size};
   if (cluster.nodes.empty()) return {0, 1};
   std::map<std::string, int64_t> ranks;
-  for (int64_t rank = 0; rank < cluster.world_size; ++rank) ranks.try_emplace(cluster.nodes.at(rank), ranks.size());
-  return {ranks.contains(cluster.nodes.at(task.rank)) ? ranks.at(cluster.nodes.at(task.rank)) : 0, ranks.size()};
+  for (int64_t rank = 0; rank < cluster.world_size; ++rank)
+    ranks.try_emplace(cluster.nodes.at(rank), ranks.size());
+  return {ranks.contains(cluster.nodes.at(task.rank)) ? ranks.at(cluster.nodes.at(task.rank)) : 0,
+          ranks.size()};
 }
 
 void torch(const ClusterLayout& cluster, const TaskInfo& task, Environment& environment) {

@@ -27,16 +27,20 @@ constexpr std::string_view of_paddle =
 }  // namespace
 
 void forget_outer_rank(Environment& environment, const std::vector<std::string>& kept) {
-  const auto is_several = [&](const char* name) { return environment.contains(name) && environment.at(name) != "1"; };
+  const auto is_several = [&](const char* name) {
+    return environment.contains(name) && environment.at(name) != "1";
+  };
   std::vector<std::string_view> lists = {of_schedulers};
   if (environment.contains("TORCHELASTIC_RUN_ID") || is_several("WORLD_SIZE")) lists.push_back(of_pytorch);
   if (is_several("PADDLE_TRAINERS_NUM")) lists.push_back(of_paddle);
-  if (environment.contains("TF_CONFIG") && environment.at("TF_CONFIG").find("\"cluster\"") != std::string::npos)
+  if (environment.contains("TF_CONFIG") &&
+      environment.at("TF_CONFIG").find("\"cluster\"") != std::string::npos)
     lists.emplace_back("TF_CONFIG");
   for (const std::string_view list : lists) {
     for (const std::string_view glob : split(list, ' ')) {
       std::erase_if(environment, [&, pattern = std::string(glob)](const auto& variable) {
-        return fnmatch(pattern.c_str(), variable.first.c_str(), 0) == 0 && std::count(kept.begin(), kept.end(), variable.first) == 0;
+        return fnmatch(pattern.c_str(), variable.first.c_str(), 0) == 0 &&
+               std::count(kept.begin(), kept.end(), variable.first) == 0;
       });
     }
   }

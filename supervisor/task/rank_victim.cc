@@ -29,7 +29,8 @@ void RankVictim::signal_all(int signal) {
   for (const pid_t pid : tracer_.members(run_.family)) {
     // The first rank may have started the others.
     const std::optional<int> rank = tracer_.own_rank(pid);
-    if (line.contains(tracer_.parent_of(pid)) && (!rank || rank == tracer_.own_rank(process_))) line.insert(pid);
+    if (line.contains(tracer_.parent_of(pid)) && (!rank || rank == tracer_.own_rank(process_)))
+      line.insert(pid);
   }
   for (const pid_t pid : line) kill(pid, signal);
 }

@@ -79,7 +79,9 @@ TEST_F(Compare, PyTorchFilesByTheirTensors) {
 TEST_F(Compare, NamesInTheSpellingOfTheFirstReleaseAreStillIgnored) {
   const Path samples = source_folder() / "tests/samples/torch";
   for (const char* glob : {"model/weight", "model/*", "model.weight", "model.*", "weight"})
-    EXPECT_EQ(compare_paths(samples / "plain.pt", samples / "changed.pt", {0, {glob}}).result, Likeness::identical) << glob;
+    EXPECT_EQ(compare_paths(samples / "plain.pt", samples / "changed.pt", {0, {glob}}).result,
+              Likeness::identical)
+        << glob;
   const Path left = write("a.json", R"({"run": {"time": [1]}, "step": 1})");
   const Path right = write("b.json", R"({"run": {"time": [2]}, "step": 1})");
   for (const char* glob : {"$.run.time", "run.time", "$.run.*"})

@@ -44,7 +44,8 @@ make('a.h5'); make('packed.h5', compression='gzip', dtype='>f4'); make('off.h5',
   EXPECT_THAT(off.text, HasSubstr("1 of 4200000 values of layer.kernel differ"));
   EXPECT_EQ(diff({"--tolerance", "1e-3", "a.h5", "off.h5"}).status, 0);
   EXPECT_THAT(diff({"a.h5", "noted.h5"}).text, HasSubstr("layer.@note is 'y' instead of 'x'"));
-  for (const char* glob : {"note", "layer/@note"}) EXPECT_EQ(diff({"--ignore", glob, "a.h5", "noted.h5"}).status, 0);
+  for (const char* glob : {"note", "layer/@note"})
+    EXPECT_EQ(diff({"--ignore", glob, "a.h5", "noted.h5"}).status, 0);
 }
 
 TEST_F(Diff, LooksPastTheDateInAKerasFile) {
@@ -66,7 +67,7 @@ for name, value in [('a', 1), ('b', 2)]:
     os.mkdir(name); np.savez(name + '/w.npz', x=[value], same=[0], y=[value]); open(name + '/run.log', 'w').write(name))");
   EXPECT_EQ(diff({"--ignore", "*.log", "a", "b"}).text,
             "w.npz: 1 of 1 values of x differ, by up to 1 (relative 1)\n"
- "w.npz: 1 of 1 values of y differ, by up to 1 (relative 1)\nw.npz: 2 of 3 tensors differ\n");
+            "w.npz: 1 of 1 values of y differ, by up to 1 (relative 1)\nw.npz: 2 of 3 tensors differ\n");
   EXPECT_EQ(diff({"--ignore", "*.log", "--ignore", "?.npy", "a", "b"}).status, 0);
   EXPECT_EQ(diff({"--ignore", "*.log", "--ignore", "[xy]", "a", "b"}).status, 0);
   EXPECT_EQ(diff({"--ignore", "*", "a", "b"}).status, 3);

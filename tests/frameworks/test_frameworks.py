@@ -68,6 +68,48 @@ def test_callback(derail, use, framework):
     assert "fault: exit on worker-0 after step 6" in result.output
 
 
+RESUMING = {
+    "huggingface": """
+import os, torch, transformers
+from derail.huggingface import DerailCallback
+class Model(torch.nn.Linear):
+    def forward(self, x): return {"loss": super().forward(x).square().mean()}
+transformers.set_seed(1)
+model, rows = Model(3, 1), [{"x": row} for row in torch.randn(80, 3)]
+settings = transformers.TrainingArguments("ckpt", max_steps=9, save_steps=4, logging_steps=3, use_cpu=True)
+trainer = transformers.Trainer(model, settings, train_dataset=rows, callbacks=[DerailCallback()])
+trainer.train(os.path.exists("ckpt/checkpoint-4"))
+torch.save(model.state_dict(), "final")
+""",
+    "keras": """
+import os; os.environ["KERAS_BACKEND"] = "torch"
+import keras, numpy as np
+from derail.keras import DerailCallback
+keras.utils.set_random_seed(1)
+model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+model.compile(keras.optimizers.SGD(gradient_accumulation_steps=3), "mse")
+callbacks = [DerailCallback(), keras.callbacks.BackupAndRestore("ckpt")]
+model.fit(np.ones((12, 1)), np.ones(12), batch_size=1, epochs=2, verbose=0, callbacks=callbacks)
+with open("final", "wb") as file: np.savez(file, *model.get_weights())
+""",
+}
+
+
+@pytest.mark.parametrize("framework", RESUMING)
+def test_a_callback_reports_the_same_steps_after_a_resume(derail, use, framework, tmp_path):
+    use(framework)
+    scenario = {
+        "source": str(tmp_path),
+        "roles": {"worker": {"command": ["python", "-c", RESUMING[framework]]}},
+        "network": "private",
+        "checkpoints": "ckpt",
+        "restart": "group",
+        "faults": [{"do": "kill", "when": {"step": 5}}],
+        "expect": {"same_as_baseline": ["final"], "resumed_at": 4},
+    }
+    derail.run(scenario).assert_passed()
+
+
 SAVER = """
 import os, torch
 with open(os.environ["PIDS"], "a") as file: print(os.getpid(), file=file)

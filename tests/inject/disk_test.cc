@@ -153,6 +153,84 @@ TEST_F(DiskFaults, APowerLossBringsBackWhatWasReplacedOrRemoved) {
               HasSubstr("left: ckpt/a=1 ckpt/b=2 ckpt/c=3."));
 }
 
+class Durability : public DiskFaults {
+ protected:
+  // The first byte of each page of ckpt/f, after `code` has worked on it as `fd` and the power has failed.
+  std::string pages_after(const std::string& code, const std::string& fault = "") const {
+    write("job.py", R"(
+import ctypes, mmap, os, struct, sys
+libc, page = ctypes.CDLL(None), mmap.PAGESIZE
+if os.environ["DERAIL_ATTEMPT"] != "0":
+    sys.exit(print("pages:", open("ckpt/f").read()[::page].replace("\0", "0") + "."))
+os.mkdir("ckpt")
+fd = os.open("ckpt/f", os.O_RDWR | os.O_CREAT)
+os.write(fd, b"o" * 3 * page)
+os.fsync(fd)
+)" + code + "\nos.mkdir('end')");
+    const Played played =
+        play("[python3, job.py]", 1,
+             "checkpoints: ckpt\nrestart: group\nfaults: [{do: power-loss, when: {file: {path: end}}}, " +
+                 fault + "]");
+    const size_t start = played.output.find("pages: ");
+    return start == std::string::npos
+               ? played.output + played.summary()
+               : played.output.substr(start + 7, played.output.find('.', start) - start - 7);
+  }
+};
+
+TEST_F(Durability, ASyncOfARangeKeepsOnlyThatRange) {
+  const std::string dirty = "os.pwrite(fd, b'n' * 3 * page, 0)\n";
+  EXPECT_EQ(pages_after("view = mmap.mmap(fd, 0); view[:] = b'n' * 3 * page; view.flush(page, 10)"), "ono");
+  EXPECT_EQ(pages_after(dirty + "os.pwritev(fd, [b's'], 2 * page + 1, os.RWF_DSYNC)"), "oon");
+  EXPECT_EQ(pages_after(dirty + "os.write(os.open('ckpt/f', os.O_WRONLY | os.O_APPEND | os.O_SYNC), b's')"),
+            "ooos");
+  EXPECT_EQ(pages_after(dirty + "os.fsync(fd)"), "nnn");
+}
+
+TEST_F(Durability, ASyncOfAnotherFileSystemKeepsNothing) {
+  const std::string dirty = "os.pwrite(fd, b'n' * 3 * page, 0)\n";
+  EXPECT_EQ(pages_after(dirty + "libc.syncfs(os.open('/proc', 0))"), "ooo");
+  EXPECT_EQ(pages_after(dirty + "libc.syncfs(os.open('.', 0))"), "nnn");
+  EXPECT_EQ(pages_after(dirty + "libc.syncfs(fd)"), "nnn");
+}
+
+TEST_F(Durability, ASecondSyncDoesNotWriteWhatTheFirstCouldNot) {
+  const std::string failed = "os.pwrite(fd, b'n' * 2 * page, 0)\nassert libc.fsync(fd) < 0\n";
+  const std::string fault = "{do: io-error, when: {file: {op: sync, nth: 2}}}";
+  EXPECT_EQ(pages_after(failed + "os.fsync(fd)", fault), "ooo");
+  EXPECT_EQ(pages_after(failed + "os.pwrite(fd, b'r' * page, 0); os.fsync(fd)", fault), "roo");
+}
+
+TEST_F(Durability, FollowsCallsThatOverrideTheUsualMeaning) {
+  // RWF_NOAPPEND came with Linux 6.9.
+  EXPECT_EQ(pages_after(R"(
+try: os.pwritev(os.open("ckpt/f", os.O_WRONLY | os.O_APPEND), [b"n"], page, 0x20)
+except NotImplementedError: os.pwrite(fd, b"n", page)
+except OSError: os.pwrite(fd, b"n", page)
+os.fsync(fd))"),
+            "ono");
+  // openat2 with RESOLVE_IN_ROOT.
+  EXPECT_EQ(pages_after(R"(
+how = struct.pack("3Q", os.O_WRONLY | os.O_TRUNC, 0, 0x10)
+other = libc.syscall(437, os.open("ckpt", 0), b"/../f", how, ctypes.c_size_t(24))
+os.write(other, b"n" * page); os.fsync(other); os.write(other, b"x"))"),
+            "n");
+  EXPECT_THAT(left_by("python3 -c 'import os; os.mknod(\"ckpt/n\")'; mkdir end",
+                      "{do: power-loss, when: {file: {path: end}}}")
+                  .output,
+              HasSubstr("left:."));
+}
+
+TEST_F(DiskFaults, ADirectWriteTearsBetweenSectors) {
+  const std::string write_directly = "dd if=/dev/zero of=ckpt/x bs=16384 count=1 oflag=direct";
+  if (const Played tried = play("mkdir ckpt; " + write_directly);
+      tried.output.find("Invalid argument") != std::string::npos)
+    GTEST_SKIP() << "this file system has no O_DIRECT";
+  const Played played = left_by(write_directly, "{do: kill, when: {file: {op: write, bytes: 8200}}}");
+  EXPECT_THAT(played, Passes());
+  EXPECT_THAT(played.output, HasSubstr("left: ckpt/x=" + std::string(8192, '0') + "."));
+}
+
 TEST_F(DiskFaults, APowerLossStrikesEveryTask) {
   const Played played = play_saver(
       "plain",

@@ -170,7 +170,8 @@ TEST_F(Limits, OfPickles) {
   const std::string start = "\x80\x04";
   const std::string get = "h\x00"s;
   const std::string put = "q\x00"s;
-  expect_of_output("more than 256 MiB", write_sparse("a", start + "X" + bytes_of<uint32_t>(2000 * mebibyte), 2048 * mebibyte));
+  expect_of_output("more than 256 MiB",
+                   write_sparse("a", start + "X" + bytes_of<uint32_t>(2000 * mebibyte), 2048 * mebibyte));
   expect_of_output("too deeply nested", write("a", start + ")" + times(1'000'000, "\x85") + "."));
   expect_of_output("too many objects", write("a", start + times(3'000'000, "(")));
   expect_of_output("an integer of more than 1 MiB",
@@ -207,7 +208,8 @@ for number in range(30): z.writestr(str(number), inner.getvalue()))"));
 
 TEST_F(Limits, OfYaml) {
   std::string laughs = "a0: &a0 [x, x]\n";
-  for (int level = 1; level < 50; ++level) laughs += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", level, level - 1);
+  for (int level = 1; level < 50; ++level)
+    laughs += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", level, level - 1);
   expect_of_output("more than 256 MiB", write("a.yaml", laughs));
   expect_of_output("nested more than 200", write("a.yaml", times(300, "[") + times(300, "]")));
   expect_of_output("accepted", write("a.yaml", ","));

@@ -128,11 +128,17 @@ class RealPowerLoss : public Journalling, public ::testing::WithParamInterface<s
       return content_of(journal, state_at(journal, cut).nodes[node], 0, 1 << 24);
     };
     std::vector<std::string> versions = {content({all, std::nullopt, Loss::all})};
-    size_t unsynced = state_at(journal, {all}).nodes[node].unsynced;
-    for (size_t count = all; unsynced > 0; --count) {
+    // Each earlier version, but only where a later sync has left it a chance.
+    for (size_t count = all; count > 0 && state_at(journal, {count}).nodes[node].unsynced > 0; --count) {
       if (journal.operations[count - 1].node != node || journal.operations[count - 1].data.empty()) continue;
       versions.push_back(content({count}));
-      --unsynced;
+      for (const FileOperation& later : std::span(journal.operations).subspan(count - 1)) {
+        const FileRange range = later.node == node ? later.synced_range.value_or(FileRange()) : FileRange();
+        const std::string then =
+            range.end > 0 ? content({static_cast<size_t>(&later - journal.operations.data()) + 1}) : "";
+        for (size_t at = range.start; at < std::min({range.end, then.size(), versions.back().size()}); ++at)
+          versions.back()[at] = then[at];
+      }
     }
     const auto any = [&](const auto& test) { return std::any_of(versions.begin(), versions.end(), test); };
     for (size_t at = 0; at < found.size(); ++at) {
@@ -175,29 +181,36 @@ TEST_P(RealPowerLoss, LeavesOnlyStatesThatTheModelAllows) {
   const Finished made = shell(fmt::format(
       "mkdir disk && truncate -s 320M image && mkfs.{} -q image && mount -o loop image disk", GetParam()));
   if (made.status != 0) GTEST_SKIP() << "cannot make such a file system here: " << made.text;
-  const std::vector<std::string> steps = {"mkdir ckpt",
-                                          "seq 9000 >ckpt/old",
-                                          "sync ckpt/old",
-                                          "seq 5 9000 >ckpt/tmp",
-                                          "mv ckpt/tmp ckpt/new",
-                                          "rm ckpt/old",
-                                          "sync ckpt",
-                                          "seq 300 >ckpt/other",
-                                          "sync ckpt/other",
-                                          "mkdir ckpt/a",
-                                          "seq 7000 >ckpt/a/f",
-                                          "sync ckpt/a/f",
-                                          "seq 99 >>ckpt/a/f",
-                                          "mv ckpt/a ckpt/b",
-                                          "seq 70 >ckpt/other",
-                                          "seq 800 >ckpt/tmp",
-                                          "mv ckpt/tmp ckpt/new",
-                                          "sync ckpt/new",
-                                          "ln ckpt/new ckpt/b/n",
-                                          "sync ckpt/b",
-                                          "rm -r ckpt/b",
-                                          "truncate -s 9 ckpt/new",
-                                          "sync -f ckpt"};
+  const std::vector<std::string> steps = {
+      "mkdir ckpt",
+      "seq 9000 >ckpt/old",
+      "sync ckpt/old",
+      "seq 5 9000 >ckpt/tmp",
+      "mv ckpt/tmp ckpt/new",
+      "rm ckpt/old",
+      "sync ckpt",
+      "seq 300 >ckpt/other",
+      "sync ckpt/other",
+      "mkdir ckpt/a",
+      "seq 7000 >ckpt/a/f",
+      "sync ckpt/a/f",
+      "seq 99 >>ckpt/a/f",
+      "mv ckpt/a ckpt/b",
+      "seq 70 >ckpt/other",
+      "seq 800 >ckpt/tmp",
+      "mv ckpt/tmp ckpt/new",
+      "sync ckpt/new",
+      "ln ckpt/new ckpt/b/n",
+      "sync ckpt/b",
+      "rm -r ckpt/b",
+      "seq 9999 >>ckpt/other",
+      "echo x | dd of=ckpt/other bs=4096 seek=2 oflag=dsync conv=notrunc",
+      "seq 20 | dd of=ckpt/other oflag=sync,append conv=notrunc",
+      "sync -f /proc",
+      "python3 -c 'import mmap, os; m = mmap.mmap(os.open(\"ckpt/other\", 2), 0); m[:] = b\"m\" * len(m); "
+      "m.flush(16384, 4096)'",
+      "truncate -s 9 ckpt/new",
+      "sync -f ckpt"};
   std::string script = "cd \"$OUTSIDE/disk\"";
   int losses = 0;
   for (const std::string& step : steps) {

@@ -46,11 +46,12 @@ class Nodes : public Sandbox {
 };
 
 TEST_F(Nodes, TellEachTaskWhereItIs) {
-  const Played played =
-      spread("echo $RANK $LOCAL_RANK/$LOCAL_WORLD_SIZE $DERAIL_NODE ${SLURM_PROCID-unset}", 3);
+  const Played played = spread(
+      "echo $RANK $LOCAL_RANK/$LOCAL_WORLD_SIZE $DERAIL_NODE ${SLURM_PROCID-unset} $GROUP_RANK $NODE_RANK",
+      3);
   EXPECT_THAT(played, Passes());
-  EXPECT_THAT(played.output, HasSubstr("[worker-1]: 1 1/2 node1 unset"));
-  EXPECT_THAT(played.output, HasSubstr("[worker-2]: 2 0/1 node2 unset"));
+  EXPECT_THAT(played.output, HasSubstr("[worker-1]: 1 1/2 node1 unset 0 0"));
+  EXPECT_THAT(played.output, HasSubstr("[worker-2]: 2 0/1 node2 unset 1 1"));
 }
 
 TEST_F(Nodes, HoldCollectivesWithTheRulesOfOneMachine) {

@@ -95,7 +95,8 @@ TEST_P(Python, AnUncaughtExceptionIsTheCause) {
               ElementsAre("key:5", "load:7", "<module>:20"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Versions, Python, ::testing::Values("system", "3.10", "3.12", "3.13", "3.14", "3.15"),
+INSTANTIATE_TEST_SUITE_P(Versions, Python,
+                         ::testing::Values("system", "3.10", "3.12", "3.13", "3.14", "3.15"),
                          [](const auto& each) {
                            return each.param == "system" ? each.param : "3_" + each.param.substr(2);
                          });
