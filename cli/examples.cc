@@ -37,7 +37,7 @@ Give the job settings with which it ends soon and saves at least three times. It
       {"checkpoint",
        "  derail checkpoint diff --tolerance 1e-6 a/model.safetensors b/model.safetensors\n  derail "
        "checkpoint verify ckpt/backup"},
-      {"diff", "  derail checkpoint diff --ignore 'optimizer/*' a/final.pt b/final.pt"},
+      {"diff", "  derail checkpoint diff --ignore 'optimizer.*' a/final.pt b/final.pt"},
       {"list", "  derail checkpoint list ckpt/backup"},
       {"verify", "  derail checkpoint verify ckpt/backup"},
       {"ctl",
