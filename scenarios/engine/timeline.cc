@@ -75,7 +75,8 @@ void mark_saves(Timeline& timeline, const SaveLayout& layout) {
 Trigger trigger_at(const Timeline& timeline, size_t operation, const Naming& naming) {
   const std::vector<FileOperation>& operations = timeline.journal.operations;
   const FileCall& call = operations[operation].call;
-  const FileTrigger file{call.op, naming.glob_of(call), call.caller()};
+  // Which rank makes a folder is a race.
+  const FileTrigger file{call.op, naming.glob_of(call), call.op == FileOp::mkdir ? "all" : call.caller()};
   const auto nth =
       std::count_if(operations.begin(), operations.begin() + static_cast<ptrdiff_t>(operation) + 1,
                     [&](const FileOperation& earlier) {

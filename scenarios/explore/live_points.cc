@@ -35,7 +35,6 @@ void add_full_disks(const Timeline& timeline, const std::vector<Spot>& spots, co
       if (fault.when.file) fault.when.file->bytes = bytes;
       Trial& trial = plan.add(FaultFamily::disk_full, {bytes ? spot.index : spot.index + 1, bytes}, kind);
       trial.live = {fault};
-      // Which rank makes a folder is a race, so that may never come.
       trial.shape = op == FileOp::write && matters ? "disk-full " + spot.kind : "";
 
       if (is_skipped) trial.state = Trial::State::skipped;

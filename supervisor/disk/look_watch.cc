@@ -10,6 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t most_calls_after_last_file = 200;
+
 // The last two begin work that cannot be seen.
 const std::vector<TrapRule>& rules() {
   static const std::vector<TrapRule> all = {
@@ -66,7 +68,8 @@ void LookWatch::on_call(pid_t thread, const SystemCall& call) {
   const auto& given = call.arguments;
   const auto plain = [&] { return spelling_of(thread, {AT_FDCWD, given[0]}); };
   const auto based = [&] { return spelling_of(thread, {static_cast<int>(given[0]), given[1]}); };
-  if (unseen_.empty()) return;
+  // A search for the checkpoint may go on after it has passed the last file.
+  if (unseen_.empty() && ++calls_after_last_file_ > most_calls_after_last_file) return;
   switch (call.number) {
     case SYS_open:
       return note_open(plain(), given[1]);

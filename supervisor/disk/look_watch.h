@@ -32,6 +32,7 @@ class LookWatch {
   const Workspace& workspace_;
   Filter filter_;
   std::set<std::string> missing_;
+  size_t calls_after_last_file_ = 0;
   std::multimap<std::pair<dev_t, ino_t>, Path> unseen_;  // By inode, so that links and renames do not matter.
   std::vector<std::string>
       emptied_;  // Before any look, so that later ones see only what the job has written.

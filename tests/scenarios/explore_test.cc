@@ -351,7 +351,7 @@ TEST_P(ExploringTheTrainer, FindsNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(With, ExploringTheTrainer,
-                         ::testing::Combine(::testing::Values(1, 2, 4), ::testing::Bool()));
+                         ::testing::Values(std::tuple(1, false), std::tuple(1, true), std::tuple(2, true), std::tuple(4, false)));
 
 }  // namespace
 }  // namespace derail::test

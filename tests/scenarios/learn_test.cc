@@ -86,8 +86,8 @@ TEST_P(LearningAHabit, ReachesItsVerdict) {
   ASSERT_THAT(played, FailsWith(GetParam().kind)) << format_profile(played.profile);
   EXPECT_THAT(played.summary(), HasSubstr(GetParam().advice));
   EXPECT_EQ(std::ssize(played.judgement.findings) - std::ssize(warnings_of(played)), 1) << played.summary();
-  EXPECT_TRUE(play_file(played.judgement.findings[0].replay)
-                  .judgement.fails_with(finding_kind_named(GetParam().kind)));
+  const Played replayed = play_file(played.judgement.findings[0].replay);
+  EXPECT_TRUE(replayed.judgement.fails_with(finding_kind_named(GetParam().kind))) << played.summary() << replayed.summary();
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, LearningAHabit, ::testing::ValuesIn(all_cases()), [](const auto& run) {
