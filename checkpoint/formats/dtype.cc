@@ -24,7 +24,7 @@ template <int exponent_bits, int fraction_bits, int bias, Specials specials>
 double decode_small(const char* bytes) {
   constexpr int magnitude_bits = exponent_bits + fraction_bits;
   unsigned bits = 0;
-  std::memcpy(&bits, bytes, magnitude_bits / 8 + 1);
+  std::memcpy(&bits, bytes, (magnitude_bits + 7) / 8);
   const unsigned magnitude = bits & ((1U << magnitude_bits) - 1);
   const unsigned fraction = bits & ((1U << fraction_bits) - 1);
   const int exponent = static_cast<int>(magnitude >> fraction_bits);
@@ -70,7 +70,8 @@ const std::vector<Dtype>& dtypes() {
       {"float8_e4m3fnuz", 1, real, decode_small<4, 3, 8, minus_zero_is_nan>},
       {"float8_e4m3b11fnuz", 1, real, decode_small<4, 3, 11, minus_zero_is_nan>},
       {"float8_e5m2fnuz", 1, real, decode_small<5, 2, 16, minus_zero_is_nan>},
-      {"float8_e8m0fnu", 1, real, decode_power_of_two},
+      {"float8_e5m3fnu", 1, real, decode_small<5, 3, 15, all_ones_is_nan>},
+{"float8_e8m0fnu", 1, real, decode_power_of_two},
       {"float6_e2m3fn", 1, real, decode_small<2, 3, 1, none>},
       {"float6_e3m2fn", 1, real, decode_small<3, 2, 3, none>},
       {"float4_e2m1fn", 1, real, decode_small<2, 1, 1, none>},

@@ -100,6 +100,7 @@ const std::array formats = std::to_array<Format>({
     {[](const File& file, Head) { return file.name == "fingerprint.pb"; }, read_tensorflow_fingerprint},
     {[](const File& file, Head) { return file.name == "saved_model.pb"; }, read_tensorflow_graph},
     {[](const File& file, Head) { return file.name == "_CHECKPOINT_METADATA"; }, read_orbax_manifest},
+    {[](const File&, Head head) { return head.starts_with("Checkpoint commit was successful to "); }, read_orbax_marker},
     {[](const File& file, Head) { return is_named(file, ".yaml") || is_named(file, ".yml"); }, read_yaml},
     {[](const File& file, Head) { return is_named(file, ".csv") || is_named(file, ".tsv"); }, read_csv,
      is_table},

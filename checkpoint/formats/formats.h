@@ -45,6 +45,7 @@ Value read_msgpack(const File& file, ReadContext& context);
 Value read_npy(const File& file, ReadContext& context);
 Value read_orbax(const File& file, ReadContext& context);
 Value read_orbax_manifest(const File& file, ReadContext& context);
+Value read_orbax_marker(const File& file, ReadContext& context);
 Value read_pickles(const File& file, ReadContext& context);  // Also joblib's, and PyTorch's legacy format.
 Value read_safetensors(const File& file, ReadContext& context);
 Value read_shard_index(const File& file, ReadContext& context);

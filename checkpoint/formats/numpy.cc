@@ -1,6 +1,7 @@
 #include "derail/checkpoint/formats/numpy.h"
 
 #include <algorithm>
+#include <cfloat>
 
 #include "derail/core/text.h"
 
@@ -32,6 +33,10 @@ NumpyType simple_type(const std::string& code) {
     type.dtype = opaque_dtype(code.substr(1), size * type.swap_width);
   } else if (kind == 'V' || kind == 'M' || kind == 'm') {
     type.dtype = kind == 'V' ? void_dtype(size) : opaque_dtype(code.substr(1), size);
+  } else if (kind == 'f' && size == sizeof(long double) && code[0] != '>') {
+    // It is taken to be this machine's, which may be 80 bits and padding.
+    type.dtype = opaque_dtype("float" + bits, size);
+    type.fields.push_back({"", 0, {opaque_dtype("float" + bits, LDBL_MANT_DIG == 64 ? 10 : size)}});
   } else if (kind == 'f' && size == 1) {
     type.dtype = dtype_named("float8_e5m2");  // The one type of ml_dtypes that calls itself a float.
   } else {
@@ -109,7 +114,7 @@ Value numpy_array(const NumpyType& type, const Shape& shape, const Shape& stride
   std::vector<Entry> fields;
   for (const NumpyField& field : type.fields) {
     const Bytes from_field = bytes.empty() ? bytes : bytes.from(field.offset);
-    fields.push_back({{Key::Kind::text, field.name},
+    fields.push_back({{field.name.empty() ? Key::Kind::content : Key::Kind::text, field.name},
                       numpy_array(field.type, whole_shape, whole_strides, from_field, context)});
   }
   return map_value(std::move(fields));

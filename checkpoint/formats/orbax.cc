@@ -1,8 +1,6 @@
 // Orbax. _METADATA describes the tree, and TensorStore keeps the arrays beside it. Only TensorStore reads its
 // own database, so the job's Python does that, confined by derail-unpack.
-#include <unistd.h>
-
-#include <algorithm>
+#include <climits>
 
 #include "derail/checkpoint/formats/formats.h"
 #include "derail/checkpoint/formats/unpacker.h"
@@ -59,6 +57,13 @@ Value read_orbax(const File& file, ReadContext& context) {
     entries.push_back({{Key::Kind::content}, unknown_value(error.what())});
   }
   return map_value(std::move(entries));
+}
+
+// One line, with the checkpoint's own path.
+Value read_orbax_marker(const File& file, ReadContext&) {
+  if (file.bytes.size() > 2 * size_t{PATH_MAX} || file.bytes.head(file.bytes.size()).find('\n') != std::string::npos)
+    throw ForeignFormat("it is more than Orbax's marker");
+  return literal_value("committed");
 }
 
 Value read_orbax_manifest(const File& file, ReadContext& context) {

@@ -89,7 +89,9 @@ Value run_unpacker(std::vector<std::string> arguments, const std::vector<Bytes>&
   };
   Value document = parse_msgpack(before_offset.from(output.little_endian(before_offset.size(), 8)), context,
                                  read_extension);
-  context.leave_unexplained("bytes after its end", inputs[0].from(document.at(1).as_integer()));
+  // A database may have grown by its log.
+  const uint64_t explained = std::min<uint64_t>(document.at(1).as_integer(), inputs[0].size());
+  context.leave_unexplained("bytes after its end", inputs[0].from(explained));
   return std::move(document.entries[0].value);
 }
 

@@ -118,9 +118,8 @@ void unpack_hdf5(Output& output) {
   H5Pset_fapl_stdio(*access);  // The default driver looks for the file's real name, and it may have none.
   const hid_t file = H5Fopen("/proc/self/fd/0", H5F_ACC_RDONLY, *access);
   if (file < 0) throw Damaged("as HDF5, it is damaged");
-  haddr_t end = 0;
-  hdf5_checked(H5Fget_eoa(file, &end));
-  output.finish(Hdf5Reader(output).read_object(file, "."), std::min<uint64_t>(end, input_size()));
+  const ssize_t end = hdf5_checked(H5Fget_file_image(file, nullptr, 0));
+  output.finish(Hdf5Reader(output).read_object(file, "."), end);
 }
 
 }  // namespace derail::formats

@@ -157,7 +157,7 @@ void unpack_sqlite(Output& output) {
       .append(schema);
   for (const char* name : {"user_version", "application_id"}) tree.text(name).integer(pragma(database, name));
   output.finish(tree,
-                std::min<uint64_t>(size, pragma(database, "page_count") * pragma(database, "page_size")));
+                pragma(database, "page_count") * pragma(database, "page_size"));
 }
 
 }  // namespace derail::formats

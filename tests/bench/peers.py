@@ -168,4 +168,29 @@ def training():
         judge(name, statistics.median(times[name]) / statistics.median(times["alone"]), at_most=bound)
 
 
-ALL = (start, restart, pool_call, barrier, all_reduce, stacks, save, training)
+TWO_MODELS = """
+import numpy as np, shutil, torch
+weights = {f"layer.{index}": torch.from_numpy(np.full(1 << 24, index, "f4")) for index in range(80)}
+for name in "ab": torch.save(weights, name + ".pt")
+shutil.copy("a.pt", "copy.pt")
+"""
+
+
+def diff():
+    """b.pt has the same values as a.pt, and other names for its members."""
+    with tempfile.TemporaryDirectory() as folder:
+        run(TORCH / "python", "-c", TWO_MODELS, folder=folder)
+        os.sync()
+        commands = {
+            "derail, equal values": [DERAIL, "checkpoint", "diff", "a.pt", "b.pt"],
+            "derail, equal bytes": [DERAIL, "checkpoint", "diff", "a.pt", "copy.pt"],
+            "cmp": ["cmp", "a.pt", "copy.pt"],
+        }
+        calls = {name: partial(run, *words, folder=folder) for name, words in commands.items()}
+        times = in_turns(5, {name: partial(timed, call) for name, call in calls.items()})
+        compare("Compare two PyTorch files of 5 GiB", times, "cmp", at_least=1 / 1.5)
+        run("/usr/bin/time", "-o", "memory", "-f", "%M", *commands["derail, equal values"], folder=folder)
+        judge("memory in MB", int(Path(folder, "memory").read_text()) / 1000, at_most=100)
+
+
+ALL = (start, restart, pool_call, barrier, all_reduce, stacks, save, diff, training)

@@ -72,10 +72,13 @@ def test_a_changed_value_is_named_and_equal_values_are_equal(library, tmp_path):
     assert not wrong, "\n".join(map(str, wrong))
 
 
-SMALL_FLOATS = [name for name in ml_dtypes.__all__ if name.startswith(("float", "bfloat"))]
+SMALL_FLOATS = ["float16", "bfloat16", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"] + [
+    f"float8_{name}"
+    for name in "e3m4 e4m3 e4m3fn e4m3fnuz e4m3b11fnuz e5m2 e5m2fnuz e5m3fnu e8m0fnu".split()
+]
 
 
-@pytest.mark.parametrize("name", ["float16", *SMALL_FLOATS])
+@pytest.mark.parametrize("name", SMALL_FLOATS)
 def test_small_floats_are_decoded_as_their_library_does(name, tmp_path):
     dtype = np.dtype(name)
     info = ml_dtypes.finfo(dtype)

@@ -29,4 +29,5 @@ def saved_model(folder, pick):
     tf.saved_model.save(module(pick), str(folder))
 
 
-write_all(managed_checkpoint, sliced_checkpoint, saved_model)
+# A graph's functions are numbered through the whole process, so both runs make theirs first.
+write_all(saved_model, managed_checkpoint, sliced_checkpoint)
