@@ -8,7 +8,7 @@ set_source_files_properties(checksum_wide.cc PROPERTIES COMPILE_OPTIONS ${DERAIL
 
 derail_library(formats
   SOURCES formats/array.cc formats/bytes.cc formats/csv.cc formats/dcp.cc formats/deflate.cc formats/document.cc
-          formats/dtype.cc formats/flax.cc formats/formats.cc formats/json.cc formats/msgpack.cc formats/npy.cc
+          formats/dtype.cc formats/flax.cc formats/formats.cc formats/json.cc formats/keras.cc formats/msgpack.cc formats/npy.cc
           formats/numpy.cc formats/orbax.cc formats/pickle_file.cc formats/pickle_machine.cc formats/pickle_numpy.cc
           formats/pickle_values.cc formats/reader.cc formats/safetensors.cc formats/tensorflow.cc formats/torch.cc
           formats/tree_builder.cc formats/unpacked_formats.cc formats/unpacker.cc formats/value.cc formats/yaml.cc

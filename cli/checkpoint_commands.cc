@@ -56,7 +56,7 @@ ExitCode diff_checkpoints(const Path& expected, const Path& actual, const Compar
   }
   const Comparison comparison = compare_paths(expected, actual, rules);
   if (comparison.result <= Likeness::close) {
-    check_intact(expected, rules);
+    check_readable(expected, rules);
     print(comparison.result == Likeness::identical ? "equal\n"
                                                    : fmt::format("equal within {}\n", rules.tolerance));
     return passed;

@@ -185,7 +185,7 @@ void LocalSite::on_exec(Family family, pid_t pid) {
   if (family == Tracer::no_family) return;
   TaskRun& run = all_[family];
   run.note_exec(pid);
-  if (const auto rank = injector_.schedule().has_rank_targets() ? tracer_.expected_rank(pid) : std::nullopt)
+  if (const auto rank = injector_.schedule().has_rank_targets() ? tracer_.own_rank(pid) : std::nullopt)
     injector_.schedule().rank_found(*rank, run.info.rank);
   if (hand_over_ && tracer_.is_tracing() && hand_over_->on_exec(pid, run.who.number, filters_))
     recorder_.record(StartedWarm{run.who});

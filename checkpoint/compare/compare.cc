@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "derail/checkpoint/compare/folder_diff.h"
 #include "derail/checkpoint/formats/document.h"
@@ -13,26 +14,9 @@ namespace derail {
 namespace {
 
 namespace fs = std::filesystem;
-using Problem = formats::Document::Problem;
 
 constexpr size_t most_differences = 100;
 constexpr uintmax_t largest_unpacked_to_check = uintmax_t{16} << 20;
-
-void check_files(const Path& path, const CompareRules& rules, bool is_thorough) {
-  std::error_code error;
-  if (!fs::exists(path, error)) throw InputError(path.native() + " does not exist");
-  for (const Path& file :
-       fs::is_regular_file(path, error) ? std::vector{path} : files_below(fs::canonical(path))) {
-    if (file != path && rules.ignores(file.lexically_relative(fs::canonical(path)))) continue;
-    if (!is_thorough && fs::file_size(file) > largest_unpacked_to_check && formats::needs_unpacking(file))
-      continue;
-    // Its parts are checked on their own, and may be ignored or lie elsewhere.
-    if (!is_thorough && formats::may_have_parts(file)) continue;
-    const formats::Document document = formats::read_document(file, {rules.pythons});
-    if (document.problem == Problem::damaged || (is_thorough && document.problem == Problem::too_large))
-      throw InputError(fmt::format("cannot read {}: {}", file.native(), document.why));
-  }
-}
 
 }  // namespace
 
@@ -78,8 +62,26 @@ bool CompareRules::ignores(const std::string& name) const {
   return false;
 }
 
-void check_readable(const Path& path, const CompareRules& rules) { check_files(path, rules, true); }
-void check_intact(const Path& path, const CompareRules& rules) { check_files(path, rules, false); }
+void check_readable(const Path& path, const CompareRules& rules) {
+  const std::vector<Path> files =
+      fs::is_regular_file(path) ? std::vector{path} : files_below(fs::canonical(path));
+  // A part is no whole file of any format, and an index may lack parts that are ignored or lie elsewhere.
+  std::set<Path> skipped;
+  for (const Path& file : files) {
+    for (const Path& part : parts_of(file)) skipped.insert(part);
+    if (formats::list_parts(file)) skipped.insert(file);
+  }
+  for (const Path& file : files) {
+    if (file != path && rules.ignores(file.lexically_relative(fs::canonical(path)))) continue;
+    if (fs::file_size(file) > largest_unpacked_to_check && formats::needs_unpacking(file)) continue;
+    Path above = file;
+    while (above.has_relative_path() && !skipped.contains(above)) above = above.parent_path();
+    if (skipped.contains(above)) continue;
+    const formats::Document document = formats::read_document(file);
+    if (document.problem == formats::Document::Problem::damaged)
+      throw InputError(fmt::format("cannot read {}: {}", file.native(), document.why));
+  }
+}
 
 Likeness compare_numbers(double expected, double actual, double tolerance) {
   if (std::isnan(expected) && std::isnan(actual)) return Likeness::identical;

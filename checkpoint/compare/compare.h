@@ -41,11 +41,9 @@ struct CompareRules {
 Comparison compare_paths(const Path& expected, const Path& actual, const CompareRules& rules);
 Comparison compare_paths(const Path& expected, const Path& actual, double tolerance);
 
-// Throws an InputError that names the first file of a known format that is damaged or past a limit.
+// Throws an InputError that names the first file of a known format that is damaged. No large file is
+// unpacked.
 void check_readable(const Path& path, const CompareRules& rules);
-
-// The same for damage alone, and without unpacking any large file.
-void check_intact(const Path& path, const CompareRules& rules);
 
 Likeness compare_numbers(double expected, double actual, double tolerance);
 

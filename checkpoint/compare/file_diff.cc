@@ -41,28 +41,45 @@ class FilePair {
                                   ? std::nullopt
                                   : first_difference(Bytes::of_file(expected), Bytes::of_file(actual))) {}
 
-  FileDifference compare(const formats::ReadOptions& options) {
-    const bool stands_alone = !formats::may_have_parts(expected_) && !formats::may_have_parts(actual_);
-    if (!first_differing_byte_ && stands_alone && !lists_values_) return {};
-    const Document wanted = read_document(expected_, options);
-    if (wanted.problem != Problem::none) return without_values(wanted, stands_alone);
-    if (!first_differing_byte_ && (stands_alone || expected_ == actual_)) return by_value(wanted, wanted);
-    const Document found = read_document(actual_, options);
-    if (found.problem != Problem::none) return with_unreadable(wanted, found);
-    const bool is_same =
-        !first_differing_byte_ && wanted.parts == found.parts &&
-        std::all_of(wanted.parts.begin(), wanted.parts.end(), [&](const std::string& part) {
-          return have_same_bytes(expected_.parent_path() / part, actual_.parent_path() / part);
-        });
-    try {
-      return by_value(wanted, is_same ? wanted : found);
-    } catch (const formats::Damaged& damage) {
-      // Compressed members are checked only as they are read.
-      return with_unreadable(wanted, {Problem::damaged, damage.what()});
-    }
+  FileDifference compare(const std::function<bool(const std::string&)>& is_hidden) {
+    const auto wanted_parts = formats::list_parts(expected_);
+    const auto found_parts = formats::list_parts(actual_);
+    has_parts_ = wanted_parts || found_parts;
+    const Names parts = wanted_parts.value_or(Names());
+    // Then the other parts are compared each on its own.
+    if (is_hidden && std::any_of(parts.begin(), parts.end(), is_hidden))
+      return without_values({Problem::unsupported, "some of its parts are ignored"}, !first_differing_byte_);
+    const bool is_same = !first_differing_byte_ && wanted_parts == found_parts &&
+                         std::all_of(parts.begin(), parts.end(), [&](const std::string& part) {
+                           return expected_ == actual_ || have_same_bytes(expected_.parent_path() / part,
+                                                                          actual_.parent_path() / part);
+                         });
+    FileDifference difference = is_same && !lists_values_ ? FileDifference() : read_and_compare(is_same);
+    if (difference.expected_parts.empty()) difference.expected_parts = parts;
+    if (difference.actual_parts.empty()) difference.actual_parts = found_parts.value_or(Names());
+    return difference;
   }
 
  private:
+  using Names = std::vector<std::string>;
+
+  FileDifference read_and_compare(bool is_same) const {
+    const Document wanted = formats::read_document(expected_, rules_.pythons);
+    if (wanted.problem != Problem::none) return without_values(wanted, is_same);
+    if (is_same) return by_value(wanted, wanted);
+    const Document found = formats::read_document(actual_, rules_.pythons);
+    if (found.problem != Problem::none) return with_unreadable(wanted, found);
+    try {
+      return by_value(wanted, found);
+    } catch (const formats::Damaged& damage) {
+      // Compressed members and shards are checked only as they are read.
+      Comparison whole{Likeness::different, fmt::format("one of the two is unreadable: {}", damage.what())};
+      whole.damage =
+          fmt::format("cannot read {} or {}: {}", expected_.native(), actual_.native(), damage.what());
+      return as_a_whole(std::move(whole), false);
+    }
+  }
+
   // The file counts as one value.
   FileDifference as_a_whole(Comparison whole, bool may_be_text) const {
     FileDifference difference{std::move(whole)};
@@ -97,10 +114,10 @@ class FilePair {
     if (document.problem == Problem::too_large) whole.excess = refusal;
   }
 
-  FileDifference without_values(const Document& wanted, bool stands_alone) const {
+  FileDifference without_values(const Document& wanted, bool is_same) const {
     const bool has_plain_bytes =
-        wanted.problem == Problem::foreign || (wanted.problem == Problem::damaged && stands_alone);
-    Comparison whole = has_plain_bytes || !first_differing_byte_ ? by_bytes() : cannot_tell(wanted);
+        !has_parts_ && (wanted.problem == Problem::foreign || wanted.problem == Problem::damaged);
+    Comparison whole = has_plain_bytes || is_same ? by_bytes() : cannot_tell(wanted);
     note_refusal(wanted, expected_, whole);
     return as_a_whole(std::move(whole), true);
   }
@@ -174,6 +191,7 @@ class FilePair {
   const Path& actual_;
   const CompareRules& rules_;
   bool lists_values_;
+  bool has_parts_ = false;
   std::optional<uint64_t> first_differing_byte_;
 };
 
@@ -181,7 +199,7 @@ class FilePair {
 
 FileDifference FileComparer::compare(const Path& expected, const Path& actual,
                                      const std::function<bool(const std::string&)>& is_hidden) const {
-  return FilePair(expected, actual, *this).compare({rules.pythons, is_hidden});
+  return FilePair(expected, actual, *this).compare(is_hidden);
 }
 
 }  // namespace derail

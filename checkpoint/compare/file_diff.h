@@ -18,7 +18,7 @@ struct FileComparer {
   const CompareRules& rules;
   bool lists_values = false;
 
-  // `is_hidden` tells the files beside them that are not to be read.
+  // `is_hidden` tells the files beside them that are ignored.
   FileDifference compare(const Path& expected, const Path& actual,
                          const std::function<bool(const std::string&)>& is_hidden = {}) const;
 };

@@ -31,7 +31,7 @@ class FolderWalk {
       if (std::distance(within.begin(), within.end()) > most_levels)
         return add(within, Likeness::unknown, "it is nested too deeply");
       compare_entries(expected, actual, within);
-    } catch (const std::runtime_error& error) {
+    } catch (const std::exception& error) {
       add(within, Likeness::unknown, error.what());
     }
   }
@@ -57,7 +57,7 @@ class FolderWalk {
 
   static bool has_parts(const Path& path) {
     try {
-      return fs::is_regular_file(path) && formats::may_have_parts(path);
+      return fs::is_regular_file(path) && formats::list_parts(path);
     } catch (const std::runtime_error&) {
       return false;  // Its own comparison will say why it cannot be read.
     }

@@ -52,7 +52,15 @@ bool is_leaf(const Value& value) { return value.entries.empty(); }
 class TreeWalk {
  public:
   TreeWalk(const CompareRules& rules, const LeafVisitor& visit)
-      : rules_(rules), visit_(visit), has_globs_(!rules.ignore.empty() || !rules.whole_names.empty()) {}
+      : rules_(rules),
+        visit_(visit),
+        has_globs_(!rules.ignore.empty() || !rules.whole_names.empty()),
+        root_rules_(rules) {
+    // A glob such as "val*" is not meant for the name that stands in where a file's value has none.
+    std::erase_if(root_rules_.ignore, [](const std::string& glob) {
+      return !glob.starts_with("value\\[") && !glob.starts_with("value[");
+    });
+  }
 
   size_t ignored() const { return ignored_; }
 
@@ -73,7 +81,8 @@ class TreeWalk {
   }
 
   bool skips(const Name& name) {
-    const bool is_ignored = has_globs_ && (rules_.ignores(name.shown()) ||
+    const bool is_ignored = has_globs_ && (root_rules_.ignores(name.shown()) ||
+                                           (!name.text.empty() && rules_.ignores(name.text)) ||
                                            (!name.released.empty() && rules_.ignores(name.released)));
     ignored_ += is_ignored ? 1 : 0;
     return is_ignored;
@@ -150,6 +159,7 @@ class TreeWalk {
   const CompareRules& rules_;
   const LeafVisitor& visit_;
   bool has_globs_;
+  CompareRules root_rules_;
   size_t ignored_ = 0;
 };
 

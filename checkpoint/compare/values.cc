@@ -22,11 +22,15 @@ std::vector<ComparedValue> compare_each_value(const Path& expected, const Path& 
   return all;
 }
 
-std::vector<Path> parts_of(const Path& file, const CompareRules& rules) {
+std::vector<Path> parts_of(const Path& file) {
   std::vector<Path> parts;
-  if (!std::filesystem::is_regular_file(file) || !formats::may_have_parts(file)) return parts;
-  for (const std::string& part : formats::read_document(file, {rules.pythons}).parts)
-    parts.push_back(file.parent_path() / part);
+  try {
+    const auto names = std::filesystem::is_regular_file(file) ? formats::list_parts(file) : std::nullopt;
+    for (const std::string& name : names.value_or(std::vector<std::string>()))
+      parts.push_back(file.parent_path() / name);
+  } catch (const std::runtime_error&) {
+    return {};  // Its comparison will say why it cannot be read.
+  }
   return parts;
 }
 

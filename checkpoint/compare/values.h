@@ -41,7 +41,7 @@ std::vector<ComparedValue> compare_each_value(const Path& expected, const Path& 
 std::string summarize_tensors(const std::vector<ComparedValue>& values);
 
 // The files and folders beside it whose values count as its own, as the shards that an index describes do.
-std::vector<Path> parts_of(const Path& file, const CompareRules& rules);
+std::vector<Path> parts_of(const Path& file);
 
 // A glob for `ignore` that matches this value, in every row of the lists that it lies in.
 std::string glob_for_value(const std::string& name);

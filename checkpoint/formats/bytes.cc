@@ -97,6 +97,12 @@ class StreamSource : public ByteSource {
     position_ += out.size();
   }
 
+  // Each field of a record maps all of it.
+  std::shared_ptr<const char> map(uint64_t offset, uint64_t size) override {
+    if (!copy_ && size > most_copied_to_memory) copy_.emplace(copy_to_file(size_, open_()));
+    return copy_ ? copy_->map(offset, size) : ByteSource::map(offset, size);
+  }
+
   void release() override {
     stream_ = nullptr;
     position_ = 0;

@@ -2,6 +2,10 @@
 //
 // The value is the state dictionary with every tensor whole, so how it was sharded does not count. Neither do
 // the save's id and path, or the planner's notes.
+#include <fmt/format.h>
+
+#include <set>
+
 #include "derail/checkpoint/formats/formats.h"
 #include "derail/checkpoint/formats/pickle.h"
 
@@ -94,7 +98,14 @@ class DcpReader {
       if (item.as_array().shape != sizes) throw Damaged("a shard of " + name + " has the wrong shape");
       shards.push_back({offsets, item.as_array()});
     }
-    return array_value(joined_array(attributes_of(description).at("size").as_shape(), std::move(shards)));
+    if (file_.name == ".metadata")
+      return array_value(joined_array(attributes_of(description).at("size").as_shape(), std::move(shards)));
+    // Saved without collectives, each rank describes its own shards, and loads no others.
+    std::vector<Entry> entries = {{{Key::Kind::detail, "<shape>"}, attributes_of(description).at("size")}};
+    for (const Shard& shard : shards)
+      entries.push_back({{Key::Kind::position, fmt::format("{}", fmt::join(shard.offsets, ", "))},
+                         array_value(shard.array)});
+    return map_value(std::move(entries));
   }
 
   static bool is_empty(const Value& item) { return item.array && item.array->bytes.empty(); }
@@ -106,6 +117,19 @@ class DcpReader {
 };
 
 }  // namespace
+
+// The pickle holds each shard's name as plain text, even if there is too much of it to read.
+std::vector<std::string> list_dcp_parts(const File& file) {
+  const std::shared_ptr<const char> start = file.bytes.map();
+  const std::string_view pickle(start.get(), file.bytes.size());
+  constexpr std::string_view suffix = ".distcp";
+  std::set<std::string_view> named;
+  for (size_t end = pickle.find(suffix); end != std::string_view::npos; end = pickle.find(suffix, end + 1)) {
+    const size_t first = pickle.find_last_not_of("_0123456789", end - 1) + 1;
+    named.insert(pickle.substr(first, end + suffix.size() - first));
+  }
+  return file.siblings_that([&](const std::string& name) { return named.contains(name); });
+}
 
 Value read_dcp(const File& file, ReadContext& context) { return DcpReader(file, context).read(); }
 

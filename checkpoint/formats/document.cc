@@ -1,6 +1,7 @@
 #include "derail/checkpoint/formats/document.h"
 
 #include <algorithm>
+#include <set>
 
 #include "derail/checkpoint/formats/formats.h"
 
@@ -9,44 +10,40 @@ namespace {
 
 class DiskFolder : public Siblings {
  public:
-  DiskFolder(const Path& file, const ReadOptions& options)
-      : folder_(std::filesystem::absolute(file).parent_path()), options_(options) {}
+  explicit DiskFolder(const Path& file) : folder_(std::filesystem::absolute(file).parent_path()) {}
 
   std::optional<Bytes> find(const std::string& name) const override {
     std::error_code error;
     const bool is_below =
         Path(name).is_relative() && is_within(normalized(folder_ / name), normalized(folder_));
-    if (!is_below || !std::filesystem::is_regular_file(folder_ / name, error) ||
-        (options_.is_hidden && options_.is_hidden(name)))
-      return std::nullopt;
+    if (!is_below || !std::filesystem::is_regular_file(folder_ / name, error)) return std::nullopt;
     return Bytes::of_file(folder_ / name);
+  }
+
+  std::vector<std::string> names() const override {
+    std::set<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator(folder_))
+      names.insert(entry.path().filename());
+    return {names.begin(), names.end()};
   }
 
   Path folder() const override { return folder_; }
 
  private:
   Path folder_;
-  const ReadOptions& options_;
 };
-
-bool has_trait(const Path& path, Format::Trait trait) {
-  const ReadOptions options;
-  const DiskFolder folder(path, options);
-  const Format* format = format_of({path.filename(), Bytes::of_file(path), &folder});
-  return format != nullptr && format->trait == trait;
-}
 
 }  // namespace
 
-Document read_document(const Path& path, const ReadOptions& options) {
+Document read_document(const Path& path, const std::vector<Path>& pythons) {
   using enum Document::Problem;
-  const DiskFolder folder(path, options);
+  const DiskFolder folder(path);
   Document document;
   const File file{path.filename(), Bytes::of_file(path), &folder, &document.parts};
   try {
     const Format* format = format_of(file);
     if (format == nullptr) return {foreign, "it is in no format that derail reads"};
-    ReadContext context(file.bytes.size(), options.pythons);
+    ReadContext context(file.bytes.size(), pythons);
     document.root = format->read(file, context);
     context.check_size(document.root);
     document.unexplained = std::move(context.unexplained());
@@ -65,7 +62,17 @@ Document read_document(const Path& path, const ReadOptions& options) {
   return document;
 }
 
-bool may_have_parts(const Path& path) { return has_trait(path, Format::Trait::has_parts); }
-bool needs_unpacking(const Path& path) { return has_trait(path, Format::Trait::is_unpacked); }
+std::optional<std::vector<std::string>> list_parts(const Path& path) {
+  const DiskFolder folder(path);
+  const File file{path.filename(), Bytes::of_file(path), &folder};
+  const Format* format = format_of(file);
+  return format != nullptr && format->list_parts != nullptr ? std::optional(format->list_parts(file))
+                                                            : std::nullopt;
+}
+
+bool needs_unpacking(const Path& path) {
+  const Format* format = format_of({path.filename(), Bytes::of_file(path)});
+  return format != nullptr && format->trait == Format::Trait::is_unpacked;
+}
 
 }  // namespace derail::formats

@@ -16,16 +16,11 @@ struct Document {
   bool is_table = false;
 };
 
-struct ReadOptions {
-  std::vector<Path> pythons;  // To try before the one on the PATH, for formats that need a framework.
-  std::function<bool(const std::string&)> is_hidden;  // Of the files beside it.
-};
+// Throws only if a system call fails. `pythons` come before the one on the PATH, for formats that need one.
+Document read_document(const Path& path, const std::vector<Path>& pythons = {});
 
-// Throws only if a system call fails.
-Document read_document(const Path& path, const ReadOptions& options = {});
-
-// Whether its value may depend on other files.
-bool may_have_parts(const Path& path);
+// Its parts, sorted, without reading them. Nothing if its format has none.
+std::optional<std::vector<std::string>> list_parts(const Path& path);
 
 // Whether reading it means copying all of it.
 bool needs_unpacking(const Path& path);

@@ -71,7 +71,7 @@ const std::vector<Dtype>& dtypes() {
       {"float8_e4m3b11fnuz", 1, real, decode_small<4, 3, 11, minus_zero_is_nan>},
       {"float8_e5m2fnuz", 1, real, decode_small<5, 2, 16, minus_zero_is_nan>},
       {"float8_e5m3fnu", 1, real, decode_small<5, 3, 15, all_ones_is_nan>},
-{"float8_e8m0fnu", 1, real, decode_power_of_two},
+      {"float8_e8m0fnu", 1, real, decode_power_of_two},
       {"float6_e2m3fn", 1, real, decode_small<2, 3, 1, none>},
       {"float6_e3m2fn", 1, real, decode_small<3, 2, 3, none>},
       {"float4_e2m1fn", 1, real, decode_small<2, 1, 1, none>},

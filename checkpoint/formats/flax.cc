@@ -47,20 +47,14 @@ void join_chunks(Value& value) {
 }  // namespace
 
 Value read_msgpack(const File& file, ReadContext& context) {
-  // The format has no signature, so nothing counts as a limit or as unknown until the file has proved to be
-  // one.
-  try {
+  return or_foreign([&] {
     Value root =
         parse_msgpack(file.bytes, context, [&](int8_t type, const Bytes& data, TreeBuilder& builder) {
           builder.add(read_extension(type, data, context));
         });
     join_chunks(root);
     return root;
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error& error) {
-    throw ForeignFormat(error.what());
-  }
+  });
 }
 
 }  // namespace derail::formats

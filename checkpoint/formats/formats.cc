@@ -54,7 +54,9 @@ bool is_deflated(Head head) {
 
 bool is_compressed(Head head) {
   return (head.starts_with("BZh") && has_at(head, 4, "1AY&SY")) || head.starts_with("\xfd\x37zXZ\0"sv) ||
-         head.starts_with("\x28\xb5\x2f\xfd") || head.starts_with("\x04\x22\x4d\x18");
+         head.starts_with("\x28\xb5\x2f\xfd") || head.starts_with("\x04\x22\x4d\x18") ||
+         head.starts_with("\x50\x2a\x4d\x18") ||
+         (head.starts_with("\x5d\0\0"sv) && has_at(head, 5, "\xff\xff\xff\xff\xff\xff\xff\xff"));
 }
 
 // The first row that matches is taken. A name counts only where the format has no signature, or where the
@@ -64,24 +66,24 @@ const std::array formats = std::to_array<Format>({
        return is_pickle(head) && file.name.ends_with(".metadata") &&
               head.find("torch.distributed.checkpoint.metadata") != Head::npos;
      },
-     read_dcp, has_parts},
+     read_dcp, none, list_dcp_parts},
     {[](const File& file, Head) {
        return file.name.ends_with(".index") && file.bytes.tail(8) == "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
      },
-     read_tensorflow_bundle, has_parts},
+     read_tensorflow_bundle, none, list_tensorflow_parts},
     {[](const File& file, Head head) {
        return file.name.ends_with(".index.json") && head.find("\"weight_map\"") != Head::npos;
      },
-     read_shard_index, has_parts},
+     read_shard_index, none, list_indexed_shards},
     {[](const File& file, Head head) {
        return file.name == "_METADATA" && head.find("\"tree_metadata\"") != Head::npos;
      },
-     read_orbax, has_parts},
+     read_orbax, none, list_orbax_parts},
     {[](const File& file, Head head) {
        return is_sqlite(head) &&
               (file.has_sibling(file.name + "-wal") || file.has_sibling(file.name + "-journal"));
      },
-     read_sqlite, has_parts},
+     read_sqlite, none, list_sqlite_parts},
     {[](const File&, Head head) { return is_sqlite(head); }, read_sqlite, is_unpacked},
     {[](const File&, Head head) {
        return has_at(head, 257, "ustar\0"sv) || has_at(head, 257, "ustar  \0"sv);
@@ -100,7 +102,12 @@ const std::array formats = std::to_array<Format>({
     {[](const File& file, Head) { return file.name == "fingerprint.pb"; }, read_tensorflow_fingerprint},
     {[](const File& file, Head) { return file.name == "saved_model.pb"; }, read_tensorflow_graph},
     {[](const File& file, Head) { return file.name == "_CHECKPOINT_METADATA"; }, read_orbax_manifest},
-    {[](const File&, Head head) { return head.starts_with("Checkpoint commit was successful to "); }, read_orbax_marker},
+    {[](const File&, Head head) { return head.starts_with("Checkpoint commit was successful to "); },
+     read_orbax_marker},
+    {[](const File& file, Head) {
+       return (file.name == "config.json" || file.name == "metadata.json") && is_beside_keras_metadata(file);
+     },
+     read_keras_json},
     {[](const File& file, Head) { return is_named(file, ".yaml") || is_named(file, ".yml"); }, read_yaml},
     {[](const File& file, Head) { return is_named(file, ".csv") || is_named(file, ".tsv"); }, read_csv,
      is_table},
@@ -111,6 +118,7 @@ const std::array formats = std::to_array<Format>({
     {[](const File& file, Head head) { return is_named(file, ".json") || may_be_json(head); }, read_json},
     {[](const File&, Head head) { return may_be_msgpack(head); }, read_msgpack},
     {may_be_old_pickle, read_pickles},
+    {[](const File& file, Head) { return start_of_hdf5(file.bytes).has_value(); }, read_hdf5, is_unpacked},
 });
 
 class ArchiveFolder : public Siblings {
@@ -120,6 +128,15 @@ class ArchiveFolder : public Siblings {
   std::optional<Bytes> find(const std::string& name) const override {
     const auto found = members_.find(prefix_ + name);
     return found == members_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  std::vector<std::string> names() const override {
+    std::set<std::string> names;
+    for (auto member = members_.lower_bound(prefix_);
+         member != members_.end() && member->first.starts_with(prefix_); ++member)
+      names.insert(
+          member->first.substr(prefix_.size(), member->first.find('/', prefix_.size()) - prefix_.size()));
+    return {names.begin(), names.end()};
   }
 
  private:
@@ -155,7 +172,9 @@ Value read_nested(const File& file, ReadContext& context) {
     forget();
   } catch (const Unsupported& error) {
     forget();
-    value = unknown_value(error.what(), file.bytes);
+    const bool has_parts = format != nullptr && format->list_parts != nullptr && file.parts != nullptr;
+    if (has_parts) *file.parts = format->list_parts(file);
+    value = unknown_value(error.what(), has_parts ? std::nullopt : std::optional(file.bytes));
   }
   file.bytes.release();
   return value;
@@ -166,6 +185,25 @@ Value read_embedded(const Bytes& bytes, ReadContext& context) {
   const bool is_serialized =
       is_zip(head) || is_npy(head) || is_pickle(head) || head.starts_with("\x1f\x8b\x08");
   return is_serialized ? read_nested({"", bytes}, context) : blob_value(bytes);
+}
+
+void read_embedded_blobs(Value& tree, ReadContext& context) {
+  if (tree.kind == Value::Kind::blob) {
+    Value content = read_embedded(tree.as_bytes(), context);
+    tree = content.kind == Value::Kind::blob ? std::move(content) : wrapped(std::move(content));
+    return;
+  }
+  for (Entry& entry : tree.entries) read_embedded_blobs(entry.value, context);
+}
+
+Value or_foreign(const std::function<Value()>& read) {
+  try {
+    return read();
+  } catch (const SystemError&) {
+    throw;
+  } catch (const Error& error) {
+    throw ForeignFormat(error.what());
+  }
 }
 
 std::vector<Entry> read_members(const Members& members, ReadContext& context) {
@@ -179,11 +217,17 @@ std::vector<Entry> read_members(const Members& members, ReadContext& context) {
       const File file{path.substr(name), bytes, &folder, &parts};
       if (taken.contains(path)) continue;
       if (const Format* format = is_first_pass ? format_of(file) : nullptr;
-          is_first_pass && (format == nullptr || format->trait != has_parts))
+          is_first_pass && (format == nullptr || format->list_parts == nullptr))
         continue;
       entries.push_back({{Key::Kind::text, path}, read_nested(file, context)});
       taken.insert(path);
-      for (const std::string& part : parts) taken.insert(path.substr(0, name) + part);
+      for (const std::string& part : parts) {
+        const std::string start = path.substr(0, name) + part;
+        taken.insert(start);
+        for (auto below = members.lower_bound(start + '/');
+             below != members.lower_bound(start + char{'/' + 1}); ++below)
+          taken.insert(below->first);
+      }
     }
   }
   return entries;

@@ -109,19 +109,14 @@ bool has_json_lines(const Bytes& bytes) {
 }
 
 Value read_json(const File& file, ReadContext& context) {
-  if (lowercase(file.name).ends_with(".json"))
-    return parse_json_value(file.bytes.all(most_text_bytes), context);
-  try {
-    return parse_json_value(file.bytes.all(most_text_bytes), context);
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error& error) {
-    throw ForeignFormat(error.what());  // Many a log begins with a bracket.
-  }
+  const auto read = [&] { return parse_json_value(file.bytes.all(most_text_bytes), context); };
+  // Many a log begins with a bracket.
+  return lowercase(file.name).ends_with(".json") ? read() : or_foreign(read);
 }
 
+// If it is torn or too large, its lines can still be compared.
 Value read_json_lines(const File& file, ReadContext& context) {
-  try {
+  return or_foreign([&] {
     const std::string text = file.bytes.all(most_text_bytes);
     std::vector<Value> rows;
     for (std::string_view rest = text; !rest.empty();) {
@@ -130,11 +125,7 @@ Value read_json_lines(const File& file, ReadContext& context) {
       if (!trim(line).empty()) rows.push_back(parse_json_value(line, context));
     }
     return list_value(std::move(rows));
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error& error) {
-    throw ForeignFormat(error.what());  // Its lines can still be compared.
-  }
+  });
 }
 
 }  // namespace derail::formats

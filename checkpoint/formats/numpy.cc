@@ -80,7 +80,8 @@ NumpyType numpy_type_from_pickle(const Value& pickled) {
   if (!pickled.at("<type>").is("numpy.dtype")) refuse(pickled.at("<type>").text);
   const Value& code = pickled.at("0");
   const Value& state = pickled.at("<state>");
-  if (code.kind == Value::Kind::literal) return {dtype_named(code.text.substr(code.text.rfind('.') + 1))};
+  if (code.kind == Value::Kind::literal && !code.is("numpy.record"))
+    return {dtype_named(code.text.substr(code.text.rfind('.') + 1))};
   if ((state.at(7).as_integer() & has_objects_flag) != 0) return {.has_objects = true};
   if (!state.at(2).is("None")) {
     NumpyType type = numpy_type_from_pickle(state.at(2).at(0));
@@ -88,7 +89,8 @@ NumpyType numpy_type_from_pickle(const Value& pickled) {
     type.shape = state.at(2).at(1).as_shape();
     return type;
   }
-  NumpyType type = simple_type(state.at(1).as_text() + code.as_text());
+  NumpyType type = simple_type(state.at(1).as_text() +
+                               (code.is("numpy.record") ? "V" + state.at(5).text : code.as_text()));
   if (state.entries.size() > 8) type.dtype.name += " " + fingerprint(state.at(8)).value_or("with metadata");
   for (const Entry& name : state.at(3).entries) {
     const Value& field = state.at(4).at(name.value.as_text());

@@ -1,5 +1,6 @@
 // Orbax. _METADATA describes the tree, and TensorStore keeps the arrays beside it. Only TensorStore reads its
 // own database, so the job's Python does that, confined by derail-unpack.
+#include <algorithm>
 #include <climits>
 
 #include "derail/checkpoint/formats/formats.h"
@@ -11,34 +12,65 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The arrays' files, and the notes on which process and device each shard came from.
-bool is_storage(const Path& entry) {
-  const std::string name = entry.filename();
-  return name == "manifest.ocdbt" || name == "d" || name.starts_with("ocdbt.process_") ||
-         name == "_sharding" || name == "array_metadatas" || is_present(entry / ".zarray") ||
-         is_present(entry / "zarr.json");
+bool holds_an_array(const File& file, const std::string& name) {
+  if (file.has_sibling(name + "/.zarray") || file.has_sibling(name + "/zarr.json")) return true;
+  // A key with a slash makes a deeper folder.
+  const Path folder = file.siblings->folder();
+  const std::vector<Path> files = folder.empty() ? std::vector<Path>() : files_below(folder / name);
+  return std::any_of(files.begin(), files.end(), [](const Path& one) {
+    return one.filename() == ".zarray" || one.filename() == "zarr.json";
+  });
+}
+
+// Beside each shard's shape, these files say which arrays are PRNG keys, and of what kind.
+Value read_array_notes(const Path& folder, ReadContext& context) {
+  std::map<std::string, Value> notes;
+  for (const Path& path : files_below(folder / "array_metadatas")) {
+    const Value process = parse_json_value(Bytes::of_file(path).all(most_text_bytes), context);
+    for (const Entry& entry : process.at("array_metadatas").entries) {
+      const Value& array = entry.value.at("array_metadata");
+      if (const Value* more = array.find("ext_metadata"); more != nullptr && !more->entries.empty())
+        notes.emplace(array.at("param_name").as_text(), *more);
+    }
+  }
+  std::vector<Entry> entries;
+  entries.reserve(notes.size());
+  for (const auto& [name, note] : notes) entries.push_back({{Key::Kind::text, name}, note});
+  return map_value(std::move(entries));
 }
 
 Value read_arrays(const Path& folder, ReadContext& context) {
   std::vector<Path> pythons = context.pythons();
   pythons.insert(pythons.end(), {"python3", "python"});
+  std::string why = "Orbax's arrays are read with TensorStore, which the python3 on the PATH does not have";
   for (const Path& python : pythons) {
-    Value arrays = run_unpacker({"python", python, read_orbax_source, folder}, {Bytes()}, context);
-    if (!arrays.is("None")) return arrays;
+    try {
+      Value arrays = run_unpacker({"python", python, read_orbax_source, folder}, {Bytes()}, context);
+      if (!arrays.is("None")) return arrays;
+    } catch (const Unsupported& error) {
+      why = python.native() + " could not read it: " + error.what();
+    }
   }
-  throw Unsupported("Orbax's arrays are read with TensorStore, which the python3 on the PATH does not have");
+  return unknown_value(why);
 }
 
 }  // namespace
+
+// The arrays' files, and the notes on which process and device each shard came from.
+std::vector<std::string> list_orbax_parts(const File& file) {
+  return file.siblings_that([&](const std::string& name) {
+    return name == "manifest.ocdbt" || name == "d" || name.starts_with("ocdbt.process_") ||
+           name == "_sharding" || name == "array_metadatas" || holds_an_array(file, name);
+  });
+}
 
 Value read_orbax(const File& file, ReadContext& context) {
   const Value metadata = parse_json_value(file.bytes.all(most_text_bytes), context);
   const Path folder = file.siblings != nullptr ? file.siblings->folder() : Path();
   if (folder.empty()) throw Unsupported("derail does not read Orbax's arrays within an archive");
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (!is_storage(entry.path())) continue;
-    file.parts->push_back(entry.path().filename());
-    for (const Path& part : files_below(entry.path())) context.add_input(fs::file_size(part));
+  *file.parts = list_orbax_parts(file);
+  for (const std::string& name : *file.parts) {
+    for (const Path& part : files_below(folder / name)) context.add_input(fs::file_size(part));
   }
   Value tree = metadata.at("tree_metadata");
   for (Entry& leaf : tree.entries) {
@@ -50,18 +82,17 @@ Value read_orbax(const File& file, ReadContext& context) {
     if (entry.key.text != "tree_metadata" && entry.key.text != "use_zarr3" && entry.key.text != "use_ocdbt")
       entries.push_back(entry);
   }
-  try {
-    entries.push_back({{Key::Kind::content}, read_arrays(folder, context)});
-  } catch (const Unsupported& error) {
-    // Its files have random names, so they must not be compared one by one in its place.
-    entries.push_back({{Key::Kind::content}, unknown_value(error.what())});
-  }
+  if (file.has_sibling("_sharding"))
+    parse_json_value(file.take_part("_sharding").all(most_text_bytes), context);
+  entries.push_back({{Key::Kind::detail, "<arrays>"}, read_array_notes(folder, context)});
+  entries.push_back({{Key::Kind::content}, read_arrays(folder, context)});
   return map_value(std::move(entries));
 }
 
 // One line, with the checkpoint's own path.
 Value read_orbax_marker(const File& file, ReadContext&) {
-  if (file.bytes.size() > 2 * size_t{PATH_MAX} || file.bytes.head(file.bytes.size()).find('\n') != std::string::npos)
+  if (file.bytes.size() > 2 * size_t{PATH_MAX} ||
+      file.bytes.head(file.bytes.size()).find('\n') != std::string::npos)
     throw ForeignFormat("it is more than Orbax's marker");
   return literal_value("committed");
 }

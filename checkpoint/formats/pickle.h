@@ -32,6 +32,7 @@ struct PickledObject {
 };
 
 struct Pickle {
+  std::shared_ptr<uint64_t> spent;  // Of its context's scratch memory, which gets that back in the end.
   std::deque<PickledObject> objects;
   const PickledObject* root = nullptr;
   PickledObject::Objects discarded;  // Calls whose results the root does not hold. They may have had effects.

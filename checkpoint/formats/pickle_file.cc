@@ -21,16 +21,12 @@ Value read_all(Bytes rest, ReadContext& context) {
 Value read_pickles(const File& file, ReadContext& context) {
   if (file.bytes.head(1) == "\x80") return read_all(file.bytes, context);
   // The protocols 0 and 1 have no signature, and text can begin like them.
-  try {
+  return or_foreign([&] {
     Bytes rest = file.bytes;
     Value value = pickled_value(take_pickle(rest, context), context);
-    if (rest.empty()) return value;
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error& error) {
-    throw ForeignFormat(error.what());
-  }
-  throw ForeignFormat("there is more after its pickle");
+    if (!rest.empty()) throw ForeignFormat("there is more after its pickle");
+    return value;
+  });
 }
 
 }  // namespace derail::formats

@@ -20,6 +20,8 @@ using Objects = PickledObject::Objects;
 constexpr size_t most_objects = 2'000'000;
 constexpr size_t most_integer_bytes = size_t{1} << 20;
 constexpr size_t most_decimal_bytes = 1024;  // The time to print an integer grows with its square.
+constexpr size_t longest_text = size_t{1}
+                                << 16;  // A longer one stays in the file. It is most often an array.
 constexpr size_t longest_name = 1000;
 constexpr size_t item_bytes = 2 * sizeof(void*);  // A vector is up to half empty.
 constexpr size_t buffer_bytes = size_t{1} << 14;
@@ -100,16 +102,22 @@ std::string decode_raw_unicode(std::string_view raw) {
   return text;
 }
 
-// Python 2's modules, as the protocols up to 2 name them, and NumPy 1's.
+// Python 2's modules, as the protocols up to 2 name them, NumPy 1's, and those that TorchScript numbers.
 std::string current_module(const std::string& module) {
   if (module == "__builtin__") return "builtins";
   if (module == "copy_reg") return "copyreg";
+  if (module.starts_with("__torch__.")) return module.substr(0, module.find(".___torch_mangle_"));
   return module.starts_with("numpy.core.") ? "numpy._" + module.substr(module.find('.') + 1) : module;
 }
 
 class Machine {
  public:
-  Machine(const Bytes& bytes, ReadContext& context) : cursor_(bytes), context_(context) {}
+  Machine(const Bytes& bytes, ReadContext& context) : cursor_(bytes), context_(context) {
+    pickle_.spent = {new uint64_t(0), [&context](const uint64_t* spent) {
+                       context.refund_scratch(*spent);
+                       delete spent;
+                     }};
+  }
 
   Pickle run() {
     for (unsigned char code = 0; (code = cursor_.take(1)[0]) != '.';) {
@@ -128,19 +136,31 @@ class Machine {
   Bytes rest() const { return cursor_.rest(); }
 
  private:
+  void spend(uint64_t bytes) {
+    context_.spend_scratch(bytes);
+    *pickle_.spent += bytes;
+  }
+
+  // Small numbers and constants are most of a large pickle, and need one object each.
+  void push_shared(uint32_t key, const std::function<Value()>& make) {
+    if (const auto known = shared_.find(key); known != shared_.end()) return stack_.push_back(known->second);
+    push(make());
+    shared_[key] = stack_.back();
+  }
+
   std::string line() {
     std::string text;
-    for (char letter = 0; (letter = cursor_.take(1)[0]) != '\n'; text += letter) context_.spend_memory(1);
+    for (char letter = 0; (letter = cursor_.take(1)[0]) != '\n'; text += letter) spend(1);
     return text;
   }
 
   PickledObject& push(Kind kind) {
-    context_.spend_memory(sizeof(PickledObject));
+    spend(sizeof(PickledObject));
     return *stack_.emplace_back(&pickle_.objects.emplace_back(PickledObject{kind}));
   }
 
   void push(Value value) {
-    context_.spend_memory(sizeof(Value) + (value.array ? sizeof(Array) : 0) + value.text.size());
+    spend(sizeof(Value) + (value.array ? sizeof(Array) : 0) + value.text.size());
     push(Kind::scalar).value = std::make_shared<const Value>(std::move(value));
   }
 
@@ -163,7 +183,7 @@ class Machine {
 
   Objects pop_last(size_t count) {
     if (count > stack_.size()) refuse();
-    context_.spend_memory(count * item_bytes);
+    spend(count * item_bytes);
     Objects objects(stack_.end() - static_cast<ptrdiff_t>(count), stack_.end());
     stack_.resize(stack_.size() - count);
     return objects;
@@ -179,7 +199,7 @@ class Machine {
   PickledObject::Additions& additions_to(PickledObject& object) {
     if (object.kind != Kind::call)
       throw Unsupported("its pickle sets the state of something that it has not made");
-    context_.spend_memory(object.additions ? item_bytes : 2 * sizeof(PickledObject::Additions));
+    spend(object.additions ? item_bytes : 2 * sizeof(PickledObject::Additions));
     if (!object.additions) object.additions = std::make_unique<PickledObject::Additions>();
     return *object.additions;
   }
@@ -192,15 +212,17 @@ class Machine {
   bool make_scalar(unsigned char code) {
     if (code == 'X' || code == 0x8c || code == 0x8d) {
       const uint64_t size = cursor_.number(code == 'X' ? 4 : code == 0x8c ? 1 : 8);
-      if (size <= cursor_.left() && size > context_.memory_left() / 2) context_.spend_memory(2 * size);
-      push(text_value(std::string(cursor_.take(size))));
+      push(size > longest_text ? blob_value(cursor_.skip(size))
+                               : text_value(std::string(cursor_.take(size))));
     } else if (code == 'B' || code == 'T' || code == 'C' || code == 'U' || code == 0x8e || code == 0x96) {
       const uint64_t size = cursor_.number(code == 'B' || code == 'T' ? 4 : code < 0x80 ? 1 : 8);
       push(blob_value(size > 64 ? cursor_.skip(size) : Bytes::of_string(std::string(cursor_.take(size)))));
     } else if (code == 'N' || code == 0x88 || code == 0x89) {
-      push(code == 'N' ? literal_value("None") : boolean_value(code == 0x88));
+      push_shared(code << 16,
+                  [&] { return code == 'N' ? literal_value("None") : boolean_value(code == 0x88); });
     } else if (code == 'K' || code == 'M') {
-      push(integer_value(std::to_string(cursor_.number(code == 'K' ? 1 : 2))));
+      const uint64_t number = cursor_.number(code == 'K' ? 1 : 2);
+      push_shared(number, [&] { return integer_value(std::to_string(number)); });
     } else if (code == 'J' || code == 0x8a || code == 0x8b) {
       push_long(code == 'J' ? 4 : cursor_.number(code == 0x8a ? 1 : 4));
     } else if (code == 'G') {
@@ -364,6 +386,7 @@ class Machine {
   std::vector<PickledObject*> stack_;
   std::vector<size_t> marks_;
   std::unordered_map<uint64_t, PickledObject*> memo_;
+  std::unordered_map<uint32_t, PickledObject*> shared_;
 };
 
 }  // namespace

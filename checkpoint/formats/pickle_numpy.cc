@@ -16,8 +16,8 @@ Value array_from_state(const Value& state, ReadContext& context) {
                              context);
   std::vector<Entry> entries = {
       {{Key::Kind::detail, "<shape>"}, literal_value(fingerprint(state.at(1)).value_or(""))}};
-  if (const Value& names = state.at(2).at("<state>").at(3); !names.is("None"))
-    entries.push_back({{Key::Kind::detail, "<fields>"}, names});
+  if (const Value& fields = state.at(2).at("<state>").at(4); !fields.is("None"))
+    entries.push_back({{Key::Kind::detail, "<fields>"}, literal_value(fingerprint(fields).value_or(""))});
   entries.push_back({{Key::Kind::content}, state.at(1).entries.empty() ? state.at(4).at(0) : state.at(4)});
   return map_value(std::move(entries));
 }

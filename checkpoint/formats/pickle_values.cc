@@ -13,23 +13,56 @@ namespace {
 using Kind = PickledObject::Kind;
 using Objects = PickledObject::Objects;
 
-// The protocols up to 2 write bytes as the text that they would be in Latin-1.
-std::optional<Value> latin1_bytes(const std::string& text) {
-  std::string bytes;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const auto lead = static_cast<unsigned char>(text[at]);
-    if (lead >= 0x80 && ((lead & 0xfe) != 0xc2 || ++at == text.size())) return std::nullopt;
-    bytes += lead < 0x80 ? text[at] : static_cast<char>((lead << 6) | (text[at] & 0x3f));
+// Appends what a piece of UTF-8 is in Latin-1. `lead` is the first byte of a letter that the piece has cut.
+void append_latin1(std::string_view piece, char& lead, std::string& out) {
+  for (const char byte : piece) {
+    if ((byte & 0xfe) == 0xc2) {
+      lead = byte;
+    } else if (((byte & 0xc0) == 0x80) != (lead != 0) || (byte & 0xc0) == 0xc0) {
+      throw Damaged("its pickle has bytes that are not Latin-1");
+    } else {
+      out += lead == 0 ? byte : static_cast<char>((std::exchange(lead, 0) & 3) << 6 | (byte & 0x3f));
+    }
   }
-  return blob_value(Bytes::of_string(std::move(bytes)));
+}
+
+// The protocols up to 2, which torch.save uses, write bytes as the text that they would be in Latin-1.
+Value latin1_bytes(const Value& text) {
+  std::string plain;
+  char cut_letter = 0;
+  if (text.kind != Value::Kind::blob) {
+    append_latin1(text.as_text(), cut_letter, plain);
+    return blob_value(Bytes::of_string(std::move(plain)));
+  }
+  const Bytes encoded = text.as_bytes();
+  uint64_t size = 0;
+  for (uint64_t at = 0; at < encoded.size(); at += Bytes::piece_size, size += plain.size()) {
+    plain.clear();
+    append_latin1(encoded.from(at).head(Bytes::piece_size), cut_letter, plain);
+  }
+  const auto open = [encoded]() -> Bytes::Stream {
+    return [rest = encoded, lead = char{0}, ready = std::string()](std::span<char> out) mutable {
+      while (ready.size() < out.size()) {
+        const std::string piece = rest.head(out.size() - ready.size());
+        if (piece.empty()) throw Damaged("it is cut short");
+        append_latin1(piece, lead, ready);
+        rest = rest.from(piece.size());
+      }
+      ready.erase(0, ready.copy(out.data(), out.size()));
+      if (rest.empty()) rest.release();
+    };
+  };
+  return blob_value(Bytes::of_stream(open, size));
 }
 
 // The order of a set changes with the interpreter's hash seed.
 Value set_value(Value list) {
   std::vector<std::pair<std::optional<std::string>, size_t>> order;
   order.reserve(list.entries.size());
-  for (const Entry& item : list.entries) order.emplace_back(fingerprint(item.value), order.size());
+  for (const Entry& item : list.entries) order.emplace_back(fingerprint(item.value, true), order.size());
   std::sort(order.begin(), order.end());
+  if (order.size() > 1 && !order[1].first)
+    return unknown_value("it is a set whose items are too large to be put in order");
   std::vector<Value> items;
   items.reserve(order.size());
   for (const auto& [print, index] : order) items.push_back(std::move(list.entries[index].value));
@@ -47,7 +80,7 @@ std::optional<Value> rebuild_builtin(PickledCall& call) {
   if (tracking_id < arguments.size()) arguments[tracking_id] = literal_value("None");
   if (call.state) return std::nullopt;
   if (call.callee == "_codecs.encode" && arguments.size() == 2 && arguments[1].text == "latin1")
-    return latin1_bytes(arguments[0].as_text());
+    return latin1_bytes(arguments[0]);
   if (call.callee == "builtins.bytes" || call.callee == "builtins.bytearray") {
     if (arguments.empty()) return blob_value({});
     if (arguments.size() == 1 && arguments[0].kind == Value::Kind::blob) return arguments[0];
@@ -75,13 +108,6 @@ class Converter {
     Value value = convert_parts(object);
     path_.pop_back();
     return value;
-  }
-
-  // Only now is it known which bytes are not those of an array.
-  void read_blobs(Value& value) {
-    if (value.kind == Value::Kind::blob)
-      return void(value = read_embedded(Bytes(value.as_bytes()), context_));
-    for (Entry& entry : value.entries) read_blobs(entry.value);
   }
 
  private:
@@ -145,8 +171,10 @@ class Converter {
         // An array keeps little of its description, unless its bytes had to be decoded.
         if (value->kind == Value::Kind::array) {
           const uint64_t spent = memory_before - context_.memory_left();
-          context_.refund_memory(spent -
-                                 std::min(spent, 3 * ReadContext::value_bytes + value->array->bytes.size()));
+          context_.refund_memory(
+              spent -
+              std::min(spent, 3 * ReadContext::value_bytes +
+                                  (call.callee.starts_with("torch.") ? 0 : value->array->bytes.size())));
         }
         return std::move(*value);
       }
@@ -190,7 +218,7 @@ Value pickled_value(const Pickle& pickle, ReadContext& context, const ReferenceR
     entries.push_back({{Key::Kind::detail, "<calls>"}, list_value(std::move(calls))});
     value = map_value(std::move(entries));
   }
-  converter.read_blobs(value);
+  read_embedded_blobs(value, context);  // Only now is it known which bytes are not those of an array.
   return value;
 }
 

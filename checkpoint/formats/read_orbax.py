@@ -4,6 +4,7 @@ It runs in the job's own Python, and loads nothing from the checkpoint but array
 """
 
 import importlib
+import json
 import math
 import os
 import struct
@@ -35,12 +36,16 @@ def read_arrays(folder: str, tensorstore: Any, msgpack: Any) -> dict[str, Any]:
     place = {"driver": "ocdbt", "base": files} if is_database else files
     store = tensorstore.KvStore.open(place).result()
     keys = sorted(key.decode() for key in store.list().result())
+    with open(os.path.join(folder, "_METADATA"), "rb") as file:
+        has_every_chunk = json.load(file).get("store_array_data_equal_to_fill_value")
     arrays = {}
     for key in keys:
         name, _, last = key.rpartition("/")
         if last not in DRIVERS or not name:
             continue
-        spec = {"driver": DRIVERS[last], "kvstore": place, "path": name}
+        spec: dict[str, Any] = {"driver": DRIVERS[last], "kvstore": place, "path": name}
+        if has_every_chunk:
+            spec["fill_missing_data_reads"] = False
         array = tensorstore.open(spec, read=True, context=tensorstore.Context()).result()
         start = output.tell()
         write_slabs(array)

@@ -35,8 +35,15 @@ Bytes File::take_part(const std::string& sibling) const {
   return std::move(*found);
 }
 
+std::vector<std::string> File::siblings_that(const std::function<bool(const std::string&)>& test) const {
+  std::vector<std::string> names = siblings != nullptr ? siblings->names() : std::vector<std::string>();
+  std::erase_if(names, std::not_fn(test));
+  return names;
+}
+
 ReadContext::ReadContext(uint64_t file_size, std::vector<Path> pythons)
     : memory_left_(most_memory),
+      scratch_left_(most_memory),
       work_left_(most_work),
       unpacked_left_(spare_bytes),
       pythons_(std::move(pythons)) {
@@ -49,6 +56,12 @@ void ReadContext::spend_memory(uint64_t bytes) {
   work_left_ -= bytes;
 }
 
+void ReadContext::spend_scratch(uint64_t bytes) {
+  if (bytes > std::min(scratch_left_, work_left_)) refuse_for_memory();
+  scratch_left_ -= bytes;
+  work_left_ -= bytes;
+}
+
 void ReadContext::spend_unpacked(uint64_t bytes) {
   if (bytes > unpacked_left_) throw TooLarge("it would unpack to more than 1100 times its size");
   unpacked_left_ -= bytes;
@@ -57,6 +70,7 @@ void ReadContext::spend_unpacked(uint64_t bytes) {
 void ReadContext::add_input(uint64_t bytes) {
   if (nesting_ > 0) return;
   input_bytes_ += bytes;
+  work_left_ += bytes;
   unpacked_left_ += most_inflation * bytes;
 }
 

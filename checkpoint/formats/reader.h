@@ -15,6 +15,9 @@ class Siblings {
 
   virtual std::optional<Bytes> find(const std::string& name) const = 0;
 
+  // Of the files and folders directly in it.
+  virtual std::vector<std::string> names() const = 0;
+
   // Empty within an archive.
   virtual Path folder() const { return {}; }
 };
@@ -28,6 +31,8 @@ struct File {
   bool has_sibling(const std::string& sibling) const {
     return siblings != nullptr && siblings->find(sibling);
   }
+
+  std::vector<std::string> siblings_that(const std::function<bool(const std::string&)>& test) const;
 
   // Makes a sibling a part of this file. Throws Damaged if there is none of that name.
   Bytes take_part(const std::string& sibling) const;
@@ -47,6 +52,11 @@ class ReadContext {
   // These throw TooLarge once there is not that much left.
   void spend_memory(uint64_t bytes);
   void spend_unpacked(uint64_t bytes);
+
+  // For a pickle's objects, which are freed once they have become values.
+  void spend_scratch(uint64_t bytes);
+  void refund_scratch(uint64_t bytes) { scratch_left_ += bytes; }
+  uint64_t scratch_left() const { return scratch_left_; }
 
   // For values that were made only to be taken apart. The time that they took still counts.
   void refund_memory(uint64_t bytes) { memory_left_ += bytes; }
@@ -80,6 +90,7 @@ class ReadContext {
 
  private:
   uint64_t memory_left_;
+  uint64_t scratch_left_;
   uint64_t work_left_;
   uint64_t unpacked_left_;
   uint64_t input_bytes_ = 0;

@@ -71,6 +71,19 @@ Value read_safetensors(const File& file, ReadContext& context) {
   return root;
 }
 
+std::vector<std::string> list_indexed_shards(const File& file) {
+  std::set<std::string> names;
+  try {
+    ReadContext context(file.bytes.size(), {});
+    const Value index = parse_json_value(file.bytes.all(most_text_bytes), context);
+    for (const Entry& entry : index.at("weight_map").entries) names.insert(entry.value.text);
+  } catch (const Error&) {
+    return {};  // Reading it will say why.
+  }
+  std::erase_if(names, [&](const std::string& name) { return !file.has_sibling(name); });
+  return {names.begin(), names.end()};
+}
+
 Value read_shard_index(const File& file, ReadContext& context) {
   Value index = parse_json_value(file.bytes.all(most_text_bytes), context);
   std::map<std::string, std::set<std::string>> shards;

@@ -153,6 +153,13 @@ class BundleReader {
 
 }  // namespace
 
+std::vector<std::string> list_tensorflow_parts(const File& file) {
+  const std::string start = file.name.substr(0, file.name.rfind('.')) + ".data-";
+  return file.siblings_that([&](const std::string& name) {
+    return name.starts_with(start) && without_numbers(name.substr(start.size())) == "#-of-#";
+  });
+}
+
 Value read_tensorflow_bundle(const File& file, ReadContext& context) {
   return BundleReader(file, context).read();
 }

@@ -9,6 +9,8 @@
 namespace derail::formats {
 namespace {
 
+constexpr int64_t newest_version = 10;
+
 // "torch.FloatStorage". Newer types have no class of their own, and their tensors name them.
 Dtype storage_dtype(const Value& type) {
   static const std::map<std::string, std::string> names = {{"float", "float32"},
@@ -31,6 +33,7 @@ Dtype storage_dtype(const Value& type) {
 struct StorageReference {
   Dtype dtype;
   std::string key;
+  int64_t count;
 
   static std::optional<StorageReference> from(const Value& reference) {
     if (reference.kind != Value::Kind::list || reference.entries.size() < 5 ||
@@ -38,12 +41,11 @@ struct StorageReference {
       return std::nullopt;
     if (reference.entries.size() > 5 && !reference.at(5).is("None"))
       throw Unsupported("it has a view of a storage, as PyTorch wrote before 0.4");
-    return StorageReference{storage_dtype(reference.at(1)), reference.at(2).as_text()};
+    return StorageReference{storage_dtype(reference.at(1)), reference.at(2).as_text(),
+                            reference.at(4).as_integer()};
   }
 
-  Value value_in(const Bytes& bytes) const {
-    return array_value(dense_array(dtype, {static_cast<int64_t>(bytes.size() / dtype.width)}, bytes));
-  }
+  Value value_in(const Bytes& bytes) const { return array_value(dense_array(dtype, {count}, bytes)); }
 };
 
 // The arguments begin (storage, offset, shape, strides), and count in elements.
@@ -131,6 +133,10 @@ std::optional<Value> read_torch_zip(const Members& members, ReadContext& context
   if (others.contains("byteorder") && others.at("byteorder").head(7) != "little")
     throw Unsupported("it was written on a big-endian machine");
 
+  const std::string version = others.at(others.contains("version") ? "version" : ".data/version").head(16);
+  if (parse_integer(trim(version)).value_or(INT64_MAX) > newest_version)
+    throw Unsupported("it is in a version of PyTorch's format that derail does not know");
+
   Bytes rest = others.at("data.pkl");
   std::set<std::string> used = {"data.pkl",
                                 "byteorder",
@@ -151,7 +157,16 @@ std::optional<Value> read_torch_zip(const Members& members, ReadContext& context
   context.leave_unexplained("bytes after its pickle", rest);
   std::erase_if(others, [&](const auto& member) { return used.contains(member.first); });
   if (others.empty()) return value;
-  // TorchScript keeps its code and its constants there.
+  // TorchScript keeps its code and its constants there. The order and the names in its code vary with the
+  // process.
+  std::string code;
+  std::erase_if(others, [&](const auto& member) {
+    if (member.first.starts_with("code/") && !member.first.ends_with(".debug_pkl"))
+      code += member.first + '\0' +
+              member.second.all(most_text_bytes - std::min<uint64_t>(code.size(), most_text_bytes));
+    return member.first.starts_with("code/");
+  });
+  context.leave_unexplained("TorchScript's code", Bytes::of_string(std::move(code)));
   std::vector<Entry> entries;
   entries.push_back({{Key::Kind::content}, std::move(value)});
   for (Entry& entry : read_members(others, context))

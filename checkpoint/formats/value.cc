@@ -18,12 +18,12 @@ void require(bool is_as_expected) {
   if (!is_as_expected) throw Unsupported("it is laid out in a way that derail does not know");
 }
 
-bool append_fingerprint(const Value& value, std::string& out) {
+bool append_fingerprint(const Value& value, bool with_arrays, std::string& out) {
   const auto append_quoted = [&](std::string_view text) { out += fmt::format("{:?}", text); };
   if (value.kind == Kind::unknown || value.text.size() > longest_fingerprint) return false;
   if (value.array) {
     if (value.array->bytes.size() > longest_fingerprint ||
-        (value.kind == Kind::array && !value.array->shape.empty()))
+        (value.kind == Kind::array && !value.array->shape.empty() && !with_arrays))
       return false;
     out += value.kind == Kind::blob ? "b" : value.array->dtype.name;
     append_quoted(value.array->bytes.head(longest_fingerprint));
@@ -35,7 +35,7 @@ bool append_fingerprint(const Value& value, std::string& out) {
         entry.key.kind == Key::Kind::text ? append_quoted(entry.key.text) : void(out += entry.key.text);
         out += ": ";
       }
-      if (!append_fingerprint(entry.value, out)) return false;
+      if (!append_fingerprint(entry.value, with_arrays, out)) return false;
     }
     out += value.kind == Kind::list ? ')' : '}';
   } else if (value.kind == Kind::text) {
@@ -140,8 +140,14 @@ Value map_value(std::vector<Entry> entries) {
   return {.kind = Kind::map, .entries = std::move(entries)};
 }
 
+Value wrapped(Value content) {
+  std::vector<Entry> entries;
+  entries.push_back({{Key::Kind::content}, std::move(content)});
+  return map_value(std::move(entries));
+}
+
 Value one_or_list(std::vector<Value> items) {
-  return items.size() == 1 ? std::move(items[0]) : list_value(std::move(items));
+  return items.size() == 1 ? std::move(items[0]) : wrapped(list_value(std::move(items)));
 }
 
 Value number_or_text(std::string_view text) {
@@ -155,9 +161,9 @@ Value number_or_text(std::string_view text) {
   return is_number ? real_value(number) : text_value(std::string(text));
 }
 
-std::optional<std::string> fingerprint(const Value& value) {
+std::optional<std::string> fingerprint(const Value& value, bool with_arrays) {
   std::string out;
-  return append_fingerprint(value, out) ? std::optional(std::move(out)) : std::nullopt;
+  return append_fingerprint(value, with_arrays, out) ? std::optional(std::move(out)) : std::nullopt;
 }
 
 std::optional<Key> key_from(const Value& value) {

@@ -83,14 +83,17 @@ Value unknown_value(std::string why, const std::optional<Bytes>& bytes = std::nu
 Value list_value(std::vector<Value> items);
 Value map_value(std::vector<Entry> entries);  // Throws Unsupported if two keys are equal.
 
-// The only item, or else a list of them. Many formats can be written to one file several times over.
+// It has the same names as its content, and is not equal to that.
+Value wrapped(Value content);
+
+// The only item, or else a wrapped list of them. Many formats can be written to one file several times over.
 Value one_or_list(std::vector<Value> items);
 
 // A number if the text is one as a program would write it, and otherwise the text.
 Value number_or_text(std::string_view text);
 
 // A text that two values share only if they are equal. Nothing if the value is too large to be a key.
-std::optional<std::string> fingerprint(const Value& value);
+std::optional<std::string> fingerprint(const Value& value, bool with_arrays = false);
 
 // Nothing if the value has no fingerprint.
 std::optional<Key> key_from(const Value& value);

@@ -23,8 +23,13 @@ Value plain_scalar(const std::string& text) {
   if (word == ".nan") return real_value(NAN);
   if (word == ".inf" || word == "-.inf") return real_value(word[0] == '-' ? -INFINITY : INFINITY);
   if (text.find_first_of("0123456789+-.") != 0) return text_value(text);
-  // Dates, and numbers in other bases, differ from the same letters in quotes.
+  // Dates, and numbers in other bases, differ from the same letters in quotes. 1e-3 does not.
   Value value = number_or_text(text);
+  const size_t exponent = word.find('e');
+  if (value.kind == Value::Kind::real &&
+      (text.find('.') == std::string::npos ||
+       (exponent != std::string::npos && word.find_first_of("+-", exponent) == std::string::npos)))
+    return text_value(text);
   return value.kind == Value::Kind::text ? literal_value(text) : value;
 }
 

@@ -71,8 +71,12 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
       const Bytes stored = take_member(member, position);
       if (member.comp_method != ZIP_CM_STORE) context.spend_unpacked(member.size);
       if (std::string_view(member.name).ends_with('/') && member.size == 0) continue;
-      if (!members.emplace(member.name, member.comp_method == ZIP_CM_STORE ? stored : inflated(member))
-               .second)
+      // Only the library checks a checksum. That is worth it for a pickle, not all of which ends up in a
+      // value.
+      const bool is_checked = member.crc != 0 && member.size < Bytes::piece_size &&
+                              std::string_view(member.name).ends_with(".pkl");
+      Bytes content = member.comp_method == ZIP_CM_STORE && !is_checked ? stored : inflated(member);
+      if (!members.emplace(member.name, std::move(content)).second)
         throw Unsupported("it has two members of one name");
     }
     if (position > directory) refuse();

@@ -11,7 +11,15 @@ namespace {
 // Ranges that do not touch, as their starts by their ends.
 class RangeSet {
  public:
-  bool empty() const { return starts_.empty(); }
+  void remove(FileRange range) {
+    for (auto next = starts_.upper_bound(range.start); next != starts_.end() && next->second < range.end;
+         next = starts_.upper_bound(range.start)) {
+      const FileRange cut{next->second, next->first};
+      starts_.erase(next);
+      if (cut.start < range.start) starts_[range.start] = cut.start;
+      if (cut.end > range.end) starts_[cut.end] = range.end;
+    }
+  }
 
   void add(FileRange range) {
     for (auto next = starts_.lower_bound(range.start); next != starts_.end() && next->second <= range.end;
@@ -56,45 +64,39 @@ Durability::Durability(const Journal& journal, size_t count)
   for (size_t index = 0; index < count; ++index) add(index);
 }
 
-bool Durability::has_failed(size_t index, NodeId node) const {
-  const auto [first, end] = failed_.equal_range(node);
-  return std::any_of(first, end, [&](const auto& failure) {
-    return index >= failure.second.first && index < failure.second.second;
-  });
-}
-
 bool Durability::is_data_durable(size_t index, NodeId node) const {
-  return index < std::max(all_durable_until_, data_durable_until_[node]) && !has_failed(index, node);
+  return index < std::max(all_durable_until_, data_durable_until_[node]) &&
+         (!first_failed_.contains(node) || index < first_failed_.at(node));
 }
 
 std::vector<PendingChange> Durability::split(
     NodeId node, const std::vector<std::pair<size_t, DataChange>>& changes) const {
-  static const std::multimap<size_t, FileRange> none;
-  const auto& ranges = ranges_.contains(node) ? ranges_.at(node) : none;
+  static const std::multimap<size_t, WriteBack> none;
+  const auto& write_backs = write_backs_.contains(node) ? write_backs_.at(node) : none;
   std::vector<PendingChange> reversed;
   RangeSet synced_later;
-  auto range = ranges.rbegin();
+  bool has_later_sync = false;
+  auto later = write_backs.rbegin();
   for (auto entry = changes.rbegin(); entry != changes.rend(); ++entry) {
     const auto& [index, change] = *entry;
-    for (; range != ranges.rend() && range->first > index; ++range) synced_later.add(range->second);
-    const bool is_synced = index < std::max(all_durable_until_, data_durable_until_[node]);
-    if (change.is_resize) {
-      reversed.push_back({change, is_synced || !synced_later.empty()});
-    } else if (is_synced) {
-      reversed.push_back({change, !has_failed(index, node)});
-    } else {
-      const auto first = std::ssize(reversed);
-      synced_later.split(change, reversed);
-      std::reverse(reversed.begin() + first, reversed.end());
+    for (; later != write_backs.rend() && later->first > index; ++later) {
+      const auto& [range, has_failed] = later->second;
+      has_failed ? synced_later.remove(range) : synced_later.add(range);
+      has_later_sync = has_later_sync || !has_failed;
     }
+    const auto first = std::ssize(reversed);
+    change.is_resize ? reversed.push_back({change, has_later_sync}) : synced_later.split(change, reversed);
+    std::reverse(reversed.begin() + first, reversed.end());
   }
   return {reversed.rbegin(), reversed.rend()};
 }
 
 void Durability::add(size_t index) {
   const FileOperation& operation = operations_[index];
-  for (const NodeId node : operation.failed_syncs)
-    failed_.emplace(node, std::pair(std::max(all_durable_until_, data_durable_until_[node]), index));
+  for (const auto& [node, range] : operation.failed_syncs) {
+    first_failed_.try_emplace(node, std::max(all_durable_until_, data_durable_until_[node]));
+    write_backs_[node].emplace(index, WriteBack{range, true});
+  }
   // No job could be asked to sync these.
   if (is_bytecode_cache(operation.call.path)) {
     is_name_durable_[index] = true;
@@ -106,13 +108,14 @@ void Durability::add(size_t index) {
     if (change.node != no_node) named_by_[change.node] = index;
   }
   const size_t until = std::min(operation.synced_until, index + 1);
-  if (operation.syncs_all) all_durable_until_ = std::max(all_durable_until_, until);
+  if (operation.syncs_all) {
+    all_durable_until_ = std::max(all_durable_until_, until);
+    for (const auto& [node, first] : first_failed_) write_backs_[node].emplace(until, WriteBack());
+  }
   for (const NodeId node : operation.synced) {
-    if (operation.synced_range) {
-      ranges_[node].emplace(until, *operation.synced_range);
-    } else {
-      data_durable_until_[node] = std::max(data_durable_until_[node], until);
-    }
+    if (operation.synced_range || first_failed_.contains(node))
+      write_backs_[node].emplace(until, WriteBack{operation.synced_range.value_or(FileRange())});
+    if (!operation.synced_range) data_durable_until_[node] = std::max(data_durable_until_[node], until);
     // A file that was moved in had been synced under its earlier name.
     if (!operation.names.empty()) continue;
     const auto later = std::lower_bound(pending_[node].begin(), pending_[node].end(), until);

@@ -31,9 +31,13 @@ class Durability {
                                    const std::vector<std::pair<size_t, DataChange>>& changes) const;
 
  private:
+  struct WriteBack {
+    FileRange range;
+    bool has_failed = false;
+  };
+
   void add(size_t index);
   void settle(size_t first);
-  bool has_failed(size_t index, NodeId node) const;
 
   const std::vector<FileOperation>& operations_;
   std::vector<bool> is_name_durable_;
@@ -41,9 +45,11 @@ class Durability {
   size_t all_durable_until_ = 0;
   std::vector<std::optional<size_t>> named_by_;
   std::vector<std::deque<size_t>> pending_;  // By folder.
-  std::map<NodeId, std::multimap<size_t, FileRange>>
-      ranges_;  // By the first operation that each does not cover.
-  std::multimap<NodeId, std::pair<size_t, size_t>> failed_;  // The operations whose write-back has failed.
+
+  // Syncs of ranges, failed syncs and all syncs after one of those, by the first operation that each does not
+  // cover.
+  std::map<NodeId, std::multimap<size_t, WriteBack>> write_backs_;
+  std::map<NodeId, size_t> first_failed_;  // The first operation that a failed sync has covered.
 };
 
 }  // namespace derail

@@ -48,7 +48,7 @@ struct DataChange {
 
 struct FileRange {
   uint64_t start = 0;
-  uint64_t end = 0;
+  uint64_t end = UINT64_MAX;
 };
 
 struct FileOperation {
@@ -63,7 +63,8 @@ struct FileOperation {
   bool syncs_all = false;
   size_t synced_until = SIZE_MAX;                  // What was done while the sync ran is not covered by it.
   std::vector<std::pair<NodeId, uint32_t>> modes;  // Set since the operation before.
-  std::vector<NodeId> failed_syncs;  // Since then too. No later sync writes what those could not.
+  std::vector<std::pair<NodeId, FileRange>>
+      failed_syncs;  // Since then too. No later sync writes what those could not.
 
   int64_t modified = 0;  // The node's time of modification afterwards, in nanoseconds.
   int64_t time = 0;      // On the same clock.

@@ -3,6 +3,7 @@
 #include <archive_entry.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <map>
 #include <memory>
 
@@ -43,11 +44,17 @@ class Archive {
   int64_t check(int64_t result) const {
     if (result >= 0 || (result == ARCHIVE_WARN && archive_errno(archive_.get()) == EILSEQ)) return result;
     const char* why = archive_error_string(archive_.get());
+    if (why != nullptr && std::string_view(why).find("memory") != std::string_view::npos)
+      throw Unsupported(why);
     throw Damaged(std::string("it is damaged: ") + (why != nullptr ? why : "it is cut short"));
   }
 
   std::unique_ptr<archive, decltype(&archive_read_free)> archive_;
 };
+
+std::string plain_name(const char* name) {
+  return name != nullptr ? std::filesystem::path(name).lexically_normal().native() : "";
+}
 
 // Zeros fill a tar file up to its block size.
 uint64_t end_of_zeros(uint64_t offset) {
@@ -64,8 +71,9 @@ uint64_t end_of_zeros(uint64_t offset) {
 
 void unpack_compressed(Output& output) {
   Archive archive({archive_read_support_filter_bzip2, archive_read_support_filter_xz,
-                   archive_read_support_filter_lz4, archive_read_support_filter_zstd,
-                   archive_read_support_format_raw, archive_read_support_format_empty});
+                   archive_read_support_filter_lz4, archive_read_support_filter_lzma,
+                   archive_read_support_filter_zstd, archive_read_support_format_raw,
+                   archive_read_support_format_empty});
   const Tree::Place place = archive.next() != nullptr ? archive.copy_member(output) : Tree::Place();
   output.finish(Tree().stored_blob(place), archive.consumed());
 }
@@ -75,10 +83,11 @@ void unpack_tar(Output& output) {
   std::map<std::string, Tree> members;
   while (archive_entry* entry = archive.next()) {
     if (archive_entry_filetype(entry) == AE_IFDIR) continue;
-    const char* name = archive_entry_pathname(entry);
-    if (name == nullptr || members.contains(name)) throw Unsupported("it has two members of one name");
+    const std::string name = plain_name(archive_entry_pathname(entry));
+    if (members.contains(name)) throw Unsupported("it has two members of one name");
     Tree& member = members[name];
-    if (const char* other = archive_entry_hardlink(entry); other != nullptr && members.contains(other)) {
+    if (const std::string other = plain_name(archive_entry_hardlink(entry));
+        !other.empty() && members.contains(other)) {
       member = members.at(other);
     } else if (const char* target = archive_entry_symlink(entry)) {
       member.text(std::string("a link to ") + target);

@@ -17,20 +17,35 @@ using Id = ScopedHdf5Id;
 
 constexpr size_t most_levels = 200;
 constexpr size_t longest_link = size_t{1} << 16;
+constexpr size_t chunk_cache_slots = 20'011;
+constexpr size_t chunk_cache_bytes = size_t{512} << 20;
 constexpr H5Z_filter_t lzf_filter = 32000;
 
-// h5py's filter. Its third setting is the size of a chunk.
+// h5py's filter. Its third setting, if it has one, is the size of a chunk.
 size_t decompress_lzf(unsigned flags, size_t count, const unsigned* settings, size_t size, size_t* capacity,
                       void** buffer) {
-  if ((flags & H5Z_FLAG_REVERSE) == 0 || count < 3 || settings[2] == 0) return 0;
-  void* plain = H5allocate_memory(settings[2], false);
-  const size_t made = plain != nullptr ? lzf_decompress(*buffer, size, plain, settings[2]) : 0;
+  constexpr size_t most_growth = 100;
+  const size_t room = count >= 3 && settings[2] > 0 ? settings[2] : most_growth * size;
+  void* plain =
+      (flags & H5Z_FLAG_REVERSE) != 0 && room <= UINT32_MAX ? H5allocate_memory(room, false) : nullptr;
+  const size_t made = plain != nullptr ? lzf_decompress(*buffer, size, plain, room) : 0;
   if (made > 0) {
     std::swap(plain, *buffer);
-    *capacity = settings[2];
+    *capacity = room;
   }
   H5free_memory(plain);
   return made;
+}
+
+bool is_error_about_a_version() {
+  bool is_found = false;
+  const auto look = [](unsigned, const H5E_error2_t* error, void* found) {
+    if (error->desc != nullptr && std::string_view(error->desc).find("version") != std::string_view::npos)
+      *static_cast<bool*>(found) = true;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, look, &is_found);
+  return is_found;
 }
 
 // What cannot be read does not keep the rest of the file from being compared.
@@ -115,8 +130,11 @@ void unpack_hdf5(Output& output) {
   const H5Z_class2_t lzf{H5Z_CLASS_T_VERS, lzf_filter, 0, 1, "lzf", nullptr, nullptr, decompress_lzf};
   hdf5_checked(H5Zregister(&lzf));
   const Id access(H5Pcreate(H5P_FILE_ACCESS));
+  H5Pset_cache(*access, 0, chunk_cache_slots, chunk_cache_bytes, 1);  // A slab may cross many chunks.
   H5Pset_fapl_stdio(*access);  // The default driver looks for the file's real name, and it may have none.
   const hid_t file = H5Fopen("/proc/self/fd/0", H5F_ACC_RDONLY, *access);
+  if (file < 0 && is_error_about_a_version())
+    throw Unsupported("it is in a newer version of HDF5 than derail's library");
   if (file < 0) throw Damaged("as HDF5, it is damaged");
   const ssize_t end = hdf5_checked(H5Fget_file_image(file, nullptr, 0));
   output.finish(Hdf5Reader(output).read_object(file, "."), end);

@@ -63,15 +63,22 @@ std::string dtype_name(hid_t type) {
 }
 
 // Records, text and lists go element by element. `type` is a native one.
-void add_element(hid_t type, const char* bytes, Tree& tree);
+void add_element(hid_t type, const char* bytes, Tree& tree, Output& output);
 
-void add_elements(hid_t type, const char* bytes, std::span<const hsize_t> extent, Tree& tree) {
-  if (extent.empty()) return add_element(type, bytes, tree);
+void add_elements(hid_t type, const char* bytes, std::span<const hsize_t> extent, Tree& tree,
+                  Output& output) {
+  if (extent.empty()) return add_element(type, bytes, tree, output);
+  if (const std::string dtype = dtype_name(type); !dtype.empty()) {
+    const Shape shape(extent.begin(), extent.end());
+    const uint64_t start = output.size();
+    output.write({bytes, byte_count(ElementType::u8, shape).value_or(0) * H5Tget_size(type)});
+    return void(tree.stored_array(output.since(start), {dtype, H5Tget_size(type)}, shape));
+  }
   uint64_t stride = H5Tget_size(type);
   for (const hsize_t length : extent.subspan(1)) stride *= length;
   tree.list(extent[0]);
   for (hsize_t index = 0; index < extent[0]; ++index)
-    add_elements(type, bytes + index * stride, extent.subspan(1), tree);
+    add_elements(type, bytes + index * stride, extent.subspan(1), tree, output);
 }
 
 template <typename Value>
@@ -81,7 +88,7 @@ Value load(const char* bytes) {
   return value;
 }
 
-void add_element(hid_t type, const char* bytes, Tree& tree) {
+void add_element(hid_t type, const char* bytes, Tree& tree, Output& output) {
   const size_t size = H5Tget_size(type);
   const H5T_class_t kind = H5Tget_class(type);
   if (kind == H5T_STRING) {
@@ -94,14 +101,14 @@ void add_element(hid_t type, const char* bytes, Tree& tree) {
     tree.map(H5Tget_nmembers(type));
     for (int index = 0; index < H5Tget_nmembers(type); ++index)
       add_element(*Id(H5Tget_member_type(type, index)), bytes + H5Tget_member_offset(type, index),
-                  tree.text(member_name(type, index)));
+                  tree.text(member_name(type, index)), output);
   } else if (kind == H5T_VLEN) {
     const auto row = load<hvl_t>(bytes);
-    add_elements(*Id(H5Tget_super(type)), static_cast<const char*>(row.p), Extent{row.len}, tree);
+    add_elements(*Id(H5Tget_super(type)), static_cast<const char*>(row.p), Extent{row.len}, tree, output);
   } else if (kind == H5T_ARRAY) {
     Extent extent(hdf5_checked(H5Tget_array_ndims(type)));
     H5Tget_array_dims2(type, extent.data());
-    add_elements(*Id(H5Tget_super(type)), bytes, extent, tree);
+    add_elements(*Id(H5Tget_super(type)), bytes, extent, tree, output);
   } else if (kind == H5T_FLOAT && size <= sizeof(double)) {
     tree.real(size == sizeof(float) ? load<float>(bytes) : load<double>(bytes));
   } else if (kind == H5T_INTEGER && size <= sizeof(int64_t)) {
@@ -138,9 +145,31 @@ void copy_dataset(hid_t dataset, hid_t type, const Extent& extent, Output& outpu
   }
 }
 
-// `dataset` is invalid for an attribute.
-Tree read_values(const std::string& name, hid_t type, hid_t space, hid_t dataset,
-                 const std::function<herr_t(hid_t, void*)>& read_all, Output& output) {
+using ReadAll = std::function<herr_t(hid_t, void*)>;
+
+Tree read_values(const std::string& name, hid_t type, hid_t space, hid_t dataset, const ReadAll& read_all,
+                 Output& output);
+
+// Records become an array for each field, as NumPy's do.
+Tree read_fields(const std::string& name, hid_t type, hid_t space, const ReadAll& read_all, Output& output) {
+  Tree tree;
+  tree.map(H5Tget_nmembers(type));
+  for (int index = 0; index < H5Tget_nmembers(type); ++index) {
+    const std::string field = member_name(type, index);
+    const auto read_field = [&](hid_t wanted, void* out) {
+      const Id record(H5Tcreate(H5T_COMPOUND, H5Tget_size(wanted)));
+      hdf5_checked(H5Tinsert(*record, field.c_str(), 0, wanted));
+      return read_all(*record, out);
+    };
+    tree.text(field).append(
+        read_values(name, *Id(H5Tget_member_type(type, index)), space, H5I_INVALID_HID, read_field, output));
+  }
+  return tree;
+}
+
+// `dataset` is invalid for an attribute or a field.
+Tree read_values(const std::string& name, hid_t type, hid_t space, hid_t dataset, const ReadAll& read_all,
+                 Output& output) {
   Tree tree;
   if (H5Sget_simple_extent_type(space) == H5S_NULL) return std::move(tree.none());
   if (H5Tdetect_class(type, H5T_REFERENCE) > 0)
@@ -149,6 +178,9 @@ Tree read_values(const std::string& name, hid_t type, hid_t space, hid_t dataset
   H5Sget_simple_extent_dims(space, extent.data(), nullptr);
   const Shape shape(extent.begin(), extent.end());
   const std::string dtype = dtype_name(type);
+  if (dtype.empty() && H5Tget_class(type) == H5T_COMPOUND)
+    return read_fields(name, type, space, read_all, output);
+  if (dtype == "float128") throw Unsupported("its long doubles have padding");
   const Id wanted(dtype.empty() ? H5Tget_native_type(type, H5T_DIR_ASCEND) : H5Tcopy(type));
   if (!dtype.empty() && H5Tget_order(type) == H5T_ORDER_BE) hdf5_checked(H5Tset_order(*wanted, H5T_ORDER_LE));
   const uint64_t width = H5Tget_size(*wanted);
@@ -166,13 +198,13 @@ Tree read_values(const std::string& name, hid_t type, hid_t space, hid_t dataset
   } else {
     std::string bytes(count * width, '\0');
     if (count > 0) hdf5_checked(read_all(*wanted, bytes.data()));
-    if (dtype.empty()) {
-      add_elements(*wanted, bytes.data(), extent, tree);
+    if (dtype.empty() && count > 0) {
+      add_elements(*wanted, bytes.data(), extent, tree, output);
       return tree;
     }
     output.write(bytes);
   }
-  return std::move(tree.stored_array(output.since(start), {dtype, width}, shape));
+  return std::move(tree.stored_array(output.since(start), {dtype.empty() ? "object" : dtype, width}, shape));
 }
 
 }  // namespace

@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <climits>
 #include <csignal>
 #include <map>
+#include <memory>
 
 #include "derail/checkpoint/unpack/unpackers.h"
 #include "derail/core/text.h"
@@ -31,12 +33,23 @@ void set_limit(int resource, rlim_t value) {
   setrlimit(resource, &limit);
 }
 
-// ARGUMENTS are the interpreter, the script, and the script's argument.
+// A version manager's shim is a shell script, which could not run confined. Empty if it is no Python.
+std::string real_interpreter(const std::string& python) {
+  const std::string command = shell_quoted(python) + " -S -c 'import sys; print(sys.executable)'";
+  const std::unique_ptr<FILE, int (*)(FILE*)> answer(popen(command.c_str(), "r"), pclose);
+  std::string path(PATH_MAX, '\0');
+  path.resize(answer ? fread(path.data(), 1, path.size(), answer.get()) : 0);
+  return std::string(trim(path));
+}
+
+// The arguments are the interpreter, the script, and the script's argument.
 void run_python(const std::vector<std::string>& arguments, Output& output) {
+  const std::string python = real_interpreter(arguments.at(0));
   // With -c the working folder would come first among the places to import from.
   checked(chdir("/"), "enter", "/");
-  execlp(arguments.at(0).c_str(), arguments[0].c_str(), "-B", "-c", arguments.at(1).c_str(),
-         arguments.at(2).c_str(), nullptr);
+  confine();
+  execl(python.c_str(), python.c_str(), "-B", "-c", arguments.at(1).c_str(), arguments.at(2).c_str(),
+        nullptr);
   output.finish(Tree().none(), 0);
 }
 
@@ -52,13 +65,15 @@ void unpack(const std::vector<std::string>& words) {
   const std::vector<std::string> arguments(words.begin() + 2, words.end());
   set_limit(RLIMIT_CORE, 0);
   set_limit(RLIMIT_FSIZE, limit);
-  set_limit(RLIMIT_CPU, least_seconds + limit / limit_bytes_per_second);
-  if (words[1] == "sqlite" && !arguments.empty()) recover_sqlite(arguments);
+  const rlim_t seconds = least_seconds + limit / limit_bytes_per_second;
+  set_limit(RLIMIT_CPU, seconds);
+  alarm(10 * seconds);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  confine();
   Output output(limit);
   if (words[1] == "python") return run_python(arguments, output);
   if (!has_shadow_memory) set_limit(RLIMIT_DATA, most_memory);
+  if (words[1] == "sqlite" && !arguments.empty()) recover_sqlite(arguments);
+  confine();
   unpackers.at(words[1])(output);
 }
 

@@ -156,8 +156,7 @@ void unpack_sqlite(Output& output) {
       .map(schema_count + 2)
       .append(schema);
   for (const char* name : {"user_version", "application_id"}) tree.text(name).integer(pragma(database, name));
-  output.finish(tree,
-                pragma(database, "page_count") * pragma(database, "page_size"));
+  output.finish(tree, pragma(database, "page_count") * pragma(database, "page_size"));
 }
 
 }  // namespace derail::formats

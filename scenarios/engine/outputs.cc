@@ -154,10 +154,10 @@ std::vector<std::string> compared_paths(const Job& job) {
   return paths;
 }
 
-Path keep_outputs(Workspace& workspace, const Job& job, const CompareRules& rules) {
+Path keep_outputs(Workspace& workspace, const Job& job) {
   std::vector<std::string> paths = compared_paths(job);
   for (const std::string& path : compared_paths(job)) {
-    for (const Path& part : parts_of(workspace.output(path), rules))
+    for (const Path& part : parts_of(workspace.output(path)))
       paths.push_back(is_within(part, workspace.folder()) ? part.lexically_relative(workspace.folder())
                                                           : part);
   }

@@ -10,7 +10,7 @@ namespace derail {
 std::vector<std::string> compared_paths(const Job& job);
 
 // Takes a snapshot of those, and of the files whose values count as theirs.
-Path keep_outputs(Workspace& workspace, const Job& job, const CompareRules& rules);
+Path keep_outputs(Workspace& workspace, const Job& job);
 
 // Where an output is in one of the workspace's snapshots.
 Path output_in(const Workspace& workspace, const Path& snapshot, const std::string& path);

@@ -175,7 +175,7 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
         fmt::format("{} is only the copy from `source`; the job did not write it", pattern), true});
   }
   if (expect.same_as_baseline && stage == Stage::baseline) {
-    expected_ = keep_outputs(workspace_, scenario.job, compare_rules_of(scenario));
+    expected_ = keep_outputs(workspace_, scenario.job);
     for (const std::string& path : compared_paths(scenario.job)) {
       const bool is_record = std::count(scenario.job.records.begin(), scenario.job.records.end(), path) > 0;
       if (files_below(output_in(workspace_, expected_, path)).empty())

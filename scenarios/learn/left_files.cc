@@ -56,7 +56,7 @@ class Examiner {
   void drop_parts() {
     std::vector<Path> parts;
     for (const LeftFile& file : found_) {
-      for (Path& part : parts_of(file.place, seen_.rules)) parts.push_back(std::move(part));
+      for (Path& part : parts_of(file.place)) parts.push_back(std::move(part));
     }
     std::erase_if(found_, [&](const LeftFile& file) {
       return std::any_of(parts.begin(), parts.end(),

@@ -262,7 +262,7 @@ void FileWatch::refuse(pid_t thread, const Passage& passage, int error) {
     failed_writes_.on_refused(thread, passage.call, *passage.planned);
     const FileOperation& operation = passage.planned->operation;
     if (operation.call.op == FileOp::sync && operation.node != no_node)
-      scribe_.note_failed_sync(operation.node);
+      scribe_.note_failed_sync(operation.node, operation.synced_range.value_or(FileRange()));
   }
   if (std::optional<Registers> registers = Registers::of(thread)) {
     registers->skip_call(-error);

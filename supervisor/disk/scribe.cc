@@ -312,16 +312,15 @@ bool Scribe::is_on_file_system_of_checkpoints(const Path& link) const {
     while (!facts_of(path, true) && path.has_relative_path()) path = path.parent_path();
     return std::get<0>(facts_of(path, true).value_or(Facts{}).identity);
   };
-  const Path name = workspace_.uncovered(path_behind(link));
-  const Path copy = places_[0];
+  const Path& copy = places_[0];
+  // The copy may cover the original.
+  const auto device_standing_for = [&](const Path& name, const Path& path) {
+    return device_of(!job_.source.empty() && is_within(name, copy) ? job_.source.parent_path() : path);
+  };
+  const uint64_t synced = device_standing_for(workspace_.uncovered(path_behind(link)), link);
   const std::vector<Path> places = checkpoints_.empty() ? std::vector{copy} : checkpoints_;
-  return std::any_of(places.begin(), places.end(), [&](const Path& place) {
-    const bool is_copied = is_within(place, copy) && !job_.source.empty();
-    const Path original = is_copied ? job_.source : place;
-    if (is_within(name, copy))
-      return is_within(place, copy) || device_of(job_.source.parent_path()) == device_of(place);
-    return device_of(link) == device_of(original) || device_of(link) == device_of(original.parent_path());
-  });
+  return std::any_of(places.begin(), places.end(),
+                     [&](const Path& place) { return synced == device_standing_for(place, place); });
 }
 
 std::optional<PlannedCall> Scribe::plan(pid_t thread, const RawCall& raw) {

@@ -50,7 +50,7 @@ class Scribe {
   void complete(pid_t thread, PlannedCall& planned, int64_t result);
   void add(FileOperation operation);
   void note_mode(pid_t thread, const RawCall& raw);  // After a chmod.
-  void note_failed_sync(NodeId node) { failed_syncs_.push_back(node); }
+  void note_failed_sync(NodeId node, FileRange range) { failed_syncs_.emplace_back(node, range); }
 
   // The watched file behind a link under /proc, if it is one.
   NodeId node_behind(const Path& link) const;
@@ -111,7 +111,7 @@ class Scribe {
   std::set<std::pair<NodeId, std::string>> known_names_;  // Now, or at some time.
   std::map<Identity, int64_t> synced_elsewhere_;          // With the time of modification then.
   std::vector<std::pair<NodeId, uint32_t>> new_modes_;
-  std::vector<NodeId> failed_syncs_;
+  std::vector<std::pair<NodeId, FileRange>> failed_syncs_;
   std::set<NodeId> spliced_;  // These may be growing at any time.
   std::set<Path> written_elsewhere_;
   std::string unfollowed_;

@@ -32,39 +32,37 @@ std::optional<int> Tracer::own_rank(pid_t thread) {
   if (found == processes_.end()) return std::nullopt;
   Process& process = found->second;
   if (!process.own_rank) process.own_rank.emplace(proc::own_rank(thread));
-  std::optional<int>& rank = *process.own_rank;
-  if (!rank && process.spawn_index && listens_on_a_port(found->first)) rank = process.spawn_index;
-  return rank;
-}
-
-std::optional<int> Tracer::expected_rank(pid_t process) {
-  const std::optional<int> rank = own_rank(process);
-  return rank || !processes_.contains(process) ? rank : processes_.at(process).spawn_index;
+  if (!*process.own_rank && process.is_spawned && listens_on_a_port(found->first)) {
+    // torch.multiprocessing.spawn starts its ranks in order, and tells each its rank through a pipe.
+    for (int rank = 0; const auto& [birth, pid] : families_.at(process.family)) {
+      Process& sibling = processes_.at(pid);
+      if (sibling.parent == process.parent && sibling.is_spawned && listens_on_a_port(pid))
+        sibling.own_rank.emplace(rank++);
+    }
+  }
+  return process.own_rank.value_or(std::nullopt);
 }
 
 void Tracer::find_ranks_at_exec(pid_t pid) {
   Process& process = processes_.at(pid);
   process.own_rank.reset();
-  process.spawn_index.reset();
+  process.is_spawned = false;
   const pid_t parent = process.parent;
   if (!processes_.contains(parent) || proc::program(parent) != proc::program(pid) || own_rank(parent)) return;
-  const std::vector<pid_t> family = members(process.family);
-  const auto count_siblings = [&](const auto& test) {
-    return std::count_if(family.begin(), family.end(), [&](pid_t other) {
-      return other != pid && parent_of(other) == parent && test(other);
-    });
-  };
-  if (const std::optional<int> rank = own_rank(pid)) {
-    // Lightning's first process starts the others from 1 on, and only then sets its own variables.
-    if (proc::variable(pid, "LOCAL_RANK") == "1" && !proc::variable(pid, "RANK") &&
-        count_siblings([&](pid_t other) { return own_rank(other).has_value(); }) == 0)
-      processes_.at(parent).own_rank.emplace(*rank - 1);
-  } else if (proc::command_line(pid).find("from multiprocessing.spawn import") != std::string::npos &&
-             proc::variable(pid, "DERAIL_WORLD_SIZE") == "1") {
-    // torch.multiprocessing.spawn starts its ranks in order, and tells each its rank through a pipe.
-    process.spawn_index =
-        count_siblings([&](pid_t other) { return processes_.at(other).spawn_index.has_value(); });
+  const std::optional<int> rank = own_rank(pid);
+  if (!rank) {
+    process.is_spawned =
+        proc::command_line(pid).find("from multiprocessing.spawn import") != std::string::npos &&
+        proc::variable(pid, "DERAIL_WORLD_SIZE") == "1";
+    return;
   }
+  // Lightning's first process starts the others from 1 on, and only then sets its own variables.
+  const std::vector<pid_t> family = members(process.family);
+  if (proc::variable(pid, "LOCAL_RANK") == "1" && !proc::variable(pid, "RANK") &&
+      std::none_of(family.begin(), family.end(), [&](pid_t other) {
+        return other != pid && parent_of(other) == parent && own_rank(other);
+      }))
+    processes_.at(parent).own_rank.emplace(*rank - 1);
 }
 
 }  // namespace derail

@@ -22,9 +22,14 @@ bool Tracer::substitute(pid_t original, pid_t fork) {
   ptrace(PTRACE_SETSIGMASK, original, sizeof(no_signals), &no_signals);
 
   Process& shell = processes_.at(original);
-  processes_[fork] = {shell.family, shell.parent,        shell.birth,      {fork},
-                      std::nullopt, std::optional(rank), shell.spawn_index};
-  shell.spawn_index.reset();
+  processes_[fork] = {shell.family,
+                      shell.parent,
+                      shell.birth,
+                      {fork},
+                      std::nullopt,
+                      std::optional(rank),
+                      std::exchange(shell.is_spawned, false)};
+
   threads_[fork].process = fork;
   families_[shell.family][std::exchange(shell.birth, births_++)] = fork;
   shells_[original] = {

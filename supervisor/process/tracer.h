@@ -70,9 +70,6 @@ class Tracer {
   int64_t birth_of(pid_t thread) const;       // Its process's place among all that there have been.
   std::optional<int> own_rank(pid_t thread);  // As in proc.h, or by its place among the other ranks.
 
-  // The rank that it has or, if it turns out to be one, will have.
-  std::optional<int> expected_rank(pid_t process);
-
   // Oldest first.
   std::vector<pid_t> members(Family family);
   std::vector<pid_t> processes() const;
@@ -112,7 +109,7 @@ class Tracer {
     std::set<pid_t> threads;  // Without those that are ending.
     std::optional<Clock::time_point> ending_since;
     std::optional<std::optional<int>> own_rank;  // Once it has been read.
-    std::optional<int> spawn_index;  // Among the children that multiprocessing has spawned for its parent.
+    bool is_spawned = false;                     // By multiprocessing, and so perhaps as a rank.
   };
   struct Thread {
     pid_t process = 0;

@@ -34,7 +34,7 @@ Environment inherited_environment(const Job& job) {
              return fnmatch(glob.c_str(), variable.first.c_str(), 0) == 0;
            });
   });
-  forget_outer_rank(environment, job.inherited.value_or(std::vector<std::string>()));
+  forget_outer_rank(environment, job);
   environment.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
   if (!programs_folder().empty()) environment["PATH"] += ":" + programs_folder().native();
   return environment;

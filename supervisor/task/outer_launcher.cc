@@ -16,7 +16,7 @@ constexpr std::string_view of_schedulers =
     "PMI_* PMIX_RANK PMIX_NAMESPACE PMIX_ID PMIX_SERVER_* MPI_LOCALRANKID MPI_LOCALNRANKS MV2_COMM_WORLD_* "
     "JSM_NAMESPACE_* PALS_RANKID PALS_LOCAL_RANKID FLUX_TASK_* TORCHELASTIC_*";
 
-// A user may also set these by hand, for a job of one process.
+// A user may also set these by hand, for a job of one process or one that starts its own ranks.
 constexpr std::string_view of_pytorch =
     "RANK LOCAL_RANK GROUP_RANK NODE_RANK ROLE_RANK ROLE_NAME WORLD_SIZE LOCAL_WORLD_SIZE GROUP_WORLD_SIZE "
     "ROLE_WORLD_SIZE MASTER_ADDR MASTER_PORT";
@@ -26,12 +26,20 @@ constexpr std::string_view of_paddle =
 
 }  // namespace
 
-void forget_outer_rank(Environment& environment, const std::vector<std::string>& kept) {
+void forget_outer_rank(Environment& environment, const Job& job) {
+  std::vector<std::string> kept = job.inherited.value_or(std::vector<std::string>());
+  for (const Role& role : job.roles) {
+    // It takes its count of tasks from these.
+    if (join(role.command, " ").find("srun ") != std::string::npos)
+      kept.insert(kept.end(), {"SLURM_NTASKS", "SLURM_NTASKS_PER_NODE", "SLURM_NPROCS"});
+  }
   const auto is_several = [&](const char* name) {
     return environment.contains(name) && environment.at(name) != "1";
   };
   std::vector<std::string_view> lists = {of_schedulers};
-  if (environment.contains("TORCHELASTIC_RUN_ID") || is_several("WORLD_SIZE")) lists.push_back(of_pytorch);
+  const bool has_rank = environment.contains("RANK") || environment.contains("LOCAL_RANK");
+  if (environment.contains("TORCHELASTIC_RUN_ID") || (has_rank && is_several("WORLD_SIZE")))
+    lists.push_back(of_pytorch);
   if (is_several("PADDLE_TRAINERS_NUM")) lists.push_back(of_paddle);
   if (environment.contains("TF_CONFIG") &&
       environment.at("TF_CONFIG").find("\"cluster\"") != std::string::npos)

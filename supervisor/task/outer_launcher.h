@@ -5,7 +5,7 @@
 
 namespace derail {
 
-// The allocation's variables stay, so that srun still works within a task. So do those that `kept` names.
-void forget_outer_rank(Environment& environment, const std::vector<std::string>& kept);
+// The allocation's variables stay, so that srun still works within a task. So do those that the job names.
+void forget_outer_rank(Environment& environment, const Job& job);
 
 }  // namespace derail

@@ -141,3 +141,19 @@ print(open(path).read())
 """
     command = [DERAIL.with_name("derail-unpack"), "1000000", "python", sys.executable, script, tmp_path / "kept"]
     assert subprocess.check_output(command, text=True).split() == ["refused"] * 4 + ["kept"]
+
+
+def test_an_index_that_cannot_be_read_is_equal_only_with_its_shards(tmp_path):
+    for side in "ab":
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "model.index.json").write_text('{"weight_map": {"w": "shard", "v": "lost"}}')
+        np.full(2, ord(side)).dump(tmp_path / side / "shard")
+    assert diff(tmp_path / "a/model.index.json", tmp_path / "b/model.index.json")[0] != 0
+    shutil.copy(tmp_path / "a/shard", tmp_path / "b")
+    assert diff(tmp_path / "a/model.index.json", tmp_path / "b/model.index.json")[0] == 0
+
+
+def test_a_glob_does_not_match_the_stand_in_for_a_missing_name(tmp_path):
+    for side in "ab":
+        np.save(tmp_path / side, np.full(2, ord(side)))
+    assert diff("--ignore", "val*", tmp_path / "a.npy", tmp_path / "b.npy")[0] == 1

@@ -17,11 +17,12 @@ DTYPES = ["bool", "int32", "bfloat16", "float8_e4m3fn", "float32", "complex64"]
 
 def tree(pick):
     arrays = {name: jnp.asarray(pick.array(f"params.{name}", 4, 6)).astype(name) for name in DTYPES}
+    arrays["noise"] = jax.random.normal(jax.random.key(0), (40, 60))
     return {"params": arrays, "step": pick("step", 1, 2), "rate": pick("rate", 0.1, 0.2)}
 
 
 def orbax_manager(folder, pick, relaid=False):
-    values = tree(pick)
+    values = tree(pick) | {"key": jax.random.key(0, impl=pick("<arrays>.key", "rbg", "unsafe_rbg"))}
     if relaid:
         columns = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "x"), jax.P(None, "x"))
         values["params"] = jax.device_put(values["params"], columns)

@@ -81,6 +81,7 @@ def objects(pick):
         "counter": collections.Counter(a=pick("counter", 1, 2)),
         "schedule": Schedule(pick("schedule", 0.1, 0.5)),
         "nested": pickle.dumps({"w": pick.array("nested.w", 3)}),
+        "records": np.rec.fromarrays([pick.array("records.f0", 2), ramp(2)]),
         "generator": np.random.default_rng(pick("generator", 0, 1)),
     }
 
@@ -119,16 +120,17 @@ def safetensors_file(folder, pick):
 
 
 def hdf5(folder, pick, relaid=False):
-    with h5py.File(folder / "a.h5", "w", track_order=relaid) as file:
+    with h5py.File(folder / "a.h5", "w", track_order=relaid, userblock_size=512) as file:
+        file.create_dataset("words", data=["a"] * 99 + [pick("words[99]", "b", "c")], compression="lzf")
         for name in ["bool", "int8", "float16", "float64", "complex64"]:
             array = pick.array(f"group.{name}", 30, 40, dtype=name)
             file.create_dataset(f"group/{name}", data=array, compression="lzf" if relaid else None)
         file["step"] = pick("step is", 1, 2)
         file.attrs["step"] = pick("@step", 1, 2)
         file["bytes"] = pick("bytes", b"\x01\xc8", b"\x01\xc9")
-        file["table"] = np.array([(1, pick("table[0].score", 0.5, 0.25), (1, 2))], RECORD)
+        file["table"] = np.array([(1, pick("table.score", 0.5, 0.25), (1, 2))], RECORD)
         rows = file.create_dataset("ragged", (2,), h5py.vlen_dtype("i4"))
-        rows[0], rows[1] = [1], [2, pick("ragged[1][1]", 3, 4)]
+        rows[0], rows[1] = [1], [2, pick("ragged[1]", 3, 4)]
         file["group/up"] = file["group"]
         file["link"] = h5py.SoftLink(pick("link", "/step", "/bytes"))
 
@@ -178,6 +180,7 @@ def json_lines(folder, pick, relaid=False):
 def yaml_file(folder, pick, relaid=False):
     shared = [pick("first[0]", True, "true")]
     values = settings(pick) | {"first": shared, "second": list(shared) if relaid else shared}
+    values["small"] = pick("small", 0.001, "1e-3")
     (folder / "a.yaml").write_text(yaml.safe_dump(values, default_flow_style=relaid, sort_keys=relaid))
 
 

@@ -43,7 +43,7 @@ def state(pick, dtypes, relaid):
         "window": torch.cat([torch.rand(2), window])[2:] if relaid else window,
         "conjugate": pick("conjugate", lambda z: z, torch.conj)(torch.tensor([1j])),
         "sparse": tensor(pick, "sparse", 2, 2).to_sparse(),
-        "numpy": pick.array("numpy", 200),
+        "numpy": pick.array("numpy", 200_000),
     }
 
 
@@ -107,6 +107,7 @@ def keras_model(folder, pick):
     model = keras.Sequential([keras.Input((3,), name="input"), dense], name="model")
     dense.set_weights([pick.array("dense.vars.0", 3, 2), pick.array("dense.vars.1", 2)])
     model.save(folder / "a.keras")
+    model.save(folder / "unzipped", zipped=False)
 
 
 if __name__ == "__main__":

@@ -199,6 +199,14 @@ TEST_F(Durability, ASecondSyncDoesNotWriteWhatTheFirstCouldNot) {
   const std::string fault = "{do: io-error, when: {file: {op: sync, nth: 2}}}";
   EXPECT_EQ(pages_after(failed + "os.fsync(fd)", fault), "ooo");
   EXPECT_EQ(pages_after(failed + "os.pwrite(fd, b'r' * page, 0); os.fsync(fd)", fault), "roo");
+  EXPECT_EQ(pages_after("os.pwritev(fd, [b's'], 2 * page, os.RWF_DSYNC)\n" + failed + "os.fsync(fd)", fault),
+            "oos");
+  EXPECT_EQ(pages_after(R"(
+view = mmap.mmap(fd, 0); view[:] = b"n" * 3 * page
+try: view.flush(0, page)
+except OSError: view.flush())",
+                        fault),
+            "onn");
 }
 
 TEST_F(Durability, FollowsCallsThatOverrideTheUsualMeaning) {

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "derail/checkpoint/compare/compare.h"
+#include "derail/checkpoint/formats/document.h"
 #include "derail/checkpoint/layout.h"
 #include "derail/core/history_format.h"
 #include "derail/scenarios/file/scenario_file.h"
@@ -65,7 +65,10 @@ class Limits : public Sandbox {
   }
 
   static void expect_of_output(const std::string& answer, const Path& file) {
-    expect_answer(answer, [&] { check_readable(file, {}); });
+    expect_answer(answer, [&] {
+      const formats::Document document = formats::read_document(file);
+      if (document.problem > formats::Document::Problem::foreign) throw Error(document.why);
+    });
   }
 
   // The rest is a hole, which reads as zeros.
@@ -170,13 +173,11 @@ TEST_F(Limits, OfPickles) {
   const std::string start = "\x80\x04";
   const std::string get = "h\x00"s;
   const std::string put = "q\x00"s;
-  expect_of_output("more than 256 MiB",
-                   write_sparse("a", start + "X" + bytes_of<uint32_t>(2000 * mebibyte), 2048 * mebibyte));
   expect_of_output("too deeply nested", write("a", start + ")" + times(1'000'000, "\x85") + "."));
   expect_of_output("too many objects", write("a", start + times(3'000'000, "(")));
   expect_of_output("an integer of more than 1 MiB",
                    write_sparse("a", start + "\x8b" + bytes_of<uint32_t>(60 * mebibyte), 61 * mebibyte));
-  const std::string text = "X" + bytes_of<uint32_t>(mebibyte) + times(mebibyte, "a") + put;
+  const std::string text = "X" + bytes_of<uint32_t>(60'000) + times(60'000, "a") + put;
   const auto expect_too_large = [&](const std::string& bomb) {
     expect_of_output("more than 256 MiB", write("a", start + bomb + "."));
   };

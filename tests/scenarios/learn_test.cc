@@ -87,7 +87,8 @@ TEST_P(LearningAHabit, ReachesItsVerdict) {
   EXPECT_THAT(played.summary(), HasSubstr(GetParam().advice));
   EXPECT_EQ(std::ssize(played.judgement.findings) - std::ssize(warnings_of(played)), 1) << played.summary();
   const Played replayed = play_file(played.judgement.findings[0].replay);
-  EXPECT_TRUE(replayed.judgement.fails_with(finding_kind_named(GetParam().kind))) << played.summary() << replayed.summary();
+  EXPECT_TRUE(replayed.judgement.fails_with(finding_kind_named(GetParam().kind)))
+      << played.summary() << replayed.summary();
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, LearningAHabit, ::testing::ValuesIn(all_cases()), [](const auto& run) {

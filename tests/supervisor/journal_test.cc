@@ -133,7 +133,8 @@ class RealPowerLoss : public Journalling, public ::testing::WithParamInterface<s
       if (journal.operations[count - 1].node != node || journal.operations[count - 1].data.empty()) continue;
       versions.push_back(content({count}));
       for (const FileOperation& later : std::span(journal.operations).subspan(count - 1)) {
-        const FileRange range = later.node == node ? later.synced_range.value_or(FileRange()) : FileRange();
+        const FileRange range =
+            later.node == node ? later.synced_range.value_or(FileRange{0, 0}) : FileRange{0, 0};
         const std::string then =
             range.end > 0 ? content({static_cast<size_t>(&later - journal.operations.data()) + 1}) : "";
         for (size_t at = range.start; at < std::min({range.end, then.size(), versions.back().size()}); ++at)
