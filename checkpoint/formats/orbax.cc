@@ -1,7 +1,11 @@
 // Orbax. _METADATA describes the tree, and TensorStore keeps the arrays beside it. Only TensorStore reads its
 // own database, so the job's Python does that, confined by derail-unpack.
+#include <fmt/core.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <climits>
+#include <list>
 
 #include "derail/checkpoint/formats/formats.h"
 #include "derail/checkpoint/formats/unpacker.h"
@@ -11,6 +15,8 @@ namespace derail::formats {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr uint64_t most_remembered_bytes = uint64_t{64} << 20;
 
 bool holds_an_array(const File& file, const std::string& name) {
   if (file.has_sibling(name + "/.zarray") || file.has_sibling(name + "/zarr.json")) return true;
@@ -54,6 +60,30 @@ Value read_arrays(const Path& folder, ReadContext& context) {
   return unknown_value(why);
 }
 
+// Starting a Python takes far longer than reading, and every trial is compared with the same baseline.
+Value read_arrays_once(const Path& folder, ReadContext& context) {
+  constexpr size_t most_remembered = 16;
+  thread_local std::list<std::pair<std::string, Value>> remembered;
+  std::string identity;
+  for (const Path& file : files_below(folder)) {
+    struct stat status {};
+    checked(stat(file.c_str(), &status), "read", file.native());
+    identity += fmt::format("{} {} {} {}.{}\n", file.native(), status.st_ino, status.st_size,
+                            status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  }
+  for (const auto& [known, arrays] : remembered) {
+    if (known == identity) return arrays;
+  }
+  Value arrays = read_arrays(folder, context);
+  uint64_t bytes = 0;
+  for (const Entry& entry : arrays.entries) bytes += entry.value.array ? entry.value.array->bytes.size() : 0;
+  // Their temporary file stays as long as they do.
+  if (arrays.kind == Value::Kind::map && bytes <= most_remembered_bytes)
+    remembered.emplace_front(identity, arrays);
+  if (remembered.size() > most_remembered) remembered.pop_back();
+  return arrays;
+}
+
 }  // namespace
 
 // The arrays' files, and the notes on which process and device each shard came from.
@@ -85,7 +115,7 @@ Value read_orbax(const File& file, ReadContext& context) {
   if (file.has_sibling("_sharding"))
     parse_json_value(file.take_part("_sharding").all(most_text_bytes), context);
   entries.push_back({{Key::Kind::detail, "<arrays>"}, read_array_notes(folder, context)});
-  entries.push_back({{Key::Kind::content}, read_arrays(folder, context)});
+  entries.push_back({{Key::Kind::content}, read_arrays_once(folder, context)});
   return map_value(std::move(entries));
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "derail/core/text.h"
+#include "derail/supervisor/interruption.h"
 
 namespace derail {
 namespace {
@@ -23,7 +24,9 @@ Finding finding_for(const Bug& bug, const Trial& trial, const Replays& replays,
     origin.moment = trial.journal_title.empty() ? "without any fault" : trial.journal_title;
   }
   if (!replays.is_confirmed)
-    origin.diagnosis = fmt::format("a trial failed with {}, and its replays did not", name_of(bug.kind));
+    origin.diagnosis = fmt::format(
+        "a trial failed with {}, and {}", name_of(bug.kind),
+        was_interrupted() ? "derail was interrupted before it could replay that" : "its replays did not");
   const std::string message = message_of(origin);
   return {replays.is_confirmed ? trial.result.error()->kind : FindingKind::not_confirmed,
           replays.is_confirmed ? Severity::error : Severity::inconclusive, message, false, std::move(origin)};

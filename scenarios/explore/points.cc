@@ -129,7 +129,7 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
     if (is_between_saves) --trial.priority;
     if (const auto title = titles.find({after.operations, false}); title != titles.end()) {
       trial.journal_title = title->second;
-      trial.priority = 0;
+      trial.priority = is_between_saves ? -1 : 0;
     } else if (!is_between_saves && !is_chosen(spot, operation)) {
       trial.state = Trial::State::skipped;
       continue;

@@ -29,6 +29,7 @@ class Examiner {
   }
 
   std::vector<LeftFile> run() {
+    find_parts();
     std::map<std::string, Versions> by_key;
     for (const FileVersion& file : seen_.files.versions) by_key[layout_.key_of(file.name)].push_back(&file);
     for (const auto& [key, versions] : by_key) {
@@ -46,22 +47,22 @@ class Examiner {
           add(key, *file, versions, false);
       }
     }
-    drop_parts();
     return std::move(found_);
   }
 
  private:
   // An index stands for the shards that it describes, whose names and bytes may differ while the values do
   // not.
-  void drop_parts() {
-    std::vector<Path> parts;
-    for (const LeftFile& file : found_) {
-      for (Path& part : parts_of(file.place)) parts.push_back(std::move(part));
+  void find_parts() {
+    for (const FileVersion& file : seen_.files.versions) {
+      if (file.path.empty() || file.path[0] == '$' || has_wildcards(file.path)) continue;
+      for (Path& part : parts_of(place_in(seen_.first.snapshot, file.path))) parts_.insert(std::move(part));
     }
-    std::erase_if(found_, [&](const LeftFile& file) {
-      return std::any_of(parts.begin(), parts.end(),
-                         [&](const Path& part) { return is_within(file.place, part); });
-    });
+  }
+
+  bool is_a_part(Path place) const {
+    while (place.has_relative_path() && !parts_.contains(place)) place = place.parent_path();
+    return parts_.contains(place);
   }
 
   Path place_in(const Path& snapshot, const std::string& name) const {
@@ -90,7 +91,9 @@ class Examiner {
 
   void add(const std::string& key, const FileVersion& file, const Versions& versions, bool is_newest) {
     LeftFile left{name_of(key, file, versions, is_newest), place_in(seen_.first.snapshot, file.path)};
-    if (has_wildcards(file.path) || !is_present(left.place) || seen_.rules.ignores(file.path)) return;
+    if (has_wildcards(file.path) || !is_present(left.place) || seen_.rules.ignores(file.path) ||
+        is_a_part(left.place))
+      return;
     left.is_in_saves = layout_.members.contains(key);
     left.is_older_save = left.is_in_saves && !is_newest;
     left.is_restored = layout_.restored.contains(key);
@@ -124,6 +127,7 @@ class Examiner {
   const SaveLayout& layout_;
   size_t start_up_end_ = 0;                                        // An event.
   std::map<std::string, std::vector<std::string>> resumed_names_;  // By key.
+  std::set<Path> parts_;
   std::vector<LeftFile> found_;
 };
 
