@@ -99,8 +99,9 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
       std::any_of(trial.timeline->journal.operations.begin(), trial.timeline->journal.operations.end(),
                   is_in_background)) {
     return {"a complete save does not bring all state back",
-            fmt::format("the resume {}, which a background thread had written while training went on. Copy "
-                        "the state before that begins, and check that all of it is saved and restored",
+            fmt::format("the resume {}, which a background thread had written while training went on. Either "
+                        "some state is not saved and restored, or it changes before that thread has written "
+                        "it. Copy it before the save begins",
                         read)};
   }
   return {"some state is never saved or restored",
