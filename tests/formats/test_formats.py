@@ -1,4 +1,4 @@
-"""Each format, written by its real library: any changed value is named, and nothing else makes a difference."""
+"""Each format, written by its real library: any changed value is named, and nothing else differs."""
 
 import json
 import os
@@ -36,7 +36,9 @@ def write_samples(library, folder):
 
 def wrong_answers(samples, python):
     for other in ["again", "relaid"]:
-        if (samples / other).exists() and (answer := diff(samples / "first", samples / other, python=python))[0]:
+        if (samples / other).exists() and (answer := diff(samples / "first", samples / other, python=python))[
+            0
+        ]:
             yield samples.name, other, answer
     names = json.loads((samples / "names.json").read_text())
     assert names
@@ -53,10 +55,16 @@ def wrong_answers_on_damage(samples, python):
     largest = max(files, key=lambda file: file.stat().st_size).relative_to(samples / "first")
     shutil.copytree(samples / "first", copy)
     content = (copy / largest).read_bytes()
-    for name, damaged in ("cut", content.rstrip(b"\0")[: len(content.rstrip(b"\0")) // 2]), ("longer", content + b"x"):
+    for name, damaged in (
+        ("cut", content.rstrip(b"\0")[: len(content.rstrip(b"\0")) // 2]),
+        ("longer", content + b"x"),
+    ):
         (copy / largest).write_bytes(damaged)
         # TensorStore does not tell which bytes of its files it has not needed.
-        if diff(samples / "first", copy, python=python)[0] == 0 and (name, samples.name[:5]) != ("longer", "orbax"):
+        if diff(samples / "first", copy, python=python)[0] == 0 and (name, samples.name[:5]) != (
+            "longer",
+            "orbax",
+        ):
             yield samples.name, name, largest
 
 
@@ -73,8 +81,7 @@ def test_a_changed_value_is_named_and_equal_values_are_equal(library, tmp_path):
 
 
 SMALL_FLOATS = ["float16", "bfloat16", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"] + [
-    f"float8_{name}"
-    for name in "e3m4 e4m3 e4m3fn e4m3fnuz e4m3b11fnuz e5m2 e5m2fnuz e5m3fnu e8m0fnu".split()
+    f"float8_{name}" for name in "e3m4 e4m3 e4m3fn e4m3fnuz e4m3b11fnuz e5m2 e5m2fnuz e5m3fnu e8m0fnu".split()
 ]
 
 
@@ -134,12 +141,20 @@ def test_the_jobs_python_can_neither_write_nor_connect(tmp_path):
     script = """
 import os, socket, sys
 path = sys.argv[1]
-for attempt in (lambda: open(path, "w"), lambda: os.remove(path), lambda: os.mkdir(path + "2"), socket.socket):
+changes = [lambda: open(path, "w"), lambda: os.remove(path), lambda: os.mkdir(path + "2")]
+for attempt in changes + [socket.socket]:
     try: attempt()
     except OSError: print("refused")
 print(open(path).read())
 """
-    command = [DERAIL.with_name("derail-unpack"), "1000000", "python", sys.executable, script, tmp_path / "kept"]
+    command = [
+        DERAIL.with_name("derail-unpack"),
+        "1000000",
+        "python",
+        sys.executable,
+        script,
+        tmp_path / "kept",
+    ]
     assert subprocess.check_output(command, text=True).split() == ["refused"] * 4 + ["kept"]
 
 

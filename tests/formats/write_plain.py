@@ -188,7 +188,9 @@ def csv_file(folder, pick, relaid=False):
     with open(folder / "a.csv", "w", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL if relaid else csv.QUOTE_MINIMAL)
         writer.writerow(["id", "loss", "note"])
-        writer.writerow([pick("[0].id", "007", "7"), "0.50" if relaid else 0.5, pick("[0].note", "a,b", "a,b ")])
+        writer.writerow(
+            [pick("[0].id", "007", "7"), "0.50" if relaid else 0.5, pick("[0].note", "a,b", "a,b ")]
+        )
         writer.writerow([8, pick("[1].loss", 0.25, 0.26), ""])
 
 
@@ -199,7 +201,9 @@ def members(pick):
 
 
 def zip_archive(folder, pick, relaid=False):
-    with zipfile.ZipFile(folder / "a.zip", "w", zipfile.ZIP_DEFLATED if relaid else zipfile.ZIP_STORED) as archive:
+    with zipfile.ZipFile(
+        folder / "a.zip", "w", zipfile.ZIP_DEFLATED if relaid else zipfile.ZIP_STORED
+    ) as archive:
         for name, content in sorted(members(pick).items(), reverse=relaid):
             with archive.open(name, "w", force_zip64=relaid) as member:
                 member.write(content)
@@ -215,12 +219,26 @@ def tar_archive(folder, pick, relaid=False):
 
 def compressed(folder, pick, relaid=False):
     level = 1 if relaid else 6
-    (folder / "a.gz").write_bytes(gzip.compress(pickle.dumps({"g": pick.array("of g", 9)}), mtime=os.getpid()))
+    (folder / "a.gz").write_bytes(
+        gzip.compress(pickle.dumps({"g": pick.array("of g", 9)}), mtime=os.getpid())
+    )
     (folder / "a.bz2").write_bytes(bz2.compress(pickle.dumps({"b": pick.array("of b", 9)}), level))
-    (folder / "a.xz").write_bytes(lzma.compress(pickle.dumps({"x": pick("of x", ramp(2), -ramp(2))}), preset=level))
+    (folder / "a.xz").write_bytes(
+        lzma.compress(pickle.dumps({"x": pick("of x", ramp(2), -ramp(2))}), preset=level)
+    )
 
 
 write_all(
-    *(npz, npy, new_pickle, pickle_with_views, old_pickle, cloudpickled_class, joblib_dump, safetensors_file, hdf5),
+    *(
+        npz,
+        npy,
+        new_pickle,
+        pickle_with_views,
+        old_pickle,
+        cloudpickled_class,
+        joblib_dump,
+        safetensors_file,
+        hdf5,
+    ),
     *(sqlite, json_file, json_lines, yaml_file, csv_file, zip_archive, tar_archive, compressed),
 )

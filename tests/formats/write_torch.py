@@ -50,7 +50,9 @@ def state(pick, dtypes, relaid):
 def torch_zip(folder, pick, relaid=False):
     values = state(pick, OLD_DTYPES + NEW_DTYPES, relaid)
     scale = pick("quantized.<quantizer>", 1.0, 0.5)
-    values["quantized"] = torch.quantize_per_tensor(tensor(pick, "values of quantized", 4) * scale, scale, 0, torch.qint8)
+    values["quantized"] = torch.quantize_per_tensor(
+        tensor(pick, "values of quantized", 4) * scale, scale, 0, torch.qint8
+    )
     torch.save(values, folder / f"{os.getpid()}.pt")
     os.rename(folder / f"{os.getpid()}.pt", folder / "a.pt")
 
