@@ -71,8 +71,9 @@ for name, protocol, second in ("a", 4, shared), ("b", 4, list(shared)), ("c", 4,
 TEST_F(Compare, PyTorchFilesByTheirTensors) {
   const Path samples = source_folder() / "tests/samples/torch";
   EXPECT_EQ(compare_paths(samples / "plain.pt", samples / "views.pt", 0).result, Likeness::identical);
-  EXPECT_EQ(compare_paths(samples / "plain.pt", samples / "changed.pt", 0).detail,
-            "1 of 6 values of model.weight differ, by up to 0.5");
+  EXPECT_EQ(
+      compare_paths(samples / "plain.pt", samples / "changed.pt", 0).detail,
+      "1 of 6 values of model.weight differ, by up to 0.5 (relative 0.125); 1 of 2 under model differs");
   EXPECT_EQ(compare_paths(samples / "views.pt", samples / "changed.pt", 0.5).result, Likeness::close);
 }
 

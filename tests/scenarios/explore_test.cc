@@ -151,7 +151,7 @@ TEST_F(Exploring, SaysWhereCleanRunsDifferAndStillChecksTheRest) {
   Scenario scenario = saver("dates-output");
   const Played noisy = explored(scenario);
   EXPECT_THAT(noisy, IsInconclusiveWith("not-repeatable"));
-  EXPECT_THAT(noisy.summary(), HasSubstr("final.json: $.time is"));
+  EXPECT_THAT(noisy.summary(), HasSubstr("final.json: time is"));
   scenario.expect.ignore = {"time"};
   EXPECT_THAT(explored(scenario), Passes());
   EXPECT_EQ(explored(saver("dates-output overwrites")).kinds(),

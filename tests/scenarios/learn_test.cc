@@ -116,10 +116,10 @@ TEST_F(Learning, SaysWhatItLearnedAndWarnsOfNothing) {
 TEST_F(Learning, HarmedRecordsAreAWarningThatSaysHow) {
   const Played played = explored(job("table history"));
   EXPECT_THAT(played, Passes());
-  EXPECT_THAT(warnings_of(played),
-              ::testing::UnorderedElementsAre(
-                  ::testing::ContainsRegex("records-differ: work/table: .* doubled"),
-                  HasSubstr("records-differ: work/model.json: $.loss has another length")));
+  EXPECT_THAT(
+      warnings_of(played),
+      ::testing::UnorderedElementsAre(::testing::ContainsRegex("records-differ: work/table: .* doubled"),
+                                      HasSubstr("records-differ: work/model.json: loss has another length")));
   EXPECT_THAT(explored(job("dated table")).summary(), HasSubstr("there is a second run folder"));
 }
 
