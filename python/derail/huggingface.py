@@ -31,7 +31,6 @@ class DerailCallback(TrainerCallback):  # type: ignore[misc]
     def on_log(self, arguments: Any, state: TrainerState, control: TrainerControl, **rest: Any) -> None:
         if self._awaits_loss and "loss" in rest["logs"]:
             self._awaits_loss = False
-            if not self._is_mean_partial:
-                _worker.report("loss", rest["logs"]["loss"])
+            _worker.report("loss_since_resume" if self._is_mean_partial else "loss", rest["logs"]["loss"])
             self._is_mean_partial = False
             _worker.step(state.global_step)

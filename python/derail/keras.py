@@ -34,6 +34,6 @@ class DerailCallback(keras.callbacks.Callback):  # type: ignore[misc]
         if step == self._last_step:  # The gradients are still being accumulated.
             return
         self._last_step = step
-        if logs and "loss" in logs and self._has_whole_epoch:
-            _worker.report("loss", logs["loss"])
+        if logs and "loss" in logs:
+            _worker.report("loss" if self._has_whole_epoch else "loss_since_resume", logs["loss"])
         _worker.step(step)

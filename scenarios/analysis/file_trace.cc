@@ -113,21 +113,25 @@ class Tracer {
     return taken;
   }
 
-  // A file that has been published is on its way out once another has been begun as it was.
-  bool is_retiring(int version) {
-    const FileVersion& file = trace_.versions[version];
-    const std::string shape = PathShape(file.name).shape;
-    const std::optional<size_t> published = progress_[version].published_at;
-    if (published && last_begun_[PathShape(file.first_name).shape] > *published) resting_.insert(shape);
-    return resting_.contains(shape);
+  // A file that has been published is on its way out once another has been begun as it was. A folder is only
+  // if all in it are: within one that is being filled, each rank may publish a file of the same shape.
+  bool is_retiring(const std::vector<std::pair<std::string, int>>& moved) {
+    const auto shape_of = [&](const auto& one) { return PathShape(trace_.versions[one.second].name).shape; };
+    const bool are_superseded = std::all_of(moved.begin(), moved.end(), [&](const auto& one) {
+      const std::optional<size_t> published = progress_[one.second].published_at;
+      return published && last_begun_[PathShape(trace_.versions[one.second].first_name).shape] > *published;
+    });
+    if (are_superseded)
+      std::transform(moved.begin(), moved.end(), std::inserter(resting_, resting_.end()), shape_of);
+    return std::any_of(moved.begin(), moved.end(),
+                       [&](const auto& one) { return resting_.contains(shape_of(one)); });
   }
 
   void move(TracedCall& traced) {
     const FileCalled& call = *traced.call;
     const auto moved = take(call.path);
     take(call.destination);
-    const bool retires =
-        std::any_of(moved.begin(), moved.end(), [&](const auto& one) { return is_retiring(one.second); });
+    const bool retires = is_retiring(moved);
     for (const auto& [rest, version] : moved) {
       if (call.op == FileOp::link) places_[call.path + rest] = version;
     }

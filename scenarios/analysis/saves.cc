@@ -87,7 +87,10 @@ class SaveFinder {
   void add_neighbour(const TracedCall& traced, Caller& caller) {
     const bool is_folder_sync = traced.action == Action::sync && traced.versions.empty();
     const bool is_restored = !traced.versions.empty() && layout_.restored.contains(keys_[traced.versions[0]]);
-    if (is_folder_sync && !caller.ahead.empty()) return caller.ahead.push_back(&traced);
+    const bool is_in_next_folder = !caller.ahead.empty() && caller.ahead.front()->action == Action::mkdir &&
+                                   is_within(traced.call->path, caller.ahead.front()->call->path);
+    if ((is_folder_sync && !caller.ahead.empty()) || (is_restored && is_in_next_folder))
+      return caller.ahead.push_back(&traced);
     const bool is_prompt = traced.steps == caller.steps || traced.call->is_in_background;
     if (caller.number >= 0 && (is_folder_sync || (is_restored && is_prompt)))
       attach(traced, save_at(caller.number), is_folder_sync ? "" : keys_[traced.versions[0]]);

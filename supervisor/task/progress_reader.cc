@@ -46,7 +46,7 @@ void ProgressReader::on_line(TaskRun& run, std::string_view line) {
 }
 
 void ProgressReader::on_match(TaskRun& run, ProgressMatch match) {
-  auto& [step, epoch, values, is_empty_bar] = match;
+  auto [step, epoch, values, is_empty_bar] = std::move(match);
   // A bar that is redrawn with the same numbers has not moved.
   const bool is_new_epoch = epoch && epoch != run.last_epoch;
   if (is_new_epoch || (step && step != run.last_step) || (!step && !epoch)) on_progress_(true);
