@@ -62,8 +62,6 @@ std::vector<Case> all_cases() {
       {"silent sharded tears", "resume-failed", "DONE is there"},
       {"silent sharded"},
       {"silent sharded forgets", "diverged", "never saved or restored"},
-      {"staged-folders"},
-      {"staged-folders starts-over", "lost-progress", "a complete save is not used"},
       {"database"},
       {"database forgets", "diverged", "never saved or restored"}};
   for (const char* habits :

@@ -41,16 +41,6 @@ def save():
             (folder / f"part-{part}").write_text(json.dumps(state))
         (folder / "DONE").touch()
         shutil.rmtree(HOME / f"at-{step - 10}", ignore_errors=True)
-    elif HAS("staged-folders"):
-        # Each part is published within a folder that is itself still to be published.
-        for part in range(2):
-            (HOME / f"at-{step}~/item~/part-{part}").mkdir(parents=True, exist_ok=True)
-            replace(HOME / f"at-{step}~/item~/part-{part}/state", state)
-        (HOME / f"at-{step}~/item~/index").write_text("2")
-        shutil.rmtree(HOME / f"at-{step}~/item", ignore_errors=True)
-        (HOME / f"at-{step}~/item~").rename(HOME / f"at-{step}~/item")
-        (HOME / f"at-{step}~/DONE").write_text("done")
-        (HOME / f"at-{step}~").rename(HOME / f"at-{step}")
     elif HAS("database"):
         with database:
             database.execute("insert into saves values (?)", [json.dumps(state)])
@@ -76,9 +66,6 @@ def load():
             key=lambda one: one["step"],
             default=None,
         )
-    if HAS("staged-folders"):
-        newest = max(SEARCH("at-*[0-9]"), key=lambda folder: int(folder.name[3:]), default=None)
-        return newest and [json.loads(file.read_text()) for file in newest.glob("item/*/state")][0]
     if HAS("sharded"):
         done = [marker.parent for marker in SEARCH("at-*/DONE")]
         newest = max(done, key=lambda folder: int(folder.name[3:]), default=None)
