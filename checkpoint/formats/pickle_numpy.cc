@@ -52,9 +52,23 @@ Value of_class(const Value& name, Value array) {
   return map_value(std::move(entries));
 }
 
+// The state of an array is followed by the mask, which has the same layout, and the fill value.
+Value masked_array_from_state(const Value& state, ReadContext& context) {
+  Value mask = blob_value(state.at(5).as_bytes());  // That of records has a flag for each field.
+  if (state.at(2).at("<state>").at(3).is("None"))
+    mask = dense_numpy_array({dtype_named("bool")}, state.at(1).as_shape(), state.at(3).is("True"),
+                             mask.as_bytes(), context);
+  return map_value({{{Key::Kind::content}, array_from_state(state, context)},
+                    {{Key::Kind::detail, "<mask>"}, std::move(mask)},
+                    {{Key::Kind::detail, "<fill value>"}, state.at(6)}});
+}
+
 std::optional<Value> rebuild(const PickledCall& call, ReadContext& context) {
   const std::vector<Value>& arguments = call.arguments;
   if (call.state) {
+    if (call.callee == "numpy.ma.core._mareconstruct" && arguments.size() == 4 &&
+        arguments[1].is("numpy.ndarray") && call.state->entries.size() == 7)
+      return of_class(arguments[0], masked_array_from_state(*call.state, context));
     if (call.callee != "numpy._core.multiarray._reconstruct" || arguments.size() != 3 ||
         call.state->entries.size() != 5)
       return std::nullopt;

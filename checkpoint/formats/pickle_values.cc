@@ -91,6 +91,21 @@ std::optional<Value> rebuild_builtin(PickledCall& call) {
   return std::nullopt;
 }
 
+// A subclass of set is pickled as a call with a list, and nothing says that it is one. So the order of such a
+// list of texts may be part of its value, or may come from the hash seed.
+void leave_order_unexplained(Value& list, ReadContext& context) {
+  const auto is_text = [](const Entry& item) { return item.value.kind == Value::Kind::text; };
+  if (list.kind != Value::Kind::list || list.entries.size() < 2 ||
+      !std::ranges::all_of(list.entries, is_text))
+    return;
+  std::string order;
+  for (const Entry& item : list.entries)
+    order += fmt::format("{}:{}", item.value.text.size(), item.value.text);
+  context.spend_memory(order.size());
+  context.leave_unexplained("texts in an order that may not count", Bytes::of_string(std::move(order)));
+  std::ranges::sort(list.entries, {}, [](const Entry& item) { return std::string_view(item.value.text); });
+}
+
 class Converter {
  public:
   Converter(ReadContext& context, const ReferenceResolver& resolve) : context_(context), resolve_(resolve) {}
@@ -185,6 +200,7 @@ class Converter {
   Value describe_call(Value callee, PickledCall& call, const Objects& items, const Objects& pairs) {
     const bool is_ordered_dictionary = call.callee == "collections.OrderedDict";
     std::vector<Entry> entries;
+    if (call.arguments.size() == 1) leave_order_unexplained(call.arguments[0], context_);
     if (!is_ordered_dictionary) entries.push_back({{Key::Kind::detail, "<type>"}, std::move(callee)});
     for (size_t index = 0; index < call.arguments.size(); ++index)
       entries.push_back({{Key::Kind::position, std::to_string(index)}, std::move(call.arguments[index])});

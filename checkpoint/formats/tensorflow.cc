@@ -114,6 +114,9 @@ class BundleReader {
     used_[shard].push_back(range);
     if (const std::optional<Dtype> dtype = dtype_of(entry.numbers[1]))
       return array_value(dense_array(*dtype, shape, bytes));
+    // It has the variables' own names, which are numbered in the order in which the process has made them.
+    if (name == "_CHECKPOINTABLE_OBJECT_GRAPH")
+      return unknown_value("derail does not read TensorFlow's graphs", bytes);
     // Strings lie there as their lengths, a checksum of those, and their bytes.
     const Value content = entry.numbers[1] == string_type
                               ? blob_value(bytes)

@@ -24,10 +24,15 @@ def diff(*arguments, python=None):
     return result.returncode, result.stdout + result.stderr
 
 
-def write_samples(library, folder):
+def python_with(library):
     python = Path(sys.executable) if library == "plain" else ROOT / ".deps" / library / "bin/python"
     if library != "plain" and not (python.parents[1] / "packages").exists():
         pytest.skip(f"./dev frameworks has not installed {library}")
+    return python
+
+
+def write_samples(library, folder):
+    python = python_with(library)
     for seed, run in enumerate(["first", "again"]):
         environment = os.environ | {"PYTHONHASHSEED": str(seed), "KERAS_HOME": str(folder.parent / "keras")}
         subprocess.run([python, "-B", HERE / f"write_{library}.py", folder, run], env=environment, check=True)
@@ -124,6 +129,28 @@ def test_unexplained_bytes_are_never_equal_and_do_not_stop_a_folder(tmp_path):
     status, text = diff(tmp_path / "a", tmp_path / "b")
     assert status == 1
     assert "weights.npy: 2 of 2 values" in text
+
+
+def test_a_subclass_of_set_does_not_differ_by_the_hash_seed(tmp_path):
+    script = (
+        "import pickle, sys\nclass Seen(set): pass\nsys.stdout.buffer.write(pickle.dumps(Seen(sys.argv[1])))"
+    )
+    for seed, items in enumerate(["abcdefgh", "abcdefgh", "abcdefgi"]):
+        pickled = subprocess.check_output(
+            [sys.executable, "-c", script, items], env={"PYTHONHASHSEED": str(seed)}
+        )
+        (tmp_path / str(seed)).write_bytes(pickled)
+    assert [diff(tmp_path / "0", tmp_path / other)[0] for other in "012"] == [0, 3, 1]
+
+
+def test_tensorflow_variables_do_not_differ_by_their_own_names(tmp_path):
+    script = """
+import sys, tensorflow as tf
+for name, value in ("dense", 1.0), ("dense_1", 1.0), ("dense_2", 2.0):
+    tf.train.Checkpoint(w=tf.Variable(value, name=name)).write(f"{sys.argv[1]}/{name}/a")
+"""
+    subprocess.run([python_with("tensorflow"), "-c", script, tmp_path], check=True)
+    assert [diff(tmp_path / "dense", tmp_path / other)[0] for other in ("dense_1", "dense_2")] == [3, 1]
 
 
 def test_orbax_without_tensorstore_is_not_judged(tmp_path):

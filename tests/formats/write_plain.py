@@ -94,6 +94,14 @@ def pickle_with_views(folder, pick, relaid=False):
     (folder / "a").write_bytes(pickle.dumps(arrays(pick, relaid), 5))
 
 
+def masked_array(folder, pick, relaid=False):
+    layout = np.asfortranarray if relaid else np.asarray
+    mask = pick.array("masked.<mask>", 3, 4) > 2
+    masked = np.ma.array(layout(pick.array("values of masked", 3, 4)), mask=layout(mask))
+    masked.fill_value = pick("fill value", 1, 2)
+    (folder / "a").write_bytes(pickle.dumps({"masked": masked}))
+
+
 def old_pickle(folder, pick, relaid=False):
     (folder / "a").write_bytes(pickle.dumps(arrays(pick) | objects(pick), 0 if relaid else 2))
 
