@@ -29,6 +29,7 @@ add_link_options(-Wl,--disable-new-dtags)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
+include(cmake/precompiled_headers.cmake)
 include(cmake/sanitize.cmake)
 
 foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios testing cli)

@@ -4,11 +4,13 @@ import functools
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+TIDY = "clang-tidy-22"  # The first that skips system headers, which halves its time.
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "derail-tidy"
 
@@ -32,21 +34,25 @@ def inputs_by_source(build: Path) -> dict[Path, list[Path]]:
     return found
 
 
-def check(build: Path, source: Path, facts: list[str]) -> bool:
+def flags_of(command: str) -> list[str]:
+    """A compiler's flags, without its input, its output and GCC's precompiled header, which Clang cannot read."""
+    flags = []
+    words = iter(shlex.split(command)[1:])
+    for word in words:
+        if word in ("-c", "-o", "-include"):
+            next(words)
+        elif word != "-Werror":
+            flags.append(word)
+    return flags
+
+
+def check(build: Path, source: Path, flags: list[str], facts: list[str]) -> bool:
     settings = [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)]
     facts = facts + [digest_of(path) for path in settings if path.exists()]
     stamp = CACHE / hashlib.sha256("\n".join(facts).encode()).hexdigest()
     if stamp.exists():
         return True
-    # Most of the time goes into the templates of system headers. Those that are used still get parsed.
-    command: list[str | Path] = [
-        "clang-tidy",
-        "--quiet",
-        "--extra-arg=-fdelayed-template-parsing",
-        "-p",
-        build,
-    ]
-    done = subprocess.run([*command, source], text=True, capture_output=True)
+    done = subprocess.run([TIDY, "--quiet", source, "--", *flags], cwd=build, text=True, capture_output=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False
@@ -58,17 +64,20 @@ def main() -> int:
     build = Path(sys.argv[1]).resolve()
     CACHE.mkdir(parents=True, exist_ok=True)
     os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # A sixth faster.
-    version = output_of("clang-tidy", "--version").split("Host CPU")[0]
+    version = output_of(TIDY, "--version").split("Host CPU")[0]
     inputs = inputs_by_source(build)
     jobs = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
         if source.is_relative_to(build):
             continue
-        command = entry["command"].replace(str(ROOT), "").replace(" -Werror", "")
-        jobs[source] = [version, command, *map(digest_of, inputs[source])]
+        flags = flags_of(entry["command"])
+        jobs[source] = (
+            flags,
+            [version, " ".join(flags).replace(str(ROOT), ""), *map(digest_of, inputs[source])],
+        )
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(lambda source: check(build, source, jobs[source]), jobs))
+        results = list(pool.map(lambda source: check(build, source, *jobs[source]), jobs))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
     return 0 if results and all(results) else 1
 

@@ -106,5 +106,5 @@ derail_library(scenarios
   HEADERS nlohmann_json::nlohmann_json)
 
 # It runs once, and takes the optimizer a minute.
-set_source_files_properties(file/schema.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(file/schema.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 derail_embed(derail_scenarios page_style.inc report/page/style.css)
