@@ -73,6 +73,7 @@ derail_library(scenarios
     learn/learner.cc
     learn/left_files.cc
     learn/lessons.cc
+    learn/missed_paths.cc
     learn/observation.cc
     learn/places.cc
     learn/progress.cc

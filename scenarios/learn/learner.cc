@@ -9,6 +9,7 @@
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
+#include "derail/scenarios/learn/missed_paths.h"
 #include "derail/scenarios/learn/resume_flags.h"
 #include "derail/scenarios/learn/unread_saves.h"
 #include "derail/supervisor/interruption.h"
@@ -75,7 +76,10 @@ bool Learner::accept(const History& history) {
                                     [](const auto& one) { return one->is_blind_spot; });
     blind != limitations.end() && history.outcome() == Outcome::completed
         ? judgement.doubt(FindingKind::not_checked, (*blind)->text)
-        : judgement.doubt(FindingKind::baseline_failed, "without any fault, " + *failure);
+        : judgement.doubt(
+              FindingKind::baseline_failed,
+              "without any fault, " + *failure +
+                  advice_on_missed_path(history, given_.job.source, testbed().workspace().folder()));
   } else {
     return true;
   }
@@ -206,12 +210,17 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
   layout.keys = everywhere.keys;
   layout.parts = everywhere.parts;
   const FileTrace files = trace_files(first.history, StepIndex(first.history), layout.resting);
-  const auto is_on_schedule = [&](Observation later) {
-    read_steps(later.history, nullptr, job.progress);
-    return is_same_schedule(schedule_of(first.history, layout), schedule_of(later.history, layout));
-  };
-  layout.is_regular = lessons_.is_regular =
-      std::all_of(later_runs_.begin(), later_runs_.end(), is_on_schedule);
+  const std::vector<std::string> schedule = schedule_of(first.history, layout);
+  fewest_saves_ = static_cast<int>(schedule.size());
+  lessons_.is_regular = true;
+  for (const Observation& later : later_runs_) {
+    History history = later.history;
+    read_steps(history, nullptr, job.progress);
+    const std::vector<std::string> other = schedule_of(history, layout);
+    fewest_saves_ = std::min(fewest_saves_, static_cast<int>(other.size()));
+    lessons_.is_regular = lessons_.is_regular && is_same_schedule(schedule, other);
+  }
+  layout.is_regular = lessons_.is_regular;
   for (const FileVersion& file : files.versions) {
     if (!file.path.empty()) lessons_.files_written.push_back(file.path);
   }
@@ -271,7 +280,7 @@ std::shared_ptr<const SaveLayout> Learner::lay_out_saves(const std::optional<Obs
   const RunAnalysis analysis(resumed->history, {.layout = layout}, {});
   const Restore restore = analysis.restores.empty() ? Restore() : analysis.restores.back();
   if (!restore.read || !restore.saves_made) return layout;
-  layout->has_skipped_saves = 2 * *restore.saves_made <= layout->saves;
+  layout->has_skipped_saves = 2 * *restore.saves_made <= std::min(layout->saves, fewest_saves_);
   const int beyond = *restore.saves_made - (layout->saves - restore.read->number);
   if (*restore.saves_made < layout->saves && (beyond == 0 || beyond == 1)) layout->saves_on_resume = beyond;
   return layout;

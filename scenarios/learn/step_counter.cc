@@ -23,13 +23,16 @@ std::vector<ProgressGuess> guesses_in(const History& run) {
   return {};
 }
 
-// By its files alone.
+// By its files alone. A job that saves on a timer may make fewer saves by chance, so that is not enough.
 bool has_skipped_training(const History& first, const History& resumed,
                           const std::set<std::string>& restored) {
   const Runs runs{.layout = std::make_shared<const SaveLayout>(learn_layout(first, restored))};
   const RunAnalysis analysis(resumed, runs, {});
-  return !analysis.restores.empty() &&
-         analysis.restores.back().saves_made.value_or(INT32_MAX) < runs.layout->saves;
+  if (analysis.restores.empty()) return false;
+  const Restore& restore = analysis.restores.back();
+  const int left = runs.layout->saves - (restore.due ? restore.due->number : 0);
+  const int made = restore.saves_made.value_or(INT32_MAX);
+  return made < runs.layout->saves && made <= left + 1;
 }
 
 bool goes_on(const History& first, const History& resumed) {

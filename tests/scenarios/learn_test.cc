@@ -154,6 +154,14 @@ TEST_F(Learning, AJobThatStartsOverBesideItsDatabaseDoesNotPass) {
   EXPECT_NE(explored(job("database starts-over")).verdict(), Verdict::pass);
 }
 
+TEST_F(Learning, FewerSavesThanInASlowFirstRunProveNoResume) {
+  Scenario scenario = job("slow-at-first starts-over");
+  EXPECT_THAT(explored(scenario), FailsWith("lost-progress"));
+  remove_tree(outside() / "warm");
+  scenario.job.roles[0].command.emplace_back("silent");
+  EXPECT_THAT(explored(scenario), IsInconclusiveWith("not-checked"));
+}
+
 TEST_F(Learning, StepNumbersAreNoState) {
   Scenario scenario = job("");
   scenario.job.roles[0].command = shell_command(
@@ -192,6 +200,23 @@ TEST_F(Learning, FollowsAJobToAFolderThatItMakesElsewhere) {
   scenario.job.environment["SAVE_TO"] = outside() / "new/run";
   EXPECT_THAT(explored(scenario), FailsWith("diverged"));
   EXPECT_FALSE(is_present(outside() / "new/run"));
+}
+
+TEST_F(Learning, SaysHowToReachFilesAboveTheJobsFolder) {
+  Scenario scenario = job("");
+  write("data/rows", "1");
+  write("scripts/start", "cat \"$1/data/rows\" && exec python3 -S ../job.py");
+  scenario.job.source = folder() / "scripts";
+  for (const char* above : {"..", "${PWD%/*}"}) {
+    scenario.job.roles[0].command = shell_command(fmt::format("sh start {}", above));
+    const Played played = explored(scenario);
+    EXPECT_THAT(played, IsInconclusiveWith("baseline-failed"));
+    EXPECT_THAT(played.summary(),
+                AllOf(HasSubstr("../data/rows lies above"), HasSubstr("`env -C 'scripts'`")));
+  }
+  scenario.job.source = folder();
+  scenario.job.roles[0].command = {"env", "-C", "scripts", "sh", "start", ".."};
+  EXPECT_THAT(explored(scenario), Passes());
 }
 
 TEST_F(Learning, KillsForRealIfThatLeavesMoreThanFiles) {

@@ -96,6 +96,9 @@ if saved and not HAS("starts-over"):
 if HAS("settings"):
     (HOME / "settings.txt").write_text(" ".join(sys.argv))
 
+interval = 5
+if HAS("slow-at-first"):  # Like a timer while the caches are cold.
+    interval = 4 if Path(os.environ["OUTSIDE"], "warm").exists() else 2
 losses, last_save = [], time.monotonic()
 while state["step"] < LAST_STEP:
     state["speed"] = [0.8 * speed + 1 - w for speed, w in zip(state["speed"], state["w"], strict=True)]
@@ -120,7 +123,7 @@ while state["step"] < LAST_STEP:
     if HAS("table"):
         with (HOME / "table").open("a") as table:
             print(step, losses[-1], file=table)
-    if time.monotonic() - last_save > 0.05 if HAS("timer") else step % 5 == 0:
+    if time.monotonic() - last_save > 0.05 if HAS("timer") else step % interval == 0:
         save()
         last_save = time.monotonic()
 
@@ -134,5 +137,7 @@ if HAS("coarse-clock"):
     with ticks.open("a") as file:
         file.write(".")
     (HOME / "summary.json").write_text(json.dumps({"w": state["w"], "day": ticks.stat().st_size // 5}))
+if HAS("slow-at-first"):
+    Path(os.environ["OUTSIDE"], "warm").touch()
 if HAS("cleans-up"):
     (HOME / "train.log.json").unlink()
