@@ -65,7 +65,10 @@ bool TaskRun::note_exit(pid_t process, ExitStatus status, Clock::time_point endi
   exit = status;
   timers_.clear();
   output.drain();
-  if (passes_on(status, last_child_status_) && ending_since - last_child_ending_ < wrapper_delay) {
+  // A script may have ended a child of its own with the signal that derail has now sent to it.
+  const bool has_died_of_stop = was_stopped_ && (status.signal == SIGTERM || status.signal == SIGKILL);
+  if (!has_died_of_stop && passes_on(status, last_child_status_) &&
+      ending_since - last_child_ending_ < wrapper_delay) {
     ending_since = std::min(ending_since, last_child_ending_);
   }
   TaskExited exited{who, status};

@@ -65,6 +65,17 @@ expect: {output: hello})"));
   EXPECT_EQ(played.ending("server-0"), "SIGTERM stopped");
 }
 
+TEST_F(Lifecycle, AStoppedScriptDoesNotPassOnTheEndOfAChildThatItHasKilled) {
+  const Played played = play_file(write("case.yaml", R"(roles:
+  server:
+    command: [bash, -c, 'mkfifo up never; sh -c "kill \$\$"; echo >up; read <>never']
+    service: true
+  worker: {command: 'until [ -p up ]; do :; done; read line <up; echo done'}
+expect: {output: done})"));
+  EXPECT_THAT(played, Passes());
+  EXPECT_EQ(played.ending("server-0"), "SIGTERM stopped");
+}
+
 TEST_F(Lifecycle, AServiceThatDiesFailsTheJob) {
   EXPECT_THAT(play("[sleep, 1000]", 1, "  server: {command: exit 3, service: true}\ngrace: 50ms"),
               FailsWith("bad-exit"));
