@@ -101,14 +101,16 @@ class RestoreFinder {
     if (reached && layout_.last_step && *reached >= *layout_.last_step) is_over_ = true;
   }
 
-  int newest_read(const Attempt& attempt, Restore& restore) const {
+  int newest_read(const Attempt& attempt, Restore& restore) {
     std::pair<bool, int> best = {false, no_save};
+    last_read_ = no_save;
     for (auto read = saves_.read.lower_bound(attempt.begin);
          read != saves_.read.end() && read->first < attempt.end; ++read) {
       const int save = read->second;
       if (saves_.all[save].attempt >= attempt.number) continue;
       const std::string& path = std::get<FileCalled>(history_.events[read->first].data).path;
       restore.files.push_back(path);
+      last_read_ = save;
       const bool is_bulk = layout_.bulk.contains(layout_.key_of(path));
       if (best.second == no_save ||
           std::pair(is_bulk, numbers_[save]) >= std::pair(best.first, numbers_[best.second]))
@@ -146,8 +148,12 @@ class RestoreFinder {
   Result judge_by_saves(int made, bool has_read_it, bool has_read_older) const {
     const int number = numbers_[due_];
     const int left = layout_.saves - number;
-    if (layout_.is_regular == false)
-      return has_read_it && layout_.has_skipped_saves ? Result::kept : Result::unproven;
+    if (layout_.is_regular == false) {
+      // That the job goes on from a complete save says nothing of what it does with a torn one.
+      const bool is_shown =
+          2 * made <= layout_.fewest_saves || (last_read_ != no_save && is_complete(last_read_));
+      return has_read_it && layout_.has_skipped_saves && is_shown ? Result::kept : Result::unproven;
+    }
     // Some jobs save once more as they resume.
     const int again =
         layout_.saves_on_resume.value_or(number > 1 && !has_lost_power_ && !has_read_older ? 1 : 0);
@@ -216,7 +222,8 @@ class RestoreFinder {
   const ObservedSaves& saves_;
   std::vector<int> numbers_;  // By save.
   int due_ = no_save;
-  int base_ = 0;  // The number of the save that this attempt went on from.
+  int last_read_ = no_save;  // By this attempt.
+  int base_ = 0;             // The number of the save that this attempt went on from.
   bool is_over_ = false;
   bool has_lost_power_ = false;
   bool is_off_schedule_ = false;  // There may have been a save that an uninterrupted run does not make.

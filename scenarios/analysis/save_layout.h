@@ -41,6 +41,7 @@ struct SaveLayout {
   // These take experiments, and are not known otherwise.
   std::optional<bool> is_regular;      // Clean runs save equally often. One that saves on a timer does not.
   std::optional<int> saves_on_resume;  // Beyond those that were left to make.
+  int fewest_saves = 0;                // Of any clean run. On a timer, a slow run makes more.
   bool has_skipped_saves = false;      // A resumed run was seen to make far fewer than a fresh one.
 };
 

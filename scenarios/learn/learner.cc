@@ -276,11 +276,12 @@ std::shared_ptr<const SaveLayout> Learner::lay_out_saves(const std::optional<Obs
   lessons_.files_read = {restored.begin(), restored.end()};
   const auto layout = std::make_shared<SaveLayout>(learn_layout(timeline_.history, restored));
   layout->is_regular = lessons_.is_regular;
+  layout->fewest_saves = std::min(layout->saves, fewest_saves_);
   if (!resumed) return layout;
   const RunAnalysis analysis(resumed->history, {.layout = layout}, {});
   const Restore restore = analysis.restores.empty() ? Restore() : analysis.restores.back();
   if (!restore.read || !restore.saves_made) return layout;
-  layout->has_skipped_saves = 2 * *restore.saves_made <= std::min(layout->saves, fewest_saves_);
+  layout->has_skipped_saves = 2 * *restore.saves_made <= layout->fewest_saves;
   const int beyond = *restore.saves_made - (layout->saves - restore.read->number);
   if (*restore.saves_made < layout->saves && (beyond == 0 || beyond == 1)) layout->saves_on_resume = beyond;
   return layout;

@@ -57,7 +57,7 @@ class Learner {
   Path first_save_;  // A snapshot.
   std::optional<Observation> resumed_;
   std::vector<Observation> later_runs_;
-  int fewest_saves_ = 0;  // Of any clean run. On a timer, a slow run makes more.
+  int fewest_saves_ = 0;
   std::optional<std::string> later_failure_;
   History failed_run_;
   std::optional<StepCounter> counter_;

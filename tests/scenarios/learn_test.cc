@@ -162,6 +162,12 @@ TEST_F(Learning, FewerSavesThanInASlowFirstRunProveNoResume) {
   EXPECT_THAT(explored(scenario), IsInconclusiveWith("not-checked"));
 }
 
+TEST_F(Learning, ASilentJobOnATimerThatPassesOverATornSaveDoesNotPass) {
+  EXPECT_THAT(explored(job("slow-at-first silent")), Passes());
+  remove_tree(outside() / "warm");
+  EXPECT_THAT(explored(job("slow-at-first silent tears lenient")), IsInconclusiveWith("not-checked"));
+}
+
 TEST_F(Learning, StepNumbersAreNoState) {
   Scenario scenario = job("");
   scenario.job.roles[0].command = shell_command(

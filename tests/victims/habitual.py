@@ -1,5 +1,6 @@
 """A training job that derail is told nothing about. Each argument switches on a habit or a bug."""
 
+import contextlib
 import json
 import os
 import random
@@ -87,7 +88,9 @@ start = random.random() if HAS("unseeded") else 0.5
 state = {"step": 0, "w": [start] * size, "speed": [0.0] * size, "average": [0.0] * size}
 HOME.mkdir(parents=True, exist_ok=True)
 database = HAS("database") and sqlite3.connect(HOME / "runs")
-saved = None if HAS("needs-a-flag") and not HAS("--continue-training") else load()
+with contextlib.suppress(ValueError if HAS("lenient") else ()):
+    saved = None
+    saved = None if HAS("needs-a-flag") and not HAS("--continue-training") else load()
 if saved and not HAS("starts-over"):
     lost = "speed" if HAS("forgets") else "average" if HAS("forgets-average") else None
     state.update({key: value for key, value in saved.items() if key != lost})
