@@ -125,7 +125,8 @@ const AllSeries::value_type* choose_anchor(const AllSeries& all, const std::set<
   return best != all.end() ? &*best : nullptr;
 }
 
-void choose_members(const AllSeries& all, const Series& anchor, const StepIndex& steps, SaveLayout& layout) {
+void choose_members(const AllSeries& all, const Series& anchor, const std::set<std::string>& transient,
+                    const StepIndex& steps, SaveLayout& layout) {
   const auto interval_of = [&](size_t event) {
     return std::upper_bound(anchor.begins.begin(), anchor.begins.end(), event);
   };
@@ -137,8 +138,13 @@ void choose_members(const AllSeries& all, const Series& anchor, const StepIndex&
         series.count() == anchor.count() && series.counts.begin()->first != anchor.counts.begin()->first;
     const bool is_spread =
         is_another_ranks || interval_of(series.begins.front()) != interval_of(series.begins.back());
+    // A journal or an index may be begun several times for one update of a database. A status file is
+    // neither.
+    const bool goes_with_updates =
+        is_read || layout.restored.empty() || transient.contains(key) || series.count() <= anchor.bursts + 1;
     const bool keeps_pace =
-        series.count() > 1 && (layout.is_in_place || (series.count() <= anchor.count() + 1 && is_spread));
+        series.count() > 1 &&
+        (layout.is_in_place ? goes_with_updates : series.count() <= anchor.count() + 1 && is_spread);
     // The only save of a run may have a marker, which a resume need not open.
     const std::optional<int64_t> step = steps.at(series.begins.front());
     const bool follows_only_save =
@@ -265,8 +271,9 @@ SaveLayout learn_layout(const History& reference, const std::set<std::string>& r
         layout.restored.insert(known);
     }
   }
-  if (const auto* anchor = choose_anchor(all, layout.restored, transient_keys(trace, layout)))
-    choose_members(all, anchor->second, steps, layout);
+  const std::set<std::string> transient = transient_keys(trace, layout);
+  if (const auto* anchor = choose_anchor(all, layout.restored, transient))
+    choose_members(all, anchor->second, transient, steps, layout);
   find_recurring_folders(trace, layout);
 
   const auto restart = std::find_if(reference.events.begin(), reference.events.end(), [](const Event& event) {

@@ -20,7 +20,8 @@ using Values = LeftFile::Values;
 constexpr double largest_count = 1e5;  // Of steps, in a job that reports none.
 constexpr double earliest_time = 1e9;  // In seconds since 1970.
 
-constexpr size_t longest_label = 30;  // A longer text may be a digest, or what a model has written.
+constexpr size_t longest_label = 30;   // A longer text may be a digest, or what a model has written.
+constexpr size_t longest_stamp = 100;  // Of a time or a path. A longer text may be a whole state, encoded.
 
 constexpr size_t shortest_weights = 4;  // A scheduler keeps a few rates in a list.
 constexpr size_t most_summary_values = 20;
@@ -55,6 +56,29 @@ bool is_noisy(const LeftFile& file, const ComparedValue& value) {
 Values repeatable(const LeftFile& file, Values values) {
   std::erase_if(values, [&](const ComparedValue& value) { return is_noisy(file, value); });
   return values;
+}
+
+bool is_a_noisy_count(const ComparedValue& value) {
+  return value.kind == ValueKind::integer && value.number < largest_count && !value.is_resized;
+}
+
+// Whether a checkpoint says more than how far the job has come and when. What differs between clean runs is
+// taken for a clock, unless it is too large for one, or the runs have saved at different steps.
+bool holds_more_than_a_position(const LeftFile& file, const SaveLayout& layout) {
+  const bool are_steps_alike = layout.is_regular != false && !any(file.noise, is_a_noisy_count);
+  const auto is_small = [](const ComparedValue& value) {
+    return value.kind == ValueKind::real || value.kind == ValueKind::integer ||
+           (value.kind == ValueKind::text && value.length <= longest_stamp);
+  };
+  Values values;
+  for (const ComparedValue& value : file.moving) {
+    if (!is_noisy(file, value) || !is_small(value) || !are_steps_alike) values.push_back(value);
+  }
+  for (const ComparedValue& value : file.growing) {
+    const bool is_a_list_of_numbers = value.kind == ValueKind::tensor || value.kind == ValueKind::bits;
+    if (!is_noisy(file, value) || !(is_small(value) || is_a_list_of_numbers)) values.push_back(value);
+  }
+  return holds_state(file.place, values, layout);
 }
 
 uintmax_t size_of(const LeftFile& file) {
@@ -105,8 +129,7 @@ class RoleAssigner {
         do_tensors_repeat_ = true;
         repeating_bytes_ += size_of(file);
       }
-      saves_have_state_ = saves_have_state_ || holds_state(file.place, file.moving, layout) ||
-                          holds_state(file.place, repeatable(file, file.growing), layout);
+      saves_have_state_ = saves_have_state_ || holds_more_than_a_position(file, layout);
       for (const ComparedValue& value : moving) {
         if (value.kind == ValueKind::real && value.name.find('[') == std::string::npos)
           saved_numbers_.insert(short_name_of(value));
@@ -117,10 +140,7 @@ class RoleAssigner {
                            return value.kind != ValueKind::text && value.number < earliest_time;
                          });
       roles_.do_saves_change = roles_.do_saves_change || !file.moving.empty();
-      roles_.do_last_saves_differ =
-          roles_.do_last_saves_differ || any(file.noise, [](const ComparedValue& value) {
-            return value.kind == ValueKind::integer && value.number < largest_count && !value.is_resized;
-          });
+      roles_.do_last_saves_differ = roles_.do_last_saves_differ || any(file.noise, is_a_noisy_count);
     }
     // A process id differs too, and then the weights do not.
     roles_.do_last_saves_differ = roles_.do_last_saves_differ && !do_tensors_repeat_;

@@ -62,7 +62,8 @@ std::vector<Case> all_cases() {
       {"silent sharded tears", "resume-failed", "DONE is there"},
       {"silent sharded"},
       {"silent sharded forgets", "diverged", "never saved or restored"},
-      {"database"},
+      {"database per-epoch logs"},
+      {"database timestamps table"},
       {"database forgets", "diverged", "never saved or restored"}};
   for (const char* habits :
        {"two-slots", "silent keeps-a-backup", "top-level numbered", "skipping-bar", "per-epoch logs",
@@ -133,6 +134,28 @@ TEST_F(Learning, WhatTheUserNamesIsComparedInFull) {
   EXPECT_THAT(named, FailsWith("diverged"));
   EXPECT_THAT(named.summary(),
               HasSubstr("All tensors are equal; if these are only records, add `ignore: ['argv"));
+}
+
+TEST_F(Learning, RowsAreTheProductOfAJobThatSavesOnlyItsPositionAndTheTime) {
+  const Scenario scenario = job("");
+  write("job.py", R"(
+import json, os, time
+began = time.time()
+done = json.load(open("position"))["done"] if os.path.exists("position") else 0
+for item in range(done + 1, 19):
+    with open("predictions", "a") as rows:
+        print(item, item / 7, file=rows)
+    print("item", item)
+    if item % 5 == 0:
+        with open("position~", "w") as file:
+            json.dump({"done": item, "elapsed": time.time() - began}, file)
+        os.rename("position~", "position")
+with open("score.json", "w") as file:
+    json.dump({"best": 18 / 7}, file)
+)");
+  const Played played = explored(scenario);
+  EXPECT_THAT(played, FailsWith("diverged")) << format_profile(played.profile);
+  EXPECT_THAT(played.summary(), HasSubstr("predictions"));
 }
 
 TEST_F(Learning, AJobWithoutASeedDoesNotPass) {
