@@ -14,7 +14,9 @@ derail_benchmark(relay)
 derail_benchmark(save derail::checkpoint fmt::fmt)
 add_dependencies(tests benchmarks)
 
-find_package(MPI QUIET COMPONENTS C)
-if(MPI_C_FOUND)
+# Only on request, because looking for MPI is an error on a machine that has its programs without its headers.
+option(DERAIL_BENCH_MPI "Build the benchmark of Open MPI" OFF)
+if(DERAIL_BENCH_MPI)
+  find_package(MPI REQUIRED COMPONENTS C)
   derail_benchmark(meet_mpi MPI::MPI_C)
 endif()
