@@ -35,7 +35,7 @@ def inputs_by_source(build: Path) -> dict[Path, list[Path]]:
 
 
 def flags_of(command: str) -> list[str]:
-    """A compiler's flags, without its input, its output and GCC's precompiled header, which Clang cannot read."""
+    """Without the input, the output and GCC's precompiled header, which Clang cannot read."""
     flags = []
     words = iter(shlex.split(command)[1:])
     for word in words:

@@ -76,6 +76,7 @@ class Tracer {
     traced.versions = {places_[path] = static_cast<int>(trace_.versions.size())};
     trace_.versions.push_back(
         {path, path, "", call.caller, traced.attempt, traced.event, traced.event, call.modified, call.bytes});
+    trace_.versions.back().is_in_background = call.is_in_background;
     progress_.emplace_back();
     last_begun_[PathShape(path).shape] = traced.event;
   }

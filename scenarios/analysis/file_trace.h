@@ -30,6 +30,7 @@ struct FileVersion {
   int bursts = 0;  // Of writes. One begins after a new step, or after the file has been opened again.
   bool is_moved_in = false;  // From a place that is not followed.
   bool was_there = false;    // The job did not create it.
+  bool is_in_background = false;
 };
 
 struct TracedCall {

@@ -158,6 +158,8 @@ class RestoreFinder {
     const int again =
         layout_.saves_on_resume.value_or(number > 1 && !has_lost_power_ && !has_read_older ? 1 : 0);
     if (made <= left + (has_read_it ? again : 0)) return Result::kept;
+    // Many save after their loop, also if they had no step left to do.
+    if (left == 0 && made == 1 && number > 1 && has_read_it && !has_read_older) return Result::kept;
     if (made >= layout_.saves && number > (is_off_schedule_ ? 2 : 1)) return Result::lost;
     return is_off_schedule_ && has_read_it && made <= left + 2 ? Result::kept : Result::unproven;
   }

@@ -13,10 +13,12 @@ using Action = TracedCall::Action;
 // All versions of one file.
 struct Series {
   std::vector<size_t> begins;
+  std::vector<size_t> ends;
   std::map<std::string, int> counts;  // By caller.
   uint64_t bytes = 0;                 // Of the largest.
   int bursts = 0;                     // Likewise.
   size_t last_event = 0;
+  bool is_in_background = false;
 
   int count() const {
     int most = 0;
@@ -92,6 +94,8 @@ AllSeries series_in(const FileTrace& trace, const SaveLayout& layout) {
   for (const FileVersion& version : trace.versions) {
     Series& series = all[layout.key_of(version.name)];
     series.begins.push_back(version.first_event);
+    series.ends.push_back(version.last_event);
+    series.is_in_background = version.is_in_background;
     ++series.counts[version.caller];
     series.bytes = std::max(series.bytes, version.bytes);
     series.bursts = std::max(series.bursts, version.bursts);
@@ -125,6 +129,15 @@ const AllSeries::value_type* choose_anchor(const AllSeries& all, const std::set<
   return best != all.end() ? &*best : nullptr;
 }
 
+// Such as samples that a job draws while its save is written in the background. A marker would wait for it.
+bool runs_beside(const Series& series, const Series& anchor) {
+  if (series.is_in_background == anchor.is_in_background || series.bytes == 0) return false;
+  for (size_t index = 0; index < std::min(series.begins.size(), anchor.ends.size()); ++index) {
+    if (series.begins[index] < anchor.ends[index]) return true;
+  }
+  return false;
+}
+
 void choose_members(const AllSeries& all, const Series& anchor, const std::set<std::string>& transient,
                     const StepIndex& steps, SaveLayout& layout) {
   const auto interval_of = [&](size_t event) {
@@ -154,6 +167,8 @@ void choose_members(const AllSeries& all, const Series& anchor, const std::set<s
     if (&series == &anchor || keeps_pace || follows_only_save ||
         (anchor.count() == 1 && is_read && (!layout.is_in_place || series.bursts > 1)))
       layout.members.insert(key);
+    if (keeps_pace && !is_read && !layout.restored.empty() && runs_beside(series, anchor))
+      layout.unordered.insert(key);
   }
   uint64_t largest = 0;
   for (const std::string& key : layout.members) {

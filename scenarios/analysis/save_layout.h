@@ -21,10 +21,11 @@ struct SaveLayout {
   std::map<std::string, std::string> staged_for;  // The key that a temporary name leads to.
   std::set<std::string> keys;                     // Of all files.
   std::set<std::string> members;                  // Those of the files that make up a save.
-  std::set<std::string> restored;                 // Those that a resumed job reads.
-  std::set<std::string> bulk;                     // The largest among both. Reading one is reading its save.
-  std::set<std::string> folders;                  // The shapes of those that every save makes.
-  bool is_in_place = false;                       // Saves append to a file, or update it.
+  std::set<std::string> unordered;  // Members that no resume reads, and that another thread writes meanwhile.
+  std::set<std::string> restored;   // Those that a resumed job reads.
+  std::set<std::string> bulk;       // The largest among both. Reading one is reading its save.
+  std::set<std::string> folders;    // The shapes of those that every save makes.
+  bool is_in_place = false;         // Saves append to a file, or update it.
 
   SaveCalls whole;  // What every save has done when it is complete.
   SaveCalls most;   // What the longest does.

@@ -55,8 +55,9 @@ class SaveFinder {
   };
 
   int member_in(const TracedCall& traced) const {
-    const auto found = std::find_if(traced.versions.begin(), traced.versions.end(),
-                                    [&](int version) { return layout_.members.contains(keys_[version]); });
+    const auto found = std::find_if(traced.versions.begin(), traced.versions.end(), [&](int version) {
+      return layout_.members.contains(keys_[version]) && !layout_.unordered.contains(keys_[version]);
+    });
     return found != traced.versions.end() ? *found : -1;
   }
 

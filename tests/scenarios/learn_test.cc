@@ -68,7 +68,8 @@ std::vector<Case> all_cases() {
   for (const char* habits :
        {"two-slots", "silent keeps-a-backup", "top-level numbered", "skipping-bar", "per-epoch logs",
         "silent saves-on-resume", "run-id numbered", "dated timestamps ends-with-a-save", "scalars history",
-        "history ends-with-a-save", "timer", "silent cleans-up settings"}) {
+        "history ends-with-a-save", "silent saves-last", "samples-meanwhile", "timer",
+        "silent cleans-up settings"}) {
     cases.push_back({habits});
     cases.push_back({fmt::format("{} forgets", habits), "diverged", "never saved or restored"});
     cases.push_back({fmt::format("{} starts-over", habits), "lost-progress", "a complete save is not used"});

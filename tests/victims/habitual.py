@@ -7,6 +7,7 @@ import random
 import shutil
 import sqlite3
 import sys
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -30,6 +31,7 @@ def replace(path, value):
 
 
 def save():
+    global writer
     step = state["step"]
     if HAS("timestamps"):
         state.update(saved_at=time.time(), elapsed=time.time() - BEGAN, argv=sys.argv, pid=os.getpid())
@@ -45,6 +47,11 @@ def save():
     elif HAS("database"):
         with database:
             database.execute("insert into saves values (?)", [json.dumps(state)])
+    elif HAS("samples-meanwhile"):
+        (HOME / f"sample-{step}").write_text(str(state["w"][0]))
+        writer and writer.join()
+        writer = threading.Thread(target=replace, args=(HOME / "train.log.json", dict(state)))
+        writer.start()
     elif HAS("loads-the-first"):
         replace(HOME / ("train.log.json" if step <= 10 else "later.json"), state)
     elif HAS("two-slots"):
@@ -83,6 +90,7 @@ def load():
     return max((json.loads(file.read_text()) for file in files), key=lambda one: one["step"], default=None)
 
 
+writer = None
 size = 1 if HAS("scalars") else 4
 start = random.random() if HAS("unseeded") else 0.5
 state = {"step": 0, "w": [start] * size, "speed": [0.0] * size, "average": [0.0] * size}
@@ -130,7 +138,9 @@ while state["step"] < LAST_STEP:
         save()
         last_save = time.monotonic()
 
-if not HAS("ends-with-a-save"):
+if HAS("saves-last"):
+    save()
+elif not HAS("ends-with-a-save"):
     (HOME / "summary.json").write_text(json.dumps({"w": state["w"]}))
 if HAS("history"):
     (HOME / "model.json").write_text(json.dumps({"loss": losses}))
