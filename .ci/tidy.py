@@ -52,7 +52,9 @@ def check(build: Path, source: Path, flags: list[str], facts: list[str]) -> bool
     stamp = CACHE / hashlib.sha256("\n".join(facts).encode()).hexdigest()
     if stamp.exists():
         return True
-    done = subprocess.run([TIDY, "--quiet", source, "--", *flags], cwd=build, text=True, capture_output=True)
+    # Clang blames std::stable_sort for what it calls within libstdc++ 12. GCC has checked our own calls.
+    command = [TIDY, "--quiet", str(source), "--", *flags, "-Wno-deprecated-declarations"]
+    done = subprocess.run(command, cwd=build, text=True, capture_output=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False

@@ -19,7 +19,7 @@ namespace derail {
 // The tensors of a State at one moment. It can be moved but not copied, because the views point into it.
 struct Snapshot {
   Snapshot() = default;
-  Snapshot(Snapshot&&) = default;
+  Snapshot(Snapshot&&) noexcept = default;
   Snapshot& operator=(Snapshot&&) = default;
   ~Snapshot() = default;
 

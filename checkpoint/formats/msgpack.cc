@@ -7,6 +7,7 @@
 namespace derail::formats {
 namespace {
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the library finds a visitor's methods by name.
 class MsgpackEvents : public msgpack::null_visitor {
  public:
   MsgpackEvents(const Bytes& bytes, const char* start, ReadContext& context,
@@ -61,6 +62,7 @@ class MsgpackEvents : public msgpack::null_visitor {
   TreeBuilder builder_;
   const ExtensionReader& read_extension_;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 

@@ -34,7 +34,7 @@ Value latin1_bytes(const Value& text) {
     append_latin1(text.as_text(), cut_letter, plain);
     return blob_value(Bytes::of_string(std::move(plain)));
   }
-  const Bytes encoded = text.as_bytes();
+  const Bytes& encoded = text.as_bytes();
   uint64_t size = 0;
   for (uint64_t at = 0; at < encoded.size(); at += Bytes::piece_size, size += plain.size()) {
     plain.clear();

@@ -16,7 +16,7 @@ constexpr size_t most_replays = 20;
 // Null stands for what is not known, and an older report lacks the newer fields.
 template <typename Value>
 Value field(const Json& object, const char* key, Value otherwise = {}) {
-  return object.contains(key) && !object[key].is_null() ? object[key].get<Value>() : otherwise;
+  return object.contains(key) && !object[key].is_null() ? object[key].get<Value>() : std::move(otherwise);
 }
 
 std::string text(const Json& object, const char* key) { return field<std::string>(object, key); }

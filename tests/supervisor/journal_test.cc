@@ -208,8 +208,8 @@ TEST_P(RealPowerLoss, LeavesOnlyStatesThatTheModelAllows) {
       "echo x | dd of=ckpt/other bs=4096 seek=2 oflag=dsync conv=notrunc",
       "seq 20 | dd of=ckpt/other oflag=sync,append conv=notrunc",
       "sync -f /proc",
-      "python3 -c 'import mmap, os; m = mmap.mmap(os.open(\"ckpt/other\", 2), 0); m[:] = b\"m\" * len(m); "
-      "m.flush(16384, 4096)'",
+      ("python3 -c 'import mmap, os; m = mmap.mmap(os.open(\"ckpt/other\", 2), 0); m[:] = b\"m\" * len(m); "
+       "m.flush(16384, 4096)'"),
       "truncate -s 9 ckpt/new",
       "sync -f ckpt"};
   std::string script = "cd \"$OUTSIDE/disk\"";
