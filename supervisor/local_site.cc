@@ -203,6 +203,7 @@ std::optional<WorkerLinks::Welcome> LocalSite::on_hello(const Attempt& who, pid_
 
 void LocalSite::on_process_exit(Family family, pid_t pid, ExitStatus status, Clock::time_point ending_since) {
   crashes_.on_exit(pid);
+  shared_memory_.on_exit(pid, status);
   if (files_) files_->on_exit(pid);
   if (family == Tracer::no_family) return;
   TaskRun& run = all_[family];
@@ -284,12 +285,13 @@ void LocalSite::close() {
 }
 
 void LocalSite::sweep_shared_memory() {
-  for (MadeMemory::Leftover& leftover : shared_memory_.remove_leftovers()) {
-    const TaskRun* maker = leftover.owner != Tracer::no_family ? &all_[leftover.owner] : nullptr;
+  for (SharedMemoryWatch::Leftover& leftover : shared_memory_.remove_leftovers()) {
+    const TaskRun* maker = leftover.family != Tracer::no_family ? &all_[leftover.family] : nullptr;
     // LLVM's OpenMP leaves this note in every process that does not exit in good order, and no job can help
     // it.
     if (leftover.what.find("/__KMP_REGISTERED_LIB_") != std::string::npos) continue;
-    const bool had_no_chance = maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0);
+    const bool had_no_chance = leftover.was_maker_killed ||
+                               (maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0));
     recorder_.record(
         Leaked{maker != nullptr ? maker->who : Attempt{}, std::move(leftover.what), had_no_chance});
   }

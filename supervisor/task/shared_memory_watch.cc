@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <csignal>
 
 #include "derail/supervisor/process/proc.h"
 
@@ -76,7 +77,8 @@ bool SharedMemoryWatch::on_call(pid_t thread, const SystemCall& call) {
   if (is_of_interest) {
     Path& file = callers_[thread];
     if (!path.empty() && !is_present(path))
-      made_.begin_making(file = shared_memory_folder / path.filename(), tracer_.family_of(thread));
+      made_.begin_making(file = shared_memory_folder / path.filename(),
+                         maker_for(tracer_.process_of(thread)));
   }
   return is_of_interest;
 }
@@ -84,15 +86,47 @@ bool SharedMemoryWatch::on_call(pid_t thread, const SystemCall& call) {
 void SharedMemoryWatch::on_result(pid_t thread) {
   const auto caller = callers_.extract(thread);
   if (!caller) return;
+  const pid_t process = tracer_.process_of(thread);
   const auto registers = Registers::of(thread);
   const SystemCall call = registers ? registers->system_call() : SystemCall{.result = -1};
   if (call.result >= 0 && call.number == SYS_shmget) {
-    made_.add_segment(static_cast<int>(call.result), tracer_.process_of(thread), tracer_.family_of(thread));
+    made_.add_segment(static_cast<int>(call.result), process, maker_for(process));
   } else if (const auto file = identity_of(proc::path(thread, fmt::format("fd/{}", call.result)));
              call.result >= 0 && file.first == folder_.first) {
-    made_.add_file(file.second, tracer_.family_of(thread));
+    made_.add_file(file.second, maker_for(process));
   }
   if (!caller.mapped().empty()) made_.end_making(caller.mapped());
+}
+
+int SharedMemoryWatch::maker_for(pid_t process) {
+  if (const auto known = living_makers_.find(process); known != living_makers_.end()) return known->second;
+  const pid_t parent = tracer_.parent_of(process);
+  // A rank's children inherit its number.
+  const std::optional<int> rank = tracer_.own_rank(process);
+  Maker maker{tracer_.family_of(process), std::nullopt, rank && rank != tracer_.own_rank(parent)};
+  if (tracer_.birth_of(parent) > 0 && tracer_.birth_of(parent) < tracer_.birth_of(process))
+    maker.parent = maker_for(parent);
+  makers_.push_back(maker);
+  return living_makers_[process] = static_cast<int>(makers_.size()) - 1;
+}
+
+void SharedMemoryWatch::on_exit(pid_t process, ExitStatus status) {
+  const auto ended = living_makers_.extract(process);
+  if (!ended) return;
+  Maker& maker = makers_[ended.mapped()];
+  // SIGTERM is how a pool ends its workers in good order, and what they have made is then their parent's.
+  maker.was_killed = status.signal != 0 && (status.signal != SIGTERM || maker.is_rank);
+}
+
+std::vector<SharedMemoryWatch::Leftover> SharedMemoryWatch::remove_leftovers() {
+  std::vector<Leftover> found;
+  for (MadeMemory::Leftover& leftover : made_.remove()) {
+    bool was_killed = false;
+    for (std::optional<int> maker = leftover.owner; maker; maker = makers_[*maker].parent)
+      was_killed = was_killed || makers_[*maker].was_killed;
+    found.push_back({makers_[leftover.owner].family, std::move(leftover.what), was_killed});
+  }
+  return found;
 }
 
 }  // namespace derail

@@ -16,6 +16,12 @@ namespace derail {
 
 class SharedMemoryWatch {
  public:
+  struct Leftover {
+    Family family;
+    std::string what;
+    bool was_maker_killed;  // Or a process above it, such as the rank whose data it loads.
+  };
+
   // `wanted` are files that the job is meant to leave, should they lie in /dev/shm.
   SharedMemoryWatch(Tracer& tracer, const Workspace& workspace, const std::vector<Path>& wanted);
   SharedMemoryWatch(const SharedMemoryWatch&) = delete;
@@ -27,17 +33,29 @@ class SharedMemoryWatch {
   // True if the call's result is of interest.
   bool on_call(pid_t thread, const SystemCall& call);
   void on_result(pid_t thread);
+  void on_exit(pid_t process, ExitStatus status);
 
-  // The owner of each is a Family.
-  std::vector<MadeMemory::Leftover> remove_leftovers() { return made_.remove(); }
+  std::vector<Leftover> remove_leftovers();
 
  private:
+  // A process that has made a segment, or is above one that has.
+  struct Maker {
+    Family family;
+    std::optional<int> parent;  // In `makers_`.
+    bool is_rank;
+    bool was_killed = false;
+  };
+
+  int maker_for(pid_t process);
+
   Tracer& tracer_;
   Filter filter_;
   std::pair<dev_t, ino_t> folder_{};
   std::map<pid_t, Path>
       callers_;  // Threads whose result is awaited, with the file that each is making, if any.
-  MadeMemory made_;
+  std::vector<Maker> makers_;
+  std::map<pid_t, int> living_makers_;
+  MadeMemory made_;  // Its owners are places in `makers_`.
 };
 
 }  // namespace derail

@@ -72,6 +72,14 @@ TEST_F(Leaks, AUsersFileThatTheJobReplacesStays) {
   EXPECT_EQ(read_file(segment("")), "b");
 }
 
+TEST_F(Leaks, WhatAKilledChildLeftIsOnlyLitterUnlessItsPoolHasEndedIt) {
+  const Played killed = play("sh -c 'touch /dev/shm/$NAME; kill -KILL $$'; true");
+  EXPECT_THAT(killed, Passes());
+  EXPECT_THAT(killed.summary(), HasSubstr("litter"));
+  EXPECT_THAT(play("sh -c 'touch /dev/shm/$NAME; kill -TERM $$'; true"), FailsWith("leak"));
+  EXPECT_THAT(play("RANK=1 WORLD_SIZE=2 sh -c 'touch /dev/shm/$NAME; kill -TERM $$'; true"), Passes());
+}
+
 TEST_F(Leaks, WhatAKilledTaskLeftIsOnlyLitterAndStaysForItsSuccessor) {
   const Played played =
       play("test -e /dev/shm/$NAME && exit; touch /dev/shm/$NAME; echo ready; exec sleep 1000", 1,
