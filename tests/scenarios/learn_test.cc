@@ -64,12 +64,14 @@ std::vector<Case> all_cases() {
       {"silent sharded forgets", "diverged", "never saved or restored"},
       {"database per-epoch logs"},
       {"database timestamps table"},
-      {"database forgets", "diverged", "never saved or restored"}};
+      {"database forgets", "diverged", "never saved or restored"},
+      {"samples-meanwhile"},
+      {"samples-meanwhile forgets", "diverged", "which a background thread had written"},
+      {"samples-meanwhile starts-over", "lost-progress", "a complete save is not used"}};
   for (const char* habits :
        {"two-slots", "silent keeps-a-backup", "top-level numbered", "skipping-bar", "per-epoch logs",
         "silent saves-on-resume", "run-id numbered", "dated timestamps ends-with-a-save", "scalars history",
-        "history ends-with-a-save", "silent saves-last", "samples-meanwhile", "timer",
-        "silent cleans-up settings"}) {
+        "history ends-with-a-save", "silent saves-last", "timer", "silent cleans-up settings"}) {
     cases.push_back({habits});
     cases.push_back({fmt::format("{} forgets", habits), "diverged", "never saved or restored"});
     cases.push_back({fmt::format("{} starts-over", habits), "lost-progress", "a complete save is not used"});
