@@ -120,6 +120,7 @@ struct FaultFired {
   bool inescapable = false;  // If the workload finishes all the same, the fault came too late.
   bool is_ignored = false;   // The workload was set to take no notice of the signal.
   std::optional<int> rank;   // If it struck only this rank under a launcher.
+  std::string file;          // If it damaged one.
 };
 // Through the control plane, while the job ran.
 struct FaultAdded {
@@ -243,6 +244,9 @@ struct FaultFelt {
 struct LeftUnwritten {
   std::vector<std::string> outputs;
   std::vector<std::string> checkpoints;
+  // The paths of incomplete files that lie beside a whole checkpoint. They may be temporary ones.
+  std::vector<std::string> among_outputs;
+  std::vector<std::string> among_checkpoints;
 };
 // The first checkpoint file that an attempt has opened for reading.
 struct CheckpointRead {

@@ -58,7 +58,7 @@ Injury corrupt(const Fault& fault, const FaultSite& site) {
   const std::string name = is_within(file, site.folder) ? file.lexically_relative(site.folder) : file;
   if (fault.how == Corruption::remove) {
     checked(unlink(file.c_str()), "remove", name);
-    return {0, "deleted " + name};
+    return {.detail = "deleted " + name, .file = name};
   }
   break_hard_link(file, site);
   const ScopedFd fd = open_file(file, O_RDWR | O_NOFOLLOW);
@@ -66,7 +66,7 @@ Injury corrupt(const Fault& fault, const FaultSite& site) {
   if (size == 0) throw Error(name + " was empty");
   if (fault.how == Corruption::truncate) {
     checked(ftruncate(fd.get(), size / 2), "truncate", name);
-    return {0, fmt::format("cut {} from {} to {} bytes", name, size, size / 2)};
+    return {.detail = fmt::format("cut {} from {} to {} bytes", name, size, size / 2), .file = name};
   }
   // In the second half, where formats keep values: a flip there is the one that goes unnoticed.
   std::mt19937_64 random(site.seed);
@@ -75,7 +75,7 @@ Injury corrupt(const Fault& fault, const FaultSite& site) {
   read_at(fd.get(), {&byte, 1}, offset, name);
   byte = static_cast<char>(byte ^ (1 << random() % 8));
   checked(pwrite(fd.get(), &byte, 1, offset), "write", name);
-  return {0, fmt::format("flipped a bit of byte {} in {}", offset, name)};
+  return {.detail = fmt::format("flipped a bit of byte {} in {}", offset, name), .file = name};
 }
 
 }  // namespace derail::faults

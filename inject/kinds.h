@@ -16,6 +16,7 @@ struct Injury {
   int signal = 0;  // The signal that the victim may die of.
   std::string detail;
   bool inescapable = false;  // Fatal faults always are.
+  std::string file;          // If it damaged one.
 };
 
 // In the order of `fault_kinds`.

@@ -5,6 +5,7 @@ derail_library(scenarios
     runner.cc
     scenario.cc
     analysis/endings.cc
+    analysis/file_purpose.cc
     analysis/file_trace.cc
     analysis/naming.cc
     analysis/restores.cc

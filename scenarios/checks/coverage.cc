@@ -73,6 +73,27 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
                    fmt::format("{} struck {} instead of {}", describe(fault), counted(hits, "time"), wanted));
 }
 
+// Without a `path`, the file to corrupt is chosen by its time and name, which may miss the checkpoint.
+void doubt_a_miss_of_the_saves(size_t index, const Evidence& evidence, Judgement& judgement) {
+  const SaveLayout& layout = *evidence.analysis.layout;
+  if (!evidence.scenario.job.faults[index].path.empty() || layout.members.empty()) return;
+  for (const auto fired : evidence.history.all<FaultFired>()) {
+    if (fired->fault != static_cast<int>(index) || fired->file.empty() ||
+        layout.members.contains(layout.key_of(fired->file)))
+      continue;
+    const auto calls = evidence.history.all<FileCalled>();
+    if (std::any_of(calls.begin(), calls.end(), [&](const auto& call) {
+          return call->op == FileOp::read && call->path == fired->file && call.time >= fired.time;
+        }))
+      continue;
+    return judgement.doubt(
+        FindingKind::not_checked,
+        fmt::format("`corrupt` damaged {}, which is no part of a save and was not read; give "
+                    "it the checkpoint's `path`",
+                    fired->file));
+  }
+}
+
 }  // namespace
 
 bool have_all_faults_landed(const Scenario& scenario, const History& history, const Endings& endings) {
@@ -100,6 +121,7 @@ void faults_fired(const Evidence& evidence, Judgement& judgement) {
     } else {
       judgement.confirm("injected " + describe(faults[index]));
       warn_of_partial_firing(index, evidence, judgement);
+      doubt_a_miss_of_the_saves(index, evidence, judgement);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "derail/core/text.h"
+#include "derail/scenarios/analysis/file_purpose.h"
 #include "derail/scenarios/checks/checks.h"
 
 namespace derail::checks {
@@ -19,6 +20,32 @@ bool claimed_success(const Endings& endings, Duration time) {
   });
 }
 
+std::vector<std::string> harm_to_outputs(const LeftUnwritten& left, const Evidence& evidence) {
+  std::vector<std::string> harm = left.outputs;
+  for (const std::string& file : left.among_outputs) {
+    if (purpose_of(file, evidence.analysis, evidence.runs) != FilePurpose::temporary)
+      harm.push_back(file + " is incomplete");
+  }
+  return harm;
+}
+
+std::vector<std::string> harm_to_checkpoints(const LeftUnwritten& left, const Evidence& evidence,
+                                             Judgement& judgement) {
+  std::vector<std::string> harm = left.checkpoints;
+  for (const std::string& file : left.among_checkpoints) {
+    const FilePurpose purpose = purpose_of(file, evidence.analysis, evidence.runs);
+    if (purpose == FilePurpose::save) harm.push_back(file + " is incomplete");
+    if (purpose == FilePurpose::unknown) {
+      judgement.doubt(
+          FindingKind::not_checked,
+          fmt::format("the job exited with 0 and left {} incomplete, and nothing shows whether that is part "
+                      "of a save; use `disk-full`, which starts the job again on what it left",
+                      file));
+    }
+  }
+  return harm;
+}
+
 // The job's writes failed, and it claimed success all the same.
 void blame_a_swallowed_error(const Evidence& evidence, Judgement& judgement) {
   const auto restarts = evidence.history.all<Restarted>();
@@ -27,17 +54,21 @@ void blame_a_swallowed_error(const Evidence& evidence, Judgement& judgement) {
   for (const auto left : evidence.history.all<LeftUnwritten>()) {
     if (failed == felt.end() || !claimed_success(evidence.endings, left.time)) continue;
     const bool was_started_again = !restarts.empty() && restarts.back().time >= left.time;
-    std::vector<std::string> harm = left->outputs;
+    std::vector<std::string> harm = harm_to_outputs(*left, evidence);
+    const bool has_harmed_outputs = !harm.empty();
     const auto compared = evidence.history.all<Compared>();
     const auto is_right = [](const auto& output) { return output->likeness <= Likeness::close; };
     if (!was_started_again && !compared.empty() && std::all_of(compared.begin(), compared.end(), is_right))
       harm.clear();
     // An incomplete checkpoint does no harm if the job knows to pass over it.
-    if (!was_started_again) harm.insert(harm.end(), left->checkpoints.begin(), left->checkpoints.end());
+    if (!was_started_again) {
+      const std::vector<std::string> more = harm_to_checkpoints(*left, evidence, judgement);
+      harm.insert(harm.end(), more.begin(), more.end());
+    }
     std::erase_if(judgement.findings, [&](const Finding& finding) {
       if (finding.kind == FindingKind::resume_failed) harm.push_back(finding.message);
       return finding.kind == FindingKind::resume_failed ||
-             (finding.kind == FindingKind::diverged && !was_started_again && !left->outputs.empty());
+             (finding.kind == FindingKind::diverged && !was_started_again && has_harmed_outputs);
     });
     if (harm.empty()) continue;
     return judgement.fail(

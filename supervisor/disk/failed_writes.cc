@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "derail/inject/scratch.h"
-
 namespace derail {
 namespace {
 
@@ -50,21 +48,25 @@ std::optional<LeftUnwritten> FailedWrites::take_account(const Scribe& scribe, co
              !refused_.contains(node) && !calls.is_log(node) && !calls.is_from_start_up(node);
     });
   });
-  // A name that says "temporary" excuses a file only while another one is whole.
-  const auto add_incomplete = [&](const Path& place, std::vector<std::string>& names) {
+  const auto add_incomplete = [&](const Path& place, std::vector<std::string>& harm,
+                                  std::vector<std::string>& undecided) {
     for (const Path& file : files_below(place)) {
       const NodeId node = scribe.node_behind(file);
-      if (incomplete_.contains(node) && !calls.is_log(node) &&
-          !(has_a_checkpoint && is_scratch(file.lexically_relative(place))))
-        names.push_back(scribe.journal().name_of(file) + " is incomplete");
+      if (!incomplete_.contains(node) || calls.is_log(node)) continue;
+      const auto holds = [&](const Path& folder) { return is_within(file, folder); };
+      const std::string name = scribe.journal().name_of(file);
+      if (has_a_checkpoint && file != place && std::any_of(places.begin(), places.end(), holds))
+        undecided.push_back(name);
+      else
+        harm.push_back(name + " is incomplete");
     }
   };
-  for (const Path& place : places) add_incomplete(place, left.checkpoints);
+  for (const Path& place : places) add_incomplete(place, left.checkpoints, left.among_checkpoints);
   if (std::exchange(has_refused_a_save_, false) && !has_a_checkpoint && left.checkpoints.empty())
     left.checkpoints.emplace_back("it has left no checkpoint");
   refused_.clear();
   for (const Path& place : scribe.outputs()) {
-    add_incomplete(place, left.outputs);
+    add_incomplete(place, left.outputs, left.among_outputs);
     if (files_below(place).empty()) left.outputs.push_back(scribe.journal().name_of(place) + " is missing");
   }
   incomplete_.clear();

@@ -196,7 +196,7 @@ void Injector::strike(size_t index, TaskRun& run) {
     tools_.recorder.record(FaultFired{number, kind.name, harms_task ? run.who : Attempt{}, kind.effect,
                                       injury.signal, last_step_of(run, runs_), injury.detail, workload,
                                       injury.inescapable || kind.effect == Effect::fatal, is_ignored,
-                                      rank != nullptr ? rank_in(fault.target) : std::nullopt},
+                                      rank != nullptr ? rank_in(fault.target) : std::nullopt, injury.file},
                            when);
     if (kind.effect == Effect::stall) run.stalls.insert(number);
     if (kind.effect == Effect::fatal) run.note_fatal_fault(workload, program);

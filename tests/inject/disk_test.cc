@@ -113,6 +113,61 @@ TEST_F(DiskFaults, AHiddenErrorIsAFindingAndARaisedOneIsNot) {
               Passes());
 }
 
+class CheckpointNames : public DiskFaults, public ::testing::WithParamInterface<const char*> {
+ protected:
+  // At each of three steps the job runs `save`, with $name set, and takes no notice of errors.
+  Played saving(const std::string& save, const std::string& rest) const {
+    write("job.sh", fmt::format("name=ckpt/{}; mkdir -p ckpt; echo settings >ckpt/config\n"
+                                "for step in 1 2 3; do echo step $step; {}; done; echo done >final",
+                                GetParam(), save));
+    return play("[sh, job.sh]", 1, "checkpoints: ckpt\n" + rest);
+  }
+
+  const std::string steps = "progress: 'step (?P<step>\\d+)'\n";
+  const std::string baseline = "expect: {same_as_baseline: [final]}\n";
+  const std::string failed_write = "faults: [{do: io-error, when: {file: {op: write, path: ckpt, nth: 4}}}]";
+  const std::string staged = "echo state >$name.next && mv $name.next $name";
+  const std::string backed_up = "[ $step = 1 ] || mv $name $name.old; echo state >$name";
+};
+
+TEST_P(CheckpointNames, AnIncompleteSaveIsAHiddenError) {
+  for (const std::string& rest : {steps, baseline})
+    EXPECT_THAT(saving("echo state >$name-$step", rest + failed_write), FailsWith("swallowed-error")) << rest;
+  EXPECT_THAT(saving(backed_up, baseline + failed_write), FailsWith("swallowed-error"));
+}
+
+TEST_P(CheckpointNames, AnIncompleteTemporaryFileIsHarmless) {
+  for (const std::string& rest : {steps, baseline})
+    EXPECT_THAT(saving(staged, rest + failed_write), Passes()) << rest;
+}
+
+TEST_P(CheckpointNames, AFileThatMayBeEitherIsInconclusive) {
+  for (const Played& played :
+       {saving(staged, failed_write), saving(backed_up, steps + failed_write),
+        saving(staged,
+               baseline + "faults: [{do: io-error, when: {file: {op: write, path: ckpt/config}}}]")}) {
+    EXPECT_EQ(played.judgement.verdict(), Verdict::inconclusive) << played.summary();
+    EXPECT_THAT(played.summary(), HasSubstr("nothing shows whether that is part of a save"));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, CheckpointNames, ::testing::Values("net", "temp", "stats.pt"));
+
+TEST_F(DiskFaults, CorruptingAFileBesideTheSavesIsNoPass) {
+  write("job.sh",
+        "mkdir ckpt; echo settings >ckpt/config; for step in 1 2 3; do echo state >ckpt/stats.pt; done; "
+        "mkdir end");
+  const auto corrupting = [&](const char* path) {
+    return play(
+        "[sh, job.sh]", 1,
+        fmt::format("checkpoints: ckpt\nfaults: [{{do: corrupt, {}when: {{file: {{path: end}}}}}}]", path));
+  };
+  const Played played = corrupting("");
+  EXPECT_EQ(played.judgement.verdict(), Verdict::inconclusive);
+  EXPECT_THAT(played.summary(), HasSubstr("damaged ckpt/config, which is no part of a save"));
+  EXPECT_THAT(corrupting("path: ckpt/stats.pt, "), Passes());
+}
+
 TEST_F(DiskFaults, AWriteThatIsTriedAgainIsNoHiddenError) {
   EXPECT_THAT(play("'exec 3>ckpt; echo state >&3 || echo state >&3'", 1,
                    "checkpoints: ckpt\nfaults: [{do: io-error, when: {file: {op: write}}}]"),
