@@ -2,7 +2,7 @@ add_library(derail_terminal STATIC completion.cc examples.cc terminal.cc)
 target_link_libraries(derail_terminal PUBLIC derail::core CLI11::CLI11 fmt::fmt)
 
 add_executable(derail arguments.cc chaos_command.cc checkpoint_commands.cc cluster.cc explore_command.cc flags.cc
-               init_command.cc machine_commands.cc main.cc narrator.cc report_command.cc reporting.cc run_commands.cc
+               init_command.cc machine_commands.cc main.cc live_log.cc report_command.cc reporting.cc run_commands.cc
                search.cc)
 add_dependencies(derail derail-unpack)
 set_source_files_properties(arguments.cc PROPERTIES COMPILE_DEFINITIONS DERAIL_VERSION="${PROJECT_VERSION}")

@@ -8,9 +8,9 @@
 #include "derail/cli/examples.h"
 #include "derail/cli/flags.h"
 #include "derail/cli/terminal.h"
-#include "derail/scenarios/file/schema.h"
-#include "derail/scenarios/host.h"
-#include "derail/supervisor/nodes/agent.h"
+#include "derail/scenarios/host/host.h"
+#include "derail/scenarios/spec/schema.h"
+#include "derail/supervisor/remote/agent.h"
 
 namespace derail::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "derail/cli/search.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
-#include "derail/scenarios/file/scenario_file.h"
+#include "derail/scenarios/spec/scenario_file.h"
 
 namespace derail::cli {
 

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "derail/checkpoint/journal/disk_state.h"
+#include "derail/checkpoint/storage/disk_state.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
-#include "derail/scenarios/file/writer.h"
-#include "derail/supervisor/nodes/brief.h"
+#include "derail/scenarios/spec/writer.h"
+#include "derail/supervisor/remote/job_spec.h"
 
 namespace derail::cli {
 namespace {

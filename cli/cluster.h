@@ -1,7 +1,7 @@
 // What the scheduler's variables say, for the flags that spread work over machines.
 #pragma once
 
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/engine/runner.h"
 
 namespace derail::cli {
 

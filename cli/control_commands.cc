@@ -8,13 +8,13 @@
 #include "derail/core/history_format.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/hangs.h"
-#include "derail/scenarios/file/scenario_file.h"
 #include "derail/scenarios/report/stack_text.h"
+#include "derail/scenarios/spec/scenario_file.h"
 #include "derail/supervisor/control/client.h"
-#include "derail/supervisor/control/sockets.h"
-#include "derail/supervisor/folder/workspace.h"
+#include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/rpc/channel.h"
 #include "derail/supervisor/rpc/health.h"
+#include "derail/supervisor/sandbox/workspace.h"
 
 namespace derail::cli {
 namespace {
@@ -27,7 +27,8 @@ std::map<Path, std::string> find_runs() {
     if (lstat(root.c_str(), &status) < 0 || status.st_uid != geteuid()) continue;
     try {
       std::vector<std::string> names;
-      for (const TaskStatus& task : DeskClient(desk_socket(root)).status()) names.push_back(task.info.name);
+      for (const TaskStatus& task : ControlClient(supervisor_socket(root)).status())
+        names.push_back(task.info.name);
       runs[control_socket(root)] = join_ranges(names);
     } catch (const NoSupervisor&) {
       continue;

@@ -8,9 +8,9 @@
 #include "derail/cli/examples.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
-#include "derail/supervisor/control/gateway.h"
-#include "derail/supervisor/rpc/carriers.h"
+#include "derail/supervisor/control/rpc_launcher.h"
 #include "derail/supervisor/rpc/server.h"
+#include "derail/supervisor/rpc/transport.h"
 
 int main(int argc, char** argv) {
   namespace cli = derail::cli;

@@ -5,8 +5,8 @@
 #include "derail/core/error.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
-#include "derail/scenarios/file/scenario_file.h"
-#include "derail/scenarios/programs.h"
+#include "derail/scenarios/spec/programs.h"
+#include "derail/scenarios/spec/scenario_file.h"
 
 namespace derail::cli {
 namespace {

@@ -3,15 +3,15 @@
 #include <unistd.h>
 
 #include "derail/cli/commands.h"
-#include "derail/cli/narrator.h"
+#include "derail/cli/live_log.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
-#include "derail/scenarios/file/scenario_file.h"
 #include "derail/scenarios/init/draft.h"
-#include "derail/scenarios/programs.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/scenarios/spec/programs.h"
+#include "derail/scenarios/spec/scenario_file.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail::cli {
 namespace {

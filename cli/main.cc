@@ -6,7 +6,7 @@
 #include "derail/cli/commands.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
-#include "derail/supervisor/folder/workspace.h"
+#include "derail/supervisor/sandbox/workspace.h"
 
 int main(int argc, char** argv) {
   namespace cli = derail::cli;

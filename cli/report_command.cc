@@ -1,5 +1,5 @@
 #include "derail/cli/commands.h"
-#include "derail/cli/narrator.h"
+#include "derail/cli/live_log.h"
 #include "derail/cli/reporting.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"

@@ -6,16 +6,16 @@
 #include <map>
 
 #include "derail/cli/commands.h"
-#include "derail/cli/narrator.h"
+#include "derail/cli/live_log.h"
 #include "derail/cli/reporting.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
-#include "derail/scenarios/file/scenario_file.h"
-#include "derail/scenarios/programs.h"
 #include "derail/scenarios/report/summary.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/scenarios/spec/programs.h"
+#include "derail/scenarios/spec/scenario_file.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail::cli {
 namespace {
@@ -48,7 +48,7 @@ Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
   }
   if (!scenario.job.source.empty())
     heading(fmt::format("run with {}", counted(std::ssize(scenario.job.faults), "fault")));
-  Observer observer{[narrator = Narrator()](const Event& event) mutable { narrator.tell(event); }};
+  Observer observer{[live_log = LiveLog()](const Event& event) mutable { live_log.tell(event); }};
   if (!quiet) observer.on_output = print;
   return observer;
 }
@@ -108,7 +108,7 @@ ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selecti
                    [&](Stage stage, const Path&) { return narrate(scenario, stage, options.quiet); },
                    std::nullopt, -1, [&] { print_heading(scenario.name, "replaying the failure"); }});
     if (report) report->end(scenario, result);
-    if (!result.runs.trial && result.runs.baseline) retell(*result.runs.baseline);
+    if (!result.runs.trial && result.runs.baseline) describe_event(*result.runs.baseline);
     const Verdict verdict = result.judgement.verdict();
     const std::string summary = painted(format_summary(result), verdict);
     print(fmt::format("\n{}{}", summary, scenarios.size() > 1 ? "\n" : ""));

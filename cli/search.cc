@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "derail/cli/narrator.h"
+#include "derail/cli/live_log.h"
 #include "derail/cli/reporting.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/report/summary.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail::cli {
 namespace {
@@ -65,7 +65,7 @@ ExitCode Search::finish(ScenarioResult result) {
   report_.end(scenario_, result);
 
   if (result.runs.baseline && result.runs.baseline->outcome() != Outcome::completed)
-    retell(*result.runs.baseline);
+    describe_event(*result.runs.baseline);
   const Verdict verdict = result.judgement.verdict();
   print('\n' + painted(format_summary(result), verdict));
   return temporary_ && verdict == Verdict::pass ? passed : finish_report(report_, out_, verdict);

@@ -24,6 +24,12 @@ function(derail_add_module name)
   add_subdirectory(${name})
 endfunction()
 
+# Sets `variable` to the files at any depth that match, so that a new source needs no line in a CMakeLists.txt.
+function(derail_sources variable)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
 # derail_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...] [HEADERS ...]) makes and installs derail::NAME.
 # HEADERS are header-only libraries, which users of the installed package do not need. A library that is not
 # public is installed for the sake of those that are, as derail::internal_NAME.

@@ -7,8 +7,8 @@ function(derail_precompile_headers)
   endforeach()
   # GCC 12 forgets a precompiled header's pragmas. These would get a false -Warray-bounds in char_traits.h.
   set_source_files_properties(scenarios/checks/leftovers.cc scenarios/report/stack_outline.cc
-    supervisor/folder/workspace.cc DIRECTORY scenarios supervisor PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-  foreach(module IN ITEMS cli scenarios supervisor testing)
+    supervisor/sandbox/workspace.cc DIRECTORY scenarios supervisor PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  foreach(module IN ITEMS unit integration system testing)
     if(TARGET ${module}_test)
       target_precompile_headers(${module}_test PRIVATE ${headers} <gmock/gmock.h>)
     endif()

@@ -33,11 +33,11 @@ CollectiveFailure loss_of(const std::string& task, std::string_view fate, const 
 CollectiveFailure absence_of(std::vector<std::string> tasks, const Operation& operation);
 
 // As the member of that rank sees it. `attendees` are all members, by rank.
-struct Attendee {
+struct Participant {
   std::string task;
   Operation operation;
 };
-CollectiveFailure mismatch_among(const std::vector<Attendee>& attendees, size_t rank);
+CollectiveFailure mismatch_among(const std::vector<Participant>& attendees, size_t rank);
 
 // The text that follows a protocol::Departure.
 std::string encode(const CollectiveFailure& failure);

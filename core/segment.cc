@@ -36,9 +36,9 @@ void set_text(std::array<char, Size>& field, std::string_view text) {
 }
 
 template <typename Change>
-void update(std::atomic<MeetingState>& state, Change change) {
-  MeetingState seen = state.load();
-  MeetingState next{};
+void update(std::atomic<BarrierState>& state, Change change) {
+  BarrierState seen = state.load();
+  BarrierState next{};
   do {
     next = seen;
     change(next);
@@ -102,7 +102,7 @@ void Segment::declare_gone(size_t rank, std::string_view fate) const {
   slot(rank).gone = true;
   // Keep naming the first loss: those that follow are likely its fallout.
   if (!header().state.load().broken) header().last_lost = rank;
-  update(header().state, [](MeetingState& state) {
+  update(header().state, [](BarrierState& state) {
     state.arrived = 0;
     state.broken = 1;
     ++state.losses;
@@ -118,7 +118,7 @@ void Segment::declare_back(size_t rank) const {
     header().last_lost = other;
     return;
   }
-  update(header().state, [](MeetingState& state) { state.broken = 0; });
+  update(header().state, [](BarrierState& state) { state.broken = 0; });
 }
 
 }  // namespace derail

@@ -22,14 +22,14 @@
 
 namespace derail {
 
-struct MeetingState {
+struct BarrierState {
   uint64_t arrived : 16;
   uint64_t round : 24;      // Counts completed meetings, and wraps.
   uint64_t losses : 22;     // Counts lost tasks. A loss voids the arrivals so far.
   uint64_t broken : 1;      // A task is gone and has not been replaced.
   uint64_t mismatched : 1;  // In the previous round, the tasks came for different operations.
 };
-static_assert(std::atomic<MeetingState>::is_always_lock_free);
+static_assert(std::atomic<BarrierState>::is_always_lock_free);
 
 struct alignas(64) TaskSlot {
   static constexpr uint32_t no_round = UINT32_MAX;
@@ -50,7 +50,7 @@ struct SegmentHeader {
   uint32_t tasks = 0;
   uint32_t members = 0;  // The first `members` tasks meet. The others are services.
   std::atomic<uint32_t> last_lost = 0;
-  alignas(64) std::atomic<MeetingState> state{};
+  alignas(64) std::atomic<BarrierState> state{};
   std::atomic<uint32_t> sleepers = 0;
   std::atomic<uint32_t> wakeups = 0;  // The futex.
 };

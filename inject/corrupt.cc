@@ -17,7 +17,7 @@ namespace derail::faults {
 namespace fs = std::filesystem;
 namespace {
 
-bool belongs_to_job(const Path& file, const FaultSite& site) {
+bool belongs_to_job(const Path& file, const FaultContext& site) {
   std::error_code error;
   const Path real = fs::canonical(file, error);
   const auto holds = [&](const Path& folder) { return is_within(real, folder); };
@@ -27,7 +27,7 @@ bool belongs_to_job(const Path& file, const FaultSite& site) {
 
 // The newest non-empty file among the matches, and only if there is no other one that is named like a log or
 // a temporary file. Of those written in one tick of the clock, the last by name.
-Path choose_file(const Fault& fault, const FaultSite& site) {
+Path choose_file(const Fault& fault, const FaultContext& site) {
   std::optional<std::tuple<bool, fs::file_time_type, Path>> newest;
   for (const Path& match : fault.path.empty() ? site.checkpoints : expand_glob(site.folder, fault.path)) {
     for (const Path& file : files_below(match)) {
@@ -44,7 +44,7 @@ Path choose_file(const Fault& fault, const FaultSite& site) {
 }
 
 // The job may have given one of the user's files a second name. The damage is then done to a copy.
-void break_hard_link(const Path& file, const FaultSite& site) {
+void break_hard_link(const Path& file, const FaultContext& site) {
   if (fs::hard_link_count(file) < 2 || !was_created_before(file, site.workspace_created)) return;
   const Path copy = file.native() + ".derail";
   fs::copy_file(file, copy);
@@ -53,7 +53,7 @@ void break_hard_link(const Path& file, const FaultSite& site) {
 
 }  // namespace
 
-Injury corrupt(const Fault& fault, const FaultSite& site) {
+FaultResult corrupt(const Fault& fault, const FaultContext& site) {
   const Path file = choose_file(fault, site);
   const std::string name = is_within(file, site.folder) ? file.lexically_relative(site.folder) : file;
   if (fault.how == Corruption::remove) {

@@ -10,7 +10,7 @@
 
 namespace derail {
 
-bool DiskTrouble::afflicts(const FileCall& call, bool is_trigger) const {
+bool DiskFault::afflicts(const FileCall& call, bool is_trigger) const {
   if (kind == Kind::held || Clock::now() > until) return false;
   if (is_trigger && !was_felt && fault.when.file) return true;
   if (call.op == FileOp::read || (!path_matches(fault.path, call.path) &&
@@ -24,7 +24,7 @@ bool DiskTrouble::afflicts(const FileCall& call, bool is_trigger) const {
 namespace faults {
 namespace {
 
-DiskTrouble trouble(const Fault& fault, DiskTrouble::Kind kind, int error = 0) {
+DiskFault trouble(const Fault& fault, DiskFault::Kind kind, int error = 0) {
   return {kind, fault, error, fault.lasts ? Clock::now() + *fault.lasts : Clock::time_point::max()};
 }
 
@@ -34,28 +34,28 @@ std::string for_how_long(const Fault& fault) {
 
 }  // namespace
 
-Injury io_error(const Fault& fault, const FaultSite& site) {
-  site.trouble_disk(trouble(fault, DiskTrouble::Kind::error, fault.error));
+FaultResult io_error(const Fault& fault, const FaultContext& site) {
+  site.trouble_disk(trouble(fault, DiskFault::Kind::error, fault.error));
   const std::string name = strerrorname_np(fault.error);
   return {0, fault.lasts ? fmt::format("{} {}", name, for_how_long(fault)) : name};
 }
 
-Injury disk_full(const Fault& fault, const FaultSite& site) {
-  site.trouble_disk(trouble(fault, DiskTrouble::Kind::full, ENOSPC));
+FaultResult disk_full(const Fault& fault, const FaultContext& site) {
+  site.trouble_disk(trouble(fault, DiskFault::Kind::full, ENOSPC));
   return {0, for_how_long(fault)};
 }
 
-Injury slow_disk(const Fault& fault, const FaultSite& site) {
-  site.trouble_disk(trouble(fault, DiskTrouble::Kind::slow));
+FaultResult slow_disk(const Fault& fault, const FaultContext& site) {
+  site.trouble_disk(trouble(fault, DiskFault::Kind::slow));
   return {0, fmt::format("{} more per call, {}", format_duration(fault.by), for_how_long(fault))};
 }
 
-Injury hold(const Fault& fault, const FaultSite& site) {
-  site.trouble_disk(trouble(fault, DiskTrouble::Kind::held));
+FaultResult hold(const Fault& fault, const FaultContext& site) {
+  site.trouble_disk(trouble(fault, DiskFault::Kind::held));
   return {0, "its calls on the checkpoints wait until the rest of the job is stuck"};
 }
 
-Injury power_loss(const Fault& fault, const FaultSite& site) {
+FaultResult power_loss(const Fault& fault, const FaultContext& site) {
   site.cut_power(fault);
   site.victim->signal_all(SIGKILL);
   return {SIGKILL, describe_loss(fault.lose, fault.path)};

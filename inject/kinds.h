@@ -12,7 +12,7 @@
 namespace derail {
 
 // What a fault did.
-struct Injury {
+struct FaultResult {
   int signal = 0;  // The signal that the victim may die of.
   std::string detail;
   bool inescapable = false;  // Fatal faults always are.
@@ -54,7 +54,7 @@ struct FaultKind {
   std::vector<std::string> options;  // Its own keys in a scenario file.
 
   // Throws an Error if there was nothing to harm.
-  Injury (*fire)(const Fault&, const FaultSite&);
+  FaultResult (*fire)(const Fault&, const FaultContext&);
 
   // The victim may answer it by exiting with 0, and is then expected to be started again.
   bool relaunches = false;
@@ -77,30 +77,30 @@ bool is_network_fault(const Fault& fault);
 
 namespace faults {
 
-Injury segfault(const Fault& fault, const FaultSite& site);
-Injury abort(const Fault& fault, const FaultSite& site);
-Injury stack_overflow(const Fault& fault, const FaultSite& site);
-Injury kill(const Fault& fault, const FaultSite& site);
-Injury exit(const Fault& fault, const FaultSite& site);
-Injury signal(const Fault& fault, const FaultSite& site);
-Injury out_of_memory(const Fault& fault, const FaultSite& site);
-Injury preempt(const Fault& fault, const FaultSite& site);
-Injury interrupt(const Fault& fault, const FaultSite& site);
-Injury hang(const Fault& fault, const FaultSite& site);
-Injury freeze(const Fault& fault, const FaultSite& site);
-Injury slow(const Fault& fault, const FaultSite& site);
-Injury corrupt(const Fault& fault, const FaultSite& site);
-Injury io_error(const Fault& fault, const FaultSite& site);
-Injury disk_full(const Fault& fault, const FaultSite& site);
-Injury slow_disk(const Fault& fault, const FaultSite& site);
-Injury hold(const Fault& fault, const FaultSite& site);
-Injury power_loss(const Fault& fault, const FaultSite& site);
-Injury partition(const Fault& fault, const FaultSite& site);
-Injury delay(const Fault& fault, const FaultSite& site);
-Injury reset(const Fault& fault, const FaultSite& site);
-Injury node_loss(const Fault& fault, const FaultSite& site);
-Injury nan(const Fault& fault, const FaultSite& site);
-Injury bit_flip(const Fault& fault, const FaultSite& site);
+FaultResult segfault(const Fault& fault, const FaultContext& site);
+FaultResult abort(const Fault& fault, const FaultContext& site);
+FaultResult stack_overflow(const Fault& fault, const FaultContext& site);
+FaultResult kill(const Fault& fault, const FaultContext& site);
+FaultResult exit(const Fault& fault, const FaultContext& site);
+FaultResult signal(const Fault& fault, const FaultContext& site);
+FaultResult out_of_memory(const Fault& fault, const FaultContext& site);
+FaultResult preempt(const Fault& fault, const FaultContext& site);
+FaultResult interrupt(const Fault& fault, const FaultContext& site);
+FaultResult hang(const Fault& fault, const FaultContext& site);
+FaultResult freeze(const Fault& fault, const FaultContext& site);
+FaultResult slow(const Fault& fault, const FaultContext& site);
+FaultResult corrupt(const Fault& fault, const FaultContext& site);
+FaultResult io_error(const Fault& fault, const FaultContext& site);
+FaultResult disk_full(const Fault& fault, const FaultContext& site);
+FaultResult slow_disk(const Fault& fault, const FaultContext& site);
+FaultResult hold(const Fault& fault, const FaultContext& site);
+FaultResult power_loss(const Fault& fault, const FaultContext& site);
+FaultResult partition(const Fault& fault, const FaultContext& site);
+FaultResult delay(const Fault& fault, const FaultContext& site);
+FaultResult reset(const Fault& fault, const FaultContext& site);
+FaultResult node_loss(const Fault& fault, const FaultContext& site);
+FaultResult nan(const Fault& fault, const FaultContext& site);
+FaultResult bit_flip(const Fault& fault, const FaultContext& site);
 
 }  // namespace faults
 }  // namespace derail

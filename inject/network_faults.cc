@@ -10,7 +10,7 @@
 namespace derail::faults {
 namespace {
 
-Injury trouble(const Fault& fault, const FaultSite& site, NetworkTrouble::Kind kind, std::string text) {
+FaultResult trouble(const Fault& fault, const FaultContext& site, NetworkFault::Kind kind, std::string text) {
   site.trouble_network({kind, fault.direction, fault.by, fault.jitter});
   text += fault.direction == Direction::in ? " from " : fault.direction == Direction::out ? " to " : " with ";
   text += fault.peers.empty() ? "the others" : join(fault.peers);
@@ -19,22 +19,22 @@ Injury trouble(const Fault& fault, const FaultSite& site, NetworkTrouble::Kind k
 
 }  // namespace
 
-Injury partition(const Fault& fault, const FaultSite& site) {
-  return trouble(fault, site, NetworkTrouble::Kind::partition, "no traffic");
+FaultResult partition(const Fault& fault, const FaultContext& site) {
+  return trouble(fault, site, NetworkFault::Kind::partition, "no traffic");
 }
 
-Injury delay(const Fault& fault, const FaultSite& site) {
+FaultResult delay(const Fault& fault, const FaultContext& site) {
   const std::string jitter =
       fault.jitter > Duration::zero() ? fmt::format(", give or take {},", format_duration(fault.jitter)) : "";
-  return trouble(fault, site, NetworkTrouble::Kind::delay,
+  return trouble(fault, site, NetworkFault::Kind::delay,
                  fmt::format("{} more{} on traffic", format_duration(fault.by), jitter));
 }
 
-Injury reset(const Fault& fault, const FaultSite& site) {
-  return trouble(fault, site, NetworkTrouble::Kind::reset, "of its connections");
+FaultResult reset(const Fault& fault, const FaultContext& site) {
+  return trouble(fault, site, NetworkFault::Kind::reset, "of its connections");
 }
 
-Injury node_loss(const Fault& /*fault*/, const FaultSite& site) {
+FaultResult node_loss(const Fault& /*fault*/, const FaultContext& site) {
   site.lose_node();
   site.victim->signal_all(SIGKILL);
   return {SIGKILL};

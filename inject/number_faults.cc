@@ -9,12 +9,12 @@ constexpr int usual_bit = 23;
 
 }  // namespace
 
-Injury nan(const Fault& fault, const FaultSite& site) {
+FaultResult nan(const Fault& fault, const FaultContext& site) {
   site.spoil_buffer({fault.buffer, protocol::Action::set_nan, fault.index.value_or(site.seed)});
   return {0, fault.buffer};
 }
 
-Injury bit_flip(const Fault& fault, const FaultSite& site) {
+FaultResult bit_flip(const Fault& fault, const FaultContext& site) {
   site.spoil_buffer({fault.buffer, protocol::Action::flip_bit, fault.index.value_or(site.seed),
                      fault.bit.value_or(usual_bit)});
   return {0, fault.buffer};

@@ -14,10 +14,10 @@ using protocol::Action;
 
 // A SIGSEGV that is merely sent can be blocked, or shrugged off by a handler that returns. So the
 // processor is made to fault for real wherever that is possible.
-Injury fault_memory(Victim& victim, Action action, Diversion::Kind diversion) {
+FaultResult fault_memory(Victim& victim, Action action, ForcedAction::Kind forced) {
   if (victim.is_in_call()) {
     victim.act({action});
-  } else if (!victim.divert_workload({diversion})) {
+  } else if (!victim.divert_workload({forced})) {
     victim.signal_workload(SIGSEGV);
     return {SIGSEGV, "sent as a signal, because the task is not traced"};
   }
@@ -26,15 +26,15 @@ Injury fault_memory(Victim& victim, Action action, Diversion::Kind diversion) {
 
 }  // namespace
 
-Injury segfault(const Fault& /*fault*/, const FaultSite& site) {
-  return fault_memory(*site.victim, Action::segfault, Diversion::Kind::segfault);
+FaultResult segfault(const Fault& /*fault*/, const FaultContext& site) {
+  return fault_memory(*site.victim, Action::segfault, ForcedAction::Kind::segfault);
 }
 
-Injury stack_overflow(const Fault& /*fault*/, const FaultSite& site) {
-  return fault_memory(*site.victim, Action::overflow_stack, Diversion::Kind::overflow_stack);
+FaultResult stack_overflow(const Fault& /*fault*/, const FaultContext& site) {
+  return fault_memory(*site.victim, Action::overflow_stack, ForcedAction::Kind::overflow_stack);
 }
 
-Injury abort(const Fault& /*fault*/, const FaultSite& site) {
+FaultResult abort(const Fault& /*fault*/, const FaultContext& site) {
   if (site.victim->is_in_call()) {
     site.victim->act({Action::abort});
   } else {
@@ -43,27 +43,27 @@ Injury abort(const Fault& /*fault*/, const FaultSite& site) {
   return {SIGABRT};
 }
 
-Injury kill(const Fault& /*fault*/, const FaultSite& site) {
+FaultResult kill(const Fault& /*fault*/, const FaultContext& site) {
   site.victim->signal_all(SIGKILL);
   return {SIGKILL};
 }
 
-Injury exit(const Fault& fault, const FaultSite& site) {
+FaultResult exit(const Fault& fault, const FaultContext& site) {
   if (site.victim->is_in_call()) {
     site.victim->act({Action::exit, fault.code});
-  } else if (!site.victim->divert_workload({Diversion::Kind::exit, fault.code})) {
+  } else if (!site.victim->divert_workload({ForcedAction::Kind::exit, fault.code})) {
     throw Error("making a process exit needs tracing or the worker library");
   }
   return {0, fmt::format("code {}", fault.code)};
 }
 
-Injury signal(const Fault& fault, const FaultSite& site) {
+FaultResult signal(const Fault& fault, const FaultContext& site) {
   site.victim->signal_workload(fault.signal);
   return {fault.signal, signal_name(fault.signal)};
 }
 
 // Nothing is filled up: the limit comes down to what the task already has.
-Injury out_of_memory(const Fault& fault, const FaultSite& site) {
+FaultResult out_of_memory(const Fault& fault, const FaultContext& site) {
   Victim* victim = site.victim;
   victim->limit_memory(fault.headroom);
   if (victim->is_in_call()) {
@@ -76,7 +76,7 @@ Injury out_of_memory(const Fault& fault, const FaultSite& site) {
   return {SIGABRT, fmt::format("allocations fail, then SIGKILL after {}", format_duration(grace)), true};
 }
 
-Injury preempt(const Fault& fault, const FaultSite& site) {
+FaultResult preempt(const Fault& fault, const FaultContext& site) {
   Victim* victim = site.victim;
   const Duration grace = fault.grace.value_or(site.grace);
   victim->signal_workload(SIGTERM);
@@ -84,7 +84,7 @@ Injury preempt(const Fault& fault, const FaultSite& site) {
   return {SIGTERM, fmt::format("SIGTERM, then SIGKILL after {}", format_duration(grace))};
 }
 
-Injury interrupt(const Fault& /*fault*/, const FaultSite& site) {
+FaultResult interrupt(const Fault& /*fault*/, const FaultContext& site) {
   if (site.victim->has_library()) {
     site.victim->act({Action::interrupt});
     return {SIGABRT, "derail::Interrupted"};

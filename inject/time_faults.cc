@@ -10,7 +10,7 @@ namespace {
 
 constexpr Duration run_between_pauses = std::chrono::milliseconds(20);
 
-void stutter(const FaultSite& site, Duration pause, Clock::time_point until) {
+void stutter(const FaultContext& site, Duration pause, Clock::time_point until) {
   if (Clock::now() >= until) {
     site.report_healed();
     return;
@@ -30,17 +30,17 @@ std::string for_how_long(const Fault& fault) {
 
 }  // namespace
 
-Injury hang(const Fault& /*fault*/, const FaultSite& site) {
+FaultResult hang(const Fault& /*fault*/, const FaultContext& site) {
   if (site.victim->is_in_call()) {
     site.victim->act({protocol::Action::hang});
-  } else if (!site.victim->divert_workload({Diversion::Kind::hang})) {
+  } else if (!site.victim->divert_workload({ForcedAction::Kind::hang})) {
     site.victim->signal_workload(SIGSTOP);
     return {0, "by SIGSTOP, because the task is not traced", true};
   }
   return {.inescapable = true};
 }
 
-Injury freeze(const Fault& fault, const FaultSite& site) {
+FaultResult freeze(const Fault& fault, const FaultContext& site) {
   site.victim->signal_all(SIGSTOP);
   if (fault.lasts) {
     site.victim->after(*fault.lasts, [site] {
@@ -51,7 +51,7 @@ Injury freeze(const Fault& fault, const FaultSite& site) {
   return {0, for_how_long(fault), !fault.lasts};
 }
 
-Injury slow(const Fault& fault, const FaultSite& site) {
+FaultResult slow(const Fault& fault, const FaultContext& site) {
   if (!site.victim->has_library()) {
     stutter(site, fault.by, fault.lasts ? Clock::now() + *fault.lasts : Clock::time_point::max());
     return {0, fmt::format("paused {} at a time, {}", format_duration(fault.by), for_how_long(fault))};

@@ -14,7 +14,7 @@
 namespace derail {
 
 // What a thread can be made to do in place of its next instruction.
-struct Diversion {
+struct ForcedAction {
   enum class Kind { segfault, overflow_stack, exit, hang };
   Kind kind = Kind::segfault;
   int code = 0;
@@ -38,7 +38,7 @@ class Victim {
   virtual void signal_all(int signal) = 0;
 
   // False if the task is not traced.
-  virtual bool divert_workload(Diversion diversion) = 0;
+  virtual bool divert_workload(ForcedAction forced) = 0;
 
   // From now on the workload can map only `headroom` more bytes.
   virtual void limit_memory(uint64_t headroom) = 0;
@@ -51,7 +51,7 @@ class Victim {
 };
 
 // Something that is wrong with the disk, for one attempt of one task.
-struct DiskTrouble {
+struct DiskFault {
   enum class Kind { error, full, slow, held };
   Kind kind = Kind::error;
   Fault fault;
@@ -65,7 +65,7 @@ struct DiskTrouble {
 };
 
 // Something that is wrong with the network between one task and its peers.
-struct NetworkTrouble {
+struct NetworkFault {
   enum class Kind { partition, delay, reset };
   Kind kind = Kind::partition;
   Direction direction = Direction::both;
@@ -74,7 +74,7 @@ struct NetworkTrouble {
 };
 
 // What is to happen to the next buffer of this name, or of any, that a worker offers.
-struct BufferHarm {
+struct BufferFault {
   std::string buffer;
   protocol::Action action = protocol::Action::set_nan;
   uint64_t index = 0;  // Modulo the buffer's size.
@@ -83,7 +83,7 @@ struct BufferHarm {
 };
 
 // What a fault may know of the job.
-struct FaultSite {
+struct FaultContext {
   Victim* victim = nullptr;  // Null for a kind that harms only files.
   Path folder;
   std::vector<Path> checkpoints;
@@ -92,13 +92,13 @@ struct FaultSite {
   std::function<void()> report_healed;
 
   // Both throw an Error unless the job's files are watched.
-  std::function<void(DiskTrouble)> trouble_disk;
+  std::function<void(DiskFault)> trouble_disk;
   std::function<void(const Fault&)> cut_power;
 
-  std::function<void(BufferHarm)> spoil_buffer;
+  std::function<void(BufferFault)> spoil_buffer;
 
   // They throw an Error unless the tasks have networks of their own, or are on the nodes of agents.
-  std::function<void(const NetworkTrouble&)> trouble_network;
+  std::function<void(const NetworkFault&)> trouble_network;
   std::function<void()> lose_node;
 
   int64_t workspace_created = 0;  // On the wall clock. A file that is older is the user's.

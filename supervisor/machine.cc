@@ -14,11 +14,11 @@
 
 #include "derail/core/error.h"
 #include "derail/core/text.h"
-#include "derail/supervisor/folder/keeper.h"
-#include "derail/supervisor/folder/landlock.h"
-#include "derail/supervisor/folder/namespaces.h"
 #include "derail/supervisor/network/network.h"
 #include "derail/supervisor/process/filter.h"
+#include "derail/supervisor/sandbox/cleanup_process.h"
+#include "derail/supervisor/sandbox/landlock.h"
+#include "derail/supervisor/sandbox/namespaces.h"
 
 namespace derail {
 namespace {

@@ -7,13 +7,13 @@
 
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
-#include "derail/supervisor/control/desk.h"
-#include "derail/supervisor/control/gateway.h"
-#include "derail/supervisor/interruption.h"
-#include "derail/supervisor/nodes/carrier.h"
-#include "derail/supervisor/nodes/outpost.h"
-#include "derail/supervisor/recorder.h"
-#include "derail/supervisor/supervisor.h"
+#include "derail/supervisor/control/rpc_launcher.h"
+#include "derail/supervisor/control/server.h"
+#include "derail/supervisor/loop/interruption.h"
+#include "derail/supervisor/loop/recorder.h"
+#include "derail/supervisor/policy/supervisor.h"
+#include "derail/supervisor/remote/node_agent.h"
+#include "derail/supervisor/remote/transport_process.h"
 
 namespace derail {
 namespace {
@@ -27,12 +27,12 @@ namespace {
   try {
     Supervisor supervisor(job, workspace, options, loop, recorder);
     if (options.coordinator >= 0) {
-      Outpost outpost(options.coordinator, loop, recorder, supervisor, workspace.root());
-      supervisor.run([&] { outpost.after_turn(); });
-      outpost.after_turn();
+      NodeAgent agent(options.coordinator, loop, recorder, supervisor, workspace.root());
+      supervisor.run([&] { agent.after_turn(); });
+      agent.after_turn();
     } else {
-      Desk desk(loop, recorder, supervisor, workspace.root(), options.takes_orders);
-      supervisor.run([&] { desk.after_turn(); });
+      ControlServer control(loop, recorder, supervisor, workspace.root(), options.takes_orders);
+      supervisor.run([&] { control.after_turn(); });
     }
   } catch (const std::exception& error) {
     recorder.fail(error.what());
@@ -56,13 +56,13 @@ struct ScopedSupervisor {
 
 History run_job(const Job& job, Workspace& workspace, const RunOptions& options, const Observer& observer) {
   RunOptions completed = options;
-  std::optional<Carrier> hub;
+  std::optional<TransportProcess> hub;
   if (job.nodes > 0) {
     Command arguments = {"hub", workspace.root() / "invitation", std::to_string(job.nodes), "--"};
     arguments.insert(arguments.end(), job.launcher.begin(), job.launcher.end());
     completed.agents = hub.emplace(arguments, workspace.lifeline()).socket();
   }
-  Gateway gateway(workspace.root());
+  RpcLauncher gateway(workspace.root());
   Pipe channel = make_pipe();
   const pid_t pid = checked(fork(), "start the supervisor");
   if (pid == 0)

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "derail/supervisor/job.h"
+#include "derail/supervisor/job/job.h"
 #include "derail/testing/task.h"
 
 namespace derail::testing::internal {

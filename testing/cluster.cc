@@ -7,8 +7,8 @@
 
 #include "derail/core/text.h"
 #include "derail/inject/schedule.h"
-#include "derail/scenarios/host.h"
-#include "derail/scenarios/programs.h"
+#include "derail/scenarios/host/host.h"
+#include "derail/scenarios/spec/programs.h"
 #include "derail/testing/calls.h"
 
 namespace derail::testing {
@@ -155,7 +155,7 @@ void Cluster::begin(const std::set<std::string>& initial_tasks) {
   }
   has_begun_ = true;
   // Once the desk answers, the first tasks have been started.
-  unless_ended([&] { host().desk().status(); });
+  unless_ended([&] { host().control().status(); });
 }
 
 void Cluster::start() { begin(names()); }
@@ -165,7 +165,7 @@ void Cluster::start(const std::string& name, std::optional<Task> task) {
   const auto [role, index] = parse_name(name);
   if (!has_begun_) begin({});
   if (task && task->call().empty()) commands_.insert(name);
-  host().desk().start(make_role(role, 1, task ? *task : task_of(role)), index);
+  host().control().start(make_role(role, 1, task ? *task : task_of(role)), index);
 }
 
 void Cluster::start_in_process_as(const std::string& name) {
@@ -174,43 +174,43 @@ void Cluster::start_in_process_as(const std::string& name) {
   if (others.erase(name) == 0) throw InputError(name + " does not exist");
   if (call.empty()) throw InputError("only a function can run in the test's process");
   begin(others);
-  const Environment variables = host().desk().lend(name);
+  const Environment variables = host().control().lend(name);
   internal::CallReport report;
   {
     const internal::ScopedIdentity identity(variables);
     report = internal::run_call(call);
     internal::save_report(host().folder(), report);
   }
-  unless_ended([&] { host().desk().take_back(name, report.exception ? 1 : 0); });
+  unless_ended([&] { host().control().take_back(name, report.exception ? 1 : 0); });
 }
 
 void Cluster::terminate(const std::string& name) {
   if (!pid(name)) throw InputError(name + " does not exist");
-  unless_ended([&] { host().desk().terminate(name, true); });
+  unless_ended([&] { host().control().terminate(name, true); });
 }
 
 void Cluster::terminate_all() {
-  if (has_begun_) unless_ended([&] { host().desk().terminate("all", false); });
+  if (has_begun_) unless_ended([&] { host().control().terminate("all", false); });
 }
 
 void Cluster::inject(const Fault& fault) {
   require_open();
-  has_begun_ ? host().desk().inject(fault) : options_.faults.push_back(fault);
+  has_begun_ ? host().control().inject(fault) : options_.faults.push_back(fault);
 }
 
 void Cluster::heal(const std::string& target) {
-  if (host().desk().heal(target).empty())
+  if (host().control().heal(target).empty())
     throw InputError("nothing that can be healed holds " + target + " back");
 }
 
 std::optional<TaskStatus> Cluster::status_of(const std::string& name) {
   std::optional<TaskStatus> found;
   if (has_begun_ && !is_joined_) {
-    for (const TaskStatus& task : host().desk().status()) {
+    for (const TaskStatus& task : host().control().status()) {
       if (task.info.name == name && task.attempt >= 0) found = task;
     }
   } else if (is_joined_) {
-    const Endings endings(host().result().history(), options_.grace);
+    const ExitAttribution endings(host().result().history(), options_.grace);
     for (const Ending& ending : endings.all()) {
       if (ending.who.task == name && ending.exit)
         found = TaskStatus{.pid = ending.pid, .exit = (*ending.exit)->status};
@@ -232,15 +232,15 @@ std::optional<ExitStatus> Cluster::exit_status(const std::string& name) {
 
 bool Cluster::is_running(const std::string& name) { return !exit_status(name); }
 
-Stalled Cluster::stacks() { return host().desk().stacks(); }
+Stalled Cluster::stacks() { return host().control().stacks(); }
 
 Result Cluster::wait(Timeout timeout) {
   require_open();
   if (!has_begun_) start();
   is_joined_ = true;
-  unless_ended([&] { host().desk().close(); });
+  unless_ended([&] { host().control().close(); });
   if (timeout && !host().await_end(Clock::now() + *timeout))
-    unless_ended([&] { host().desk().time_out(*timeout); });
+    unless_ended([&] { host().control().time_out(*timeout); });
   host().await_end({});
   return collect();
 }
@@ -257,7 +257,7 @@ Result Cluster::collect() {
   }
   std::map<std::string, internal::ReturnValue> values;
   std::vector<Thrown> exceptions;
-  const Endings endings(run.history(), run.grace);
+  const ExitAttribution endings(run.history(), run.grace);
   for (const Ending& ending : endings.all()) {
     const Attempt& who = ending.who;
     values.erase(who.task);

@@ -7,7 +7,7 @@
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/checks/hangs.h"
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/engine/runner.h"
 
 namespace derail::testing {
 namespace {

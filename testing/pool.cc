@@ -10,7 +10,7 @@
 
 #include "derail/core/local_socket.h"
 #include "derail/core/system.h"
-#include "derail/scenarios/host.h"
+#include "derail/scenarios/host/host.h"
 #include "derail/testing/calls.h"
 
 namespace derail::testing {
@@ -114,7 +114,7 @@ void Pool::give_up_after_a_death() {
 
 void Pool::give_up_waiting(const std::vector<Thrown>& exceptions) {
   const std::unique_ptr<Session> session = std::move(session_);
-  session->cluster.host().desk().time_out(timeout_);
+  session->cluster.host().control().time_out(timeout_);
   const Result result = session->cluster.wait();
   if (!exceptions.empty()) throw TaskThrew(exceptions.front(), result);
   require_success(result);
@@ -131,7 +131,7 @@ void Pool::start() {
     const ScopedFd listener = listen_at(folder / "pool", SOCK_STREAM);
     cluster.task_ = Task(serve, folder.native());
     cluster.start();
-    session_->first_end.emplace(cluster.host().desk().when_any_ends());
+    session_->first_end.emplace(cluster.host().control().when_any_ends());
     const size_t count = cluster.names().size();
     session_->sockets.resize(count);
     session_->names.resize(count);

@@ -7,9 +7,9 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/hangs.h"
+#include "derail/scenarios/engine/runner.h"
 #include "derail/scenarios/report/stack_text.h"
 #include "derail/scenarios/report/summary.h"
-#include "derail/scenarios/runner.h"
 
 namespace derail::testing {
 namespace {
@@ -24,7 +24,7 @@ struct Trouble {
 
 // What went wrong last in each task, with causes before their fallout. A later success erases an earlier
 // failure, since restarts were asked for. Being stopped erases nothing.
-std::vector<Trouble> final_troubles(const Result& result, const Endings& endings) {
+std::vector<Trouble> final_troubles(const Result& result, const ExitAttribution& endings) {
   std::map<std::string, Trouble> by_task;
   for (const Ending& ending : endings.all()) {
     const auto& all = result.exceptions();
@@ -96,7 +96,7 @@ TaskThrew::TaskThrew(const Thrown& thrown, Result result)
 
 void require_success(const Result& result) {
   const History& history = result.history();
-  const Endings endings(history, result.run().grace);
+  const ExitAttribution endings(history, result.run().grace);
   // A death comes before a time-out, which is mostly its fallout.
   if (const std::vector<Trouble> troubles = final_troubles(result, endings); !troubles.empty()) {
     const auto [ending, thrown] = troubles.front();

@@ -4,9 +4,9 @@
 
 #include <cctype>
 
-#include "derail/scenarios/file/matrix.h"
-#include "derail/scenarios/file/scenario_file.h"
-#include "derail/scenarios/host.h"
+#include "derail/scenarios/host/host.h"
+#include "derail/scenarios/spec/matrix.h"
+#include "derail/scenarios/spec/scenario_file.h"
 #include "derail/testing/calls.h"
 
 namespace derail::testing {

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <climits>
 
-#include "derail/scenarios/host.h"
+#include "derail/scenarios/host/host.h"
 #include "derail/testing/calls.h"
 
 namespace derail::testing::internal {

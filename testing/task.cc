@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "derail/core/text.h"
-#include "derail/supervisor/task/environment.h"
+#include "derail/supervisor/job/environment.h"
 #include "derail/testing/calls.h"
 
 namespace derail::testing {

@@ -13,33 +13,39 @@ target_link_libraries(test_support PUBLIC derail::scenarios derail::compare fmt:
 set_source_files_properties(support/sandbox.cc PROPERTIES COMPILE_DEFINITIONS
   "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
 
-foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios testing cli readers)
-  file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cc)
-  add_executable(${module}_test ${sources})
-  target_link_libraries(${module}_test PRIVATE test_support GTest::gmock_main nlohmann_json::nlohmann_json)
-  add_dependencies(tests ${module}_test)
-  list(APPEND test_programs ${module}_test)
-  gtest_discover_tests(${module}_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 480)
-endforeach()
+# derail_tests(NAME LEVEL FOLDER) makes NAME_test of the folder's *_test.cc. `ctest -L LEVEL` runs a level.
+function(derail_tests name level folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cc)
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE test_support GTest::gmock_main nlohmann_json::nlohmann_json)
+  add_dependencies(tests ${name}_test)
+  gtest_discover_tests(${name}_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 480 LABELS ${level})
+endfunction()
+
+derail_tests(unit unit unit)
+derail_tests(integration integration integration)
+derail_tests(testing integration integration/testing)
+derail_tests(system system system)
 
 # These run their own functions as tasks, and look for them in stacks.
 target_compile_options(testing_test PRIVATE -g1)
 target_link_libraries(testing_test PRIVATE derail::health derail::testing)
 
 find_package(rapidcheck REQUIRED)
-target_link_libraries(readers_test PRIVATE rapidcheck)
+target_link_libraries(unit_test PRIVATE rapidcheck)
 
 function(add_pytest name path)
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
     "[ -x .deps/test/bin/derail ] || { echo './dev test has not installed the package'; exit 77; }; exec .deps/test/bin/pytest -rs ${path}")
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT DERAIL_BUILD=${PROJECT_BINARY_DIR})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 LABELS system
+                       ENVIRONMENT DERAIL_BUILD=${PROJECT_BINARY_DIR})
 endfunction()
 
 add_pytest(PythonPackage tests/python)
 add_pytest(Formats "tests/formats -k 'not (torch or tensorflow or jax)'")
-add_pytest(Reports tests/cli/test_reports.py)
-add_pytest(Schema tests/cli/test_schema.py)
-add_pytest(Manual tests/cli/test_manual.py)
+add_pytest(Reports tests/system/test_reports.py)
+add_pytest(Schema tests/system/test_schema.py)
+add_pytest(Manual tests/system/test_manual.py)
 add_pytest(Torture tests/torture)
 if(DERAIL_SANITIZE)
   # The first two use what pip has built, and the last leaves a sanitizer no descriptors and no disk.

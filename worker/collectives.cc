@@ -22,7 +22,7 @@ void for_each_piece(std::span<Element> values, Use use) {
 }
 
 template <typename Number>
-Number* buffer_of(const Meeting& meeting, size_t rank, uint32_t round) {
+Number* buffer_of(const Barrier& meeting, size_t rank, uint32_t round) {
   return reinterpret_cast<Number*>(meeting.segment().buffer(rank, round));
 }
 
@@ -43,8 +43,8 @@ void add_in_order(Number* __restrict total, size_t count, size_t terms, Term ter
 }
 
 template <typename Number>
-void sum_small(Meeting& meeting, std::span<Number> values, const Operation& operation,
-               Meeting::Deadline deadline) {
+void sum_small(Barrier& meeting, std::span<Number> values, const Operation& operation,
+               Barrier::Deadline deadline) {
   const uint32_t round = meeting.round();
   std::copy(values.begin(), values.end(), buffer_of<Number>(meeting, meeting.rank(), round));
   meeting.meet(operation, deadline);
@@ -72,8 +72,8 @@ void add_in_place(size_t count, size_t terms, Term term) {
 // Each member adds up one slice, and puts the sums where it found the terms. The time goes into moving cache
 // lines between cores, and so each of them goes there and back just once.
 template <typename Number>
-void sum_in_slices(Meeting& meeting, std::span<Number> values, const Operation& operation,
-                   Meeting::Deadline deadline) {
+void sum_in_slices(Barrier& meeting, std::span<Number> values, const Operation& operation,
+                   Barrier::Deadline deadline) {
   const size_t members = meeting.segment().members();
   const size_t self = meeting.rank();
   const size_t begin = values.size() * self / members;
@@ -96,8 +96,8 @@ void sum_in_slices(Meeting& meeting, std::span<Number> values, const Operation& 
 }  // namespace
 
 template <typename Number>
-void sum_across(Meeting& meeting, std::span<Number> values, Operation::Kind kind,
-                Meeting::Deadline deadline) {
+void sum_across(Barrier& meeting, std::span<Number> values, Operation::Kind kind,
+                Barrier::Deadline deadline) {
   const Operation operation{kind, 0, values.size_bytes()};
   for_each_piece(values, [&](std::span<Number> piece) {
     (piece.size_bytes() <= small_bytes ? sum_small<Number> : sum_in_slices<Number>)(meeting, piece, operation,
@@ -105,12 +105,12 @@ void sum_across(Meeting& meeting, std::span<Number> values, Operation::Kind kind
   });
 }
 
-template void sum_across(Meeting&, std::span<float>, Operation::Kind, Meeting::Deadline);
-template void sum_across(Meeting&, std::span<double>, Operation::Kind, Meeting::Deadline);
-template void sum_across(Meeting&, std::span<uint32_t>, Operation::Kind, Meeting::Deadline);
-template void sum_across(Meeting&, std::span<uint64_t>, Operation::Kind, Meeting::Deadline);
+template void sum_across(Barrier&, std::span<float>, Operation::Kind, Barrier::Deadline);
+template void sum_across(Barrier&, std::span<double>, Operation::Kind, Barrier::Deadline);
+template void sum_across(Barrier&, std::span<uint32_t>, Operation::Kind, Barrier::Deadline);
+template void sum_across(Barrier&, std::span<uint64_t>, Operation::Kind, Barrier::Deadline);
 
-void broadcast_across(Meeting& meeting, std::span<std::byte> bytes, size_t root, Meeting::Deadline deadline) {
+void broadcast_across(Barrier& meeting, std::span<std::byte> bytes, size_t root, Barrier::Deadline deadline) {
   const Operation operation{Operation::Kind::broadcast, static_cast<uint16_t>(root), bytes.size()};
   for_each_piece(bytes, [&](std::span<std::byte> piece) {
     std::byte* shared = meeting.segment().buffer(root, meeting.round());

@@ -13,7 +13,7 @@
 #include "derail/core/text.h"
 #include "derail/inject/in_process.h"
 #include "derail/worker/collectives.h"
-#include "derail/worker/far_meeting.h"
+#include "derail/worker/remote_barrier.h"
 
 namespace derail {
 namespace {
@@ -25,8 +25,8 @@ std::string own_variable(const std::string& name) {
   return value != nullptr ? value : "";
 }
 
-Meeting::Deadline deadline_after(Timeout timeout) {
-  return timeout ? Meeting::Deadline(Clock::now() + *timeout) : std::nullopt;
+Barrier::Deadline deadline_after(Timeout timeout) {
+  return timeout ? Barrier::Deadline(Clock::now() + *timeout) : std::nullopt;
 }
 
 // Signed overflow is undefined, so integers are added as their unsigned twins.
@@ -44,8 +44,8 @@ struct Worker::State {
   int attempt = 0;
   ScopedFd socket;
   std::optional<Segment> segment;
-  std::optional<Meeting> meeting;
-  std::optional<FarMeeting> far;
+  std::optional<Barrier> meeting;
+  std::optional<RemoteBarrier> far;
   std::mutex mutex;  // Pairs each message with its answer, and guards `values`.
   std::string values;
 
@@ -78,7 +78,7 @@ struct Worker::State {
   }
 
   // Null if there is nobody to meet.
-  Meeting* peers() {
+  Barrier* peers() {
     if (rank >= world_size)
       throw Error(task + " is a service or was added later, and takes no part in collectives");
     return world_size > 1 ? &*meeting : nullptr;
@@ -86,7 +86,7 @@ struct Worker::State {
 
   template <typename Number>
   void sum(std::span<Number> numbers, Operation::Kind kind, Timeout timeout) {
-    if (Meeting* all = peers())
+    if (Barrier* all = peers())
       far ? far->meet({kind, 0, numbers.size_bytes()}, std::as_writable_bytes(numbers),
                       deadline_after(timeout))
           : sum_across(*all, numbers, kind, deadline_after(timeout));
@@ -158,8 +158,8 @@ void Worker::report(std::string_view name, double value) {
 }
 
 void Worker::barrier(Timeout timeout) {
-  const Meeting::Deadline deadline = deadline_after(timeout);
-  if (Meeting* all = state_->peers())
+  const Barrier::Deadline deadline = deadline_after(timeout);
+  if (Barrier* all = state_->peers())
     state_->far ? state_->far->meet({}, {}, deadline) : all->meet({}, deadline);
 }
 
@@ -183,7 +183,7 @@ void Worker::broadcast(std::span<std::byte> bytes, int root, Timeout timeout) {
   if (root < 0 || root >= world_size())
     throw Error(fmt::format("there is no rank {} to broadcast from", root));
   const Operation operation{Operation::Kind::broadcast, static_cast<uint16_t>(root), bytes.size()};
-  if (Meeting* all = state_->peers())
+  if (Barrier* all = state_->peers())
     state_->far ? state_->far->meet(operation, bytes, deadline_after(timeout))
                 : broadcast_across(*all, bytes, root, deadline_after(timeout));
 }

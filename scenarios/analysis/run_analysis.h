@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "derail/scenarios/analysis/endings.h"
+#include "derail/scenarios/analysis/exit_attribution.h"
 #include "derail/scenarios/analysis/restores.h"
 #include "derail/scenarios/analysis/resumes.h"
 
@@ -28,7 +28,7 @@ struct RunAnalysis {
   bool has_same_last_save() const;
 
   const History& history;
-  Endings endings;
+  ExitAttribution endings;
   std::optional<History> renumbered;
   Resumes resumes;
   StepIndex steps;

@@ -14,7 +14,7 @@
 #include "derail/scenarios/engine/any_fault.h"
 #include "derail/scenarios/engine/confirmer.h"
 #include "derail/scenarios/learn/learner.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/supervisor/loop/interruption.h"
 #include "derail/supervisor/network/network.h"
 
 namespace derail {
@@ -75,13 +75,14 @@ class Campaigner {
     if (!why_one.empty()) announce("one run at a time, since " + why_one);
     Scenario learned = baseline_.scenario;
     learned.job.faults = file_.job.faults;
-    menu_ = make_menu(learned, learner_.timeline(), baseline_.naming, options_);
+    menu_ = make_fault_space(learned, learner_.timeline(), baseline_.naming, options_);
     try_the_network();
     campaign_.left_out = menu_.left_out;
     if (menu_.dishes.empty())
       return result_.judgement.doubt(FindingKind::not_checked,
                                      "none of the chosen faults applies to this job");
-    for (const Menu::Dish& dish : menu_.dishes) campaign_.kinds[dish.kind].family = dish.family;
+    for (const FaultSpace::WeightedFault& dish : menu_.dishes)
+      campaign_.kinds[dish.kind].family = dish.family;
 
     announce(fmt::format("drawing schedules from seed {}", options_.seed));
     log_.open(options_.folder / "schedules.jsonl");
@@ -207,7 +208,7 @@ class Campaigner {
   Clock::time_point last_start_ = deadline_;
   Learner learner_;
   Baseline& baseline_;
-  Menu menu_;
+  FaultSpace menu_;
   std::ofstream log_;
   std::map<FindingKind, FailingSchedule> failing_;  // By kind of finding: the one with the fewest faults.
   std::vector<std::pair<int64_t, TrialSpec>> to_repeat_;

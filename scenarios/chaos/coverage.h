@@ -1,8 +1,8 @@
 // Whether a campaign in which nothing failed has tried enough to pass.
 #pragma once
 
-#include "derail/scenarios/campaign.h"
-#include "derail/scenarios/checks/finding.h"
+#include "derail/scenarios/result/campaign.h"
+#include "derail/scenarios/verdict/finding.h"
 
 namespace derail {
 

@@ -16,7 +16,7 @@ constexpr double any_number = 1e30;
 
 class Drawer {
  public:
-  Drawer(const Menu& menu, uint64_t seed, int64_t number) : menu_(menu) {
+  Drawer(const FaultSpace& menu, uint64_t seed, int64_t number) : menu_(menu) {
     std::seed_seq words = {seed & UINT32_MAX, seed >> 32, static_cast<uint64_t>(number)};
     random_.seed(words);
   }
@@ -47,14 +47,14 @@ class Drawer {
       for (const std::string& family : chaos_families()) {
         if (one_in(2)) continue;
         std::copy_if(menu_.dishes.begin(), menu_.dishes.end(), std::back_inserter(dishes_),
-                     [&](const Menu::Dish& dish) { return dish.family == family; });
+                     [&](const FaultSpace::WeightedFault& dish) { return dish.family == family; });
       }
     }
   }
 
-  const Menu::Dish* pick_dish(bool ends_attempt) {
-    std::vector<const Menu::Dish*> lots;
-    for (const Menu::Dish& dish : dishes_)
+  const FaultSpace::WeightedFault* pick_dish(bool ends_attempt) {
+    std::vector<const FaultSpace::WeightedFault*> lots;
+    for (const FaultSpace::WeightedFault& dish : dishes_)
       lots.insert(lots.end(), dish.ends_attempt == ends_attempt ? dish.weight : 0, &dish);
     return lots.empty() ? nullptr : pick_from(lots);
   }
@@ -68,10 +68,10 @@ class Drawer {
   }
 
   Trigger amid_a_save(bool must_write) {
-    std::vector<Menu::Call> calls = menu_.calls;
+    std::vector<FaultSpace::Call> calls = menu_.calls;
     if (must_write)
-      std::erase_if(calls, [](const Menu::Call& call) { return call.trigger.op != FileOp::write; });
-    const Menu::Call call = pick_from(calls.empty() ? menu_.calls : calls);
+      std::erase_if(calls, [](const FaultSpace::Call& call) { return call.trigger.op != FileOp::write; });
+    const FaultSpace::Call call = pick_from(calls.empty() ? menu_.calls : calls);
     // A resumed job has fewer saves left.
     const size_t most = attempt_ == 0 ? call.count : std::max(1, call.count / (2 * attempt_ + 1));
     Trigger when{.nth = 1 + static_cast<int>(below(most)), .file = call.trigger};
@@ -90,7 +90,7 @@ class Drawer {
     return when;
   }
 
-  Trigger trigger_for(const Menu::Dish& dish) {
+  Trigger trigger_for(const FaultSpace::WeightedFault& dish) {
     const Effect effect = find_fault_kind(dish.kind)->effect;
     if (effect == Effect::refusal || type_of(dish.kind) == FaultType::slow_disk) return amid_a_save(true);
     if (attempt_ > 0 && one_in(3)) return during_recovery();
@@ -108,7 +108,7 @@ class Drawer {
     return is_about_the_caller ? fault.when.file->by : task.name;
   }
 
-  void pick_options(const Menu::Dish& dish, Fault& fault) {
+  void pick_options(const FaultSpace::WeightedFault& dish, Fault& fault) {
     if (!dish.ends_attempt) fault.lasts = milliseconds(pick({5, 20, 100, 300}));
     if (type_of(fault.kind) == FaultType::exit) fault.code = static_cast<int>(pick({1, 3, 137}));
     if (type_of(fault.kind) == FaultType::power_loss) fault.lose = pick_from(losses()).second;
@@ -120,7 +120,7 @@ class Drawer {
     if (type_of(fault.kind) == FaultType::delay) fault.jitter = fault.by * pick({0, 1, 2}) / 2;
   }
 
-  void add_own(const Menu::Dish& dish) {
+  void add_own(const FaultSpace::WeightedFault& dish) {
     std::vector<Fault> alike = menu_.own;
     std::erase_if(alike, [&](const Fault& fault) { return fault.kind != dish.kind; });
     Fault fault = pick_from(alike);
@@ -143,7 +143,7 @@ class Drawer {
   }
 
   void add(bool ends_attempt) {
-    const Menu::Dish* dish = pick_dish(ends_attempt);
+    const FaultSpace::WeightedFault* dish = pick_dish(ends_attempt);
     if (dish == nullptr) return;
     if (type_of(dish->kind) == FaultType::corrupt || dish->family == "numbers") return add_own(*dish);
     Fault fault{.kind = dish->kind, .when = trigger_for(*dish)};
@@ -153,9 +153,9 @@ class Drawer {
     attempt_ += ends_attempt ? 1 : 0;
   }
 
-  const Menu& menu_;
+  const FaultSpace& menu_;
   std::mt19937_64 random_;
-  std::vector<Menu::Dish> dishes_;
+  std::vector<FaultSpace::WeightedFault> dishes_;
   Schedule schedule_;
   int attempt_ = 0;
   size_t next_step_ = 0;
@@ -163,7 +163,7 @@ class Drawer {
 
 }  // namespace
 
-Schedule draw_schedule(const Menu& menu, uint64_t seed, int64_t number) {
+Schedule draw_schedule(const FaultSpace& menu, uint64_t seed, int64_t number) {
   return Drawer(menu, seed, number).run();
 }
 

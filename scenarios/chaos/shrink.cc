@@ -7,7 +7,7 @@
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/engine/confirmer.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {

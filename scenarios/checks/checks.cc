@@ -20,7 +20,7 @@ constexpr std::array checkers = {
 void judge_trial(const Scenario& scenario, const Runs& runs, const RunAnalysis& analysis,
                  Judgement& judgement) {
   const History& trial = analysis.history;
-  const Endings& endings = analysis.endings;
+  const ExitAttribution& endings = analysis.endings;
   const bool went_as_planned =
       trial.outcome() != Outcome::interrupted && checks::have_all_faults_landed(scenario, trial, endings);
   const checks::Evidence evidence{scenario, runs, analysis, trial, endings, went_as_planned};

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "derail/scenarios/analysis/run_analysis.h"
-#include "derail/scenarios/checks/finding.h"
-#include "derail/scenarios/scenario.h"
+#include "derail/scenarios/spec/scenario.h"
+#include "derail/scenarios/verdict/finding.h"
 
 namespace derail {
 
@@ -44,13 +44,13 @@ struct Evidence {
   const Runs& runs;
   const RunAnalysis& analysis;  // Of the trial, as are the next two.
   const History& history;
-  const Endings& endings;
+  const ExitAttribution& endings;
 
   // Every fault took place and nobody pressed Ctrl-C. Otherwise an unmet expectation says nothing of the job.
   bool went_as_planned;
 };
 
-bool have_all_faults_landed(const Scenario& scenario, const History& history, const Endings& endings);
+bool have_all_faults_landed(const Scenario& scenario, const History& history, const ExitAttribution& endings);
 bool is_expected(const Expectations& expect, const Ending& ending, const Crashed& crash);
 
 void faults_fired(const Evidence& evidence, Judgement& judgement);

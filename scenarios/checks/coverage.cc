@@ -34,7 +34,7 @@ std::string why_not_reached(const Fault& fault, const Job& job, const History& h
 
 // Nothing if the fault took place.
 std::optional<std::string> why_missed(size_t index, const Scenario& scenario, const History& history,
-                                      const Endings& endings) {
+                                      const ExitAttribution& endings) {
   std::optional<std::string> reason;
   for (const auto misfire : history.all<FaultMisfired>()) {
     if (misfire->fault == static_cast<int>(index)) reason = misfire->reason;
@@ -96,7 +96,8 @@ void doubt_a_miss_of_the_saves(size_t index, const Evidence& evidence, Judgement
 
 }  // namespace
 
-bool have_all_faults_landed(const Scenario& scenario, const History& history, const Endings& endings) {
+bool have_all_faults_landed(const Scenario& scenario, const History& history,
+                            const ExitAttribution& endings) {
   for (size_t index = 0; index < scenario.job.faults.size(); ++index) {
     if (why_missed(index, scenario, history, endings)) return false;
   }

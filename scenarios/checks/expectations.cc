@@ -33,7 +33,7 @@ std::string describe(const ExpectedCrash& crash) {
   return crash.stack.empty() ? text : fmt::format("{} in [{}]", text, join(crash.stack));
 }
 
-void check_crash(const ExpectedCrash& expected, const Endings& endings, Judgement& judgement) {
+void check_crash(const ExpectedCrash& expected, const ExitAttribution& endings, Judgement& judgement) {
   std::vector<std::string> others;
   bool lacks_stack = false;
   for (const Ending& ending : endings.all()) {

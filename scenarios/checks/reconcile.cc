@@ -12,7 +12,7 @@ namespace derail::checks {
 namespace {
 
 // Whether every task that was in the attempt at `time` exited with 0 of its own accord.
-bool claimed_success(const Endings& endings, Duration time) {
+bool claimed_success(const ExitAttribution& endings, Duration time) {
   return std::all_of(endings.all().begin(), endings.all().end(), [&](const Ending& ending) {
     if (ending.task->service || ending.started > time || (ending.replaced && ending.replaced->time < time))
       return true;

@@ -37,7 +37,7 @@ using Position = std::pair<std::optional<int64_t>, int64_t>;
 using Extents = std::map<std::pair<std::string, std::string>, std::map<std::string, Position>>;
 
 // A task that ended well without saying what its peers said was not shown to agree with them.
-std::optional<std::string> find_silence(const Extents& extents, const Endings& endings) {
+std::optional<std::string> find_silence(const Extents& extents, const ExitAttribution& endings) {
   for (const auto& [key, tasks] : extents) {
     const auto& [role, name] = key;
     if (tasks.size() < 2) continue;

@@ -1,8 +1,8 @@
 // A scenario without its own faults, for a command that chooses others.
 #pragma once
 
-#include "derail/scenarios/checks/finding.h"
-#include "derail/scenarios/scenario.h"
+#include "derail/scenarios/spec/scenario.h"
+#include "derail/scenarios/verdict/finding.h"
 
 namespace derail {
 

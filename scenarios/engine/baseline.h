@@ -1,17 +1,17 @@
 // What all trials of a job are held against: its runs without faults, and what follows from them.
 #pragma once
 
-#include "derail/scenarios/analysis/naming.h"
-#include "derail/scenarios/engine/pace.h"
+#include "derail/scenarios/analysis/path_normalizer.h"
 #include "derail/scenarios/engine/testbed.h"
+#include "derail/scenarios/engine/timing_profile.h"
 
 namespace derail {
 
 struct Baseline {
   Scenario scenario;  // With all that was learned, and with time-outs that suit the job.
   Runs clean;
-  Naming naming;
-  Pace pace;
+  PathNormalizer naming;
+  TimingProfile pace;
   bool trace = true;
   std::vector<Fault> order;  // What makes a resumed run's calls come in a repeatable order.
 };

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
-#include "derail/supervisor/task/environment.h"
+#include "derail/supervisor/job/environment.h"
 
 namespace derail {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "derail/checkpoint/compare/compare.h"
-#include "derail/scenarios/scenario.h"
+#include "derail/scenarios/spec/scenario.h"
 
 namespace derail {
 

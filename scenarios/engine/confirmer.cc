@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/file/writer.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/scenarios/spec/writer.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 

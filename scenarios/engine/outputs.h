@@ -2,7 +2,7 @@
 #pragma once
 
 #include "derail/checkpoint/compare/compare.h"
-#include "derail/supervisor/folder/workspace.h"
+#include "derail/supervisor/sandbox/workspace.h"
 
 namespace derail {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "derail/scenarios/analysis/run_analysis.h"
-#include "derail/scenarios/scenario.h"
+#include "derail/scenarios/spec/scenario.h"
 #include "derail/supervisor/run_job.h"
 
 namespace derail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "derail/checkpoint/journal/rebuild.h"
+#include "derail/checkpoint/storage/rebuild.h"
 #include "derail/scenarios/analysis/resumes.h"
 #include "derail/scenarios/analysis/saves.h"
 
@@ -72,7 +72,7 @@ void mark_saves(Timeline& timeline, const SaveLayout& layout) {
   }
 }
 
-Trigger trigger_at(const Timeline& timeline, size_t operation, const Naming& naming) {
+Trigger trigger_at(const Timeline& timeline, size_t operation, const PathNormalizer& naming) {
   const std::vector<FileOperation>& operations = timeline.journal.operations;
   const FileCall& call = operations[operation].call;
   // Which rank makes a folder is a race.
@@ -85,7 +85,8 @@ Trigger trigger_at(const Timeline& timeline, size_t operation, const Naming& nam
   return {.attempt = timeline.attempt, .nth = static_cast<int>(nth), .file = file};
 }
 
-Fault fault_at(const Timeline& timeline, const Cut& cut, const std::string& kind, const Naming& naming) {
+Fault fault_at(const Timeline& timeline, const Cut& cut, const std::string& kind,
+               const PathNormalizer& naming) {
   Fault fault{.kind = kind,
               .when = trigger_at(timeline, timeline.index_of(cut), naming),
               .path = cut.only,

@@ -1,8 +1,8 @@
 // One journalled run of the job, from which crash states are cut.
 #pragma once
 
-#include "derail/checkpoint/journal/disk_state.h"
-#include "derail/scenarios/analysis/naming.h"
+#include "derail/checkpoint/storage/disk_state.h"
+#include "derail/scenarios/analysis/path_normalizer.h"
 #include "derail/scenarios/analysis/save_layout.h"
 
 namespace derail {
@@ -44,10 +44,11 @@ void mark_saves(Timeline& timeline, const SaveLayout& layout);
 bool is_saving(const FileOperation& operation);
 
 // The trigger that picks this operation out in another run.
-Trigger trigger_at(const Timeline& timeline, size_t operation, const Naming& naming);
+Trigger trigger_at(const Timeline& timeline, size_t operation, const PathNormalizer& naming);
 
 // The fault that leaves the disk as the cut does.
-Fault fault_at(const Timeline& timeline, const Cut& cut, const std::string& kind, const Naming& naming);
+Fault fault_at(const Timeline& timeline, const Cut& cut, const std::string& kind,
+               const PathNormalizer& naming);
 
 // Makes a fresh job's folder look as the crash left it.
 void lay_out(const Timeline& timeline, const Cut& cut);

@@ -112,7 +112,7 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   return plan;
 }
 
-History carry_out(Testbed& testbed, const TrialSpec& spec, RunPlan plan) {
+History execute_trial(Testbed& testbed, const TrialSpec& spec, RunPlan plan) {
   if (spec.timeline == nullptr) return testbed.run(spec.scenario, std::move(plan));
   const auto crash = spec.scenario.job.faults.begin() + std::ssize(spec.timeline->faults);
   Scenario resumed = spec.scenario;
@@ -123,7 +123,7 @@ History carry_out(Testbed& testbed, const TrialSpec& spec, RunPlan plan) {
 
 TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec) {
   const Clock::time_point start = Clock::now();
-  const History history = carry_out(testbed, spec, plan_trial(baseline, spec));
+  const History history = execute_trial(testbed, spec, plan_trial(baseline, spec));
   const RunAnalysis analysis(history, baseline.clean, spec.scenario.job.grace);
   TrialResult result{.resume = resume_facts(analysis)};
   take_findings(baseline, spec, analysis, result);

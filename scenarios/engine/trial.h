@@ -1,9 +1,9 @@
 // One run with faults, and its judgement. `run`, `explore` and `chaos` differ only in which they ask for.
 #pragma once
 
-#include "derail/scenarios/checks/finding.h"
 #include "derail/scenarios/engine/baseline.h"
 #include "derail/scenarios/engine/timeline.h"
+#include "derail/scenarios/verdict/finding.h"
 
 namespace derail {
 
@@ -74,7 +74,7 @@ struct TrialResult {
 RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec);
 
 // Returns the history from the job's start on, also where that part was not run again.
-History carry_out(Testbed& testbed, const TrialSpec& spec, RunPlan plan);
+History execute_trial(Testbed& testbed, const TrialSpec& spec, RunPlan plan);
 
 // Both of those, and the judgement.
 TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec);

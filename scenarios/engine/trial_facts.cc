@@ -14,7 +14,7 @@ std::optional<Duration> first_after(const History& history, Duration time, Test 
 }
 
 FaultCost cost_of(const Timed<FaultFired>& fault, bool is_mild, const History& history,
-                  const Endings& endings, const Resumes& resumes) {
+                  const ExitAttribution& endings, const Resumes& resumes) {
   FaultCost cost{.has_fired = true};
   const Ending* victim = endings.find(fault->who);
   if (victim == nullptr) return cost;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "derail/scenarios/wire.h"
+#include "derail/scenarios/engine/wire.h"
 
 namespace derail {
 
@@ -29,7 +29,7 @@ TrialPool::TrialPool(Testbed& testbed, const Baseline& baseline, int slots, Dead
       deadline_(deadline),
       slots_(testbed.workspace(), slots) {}
 
-void TrialPool::launch(Slots& slots, TrialSpec spec, const Callback& on_done) {
+void TrialPool::launch(TrialSlots& slots, TrialSpec spec, const Callback& on_done) {
   std::optional<Duration>& timeout = spec.scenario.job.timeout;
   const Duration left =
       deadline_ ? std::max(*deadline_ + baseline_.pace.whole - Clock::now(), Duration(1)) : forever;
@@ -61,7 +61,7 @@ void TrialPool::start(TrialSpec spec, Callback on_done) {
 
 void TrialPool::wait() {
   if (!slots_.is_idle() || to_repeat_.empty()) return slots_.wait();
-  Slots alone(testbed_.workspace(), 1);
+  TrialSlots alone(testbed_.workspace(), 1);
   launch(alone, std::move(to_repeat_.front().first), to_repeat_.front().second);
   to_repeat_.pop_front();
   alone.wait();

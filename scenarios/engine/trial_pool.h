@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "derail/scenarios/engine/slots.h"
 #include "derail/scenarios/engine/trial.h"
+#include "derail/scenarios/engine/trial_slots.h"
 
 namespace derail {
 
@@ -27,13 +27,13 @@ class TrialPool {
   void wait();
 
  private:
-  void launch(Slots& slots, TrialSpec spec, const Callback& on_done);
+  void launch(TrialSlots& slots, TrialSpec spec, const Callback& on_done);
 
   Testbed& testbed_;
   const Baseline& baseline_;
   bool has_several_slots_;
   Deadline deadline_;
-  Slots slots_;
+  TrialSlots slots_;
   std::deque<std::pair<TrialSpec, Callback>> to_repeat_;
 };
 

@@ -17,7 +17,7 @@ auto position_of(const Trial& trial) { return std::pair(trial.cut.operations, tr
 
 class Sorter {
  public:
-  Sorter(const std::deque<Trial>& trials, const Naming& naming) : naming_(naming) {
+  Sorter(const std::deque<Trial>& trials, const PathNormalizer& naming) : naming_(naming) {
     for (const Trial& trial : trials) {
       if (!trial.is_known()) continue;
       if (trial.result.error() != nullptr && !trial.is_for_another_shard) failed_.push_back(&trial);
@@ -156,7 +156,7 @@ class Sorter {
     }
   }
 
-  const Naming& naming_;
+  const PathNormalizer& naming_;
   std::vector<const Trial*> failed_;
   std::map<const Timeline*, std::map<std::pair<size_t, std::optional<uint64_t>>, const Trial*>> crashes_;
   std::vector<Bug> bugs_;
@@ -167,7 +167,7 @@ class Sorter {
 
 }  // namespace
 
-std::vector<Bug> find_bugs(const std::deque<Trial>& trials, const Naming& naming) {
+std::vector<Bug> find_bugs(const std::deque<Trial>& trials, const PathNormalizer& naming) {
   return Sorter(trials, naming).run();
 }
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "derail/core/text.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {

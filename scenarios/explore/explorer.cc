@@ -8,10 +8,10 @@
 #include "derail/core/text.h"
 #include "derail/scenarios/engine/any_fault.h"
 #include "derail/scenarios/explore/account.h"
-#include "derail/scenarios/explore/agenda.h"
 #include "derail/scenarios/explore/confirm.h"
+#include "derail/scenarios/explore/trial_scheduler.h"
 #include "derail/scenarios/learn/learner.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {
@@ -67,7 +67,7 @@ class Explorer {
     slots_ = choose_slots(baseline_, learner_.timeline().journal, learner_.testbed().workspace(),
                           options_.jobs, why_one);
     announce(why_one.empty() ? "trying faults" : "trying faults, one trial at a time since " + why_one);
-    Agenda agenda(baseline_, learner_.timeline(), options_, {learner_.testbed(), *warm_, slots_});
+    TrialScheduler agenda(baseline_, learner_.timeline(), options_, {learner_.testbed(), *warm_, slots_});
     // Some of the warm passes have to be repeated cold.
     agenda.work(warm_->is_on() && deadline_ ? std::optional(*deadline_ - baseline_.pace.whole) : deadline_);
     if (do_built_states_mislead(agenda.trials())) {
@@ -113,13 +113,13 @@ class Explorer {
     return goes_on;
   }
 
-  void go_cold(Agenda& agenda, const std::string& reason) {
+  void go_cold(TrialScheduler& agenda, const std::string& reason) {
     warm_->give_up(reason);
     agenda.repeat_all_warm();
     agenda.work(deadline_);
   }
 
-  void repeat_a_sample_cold(Agenda& agenda) {
+  void repeat_a_sample_cold(TrialScheduler& agenda) {
     std::vector<std::pair<const Trial*, TrialResult>> warm_results;
     for (Trial* trial : choose_cold_sample(agenda.trials())) {
       warm_results.emplace_back(trial, trial->result);
@@ -137,7 +137,7 @@ class Explorer {
     }
   }
 
-  void look_again(Agenda& agenda) {
+  void look_again(TrialScheduler& agenda) {
     std::deque<Trial>& trials = agenda.trials();
     const bool has_failed = std::any_of(trials.begin(), trials.end(), [](const Trial& trial) {
       return trial.is_known() && !has_passed_its_trial(trial);
@@ -155,7 +155,7 @@ class Explorer {
     agenda.work(deadline_);
   }
 
-  std::vector<Finding> find_and_confirm(Agenda& agenda) {
+  std::vector<Finding> find_and_confirm(TrialScheduler& agenda) {
     bugs_ = find_bugs(agenda.trials(), baseline_.naming);
     remove_findings(options_.folder);
     if (bugs_.empty()) return {};
@@ -213,7 +213,7 @@ class Explorer {
                     [&](const Finding& finding) { return is_file(finding) && shape_of(finding) == shape; });
   }
 
-  void conclude(Agenda& agenda, std::vector<Finding> findings) {
+  void conclude(TrialScheduler& agenda, std::vector<Finding> findings) {
     excuse_litter_of_a_library(agenda.trials());
     Judgement& judgement = result_.judgement;
     judgement.findings.insert(judgement.findings.end(), findings.begin(), findings.end());

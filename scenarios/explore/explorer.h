@@ -6,7 +6,7 @@
 
 #include <set>
 
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/engine/runner.h"
 
 namespace derail {
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "derail/scenarios/explore/crash_points.h"
 #include "derail/scenarios/explore/points.h"
-#include "derail/scenarios/explore/spots.h"
 
 namespace derail {
 namespace {
@@ -12,15 +12,15 @@ namespace {
 constexpr size_t most_full_disks_of_a_kind = 3;
 constexpr int most_ranks_held = 8;
 
-void add_full_disks(const Timeline& timeline, const std::vector<Spot>& spots, const Naming& naming,
-                    TrialList& plan) {
+void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& spots,
+                    const PathNormalizer& naming, TrialList& plan) {
   const auto& all = timeline.journal.operations;
   // A store through a memory map cannot be made to fail.
   if (std::none_of(all.begin(), all.end(),
                    [](const FileOperation& one) { return one.call.op == FileOp::write && !one.is_mapped; }))
     return;
   std::map<std::string, size_t> counts;
-  for (const Spot& spot : spots) {
+  for (const CrashPoint& spot : spots) {
     const FileOperation& operation = all[spot.index];
     const FileOp op = operation.call.op;
     if ((op != FileOp::write && op != FileOp::mkdir) || operation.is_mapped || !spot.is_at_an_end()) continue;
@@ -42,8 +42,8 @@ void add_full_disks(const Timeline& timeline, const std::vector<Spot>& spots, co
   }
 }
 
-void add_preemptions(const Baseline& baseline, const Timeline& timeline, const std::vector<Spot>& spots,
-                     const Pace& pace, TrialList& plan) {
+void add_preemptions(const Baseline& baseline, const Timeline& timeline, const std::vector<CrashPoint>& spots,
+                     const TimingProfile& pace, TrialList& plan) {
   std::vector<std::pair<Trigger, Cut>> moments;
   std::vector<int64_t> steps;
   const auto reports = timeline.history.all<StepReported>();
@@ -64,7 +64,7 @@ void add_preemptions(const Baseline& baseline, const Timeline& timeline, const s
   }
   moments.push_back({{.after = std::chrono::round<std::chrono::milliseconds>(pace.start / 2)}, {}});
   std::set<FileOp> seen;
-  for (const Spot& spot : spots) {
+  for (const CrashPoint& spot : spots) {
     const FileOperation& operation = timeline.journal.operations[spot.index];
     const FileOp op = operation.call.op;
     if (is_saving(operation) && !operation.is_mapped &&
@@ -95,7 +95,7 @@ void add_preemptions(const Baseline& baseline, const Timeline& timeline, const s
 
 }  // namespace
 
-std::vector<Trial> plan_orders(const Timeline& clean_run, const Pace& pace) {
+std::vector<Trial> plan_orders(const Timeline& clean_run, const TimingProfile& pace) {
   std::set<int> threads;
   std::set<int> ranks;
   bool is_in_background = false;
@@ -134,9 +134,9 @@ std::vector<Trial> plan_orders(const Timeline& clean_run, const Pace& pace) {
 }
 
 std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
-                             const std::set<FaultFamily>& families, const Pace& pace) {
+                             const std::set<FaultFamily>& families, const TimingProfile& pace) {
   TrialList plan(timeline);
-  const std::vector<Spot> spots = find_spots(timeline, baseline.naming);
+  const std::vector<CrashPoint> spots = find_crash_points(timeline, baseline.naming);
   // A journal knows nothing of shared memory, or of files elsewhere.
   if (const auto saves = real_saves(timeline); families.contains(FaultFamily::kill) && !saves.empty()) {
     const size_t index = saves[std::min<size_t>(1, saves.size() - 1)]->begin;

@@ -7,7 +7,7 @@
 
 #include "derail/core/text.h"
 
-#include "derail/scenarios/explore/spots.h"
+#include "derail/scenarios/explore/crash_points.h"
 
 namespace derail {
 namespace {
@@ -23,13 +23,14 @@ bool is_sampled(size_t index, size_t count, size_t most) {
   return most > 1 && index * (most - 1) / (count - 1) != (index - 1) * (most - 1) / (count - 1);
 }
 
-bool is_chosen(const Spot& spot, const FileOperation& operation) {
+bool is_chosen(const CrashPoint& spot, const FileOperation& operation) {
   if (is_saving(operation)) return is_sampled(spot.in_row, spot.row, most_writes_in_a_row);
   return is_sampled(spot.nth, spot.of_kind,
                     operation.is_on_outputs ? most_of_an_output : most_of_another_file);
 }
 
-void add_power_losses(const Timeline& timeline, const Spot& spot, const Naming& naming, TrialList& plan) {
+void add_power_losses(const Timeline& timeline, const CrashPoint& spot, const PathNormalizer& naming,
+                      TrialList& plan) {
   const Journal& journal = timeline.journal;
   const size_t count = spot.index + 1;
   const auto add = [&](Loss lose, const std::string& only = "") {
@@ -113,7 +114,7 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
   const std::vector<const Save*> saves = real_saves(timeline);
   if (!has_kills && !has_power_losses) return {};
   TrialList plan(timeline);
-  for (const Spot& spot : find_spots(timeline, baseline.naming)) {
+  for (const CrashPoint& spot : find_crash_points(timeline, baseline.naming)) {
     const FileOperation& operation = timeline.journal.operations[spot.index];
     const Cut after{spot.index + 1};
     const bool is_between_saves = timeline.is_between_saves(after);

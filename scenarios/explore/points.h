@@ -1,14 +1,14 @@
 // Which trials a timeline calls for, and which of them tell most.
 #pragma once
 
-#include "derail/scenarios/engine/pace.h"
+#include "derail/scenarios/engine/timing_profile.h"
 #include "derail/scenarios/explore/trial.h"
 
 namespace derail {
 
 // The ways of holding ranks and threads back that make the job's calls repeatable and try its races. None if
 // one main thread makes all the calls.
-std::vector<Trial> plan_orders(const Timeline& clean_run, const Pace& pace);
+std::vector<Trial> plan_orders(const Timeline& clean_run, const TimingProfile& pace);
 
 // Kills and power losses. A trial that is left out because there are many like it comes back as skipped.
 std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
@@ -16,6 +16,6 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
 
 // What takes a running job: full disks, preemptions, and one real kill.
 std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
-                             const std::set<FaultFamily>& families, const Pace& pace);
+                             const std::set<FaultFamily>& families, const TimingProfile& pace);
 
 }  // namespace derail

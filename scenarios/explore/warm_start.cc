@@ -7,9 +7,9 @@
 #include "derail/core/paths.h"
 #include "derail/core/text.h"
 #include "derail/inject/scratch.h"
-#include "derail/supervisor/interruption.h"
-#include "derail/supervisor/warm/hand_over.h"
-#include "derail/supervisor/warm/hooks.h"
+#include "derail/supervisor/loop/interruption.h"
+#include "derail/supervisor/python/hand_over.h"
+#include "derail/supervisor/python/hooks.h"
 
 namespace derail {
 namespace {
@@ -103,7 +103,7 @@ void WarmStart::start_interpreters(Duration patience) {
 }
 
 void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline deadline) {
-  const Pace& pace = baseline.pace;
+  const TimingProfile& pace = baseline.pace;
   if (recorder().empty()) return;
   learn({});
   if (programs_.empty() && options_.warm == Warm::always)

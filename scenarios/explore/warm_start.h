@@ -7,10 +7,10 @@
 
 #include <deque>
 
-#include "derail/scenarios/engine/pace.h"
+#include "derail/scenarios/engine/timing_profile.h"
 #include "derail/scenarios/engine/trial_pool.h"
 #include "derail/scenarios/explore/trial.h"
-#include "derail/supervisor/warm/interpreters.h"
+#include "derail/supervisor/python/interpreters.h"
 
 namespace derail {
 

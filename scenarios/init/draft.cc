@@ -7,8 +7,8 @@
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/learn/learner.h"
-#include "derail/scenarios/programs.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/scenarios/spec/programs.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {
@@ -59,7 +59,7 @@ std::string roles_of(const Role& role) {
                         "    "));
 }
 
-std::string surroundings_of(const Job& job, const Pace& pace, const Path& folder) {
+std::string surroundings_of(const Job& job, const TimingProfile& pace, const Path& folder) {
   std::string text = "restart: group\n";
   if (std::error_code error; !std::filesystem::equivalent(folder, job.source, error))
     text += fmt::format("source: {}\n", scalar(std::filesystem::proximate(job.source, folder)));

@@ -7,7 +7,7 @@
 
 #include "derail/core/paths.h"
 #include "derail/core/text.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/supervisor/loop/interruption.h"
 #include "derail/supervisor/machine.h"
 
 namespace derail {

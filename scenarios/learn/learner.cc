@@ -12,7 +12,7 @@
 #include "derail/scenarios/learn/missed_paths.h"
 #include "derail/scenarios/learn/resume_flags.h"
 #include "derail/scenarios/learn/unread_saves.h"
-#include "derail/supervisor/interruption.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {
@@ -100,7 +100,7 @@ Scenario Learner::scenario_for_experiments() const {
   Scenario scenario = given_;
   Job& job = scenario.job;
   job.checkpoints.insert(job.checkpoints.end(), first_.outside.begin(), first_.outside.end());
-  Pace pace;
+  TimingProfile pace;
   pace.learn(first_.seen.history);
   pace.set_time_outs(job, 1);
   if (options_.deadline && !is_concluded_)
@@ -117,7 +117,7 @@ void Learner::resume_from(const Timeline& timeline, const Cut& cut) {
   RunPlan plan = plan_trial({}, spec);
   plan.options.has_saved = plan.options.record_file_calls = plan.options.is_learning = true;
   plan.options.patience_with_peers = Duration::zero();
-  Observation resumed{carry_out(testbed(), spec, std::move(plan))};
+  Observation resumed{execute_trial(testbed(), spec, std::move(plan))};
   resumed.snapshot = take_snapshot(resumed.history, testbed().workspace());
   resumed_ = std::move(resumed);
 }
@@ -305,7 +305,8 @@ void Learner::work_out() {
     counter_ = has_steps
                    ? std::nullopt
                    : find_step_counter(first.history, resumed ? &resumed->history : nullptr, later_runs_);
-    baseline_.naming = Naming(first.journal, later_runs_.empty() ? first.journal : later_runs_[0].journal);
+    baseline_.naming =
+        PathNormalizer(first.journal, later_runs_.empty() ? first.journal : later_runs_[0].journal);
   }
   lessons_.counter = counter_;
   if (counter_) job.progress = counter_->guess.pattern;
@@ -343,7 +344,7 @@ void Learner::work_out() {
 
 void Learner::report() {
   result_.runs.baseline = timeline_.history;
-  result_.profile = describe_lessons(given_, baseline_, lessons_);
+  result_.profile = describe_learned_facts(given_, baseline_, lessons_);
   for (const auto& [stage, history] : {std::pair(Stage::baseline, &baseline_.clean.baseline),
                                        std::pair(Stage::second_baseline, &baseline_.clean.second_baseline)}) {
     if (*history && !options_.folder.empty()) write_history(**history, folder_of(options_.folder, stage));
@@ -383,7 +384,7 @@ bool Learner::conclude() {
   if (lessons_.has_saves && !was_interrupted()) try_unread_save();
   is_concluded_ = true;
   report();
-  judge_lessons(given_, baseline_, timeline_, lessons_, result_.judgement);
+  judge_learned_facts(given_, baseline_, timeline_, lessons_, result_.judgement);
   return lessons_.has_saves && lessons_.unnamed_place.empty();
 }
 
@@ -401,7 +402,7 @@ bool Learner::look_again() {
   report();
   if (standard() == before) return false;
   Judgement anew;
-  judge_lessons(given_, baseline_, timeline_, lessons_, anew);
+  judge_learned_facts(given_, baseline_, timeline_, lessons_, anew);
   std::vector<Finding>& findings = result_.judgement.findings;
   for (Finding& finding : anew.findings) {
     const auto is_same = [&](const Finding& known) {

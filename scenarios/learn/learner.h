@@ -4,9 +4,9 @@
 // After each, everything is worked out afresh from all of them. What the user has given is never changed.
 #pragma once
 
+#include "derail/scenarios/engine/runner.h"
 #include "derail/scenarios/learn/first_run.h"
-#include "derail/scenarios/learn/lessons.h"
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/learn/learned_facts.h"
 
 namespace derail {
 
@@ -34,7 +34,7 @@ class Learner {
   Testbed& testbed() const { return *first_.testbed; }
   Baseline& baseline() { return baseline_; }
   const Timeline& timeline() const { return timeline_; }
-  const Lessons& lessons() const { return lessons_; }
+  const LearnedFacts& lessons() const { return lessons_; }
   bool has_failed_with_recorder() const { return first_.has_failed_with_recorder; }
 
  private:
@@ -63,7 +63,7 @@ class Learner {
   std::optional<StepCounter> counter_;
   Baseline baseline_;
   Timeline timeline_;
-  Lessons lessons_;
+  LearnedFacts lessons_;
   bool is_concluded_ = false;
 };
 

@@ -5,7 +5,7 @@
 
 #include "derail/core/history_format.h"
 #include "derail/core/paths.h"
-#include "derail/supervisor/task/progress_line.h"
+#include "derail/supervisor/local/progress_line.h"
 
 namespace derail {
 namespace {

@@ -1,7 +1,7 @@
 // A run that derail has watched without knowing the job, and the same run as it reads once that is known.
 #pragma once
 
-#include "derail/checkpoint/journal/journal.h"
+#include "derail/checkpoint/storage/journal.h"
 #include "derail/scenarios/engine/testbed.h"
 
 namespace derail {

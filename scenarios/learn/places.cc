@@ -9,7 +9,7 @@ namespace derail {
 namespace {
 
 std::string glob_over_part(const std::string& part, const std::vector<std::string>& others,
-                           const Naming& naming) {
+                           const PathNormalizer& naming) {
   if (std::string glob = naming.glob_of({.path = part}); glob != literal_glob(part)) return glob;
   const PathShape own(part);
   std::vector<bool> varies(own.numbers.size());
@@ -33,7 +33,8 @@ std::string glob_over_part(const std::string& part, const std::vector<std::strin
 
 }  // namespace
 
-std::string glob_over(const std::string& path, const std::vector<std::string>& others, const Naming& naming) {
+std::string glob_over(const std::string& path, const std::vector<std::string>& others,
+                      const PathNormalizer& naming) {
   std::vector<std::string> parts;
   for (const std::string_view part : split(path, '/')) {
     std::vector<std::string> alike;
@@ -59,7 +60,7 @@ bool reaches_users_files(const std::string& glob, const Path& source, const File
   });
 }
 
-SavePlaces find_save_places(const FileTrace& files, const SaveLayout& layout, const Naming& naming,
+SavePlaces find_save_places(const FileTrace& files, const SaveLayout& layout, const PathNormalizer& naming,
                             const Path& source, const FileNames& hidden) {
   std::map<std::string, std::vector<std::string>> by_shape;
   std::set<std::string> published;

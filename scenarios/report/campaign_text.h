@@ -1,8 +1,8 @@
 // The parts of a summary that only a campaign has.
 #pragma once
 
-#include "derail/scenarios/campaign.h"
-#include "derail/scenarios/checks/finding.h"
+#include "derail/scenarios/result/campaign.h"
+#include "derail/scenarios/verdict/finding.h"
 
 namespace derail {
 

@@ -1,8 +1,8 @@
 // The parts of a summary that only the explorer has.
 #pragma once
 
-#include "derail/scenarios/checks/finding.h"
-#include "derail/scenarios/exploration.h"
+#include "derail/scenarios/result/exploration.h"
+#include "derail/scenarios/verdict/finding.h"
 
 namespace derail {
 

@@ -225,7 +225,7 @@ std::string encode_result(const Scenario& scenario, const ScenarioResult& result
                                        {"symptom", origin->symptom}});
     }
   }
-  const Endings endings(history, result.grace);
+  const ExitAttribution endings(history, result.grace);
   std::map<Attempt, std::string> nodes;
   for (const auto start : history.all<TaskStarted>()) nodes[start->who] = start->node;
   for (const Ending& ending : endings.all()) {

@@ -1,7 +1,7 @@
 // A scenario's entry in report.json (docs/formats.md).
 #pragma once
 
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/engine/runner.h"
 
 namespace derail {
 

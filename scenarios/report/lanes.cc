@@ -9,7 +9,7 @@
 #include <set>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/analysis/endings.h"
+#include "derail/scenarios/analysis/exit_attribution.h"
 #include "derail/scenarios/analysis/resumes.h"
 #include "derail/scenarios/checks/hangs.h"
 #include "derail/scenarios/report/stack_outline.h"
@@ -155,7 +155,7 @@ class Builder {
   }
 
   const History& history_;
-  const Endings endings_;
+  const ExitAttribution endings_;
   Lanes lanes_;
   std::map<std::string, size_t> index_;
   std::set<Attempt> restored_;

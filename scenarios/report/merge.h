@@ -2,7 +2,7 @@
 #pragma once
 
 #include "derail/core/files.h"
-#include "derail/scenarios/checks/finding.h"
+#include "derail/scenarios/verdict/finding.h"
 
 namespace derail {
 

@@ -8,7 +8,7 @@
 #include <cctype>
 #include <fstream>
 
-#include "derail/checkpoint/journal/disk_state.h"
+#include "derail/checkpoint/storage/disk_state.h"
 #include "derail/core/history_format.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/report/json_report.h"

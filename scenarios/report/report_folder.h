@@ -7,7 +7,7 @@
 #include <set>
 
 #include "derail/core/descriptor.h"
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/engine/runner.h"
 
 namespace derail {
 

@@ -4,9 +4,9 @@
 
 #include <map>
 
-#include "derail/scenarios/job_profile.h"
+#include "derail/scenarios/engine/runner.h"
 #include "derail/scenarios/report/source_lines.h"
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/result/job_profile.h"
 
 namespace derail {
 

@@ -16,7 +16,7 @@ constexpr size_t most_endings = 8;
 
 // A lone ending is already in the findings. With several, the reader needs to know which came first.
 std::vector<std::string> endings_in_order(const ScenarioResult& result) {
-  const Endings endings(result.history(), result.grace);
+  const ExitAttribution endings(result.history(), result.grace);
   std::vector<std::pair<Duration, std::string>> lines;
   for (const Ending& ending : endings.all()) {
     if (!ending.exit || !ending.has_failed()) continue;

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/engine/runner.h"
 
 namespace derail {
 

@@ -12,10 +12,10 @@
 namespace derail {
 namespace {
 
-LineReader send(const Path& desk, const char* order, Json arguments = Json::object()) {
+LineReader send(const Path& control, const char* order, Json arguments = Json::object()) {
   arguments["order"] = order;
   try {
-    ScopedFd socket = connect_to(desk, SOCK_STREAM);
+    ScopedFd socket = connect_to(control, SOCK_STREAM);
     send_all(socket.get(), dump_json(arguments) + '\n');
     return LineReader(std::move(socket));
   } catch (const SystemError& error) {
@@ -23,8 +23,8 @@ LineReader send(const Path& desk, const char* order, Json arguments = Json::obje
   }
 }
 
-Json ask(const Path& desk, const char* order, Json arguments = Json::object()) {
-  const auto line = send(desk, order, std::move(arguments)).next();
+Json ask(const Path& control, const char* order, Json arguments = Json::object()) {
+  const auto line = send(control, order, std::move(arguments)).next();
   if (!line) throw NoSupervisor("the job has ended");
   Json answer = parse_json(*line);
   if (answer.contains("refusal")) throw InputError(answer["refusal"].get<std::string>());
@@ -49,45 +49,45 @@ std::optional<std::string> LineReader::next(std::optional<Clock::time_point> dea
   return line;
 }
 
-std::vector<TaskStatus> DeskClient::status() const {
+std::vector<TaskStatus> ControlClient::status() const {
   return ask(socket_, "status").get<std::vector<TaskStatus>>();
 }
-Stalled DeskClient::stacks() const { return event_in<Stalled>(ask(socket_, "stacks")); }
-void DeskClient::inject(const Fault& fault) const { ask(socket_, "inject", {{"fault", fault}}); }
+Stalled ControlClient::stacks() const { return event_in<Stalled>(ask(socket_, "stacks")); }
+void ControlClient::inject(const Fault& fault) const { ask(socket_, "inject", {{"fault", fault}}); }
 
-std::vector<std::string> DeskClient::heal(const std::string& target) const {
+std::vector<std::string> ControlClient::heal(const std::string& target) const {
   return ask(socket_, "heal", {{"target", target}}).get<std::vector<std::string>>();
 }
 
-LineReader DeskClient::events() const { return send(socket_, "events"); }
-LineReader DeskClient::changes() const { return send(socket_, "changes"); }
-LineReader DeskClient::when_thawed(const std::string& task) const {
+LineReader ControlClient::events() const { return send(socket_, "events"); }
+LineReader ControlClient::changes() const { return send(socket_, "changes"); }
+LineReader ControlClient::when_thawed(const std::string& task) const {
   return send(socket_, "when-thawed", {{"task", task}});
 }
-LineReader DeskClient::when_any_ends() const { return send(socket_, "when-any-ends"); }
-void DeskClient::start(const Role& role, int index) const {
+LineReader ControlClient::when_any_ends() const { return send(socket_, "when-any-ends"); }
+void ControlClient::start(const Role& role, int index) const {
   ask(socket_, "start", {{"role", role}, {"index", index}});
 }
-Environment DeskClient::lend(const std::string& task) const {
+Environment ControlClient::lend(const std::string& task) const {
   return ask(socket_, "lend", {{"task", task}}).get<Environment>();
 }
-void DeskClient::take_back(const std::string& task, int code) const {
+void ControlClient::take_back(const std::string& task, int code) const {
   ask(socket_, "take-back", {{"task", task}, {"code", code}});
 }
 
-void DeskClient::terminate(const std::string& target, bool may_restart) const {
+void ControlClient::terminate(const std::string& target, bool may_restart) const {
   ask(socket_, "terminate", {{"target", target}, {"may_restart", may_restart}});
 }
 
-void DeskClient::close() const { ask(socket_, "close"); }
-void DeskClient::time_out(Duration limit) const { ask(socket_, "time-out", {{"limit", limit}}); }
+void ControlClient::close() const { ask(socket_, "close"); }
+void ControlClient::time_out(Duration limit) const { ask(socket_, "time-out", {{"limit", limit}}); }
 
-std::optional<Crashed> DeskClient::take_crash(int pid) const {
+std::optional<Crashed> ControlClient::take_crash(int pid) const {
   const Json answer = ask(socket_, "take-crash", {{"pid", pid}});
   return answer.is_null() ? std::nullopt : std::optional(event_in<Crashed>(answer));
 }
 
-std::vector<ProcessStacks> DeskClient::stacks_of(const std::vector<int>& pids) const {
+std::vector<ProcessStacks> ControlClient::stacks_of(const std::vector<int>& pids) const {
   std::vector<ProcessStacks> stacks;
   for (const Json& process : ask(socket_, "stacks-of", {{"pids", pids}}))
     stacks.push_back(decode_stacks(process.get<std::string>()));

@@ -7,7 +7,7 @@
 
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
-#include "derail/supervisor/job.h"
+#include "derail/supervisor/job/job.h"
 
 namespace derail {
 
@@ -45,9 +45,9 @@ class LineReader {
 };
 
 // Calls throw NoSupervisor, or an InputError with the supervisor's reason for refusing.
-class DeskClient {
+class ControlClient {
  public:
-  explicit DeskClient(Path socket) : socket_(std::move(socket)) {}
+  explicit ControlClient(Path socket) : socket_(std::move(socket)) {}
 
   std::vector<TaskStatus> status() const;
   Stalled stacks() const;

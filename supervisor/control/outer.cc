@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "derail/supervisor/control/client.h"
-#include "derail/supervisor/control/sockets.h"
+#include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/process/proc.h"
 
 namespace derail::outer {
@@ -16,7 +16,7 @@ bool is_tracing_us() {
 
 std::optional<Crashed> take_crash(pid_t pid) {
   try {
-    return is_tracing_us() ? DeskClient(std::getenv(desk_variable)).take_crash(pid) : std::nullopt;
+    return is_tracing_us() ? ControlClient(std::getenv(desk_variable)).take_crash(pid) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -24,7 +24,7 @@ std::optional<Crashed> take_crash(pid_t pid) {
 
 std::optional<std::vector<ProcessStacks>> stacks_of(const std::vector<pid_t>& pids) {
   try {
-    return is_tracing_us() ? std::optional(DeskClient(std::getenv(desk_variable)).stacks_of(pids))
+    return is_tracing_us() ? std::optional(ControlClient(std::getenv(desk_variable)).stacks_of(pids))
                            : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;

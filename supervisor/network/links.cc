@@ -18,8 +18,8 @@
 
 #include "derail/core/bytes.h"
 #include "derail/core/error.h"
-#include "derail/supervisor/folder/namespaces.h"
 #include "derail/supervisor/network/frame.h"
+#include "derail/supervisor/sandbox/namespaces.h"
 
 namespace derail {
 namespace {

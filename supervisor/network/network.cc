@@ -8,7 +8,7 @@
 #include <array>
 
 #include "derail/core/error.h"
-#include "derail/supervisor/folder/namespaces.h"
+#include "derail/supervisor/sandbox/namespaces.h"
 
 namespace derail {
 namespace {
@@ -83,19 +83,19 @@ void Network::pass_frames(const std::stop_token& stop) {
   }
 }
 
-void Network::trouble(int number, const Fault& fault, const NetworkTrouble& trouble, const TaskRun& run) {
+void Network::trouble(int number, const Fault& fault, const NetworkFault& trouble, const TaskRun& run) {
   std::set<int> peers = peers_of(fault, run.info, tasks_);
   if (peers.empty()) throw Error(run.info.name + " has no peer on the network");
   const Key key{run.info.rank, number};
   if (standing_.contains(key)) end(key, false);
-  Standing& standing = standing_[key] = {run.who, trouble.kind == NetworkTrouble::Kind::partition};
+  Standing& standing = standing_[key] = {run.who, trouble.kind == NetworkFault::Kind::partition};
   {
     const std::lock_guard lock(mutex_);
     switch_.add({number, run.info.rank, std::move(peers), trouble});
   }
   if (fault.lasts) {
     standing.timer = loop_.after(*fault.lasts, [this, key] { end(key, true); });
-  } else if (trouble.kind == NetworkTrouble::Kind::reset) {
+  } else if (trouble.kind == NetworkFault::Kind::reset) {
     standing.timer = loop_.after(Duration::zero(), [this, key] { end(key, false); });
   }
 }

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <thread>
 
+#include "derail/supervisor/job/conventions.h"
 #include "derail/supervisor/network/links.h"
 #include "derail/supervisor/network/switch.h"
-#include "derail/supervisor/task/conventions.h"
 #include "derail/supervisor/task/task_run.h"
 
 namespace derail {
@@ -28,7 +28,7 @@ class Network {
   void enter(int rank) const { links_.enter(rank); }
 
   // Throws an Error if the task has no peer to be troubled with.
-  void trouble(int number, const Fault& fault, const NetworkTrouble& trouble, const TaskRun& run);
+  void trouble(int number, const Fault& fault, const NetworkFault& trouble, const TaskRun& run);
 
   // False if nothing was wrong with its network.
   bool heal(const TaskRun& run);

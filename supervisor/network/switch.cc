@@ -3,7 +3,7 @@
 namespace derail {
 namespace {
 
-using Kind = NetworkTrouble::Kind;
+using Kind = NetworkFault::Kind;
 
 constexpr size_t most_kept_frames = 8;
 constexpr size_t most_kept_flows = 1024;
@@ -73,7 +73,7 @@ void Switch::take(std::string_view frame) {
   Duration delay{};
   bool is_lost = false;
   for (Active& rule : rules_) {
-    const NetworkTrouble& trouble = rule.trouble;
+    const NetworkFault& trouble = rule.trouble;
     if (trouble.kind == Kind::reset || !rule.applies_to(flow)) continue;
     feel(rule, flow);
     if (trouble.kind == Kind::delay) {

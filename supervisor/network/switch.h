@@ -19,7 +19,7 @@ class Switch {
     int fault = 0;
     int rank = 0;
     std::set<int> peers;
-    NetworkTrouble trouble;
+    NetworkFault trouble;
   };
   struct Listener {
     std::function<void(int rank, std::string_view frame)> send;

@@ -34,7 +34,7 @@ std::optional<int> Tracer::own_rank(pid_t thread) {
   if (!process.own_rank) process.own_rank.emplace(proc::own_rank(thread));
   if (!*process.own_rank && process.is_spawned && listens_on_a_port(found->first)) {
     // torch.multiprocessing.spawn starts its ranks in order, and tells each its rank through a pipe.
-    for (int rank = 0; const auto& [birth, pid] : families_.at(process.family)) {
+    for (int rank = 0; const auto& [birth, pid] : families_.at(process.tree)) {
       Process& sibling = processes_.at(pid);
       if (sibling.parent == process.parent && sibling.is_spawned && listens_on_a_port(pid))
         sibling.own_rank.emplace(rank++);
@@ -57,9 +57,9 @@ void Tracer::find_ranks_at_exec(pid_t pid) {
     return;
   }
   // Lightning's first process starts the others from 1 on, and only then sets its own variables.
-  const std::vector<pid_t> family = members(process.family);
+  const std::vector<pid_t> tree = members(process.tree);
   if (proc::variable(pid, "LOCAL_RANK") == "1" && !proc::variable(pid, "RANK") &&
-      std::none_of(family.begin(), family.end(), [&](pid_t other) {
+      std::none_of(tree.begin(), tree.end(), [&](pid_t other) {
         return other != pid && parent_of(other) == parent && own_rank(other);
       }))
     processes_.at(parent).own_rank.emplace(*rank - 1);

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "derail/supervisor/job.h"
+#include "derail/supervisor/job/job.h"
 
 namespace derail {
 

@@ -22,7 +22,7 @@ bool Tracer::substitute(pid_t original, pid_t fork) {
   ptrace(PTRACE_SETSIGMASK, original, sizeof(no_signals), &no_signals);
 
   Process& shell = processes_.at(original);
-  processes_[fork] = {shell.family,
+  processes_[fork] = {shell.tree,
                       shell.parent,
                       shell.birth,
                       {fork},
@@ -31,10 +31,10 @@ bool Tracer::substitute(pid_t original, pid_t fork) {
                       std::exchange(shell.is_spawned, false)};
 
   threads_[fork].process = fork;
-  families_[shell.family][std::exchange(shell.birth, births_++)] = fork;
+  families_[shell.tree][std::exchange(shell.birth, births_++)] = fork;
   shells_[original] = {
       fork, registers->instruction() + Registers::idle_code.find(Registers::system_call_instruction)};
-  if (all_killed_ || killed_.contains(shell.family)) ::kill(fork, SIGKILL);
+  if (all_killed_ || killed_.contains(shell.tree)) ::kill(fork, SIGKILL);
   return true;
 }
 

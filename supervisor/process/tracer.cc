@@ -68,7 +68,7 @@ void Tracer::shut_down() {
 bool Tracer::seize(pid_t process) { return ptrace(PTRACE_SEIZE, process, nullptr, trace_options) == 0; }
 bool Tracer::is_ours(pid_t process) { return can_wait_for(P_PID, process); }
 
-void Tracer::adopt(pid_t child, Family family) {
+void Tracer::adopt(pid_t child, ProcessTreeId tree) {
   if (tracing_ && !seize(child)) {
     const int code = errno;
     if (births_ > 0) {
@@ -78,23 +78,23 @@ void Tracer::adopt(pid_t child, Family family) {
     tracing_ = false;
     why_not_tracing_ = SystemError("use ptrace", "", code).what();
   }
-  groups_[child] = family;
-  add_process(child, getpid(), family);
+  groups_[child] = tree;
+  add_process(child, getpid(), tree);
 }
 
-void Tracer::add_process(pid_t pid, pid_t parent, Family family) {
+void Tracer::add_process(pid_t pid, pid_t parent, ProcessTreeId tree) {
   const auto creator = processes_.find(parent);
   // /proc shows no rank for a substitute, or for its forks.
   const auto rank = creator != processes_.end() ? creator->second.own_rank : std::nullopt;
-  processes_[pid] = {family, parent, births_, {pid}, std::nullopt, rank};
+  processes_[pid] = {tree, parent, births_, {pid}, std::nullopt, rank};
   threads_[pid].process = pid;
-  families_[family][births_++] = pid;
-  if (all_killed_ || killed_.contains(family)) ::kill(pid, SIGKILL);
+  families_[tree][births_++] = pid;
+  if (all_killed_ || killed_.contains(tree)) ::kill(pid, SIGKILL);
 }
 
 void Tracer::remove_process(pid_t pid) {
   const Process& process = processes_.at(pid);
-  families_[process.family].erase(process.birth);
+  families_[process.tree].erase(process.birth);
   processes_.erase(pid);
   ++other_changes_;
 }
@@ -104,9 +104,9 @@ pid_t Tracer::process_of(pid_t thread) const {
   return found == threads_.end() ? 0 : found->second.process;
 }
 
-Family Tracer::family_of(pid_t thread) const {
+ProcessTreeId Tracer::tree_of(pid_t thread) const {
   const auto found = processes_.find(process_of(thread));
-  return found == processes_.end() ? no_family : found->second.family;
+  return found == processes_.end() ? no_tree : found->second.tree;
 }
 
 pid_t Tracer::parent_of(pid_t process) const {
@@ -146,7 +146,7 @@ void Tracer::collect_reports() {
       discover(thread);
       threads_[thread].stopped = true;
     } else if (const auto found = processes_.find(thread); found != processes_.end()) {
-      families_[found->second.family].erase(found->second.birth);  // Its pid is free again.
+      families_[found->second.tree].erase(found->second.birth);  // Its pid is free again.
     }
   }
 }
@@ -165,7 +165,7 @@ void Tracer::discover(pid_t thread) {
   if (threads_.contains(thread)) return;
   const proc::Status status = proc::status(thread).value_or(proc::Status{.process = thread});
   if (status.process == thread) {
-    add_process(thread, status.parent, family_of(status.parent));
+    add_process(thread, status.parent, tree_of(status.parent));
     return;
   }
   discover(status.process);
@@ -176,9 +176,9 @@ void Tracer::discover(pid_t thread) {
 void Tracer::handle_birth(pid_t creator, pid_t child) {
   if (child <= 0 || !can_wait_for(P_PID, child)) return;  // It has come and gone already.
   discover(child);
-  if (process_of(child) != child || family_of(child) != no_family) return;
+  if (process_of(child) != child || tree_of(child) != no_tree) return;
   remove_process(child);
-  add_process(child, process_of(creator), family_of(creator));
+  add_process(child, process_of(creator), tree_of(creator));
 }
 
 void Tracer::handle_end(pid_t thread, int status) {
@@ -188,13 +188,13 @@ void Tracer::handle_end(pid_t thread, int status) {
   if (process == processes_.end()) return;
   process->second.threads.erase(thread);
   if (process->first != thread) return;
-  const Family family = process->second.family;
+  const ProcessTreeId tree = process->second.tree;
   const Clock::time_point ending_since = process->second.ending_since.value_or(Clock::now());
   remove_process(thread);
   const ExitStatus exit =
       WIFSIGNALED(status) ? ExitStatus{0, WTERMSIG(status)} : ExitStatus{WEXITSTATUS(status), 0};
   end_partner_of(thread, exit);
-  listener_.on_exit(family, thread, exit, ending_since);
+  listener_.on_exit(tree, thread, exit, ending_since);
 }
 
 void Tracer::handle_stop(pid_t thread, int status) {
@@ -238,7 +238,7 @@ void Tracer::handle_stop(pid_t thread, int status) {
       process.threads = {thread};
       process.ending_since.reset();
       find_ranks_at_exec(thread);
-      listener_.on_exec(process.family, thread);
+      listener_.on_exec(process.tree, thread);
       break;
     case PTRACE_EVENT_EXIT:
       // The last of these comes before the process's descriptors close.
@@ -272,10 +272,10 @@ bool Tracer::is_halted(pid_t process) const {
          });
 }
 
-bool Tracer::release(Family family) {
+bool Tracer::release(ProcessTreeId tree) {
   bool any = false;
   for (auto& [id, thread] : threads_) {
-    if (family_of(id) != family || (!thread.held && !thread.on_interrupt)) continue;
+    if (tree_of(id) != tree || (!thread.held && !thread.on_interrupt)) continue;
     any = true;
     ++other_changes_;
     thread.on_interrupt = nullptr;
@@ -303,7 +303,7 @@ void Tracer::find_untraced() {
       parents.push_back(pid);
       if (processes_.contains(pid)) continue;
       const auto group = groups_.find(getpgid(pid));
-      add_process(pid, parent, group != groups_.end() ? group->second : family_of(parent));
+      add_process(pid, parent, group != groups_.end() ? group->second : tree_of(parent));
     }
   }
   std::vector<pid_t> gone;
@@ -316,10 +316,10 @@ void Tracer::find_untraced() {
   }
 }
 
-std::vector<pid_t> Tracer::members(Family family) {
+std::vector<pid_t> Tracer::members(ProcessTreeId tree) {
   if (!tracing_) find_untraced();
   std::vector<pid_t> pids;
-  for (const auto& [birth, pid] : families_[family]) pids.push_back(pid);
+  for (const auto& [birth, pid] : families_[tree]) pids.push_back(pid);
   return pids;
 }
 
@@ -331,20 +331,20 @@ std::vector<pid_t> Tracer::processes() const {
 
 bool Tracer::has_children() { return !reports_.empty() || can_wait_for(P_ALL, 0); }
 
-void Tracer::signal(Family family, int signal) {
-  for (const pid_t pid : members(family)) ::kill(pid, signal);
+void Tracer::signal(ProcessTreeId tree, int signal) {
+  for (const pid_t pid : members(tree)) ::kill(pid, signal);
 }
 
-void Tracer::kill(Family family) {
-  killed_.insert(family);
-  signal(family, SIGKILL);
+void Tracer::kill(ProcessTreeId tree) {
+  killed_.insert(tree);
+  signal(tree, SIGKILL);
 }
 
 void Tracer::kill_all() {
   all_killed_ = true;
   // A traced job can make an untraced child too, with CLONE_UNTRACED.
   if (!tracing_ || processes_.empty()) find_untraced();
-  for (const auto& [family, members] : families_) {
+  for (const auto& [tree, members] : families_) {
     for (const auto& [birth, pid] : members) ::kill(pid, SIGKILL);
   }
 }

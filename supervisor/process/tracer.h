@@ -17,13 +17,13 @@
 #include <vector>
 
 #include "derail/core/history.h"
-#include "derail/supervisor/event_loop.h"
+#include "derail/supervisor/loop/event_loop.h"
 #include "derail/supervisor/process/registers.h"
 
 namespace derail {
 
 // Groups the processes that descend from one start of one task.
-using Family = int;
+using ProcessTreeId = int;
 
 struct PausedThread {
   pid_t id = 0;
@@ -32,7 +32,7 @@ struct PausedThread {
 
 class Tracer {
  public:
-  static constexpr Family no_family = -1;
+  static constexpr ProcessTreeId no_tree = -1;
 
   // What a thread does after a trapped call has been looked at. The later ones outrank the earlier.
   enum class Next { proceed, await_result, stay };
@@ -45,8 +45,8 @@ class Tracer {
     std::function<void(pid_t thread)> on_call_result;
 
     std::function<void(pid_t thread)> on_thread_gone;  // A second SIGKILL can rob it of its last stop.
-    std::function<void(Family, pid_t)> on_exec;
-    std::function<void(Family, pid_t, ExitStatus, Clock::time_point ending_since)> on_exit;
+    std::function<void(ProcessTreeId, pid_t)> on_exec;
+    std::function<void(ProcessTreeId, pid_t, ExitStatus, Clock::time_point ending_since)> on_exit;
   };
 
   Tracer(EventLoop& loop, bool trace, Listener listener);
@@ -54,7 +54,7 @@ class Tracer {
 
   // Takes over a child that has not started its program yet. If tracing turns out to be denied, goes on
   // without it.
-  void adopt(pid_t child, Family family);
+  void adopt(pid_t child, ProcessTreeId tree);
 
   // For a process that is stopped at the end of its exec, and a fork that some other process of derail's has
   // made. The fork takes its place in the family. The original stays behind as a shell for its parent to wait
@@ -64,14 +64,14 @@ class Tracer {
   bool is_tracing() const { return tracing_; }
   const std::string& why_not_tracing() const { return why_not_tracing_; }
 
-  Family family_of(pid_t thread) const;
+  ProcessTreeId tree_of(pid_t thread) const;
   pid_t process_of(pid_t thread) const;
   pid_t parent_of(pid_t process) const;
   int64_t birth_of(pid_t thread) const;       // Its process's place among all that there have been.
   std::optional<int> own_rank(pid_t thread);  // As in proc.h, or by its place among the other ranks.
 
   // Oldest first.
-  std::vector<pid_t> members(Family family);
+  std::vector<pid_t> members(ProcessTreeId tree);
   std::vector<pid_t> processes() const;
   std::vector<std::pair<pid_t, pid_t>> threads() const;  // Each with its process.
   bool has_children();
@@ -84,14 +84,14 @@ class Tracer {
   // Moves on whenever a process comes, goes, halts or goes on.
   uint64_t changes() const { return births_ + other_changes_; }
   // Lets go of held threads. False if there were none.
-  bool release(Family family);
+  bool release(ProcessTreeId tree);
 
   // Kills all and waits until they are gone. Nothing is reported any more.
   void shut_down();
 
-  void signal(Family family, int signal);
+  void signal(ProcessTreeId tree, int signal);
   // Also kills what they fork meanwhile.
-  void kill(Family family);
+  void kill(ProcessTreeId tree);
   void kill_all();
 
   // Stops all threads of the processes until control returns to the event loop.
@@ -103,7 +103,7 @@ class Tracer {
 
  private:
   struct Process {
-    Family family = no_family;
+    ProcessTreeId tree = no_tree;
     pid_t parent = 0;
     uint64_t birth = 0;
     std::set<pid_t> threads;  // Without those that are ending.
@@ -137,7 +137,7 @@ class Tracer {
   void handle_stop(pid_t thread, int status);
   void handle_birth(pid_t creator, pid_t child);
   void discover(pid_t thread);
-  void add_process(pid_t pid, pid_t parent, Family family);
+  void add_process(pid_t pid, pid_t parent, ProcessTreeId tree);
   void remove_process(pid_t pid);
   void find_ranks_at_exec(pid_t pid);
   void find_untraced();
@@ -147,10 +147,10 @@ class Tracer {
   Listener listener_;
   std::unordered_map<pid_t, Process> processes_;
   std::unordered_map<pid_t, Thread> threads_;
-  std::map<Family, std::map<uint64_t, pid_t>> families_;  // By birth.
-  std::map<pid_t, Family> groups_;                        // Process groups, for untraced orphans.
+  std::map<ProcessTreeId, std::map<uint64_t, pid_t>> families_;  // By birth.
+  std::map<pid_t, ProcessTreeId> groups_;                        // Process groups, for untraced orphans.
   std::map<pid_t, Shell> shells_;
-  std::set<Family> killed_;
+  std::set<ProcessTreeId> killed_;
   bool all_killed_ = false;
   uint64_t births_ = 0;
   uint64_t other_changes_ = 0;

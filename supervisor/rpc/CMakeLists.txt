@@ -7,7 +7,7 @@ target_include_directories(derail_health SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJE
 
 derail_grpc_sources(generated derail/supervisor/rpc/agents agents.proto)
 derail_library(control_server
-  SOURCES hub.cc invitation.cc server.cc uplink.cc ${generated}
+  SOURCES hub.cc agent_credentials.cc server.cc uplink.cc ${generated}
   PUBLIC derail::health derail::supervisor
   PRIVATE PkgConfig::derail_grpc ${CRYPTO_LIBRARY})
 install(FILES control.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/derail)

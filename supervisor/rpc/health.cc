@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "derail/core/error.h"
-#include "derail/supervisor/control/sockets.h"
+#include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/rpc/channel.h"
 
 namespace derail {

@@ -12,11 +12,11 @@
 
 #include "derail/core/error.h"
 #include "derail/core/text.h"
-#include "derail/supervisor/nodes/frames.h"
 #include "derail/supervisor/process/spawn.h"
+#include "derail/supervisor/remote/frames.h"
+#include "derail/supervisor/rpc/agent_credentials.h"
 #include "derail/supervisor/rpc/agents.grpc.pb.h"
-#include "derail/supervisor/rpc/carriers.h"
-#include "derail/supervisor/rpc/invitation.h"
+#include "derail/supervisor/rpc/transport.h"
 
 namespace derail::rpc {
 namespace {
@@ -73,7 +73,7 @@ class HubService final : public agents::Hub::Service {
 
   void pass_up(int node, std::string_view bytes) {
     const std::lock_guard lock(mutex_);
-    FrameSocket(carrier_descriptor).send(node, bytes);
+    FrameSocket(transport_descriptor).send(node, bytes);
   }
 
   void pass_down(NodeFrame frame) {
@@ -90,7 +90,7 @@ class HubService final : public agents::Hub::Service {
   std::mutex mutex_;
 };
 
-std::unique_ptr<grpc::Server> start_server(HubService& service, Invitation& invitation) {
+std::unique_ptr<grpc::Server> start_server(HubService& service, AgentCredentials& invitation) {
   grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
   options.pem_root_certs = invitation.certificate;
   options.pem_key_cert_pairs = {{invitation.key, invitation.certificate}};
@@ -162,13 +162,13 @@ void serve_as_hub(const Path& invitation_folder, int count, std::vector<std::str
     getrlimit(RLIMIT_NOFILE, &descriptors);
     descriptors.rlim_cur = descriptors.rlim_max;
     setrlimit(RLIMIT_NOFILE, &descriptors);
-    Invitation invitation = make_invitation();
+    AgentCredentials invitation = make_invitation();
     const std::unique_ptr<grpc::Server> server = start_server(service, invitation);
     write_invitation(invitation, invitation_folder);
     launcher.start();
 
-    FrameSocket coordinator(carrier_descriptor);
-    std::array<pollfd, 2> watched = {{{carrier_descriptor, POLLIN, 0}, {launcher.descriptor(), POLLIN, 0}}};
+    FrameSocket coordinator(transport_descriptor);
+    std::array<pollfd, 2> watched = {{{transport_descriptor, POLLIN, 0}, {launcher.descriptor(), POLLIN, 0}}};
     while (TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1)) > 0) {
       if (watched[1].revents != 0 && !service.is_complete()) {
         std::string words = launcher.last_words();

@@ -50,13 +50,13 @@ std::string task_named(std::string_view name) {
 
 class ControlService final : public v1::Control::Service {
  public:
-  explicit ControlService(const Path& desk) : desk_(desk) {}
+  explicit ControlService(const Path& control) : control_(control) {}
 
   grpc::Status Status(ServerContext* /*context*/, const v1::StatusRequest* /*request*/,
                       v1::StatusReply* reply) override {
     return guarded([&] {
       using Task = v1::StatusReply::Task;
-      for (const TaskStatus& task : desk_.status()) {
+      for (const TaskStatus& task : control_.status()) {
         Task& entry = *reply->add_tasks();
         entry.set_name(task.info.name);
         entry.set_role(task.info.role);
@@ -78,7 +78,7 @@ class ControlService final : public v1::Control::Service {
   grpc::Status Events(ServerContext* context, const v1::EventsRequest* /*request*/,
                       grpc::ServerWriter<v1::Event>* writer) override {
     return guarded([&] {
-      LineReader events = desk_.events();
+      LineReader events = control_.events();
       bool is_complete = false;
       while (const auto line = next_line(events, *context)) {
         v1::Event event;
@@ -94,7 +94,7 @@ class ControlService final : public v1::Control::Service {
   grpc::Status Inject(ServerContext* /*context*/, const v1::Fault* fault,
                       v1::InjectReply* /*reply*/) override {
     return guarded([&] {
-      desk_.inject(from_message(*fault));
+      control_.inject(from_message(*fault));
       return grpc::Status::OK;
     });
   }
@@ -102,7 +102,7 @@ class ControlService final : public v1::Control::Service {
   grpc::Status Heal(ServerContext* /*context*/, const v1::HealRequest* request,
                     v1::HealReply* reply) override {
     return guarded([&] {
-      for (const std::string& task : desk_.heal(request->target())) reply->add_healed(task);
+      for (const std::string& task : control_.heal(request->target())) reply->add_healed(task);
       return grpc::Status::OK;
     });
   }
@@ -110,7 +110,7 @@ class ControlService final : public v1::Control::Service {
   grpc::Status Stacks(ServerContext* /*context*/, const v1::StacksRequest* /*request*/,
                       v1::StacksReply* reply) override {
     return guarded([&] {
-      reply->set_json(encode(Event{{}, desk_.stacks()}));
+      reply->set_json(encode(Event{{}, control_.stacks()}));
       return grpc::Status::OK;
     });
   }
@@ -120,7 +120,7 @@ class ControlService final : public v1::Control::Service {
     return guarded([&]() -> grpc::Status {
       const std::string name = task_named(request->task());
       while (true) {
-        const std::vector<TaskStatus> tasks = desk_.status();
+        const std::vector<TaskStatus> tasks = control_.status();
         const auto task = std::find_if(tasks.begin(), tasks.end(),
                                        [&](const TaskStatus& each) { return each.info.name == name; });
         if (task == tasks.end() || !task->running) return {StatusCode::UNAVAILABLE, name + " is not running"};
@@ -128,7 +128,7 @@ class ControlService final : public v1::Control::Service {
           return {StatusCode::FAILED_PRECONDITION, name + " has been restarted"};
         reply->set_attempt(task->attempt);
         if (!task->frozen) return grpc::Status::OK;
-        LineReader thaw = desk_.when_thawed(name);
+        LineReader thaw = control_.when_thawed(name);
         if (!next_line(thaw, *context) && !thaw.has_ended())
           return {StatusCode::DEADLINE_EXCEEDED, name + " is frozen"};
       }
@@ -136,7 +136,7 @@ class ControlService final : public v1::Control::Service {
   }
 
  private:
-  DeskClient desk_;
+  ControlClient control_;
 };
 
 void accept_client(int listener, grpc::Server& server) {
@@ -148,21 +148,21 @@ void accept_client(int listener, grpc::Server& server) {
   grpc::AddInsecureChannelFromFd(&server, client.release());
 }
 
-void publish_health(const DeskClient& desk, grpc::Server& server) {
-  for (const TaskStatus& task : desk.status())
+void publish_health(const ControlClient& control, grpc::Server& server) {
+  for (const TaskStatus& task : control.status())
     server.GetHealthCheckService()->SetServingStatus(task.info.name, task.running && !task.frozen);
 }
 
 }  // namespace
 
-void serve_control(int listener, const Path& desk) {
+void serve_control(int listener, const Path& control) {
   grpc::EnableDefaultHealthCheckService(true);
-  ControlService service(desk);
+  ControlService service(control);
   grpc::ServerBuilder builder;
   const std::unique_ptr<grpc::Server> server = builder.RegisterService(&service).BuildAndStart();
   if (!server) throw Error("the gRPC server could not start");
   try {
-    const DeskClient client(desk);
+    const ControlClient client(control);
     LineReader changes = client.changes();
     while (!changes.has_ended()) {
       std::array<pollfd, 2> watched = {{{changes.descriptor(), POLLIN, 0}, {listener, POLLIN, 0}}};

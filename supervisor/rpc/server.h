@@ -7,6 +7,6 @@
 namespace derail::rpc {
 
 // Serves the connections of this user that arrive on `listener`, until the supervisor is gone.
-void serve_control(int listener, const Path& desk);
+void serve_control(int listener, const Path& control);
 
 }  // namespace derail::rpc

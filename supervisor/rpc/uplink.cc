@@ -5,10 +5,10 @@
 
 #include <thread>
 
-#include "derail/supervisor/nodes/frames.h"
+#include "derail/supervisor/remote/frames.h"
+#include "derail/supervisor/rpc/agent_credentials.h"
 #include "derail/supervisor/rpc/agents.grpc.pb.h"
-#include "derail/supervisor/rpc/carriers.h"
-#include "derail/supervisor/rpc/invitation.h"
+#include "derail/supervisor/rpc/transport.h"
 
 namespace derail::rpc {
 namespace {
@@ -24,10 +24,10 @@ std::string own_address_towards(const std::string& host) {
   return inet_ntop(AF_INET, &address.sin_addr, text.data(), text.size());
 }
 
-std::shared_ptr<grpc::Channel> try_host(const Invitation& invitation, const std::string& host,
+std::shared_ptr<grpc::Channel> try_host(const AgentCredentials& invitation, const std::string& host,
                                         Duration patience) {
   grpc::ChannelArguments arguments;
-  arguments.SetSslTargetNameOverride(Invitation::certified_name);
+  arguments.SetSslTargetNameOverride(AgentCredentials::certified_name);
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, in_milliseconds(between_keepalives));
@@ -45,7 +45,7 @@ std::shared_ptr<grpc::Channel> try_host(const Invitation& invitation, const std:
 }
 
 [[noreturn]] void carry(const std::shared_ptr<grpc::Channel>& channel, const std::string& own_address) {
-  FrameSocket agent(carrier_descriptor);
+  FrameSocket agent(transport_descriptor);
   grpc::ClientContext context;
   const auto stub = agents::Hub::NewStub(channel);
   const auto stream = stub->Join(&context);
@@ -66,7 +66,7 @@ std::shared_ptr<grpc::Channel> try_host(const Invitation& invitation, const std:
 }  // namespace
 
 void serve_as_uplink(const Path& invitation_folder) {
-  const Invitation invitation = read_invitation(invitation_folder);
+  const AgentCredentials invitation = read_invitation(invitation_folder);
   // A busy hub gets longer in the second round.
   for (const int seconds : {5, 30}) {
     for (const std::string& host : invitation.hosts) {

@@ -97,7 +97,7 @@ void Injector::fire(const std::vector<Firing>& due) {
 }
 
 void Injector::mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run, pid_t victim) {
-  run.is_injured = true;
+  run.was_hit = true;
   run.wants_relaunch = run.wants_relaunch || job_.relaunch.value_or(kind.relaunches);
   if (kind.effect == Effect::stall || kind.effect == Effect::refusal) return;
   const Clock::time_point now = Clock::now();
@@ -115,25 +115,25 @@ void Injector::note_fired_elsewhere(const FaultFired& fired, TaskRun& run) {
   const size_t index = fired.fault;
   schedule_.note_fired({index, static_cast<size_t>(run.info.rank)});
   if (fired.effect == Effect::stall) run.stalls.insert(fired.fault);
-  if (fired.effect == Effect::refusal) run.disk_troubles.emplace_back();
+  if (fired.effect == Effect::refusal) run.disk_faults.emplace_back();
   if (fired.effect < Effect::delay && fired.effect != Effect::damage)
     mark_victim(schedule_.fault(index), schedule_.kind(index), run, fired.pid);
   on_fired_();
 }
 
-FaultSite Injector::site_for(size_t index, TaskRun& run) {
+FaultContext Injector::site_for(size_t index, TaskRun& run) {
   const int number = static_cast<int>(index);
-  FaultSite site{schedule_.kind(index).effect != Effect::damage ? &run : nullptr,
-                 workspace_.folder(),
-                 workspace_.matches(job_.checkpoints),
-                 job_.grace,
-                 job_.seed.value_or(0) + index,
-                 [number, &run] { run.note_healed(number); }};
+  FaultContext site{schedule_.kind(index).effect != Effect::damage ? &run : nullptr,
+                    workspace_.folder(),
+                    workspace_.matches(job_.checkpoints),
+                    job_.grace,
+                    job_.seed.value_or(0) + index,
+                    [number, &run] { run.note_healed(number); }};
   site.workspace_created = workspace_.created();
-  site.trouble_disk = [this, number, &run](DiskTrouble trouble) {
+  site.trouble_disk = [this, number, &run](DiskFault trouble) {
     if (!are_files_watched_ || !tools_.tracer.is_tracing()) throw Error(unwatched);
     trouble.number = number;
-    run.disk_troubles.push_back(std::move(trouble));
+    run.disk_faults.push_back(std::move(trouble));
   };
   site.cut_power = [this](const Fault& fault) {
     const auto is_power_loss = [&](const Fault& planned) { return planned.kind == fault.kind; };
@@ -141,14 +141,14 @@ FaultSite Injector::site_for(size_t index, TaskRun& run) {
       throw Error("a power loss takes tracing, and has to be in the scenario from the start");
     power_loss_ = fault;
   };
-  site.spoil_buffer = [this, number, &run](BufferHarm harm) {
+  site.spoil_buffer = [this, number, &run](BufferFault harm) {
     if (rank_under_launcher(schedule_.fault(number), run) != nullptr)
       throw Error("the buffers of ranks under one launcher cannot be told apart; make each rank a task");
 
     harm.number = number;
     run.spoil_buffer(std::move(harm));
   };
-  site.trouble_network = [this, number, &run](const NetworkTrouble& trouble) {
+  site.trouble_network = [this, number, &run](const NetworkFault& trouble) {
     if (network_ == nullptr) throw Error(not_separate);
     if (rank_under_launcher(schedule_.fault(number), run) != nullptr)
       throw Error("ranks under one launcher share a network; make each rank a task");
@@ -165,9 +165,9 @@ FaultSite Injector::site_for(size_t index, TaskRun& run) {
 RankVictim* Injector::rank_under_launcher(const Fault& fault, TaskRun& run) {
   const std::optional<int> rank = rank_in(fault.target);
   if (!rank) return nullptr;
-  if (const pid_t process = RankVictim::find(tools_.tracer, run.family, *rank))
+  if (const pid_t process = RankVictim::find(tools_.tracer, run.tree, *rank))
     return &ranks_.emplace_back(run, tools_.tracer, process);
-  const std::vector<pid_t> members = tools_.tracer.members(run.family);
+  const std::vector<pid_t> members = tools_.tracer.members(run.tree);
   const bool has_launcher = std::any_of(members.begin(), members.end(),
                                         [&](pid_t pid) { return tools_.tracer.own_rank(pid).has_value(); });
   if (has_launcher || run.info.rank != rank) throw Error("no process had " + fault.target + " just then");
@@ -181,22 +181,22 @@ void Injector::strike(size_t index, TaskRun& run) {
   const bool harms_task = kind.effect != Effect::damage;
   try {
     const Clock::time_point when = Clock::now();
-    FaultSite site = site_for(index, run);
+    FaultContext site = site_for(index, run);
     RankVictim* rank =
         kind.effect < Effect::damage && !kind.strikes_every_task ? rank_under_launcher(fault, run) : nullptr;
     if (rank != nullptr) site.victim = rank;
     const pid_t workload = rank != nullptr ? rank->process() : run.workload();
     const proc::Status before = proc::status(workload).value_or(proc::Status{});
     const std::string program = proc::program(workload);
-    const Injury injury = kind.fire(fault, site);
-    const int signal = injury.signal;
+    const FaultResult result = kind.fire(fault, site);
+    const int signal = result.signal;
     const bool is_ignored =
         kind.effect == Effect::notice && signal != 0 &&
         (before.ignores(signal) || (is_harmless_signal(signal) && !before.catches(signal)));
     tools_.recorder.record(FaultFired{number, kind.name, harms_task ? run.who : Attempt{}, kind.effect,
-                                      injury.signal, last_step_of(run, runs_), injury.detail, workload,
-                                      injury.inescapable || kind.effect == Effect::fatal, is_ignored,
-                                      rank != nullptr ? rank_in(fault.target) : std::nullopt, injury.file},
+                                      result.signal, last_step_of(run, runs_), result.detail, workload,
+                                      result.inescapable || kind.effect == Effect::fatal, is_ignored,
+                                      rank != nullptr ? rank_in(fault.target) : std::nullopt, result.file},
                            when);
     if (kind.effect == Effect::stall) run.stalls.insert(number);
     if (kind.effect == Effect::fatal) run.note_fatal_fault(workload, program);

@@ -5,7 +5,8 @@
 #include <list>
 
 #include "derail/inject/schedule.h"
-#include "derail/supervisor/run_job.h"
+#include "derail/supervisor/job/run_options.h"
+#include "derail/supervisor/sandbox/workspace.h"
 #include "derail/supervisor/task/rank_victim.h"
 
 namespace derail {
@@ -39,7 +40,7 @@ class Injector {
   std::optional<Fault> take_power_loss() { return std::exchange(power_loss_, std::nullopt); }
 
  private:
-  FaultSite site_for(size_t index, TaskRun& run);
+  FaultContext site_for(size_t index, TaskRun& run);
   void strike(size_t index, TaskRun& run);
   void mark_victim(const Fault& fault, const FaultKind& kind, TaskRun& run, pid_t victim);
   RankVictim* rank_under_launcher(const Fault& fault, TaskRun& run);

@@ -28,7 +28,7 @@ std::set<pid_t> find_spinners(const std::vector<pid_t>& pids) {
 
 std::string collective_awaited_by(const TaskRun& run) {
   if (run.segment == nullptr || static_cast<size_t>(run.info.rank) >= run.segment->members()) return "";
-  const MeetingState state = run.segment->header().state.load();
+  const BarrierState state = run.segment->header().state.load();
   const TaskSlot& slot = run.segment->slot(run.info.rank);
   const bool is_waiting = state.arrived > 0 && slot.last_round == state.round && !slot.gave_up;
   return is_waiting ? describe(slot.operations[state.round % 2]) : "";
@@ -70,7 +70,7 @@ Stalled inspect(const CurrentRuns& runs, Tracer& tracer) {
       continue;
     }
     run->output.drain();
-    std::vector<pid_t> members = tracer.members(run->family);
+    std::vector<pid_t> members = tracer.members(run->tree);
     std::stable_partition(members.begin(), members.end(),
                           [workload = run->workload()](pid_t pid) { return pid == workload; });
     members.resize(std::min(members.size(), most_stacks_per_task));

@@ -7,14 +7,14 @@
 
 namespace derail {
 
-pid_t RankVictim::find(Tracer& tracer, Family family, int rank) {
-  std::vector<pid_t> members = tracer.members(family);
+pid_t RankVictim::find(Tracer& tracer, ProcessTreeId tree, int rank) {
+  std::vector<pid_t> members = tracer.members(tree);
   std::erase_if(members, [&](pid_t pid) { return tracer.own_rank(pid) != rank; });
   return find_workload(tracer, members);
 }
 
 bool RankVictim::is_there() const {
-  const std::vector<pid_t> members = tracer_.members(run_.family);
+  const std::vector<pid_t> members = tracer_.members(run_.tree);
   return std::find(members.begin(), members.end(), process_) != members.end() &&
          tracer_.birth_of(process_) == birth_;
 }
@@ -26,7 +26,7 @@ void RankVictim::signal_workload(int signal) {
 void RankVictim::signal_all(int signal) {
   if (!is_there()) return;
   std::set<pid_t> line = {process_};
-  for (const pid_t pid : tracer_.members(run_.family)) {
+  for (const pid_t pid : tracer_.members(run_.tree)) {
     // The first rank may have started the others.
     const std::optional<int> rank = tracer_.own_rank(pid);
     if (line.contains(tracer_.parent_of(pid)) && (!rank || rank == tracer_.own_rank(process_)))

@@ -11,7 +11,7 @@ class RankVictim : public Victim {
       : run_(run), tracer_(tracer), process_(process), birth_(tracer.birth_of(process)) {}
 
   // The task's process that holds the rank. 0 if there is none.
-  static pid_t find(Tracer& tracer, Family family, int rank);
+  static pid_t find(Tracer& tracer, ProcessTreeId tree, int rank);
 
   pid_t process() const { return process_; }
 
@@ -23,9 +23,7 @@ class RankVictim : public Victim {
 
   void signal_workload(int signal) override;
   void signal_all(int signal) override;
-  bool divert_workload(Diversion diversion) override {
-    return is_there() && run_.divert(process_, diversion);
-  }
+  bool divert_workload(ForcedAction forced) override { return is_there() && run_.divert(process_, forced); }
   void limit_memory(uint64_t headroom) override {
     TaskRun::limit_memory_of(is_there() ? process_ : 0, headroom);
   }

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "derail/supervisor/event_loop.h"
-#include "derail/supervisor/recorder.h"
+#include "derail/supervisor/loop/event_loop.h"
+#include "derail/supervisor/loop/recorder.h"
 #include "derail/supervisor/task/traceback.h"
 
 namespace derail {

@@ -25,10 +25,11 @@ bool passes_on(ExitStatus wrapper, ExitStatus child) {
 
 }  // namespace
 
-TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std::shared_ptr<Segment> shared)
+TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, ProcessTreeId id,
+                 std::shared_ptr<Segment> shared)
     : info(std::move(task)),
       who{info.name, attempt},
-      family(id),
+      tree(id),
       segment(std::move(shared)),
       losses_at_start(segment->header().state.load().losses),
       output(tools.loop, tools.recorder, info.name),
@@ -36,11 +37,11 @@ TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std:
 
 bool TaskRun::has_processes() const {
   return tools_.remote != nullptr ? tools_.remote->has_processes(*this)
-                                  : !tools_.tracer.members(family).empty();
+                                  : !tools_.tracer.members(tree).empty();
 }
 
 pid_t TaskRun::workload() const {
-  const std::vector<pid_t> members = tools_.tracer.members(family);
+  const std::vector<pid_t> members = tools_.tracer.members(tree);
   const bool is_linked_alive = std::find(members.begin(), members.end(), linked_pid) != members.end();
   return is_linked_alive ? linked_pid : find_workload(tools_.tracer, members);
 }
@@ -112,7 +113,7 @@ bool TaskRun::heal() {
     tools_.remote->heal(*this);
     return true;
   }
-  tools_.tracer.release(family);
+  tools_.tracer.release(tree);
   signal_all(SIGCONT);
   sleep_at_each_step(Duration::zero());
   while (!stalls.empty()) note_healed(*stalls.begin());
@@ -134,7 +135,7 @@ void TaskRun::stop() {
 
 void TaskRun::kill() {
   note_stop();
-  tools_.remote != nullptr ? tools_.remote->kill(*this) : tools_.tracer.kill(family);
+  tools_.remote != nullptr ? tools_.remote->kill(*this) : tools_.tracer.kill(tree);
 }
 
 protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::string_view text,
@@ -144,7 +145,7 @@ protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::str
   handle();
   in_call_ = false;
   protocol::Answer answer;
-  const auto harm = std::find_if(harms_.begin(), harms_.end(), [&](const BufferHarm& one) {
+  const auto harm = std::find_if(harms_.begin(), harms_.end(), [&](const BufferFault& one) {
     return message.topic == protocol::Topic::offer && message.number > 0 &&
            (one.buffer.empty() || one.buffer == text);
   });
@@ -174,7 +175,7 @@ void TaskRun::set_points_watched(bool watched) {
   update_must_ask();
 }
 
-void TaskRun::spoil_buffer(BufferHarm harm) {
+void TaskRun::spoil_buffer(BufferFault harm) {
   harms_.push_back(std::move(harm));
   update_must_ask();
 }
@@ -195,12 +196,12 @@ void TaskRun::signal_workload(int signal) {
 }
 
 void TaskRun::signal_all(int signal) {
-  signal == SIGKILL ? tools_.tracer.kill(family) : tools_.tracer.signal(family, signal);
+  signal == SIGKILL ? tools_.tracer.kill(tree) : tools_.tracer.signal(tree, signal);
 }
 
-bool TaskRun::divert(pid_t process, Diversion diversion) const {
+bool TaskRun::divert(pid_t process, ForcedAction forced) const {
   if (!tools_.tracer.is_tracing()) return false;
-  tools_.crashes.divert(process, diversion);
+  tools_.crashes.divert(process, forced);
   return true;
 }
 

@@ -8,7 +8,7 @@
 
 #include "derail/core/segment.h"
 #include "derail/inject/victim.h"
-#include "derail/supervisor/process/crash_watch.h"
+#include "derail/supervisor/task/crash_watch.h"
 #include "derail/supervisor/task/task_output.h"
 
 namespace derail {
@@ -38,11 +38,11 @@ class TaskRun : public Victim {
     RemoteTasks* remote = nullptr;
   };
 
-  TaskRun(const Tools& tools, TaskInfo task, int attempt, Family id, std::shared_ptr<Segment> shared);
+  TaskRun(const Tools& tools, TaskInfo task, int attempt, ProcessTreeId id, std::shared_ptr<Segment> shared);
 
   const TaskInfo info;
   const Attempt who;
-  const Family family;
+  const ProcessTreeId tree;
   std::shared_ptr<Segment> segment;  // Null once the task has been replaced.
   const int64_t losses_at_start;
 
@@ -60,9 +60,9 @@ class TaskRun : public Victim {
   std::set<size_t> matched_patterns;
 
   // What faults have done to it.
-  bool is_injured = false;
+  bool was_hit = false;
   std::set<int> stalls;  // The faults that hold it back now.
-  std::vector<DiskTrouble> disk_troubles;
+  std::vector<DiskFault> disk_faults;
   bool wants_relaunch = false;
   Clock::time_point spared_until;  // A fault is to run its course before the task is stopped.
 
@@ -70,7 +70,7 @@ class TaskRun : public Victim {
   bool is_running() const { return !exit && who.number >= 0; }
   bool was_stopped() const { return was_stopped_; }
   // What such a task leaves behind is its own doing.
-  bool ended_by_itself() const { return exit && !was_stopped_ && (exit->succeeded() || !is_injured); }
+  bool ended_by_itself() const { return exit && !was_stopped_ && (exit->succeeded() || !was_hit); }
   bool has_processes() const;
   pid_t workload() const;
 
@@ -100,10 +100,10 @@ class TaskRun : public Victim {
   protocol::Answer answer_call(const protocol::Message& message, std::string_view text,
                                const std::function<void()>& handle);
   void set_points_watched(bool watched);
-  void spoil_buffer(BufferHarm harm);
+  void spoil_buffer(BufferFault harm);
 
   // For any of its processes.
-  bool divert(pid_t process, Diversion diversion) const;
+  bool divert(pid_t process, ForcedAction forced) const;
   static void limit_memory_of(pid_t process, uint64_t headroom);
 
   bool has_library() const override { return linked_pid != 0; }
@@ -112,7 +112,7 @@ class TaskRun : public Victim {
   void sleep_at_each_step(Duration duration) override;
   void signal_workload(int signal) override;
   void signal_all(int signal) override;
-  bool divert_workload(Diversion diversion) override { return divert(workload(), diversion); }
+  bool divert_workload(ForcedAction forced) override { return divert(workload(), forced); }
   void limit_memory(uint64_t headroom) override { limit_memory_of(workload(), headroom); }
   bool is_still_stalled() const override { return !stalls.empty(); }
   void after(Duration delay, std::function<void()> action) override;
@@ -132,7 +132,7 @@ class TaskRun : public Victim {
   bool is_hung_in_call_ = false;
   bool points_watched_ = false;
   std::deque<protocol::Answer> orders_;
-  std::vector<BufferHarm> harms_;
+  std::vector<BufferFault> harms_;
   Duration sleep_per_step_{};
   std::list<EventLoop::Handle> timers_;
 };

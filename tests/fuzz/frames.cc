@@ -5,7 +5,7 @@
 
 #include "derail/core/error.h"
 #include "derail/supervisor/network/switch.h"
-#include "derail/supervisor/nodes/frames.h"
+#include "derail/supervisor/remote/frames.h"
 #include "harness.h"
 
 namespace derail::fuzz {
@@ -16,7 +16,7 @@ void pass(Switch& network, const NodeFrame& frame) {
   const int fault = frame.node & 3;
   if (fault < 3 && (frame.node & 4) != 0) network.remove(fault, 0);
   if (fault < 3 && (frame.node & 8) != 0)
-    network.add({fault, 0, {1, 2}, {static_cast<NetworkTrouble::Kind>(fault), Direction::both, Duration(1)}});
+    network.add({fault, 0, {1, 2}, {static_cast<NetworkFault::Kind>(fault), Direction::both, Duration(1)}});
   network.take(frame.bytes);
   network.send_due();
 }

@@ -2,12 +2,12 @@
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
 #include "derail/core/json.h"
-#include "derail/scenarios/file/scenario_file.h"
 #include "derail/scenarios/report/json_report.h"
 #include "derail/scenarios/report/page/page.h"
 #include "derail/scenarios/report/stack_text.h"
 #include "derail/scenarios/report/summary.h"
 #include "derail/scenarios/report/trace.h"
+#include "derail/scenarios/spec/scenario_file.h"
 #include "harness.h"
 
 namespace derail::fuzz {

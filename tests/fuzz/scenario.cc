@@ -1,6 +1,6 @@
 // Scenario files, and the faults that `derail ctl inject` takes. Reading them runs no program.
 #include "derail/core/error.h"
-#include "derail/scenarios/file/scenario_file.h"
+#include "derail/scenarios/spec/scenario_file.h"
 #include "harness.h"
 
 namespace derail::fuzz {

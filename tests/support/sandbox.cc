@@ -6,8 +6,8 @@
 
 #include "derail/core/error.h"
 #include "derail/core/signals.h"
-#include "derail/scenarios/file/scenario_file.h"
 #include "derail/scenarios/report/summary.h"
+#include "derail/scenarios/spec/scenario_file.h"
 
 namespace derail::test {
 namespace fs = std::filesystem;
@@ -32,7 +32,7 @@ std::vector<std::string> Played::kinds() const {
 std::string Played::summary() const { return format_summary(*this); }
 
 std::string Played::ending(const std::string& task, int attempt) const {
-  const Endings endings(history(), grace);
+  const ExitAttribution endings(history(), grace);
   const Ending* found = endings.find({task, attempt});
   if (found == nullptr || !found->exit) return "none";
   const ExitStatus& status = (*found->exit)->status;

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "derail/scenarios/runner.h"
+#include "derail/scenarios/engine/runner.h"
 
 namespace derail::test {
 

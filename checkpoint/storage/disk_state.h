@@ -1,0 +1,52 @@
+// What is on the disk after a part of a journal, and what a power loss leaves of that (docs/disk.md).
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "derail/checkpoint/storage/journal.h"
+#include "derail/inject/fault.h"
+
+namespace derail {
+
+// Where a journal is cut off, and how.
+struct Cut {
+  size_t operations = 0;          // These have happened.
+  std::optional<uint64_t> bytes;  // And this much of the next, which is a write.
+  Loss lose = Loss::nothing;
+  std::string only;       // A glob: other files keep their data.
+  size_t names_kept = 0;  // The oldest unsynced changes of names, which stay although names are lost.
+};
+
+struct DiskState {
+  struct Node {
+    std::map<std::string, NodeId> entries;
+    std::vector<DataChange> data;  // Since it was last empty.
+    size_t unsynced = 0;           // How many changes of its data a power loss could have taken.
+    std::optional<uint32_t> mode;  // If it has changed.
+    int64_t modified = 0;
+    int64_t changed = 0;  // When it was last touched in any way.
+
+    uint64_t size() const;
+  };
+
+  std::vector<Node> nodes;  // As in the journal.
+  size_t unsynced_names = 0;
+};
+
+DiskState state_at(const Journal& journal, const Cut& cut);
+
+// Every entry that a root leads to, a folder before what is in it.
+void for_each_entry(const Journal& journal, const DiskState& state,
+                    const std::function<void(const Path&, NodeId)>& visit);
+
+// States with equal fingerprints have the same names and contents, also if their journals differ.
+uint64_t fingerprint(const Journal& journal, const DiskState& state);
+
+// The same, but that only the name counts of a file for which `is_ignored` holds.
+uint64_t fingerprint(const Journal& journal, const DiskState& state,
+                     const std::function<bool(const Path&)>& is_ignored);
+
+uint64_t digest_of(std::string_view bytes, uint64_t earlier);
+
+}  // namespace derail

@@ -1,0 +1,317 @@
+#include "derail/scenarios/analysis/exit_attribution.h"
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <set>
+
+#include "derail/core/signals.h"
+#include "derail/inject/kinds.h"
+
+namespace derail {
+namespace {
+
+// Steps that were reported before a death may be read this much after it.
+constexpr Duration reading_lag = std::chrono::milliseconds(100);
+constexpr Duration never = Duration::max() / 2;
+
+bool died_of(const ExitStatus& status, int signal) {
+  return signal != 0 && (status.signal == signal || status.code == 128 + signal);
+}
+
+bool was_stopped_before(const Ending& ending, Duration time) {
+  return ending.stop_requested && *ending.stop_requested <= time;
+}
+
+bool is_in_force(const Timed<FaultFired>& fault, const Ending& ending, Duration time) {
+  const auto healed = ending.healed.find(fault->fault);
+  return fault.time <= time && (healed == ending.healed.end() || healed->second > time);
+}
+
+// The task's first process lives on, and may end as it sees fit or start the victim again.
+bool struck_a_part(const FaultFired& fault, const Ending& ending) {
+  return fault.pid != ending.pid && (fault.signal != SIGKILL || fault.rank);
+}
+
+// In the words of derail's collectives, or in those of a broken connection.
+bool has_ended_on_the_loss_of(const Ending& peer, const Ending& ending) {
+  if (!ending.exit || (*ending.exit)->last_lines.empty()) return false;
+  const TaskExited& exit = **ending.exit;
+  const std::string& words =
+      exit.exception && exit.exception->is_last_output ? exit.exception->message : exit.last_lines.back();
+  const std::array<std::string, 3> signs = {" cannot complete: " + peer.who.task + " ",
+                                            "Connection closed by peer", "Connection reset by peer"};
+  return std::any_of(signs.begin(), signs.end(),
+                     [&](const std::string& sign) { return words.find(sign) != std::string::npos; });
+}
+
+bool has_injected_crash(const Ending& ending, int pid) {
+  return std::any_of(ending.crashes.begin(), ending.crashes.end(), [&](const JudgedCrash& crash) {
+    return crash.cause == Cause::injected && crash.event->process.pid == pid;
+  });
+}
+
+}  // namespace
+
+const char* name_of(Cause cause) {
+  if (cause == Cause::injected) return "injected";
+  if (cause == Cause::fallout) return "fallout";
+  return cause == Cause::stopped ? "stopped" : "own";
+}
+
+ExitAttribution::ExitAttribution(const History& history, Duration grace) : grace_(grace) {
+  gather(history);
+  find_troubles();
+  for (Ending& ending : endings_) {
+    for (size_t index = 0; index < ending.crashes.size(); ++index)
+      ending.crashes[index].cause = cause_of_crash(ending, index);
+    ending.cause = cause_of_exit(ending);
+  }
+}
+
+const Ending* ExitAttribution::find(const Attempt& who) const {
+  const auto found = index_.find(who);
+  return found == index_.end() ? nullptr : &endings_[found->second];
+}
+
+void ExitAttribution::gather(const History& history) {
+  std::map<std::string, const TaskInfo*> tasks;
+  for (const TaskInfo& task : history.tasks()) tasks[task.name] = &task;
+  for (const auto start : history.all<TaskStarted>()) {
+    if (!tasks.contains(start->who.task)) continue;
+    index_[start->who] = endings_.size();
+    endings_.push_back({start->who, tasks[start->who.task], start->pid, start.time});
+  }
+  Ending nobody;
+  const auto of = [&](const Attempt& who) -> Ending& {
+    return index_.contains(who) ? endings_[index_[who]] : nobody;
+  };
+  for (const auto stop : history.all<StopRequested>()) of(stop->who).stop_requested = stop.time;
+  for (const auto fault : history.all<FaultFired>()) of(fault->who).faults.push_back(fault);
+  for (const auto healing : history.all<FaultHealed>())
+    of(healing->who).healed[healing->fault] = healing.time;
+  for (const auto felt : history.all<FaultFelt>()) of(felt->who).felt[felt->fault] = felt.time;
+  std::set<int> handed_over;
+  for (const auto handover : history.all<CrashHandedOver>()) handed_over.insert(handover->pid);
+  for (const auto crash : history.all<Crashed>()) {
+    if (!handed_over.contains(crash->process.pid)) of(crash->who).crashes.push_back({crash});
+  }
+  for (const auto again : history.all<RunAgain>()) of(again->who).was_run_again = true;
+  for (const auto exit : history.all<TaskExited>()) of(exit->who).exit = exit;
+  for (const auto step : history.all<StepReported>()) {
+    of(step->who).steps.push_back(step.time);
+    all_steps_.push_back(step.time);
+  }
+  std::sort(all_steps_.begin(), all_steps_.end());  // Those of several nodes may come in any order.
+  for (const auto restart : history.all<Restarted>()) {
+    for (const Attempt& who : restart->ended) of(who).replaced = restart;
+  }
+  was_cut_short_ = !history.all<Stalled>().empty() || history.outcome() == Outcome::interrupted;
+}
+
+void ExitAttribution::add_severance(const Timed<FaultFired>& fault, const Ending& ending) {
+  if (!ending.felt.contains(fault->fault)) return;
+  Duration until = type_of(fault->kind) == FaultType::reset ? fault.time
+                   : ending.replaced                        ? ending.replaced->time
+                                                            : never;
+  if (ending.healed.contains(fault->fault)) until = ending.healed.at(fault->fault);
+  troubles_.push_back({&ending, fault.time, until, true});
+}
+
+// A job that still waits for the network's sake once a partition has healed has a hang of its own.
+bool ExitAttribution::is_cut_off(const Ending& ending, Duration time) const {
+  return std::any_of(troubles_.begin(), troubles_.end(), [&](const Trouble& trouble) {
+    const Ending& other = *trouble.of;
+    if (!trouble.is_mutual || trouble.from > time || (other.replaced && other.replaced->time < time))
+      return false;
+    return trouble.until > time || (trouble.until == trouble.from && !went_on(ending, trouble.from, time));
+  });
+}
+
+void ExitAttribution::find_troubles() {
+  for (const Ending& ending : endings_) {
+    const Duration end = ending.exit ? ending.exit->time : never;
+    for (const auto& fault : ending.faults) {
+      if (fault->effect == Effect::severance) add_severance(fault, ending);
+      // A job is expected to put up with a slow peer.
+      if (fault->effect == Effect::refusal && ending.felt.contains(fault->fault) && ending.has_failed())
+        troubles_.push_back({&ending, ending.felt.at(fault->fault), end});
+      if (type_of(fault->kind) == FaultType::slow || fault->effect > Effect::damage ||
+          (fault->is_ignored && !explains(fault, ending)))
+        continue;
+      const auto healed = ending.healed.find(fault->fault);
+      Duration until = healed != ending.healed.end() ? healed->second : end;
+      if (fault->effect != Effect::stall &&
+          (!explains(fault, ending) || went_on(ending, fault.time + grace_, end)))
+        until = fault.time;
+      troubles_.push_back({&ending, fault.time, until});
+    }
+    for (const JudgedCrash& crash : ending.crashes)
+      troubles_.push_back({&ending, crash.event.time, crash.event.time});
+    if (ending.has_failed() && !was_stopped_before(ending, (*ending.exit)->ending_since)) {
+      troubles_.push_back({&ending, (*ending.exit)->ending_since, end});
+    }
+  }
+}
+
+// One step may have been under way. A task that reports none is judged by the job's.
+bool ExitAttribution::went_on(const Ending& ending, Duration from, Duration until) const {
+  const std::vector<Duration>& steps = ending.steps.empty() ? all_steps_ : ending.steps;
+  const auto first = std::upper_bound(steps.begin(), steps.end(), from + reading_lag);
+  return std::upper_bound(first, steps.end(), until) - first >= 2;
+}
+
+bool ExitAttribution::is_fallout(const Ending& ending, Duration time, bool of_itself_too) const {
+  return std::any_of(troubles_.begin(), troubles_.end(), [&](const Trouble& trouble) {
+    const Ending& other = *trouble.of;
+    if (trouble.from >= time || (&other == &ending && !of_itself_too && !trouble.is_mutual)) return false;
+    if (other.replaced && other.replaced->time <= ending.started) return false;
+    // Without steps, the only sign that the job got over it is the time since it was put right.
+    // A later phase starts only when the job has come through.
+    if (ending.task->is_later && other.exit && other.exit->time < ending.started) return false;
+    const bool is_down = !trouble.is_mutual && (!other.exit || trouble.until == other.exit->time);
+    const Duration put_right = !is_down ? trouble.until : other.replaced ? other.replaced->time : never;
+    if (all_steps_.empty() && time > put_right + grace_) return false;
+    // A rank that meets the others only now and then trains on until it does.
+    if (is_down && time < put_right && has_ended_on_the_loss_of(other, ending)) return true;
+    return !went_on(ending, trouble.until, time);
+  });
+}
+
+bool ExitAttribution::explains(const Timed<FaultFired>& fault, const Ending& ending) const {
+  if (!ending.exit || fault->effect == Effect::stall || fault->effect >= Effect::delay) return false;
+  const ExitStatus& status = (*ending.exit)->status;
+  // The error of a save in the background may come up many steps later.
+  if (fault->effect == Effect::refusal)
+    return ending.felt.contains(fault->fault) && (status.signal == 0 || status.signal == SIGABRT ||
+                                                  (ending.stop_requested && !is_crash_signal(status.signal)));
+  if (fault->effect == Effect::notice) {
+    const bool ends_in_kill =
+        type_of(fault->kind) == FaultType::preempt || type_of(fault->kind) == FaultType::out_of_memory;
+    if (ends_in_kill && died_of(status, SIGKILL)) return true;
+    if (fault->is_ignored) return status.succeeded();
+    if (died_of(status, fault->signal)) return true;
+    if (is_crash_signal(status.signal) && type_of(fault->kind) != FaultType::out_of_memory) return false;
+    // A preempted job may well finish its epoch before it leaves.
+    const bool is_prompt = ending.exit->time <= fault.time + grace_;
+    if (all_steps_.empty() || (is_prompt && type_of(fault->kind) == FaultType::preempt)) return is_prompt;
+    return !went_on(ending, fault.time, ending.exit->time);
+  }
+  // A launcher may wait for its other ranks before it owns up to the dead one.
+  if (fault->rank && !ending.was_run_again && ending.has_failed()) return true;
+  if (struck_a_part(*fault, ending)) return !went_on(ending, fault.time, ending.exit->time);
+  if (fault->signal == 0) return status.signal == 0;
+  return died_of(status, fault->signal) || !ending.crashes.empty();
+}
+
+Cause ExitAttribution::cause_of_crash(const Ending& ending, size_t index) const {
+  const Timed<Crashed>& crash = ending.crashes[index].event;
+  for (const auto& fault : ending.faults) {
+    if (fault->effect == Effect::refusal && crash->signal == SIGABRT && ending.felt.contains(fault->fault) &&
+        ending.felt.at(fault->fault) <= crash.time)
+      return Cause::injected;
+    if (fault.time > crash.time || fault->pid != crash->process.pid) continue;
+    const bool fits = crash->signal == fault->signal ||
+                      (fault->signal == SIGSEGV && crash->signal == SIGABRT) ||
+                      type_of(fault->kind) == FaultType::out_of_memory;
+    // The steps since then may be those of the launcher's other ranks.
+    const bool is_prompt = fault->rank && fault->effect == Effect::fatal && crash.time <= fault.time + grace_;
+    if (fits && (is_prompt || !went_on(ending, fault.time, crash.time))) return Cause::injected;
+  }
+  // Wrappers such as timeout(1) send themselves the signal that their child died of.
+  const bool is_echo =
+      index > 0 && !crash->address && ending.crashes[index - 1].event->signal == crash->signal;
+  if (is_hardware_signal(crash->signal) && !is_echo) return Cause::own;
+  // An abort is how many programs answer a lost peer. It is no answer to a signal that was meant for them.
+  const bool follows_own_death =
+      index > 0 || std::any_of(ending.faults.begin(), ending.faults.end(),
+                               [](const auto& fault) { return fault->effect == Effect::fatal; });
+  if (is_fallout(ending, crash.time, follows_own_death)) return Cause::fallout;
+  return was_stopped_before(ending, crash.time) && was_cut_short_ ? Cause::stopped : Cause::own;
+}
+
+Cause ExitAttribution::cause_of_exit(const Ending& ending) const {
+  if (!ending.exit) return Cause::stopped;
+  for (const JudgedCrash& crash : ending.crashes) {
+    if (crash.event->process.pid == ending.pid && crash.cause != Cause::fallout) return crash.cause;
+  }
+  const Duration since = (*ending.exit)->ending_since;
+  const bool was_stopped = was_stopped_before(ending, since);
+  for (const auto& fault : ending.faults) {
+    const bool came_through =
+        !ending.has_failed() && !ending.replaced && type_of(fault->kind) != FaultType::exit;
+    if (explains(fault, ending) && !came_through && (!was_stopped || fault->effect == Effect::fatal))
+      return Cause::injected;
+  }
+  if (was_stopped) return Cause::stopped;
+  return ending.has_failed() && is_fallout(ending, since, false) &&
+                 (ending.crashes.empty() || ending.crashes[0].cause != Cause::own)
+             ? Cause::fallout
+             : Cause::own;
+}
+
+bool ExitAttribution::was_slowed(const Timed<Stalled>& stall) const {
+  return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
+    const Ending* ending = find(task.who);
+    return ending != nullptr &&
+           std::any_of(ending->faults.begin(), ending->faults.end(), [&](const auto& fault) {
+             return (type_of(fault->kind) == FaultType::slow ||
+                     type_of(fault->kind) == FaultType::slow_disk ||
+                     type_of(fault->kind) == FaultType::delay) &&
+                    is_in_force(fault, *ending, stall.time);
+           });
+  });
+}
+
+bool ExitAttribution::had_a_full_disk(const Timed<Stalled>& stall) const {
+  return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
+    const Ending* ending = find(task.who);
+    return ending != nullptr &&
+           std::any_of(ending->faults.begin(), ending->faults.end(), [&](const auto& fault) {
+             return type_of(fault->kind) == FaultType::disk_full && ending->felt.contains(fault->fault);
+           });
+  });
+}
+
+bool ExitAttribution::is_accounted_for(const Timed<Stalled>& stall) const {
+  return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
+    const Ending* ending = find(task.who);
+    if (ending == nullptr) return false;
+    if (is_cut_off(*ending, stall.time)) return true;
+    for (const auto& fault : ending->faults) {
+      if (fault->effect == Effect::stall && type_of(fault->kind) != FaultType::slow &&
+          is_in_force(fault, *ending, stall.time))
+        return true;
+      if (fault->signal == SIGSTOP) return true;
+    }
+    // A peer's death leaves a task waiting. A fault that its victim got over does not.
+    return std::any_of(troubles_.begin(), troubles_.end(), [&](const Trouble& trouble) {
+      const Ending& other = *trouble.of;
+      const bool has_died = other.exit && other.exit->time < stall.time && trouble.until == other.exit->time;
+      return has_died && !(other.replaced && other.replaced->time <= ending->started) &&
+             !went_on(*ending, trouble.until, stall.time);
+    });
+  });
+}
+
+// If training goes on although its wrapper did not start the victim again, the victim was not the trainer.
+bool ExitAttribution::has_missed_the_trainer(const Timed<FaultFired>& fault, const Ending& victim) const {
+  if (fault->effect != Effect::fatal || fault->rank || fault->pid == victim.pid ||
+      victim.cause == Cause::injected)
+    return false;
+  return went_on(victim, fault.time, victim.exit->time) && !victim.was_run_again;
+}
+
+bool ExitAttribution::has_landed(const Timed<FaultFired>& fault) const {
+  const Ending* victim = find(fault->who);
+  if (victim != nullptr && fault->effect > Effect::damage)
+    return type_of(fault->kind) == FaultType::hold || victim->felt.contains(fault->fault);
+  if (victim == nullptr || !fault->inescapable || !victim->exit) return true;
+  if (fault->effect == Effect::stall)
+    return victim->stop_requested || victim->has_failed() || victim->healed.contains(fault->fault);
+  if (has_missed_the_trainer(fault, *victim)) return false;
+  if (has_injected_crash(*victim, fault->pid) || struck_a_part(*fault, *victim)) return true;
+  return victim->cause == Cause::injected || victim->cause == Cause::stopped;
+}
+
+}  // namespace derail

@@ -1,0 +1,118 @@
+#include "derail/scenarios/chaos/fault_space.h"
+
+#include <algorithm>
+
+#include "derail/inject/kinds.h"
+
+namespace derail {
+namespace {
+
+// A fault that ends in a hang costs the time-out, so it is drawn less often.
+const std::vector<FaultSpace::WeightedFault>& all_dishes() {
+  static const std::vector<FaultSpace::WeightedFault> dishes = {{"kill", "process", true, 12},
+                                                                {"segfault", "process", true, 6},
+                                                                {"abort", "process", true, 4},
+                                                                {"exit", "process", true, 4},
+                                                                {"preempt", "process", true, 8},
+                                                                {"interrupt", "process", true, 4},
+                                                                {"stack-overflow", "process", true, 2},
+                                                                {"out-of-memory", "process", true, 4},
+                                                                {"hang", "time", true, 1},
+                                                                {"freeze", "time", true, 1},
+                                                                {"freeze", "time", false, 6},
+                                                                {"slow", "time", false, 6},
+                                                                {"power-loss", "disk", true, 10},
+                                                                {"disk-full", "disk", true, 6},
+                                                                {"io-error", "disk", true, 6},
+                                                                {"slow-disk", "disk", false, 6},
+                                                                {"corrupt", "disk", false, 4},
+                                                                {"partition", "network", true, 1},
+                                                                {"partition", "network", false, 6},
+                                                                {"delay", "network", false, 6},
+                                                                {"reset", "network", true, 6},
+                                                                {"nan", "numbers", false, 6},
+                                                                {"bit-flip", "numbers", false, 6}};
+  return dishes;
+}
+
+std::vector<FaultSpace::Call> calls_in(const Timeline& clean_run, const PathNormalizer& naming) {
+  std::map<std::tuple<FileOp, std::string, std::string>, int> counts;
+  for (const FileOperation& operation : clean_run.journal.operations) {
+    if (!is_saving(operation) || operation.is_mapped) continue;
+    std::string glob = naming.shape_of(operation.call);
+    std::replace(glob.begin(), glob.end(), '#', '*');
+    // Which of the ranks makes or syncs a folder first is a race.
+    const bool is_own = operation.call.op == FileOp::write || operation.call.op == FileOp::create;
+    ++counts[{operation.call.op, glob, is_own ? operation.call.caller() : "all"}];
+  }
+  std::vector<FaultSpace::Call> calls;
+  calls.reserve(counts.size());
+  for (const auto& [key, count] : counts)
+    calls.push_back({{std::get<0>(key), std::get<1>(key), std::get<2>(key)}, count});
+  return calls;
+}
+
+void note_steps(const Timeline& clean_run, FaultSpace& menu) {
+  std::set<int64_t> steps;
+  for (const auto step : clean_run.history.all<StepReported>()) steps.insert(step->step);
+  menu.steps.assign(steps.begin(), steps.end());
+  int saves = 0;
+  for (const Save& save : clean_run.saves) {
+    if (!clean_run.is_between_saves({save.end}) || ++saves != 3) continue;
+    menu.after_two_saves = clean_run.steps[save.begin];
+  }
+}
+
+}  // namespace
+
+const std::vector<std::string>& chaos_families() {
+  static const std::vector<std::string> families = {"process", "time", "disk", "network", "numbers"};
+  return families;
+}
+
+std::set<std::string> chaos_kinds() {
+  std::set<std::string> kinds;
+  for (const FaultSpace::WeightedFault& dish : all_dishes()) kinds.insert(dish.kind);
+  return kinds;
+}
+
+void FaultSpace::leave_out(const std::string& family_or_kind, const std::string& reason) {
+  const auto is_meant = [&](const WeightedFault& dish) {
+    return dish.kind == family_or_kind || dish.family == family_or_kind;
+  };
+  if (std::erase_if(dishes, is_meant) > 0) left_out[family_or_kind] = reason;
+}
+
+FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, const PathNormalizer& naming,
+                            const ChaosOptions& options) {
+  FaultSpace menu{.dishes = all_dishes(),
+                  .tasks = tasks_of(file.job),
+                  .calls = calls_in(clean_run, naming),
+                  .checkpoints = file.job.checkpoints};
+  note_steps(clean_run, menu);
+  menu.announces_saves = !clean_run.history.all<Saved>().empty();
+  menu.has_library = menu.announces_saves || (!menu.steps.empty() && !file.job.progress);
+  std::erase_if(menu.dishes, [&](const FaultSpace::WeightedFault& dish) {
+    return !options.faults.empty() && !options.faults.contains(dish.kind) &&
+           !options.faults.contains(dish.family);
+  });
+
+  // A right job may well refuse a damaged checkpoint, or train on a bad number. Only the file can say.
+  std::set<std::string> kinds;
+  for (const Fault& fault : file.job.faults) {
+    const Effect effect = find_fault_kind(fault.kind)->effect;
+    if (effect != Effect::damage && effect != Effect::numbers) continue;
+    menu.own.push_back(fault);
+    kinds.insert(fault.kind);
+  }
+  for (const char* kind : {"corrupt", "nan", "bit-flip"}) {
+    if (!kinds.contains(kind)) menu.leave_out(kind, "it is drawn only if the file has one");
+  }
+  if (!menu.after_two_saves) menu.leave_out("corrupt", "the job does not get to a third save");
+  if (menu.calls.empty()) menu.dishes.clear();
+  if (!menu.has_library) menu.leave_out("interrupt", "it needs the worker library");
+  if (menu.tasks.size() < 2) menu.leave_out("network", "the job has one task");
+  return menu;
+}
+
+}  // namespace derail

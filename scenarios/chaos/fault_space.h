@@ -1,0 +1,39 @@
+// What can be done to a job, and when. None of it depends on timing, so that a seed means the same schedules
+// in every campaign.
+#pragma once
+
+#include "derail/scenarios/chaos/chaos.h"
+#include "derail/scenarios/engine/timeline.h"
+
+namespace derail {
+
+struct FaultSpace {
+  struct WeightedFault {
+    std::string kind;
+    std::string family;
+    bool ends_attempt = false;  // Otherwise it heals by itself, and soon.
+    int weight = 0;
+  };
+  struct Call {
+    FileTrigger trigger;
+    int count = 0;  // In a clean run.
+  };
+
+  std::vector<WeightedFault> dishes;
+  std::map<std::string, std::string> left_out;
+  std::vector<TaskInfo> tasks;
+  std::vector<int64_t> steps;
+  std::vector<Call> calls;  // On the checkpoints.
+  std::vector<std::string> checkpoints;
+  std::vector<Fault> own;  // Those of the file's faults that can only be drawn if it has them.
+  std::optional<int64_t> after_two_saves;
+  bool has_library = false;
+  bool announces_saves = false;
+
+  void leave_out(const std::string& family_or_kind, const std::string& reason);
+};
+
+FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, const PathNormalizer& naming,
+                            const ChaosOptions& options);
+
+}  // namespace derail

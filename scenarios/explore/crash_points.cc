@@ -1,0 +1,72 @@
+#include "derail/scenarios/explore/crash_points.h"
+
+#include <algorithm>
+
+#include "derail/inject/scratch.h"
+
+namespace derail {
+namespace {
+
+// The second save tells most, since it is the first that has something to destroy. Then come the first and
+// the end.
+int order_of_save(const Timeline& timeline, const std::vector<const Save*>& saves, size_t index) {
+  if (index >= timeline.last_step_at) return 2;
+  const auto place =
+      std::partition_point(saves.begin(), saves.end(), [&](const Save* save) { return save->end <= index; }) -
+      saves.begin();
+  return place < 2 ? 1 - static_cast<int>(place) : static_cast<int>(place) + 1;
+}
+
+}  // namespace
+
+std::vector<const Save*> real_saves(const Timeline& timeline) {
+  std::vector<const Save*> saves;
+  for (const Save& save : timeline.saves) {
+    if (save.has_data && save.end <= timeline.last_step_at) saves.push_back(&save);
+  }
+  return saves;
+}
+
+std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNormalizer& naming) {
+  const std::vector<FileOperation>& operations = timeline.journal.operations;
+  const std::vector<const Save*> saves = real_saves(timeline);
+  std::vector<CrashPoint> spots;
+  std::map<std::string, size_t> counts;
+  std::map<NodeId, std::vector<size_t>> rows;
+  for (size_t index = 0; index < operations.size(); ++index) {
+    const FileOperation& operation = operations[index];
+    if (is_bytecode_cache(operation.call.path)) continue;
+    if (operation.call.op == FileOp::read && (timeline.attempt == 0 || timeline.steps[index])) continue;
+    CrashPoint& spot =
+        spots.emplace_back(CrashPoint{index, name_of(operation.call.op) + naming.shape_of(operation.call)});
+    spot.nth = counts[spot.kind]++;
+    spot.save_order = order_of_save(timeline, saves, index);
+    std::vector<size_t>& row = rows[operation.node];
+    if (operation.call.op != FileOp::write ||
+        (!row.empty() && spots[row.back()].save_order != spot.save_order))
+      row.clear();
+    if (operation.call.op != FileOp::write) continue;
+    spot.in_row = row.size();
+    row.push_back(spots.size() - 1);
+  }
+  std::map<NodeId, size_t> lengths;
+  for (auto spot = spots.rbegin(); spot != spots.rend(); ++spot) {
+    size_t& length = lengths[operations[spot->index].node];
+    spot->row = length = std::max(length, spot->in_row + 1);
+    if (spot->in_row == 0) length = 0;
+    spot->of_kind = counts[spot->kind];
+  }
+  std::stable_sort(spots.begin(), spots.end(), [](const CrashPoint& left, const CrashPoint& right) {
+    return std::pair(!left.is_at_an_end(), left.save_order) <
+           std::pair(!right.is_at_an_end(), right.save_order);
+  });
+  return spots;
+}
+
+std::optional<uint64_t> half_of(const FileOperation& operation) {
+  const bool can_tear =
+      operation.call.op == FileOp::write && !operation.data.empty() && operation.data[0].size > 1;
+  return can_tear ? std::optional(operation.data[0].size / 2) : std::nullopt;
+}
+
+}  // namespace derail

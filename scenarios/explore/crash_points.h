@@ -1,0 +1,60 @@
+// The operations of a timeline at which trials are aimed, and the order in which those take turns.
+#pragma once
+
+#include "derail/scenarios/explore/trial.h"
+
+namespace derail {
+
+// An operation among those like it.
+struct CrashPoint {
+  size_t index = 0;
+  std::string kind;   // Alike in every save.
+  size_t in_row = 0;  // Among the writes that follow each other on one file.
+  size_t row = 1;
+  size_t nth = 0;  // Among all of its kind.
+  size_t of_kind = 0;
+  int save_order = 0;
+
+  bool is_at_an_end() const { return in_row == 0 || in_row + 1 == row; }
+};
+
+// In the order in which they are to be tried.
+std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNormalizer& naming);
+
+// Those with data, made while the job was still training.
+std::vector<const Save*> real_saves(const Timeline& timeline);
+
+// How much of a write lands when it is torn. Nothing if it cannot be.
+std::optional<uint64_t> half_of(const FileOperation& operation);
+
+// Gives each kind of trial its turn before any has its second.
+class TrialList {
+ public:
+  explicit TrialList(const Timeline& timeline) : timeline_(timeline) {}
+
+  Trial& add(FaultFamily family, const Cut& cut, const std::string& kind) {
+    return trials_.emplace_back(
+        Trial{.family = family,
+              .timeline = &timeline_,
+              .cut = cut,
+              .priority = sequencer_[name_of(family) + kind]++,
+              .shape = name_of(family) + (timeline_.attempt > 0 ? " resumed " : " ") + kind});
+  }
+
+  // Building a state takes a pass through the journal, so in a long one only the first spots get theirs.
+  bool can_afford_state(bool is_between_saves) {
+    return (replayed_[is_between_saves] += timeline_.journal.operations.size()) <= most_operations_replayed;
+  }
+
+  std::vector<Trial> take() { return std::move(trials_); }
+
+ private:
+  static constexpr size_t most_operations_replayed = 10'000'000;
+
+  const Timeline& timeline_;
+  std::map<std::string, int> sequencer_;
+  std::map<bool, size_t> replayed_;
+  std::vector<Trial> trials_;
+};
+
+}  // namespace derail

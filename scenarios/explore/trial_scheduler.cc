@@ -1,0 +1,170 @@
+#include "derail/scenarios/explore/trial_scheduler.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "derail/scenarios/explore/points.h"
+#include "derail/supervisor/loop/interruption.h"
+
+namespace derail {
+namespace {
+
+using State = Trial::State;
+
+constexpr int urgent = -100;
+constexpr int new_shape = -10;
+
+}  // namespace
+
+TrialScheduler::TrialScheduler(Baseline& baseline, Timeline clean_run, const ExploreOptions& options,
+                               const Means& means)
+    : baseline_(baseline), options_(options), means_(means), twins_(baseline) {
+  const Timeline& clean = timelines_.emplace_back(std::move(clean_run));
+  if (!clean.history.all<Leaked>().empty()) add({{.live = std::vector<Fault>()}});
+  std::vector<Trial> orders = plan_orders(clean, baseline.pace);
+  orders_pending_ = orders.size();
+  if (orders.empty()) add_points_of(clean);
+  if (!orders.empty()) baseline_.order = orders[0].live.value_or(std::vector<Fault>());
+  add(std::move(orders));
+}
+
+// Every shard needs the runs that give further timelines.
+void TrialScheduler::deal_out(Trial& trial, size_t place) {
+  if (trial.timeline == nullptr) return;
+  const uint64_t start = digest_of(trial.timeline->title, 0);
+  plan_ += digest_of(fmt::format("{} {} {}", name_of(trial.family), trial.cut.operations, place), start);
+  const Shard& shard = options_.shard;
+  if (shard.count == 0 || std::cmp_equal((start % shard.count + place) % shard.count + 1, shard.number))
+    return;
+  left_to_others_.insert(trial.family);
+  trial.is_for_another_shard = true;
+  if (trial.journal_title.empty()) trial.state = State::skipped;
+}
+
+void TrialScheduler::add(std::vector<Trial> trials) {
+  for (size_t place = 0; place < trials.size(); ++place) {
+    Trial& trial = trials_.emplace_back(std::move(trials[place]));
+    deal_out(trial, place);
+    trial.folder = options_.folder / "trials" / std::to_string(trial.number = trials_.size());
+    if (trial.state == State::waiting) enqueue(trial);
+  }
+}
+
+// The runs with held ranks come first, since the other trials are planned from them.
+void TrialScheduler::enqueue(Trial& trial) {
+  const bool is_new = !trial.is_for_another_shard && shapes_.insert(trial.shape).second;
+  queue_.emplace(trial.timeline == nullptr
+                     ? urgent
+                     : trial.priority + (is_new || !trial.journal_title.empty() ? new_shape : 0),
+                 &trial);
+}
+
+void TrialScheduler::add_points_of(const Timeline& timeline) {
+  const bool is_first = !std::exchange(has_explored_one_, true);
+  add(plan_states(baseline_, timeline, options_.families, is_first));
+  if (is_first) add(plan_live(baseline_, timeline, options_.families, baseline_.pace));
+}
+
+void TrialScheduler::start(Trial& trial, TrialPool& pool) {
+  trial.twin = trial.state == State::waiting ? twins_.find(trial) : nullptr;
+  if (trial.twin != nullptr) return note_done(false);
+  if (trial.state == State::waiting) trial.state = State::running;
+  TrialSpec spec = spec_of(baseline_, trial);
+  spec.warm = means_.warm.plan_for(trial);
+  if (!trial.journal_title.empty() && !trial.needs_real_kill)
+    spec.journal = means_.testbed.workspace().store() / fmt::format("journal-{}", journals_++);
+  pool.start(spec, [this, &trial, journal = spec.journal](TrialResult result) {
+    finish(trial, std::move(result), journal);
+  });
+}
+
+void TrialScheduler::add_timeline_of(Trial& trial, const Path& journal) {
+  Timeline timeline = timeline_of(baseline_, trial, journal);
+  // A run that had to fall back on `command` is two attempts in one journal.
+  if (std::ssize(timeline.history.all<Restarted>()) != timeline.attempt) return;
+  const Timeline& added = timelines_.emplace_back(std::move(timeline));
+  given_[trial.number] = &added;
+  if (added.attempt > 0) twins_.note_origin(added, trial);
+  if (orders_pending_ == 0) add_points_of(added);
+}
+
+void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journal) {
+  if (result.was_cut_off) {
+    if (trial.state == State::running) trial.state = State::waiting;
+    return remove_results(trial.folder);
+  }
+  const bool is_in_doubt = !result.findings.empty() && result.findings[0].severity == Severity::inconclusive;
+  if (result.was_warm && is_in_doubt) {
+    trial.must_be_cold = true;
+    queue_.emplace(urgent, &trial);
+    return note_done(false);
+  }
+  trial.state = State::done;
+  trial.result = std::move(result);
+  twins_.learn_from(trial);
+  const bool has_failed = trial.result.error() != nullptr && trial.result.has_landed;
+  if (!journal.empty() && !has_failed && is_present(journal) && !given_.contains(trial.number))
+    add_timeline_of(trial, journal);
+  if (trial.live && !trial.journal_title.empty() && orders_pending_ > 0 && --orders_pending_ == 0) {
+    if (given_.empty()) add_points_of(timelines_.front());
+    for (const auto& [number, timeline] : given_) add_points_of(*timeline);
+  }
+  if (!has_failed) remove_results(trial.folder);
+  note_done(has_failed && !trial.is_for_another_shard);
+}
+
+void TrialScheduler::note_done(bool has_failed) {
+  ++done_;
+  failed_ += has_failed ? 1 : 0;
+  if (options_.on_progress) options_.on_progress(done_, started_ + std::ssize(queue_), failed_);
+}
+
+void TrialScheduler::work(Deadline deadline) {
+  TrialPool pool(means_.testbed, baseline_, means_.slots, deadline);
+  while (!was_interrupted()) {
+    if (!queue_.empty() && pool.has_room() && !has_passed(deadline)) {
+      ++started_;
+      start(*queue_.extract(queue_.begin()).mapped(), pool);
+    } else if (pool.is_idle()) {
+      break;
+    } else {
+      pool.wait();
+    }
+  }
+  for (Trial& trial : trials_) {
+    if (trial.twin == nullptr) continue;
+    trial.state = trial.twin->state == State::done ? State::identical : State::waiting;
+    trial.result = trial.twin->result;
+    trial.result.resume.is_ahead = false;
+  }
+}
+
+void TrialScheduler::repeat(Trial& trial) { queue_.emplace(urgent, &trial); }
+
+void TrialScheduler::repeat_all_warm() {
+  twins_.forget_all();
+  for (Trial& trial : trials_) {
+    const bool was_warm = trial.state == State::done && trial.result.was_warm;
+    if (!was_warm && trial.twin == nullptr) continue;
+    const bool has_failed = was_warm && trial.result.error() != nullptr;
+    trial.twin = nullptr;
+    if (!has_failed) trial.state = State::waiting;
+    queue_.emplace(has_failed ? urgent + 1 : trial.priority, &trial);
+  }
+}
+
+void TrialScheduler::repeat_with_real_kills() {
+  queue_.clear();
+  for (Trial& trial : trials_) {
+    if (trial.live && trial.state == State::waiting) queue_.emplace(trial.priority, &trial);
+    if (trial.live || trial.state == State::skipped || (trial.is_known() && trial.result.error() != nullptr))
+      continue;
+    trial.twin = nullptr;
+    trial.needs_real_kill = true;
+    trial.state = trial.is_for_another_shard ? State::skipped : State::waiting;
+    if (trial.state == State::waiting) queue_.emplace(trial.priority, &trial);
+  }
+}
+
+}  // namespace derail

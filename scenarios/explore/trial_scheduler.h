@@ -1,0 +1,68 @@
+// The trials of one exploration: plans them as their timelines come in, and runs them in order.
+#pragma once
+
+#include <deque>
+
+#include "derail/scenarios/engine/trial_pool.h"
+#include "derail/scenarios/explore/state_deduplicator.h"
+#include "derail/scenarios/explore/warm_start.h"
+
+namespace derail {
+
+class TrialScheduler {
+ public:
+  struct Means {
+    Testbed& testbed;
+    const WarmStart& warm;
+    int slots = 1;
+  };
+
+  TrialScheduler(Baseline& baseline, Timeline clean_run, const ExploreOptions& options, const Means& means);
+
+  // Until all are done, the deadline has passed, or derail is interrupted. Then gives each trial its twin's
+  // result.
+  void work(Deadline deadline);
+
+  // These are for the next `work`, in which they come first. A result stands until there is a new one.
+  void repeat(Trial& trial);
+  // Takes back what warm trials have passed.
+  void repeat_all_warm();
+  // Takes back what built states have passed, and has those kills made for real.
+  void repeat_with_real_kills();
+
+  std::deque<Trial>& trials() { return trials_; }
+  uint64_t plan() const { return plan_; }
+  bool has_left_to_others(FaultFamily family) const { return left_to_others_.contains(family); }
+
+ private:
+  void add(std::vector<Trial> trials);
+  void deal_out(Trial& trial, size_t place);
+  void add_points_of(const Timeline& timeline);
+  void add_timeline_of(Trial& trial, const Path& journal);
+  void enqueue(Trial& trial);
+  void start(Trial& trial, TrialPool& pool);
+  void finish(Trial& trial, TrialResult result, const Path& journal);
+  void note_done(bool has_failed);
+
+  Baseline& baseline_;
+  const ExploreOptions& options_;
+  Means means_;
+  StateDeduplicator twins_;
+  int journals_ = 0;
+
+  std::deque<Timeline> timelines_;  // The baseline's comes first.
+  bool has_explored_one_ = false;
+  size_t orders_pending_ = 0;
+  std::map<size_t, const Timeline*> given_;  // By the number of the trial that it comes from.
+
+  std::deque<Trial> trials_;
+  std::multimap<int, Trial*> queue_;
+  std::set<std::string> shapes_;  // Those that have had their turn.
+  uint64_t plan_ = 0;
+  std::set<FaultFamily> left_to_others_;
+  int64_t started_ = 0;
+  int64_t done_ = 0;
+  int64_t failed_ = 0;
+};
+
+}  // namespace derail

@@ -1,0 +1,168 @@
+#include "derail/scenarios/host/host.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "derail/core/local_socket.h"
+#include "derail/scenarios/engine/wire.h"
+#include "derail/scenarios/spec/scenario_file.h"
+#include "derail/supervisor/control/wire.h"
+#include "derail/supervisor/job/sockets.h"
+#include "derail/supervisor/loop/interruption.h"
+
+namespace derail {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRequest, file, job, same_as_baseline, tolerance, initial_tasks, echo,
+                                   variant)
+
+namespace {
+
+constexpr int channel_descriptor = 3;
+constexpr off_t max_output_bytes = off_t{64} << 20;
+
+void tell(const Json& message) { send_all(channel_descriptor, dump_json(message) + '\n'); }
+
+// From now on the kernel sends SIGTERM when the caller closes the channel or dies.
+void stop_with_the_caller() {
+  fcntl(channel_descriptor, F_SETOWN, getpid());
+  fcntl(channel_descriptor, F_SETSIG, SIGTERM);
+  fcntl(channel_descriptor, F_SETFL, O_ASYNC);
+  if (pollfd closed{channel_descriptor, POLLIN, 0}; poll(&closed, 1, 0) > 0) raise(SIGTERM);
+}
+
+Json run_request(const HostRequest& request, const Path& folder) {
+  const Scenario scenario =
+      !request.file.empty()
+          ? (request.variant ? read_scenarios(request.file).at(*request.variant)
+                             : read_scenario(request.file))
+          : Scenario{"cluster",
+                     request.job,
+                     {.same_as_baseline = request.same_as_baseline, .tolerance = request.tolerance}};
+  check_workspace(scenario.job);
+  const ScopedFd output = open_file(folder / "output", O_WRONLY | O_CREAT);
+  const auto observe = [&](Stage stage, const Path& root) -> Observer {
+    remove_tree(folder / "results");
+    std::filesystem::create_directory(results_folder(folder, stage));
+    std::filesystem::create_directory_symlink(results_folder(folder, stage), folder / "results");
+    if (stage != Stage::trial) return {};
+    return {[root](const Event& event) {
+              if (std::holds_alternative<JobStarted>(event.data)) tell({{"desk", supervisor_socket(root)}});
+            },
+            [&](std::string_view lines) {
+              write_all(output.get(), lines, "the tasks' output");
+              if (request.echo) write_all(STDOUT_FILENO, lines, "standard output");
+            }};
+  };
+  RunnerOptions options{
+      .folder = folder / "report", .observe = observe, .inherited_descriptor = hosted_descriptor};
+  if (request.file.empty()) options.initial_tasks = request.initial_tasks;
+  const ScenarioResult result = run_scenario(scenario, options);
+  return {{"name", result.name},
+          {"judgement", result.judgement},
+          {"grace", result.grace},
+          {"elapsed", result.elapsed}};
+}
+
+std::optional<History> history_in(const Path& folder) {
+  const Path file = folder / "history.jsonl";
+  return is_present(file) ? std::optional(read_history(file)) : std::nullopt;
+}
+
+}  // namespace
+
+Path results_folder(const Path& folder, Stage stage) {
+  return folder / ("results-" + std::to_string(static_cast<int>(stage)));
+}
+
+void serve_as_host() {
+  catch_interruptions();
+  const PrivateFolder place;
+  const Path& folder = place.path();
+  for (const char* name : {"empty", "tmp"}) std::filesystem::create_directory(folder / name);
+  LineReader channel{ScopedFd(channel_descriptor)};
+  tell({{"folder", folder}});
+  const auto request = channel.next();
+  if (!request) return;
+  stop_with_the_caller();
+  try {
+    const Json result = run_request(parse_json(*request).get<HostRequest>(), folder);
+    if (pollfd closed{channel_descriptor, POLLIN, 0}; poll(&closed, 1, 0) == 0) tell(result);
+  } catch (const InputError& error) {
+    tell({{"refusal", error.what()}});
+  }
+  channel.next();
+}
+
+HostedRun::HostedRun(const Path& program, int descriptor) {
+  std::array<int, 2> ends{};
+  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
+  channel_.emplace(ScopedFd(ends[0]));
+  {
+    // Out of the way of the numbers that they are about to get.
+    const ScopedFd far_end(fcntl(ScopedFd(ends[1]).get(), F_DUPFD_CLOEXEC, hosted_descriptor + 1));
+    const ScopedFd passed_on(fcntl(descriptor, F_DUPFD_CLOEXEC, hosted_descriptor + 1));
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, far_end.get(), channel_descriptor);
+    posix_spawn_file_actions_adddup2(&actions, passed_on.get(), hosted_descriptor);
+    posix_spawn_file_actions_addclosefrom_np(&actions, hosted_descriptor + 1);
+    std::string name = program;
+    std::string subcommand = "host";
+    const int error = posix_spawnp(&pid_, name.c_str(), &actions, nullptr,
+                                   std::array<char*, 3>{name.data(), subcommand.data()}.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) throw SystemError("run", name, error);
+  }
+  read_message({});
+}
+
+HostedRun::~HostedRun() {
+  shutdown(channel_->descriptor(), SHUT_RDWR);  // Also for the copies that forks of this process hold.
+  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+}
+
+bool HostedRun::read_message(std::optional<Clock::time_point> deadline) {
+  const auto line = channel_->next(deadline);
+  if (channel_->has_ended()) throw Error("derail's host process has died");
+  if (!line) return false;
+  const Json message = parse_json(*line);
+  if (message.contains("refusal")) throw InputError(message["refusal"].get<std::string>());
+  if (message.contains("folder")) folder_ = message["folder"].get<std::string>();
+  if (message.contains("desk")) control_ = message["desk"].get<std::string>();
+  if (message.contains("judgement")) {
+    const Path report = folder_ / "report";
+    result_ = {message["name"],
+               {history_in(report / "baseline"), history_in(report), history_in(report / "second-baseline")},
+               message["judgement"],
+               message["grace"],
+               message["elapsed"]};
+  }
+  return true;
+}
+
+void HostedRun::begin(const HostRequest& request) {
+  send_all(channel_->descriptor(), dump_json(Json(request)) + '\n');
+  read_message({});
+}
+
+bool HostedRun::await_end(std::optional<Clock::time_point> deadline) {
+  while (!result_ && read_message(deadline)) continue;
+  return result_.has_value();
+}
+
+std::string HostedRun::output() const {
+  const ScopedFd file = open_file(folder_ / "output", O_RDONLY);
+  const off_t size = lseek(file.get(), 0, SEEK_END);
+  std::string text(std::min(size, max_output_bytes), '\0');
+  text.resize(read_at(file.get(), text, size - std::ssize(text), "the tasks' output"));
+  return text;
+}
+
+}  // namespace derail

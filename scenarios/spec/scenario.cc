@@ -1,0 +1,18 @@
+#include "derail/scenarios/spec/scenario.h"
+
+namespace derail {
+
+std::vector<std::string> for_each_rank(const std::string& path, const Job& job) {
+  constexpr std::string_view marker = "{rank}";
+  if (path.find(marker) == std::string::npos) return {path};
+  std::vector<std::string> paths;
+  for (const TaskInfo& task : tasks_of(job, job.faults.empty() ? 0 : 1)) {
+    if (task.service) continue;
+    std::string& one = paths.emplace_back(path);
+    for (size_t at = 0; (at = one.find(marker)) != std::string::npos;)
+      one.replace(at, marker.size(), std::to_string(task.rank));
+  }
+  return paths;
+}
+
+}  // namespace derail

@@ -1,0 +1,53 @@
+#include "derail/supervisor/intercept/call_log.h"
+
+#include <utility>
+
+#include "derail/inject/scratch.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t most_files_read = 20000;
+constexpr int steps_of_a_log = 3;
+
+}  // namespace
+
+bool CallLog::add(const FileOperation& operation, bool is_torn) {
+  const FileCall& call = operation.call;
+  if (call.op == FileOp::create || call.is_open) appends_.erase(operation.node);
+  if (call.op == FileOp::write && !operation.is_in_background && !operation.is_mapped) {
+    Appends& appends = appends_[operation.node];
+    appends.steps += std::exchange(appends.last_step, steps_) != steps_ ? 1 : 0;
+  }
+  if (!operation.is_on_checkpoints || is_bytecode_cache(call.path)) return false;
+  if (call.op != FileOp::read) most_changes_ = std::max(most_changes_, ++changes_);
+  if (call.op == FileOp::read && (read_.size() >= most_files_read || !read_.insert(call.path).second))
+    return false;
+  if (!is_on_) return true;
+  const bool is_at_open = call.is_open || (call.op == FileOp::write && opened_.erase(operation.node) > 0);
+  FileCalled called{call.op,       call.path,        call.destination,
+                    call.caller(), operation.thread, operation.is_in_background,
+                    is_at_open,    is_torn};
+  for (const DataChange& change : operation.data) called.bytes += change.size;
+  called.modified = operation.modified;
+  recorder_.record(std::move(called));
+  return true;
+}
+
+void CallLog::end_attempt() {
+  read_.clear();
+  appends_.clear();
+  changes_ = 0;
+}
+
+bool CallLog::is_log(NodeId node) const {
+  const auto found = appends_.find(node);
+  return found != appends_.end() && found->second.steps >= steps_of_a_log;
+}
+
+bool CallLog::is_from_start_up(NodeId node) const {
+  const auto found = appends_.find(node);
+  return steps_ > 0 && found != appends_.end() && found->second.last_step == 0;
+}
+
+}  // namespace derail

@@ -1,0 +1,44 @@
+// Puts the file calls that the analysis needs into the history.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "derail/checkpoint/storage/journal.h"
+#include "derail/supervisor/loop/recorder.h"
+
+namespace derail {
+
+class CallLog {
+ public:
+  CallLog(Recorder& recorder, bool is_on) : recorder_(recorder), is_on_(is_on) {}
+
+  void note_opened(NodeId node) { opened_.insert(node); }
+  void note_step() { ++steps_; }
+  // Of each file only the first read in an attempt is kept. False if the call was left out.
+  bool add(const FileOperation& operation, bool is_torn);
+  void end_attempt();
+
+  // Whether the file has been appended to in three different steps, as a log is.
+  bool is_log(NodeId node) const;
+  // Whether it was last written before the first step, of a job that has reported some.
+  bool is_from_start_up(NodeId node) const;
+  size_t most_changes_in_an_attempt() const { return most_changes_; }
+
+ private:
+  struct Appends {
+    int64_t last_step = -1;
+    int steps = 0;
+  };
+
+  Recorder& recorder_;
+  bool is_on_;
+  std::set<NodeId> opened_;
+  std::set<std::string> read_;
+  std::map<NodeId, Appends> appends_;
+  int64_t steps_ = 0;
+  size_t changes_ = 0;
+  size_t most_changes_ = 0;
+};
+
+}  // namespace derail

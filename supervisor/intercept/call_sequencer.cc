@@ -1,0 +1,121 @@
+#include "derail/supervisor/intercept/call_sequencer.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/process/tracee.h"
+
+namespace derail {
+namespace {
+
+constexpr Duration sample_interval = std::chrono::milliseconds(1);
+
+std::optional<Duration> time_at(pid_t thread, uint64_t address, int64_t nanoseconds_per_unit = 1) {
+  timespec time{};
+  if (address == 0 || !read_memory(thread, address, &time, sizeof(time)) || time.tv_sec > INT32_MAX)
+    return std::nullopt;
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec * nanoseconds_per_unit);
+}
+
+std::optional<Duration> futex_limit(pid_t thread, const SystemCall& call) {
+  const std::optional<Duration> time = time_at(thread, call.arguments[3]);
+  if (!time || (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT) return time;
+  return *time - ((call.arguments[1] & FUTEX_CLOCK_REALTIME) != 0
+                      ? std::chrono::system_clock::now().time_since_epoch()
+                      : Clock::now().time_since_epoch());
+}
+
+// How soon a call that waits for an event returns without one.
+std::optional<Duration> limit_of(pid_t thread, const SystemCall& call) {
+  const auto milliseconds = [&](int index) {
+    const int count = static_cast<int>(call.arguments[index]);
+    return count >= 0 ? std::optional<Duration>(std::chrono::milliseconds(count)) : std::nullopt;
+  };
+  switch (call.number) {
+    case SYS_futex:
+      return futex_limit(thread, call);
+    case SYS_poll:
+      return milliseconds(2);
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+      return milliseconds(3);
+    case SYS_ppoll:
+      return time_at(thread, call.arguments[2]);
+    case SYS_select:
+    case SYS_pselect6:
+      return time_at(thread, call.arguments[4], call.number == SYS_select ? 1000 : 1);
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void CallSequencer::hold(pid_t thread, Place place, Duration patience) {
+  held_[thread] = place;
+  patience_ = patience;
+  note_call(thread);
+  switches_.clear();
+  timer_ = loop_.after(Duration::zero(), [this] { sample(); });
+}
+
+void CallSequencer::forget(pid_t thread) {
+  held_.erase(thread);
+  restless_.erase(thread);
+  writers_.erase(thread);
+}
+
+void CallSequencer::note_step() {
+  last_progress_ = Clock::now();
+  seen_moving_.clear();
+  std::erase_if(restless_, [&](pid_t thread) { return tracer_.process_of(thread) == thread; });
+}
+
+void CallSequencer::note_call(pid_t thread) {
+  last_progress_ = Clock::now();
+  seen_moving_.clear();
+  restless_.erase(thread);
+  writers_.insert(thread);
+}
+
+bool CallSequencer::is_waiting_for_others(pid_t thread, pid_t process) const {
+  const std::optional<SystemCall> call = proc::blocking_call(thread);
+  if (!call || call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep) return false;
+  // Libraries keep threads that wake now and then for nothing. One that does the job's work may be napping.
+  if (thread != process && !writers_.contains(thread)) return true;
+  return limit_of(thread, *call).value_or(Duration::max()) > patience_;
+}
+
+void CallSequencer::sample() {
+  if (held_.empty()) return;
+  // Two samples in which no thread has been woken show that no message was on its way during the first.
+  bool is_stuck = true;
+  for (const auto& [thread, process] : tracer_.threads()) {
+    const auto status =
+        held_.contains(thread) || restless_.contains(thread) ? std::nullopt : proc::status(thread);
+    if (!status || status->state == 'Z') continue;
+    const auto [before, is_first] = switches_.try_emplace(thread, status->switches);
+    const bool has_woken = std::exchange(before->second, status->switches) != status->switches;
+    const bool is_moving = has_woken || status->state != 'S' || !is_waiting_for_others(thread, process);
+    if (is_moving) seen_moving_.insert(thread);
+    is_stuck = is_stuck && !is_first && !is_moving;
+  }
+  if (!is_stuck && Clock::now() > last_progress_ + patience_) {
+    restless_.merge(seen_moving_);
+    is_stuck = true;
+  }
+  timer_ = loop_.after(sample_interval, [this] { sample(); });
+  if (!is_stuck) return;
+  const pid_t next = std::min_element(held_.begin(), held_.end(), [](const auto& left, const auto& right) {
+                       return left.second < right.second;
+                     })->first;
+  held_.erase(next);
+  note_call(next);
+  switches_.clear();
+  release_(next);
+}
+
+}  // namespace derail

@@ -1,0 +1,49 @@
+// Holds threads at their file calls, and lets one go whenever nothing else in the job can move. That makes
+// the order of several ranks' calls repeatable, and lets one rank fall as far behind as it really could.
+//
+// Nothing tells of a process that has got stuck, so the job's threads are sampled. One that runs or sleeps
+// is not stuck. If it goes on like that for the fault's patience with no progress in the job, it is taken to
+// be spinning or polling, and is not waited for again until it has made progress.
+#pragma once
+
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "derail/supervisor/process/tracer.h"
+
+namespace derail {
+
+class CallSequencer {
+ public:
+  // The lowest goes first.
+  using Place = std::tuple<bool, int, int64_t, int>;
+
+  // `release` gets each thread whose turn has come.
+  CallSequencer(EventLoop& loop, Tracer& tracer, std::function<void(pid_t)> release)
+      : loop_(loop), tracer_(tracer), release_(std::move(release)) {}
+
+  void hold(pid_t thread, Place place, Duration patience);
+  void forget(pid_t thread);
+
+  void note_step();
+
+ private:
+  void note_call(pid_t thread);
+  void sample();
+  bool is_waiting_for_others(pid_t thread, pid_t process) const;
+
+  EventLoop& loop_;
+  Tracer& tracer_;
+  std::function<void(pid_t)> release_;
+  std::map<pid_t, Place> held_;
+  Duration patience_{};
+  Clock::time_point last_progress_;
+  std::map<pid_t, uint64_t> switches_;  // By thread, at the last sample.
+  std::set<pid_t> seen_moving_;         // Since the last progress.
+  std::set<pid_t> restless_;
+  std::set<pid_t> writers_;
+  EventLoop::Handle timer_;
+};
+
+}  // namespace derail

@@ -1,0 +1,431 @@
+#include "derail/supervisor/intercept/journal_recorder.h"
+
+#include <linux/falloc.h>
+#include <linux/fs.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "derail/checkpoint/storage/disk_state.h"
+#include "derail/core/error.h"
+#include "derail/core/paths.h"
+
+namespace derail {
+namespace fs = std::filesystem;
+namespace {
+
+using Kind = RawCall::Kind;
+
+constexpr size_t piece_bytes = size_t{1} << 20;
+constexpr size_t most_remembered_elsewhere = 1000;
+constexpr uint64_t rwf_noappend = 0x20;  // Newer than Debian 12's headers.
+
+bool is_within_any(const Path& path, const std::vector<Path>& places) {
+  return std::any_of(places.begin(), places.end(),
+                     [&](const Path& place) { return is_within_match(path, place); });
+}
+
+bool is_journalled_kind(uint32_t mode) { return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode); }
+
+std::vector<Path> children_of(const Path& folder) {
+  std::vector<Path> children;
+  std::error_code error;
+  if (!fs::is_directory(fs::symlink_status(folder, error))) return children;
+  for (const auto& entry : fs::directory_iterator(folder, error)) children.push_back(entry.path());
+  return children;
+}
+
+}  // namespace
+
+FileRange pages_of(uint64_t offset, uint64_t size) {
+  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  return {offset / page * page, (offset + size + page - 1) / page * page};
+}
+
+JournalRecorder::JournalRecorder(const Job& job, const Workspace& workspace, const Path& bytes,
+                                 bool is_learning)
+    : workspace_(workspace),
+      job_(job),
+      is_learning_(is_learning),
+      checkpoints_(workspace.resolve_all(job.checkpoints)),
+      outputs_(workspace.resolve_all(job.outputs)) {
+  for (const std::string& path : job.state_outputs) outputs_.push_back(workspace.resolve(path));
+  journal_ = {workspace.folder(), workspace.temporary_folder(), bytes};
+  places_ = {journal_.temporary.empty() ? journal_.folder : journal_.folder.parent_path()};
+  if (!journal_.temporary.empty()) places_.push_back(journal_.temporary);
+  for (const auto* owned : {&checkpoints_, &outputs_}) {
+    for (const Path& path : *owned) {
+      if (!is_within_any(path, places_)) places_.push_back(path);
+    }
+  }
+  if (!bytes.empty()) bytes_ = open_file(bytes, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  start_afresh();
+}
+
+void JournalRecorder::start_afresh() {
+  journal_ = {journal_.folder, journal_.temporary, journal_.bytes};
+  nodes_.clear();
+  sizes_.clear();
+  known_names_.clear();
+  spliced_.clear();
+  new_modes_.clear();
+  failed_syncs_.clear();
+  started_ = wall_time();
+}
+
+std::vector<Path> JournalRecorder::outputs() const {
+  std::vector<Path> entries;
+  for (const auto* list : {&job_.outputs, &job_.state_outputs}) {
+    for (const std::string& path : *list) {
+      const Path newest = newest_among(workspace_.matches(path));
+      entries.push_back(newest.empty() ? workspace_.resolve(path) : newest);
+    }
+  }
+  return entries;
+}
+
+std::vector<Path> JournalRecorder::owned_entries() const {
+  std::vector<Path> entries = checkpoints();
+  for (Path& output : outputs()) entries.push_back(std::move(output));
+  return entries;
+}
+
+void JournalRecorder::adopt_owned_paths() {
+  for (const Path& path : owned_entries()) adopt(path, true);
+}
+
+std::optional<JournalRecorder::Facts> JournalRecorder::facts_of(const Path& path, bool follow) {
+  struct statx status {};
+  if (statx(AT_FDCWD, path.c_str(), follow ? 0 : AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME,
+            &status) < 0)
+    return std::nullopt;
+  const auto time = [](statx_timestamp stamp) { return nanoseconds_of({stamp.tv_sec, stamp.tv_nsec}); };
+  return Facts{{makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
+                (status.stx_mask & STATX_BTIME) != 0 ? time(status.stx_btime) : 0},
+               status.stx_mode,
+               status.stx_size,
+               status.stx_nlink,
+               time(status.stx_mtime),
+               time(status.stx_ctime)};
+}
+
+bool JournalRecorder::is_watched(const Path& path) const {
+  return !path.empty() && is_within_any(path, places_);
+}
+
+NodeId JournalRecorder::node_behind(const Path& link) const {
+  const auto facts = facts_of(link, true);
+  const auto found = facts && S_ISREG(facts->mode) ? nodes_.find(facts->identity) : nodes_.end();
+  return found == nodes_.end() ? no_node : found->second;
+}
+
+FileOperation JournalRecorder::operation_on(FileOp op, const Path& path, const Path& destination) const {
+  FileOperation operation{
+      {op, journal_.name_of(path), destination.empty() ? "" : journal_.name_of(destination)}};
+  const auto touches = [&](const std::vector<Path>& places) {
+    // Making or syncing a folder on the way there counts too.
+    return is_within_any(path, places) || (!destination.empty() && is_within_any(destination, places)) ||
+           std::any_of(places.begin(), places.end(), [&](const Path& place) {
+             return path != journal_.folder && is_watched(path) && leads_to_match(path, place);
+           });
+  };
+  operation.is_on_checkpoints = touches(checkpoints_) || (is_learning_ && touches({places_[0]}));
+  operation.is_on_outputs = touches(outputs_);
+  return operation;
+}
+
+void JournalRecorder::note_unfollowed(const Path& path) {
+  if (unfollowed_.empty() && (is_within_any(path, checkpoints_) || is_within_any(path, outputs_)))
+    unfollowed_ = journal_.name_of(path);
+}
+
+NodeId JournalRecorder::new_node(const Path& path, const Facts& facts) {
+  DiskNode& node = journal_.nodes.emplace_back(DiskNode{.mode = facts.mode & ALLPERMS});
+  if (S_ISDIR(facts.mode)) node.kind = DiskNode::Kind::folder;
+  if (S_ISLNK(facts.mode)) node = {DiskNode::Kind::link, 0, path_behind(path)};
+  sizes_.push_back(0);
+  return nodes_[facts.identity] = static_cast<NodeId>(journal_.nodes.size() - 1);
+}
+
+DataChange JournalRecorder::store(int file, NodeId node, uint64_t offset, uint64_t size) {
+  DataChange change{node, false, offset, size, bytes_stored_};
+  sizes_[node] = std::max(sizes_[node], offset + size);
+  if (!bytes_) return change;
+  if (file < 0) throw Error("a file that the job writes cannot be read back");
+  for (std::string piece; size > 0; size -= piece.size(), offset += piece.size()) {
+    piece.assign(std::min<uint64_t>(size, piece_bytes), '\0');
+    read_at(file, piece, static_cast<off_t>(offset), "a file of the job");
+    change.digest = digest_of(piece, change.digest);
+    write_all(bytes_.get(), piece, "the journal of file operations");
+    bytes_stored_ += std::ssize(piece);
+  }
+  return change;
+}
+
+void JournalRecorder::store_whole(const Path& path, NodeId node, FileOperation& operation) {
+  if (journal_.nodes[node].kind != DiskNode::Kind::file) return;
+  const ScopedFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const uint64_t size = facts_of(path, true).value_or(Facts{}).size;
+  if (size > 0) operation.data.push_back(store(file.get(), node, 0, size));
+  if (std::exchange(sizes_[node], size) > size) operation.data.push_back({node, true, size});
+}
+
+void JournalRecorder::give_name(const Path& path, NodeId node, FileOperation& operation) {
+  const NodeId folder = adopt(path.parent_path());
+  if (folder == no_node) return;
+  known_names_.emplace(folder, path.filename());
+  operation.names.push_back({folder, path.filename(), node});
+}
+
+// An entry joins the journal just before the job first changes it, as something that was there at the start.
+NodeId JournalRecorder::adopt(const Path& path, bool with_children) {
+  const auto facts = facts_of(path);
+  if (!facts || !is_journalled_kind(facts->mode)) return no_node;
+  const bool is_known = nodes_.contains(facts->identity);
+  const NodeId node = is_known ? nodes_[facts->identity] : new_node(path, *facts);
+  if (!is_watched(path) || path == places_[0] || path == journal_.temporary) {
+    journal_.nodes[node].root = path;
+  } else if ((!is_known || !S_ISDIR(facts->mode)) &&
+             !known_names_.contains({adopt(path.parent_path()), path.filename()})) {
+    FileOperation found{.node = node, .modified = facts->modified};
+    give_name(path, node, found);
+    if (!is_known) store_whole(path, node, found);
+    // A new owner, as SQLite gives its journal, matters only if the files are to be rebuilt.
+    const auto changed = journal_.bytes.empty() ? facts->modified : facts->changed;
+    if (!is_known && S_ISREG(facts->mode) && changed > started_) note_unfollowed(path);
+    journal_.found.push_back(std::move(found));
+  }
+  for (const Path& child : with_children ? children_of(path) : std::vector<Path>()) adopt(child, true);
+  return node;
+}
+
+// What was staged elsewhere appears all at once, and is as durable as it was made there.
+NodeId JournalRecorder::import(const Path& path, FileOperation& operation) {
+  const auto facts = facts_of(path);
+  if (!facts || !is_journalled_kind(facts->mode)) return no_node;
+  const NodeId node = new_node(path, *facts);
+  give_name(path, node, operation);
+  store_whole(path, node, operation);
+  const auto synced = synced_elsewhere_.find(facts->identity);
+  if (facts->modified < started_ - Duration(std::chrono::seconds(1)).count() ||
+      (synced != synced_elsewhere_.end() && synced->second == facts->modified))
+    operation.synced.push_back(node);
+  for (const Path& child : children_of(path)) import(child, operation);
+  return node;
+}
+
+void JournalRecorder::check_size(const Path& path, NodeId node, const Path& name) {
+  if (node == no_node || journal_.nodes[node].kind != DiskNode::Kind::file || spliced_.contains(node)) return;
+  const auto facts = facts_of(path, true);
+  if (facts && facts->size != sizes_[node]) note_unfollowed(name);
+}
+
+std::optional<PlannedCall> JournalRecorder::plan_open(pid_t thread, const RawCall& raw) {
+  const Path path = workspace_.uncovered(locate(thread, raw.path, (raw.flags & O_NOFOLLOW) == 0));
+  const bool writes = (raw.flags & O_ACCMODE) != O_RDONLY;
+  const auto facts = facts_of(path);
+  const bool is_nameless = (raw.flags & O_TMPFILE) == O_TMPFILE;
+  // Two trials would not fit on one accelerator.
+  if (facts && S_ISCHR(facts->mode) && (path.native().starts_with("/dev/nvidia") || path == "/dev/kfd"))
+    written_elsewhere_.insert(path);
+  if ((raw.flags & O_PATH) != 0 || (facts && !S_ISREG(facts->mode) && !is_nameless)) return std::nullopt;
+  if (!is_watched(path)) {
+    const bool is_ours = is_within(path, workspace_.store());
+    if (writes && !is_nameless && !path.empty() && !is_ours &&
+        written_elsewhere_.size() < most_remembered_elsewhere)
+      written_elsewhere_.insert(path);
+    return std::nullopt;
+  }
+  if (!facts && (raw.flags & O_CREAT) == 0) return std::nullopt;
+  if (!facts || is_nameless) return PlannedCall{raw, operation_on(FileOp::create, path), path};
+  if ((raw.flags & O_CREAT) != 0 && (raw.flags & O_EXCL) != 0) return std::nullopt;
+
+  const bool empties = (raw.flags & O_TRUNC) != 0;
+  const NodeId node = writes || empties ? adopt(path) : node_behind(path);
+  if (writes) check_size(path, node, path);
+  if (!empties && (raw.flags & O_ACCMODE) == O_WRONLY) return std::nullopt;
+  PlannedCall planned{raw, operation_on(empties ? FileOp::truncate : FileOp::read, path), path};
+  planned.operation.call.is_open = empties;
+  planned.operation.node = node;
+  return planned;
+}
+
+std::optional<PlannedCall> JournalRecorder::plan_on_file(pid_t thread, const RawCall& raw) {
+  const Path path = raw.fd >= 0 ? descriptor_link(thread, raw.fd) : locate(thread, raw.path, true);
+  NodeId node = node_behind(path);
+  if (node == no_node && raw.kind == Kind::write) return std::nullopt;
+  const Path name = workspace_.uncovered(raw.fd >= 0 ? path_behind(path) : path);
+  // The folder that holds an outside checkpoint is synced for that checkpoint's sake.
+  const bool holds_a_place = std::any_of(places_.begin(), places_.end(),
+                                         [&](const Path& place) { return place.parent_path() == name; });
+  if (node == no_node && (is_watched(name) || holds_a_place)) node = adopt(name);
+  if (node == no_node) {
+    const auto facts = raw.kind == Kind::sync ? facts_of(path, true) : std::nullopt;
+    if (facts && bytes_) synced_elsewhere_[facts->identity] = facts->modified;
+    return std::nullopt;
+  }
+  check_size(path, node, name);
+  if (raw.may_block) spliced_.insert(node);
+  const FileOp op = raw.kind == Kind::sync       ? FileOp::sync
+                    : raw.kind == Kind::truncate ? FileOp::truncate
+                                                 : FileOp::write;
+  PlannedCall planned{raw, operation_on(op, name), path};
+  planned.operation.node = node;
+  return planned;
+}
+
+std::optional<PlannedCall> JournalRecorder::plan_on_names(pid_t thread, const RawCall& raw) {
+  const bool follows = raw.kind == Kind::link && (raw.flags & (AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)) != 0;
+  const Path path = workspace_.uncovered(locate(thread, raw.path, follows));
+  const auto facts = facts_of(path, follows);
+  if (raw.kind == Kind::mkdir || raw.kind == Kind::symlink) {
+    if (facts || !is_watched(path)) return std::nullopt;
+    return PlannedCall{raw, operation_on(raw.kind == Kind::mkdir ? FileOp::mkdir : FileOp::link, path), path};
+  }
+  if (!facts || !is_journalled_kind(facts->mode)) return std::nullopt;
+  if (raw.kind == Kind::remove) {
+    const bool is_folder = S_ISDIR(facts->mode);
+    std::error_code error;
+    if (!is_watched(path) || is_folder != ((raw.flags & AT_REMOVEDIR) != 0) ||
+        (is_folder && !fs::is_empty(path, error)))
+      return std::nullopt;
+    PlannedCall planned{raw, operation_on(FileOp::remove, path), path};
+    check_size(path, planned.operation.node = adopt(path), path);
+    return planned;
+  }
+
+  const Path destination = workspace_.uncovered(locate(thread, raw.destination, false));
+  if (destination.empty() || destination == path || (!is_watched(path) && !is_watched(destination)))
+    return std::nullopt;
+  if (raw.kind == Kind::link && (!is_watched(destination) || is_present(destination))) return std::nullopt;
+  PlannedCall planned{raw,
+                      operation_on(raw.kind == Kind::link ? FileOp::link : FileOp::rename, path, destination),
+                      path, destination};
+  planned.operation.node = is_watched(path) ? adopt(path, true) : follows ? node_behind(path) : no_node;
+  if (is_watched(destination)) planned.displaced = adopt(destination, true);
+  check_size(path, planned.operation.node, destination);
+  check_size(destination, planned.displaced, destination);
+  return planned;
+}
+
+// The job's folder is a copy, and stands for the file system that the original is on.
+bool JournalRecorder::is_on_file_system_of_checkpoints(const Path& link) const {
+  const auto device_of = [](Path path) {
+    while (!facts_of(path, true) && path.has_relative_path()) path = path.parent_path();
+    return std::get<0>(facts_of(path, true).value_or(Facts{}).identity);
+  };
+  const Path& copy = places_[0];
+  // The copy may cover the original.
+  const auto device_standing_for = [&](const Path& name, const Path& path) {
+    return device_of(!job_.source.empty() && is_within(name, copy) ? job_.source.parent_path() : path);
+  };
+  const uint64_t synced = device_standing_for(workspace_.uncovered(path_behind(link)), link);
+  const std::vector<Path> places = checkpoints_.empty() ? std::vector{copy} : checkpoints_;
+  return std::any_of(places.begin(), places.end(),
+                     [&](const Path& place) { return synced == device_standing_for(place, place); });
+}
+
+std::optional<PlannedCall> JournalRecorder::plan(pid_t thread, const RawCall& raw) {
+  switch (raw.kind) {
+    case Kind::open:
+      return plan_open(thread, raw);
+    case Kind::write:
+    case Kind::reshape:
+    case Kind::truncate:
+    case Kind::sync:
+      return plan_on_file(thread, raw);
+    case Kind::sync_all:
+      if (raw.fd >= 0 && !is_on_file_system_of_checkpoints(descriptor_link(thread, raw.fd)))
+        return std::nullopt;
+      return PlannedCall{raw, {.call = {FileOp::sync, "."}, .syncs_all = true}};
+    case Kind::rename:
+    case Kind::link:
+    case Kind::symlink:
+    case Kind::remove:
+    case Kind::mkdir:
+      return plan_on_names(thread, raw);
+    default:
+      return std::nullopt;
+  }
+}
+
+void JournalRecorder::complete_write(pid_t thread, PlannedCall& planned, uint64_t count) {
+  const RawCall& raw = planned.raw;
+  FileOperation& operation = planned.operation;
+  const uint64_t size = facts_of(planned.path, true).value_or(Facts{}).size;
+  if (raw.kind == Kind::reshape && raw.offset && (raw.flags & ~uint64_t{FALLOC_FL_KEEP_SIZE}) == 0) {
+    operation.data.push_back({operation.node, true, sizes_[operation.node] = size});
+    return;
+  }
+  if (raw.kind == Kind::reshape) return store_whole(planned.path, operation.node, operation);
+  const DescriptorState state = descriptor_state(thread, raw.fd);
+  const bool appends =
+      ((state.flags & O_APPEND) != 0 && (raw.flags & rwf_noappend) == 0) || (raw.flags & RWF_APPEND) != 0;
+  const uint64_t end = appends ? size : raw.offset ? *raw.offset + count : state.position;
+  const ScopedFd file(bytes_ ? open(planned.path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
+  operation.data.push_back(store(file.get(), operation.node, end - std::min(end, count), count));
+  if ((state.flags & O_DSYNC) == 0 && (raw.flags & (RWF_DSYNC | RWF_SYNC)) == 0) return;
+  operation.synced.push_back(operation.node);
+  operation.synced_range = pages_of(operation.data.back().offset, count);
+}
+
+void JournalRecorder::complete_move(PlannedCall& planned) {
+  FileOperation& operation = planned.operation;
+  const bool is_exchange = planned.raw.kind == Kind::rename && (planned.raw.flags & RENAME_EXCHANGE) != 0;
+  const auto arrive = [&](const Path& path, NodeId node) {
+    if (!is_watched(path)) return node;
+    if (node == no_node) return import(path, operation);
+    give_name(path, node, operation);
+    return node;
+  };
+  // Renaming a file to another of its own names does nothing.
+  if (planned.raw.kind == Kind::rename && is_watched(planned.path) && !is_present(planned.path))
+    give_name(planned.path, no_node, operation);
+  if (is_exchange) arrive(planned.path, planned.displaced);
+  operation.node = arrive(planned.destination, operation.node);
+  planned.path = planned.destination;
+}
+
+void JournalRecorder::complete(pid_t thread, PlannedCall& planned, int64_t result) {
+  FileOperation& operation = planned.operation;
+  const RawCall& raw = planned.raw;
+  const bool is_nameless = raw.kind == Kind::open && (raw.flags & O_TMPFILE) == O_TMPFILE;
+  if (is_nameless) planned.path = descriptor_link(thread, static_cast<int>(result));
+  if (!planned.destination.empty()) complete_move(planned);
+  const auto facts = facts_of(planned.path, is_nameless || raw.fd >= 0);
+
+  if (operation.call.op == FileOp::create || raw.kind == Kind::mkdir || raw.kind == Kind::symlink) {
+    if (facts) operation.node = new_node(planned.path, *facts);
+    if (facts && !is_nameless) give_name(planned.path, operation.node, operation);
+  } else if (operation.call.op == FileOp::write) {
+    complete_write(thread, planned, result);
+  } else if (operation.call.op == FileOp::truncate && facts && operation.node != no_node) {
+    operation.data.push_back({operation.node, true, sizes_[operation.node] = facts->size});
+  } else if (operation.call.op == FileOp::sync && operation.node != no_node) {
+    operation.synced.push_back(operation.node);
+  } else if (operation.call.op == FileOp::remove) {
+    give_name(planned.path, no_node, operation);
+  }
+  if (!facts || (operation.node == no_node && operation.call.op != FileOp::read) ||
+      operation.call.op == FileOp::sync)
+    return;
+  operation.modified = facts->modified;
+}
+
+void JournalRecorder::note_mode(pid_t thread, const RawCall& raw) {
+  const Path path = spelling_of(thread, raw.path);
+  const NodeId node = bytes_ ? node_behind(path) : no_node;
+  if (const auto facts = facts_of(path, true); facts && node != no_node)
+    new_modes_.emplace_back(node, facts->mode & ALLPERMS);
+}
+
+void JournalRecorder::add(FileOperation operation) {
+  operation.time = wall_time();
+  operation.modes = std::exchange(new_modes_, {});
+  operation.failed_syncs = std::exchange(failed_syncs_, {});
+  if (operation.is_mapped) operation.modified = operation.time;
+  if (bytes_) journal_.operations.push_back(std::move(operation));
+}
+
+}  // namespace derail

@@ -1,0 +1,41 @@
+// Tells which of some files a job never looks at: it neither opens them nor asks for their size or times.
+// What is in such a file cannot have had any bearing on the run.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "derail/core/files.h"
+#include "derail/core/history.h"
+#include "derail/supervisor/process/filter.h"
+#include "derail/supervisor/process/registers.h"
+#include "derail/supervisor/sandbox/workspace.h"
+
+namespace derail {
+
+class LookWatch {
+ public:
+  LookWatch(const std::vector<Path>& files, const Workspace& workspace);
+
+  const Filter& filter() const { return filter_; }
+  void on_call(pid_t thread, const SystemCall& call);
+
+  // derail itself looks at the `outputs`.
+  FilesIgnored summary(const std::vector<Path>& outputs);
+
+ private:
+  void note(const Path& path);
+  bool is_in_folder(const Path& spelling) const;
+  void note_missing(const Path& spelling);
+  void note_open(const Path& path, uint64_t flags);
+
+  const Workspace& workspace_;
+  Filter filter_;
+  std::set<std::string> missing_;
+  size_t calls_after_last_file_ = 0;
+  std::multimap<std::pair<dev_t, ino_t>, Path> unseen_;  // By inode, so that links and renames do not matter.
+  std::vector<std::string>
+      emptied_;  // Before any look, so that later ones see only what the job has written.
+};
+
+}  // namespace derail

@@ -1,0 +1,69 @@
+#include "derail/supervisor/intercept/outside_watch.h"
+
+#include <fmt/core.h>
+#include <netdb.h>
+#include <sys/un.h>
+
+#include <array>
+
+#include "derail/inject/scratch.h"
+#include "derail/supervisor/process/proc.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t most_remembered = 1000;
+
+// The host and the port of an internet address.
+std::optional<std::pair<std::string, int>> endpoint_of(const sockaddr_storage& address) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if ((address.ss_family != AF_INET && address.ss_family != AF_INET6) ||
+      getnameinfo(reinterpret_cast<const sockaddr*>(&address), sizeof(address), host.data(), host.size(),
+                  port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+    return std::nullopt;
+  return std::pair(std::string(host.data()), std::stoi(port.data()));
+}
+
+}  // namespace
+
+void OutsideWatch::on_result(pid_t thread, pid_t process, const RawCall& raw, int64_t result) {
+  if ((result < 0 && result != -EINPROGRESS) || claimed_.size() + contacted_.size() > most_remembered) return;
+  const ScopedFd socket = proc::borrow_descriptor(process, raw.fd);
+  sockaddr_storage address{};
+  socklen_t size = sizeof(address);
+  if (raw.kind == RawCall::Kind::listen) {
+    getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  } else {
+    read_memory(thread, raw.path.address, &address, std::min<size_t>(raw.length, size));
+  }
+  const auto endpoint = endpoint_of(address);
+  if (const auto& local = reinterpret_cast<const sockaddr_un&>(address);
+      raw.kind == RawCall::Kind::bind && address.ss_family == AF_UNIX && local.sun_path[0] == '\0' &&
+      local.sun_path[1] != '\0')
+    claimed_.insert(fmt::format("the socket @{}", &local.sun_path[1]));
+  if (!endpoint || endpoint->second == 0) return;
+  if (raw.kind != RawCall::Kind::connect) {
+    own_ports_.insert(endpoint->second);
+    if (raw.kind == RawCall::Kind::bind) claimed_.insert(fmt::format("port {}", endpoint->second));
+    return;
+  }
+  int type = 0;
+  size = sizeof(type);
+  getsockopt(socket.get(), SOL_SOCKET, SO_TYPE, &type, &size);
+  if (type == SOCK_STREAM) contacted_.insert(*endpoint);
+}
+
+OutsideUsed OutsideWatch::summary(const std::set<Path>& written_files) const {
+  OutsideUsed used{{claimed_.begin(), claimed_.end()}};
+  for (const Path& file : written_files) {
+    if (!is_within(file, "/proc") && !is_within(file, "/sys") && !is_bytecode_cache(file.native()))
+      used.files.push_back(file);
+  }
+  for (const auto& [host, port] : contacted_) {
+    if (!own_ports_.contains(port)) used.servers.push_back(fmt::format("{} port {}", host, port));
+  }
+  return used;
+}
+
+}  // namespace derail

@@ -1,0 +1,25 @@
+// What a job uses beyond its own folder. Trials side by side would share it, and no journal can bring it
+// back.
+#pragma once
+
+#include <set>
+
+#include "derail/core/history.h"
+#include "derail/supervisor/intercept/decode.h"
+
+namespace derail {
+
+class OutsideWatch {
+ public:
+  // For a bind, a listen or a connect that has returned `result`.
+  void on_result(pid_t thread, pid_t process, const RawCall& raw, int64_t result);
+
+  OutsideUsed summary(const std::set<Path>& written_files) const;
+
+ private:
+  std::set<std::string> claimed_;
+  std::set<int> own_ports_;
+  std::set<std::pair<std::string, int>> contacted_;
+};
+
+}  // namespace derail

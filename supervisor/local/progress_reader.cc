@@ -1,0 +1,120 @@
+#include "derail/supervisor/local/progress_reader.h"
+
+#include "derail/core/text.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t most_bytes_of_lines = size_t{16} << 20;
+constexpr size_t longest_line = 1000;
+
+}  // namespace
+
+ProgressReader::ProgressReader(const Job& job, const Workspace& workspace, const RunOptions& options,
+                               Recorder& recorder, Tracer& tracer, Injector& injector,
+                               std::function<void(bool)> on_progress)
+    : recorder_(recorder),
+      injector_(injector),
+      on_progress_(std::move(on_progress)),
+      checkpoints_(job, workspace, recorder, tracer),
+      bytes_of_lines_left_(options.is_learning && !job.progress ? most_bytes_of_lines : 0) {
+  if (job.progress) progress_.emplace(*job.progress);
+  for (const std::string& pattern : options.watched_output) watched_.emplace_back(pattern);
+}
+
+void ProgressReader::on_bytes() const {
+  if (!progress_) on_progress_(false);
+}
+
+void ProgressReader::on_line(TaskRun& run, std::string_view line) {
+  for (size_t index = 0; index < watched_.size(); ++index) {
+    if (run.matched_patterns.contains(index) || !watched_[index].is_found_in(line)) continue;
+    run.matched_patterns.insert(index);
+    recorder_.record(OutputMatched{run.who, watched_[index].source(), std::string(line.substr(0, 500))});
+  }
+  if (progress_ && !run.steps_through_library) {
+    for (ProgressMatch& match : read_progress(*progress_, line, run.output.is_redrawn()))
+      on_match(run, std::move(match));
+  }
+  if (!line.empty() && line.size() <= std::min(longest_line, bytes_of_lines_left_) &&
+      !run.steps_through_library) {
+    bytes_of_lines_left_ -= line.size();
+    recorder_.record(LinePrinted{run.who, std::string(line), run.output.is_redrawn()});
+  }
+  if (run.is_running() && injector_.schedule().watches_lines())
+    injector_.fire(injector_.schedule().on_line(run.info.rank, line));
+}
+
+void ProgressReader::on_match(TaskRun& run, ProgressMatch match) {
+  auto [step, epoch, values, is_empty_bar] = std::move(match);
+  // A bar that is redrawn with the same numbers has not moved.
+  const bool is_new_epoch = epoch && epoch != run.last_epoch;
+  if (is_new_epoch || (step && step != run.last_step) || (!step && !epoch)) on_progress_(true);
+  if (is_new_epoch) on_epoch(run, *epoch);
+  if (!step) return;
+  if (is_empty_bar) {
+    if (run.is_running()) injector_.fire(injector_.schedule().on_step(run.info.rank, 0));
+    return;
+  }
+  on_step(run, *step, std::move(values));
+  checkpoints_.on_step(run, *step);
+}
+
+void ProgressReader::on_step(TaskRun& run, int64_t step, ReportedValues values) {
+  run.last_step = step;
+  run.note_training();
+  run.output.traceback().forget();
+  recorder_.record(StepReported{run.who, step, run.last_epoch, std::move(values)});
+  if (run.is_running()) injector_.fire(injector_.schedule().on_step(run.info.rank, step));
+}
+
+void ProgressReader::on_epoch(TaskRun& run, int64_t epoch) {
+  run.last_epoch = epoch;
+  recorder_.record(EpochReported{run.who, epoch});
+  if (run.is_running()) injector_.fire(injector_.schedule().on_epoch(run.info.rank, epoch));
+}
+
+protocol::Answer ProgressReader::on_message(TaskRun& run, const protocol::Message& message,
+                                            std::string_view text) {
+  // What it printed before the call comes first.
+  if (message.awaits_answer != 0) run.output.catch_up();
+  return run.answer_call(message, text, [&] { on_call(run, message, text); });
+}
+
+void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std::string_view text) {
+  using protocol::Topic;
+  on_progress_(message.topic == Topic::step);
+  std::string_view point = text;
+  switch (message.topic) {
+    case Topic::step: {
+      run.steps_through_library = true;
+      const std::vector<std::string_view> fields = split(text, '\0');
+      ReportedValues values;
+      for (size_t index = 0; index + 1 < fields.size(); index += 2)
+        values.emplace_back(fields[index], fields[index + 1]);
+      on_step(run, message.number, std::move(values));
+      // Only while the worker waits is it certain that it has not run ahead.
+      if (run.is_in_call() && !has_announced_a_save_) checkpoints_.on_step(run, message.number);
+      return;
+    }
+    case Topic::epoch:
+      return on_epoch(run, message.number);
+    case Topic::saved:
+      has_announced_a_save_ = true;
+      recorder_.record(Saved{run.who, message.number});
+      point = "saved";
+      break;
+    case Topic::resumed:
+      recorder_.record(Resumed{run.who, message.number});
+      point = "resumed";
+      break;
+    case Topic::point:
+    case Topic::offer:
+      break;
+    default:
+      return;
+  }
+  if (run.is_running()) injector_.fire(injector_.schedule().on_point(run.info.rank, point));
+}
+
+}  // namespace derail

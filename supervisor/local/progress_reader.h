@@ -1,0 +1,43 @@
+// Turns what tasks print, and what they tell the worker library, into events and triggers.
+#pragma once
+
+#include "derail/inject/pattern.h"
+#include "derail/supervisor/local/checkpoint_watch.h"
+#include "derail/supervisor/local/progress_line.h"
+#include "derail/supervisor/task/injector.h"
+
+namespace derail {
+
+class ProgressReader {
+ public:
+  // `on_progress` is told whether the progress was a step, or only some other sign of life.
+  ProgressReader(const Job& job, const Workspace& workspace, const RunOptions& options, Recorder& recorder,
+                 Tracer& tracer, Injector& injector, std::function<void(bool is_step)> on_progress);
+
+  void on_bytes() const;
+  void on_line(TaskRun& run, std::string_view line);
+  protocol::Answer on_message(TaskRun& run, const protocol::Message& message, std::string_view text);
+
+  void note_files_watched() { checkpoints_.note_files_watched(); }
+  void on_ended(const TaskRun& run) { checkpoints_.on_ended(run); }
+
+  bool has_announced_a_save() const { return has_announced_a_save_; }
+  bool has_seen_a_save() const { return has_announced_a_save_ || checkpoints_.has_seen_a_save(); }
+
+ private:
+  void on_match(TaskRun& run, ProgressMatch match);
+  void on_step(TaskRun& run, int64_t step, ReportedValues values);
+  void on_epoch(TaskRun& run, int64_t epoch);
+  void on_call(TaskRun& run, const protocol::Message& message, std::string_view text);
+
+  Recorder& recorder_;
+  Injector& injector_;
+  std::function<void(bool)> on_progress_;
+  std::optional<Pattern> progress_;
+  std::vector<Pattern> watched_;
+  CheckpointWatch checkpoints_;
+  bool has_announced_a_save_ = false;
+  size_t bytes_of_lines_left_;  // For LinePrinted.
+};
+
+}  // namespace derail

@@ -1,0 +1,39 @@
+#include "derail/supervisor/python/hooks.h"
+
+#include "derail/core/text.h"
+#include "warm_hooks.inc"
+
+namespace derail {
+namespace {
+
+constexpr const char* path_variable = "PYTHONPATH";
+
+}  // namespace
+
+void write_hook(Hook hook, const Path& folder, const std::set<Path>& changing) {
+  std::filesystem::create_directories(folder);
+  std::string paths;
+  for (const Path& path : changing) paths += path.native() + '/' + '\0';
+  write_file(folder / "changing", paths);
+  write_file(folder / "sitecustomize.py", sitecustomize_source);
+  write_file(folder / "_derail_hook.py", hook == Hook::record ? record_source : serve_source);
+  if (hook == Hook::record) return;
+  write_file(folder / "derail_become.py", derail_become_source);
+  write_file(folder / "derail_preload.py", derail_preload_source);
+}
+
+void add_hook(const Path& folder, Environment& environment) {
+  std::string& path = environment[path_variable];
+  path = folder.native() + (path.empty() ? "" : ":") + path;
+}
+
+void remove_hook(const Path& folder, Environment& environment) {
+  std::vector<std::string> others;
+  for (const std::string_view entry : split(environment[path_variable], ':')) {
+    if (entry != folder.native()) others.emplace_back(entry);
+  }
+  environment[path_variable] = join(others, ":");
+  if (others.empty()) environment.erase(path_variable);
+}
+
+}  // namespace derail

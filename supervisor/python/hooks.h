@@ -1,0 +1,19 @@
+// The Python files in hooks/, which are compiled into the program.
+#pragma once
+
+#include <set>
+
+#include "derail/supervisor/job/job.h"
+
+namespace derail {
+
+enum class Hook { record, serve };
+
+// Makes the folder. A Python that has it first on its path runs the hook as it starts.
+// `changing` are the paths at which one crash state differs from another.
+void write_hook(Hook hook, const Path& folder, const std::set<Path>& changing);
+
+void add_hook(const Path& folder, Environment& environment);
+void remove_hook(const Path& folder, Environment& environment);
+
+}  // namespace derail

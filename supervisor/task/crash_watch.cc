@@ -1,0 +1,149 @@
+#include "derail/supervisor/task/crash_watch.h"
+
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "derail/core/signals.h"
+#include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/stack/address_space.h"
+#include "derail/supervisor/stack/capture.h"
+
+namespace derail {
+namespace {
+
+constexpr uint64_t page = 4096;
+
+// Touching memory just by the stack pointer fails only when the stack has run out.
+bool is_stack_overflow(uint64_t address, const Registers& registers) {
+  constexpr uint64_t largest_frame = 64 * page;
+  return address + page > registers.stack() && address < registers.stack() + largest_frame;
+}
+
+// An address past the limit of the stack that `pointer` is in.
+uint64_t beyond_stack(pid_t thread, uint64_t pointer) {
+  for (const proc::Mapping& mapping : proc::mappings(thread)) {
+    if (pointer < mapping.start || pointer >= mapping.end) continue;
+    if (mapping.name != "[stack]") return mapping.start - page / 2;
+    rlimit limit{};
+    if (prlimit(thread, RLIMIT_STACK, nullptr, &limit) == 0 && limit.rlim_cur < mapping.end) {
+      return mapping.end - limit.rlim_cur - 16 * page;
+    }
+  }
+  return page / 2;
+}
+
+std::optional<uint64_t> find_system_call(pid_t thread) {
+  AddressSpace space(thread, AddressSpace::open_memory(thread));
+  for (auto mapping = space.mappings().rbegin(); mapping != space.mappings().rend(); ++mapping) {
+    if (!mapping->executable) continue;
+    const std::string code =
+        space.read_bytes(mapping->start, std::min(mapping->end - mapping->start, 64 * page));
+    if (const size_t at = code.find(Registers::system_call_instruction); at != std::string::npos)
+      return mapping->start + at;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void CrashWatch::on_signal(pid_t thread, int signal) {
+  siginfo_t info{};
+  if (!is_crash_signal(signal) || ptrace(PTRACE_GETSIGINFO, thread, nullptr, &info) < 0) return;
+  const auto registers = Registers::of(thread);
+  const auto status = proc::status(thread);
+  if (!registers || !status || status->ignores(signal)) return;
+
+  Blow blow{signal, std::nullopt, *registers};
+  const bool was_sent = info.si_code <= 0;
+  if (!was_sent && info.si_code != SI_KERNEL && is_hardware_signal(signal)) {
+    blow.address = reinterpret_cast<uint64_t>(info.si_addr);
+    if (signal == SIGSEGV && is_stack_overflow(*blow.address, *registers)) blow.detail = "stack overflow";
+  }
+  if (const auto origin = origins_.find(thread); origin != origins_.end() && signal == SIGSEGV && !was_sent) {
+    blow.registers = origin->second;
+  }
+  if (status->catches(signal)) {
+    handled_[thread] = blow;
+    return;
+  }
+
+  // A handler that passes the signal on with kill() may hit any thread of its process.
+  for (const auto& [other, first] : handled_) {
+    if (was_sent && info.si_pid == status->process && other != thread && first.signal == signal &&
+        first.address && tracer_.process_of(other) == status->process)
+      return report(other, Blow(first));
+  }
+  if (const auto earlier = handled_.find(thread); earlier != handled_.end()) {
+    const Blow& first = earlier->second;
+    if (info.si_code == SI_KERNEL && first.detail == "stack overflow") {
+      blow = first;  // There was no room to run the handler.
+    } else if (was_sent && is_in_signal_handler(thread, *registers)) {
+      // The handler has passed the signal on. What matters is where the first one struck.
+      blow = {signal, first.address, first.registers,
+              signal == first.signal ? first.detail : "in the handler for " + signal_name(first.signal)};
+    }
+  }
+  report(thread, blow);
+}
+
+void CrashWatch::on_thread_ending(pid_t thread) {
+  origins_.erase(thread);
+  const auto handled = handled_.extract(thread);
+  if (!handled || crashed_.contains(tracer_.process_of(thread))) return;
+  Blow& blow = handled.mapped();
+  unsigned long status = 0;
+  ptrace(PTRACE_GETEVENTMSG, thread, nullptr, &status);
+  const auto registers = Registers::of(thread);
+  const bool was_fault = is_hardware_signal(blow.signal) || blow.signal == SIGABRT;
+  if (!was_fault || !WIFEXITED(status) || !registers || !is_in_signal_handler(thread, *registers)) return;
+  blow.detail += blow.detail.empty() ? "its handler exited" : "; its handler exited";
+  report(thread, blow);
+}
+
+void CrashWatch::report(pid_t thread, const Blow& blow) {
+  const Clock::time_point when = Clock::now();
+  const pid_t process = tracer_.process_of(thread);
+  const ProcessTreeId tree = tracer_.tree_of(thread);
+  if (tree == Tracer::no_tree || !crashed_.insert(process).second) return;
+  listener_.on_doom(tree, process, blow.signal);
+  std::vector<PausedThread> threads = tracer_.pause({process})[process];
+  std::erase_if(threads, [&](const PausedThread& other) { return other.id == thread; });
+  threads.insert(threads.begin(), {thread, blow.registers});
+  listener_.on_crash(tree,
+                     {.signal = blow.signal,
+                      .address = blow.address,
+                      .detail = blow.detail,
+                      .process = capture_stacks({{process, threads}}).front()},
+                     when);
+}
+
+bool CrashWatch::apply(pid_t thread, ForcedAction forced) {
+  std::optional<Registers> registers = Registers::of(thread);
+  if (!registers) return true;
+  switch (forced.kind) {
+    case ForcedAction::Kind::hang:
+      return false;
+    case ForcedAction::Kind::segfault:
+      origins_[thread] = *registers;
+      registers->jump(0, registers->stack());
+      break;
+    case ForcedAction::Kind::overflow_stack:
+      origins_[thread] = *registers;
+      registers->jump(registers->instruction(), beyond_stack(thread, registers->stack()));
+      break;
+    case ForcedAction::Kind::exit:
+      if (const auto address = find_system_call(thread)) registers->prepare_exit(*address, forced.code);
+      break;
+  }
+  registers->store(thread);
+  return true;
+}
+
+void CrashWatch::divert(pid_t process, ForcedAction forced) {
+  tracer_.interrupt(process, [this, forced](pid_t thread) { return apply(thread, forced); });
+}
+
+}  // namespace derail
