@@ -17,6 +17,7 @@ add_executable(derail-control control_commands.cc control_main.cc)
 target_link_libraries(derail-control PRIVATE derail::control_server derail::scenarios derail_terminal)
 
 # Reading arguments takes no time, and compiling CLI11 a lot.
-set_source_files_properties(arguments.cc completion.cc control_main.cc flags.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(arguments.cc completion.cc control_main.cc flags.cc
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:RelWithDebInfo,Release>:-O1>)
 
 add_dependencies(derail_testing derail derail-control)

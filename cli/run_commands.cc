@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <map>
 
@@ -10,6 +8,7 @@
 #include "derail/cli/reporting.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
+#include "derail/core/glob.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/report/summary.h"
@@ -57,7 +56,7 @@ Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
 // order.
 std::vector<Scenario> select(std::vector<Scenario> scenarios, const Selection& selection) {
   const auto matches = [](const std::string& glob, const Scenario& scenario) {
-    return glob == scenario.name || fnmatch(glob.c_str(), scenario.name.c_str(), FNM_NOESCAPE) == 0;
+    return glob_matches(glob, scenario.name);
   };
   for (const std::string& glob : selection.only) {
     if (std::none_of(scenarios.begin(), scenarios.end(),

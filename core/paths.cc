@@ -1,7 +1,6 @@
 #include "derail/core/paths.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -15,15 +14,6 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::string_view newest_opening = "{newest:";
-
-// Returns where each of the two is left once their common parts have been passed.
-std::pair<Path::iterator, Path::iterator> pass_matching_parts(const Path& path, const Path& place) {
-  return std::mismatch(
-      path.begin(), path.end(), place.begin(), place.end(), [&](const Path& part, const Path& wanted) {
-        return part == wanted ||
-               (has_wildcards(place.native()) && fnmatch(wanted.c_str(), part.c_str(), 0) == 0);
-      });
-}
 
 fs::file_time_type last_change_of(const Path& path) {
   std::error_code ignored;
@@ -42,8 +32,6 @@ std::string expand_home(const std::string& path) {
   if (home == nullptr || *home != '/') throw InputError(path + " needs $HOME, which is not set");
   return home + path.substr(first.size());
 }
-
-bool has_wildcards(std::string_view path) { return path.find_first_of("*?") != std::string_view::npos; }
 
 std::optional<std::string> newest_glob_in(std::string_view path) {
   if (!path.starts_with(newest_opening) || path.find('}') != path.size() - 1) return std::nullopt;
@@ -64,14 +52,6 @@ std::optional<std::string> replace_newest(
     at += replacement->size();
   }
   return text;
-}
-
-bool is_within_match(const Path& path, const Path& place) {
-  return pass_matching_parts(path, place).second == place.end();
-}
-
-bool leads_to_match(const Path& path, const Path& place) {
-  return pass_matching_parts(path, place).first == path.end();
 }
 
 Path newest_among(const std::vector<Path>& paths) {

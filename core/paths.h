@@ -1,4 +1,4 @@
-// Paths as scenario files and flags spell them: with `~`, with wildcards, and as `{newest:GLOB}`.
+// Paths as scenario files and flags spell them: with `~`, and as `{newest:GLOB}`.
 #pragma once
 
 #include <functional>
@@ -11,8 +11,6 @@ namespace derail {
 // Replaces a leading `~`, `$HOME` or `${HOME}`, also within `{newest:...}`.
 std::string expand_home(const std::string& path);
 
-bool has_wildcards(std::string_view path);
-
 // GLOB of "{newest:GLOB}", if that is the whole text.
 std::optional<std::string> newest_glob_in(std::string_view path);
 std::string newest_of(const std::string& glob);  // "{newest:GLOB}"
@@ -20,11 +18,6 @@ std::string newest_of(const std::string& glob);  // "{newest:GLOB}"
 // The text with each "{newest:GLOB}" replaced. Nothing if `replace` gives nothing for one.
 std::optional<std::string> replace_newest(
     std::string text, const std::function<std::optional<std::string>(const std::string& glob)>& replace);
-
-// Whether `path` is a match of `place` or lies below one. A wildcard does not match a slash.
-bool is_within_match(const Path& path, const Path& place);
-// Whether it is a folder on the way to one.
-bool leads_to_match(const Path& path, const Path& place);
 
 // The one that was changed last; a folder changes with what is in it. Of those changed in one tick of the
 // clock, the last by name, with numbers in their order. Empty if there is none.

@@ -1,8 +1,8 @@
 #include "derail/inject/file_call.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
+#include "derail/core/glob.h"
 #include "derail/core/text.h"
 
 namespace derail {
@@ -24,17 +24,7 @@ std::string describe(const FileCall& call) {
   return call.destination.empty() ? text : fmt::format("{} to {}", text, call.destination);
 }
 
-bool path_matches(const std::string& glob, const std::string& path) {
-  std::string_view pattern = glob;
-  while (pattern.starts_with("./")) pattern.remove_prefix(2);
-  while (pattern.ends_with('/')) pattern.remove_suffix(1);
-  if (pattern.empty()) return true;
-  std::string plain(pattern);
-  if (fnmatch(plain.c_str(), path.c_str(), FNM_LEADING_DIR) == 0) return true;
-  // "a/**/b" also stands for "a/b".
-  const size_t any_depth = plain.find("**/");
-  return any_depth != std::string::npos && path_matches(plain.erase(any_depth, 3), path);
-}
+bool path_matches(const std::string& glob, const std::string& path) { return glob_covers(glob, path); }
 
 bool matches(const FileTrigger& trigger, const FileCall& call) {
   const bool is_the_op = trigger.op ? trigger.op == call.op || (trigger.op == FileOp::create && call.is_open)

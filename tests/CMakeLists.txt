@@ -19,6 +19,7 @@ function(derail_tests name level folder)
   add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE test_support GTest::gmock_main nlohmann_json::nlohmann_json)
   add_dependencies(tests ${name}_test)
+  set(test_programs ${test_programs} ${name}_test PARENT_SCOPE)
   gtest_discover_tests(${name}_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 480 LABELS ${level})
 endfunction()
 

@@ -1,7 +1,6 @@
 #include "derail/checkpoint/compare/compare.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +8,7 @@
 
 #include "derail/checkpoint/compare/folder_diff.h"
 #include "derail/checkpoint/formats/document.h"
+#include "derail/core/glob.h"
 
 namespace derail {
 namespace {
@@ -43,8 +43,7 @@ CompareRules CompareRules::for_file(const std::string& file) const {
 
 bool CompareRules::ignores(const std::string& name) const {
   if (std::any_of(whole_names.begin(), whole_names.end(), [&](const std::string& glob) {
-        return fnmatch(glob.c_str(), name.c_str(), 0) == 0 ||
-               fnmatch((glob + R"(\[*\])").c_str(), name.c_str(), 0) == 0;
+        return glob_matches(glob, name) || glob_matches(glob + R"(\[*\])", name);
       }))
     return true;
   const auto is_edge = [&](size_t at) {
@@ -53,9 +52,8 @@ bool CompareRules::ignores(const std::string& name) const {
   for (size_t first = 0; !ignore.empty() && first < name.size(); ++first) {
     for (size_t end = first + 1; (first == 0 || is_edge(first - 1)) && end <= name.size(); ++end) {
       const std::string part = is_edge(end) ? name.substr(first, end - first) : "";
-      if (!part.empty() && std::any_of(ignore.begin(), ignore.end(), [&](const std::string& glob) {
-            return glob == part || fnmatch(glob.c_str(), part.c_str(), 0) == 0;
-          }))
+      if (!part.empty() && std::any_of(ignore.begin(), ignore.end(),
+                                       [&](const std::string& glob) { return glob_matches(glob, part); }))
         return true;
     }
   }

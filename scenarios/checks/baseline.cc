@@ -6,6 +6,7 @@
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/checkpoint/compare/values.h"
+#include "derail/core/glob.h"
 #include "derail/core/paths.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/resumes.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "derail/core/paths.h"
+#include "derail/core/glob.h"
 #include "derail/core/text.h"
 #include "derail/inject/scratch.h"
 #include "derail/supervisor/loop/interruption.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "derail/core/paths.h"
+#include "derail/core/glob.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/analysis/file_trace.h"
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "derail/core/glob.h"
 #include "derail/core/paths.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/loop/interruption.h"

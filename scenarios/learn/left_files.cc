@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "derail/core/glob.h"
 #include "derail/core/paths.h"
 #include "derail/scenarios/analysis/saves.h"
 #include "derail/scenarios/engine/outputs.h"

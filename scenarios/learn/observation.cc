@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "derail/core/glob.h"
 #include "derail/core/history_format.h"
-#include "derail/core/paths.h"
 #include "derail/supervisor/local/progress_line.h"
 
 namespace derail {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "derail/core/paths.h"
+#include "derail/core/glob.h"
 #include "derail/core/text.h"
 
 namespace derail {

@@ -1,6 +1,7 @@
 // All that came of one scenario under `run`, `explore` or `chaos`.
 #pragma once
 
+#include "derail/core/files.h"
 #include "derail/scenarios/analysis/run_analysis.h"
 #include "derail/scenarios/result/campaign.h"
 #include "derail/scenarios/result/exploration.h"

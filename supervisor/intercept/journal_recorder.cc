@@ -9,6 +9,7 @@
 
 #include "derail/checkpoint/storage/disk_state.h"
 #include "derail/core/error.h"
+#include "derail/core/glob.h"
 #include "derail/core/paths.h"
 
 namespace derail {

@@ -1,11 +1,11 @@
 #include "derail/supervisor/job/environment.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "derail/core/glob.h"
 #include "derail/core/protocol.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/job/outer_launcher.h"
@@ -30,9 +30,8 @@ Environment inherited_environment(const Job& job) {
   });
   std::erase_if(environment, [&](const auto& variable) {
     return job.inherited &&
-           std::none_of(job.inherited->begin(), job.inherited->end(), [&](const std::string& glob) {
-             return fnmatch(glob.c_str(), variable.first.c_str(), 0) == 0;
-           });
+           std::none_of(job.inherited->begin(), job.inherited->end(),
+                        [&](const std::string& glob) { return glob_matches(glob, variable.first); });
   });
   forget_outer_rank(environment, job);
   environment.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");

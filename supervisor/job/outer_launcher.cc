@@ -1,9 +1,8 @@
 #include "derail/supervisor/job/outer_launcher.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
+#include "derail/core/glob.h"
 #include "derail/core/text.h"
 
 namespace derail {
@@ -47,7 +46,7 @@ void forget_outer_rank(Environment& environment, const Job& job) {
   for (const std::string_view list : lists) {
     for (const std::string_view glob : split(list, ' ')) {
       std::erase_if(environment, [&, pattern = std::string(glob)](const auto& variable) {
-        return fnmatch(pattern.c_str(), variable.first.c_str(), 0) == 0 &&
+        return glob_matches(pattern, variable.first) &&
                std::count(kept.begin(), kept.end(), variable.first) == 0;
       });
     }

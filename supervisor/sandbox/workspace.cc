@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "derail/core/error.h"
+#include "derail/core/glob.h"
 #include "derail/core/local_socket.h"
 #include "derail/core/paths.h"
 #include "derail/supervisor/network/network.h"

@@ -66,5 +66,12 @@ TEST_F(WorkerLibrary, StepsAndValuesReachTheHistoryExactly) {
   EXPECT_THAT(steps[2]->values, ElementsAre(Pair("rate", "0.5"), Pair("loss", "0.3333333333333333")));
 }
 
+TEST_F(WorkerLibrary, LinksNoneOfTheSupervisorsLibraries) {
+  const Finished libraries = run({"ldd", build_folder() / "bin/derail-trainer"}, folder());
+  ASSERT_THAT(libraries.text, ::testing::HasSubstr("libc.so"));
+  for (const char* name : {"grpc", "protobuf", "libre2", "libdw", "libunwind", "yaml"})
+    EXPECT_THAT(libraries.text, ::testing::Not(::testing::HasSubstr(name)));
+}
+
 }  // namespace
 }  // namespace derail::test

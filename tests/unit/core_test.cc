@@ -90,34 +90,5 @@ TEST(HistoryEvents, TakeNoNumberThatTheirFieldCannotHold) {
         << pid;
 }
 
-using Layers = Sandbox;
-
-TEST_F(Layers, IncludesGoOneWay) {
-  const std::map<std::string, int> level = {{"core", 0},       {"inject", 1},     {"worker", 2},
-                                            {"checkpoint", 3}, {"supervisor", 4}, {"scenarios", 5},
-                                            {"testing", 6},    {"cli", 6}};
-  const std::string prefix = "#include \"derail/";
-  int includes = 0;
-  for (const auto& [module, height] : level) {
-    for (const Path& file : files_below(source_folder() / module)) {
-      const std::string text = read_file(file);
-      for (const std::string_view line : split(text, '\n')) {
-        if (!line.starts_with(prefix)) continue;
-        const std::string used(split(line.substr(prefix.size()), '/').at(0));
-        EXPECT_TRUE(used == module || level.at(used) < height) << file << ": " << line;
-        ++includes;
-      }
-    }
-  }
-  EXPECT_GT(includes, 100);
-}
-
-TEST_F(Layers, AWorkerLinksNoneOfTheSupervisorsLibraries) {
-  const Finished libraries = run({"ldd", build_folder() / "bin/derail-trainer"}, folder());
-  ASSERT_THAT(libraries.text, HasSubstr("libc.so"));
-  for (const char* name : {"grpc", "protobuf", "libre2", "libdw", "libunwind", "yaml"})
-    EXPECT_THAT(libraries.text, Not(HasSubstr(name)));
-}
-
 }  // namespace
 }  // namespace derail::test

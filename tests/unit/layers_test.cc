@@ -1,0 +1,103 @@
+// The include rule: a folder uses only the folders before it in the list below.
+#include "derail/core/text.h"
+#include "support/sandbox.h"
+
+namespace derail::test {
+namespace {
+
+// A file belongs to the longest entry that its path begins with. An entry without a slash at its end is one
+// file.
+const std::vector<std::string> layers = {
+    "core/",
+
+    "inject/",
+    "inject/process/",
+    "inject/disk/",
+    "inject/network/",
+    "inject/numbers/",
+    "inject/kinds.cc",
+    "worker/",
+
+    "checkpoint/",
+    "checkpoint/formats/",
+    "checkpoint/unpack/",
+    "checkpoint/compare/",
+    "checkpoint/storage/",
+
+    "supervisor/restart_policy.h",
+    "supervisor/job/",
+    "supervisor/loop/",
+    "supervisor/process/",
+    "supervisor/stack/",
+    "supervisor/sandbox/",
+    "supervisor/network/",
+    "supervisor/python/",
+    "supervisor/task/",
+    "supervisor/intercept/",
+    "supervisor/local/",
+    "supervisor/policy/",
+    "supervisor/control/",
+    "supervisor/remote/",
+    "supervisor/",
+    "supervisor/rpc/",
+
+    "scenarios/verdict/",
+    "scenarios/spec/",
+    "scenarios/analysis/",
+    "scenarios/checks/",
+    "scenarios/result/",
+    "scenarios/engine/",
+    "scenarios/learn/",
+    "scenarios/init/",
+    "scenarios/explore/",
+    "scenarios/chaos/",
+    "scenarios/report/",
+    "scenarios/report/page/",
+    "scenarios/publish/",
+    "scenarios/host/",
+
+    "testing/",
+    "cli/",
+};
+
+// These still have an include that points backwards.
+const std::set<std::string> exceptions = {
+    "supervisor/job/environment.cc",   "supervisor/job/environment.h",  "supervisor/local/local_executor.cc",
+    "supervisor/sandbox/workspace.cc", "supervisor/network/network.h",  "supervisor/policy/task_group.cc",
+    "supervisor/remote/agent.cc",      "supervisor/task/inspection.cc", "scenarios/report/views.cc",
+    "scenarios/spec/scenario_file.cc"};
+
+size_t layer_of(const std::string& path) {
+  size_t best = layers.size();
+  for (size_t at = 0; at < layers.size(); ++at) {
+    if (path.starts_with(layers[at]) && (best == layers.size() || layers[at].size() > layers[best].size()))
+      best = at;
+  }
+  return best;
+}
+
+TEST(Layers, IncludesGoOneWay) {
+  const std::string prefix = "#include \"derail/";
+  int includes = 0;
+  for (const char* top :
+       {"core", "inject", "worker", "checkpoint", "supervisor", "scenarios", "testing", "cli"}) {
+    for (const Path& file : files_below(source_folder() / top)) {
+      if (file.extension() != ".h" && file.extension() != ".cc") continue;
+      const std::string name = file.lexically_relative(source_folder());
+      const size_t layer = layer_of(name);
+      if (layer == layers.size() ||
+          layers[layer].find('/', Path(name).parent_path().native().size()) == std::string::npos)
+        ADD_FAILURE() << name << " lies in a folder that is not listed";
+      const std::string text = read_file(file);
+      for (const std::string_view line : split(text, '\n')) {
+        if (!line.starts_with(prefix) || (exceptions.contains(name) && !getenv("ALL_LAYERS"))) continue;
+        if (layer_of(std::string(line.substr(prefix.size()))) > layer) ADD_FAILURE() << name << ": " << line;
+        ++includes;
+      }
+    }
+  }
+  EXPECT_GT(includes, 1000);
+}
+
+}  // namespace
+}  // namespace derail::test
