@@ -50,6 +50,7 @@ enum class FaultType {
 
 struct FaultKind {
   std::string name;
+  std::string summary;  // What it does, in Markdown for the reference page, with its options' defaults.
   Effect effect;
   std::vector<std::string> options;  // Its own keys in a scenario file.
 

@@ -51,23 +51,25 @@ bool FileWatch::is_needed(const Job& job, const RunOptions& options) {
          });
 }
 
-FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOptions& options,
-                     const TaskRun::Tools& tools, Injector& injector, Listener listener)
+FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOptions& options, EventLoop& loop,
+                     Tracer& tracer, Recorder& recorder, FaultSchedule& schedule, TaskHooks hooks)
     : job_(job),
       workspace_(workspace),
       options_(options),
-      tools_(tools),
-      injector_(injector),
-      listener_(std::move(listener)),
+      loop_(loop),
+      tracer_(tracer),
+      recorder_(recorder),
+      schedule_(schedule),
+      hooks_(std::move(hooks)),
       traps_(trap_rules(needs_reads(job, options), !options.journal.empty())),
       journal_recorder_(job, workspace, file_for_bytes(job, workspace, options), options.is_learning),
       mapped_(workspace.root()),
-      sequencer_(tools.loop, tools.tracer,
+      sequencer_(loop, tracer,
                  [this](pid_t thread) {
                    pending_.at(thread).has_had_its_turn = true;
                    go_on(thread);
                  }),
-      calls_(tools.recorder, options.record_file_calls) {
+      calls_(recorder, options.record_file_calls) {
   if (options.verify_journal) journal_recorder_.adopt_owned_paths();
 }
 
@@ -82,16 +84,16 @@ Next FileWatch::on_call(pid_t thread, const Registers& registers) {
 }
 
 void FileWatch::go_on(pid_t thread) {
-  listener_.on_loop_stall();
-  if (const Next next = advance(thread); next != Next::stay) tools_.tracer.resume(thread, next);
+  hooks_.on_loop_stall();
+  if (const Next next = advance(thread); next != Next::stay) tracer_.resume(thread, next);
 }
 
 Next FileWatch::wait(pid_t thread, Duration delay) {
-  pending_.at(thread).timer = tools_.loop.after(delay, [this, thread] { go_on(thread); });
+  pending_.at(thread).timer = loop_.after(delay, [this, thread] { go_on(thread); });
   return Next::stay;
 }
 
-std::optional<PlannedCall> FileWatch::plan(pid_t thread, const RawCall& raw, const TaskRun& run) {
+std::optional<PlannedCall> FileWatch::plan(pid_t thread, const RawCall& raw, const CallingTask& run) {
   std::optional<PlannedCall> planned;
   if (raw.kind != Kind::sync_maps) {
     planned = journal_recorder_.plan(thread, raw);
@@ -102,7 +104,7 @@ std::optional<PlannedCall> FileWatch::plan(pid_t thread, const RawCall& raw, con
   }
   if (!planned) return planned;
   planned->operation.call.task = run.info;
-  planned->operation.call.own_rank = tools_.tracer.own_rank(thread);
+  planned->operation.call.own_rank = tracer_.own_rank(thread);
   return planned;
 }
 
@@ -110,8 +112,9 @@ std::optional<PlannedCall> FileWatch::plan(pid_t thread, const RawCall& raw, con
 Next FileWatch::advance(pid_t thread) {
   PendingSyscall& pending = pending_.at(thread);
   const std::optional<RawCall> raw = decode_call(thread, pending.call);
-  TaskRun* run = listener_.run_of(thread);
-  if (!raw || run == nullptr) return Next::proceed;
+  const ProcessTreeId tree = tracer_.tree_of(thread);
+  if (!raw || tree == Tracer::no_tree) return Next::proceed;
+  const CallingTask run = hooks_.task_of(tree);
   const bool is_plain_read =
       raw->kind == Kind::open && (raw->flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
   // Not even a look at the disk is reliable while another call is changing it.
@@ -122,9 +125,9 @@ Next FileWatch::advance(pid_t thread) {
     return Next::stay;
   }
   if (!mapped_.empty() && in_kernel_ == 0 && !is_plain_read && !is_passing_write(thread, *raw))
-    note_mapped_stores(thread, *run);
+    note_mapped_stores(thread);
 
-  pending.planned = plan(thread, *raw, *run);
+  pending.planned = plan(thread, *raw, run);
   if (!pending.planned) {
     // It looks bound to fail, and would not be if another call got in first.
     const bool is_on_names = raw->kind >= Kind::rename && raw->kind <= Kind::mkdir;
@@ -140,13 +143,13 @@ Next FileWatch::advance(pid_t thread) {
       operation.call.op == FileOp::write && last_write_ == std::pair(thread, operation.node);
   if ((job_.progress || options_.is_learning) && operation.is_on_checkpoints && !goes_on_writing &&
       !calls_.is_log(operation.node) && operation.call.op != FileOp::read &&
-      pending.waits_for_output++ < most_waits_for_output && is_output_being_relayed(thread, tools_.tracer))
+      pending.waits_for_output++ < most_waits_for_output && is_output_being_relayed(thread, tracer_))
     return wait(thread, wait_for_output);
-  listener_.catch_up(*run);
-  if (const auto doom = doomed_.find(tools_.tracer.process_of(thread));
+  hooks_.catch_up(tree);
+  if (const auto doom = doomed_.find(tracer_.process_of(thread));
       doom != doomed_.end() && doom->second > Clock::now())
     return wait(thread, doom->second - Clock::now());
-  if (!pending.has_had_its_turn && !goes_on_writing && must_wait_for_turn(thread, *run, operation))
+  if (!pending.has_had_its_turn && !goes_on_writing && must_wait_for_turn(thread, run, operation))
     return Next::stay;
 
   if (!std::exchange(pending.is_counted, true) && count(thread, pending)) {
@@ -157,16 +160,16 @@ Next FileWatch::advance(pid_t thread) {
     }
     return Next::proceed;
   }
-  if (const DiskFault* slow = pending.was_delayed ? nullptr : trouble_for(*run, pending, true)) {
+  if (const DiskFault* slow = pending.was_delayed ? nullptr : trouble_for(run, pending, true)) {
     pending.was_delayed = true;
     return wait(thread, slow->fault.by);
   }
-  if (const DiskFault* failure = trouble_for(*run, pending, false)) {
+  if (const DiskFault* failure = trouble_for(run, pending, false)) {
     refuse(thread, pending, failure->error);
     return Next::proceed;
   }
   for (const Firing& firing : pending.due_afterwards) {
-    const std::optional<FileTrigger>& trigger = injector_.schedule().fault(firing.fault).when.file;
+    const std::optional<FileTrigger>& trigger = schedule_.fault(firing.fault).when.file;
     if (trigger && trigger->bytes && !pending.patched_word)
       pending.patched_word = shorten_write(thread, *raw, *trigger->bytes);
   }
@@ -188,10 +191,10 @@ bool FileWatch::is_passing_write(pid_t thread, const RawCall& raw) const {
          !journal_recorder_.operation_on(FileOp::write, path).is_on_checkpoints;
 }
 
-bool FileWatch::must_wait_for_turn(pid_t thread, const TaskRun& run, const FileOperation& operation) {
+bool FileWatch::must_wait_for_turn(pid_t thread, const CallingTask& run, const FileOperation& operation) {
   const FileCall& call = operation.call;
   if (!operation.is_on_checkpoints || call.op == FileOp::read || calls_.is_log(operation.node) ||
-      run.was_stopped())
+      run.is_being_stopped)
     return false;
   for (const DiskFault& trouble : run.disk_faults) {
     if (trouble.kind != DiskFault::Kind::held || !is_made_by(call, trouble.fault.target) ||
@@ -199,10 +202,9 @@ bool FileWatch::must_wait_for_turn(pid_t thread, const TaskRun& run, const FileO
       continue;
     const Fault& fault = trouble.fault;
     const int sign = fault.reverse ? -1 : 1;
-    sequencer_.hold(
-        thread,
-        {fault.last == call.rank(), sign * call.rank(), sign * tools_.tracer.birth_of(thread), thread},
-        fault.patience);
+    sequencer_.hold(thread,
+                    {fault.last == call.rank(), sign * call.rank(), sign * tracer_.birth_of(thread), thread},
+                    fault.patience);
     return true;
   }
   return false;
@@ -212,8 +214,8 @@ bool FileWatch::must_wait_for_turn(pid_t thread, const TaskRun& run, const FileO
 bool FileWatch::count(pid_t thread, PendingSyscall& pending) {
   const FileCall& call = pending.planned->operation.call;
   std::vector<Firing> due_now;
-  for (const Firing& firing : injector_.schedule().on_file_call(call, pending.counted_by)) {
-    const FileTrigger trigger = injector_.schedule().fault(firing.fault).when.file.value_or(FileTrigger{});
+  for (const Firing& firing : schedule_.on_file_call(call, pending.counted_by)) {
+    const FileTrigger trigger = schedule_.fault(firing.fault).when.file.value_or(FileTrigger{});
     const bool is_later = trigger.bytes ? *trigger.bytes > 0 : trigger.is_after;
     (is_later ? pending.due_afterwards : due_now).push_back(firing);
   }
@@ -223,36 +225,35 @@ bool FileWatch::count(pid_t thread, PendingSyscall& pending) {
 
 bool FileWatch::fire(pid_t thread, const FileCall& call, const std::vector<Firing>& due) {
   if (due.empty()) return false;
-  const pid_t process = tools_.tracer.process_of(thread);
+  const pid_t process = tracer_.process_of(thread);
   CallReached reached{static_cast<int>(due[0].fault), call.caller(), call.rank(), describe(call)};
   if (options_.name_call_sites) {
     reached.frames = capture_stacks({{process, {{thread, Registers::of(thread)}}}})[0].threads.at(0).frames;
-    listener_.on_loop_stall();
+    hooks_.on_loop_stall();
   }
-  tools_.recorder.record(std::move(reached));
+  recorder_.record(std::move(reached));
   bool harms_process = false;
   for (const Firing& firing : due) {
-    const Effect effect = injector_.schedule().kind(firing.fault).effect;
-    const bool is_prompt = injector_.schedule().fault(firing.fault).when.delay == Duration::zero();
+    const Effect effect = schedule_.kind(firing.fault).effect;
+    const bool is_prompt = schedule_.fault(firing.fault).when.delay == Duration::zero();
     harms_process = harms_process || effect < Effect::damage;
-    const TaskRun* run = listener_.run_of(thread);
-    if (effect == Effect::fatal && is_prompt && std::cmp_equal(firing.rank, run->info.rank) &&
-        (run->workload() == process ||
-         rank_in(injector_.schedule().fault(firing.fault).target) == call.rank()))
+    const ProcessTreeId tree = tracer_.tree_of(thread);
+    if (effect == Effect::fatal && is_prompt && std::cmp_equal(firing.rank, call.task.rank) &&
+        (hooks_.workload_of(tree) == process || rank_in(schedule_.fault(firing.fault).target) == call.rank()))
       doomed_[process] = Clock::now() + time_to_die;
   }
-  injector_.fire(due);
+  hooks_.fire(due);
   return harms_process;
 }
 
-DiskFault* FileWatch::trouble_for(TaskRun& run, const PendingSyscall& pending, bool is_delay) {
+DiskFault* FileWatch::trouble_for(const CallingTask& run, const PendingSyscall& pending, bool is_delay) {
   const FileCall& call = pending.planned->operation.call;
   for (DiskFault& trouble : run.disk_faults) {
     if ((trouble.kind == DiskFault::Kind::slow) != is_delay || !is_made_by(call, trouble.fault.target) ||
         !trouble.afflicts(call, pending.is_trigger))
       continue;
     if (!std::exchange(trouble.was_felt, true))
-      tools_.recorder.record(FaultFelt{trouble.number, run.who, describe(call), trouble.error});
+      recorder_.record(FaultFelt{trouble.number, run.who, describe(call), trouble.error});
     return &trouble;
   }
   return nullptr;
@@ -276,7 +277,7 @@ void FileWatch::unlock(pid_t thread) {
   if (in_kernel_ != thread) return;
   in_kernel_ = 0;
   if (queue_.empty()) return;
-  queue_timer_ = tools_.loop.after(Duration::zero(), [this] {
+  queue_timer_ = loop_.after(Duration::zero(), [this] {
     for (const pid_t waiting : std::exchange(queue_, {})) go_on(waiting);
   });
 }
@@ -310,19 +311,18 @@ void FileWatch::finish(pid_t thread, PendingSyscall& pending, const RawCall& raw
   if (raw.kind == Kind::chmod && result == 0) journal_recorder_.note_mode(thread, raw);
   if (result == -EXDEV && raw.kind != Kind::write && raw.kind != Kind::reshape && pending.planned &&
       !std::exchange(has_crossed_mounts_, true))
-    tools_.recorder.record(MountsCrossed{describe(pending.planned->operation.call)});
+    recorder_.record(MountsCrossed{describe(pending.planned->operation.call)});
   if (raw.kind == Kind::async_setup) uses_async_calls_ = uses_async_calls_ || result >= 0;
   if (raw.kind == Kind::bind || raw.kind == Kind::listen || raw.kind == Kind::connect)
-    outside_.on_result(thread, tools_.tracer.process_of(thread), raw, result);
+    outside_.on_result(thread, tracer_.process_of(thread), raw, result);
   if (!std::exchange(pending.is_in_kernel, false) || !pending.planned || result <= -first_restart_code)
     return;
-  if (result < 0 || (raw.kind == Kind::write && result == 0))
-    return injector_.schedule().discount(pending.counted_by);
+  if (result < 0 || (raw.kind == Kind::write && result == 0)) return schedule_.discount(pending.counted_by);
   journal_recorder_.complete(thread, *pending.planned, result);
   const FileCall call = pending.planned->operation.call;
   const bool is_torn =
       std::any_of(pending.due_afterwards.begin(), pending.due_afterwards.end(), [&](const Firing& firing) {
-        return injector_.schedule().fault(firing.fault).when.file.value_or(FileTrigger{}).bytes.has_value();
+        return schedule_.fault(firing.fault).when.file.value_or(FileTrigger{}).bytes.has_value();
       });
   record(thread, std::move(pending.planned->operation), is_torn);
   fire(thread, call, pending.due_afterwards);
@@ -333,14 +333,14 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   if (call.op == FileOp::create || call.is_open) own_files_.insert(operation.node);
   if (call.op == FileOp::read && operation.is_on_checkpoints && !options_.is_learning &&
       !own_files_.contains(operation.node)) {
-    const Attempt& who = listener_.run_of(thread)->who;
-    if (readers_.insert(who).second) tools_.recorder.record(CheckpointRead{who, call.path});
+    const Attempt& who = hooks_.task_of(tracer_.tree_of(thread)).who;
+    if (readers_.insert(who).second) recorder_.record(CheckpointRead{who, call.path});
   }
   if (call.op == FileOp::truncate) failed_writes_.on_truncated(operation.node);
   if (operation.is_on_checkpoints) last_write_ = {call.op == FileOp::write ? thread : 0, operation.node};
-  operation.events = tools_.recorder.events();
+  operation.events = recorder_.events();
   operation.thread = thread;
-  operation.is_in_background = tools_.tracer.process_of(thread) != thread;
+  operation.is_in_background = tracer_.process_of(thread) != thread;
   mapped_.settle(operation);
   const bool is_logged = calls_.add(operation, is_torn);
   if (call.op != FileOp::read || (options_.is_learning ? is_logged : operation.is_on_checkpoints))
@@ -352,32 +352,33 @@ void FileWatch::follow_descriptor(pid_t thread, const RawCall& raw, int fd) {
   const NodeId node = journal_recorder_.node_behind(link);
   const uint64_t access = node == no_node ? O_RDONLY : descriptor_state(thread, fd).flags & O_ACCMODE;
   if (access == O_RDONLY) return;
-  const pid_t process = tools_.tracer.process_of(thread);
+  const pid_t process = tracer_.process_of(thread);
   if (raw.kind == Kind::open) calls_.note_opened(node);
   if (raw.kind != Kind::map) return traps_.add(thread, process, {fd});
   if (!journal_recorder_.is_keeping() &&
       !any_fault(job_, [](const Fault& fault) { return fault.when.file.has_value(); }))
     return;
-  mapped_.add(node, link, process, tools_.tracer.tree_of(thread));
+  mapped_.add(node, link, process, tracer_.tree_of(thread));
   // A job that never flushes its map still prints.
   traps_.add(thread, process, {STDOUT_FILENO, STDERR_FILENO});
 }
 
-void FileWatch::note_mapped_stores(pid_t thread, TaskRun& run) {
-  for (MappedFiles::Stores& stores : mapped_.look(run.tree)) {
-    listener_.catch_up(run);
+void FileWatch::note_mapped_stores(pid_t thread) {
+  const ProcessTreeId tree = tracer_.tree_of(thread);
+  for (MappedFiles::Stores& stores : mapped_.look(tree)) {
+    hooks_.catch_up(tree);
     FileOperation operation =
         journal_recorder_.operation_on(FileOp::write, workspace_.uncovered(stores.path));
-    operation.call.task = run.info;
-    operation.call.own_rank = tools_.tracer.own_rank(thread);
+    operation.call.task = hooks_.task_of(tree).info;
+    operation.call.own_rank = tracer_.own_rank(thread);
     operation.node = stores.node;
     operation.is_mapped = true;
     std::vector<size_t> counted_by;
-    const std::vector<Firing> due = injector_.schedule().on_file_call(operation.call, counted_by);
+    const std::vector<Firing> due = schedule_.on_file_call(operation.call, counted_by);
     bool is_torn = false;
     // The stores have been made. To die before or amid them, the job has to have them taken back.
-    if (!due.empty() && injector_.schedule().kind(due[0].fault).effect == Effect::fatal) {
-      const FileTrigger trigger = injector_.schedule().fault(due[0].fault).when.file.value_or(FileTrigger{});
+    if (!due.empty() && schedule_.kind(due[0].fault).effect == Effect::fatal) {
+      const FileTrigger trigger = schedule_.fault(due[0].fault).when.file.value_or(FileTrigger{});
       is_torn = trigger.bytes || !trigger.is_after;
       if (is_torn) mapped_.undo(stores, trigger.bytes.value_or(0));
     }
@@ -406,16 +407,17 @@ void FileWatch::on_thread_gone(pid_t thread) {
 
 void FileWatch::on_thread_ending(pid_t thread) {
   on_thread_gone(thread);
-  TaskRun* run = tools_.tracer.process_of(thread) == thread ? listener_.run_of(thread) : nullptr;
-  if (run != nullptr && !mapped_.empty() && in_kernel_ == 0) note_mapped_stores(thread, *run);
+  if (tracer_.process_of(thread) == thread && tracer_.tree_of(thread) != Tracer::no_tree &&
+      !mapped_.empty() && in_kernel_ == 0)
+    note_mapped_stores(thread);
 }
 
 void FileWatch::between_attempts() {
   own_files_.clear();
   if (std::optional<LeftUnwritten> left = failed_writes_.take_account(journal_recorder_, calls_))
-    tools_.recorder.record(std::move(*left));
+    recorder_.record(std::move(*left));
   calls_.end_attempt();
-  const std::optional<Fault> cut = injector_.take_power_loss();
+  const std::optional<Fault> cut = hooks_.take_power_loss();
   if (!cut) return;
   report_blind_spots();
   const Journal& journal = journal_recorder_.journal();
@@ -439,7 +441,7 @@ void FileWatch::report_blind_spots() {
                       : has_lost_a_descriptor_ ? "the job's own seccomp filter is in the way"
                                                : "a process outside the job may write it, or one that got "
                                                  "the descriptor through a socket";
-  tools_.recorder.record(
+  recorder_.record(
       Limitation{fmt::format("{} changed in a way that derail cannot follow: {}", file, cause), true, true});
 }
 
@@ -451,7 +453,7 @@ void FileWatch::wrap_up() {
   });
   if (!is_damaged || !options_.journal.empty() || uses_async_calls_) report_blind_spots();
   if (options_.journal.empty()) return;
-  tools_.recorder.record(outside_.summary(journal_recorder_.written_elsewhere()));
+  recorder_.record(outside_.summary(journal_recorder_.written_elsewhere()));
   write_journal(journal_recorder_.journal(), options_.journal);
 }
 

@@ -12,23 +12,18 @@
 #include "derail/supervisor/intercept/failed_writes.h"
 #include "derail/supervisor/intercept/mapped_files.h"
 #include "derail/supervisor/intercept/outside_watch.h"
+#include "derail/supervisor/intercept/task_hooks.h"
 #include "derail/supervisor/intercept/traps.h"
-#include "derail/supervisor/task/injector.h"
+#include "derail/supervisor/job/run_options.h"
 
 namespace derail {
 
 class FileWatch {
  public:
-  struct Listener {
-    std::function<TaskRun*(pid_t thread)> run_of;  // Null if it belongs to no task.
-    std::function<void(TaskRun&)> catch_up;        // Take in what the job has reported so far.
-    std::function<void()> on_loop_stall;           // The job has been kept waiting.
-  };
-
   static bool is_needed(const Job& job, const RunOptions& options);
 
-  FileWatch(const Job& job, const Workspace& workspace, const RunOptions& options,
-            const TaskRun::Tools& tools, Injector& injector, Listener listener);
+  FileWatch(const Job& job, const Workspace& workspace, const RunOptions& options, EventLoop& loop,
+            Tracer& tracer, Recorder& recorder, FaultSchedule& schedule, TaskHooks hooks);
 
   const Filter& filter() const { return traps_.filter(); }
 
@@ -70,16 +65,16 @@ class FileWatch {
   Tracer::Next advance(pid_t thread);
   void go_on(pid_t thread);
   Tracer::Next wait(pid_t thread, Duration delay);
-  std::optional<PlannedCall> plan(pid_t thread, const RawCall& raw, const TaskRun& run);
+  std::optional<PlannedCall> plan(pid_t thread, const RawCall& raw, const CallingTask& run);
   bool is_passing_write(pid_t thread, const RawCall& raw) const;
-  bool must_wait_for_turn(pid_t thread, const TaskRun& run, const FileOperation& operation);
+  bool must_wait_for_turn(pid_t thread, const CallingTask& run, const FileOperation& operation);
   bool count(pid_t thread, PendingSyscall& pending);
   bool fire(pid_t thread, const FileCall& call, const std::vector<Firing>& due);
-  DiskFault* trouble_for(TaskRun& run, const PendingSyscall& pending, bool is_delay);
+  DiskFault* trouble_for(const CallingTask& run, const PendingSyscall& pending, bool is_delay);
   void refuse(pid_t thread, const PendingSyscall& pending, int error);
   void finish(pid_t thread, PendingSyscall& pending, const RawCall& raw, int64_t result);
   void record(pid_t thread, FileOperation operation, bool is_torn);
-  void note_mapped_stores(pid_t thread, TaskRun& run);
+  void note_mapped_stores(pid_t thread);
   void follow_descriptor(pid_t thread, const RawCall& raw, int fd);
   void unlock(pid_t thread);
   void report_blind_spots();
@@ -87,9 +82,11 @@ class FileWatch {
   const Job& job_;
   const Workspace& workspace_;
   const RunOptions& options_;
-  TaskRun::Tools tools_;
-  Injector& injector_;
-  Listener listener_;
+  EventLoop& loop_;
+  Tracer& tracer_;
+  Recorder& recorder_;
+  FaultSchedule& schedule_;
+  TaskHooks hooks_;
   Traps traps_;
   JournalRecorder journal_recorder_;
   MappedFiles mapped_;

@@ -19,15 +19,6 @@ namespace {
 constexpr size_t most_recent_crashes = 64;
 constexpr size_t most_tasks_caught_up = 8;
 
-std::vector<Path> files_to_leave(const Job& job, const Workspace& workspace, const RunOptions& options) {
-  std::vector<Path> paths;
-  for (const auto* list :
-       {&job.checkpoints, &job.outputs, &job.state_outputs, &job.records, &options.watched_files}) {
-    for (const std::string& path : *list) paths.push_back(workspace.resolve(path));
-  }
-  return paths;
-}
-
 }  // namespace
 
 LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop,
@@ -42,28 +33,23 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
       tracer_(loop, options.trace,
               {[this](pid_t thread, int signal) { crashes_.on_signal(thread, signal); },
                [this](pid_t thread) {
-                 if (files_) files_->on_thread_ending(thread);
+                 interceptor_.on_thread_ending(thread);
                  crashes_.on_thread_ending(thread);
                },
-               std::bind_front(&LocalExecutor::on_trapped_call, this),
-               [this](pid_t thread) {
-                 shared_memory_.on_result(thread);
-                 if (files_) files_->on_result(thread);
-               },
-               [this](pid_t thread) {
-                 if (files_) files_->on_thread_gone(thread);
-               },
+               std::bind_front(&SyscallInterceptor::on_trapped_call, &interceptor_),
+               std::bind_front(&SyscallInterceptor::on_call_result, &interceptor_),
+               std::bind_front(&SyscallInterceptor::on_thread_gone, &interceptor_),
                std::bind_front(&LocalExecutor::on_exec, this),
                std::bind_front(&LocalExecutor::on_process_exit, this)}),
       crashes_(tracer_, {[this](ProcessTreeId tree, pid_t pid, int signal) {
                            all_[tree].tell_peers(pid, {0, signal});
                          },
                          std::bind_front(&LocalExecutor::on_crash, this)}),
-      shared_memory_(tracer_, workspace, files_to_leave(job, workspace, options)),
+      interceptor_(job, workspace, options, tracer_, recorder),
       tools_{loop, recorder, tracer_, crashes_},
       injector_(job, workspace, options, tools_, current_, std::move(on_fault)),
       progress_(job, workspace, options, recorder, tracer_, injector_, [this](bool is_step) {
-        if (files_ && is_step) files_->on_step();
+        if (is_step) interceptor_.on_step();
         listener_.on_progress(is_step);
       }) {
   // Each task takes a few descriptors here. The tasks themselves get the limit that derail was given.
@@ -86,35 +72,35 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
     injector_.use(*network_);
   }
   if (!options.trace || job.nodes > 0) return;
-  filters_ = {&shared_memory_.filter()};
-  if (!job.source.empty())
-    filters_.push_back(&guard_.emplace(job, workspace, recorder, options.takes_orders).filter());
-  if (FileWatch::is_needed(job, options)) watch_files();
-  if (!options.files_in_question.empty())
-    filters_.push_back(&looks_.emplace(options.files_in_question, workspace).filter());
+  interceptor_.start(loop, injector_.schedule(), task_hooks());
+  if (interceptor_.watches_files()) {
+    injector_.note_files_watched();
+    progress_.note_files_watched();
+  }
   if (options.warm) hand_over_.emplace(*options.warm, tracer_);
 }
 
 // The processes have to be gone before their shared memory is removed.
 LocalExecutor::~LocalExecutor() { tracer_.shut_down(); }
 
-void LocalExecutor::watch_files() {
-  const auto run_of = [this](pid_t thread) {
-    const ProcessTreeId tree = tracer_.tree_of(thread);
-    return tree != Tracer::no_tree ? &all_[tree] : nullptr;
-  };
-  files_.emplace(
-      job_, workspace_, options_, tools_, injector_,
-      FileWatch::Listener{run_of, std::bind_front(&LocalExecutor::catch_up, this), listener_.on_loop_stall});
-  filters_.push_back(&files_->filter());
-  injector_.note_files_watched();
-  progress_.note_files_watched();
+TaskHooks LocalExecutor::task_hooks() {
+  return {.task_of =
+              [this](ProcessTreeId tree) {
+                TaskRun& run = all_[tree];
+                return CallingTask{run.info, run.who, run.was_stopped(), run.disk_faults};
+              },
+          .workload_of = [this](ProcessTreeId tree) { return all_[tree].workload(); },
+          .catch_up = [this](ProcessTreeId tree) { catch_up(all_[tree]); },
+          .fire = std::bind_front(&Injector::fire, &injector_),
+          .take_power_loss = std::bind_front(&Injector::take_power_loss, &injector_),
+          .on_loop_stall = listener_.on_loop_stall};
 }
 
 bool LocalExecutor::has_seen_a_save() const {
-  if (!files_ || !options_.calls_to_first_save || !tracer_.is_tracing()) return progress_.has_seen_a_save();
+  if (!interceptor_.watches_files() || !options_.calls_to_first_save || !tracer_.is_tracing())
+    return progress_.has_seen_a_save();
   return progress_.has_announced_a_save() ||
-         files_->most_changes_in_an_attempt() >= *options_.calls_to_first_save;
+         interceptor_.most_changes_in_an_attempt() >= *options_.calls_to_first_save;
 }
 
 Placement LocalExecutor::placement() const { return network_ ? network_->placement() : Placement(); }
@@ -139,7 +125,7 @@ void LocalExecutor::launch(TaskRun& run, Start start) {
   const auto confine = [this, &run](bool is_traced) {
     if (network_) network_->enter(run.info.rank);
     workspace_.confine_task();
-    for (const Filter* filter : filters_) {
+    for (const Filter* filter : interceptor_.filters()) {
       if (is_traced) filter->install();
     }
   };
@@ -172,23 +158,13 @@ void LocalExecutor::catch_up(TaskRun& caller) {
   }
 }
 
-Tracer::Next LocalExecutor::on_trapped_call(pid_t thread) {
-  const auto registers = Registers::of(thread);
-  if (!registers) return Tracer::Next::proceed;
-  if (guard_ && guard_->refuses(thread, *registers)) return Tracer::Next::proceed;
-  if (looks_) looks_->on_call(thread, registers->system_call());
-  const bool is_shared_memory = shared_memory_.on_call(thread, registers->system_call());
-  return std::max(is_shared_memory ? Tracer::Next::await_result : Tracer::Next::proceed,
-                  files_ ? files_->on_call(thread, *registers) : Tracer::Next::proceed);
-}
-
 void LocalExecutor::on_exec(ProcessTreeId tree, pid_t pid) {
   if (tree == Tracer::no_tree) return;
   TaskRun& run = all_[tree];
   run.note_exec(pid);
   if (const auto rank = injector_.schedule().has_rank_targets() ? tracer_.own_rank(pid) : std::nullopt)
     injector_.schedule().rank_found(*rank, run.info.rank);
-  if (hand_over_ && tracer_.is_tracing() && hand_over_->on_exec(pid, run.who.number, filters_))
+  if (hand_over_ && tracer_.is_tracing() && hand_over_->on_exec(pid, run.who.number, interceptor_.filters()))
     recorder_.record(StartedWarm{run.who});
   if (!std::exchange(run.has_begun, true)) injector_.task_began(run);
 }
@@ -205,8 +181,7 @@ std::optional<WorkerLinks::Welcome> LocalExecutor::on_hello(const Attempt& who, 
 void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status,
                                     Clock::time_point ending_since) {
   crashes_.on_exit(pid);
-  shared_memory_.on_exit(pid, status);
-  if (files_) files_->on_exit(pid);
+  interceptor_.on_exit(pid, status);
   if (tree == Tracer::no_tree) return;
   TaskRun& run = all_[tree];
   if (run.is_running() && pid == run.pid) {
@@ -266,7 +241,7 @@ void LocalExecutor::finalize(const std::vector<TaskRun*>& ended) {
     progress_.on_ended(*run);
     if (network_) network_->on_replaced(*run);
   }
-  if (files_) files_->between_attempts();
+  interceptor_.between_attempts();
 }
 
 void LocalExecutor::close() {
@@ -275,23 +250,12 @@ void LocalExecutor::close() {
     run->output.drain();
     progress_.on_ended(*run);
   }
-  if (files_ && tracer_.is_tracing()) files_->wrap_up();
-  if (guard_ && options_.is_learning) recorder_.record(guard_->made());
-  if (looks_ && tracer_.is_tracing()) {
-    std::vector<Path> compared;
-    for (const auto* list : {&job_.outputs, &job_.state_outputs, &job_.records}) {
-      for (const std::string& path : *list) compared.push_back(workspace_.output(path));
-    }
-    recorder_.record(looks_->summary(compared));
-  }
+  interceptor_.wrap_up();
 }
 
 void LocalExecutor::sweep_shared_memory() {
-  for (SharedMemoryWatch::Leftover& leftover : shared_memory_.remove_leftovers()) {
+  for (SharedMemoryWatch::Leftover& leftover : interceptor_.remove_leaked_memory()) {
     const TaskRun* maker = leftover.tree != Tracer::no_tree ? &all_[leftover.tree] : nullptr;
-    // LLVM's OpenMP leaves this note in every process that does not exit in good order, and no job can help
-    // it.
-    if (leftover.what.find("/__KMP_REGISTERED_LIB_") != std::string::npos) continue;
     const bool had_no_chance = leftover.was_maker_killed ||
                                (maker != nullptr && (!maker->ended_by_itself() || maker->exit->signal != 0));
     recorder_.record(

@@ -8,14 +8,12 @@
 
 #include <deque>
 
-#include "derail/supervisor/intercept/file_watch.h"
-#include "derail/supervisor/intercept/look_watch.h"
-#include "derail/supervisor/intercept/shared_memory_watch.h"
-#include "derail/supervisor/intercept/user_file_guard.h"
+#include "derail/supervisor/intercept/syscall_interceptor.h"
 #include "derail/supervisor/local/progress_reader.h"
 #include "derail/supervisor/local/worker_links.h"
 #include "derail/supervisor/python/hand_over.h"
 #include "derail/supervisor/task/executor.h"
+#include "derail/supervisor/task/injector.h"
 
 namespace derail {
 
@@ -58,9 +56,8 @@ class LocalExecutor : public Executor {
   void sweep_shared_memory();
 
  private:
-  void watch_files();
+  TaskHooks task_hooks();
   void catch_up(TaskRun& caller);
-  Tracer::Next on_trapped_call(pid_t thread);
   void on_exec(ProcessTreeId tree, pid_t pid);
   void on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status, Clock::time_point ending_since);
   void on_crash(ProcessTreeId tree, Crashed crash, Clock::time_point when);
@@ -76,17 +73,13 @@ class LocalExecutor : public Executor {
 
   Tracer tracer_;
   CrashWatch crashes_;
-  SharedMemoryWatch shared_memory_;
+  SyscallInterceptor interceptor_;
   TaskRun::Tools tools_;
   std::deque<TaskRun> all_;  // By family.
   Injector injector_;
   ProgressReader progress_;
   std::optional<WorkerLinks> links_;
-  std::optional<FileWatch> files_;
-  std::optional<LookWatch> looks_;
-  std::optional<UserFileGuard> guard_;
   std::optional<HandOver> hand_over_;
-  std::vector<const Filter*> filters_;  // Of all the watches.
   std::unique_ptr<Network> network_;
 
   std::deque<Crashed> recent_crashes_;

@@ -1,0 +1,112 @@
+#include "derail/supervisor/intercept/syscall_interceptor.h"
+
+#include "derail/supervisor/intercept/file_watch.h"
+#include "derail/supervisor/intercept/look_watch.h"
+#include "derail/supervisor/intercept/user_file_guard.h"
+
+namespace derail {
+namespace {
+
+std::vector<Path> files_meant_to_stay(const Job& job, const Workspace& workspace, const RunOptions& options) {
+  std::vector<Path> paths;
+  for (const auto* list :
+       {&job.checkpoints, &job.outputs, &job.state_outputs, &job.records, &options.watched_files}) {
+    for (const std::string& path : *list) paths.push_back(workspace.resolve(path));
+  }
+  return paths;
+}
+
+std::vector<Path> compared_files(const Job& job, const Workspace& workspace) {
+  std::vector<Path> paths;
+  for (const auto* list : {&job.outputs, &job.state_outputs, &job.records}) {
+    for (const std::string& path : *list) paths.push_back(workspace.output(path));
+  }
+  return paths;
+}
+
+}  // namespace
+
+SyscallInterceptor::SyscallInterceptor(const Job& job, const Workspace& workspace, const RunOptions& options,
+                                       Tracer& tracer, Recorder& recorder)
+    : job_(job),
+      workspace_(workspace),
+      options_(options),
+      tracer_(tracer),
+      recorder_(recorder),
+      shared_memory_(tracer, workspace, files_meant_to_stay(job, workspace, options)) {}
+
+SyscallInterceptor::~SyscallInterceptor() = default;
+
+void SyscallInterceptor::start(EventLoop& loop, FaultSchedule& schedule, TaskHooks hooks) {
+  filters_ = {&shared_memory_.filter()};
+  if (!job_.source.empty()) {
+    guard_ = std::make_unique<UserFileGuard>(job_, workspace_, recorder_, options_.takes_orders);
+    filters_.push_back(&guard_->filter());
+  }
+  if (FileWatch::is_needed(job_, options_)) {
+    files_ = std::make_unique<FileWatch>(job_, workspace_, options_, loop, tracer_, recorder_, schedule,
+                                         std::move(hooks));
+    filters_.push_back(&files_->filter());
+  }
+  if (!options_.files_in_question.empty()) {
+    looks_ = std::make_unique<LookWatch>(options_.files_in_question, workspace_);
+    filters_.push_back(&looks_->filter());
+  }
+}
+
+Tracer::Next SyscallInterceptor::on_trapped_call(pid_t thread) {
+  const auto registers = Registers::of(thread);
+  if (!registers) return Tracer::Next::proceed;
+  if (guard_ && guard_->refuses(thread, *registers)) return Tracer::Next::proceed;
+  if (looks_) looks_->on_call(thread, registers->system_call());
+  const bool is_shared_memory = shared_memory_.on_call(thread, registers->system_call());
+  return std::max(is_shared_memory ? Tracer::Next::await_result : Tracer::Next::proceed,
+                  files_ ? files_->on_call(thread, *registers) : Tracer::Next::proceed);
+}
+
+void SyscallInterceptor::on_call_result(pid_t thread) {
+  shared_memory_.on_result(thread);
+  if (files_) files_->on_result(thread);
+}
+
+void SyscallInterceptor::on_thread_ending(pid_t thread) {
+  if (files_) files_->on_thread_ending(thread);
+}
+
+void SyscallInterceptor::on_thread_gone(pid_t thread) {
+  if (files_) files_->on_thread_gone(thread);
+}
+
+void SyscallInterceptor::on_exit(pid_t process, ExitStatus status) {
+  shared_memory_.on_exit(process, status);
+  if (files_) files_->on_exit(process);
+}
+
+void SyscallInterceptor::on_step() {
+  if (files_) files_->on_step();
+}
+
+size_t SyscallInterceptor::most_changes_in_an_attempt() const {
+  return files_ ? files_->most_changes_in_an_attempt() : 0;
+}
+
+void SyscallInterceptor::between_attempts() {
+  if (files_) files_->between_attempts();
+}
+
+void SyscallInterceptor::wrap_up() {
+  if (files_ && tracer_.is_tracing()) files_->wrap_up();
+  if (guard_ && options_.is_learning) recorder_.record(guard_->made());
+  if (looks_ && tracer_.is_tracing()) recorder_.record(looks_->summary(compared_files(job_, workspace_)));
+}
+
+std::vector<SharedMemoryWatch::Leftover> SyscallInterceptor::remove_leaked_memory() {
+  std::vector<SharedMemoryWatch::Leftover> leftovers = shared_memory_.remove_leftovers();
+  // LLVM's OpenMP leaves this file in every process that does not exit in good order.
+  std::erase_if(leftovers, [](const auto& leftover) {
+    return leftover.what.find("/__KMP_REGISTERED_LIB_") != std::string::npos;
+  });
+  return leftovers;
+}
+
+}  // namespace derail
