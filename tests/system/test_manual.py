@@ -1,4 +1,8 @@
-"""Runs the examples of the README and the manual, and follows their links."""
+"""Runs the examples of the README and the manual, and follows their links.
+
+A line of a `sh` block has to exit with 0, unless its comment says "exits with N". A `text` block is output
+of the `sh` block before it, in which "..." stands for what is left out. A `diff` block edits train.py.
+"""
 
 import json
 import os
@@ -13,7 +17,11 @@ import yaml
 from jsonschema import Draft7Validator
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+TUTORIAL = ROOT / "docs/tutorial.md"
+PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
+# These show their output, and are followed from top to bottom. The blocks of other pages each stand alone.
+WALK_THROUGHS = [README, TUTORIAL]
 
 # These are run by .ci/run, tests/package and tests/cluster, or only on a CI service.
 RUN_ELSEWHERE = re.compile(
@@ -21,13 +29,16 @@ RUN_ELSEWHERE = re.compile(
 )
 
 
+def fenced_blocks(page):
+    """The language and the text of each."""
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
 def blocks(language, pages=PAGES):
     return [
         pytest.param(text, id=f"{page.stem}-{number}")
         for page in pages
-        for number, (kind, text) in enumerate(
-            re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S)
-        )
+        for number, (kind, text) in enumerate(fenced_blocks(page))
         if kind == language
     ]
 
@@ -38,9 +49,10 @@ def readers_folder(programs, monkeypatch):
         "PATH", os.environ["PATH"].replace(":/usr/bin", f":{Path(sys.executable).parent}:/usr/bin")
     )
     shutil.copy(ROOT / "tests/victims/manual_job.py", "train.py")
-    Path("examples/plain").mkdir(parents=True)
-    shutil.copy(ROOT / "examples/plain/train.py", "examples/plain")
-    Path("derail.yaml").write_text(blocks("yaml", PAGES[:1])[0].values[0])
+    for example in ("examples/plain", "examples/tutorial"):
+        Path(example).mkdir(parents=True)
+        shutil.copy(ROOT / example / "train.py", example)
+    Path("derail.yaml").write_text(blocks("yaml", [ROOT / "docs/scenarios.md"])[0].values[0])
 
 
 def run_lines(lines):
@@ -54,14 +66,71 @@ def run_lines(lines):
     return done.stdout
 
 
+def without_counts(text):
+    """Times vary with the machine, and the number of writes in a save with the version of NumPy."""
+    return re.sub(r"([ wX])\1+", r"\1", re.sub(r"\d+", "N", text))
+
+
+def assert_printed(excerpt, output):
+    """The excerpt's lines are in the output, in order."""
+    printed = iter(without_counts(output).splitlines())
+    for line in without_counts(excerpt).splitlines():
+        if line != "...":
+            pattern = ".*".join(map(re.escape, line.split("...")))
+            assert any(re.fullmatch(pattern, one) for one in printed), f"{line}\nis not in:\n{output}"
+
+
+def apply_diff(diff, file):
+    lines = diff.splitlines(keepends=True)
+    before = "".join(line[1:] for line in lines if line[0] != "+")
+    after = "".join(line[1:] for line in lines if line[0] != "-")
+    assert file.read_text().count(before) == 1, before
+    file.write_text(file.read_text().replace(before, after))
+
+
+def follow(page):
+    """Does what the page tells its reader to do, and returns the start of each verdict that derail prints."""
+    verdicts = []
+    output = ""
+    for language, text in fenced_blocks(page):
+        if language == "sh":
+            *printed, directory = run_lines([*text.splitlines(), "pwd"]).splitlines()
+            os.chdir(directory)
+            output = "\n".join(printed)
+            verdicts += re.findall(r"^(PASS|FAIL|INCONCLUSIVE) [\w-]+: (?:([\w-]+):)?", output, re.M)
+        elif language == "text":
+            assert_printed(text, output)
+        else:
+            assert language == "diff"
+            apply_diff(text, Path("train.py"))
+    return [" ".join(verdict).strip() for verdict in verdicts]
+
+
+def test_the_readme_finds_the_torn_save():
+    assert follow(README) == ["FAIL resume-failed"]
+
+
+def test_the_tutorial_goes_from_its_findings_to_a_pass():
+    assert follow(TUTORIAL) == [
+        "FAIL diverged",
+        "FAIL resume-failed",  # The replay.
+        "PASS",
+        "FAIL resume-failed",  # The power loss.
+        "PASS",
+        "PASS",  # The scenario that `init` wrote.
+    ]
+
+
 @pytest.mark.parametrize(
-    "text", [one for one in blocks("sh") if not all(map(RUN_ELSEWHERE.match, one.values[0].splitlines()))]
+    "text",
+    [
+        one
+        for one in blocks("sh", [page for page in PAGES if page not in WALK_THROUGHS])
+        if not all(map(RUN_ELSEWHERE.match, one.values[0].splitlines()))
+    ],
 )
 def test_commands(text):
-    output = run_lines(text.replace("\\\n", "").splitlines())
-    if "examples/plain" in text:
-        for line in blocks("", PAGES[:1])[0].values[0].splitlines():
-            assert line in output.splitlines()
+    run_lines(text.replace("\\\n", "").splitlines())
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
@@ -105,14 +174,28 @@ def test_the_libraries_examples_compile():
     run_lines(["g++ -std=c++20 -fsyntax-only -I. example.cc"])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
+def links_of(page):
+    """The file and the anchor of each link that stays within the repository."""
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
-    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / name if name else page
-        assert target.exists(), name
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], (
-                anchor
-            )
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose)
+    return [((page.parent / name).resolve() if name else page, anchor) for name, anchor in links]
+
+
+def anchors_of(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", sorted({*PAGES, *ROOT.glob("*.md")}), ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    broken = [
+        f"{target}#{anchor}"
+        for target, anchor in links_of(page)
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    assert set(PAGES) - {target for target, _ in links_of(README)} == {README}
