@@ -53,6 +53,12 @@ ScopedFd connect_to(const Path& path, int type) {
   return fd;
 }
 
+std::pair<ScopedFd, ScopedFd> make_socket_pair() {
+  std::array<int, 2> ends{};
+  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
+  return {ScopedFd(ends[0]), ScopedFd(ends[1])};
+}
+
 bool send_message(int socket, std::string_view message, int descriptor) {
   iovec data{const_cast<char*>(message.data()), message.size()};
   msghdr header{};

@@ -14,6 +14,9 @@ namespace derail {
 ScopedFd listen_at(const Path& path, int type);
 ScopedFd connect_to(const Path& path, int type);
 
+// Two connected stream sockets.
+std::pair<ScopedFd, ScopedFd> make_socket_pair();
+
 // Sends one message, and with it a copy of `descriptor` unless that is -1. False if the peer is gone.
 bool send_message(int socket, std::string_view message, int descriptor = -1);
 

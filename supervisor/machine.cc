@@ -6,12 +6,11 @@
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 
+#include "derail/core/child_process.h"
 #include "derail/core/error.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/network/network.h"
@@ -183,16 +182,15 @@ Ability programs() {
 
 std::optional<std::string> why_tracing_fails() {
   return why_fails([] {
-    const Pipe pipe = make_pipe();
-    const pid_t child = checked(fork(), "start a process");
-    if (char nothing = 0; child == 0) {
-      close(pipe.writer.get());
-      _exit(static_cast<int>(read(pipe.reader.get(), &nothing, 1)));
-    }
+    Pipe pipe = make_pipe();
+    ChildProcess child([&] {
+      pipe.writer.reset();
+      wait_until_closed(pipe.reader.get());
+    });
     const int error =
-        ptrace(PTRACE_SEIZE, child, nullptr, PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP) < 0 ? errno : 0;
-    kill(child, SIGKILL);
-    waitpid(child, nullptr, 0);
+        ptrace(PTRACE_SEIZE, child.pid(), nullptr, PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP) < 0 ? errno : 0;
+    child.kill();
+    child.wait();
     if (error != 0) throw SystemError("use ptrace", "", error);
     Filter({}).install();
   });

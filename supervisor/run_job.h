@@ -1,7 +1,6 @@
 // Runs a job once, and returns what happened.
 //
-// The supervisor is a fork of the caller, which must therefore have a single thread. It has a process of
-// its own so that it can enter namespaces, own every wait, and stop the job if the caller is killed.
+// The supervisor is a fork of the caller, which must therefore have a single thread.
 #pragma once
 
 #include <functional>

@@ -8,14 +8,11 @@
 
 #include <mutex>
 
+#include "derail/core/message.h"
 #include "derail/core/text.h"
 
 namespace derail::testing::internal {
 namespace {
-
-using Strings = std::pair<std::string, std::string>;
-using Fields = std::tuple<std::optional<Strings>, std::optional<Strings>, std::vector<CallReport::Failure>,
-                          std::optional<std::string>, bool>;
 
 pid_t task_process = 0;
 
@@ -52,8 +49,8 @@ class TaskEntry : public ::testing::EmptyTestEventListener {
     if (report_ == nullptr) return;
     if (result.skipped()) report_->skip = result.message();
     if (!result.failed()) return;
-    const CallReport::Failure failure(result.file_name() != nullptr ? result.file_name() : "",
-                                      result.line_number(), result.message());
+    const CallReport::Failure failure{result.file_name() != nullptr ? result.file_name() : "",
+                                      result.line_number(), result.message()};
     // A fork's copy of the report goes nowhere, so each of its failures gets a file of its own.
     if (getpid() != task_process) {
       const TaskIdentity task = this_task();
@@ -111,18 +108,9 @@ void ReturnValue::require_type(const std::type_info& wanted) const {
         fmt::format("the task returned {}, not {}", demangled(type.c_str()), demangled(wanted.name())));
 }
 
-std::string CallReport::encode() const {
-  std::string bytes;
-  Codec<Fields>::write(bytes, {value ? std::optional(Strings(value->type, value->bytes)) : std::nullopt,
-                               exception, failures, skip, is_finished});
-  return bytes;
-}
+std::string CallReport::encode() const { return encode_message(*this); }
 
-CallReport CallReport::decode(std::string_view bytes) {
-  auto [value, exception, failures, skip, is_finished] = Codec<Fields>::read(bytes);
-  return {value ? std::optional(ReturnValue{value->first, value->second}) : std::nullopt, exception, failures,
-          skip, is_finished};
-}
+CallReport CallReport::decode(std::string_view bytes) { return decode_message<CallReport>(bytes); }
 
 void CallReport::pass_failures_on(const std::string& task) const {
   for (const auto& [file, line, message] : failures)

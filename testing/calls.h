@@ -11,7 +11,11 @@ namespace derail::testing::internal {
 inline constexpr const char* call_variable = "DERAIL_CALL";
 
 struct CallReport {
-  using Failure = std::tuple<std::string, int, std::string>;  // File, line and message.
+  struct Failure {
+    std::string file;
+    int line = 0;
+    std::string message;
+  };
 
   std::optional<ReturnValue> value;
   std::optional<std::pair<std::string, std::string>> exception;  // Type and message.

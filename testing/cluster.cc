@@ -35,10 +35,10 @@ std::vector<std::string> visible_gpus(const Environment& environment) {
   return gpus;
 }
 
-// For orders that are moot once the job has ended.
-void unless_ended(const std::function<void()>& order) {
+// For requests that are moot once the job has ended.
+void unless_ended(const std::function<void()>& request) {
   try {
-    order();
+    request();
   } catch (const NoSupervisor&) {
     return;
   }
@@ -154,7 +154,7 @@ void Cluster::begin(const std::set<std::string>& initial_tasks) {
     throw;
   }
   has_begun_ = true;
-  // Once the desk answers, the first tasks have been started.
+  // Once the supervisor answers, the first tasks have been started.
   unless_ended([&] { host().control().status(); });
 }
 

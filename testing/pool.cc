@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 
+#include "derail/core/frames.h"
 #include "derail/core/local_socket.h"
 #include "derail/core/system.h"
 #include "derail/scenarios/host/host.h"
@@ -22,36 +22,23 @@ constexpr Duration look_for_deadlock_after = std::chrono::seconds(1);
 
 std::atomic<bool> is_exiting = false;  // GoogleTest may be gone by then.
 
-void send_frame(int socket, const std::string& payload) {
-  std::string frame;
-  Codec<std::string>::write(frame, payload);
-  send_all(socket, frame);
-}
-
-// The two sides take turns, so there is never more than one frame to read. Nothing if the peer is gone.
-std::optional<std::string> receive_frame(int socket) {
-  std::string frame;
-  std::array<char, 16384> buffer;
-  while (true) {
-    const ssize_t count = TEMP_FAILURE_RETRY(read(socket, buffer.data(), buffer.size()));
-    if (count <= 0) return std::nullopt;
-    std::string_view rest = frame.append(buffer.data(), count);
-    if (rest.size() >= sizeof(size_t) && Codec<size_t>::read(rest) == frame.size() - sizeof(size_t))
-      return frame.erase(0, sizeof(size_t));
-  }
-}
+// A task's first message. From then on the two sides take turns: a call, and its CallReport.
+struct PoolMember {
+  int rank = 0;
+  std::string name;
+};
 
 // What each process of a pool runs.
 void serve(const std::string& folder) {
-  const ScopedFd socket = connect_to(Path(folder) / "pool", SOCK_STREAM);
+  FrameReader owner(connect_to(Path(folder) / "pool", SOCK_STREAM));
   const TaskIdentity task = this_task();
-  send_frame(socket.get(), std::to_string(task.rank) + " " + task.name);
-  while (const auto call = receive_frame(socket.get())) {
+  send_all(owner.descriptor(), message_frame(PoolMember{task.rank, task.name}));
+  while (const auto call = owner.next()) {
     // Failures are saved in case the call never ends. If it does, they go with its answer instead.
     const CallReport report =
         internal::run_call(*call, [&](const CallReport& so_far) { internal::save_report(folder, so_far); });
     if (!report.failures.empty()) internal::save_report(folder, {});
-    send_frame(socket.get(), report.encode());
+    send_all(owner.descriptor(), frame_of(report.encode()));
   }
 }
 
@@ -61,7 +48,7 @@ struct Pool::Session {
   pid_t owner = getpid();
   Cluster cluster;
   std::optional<LineReader> first_end;
-  std::vector<ScopedFd> sockets;  // By rank.
+  std::vector<std::optional<FrameReader>> sockets;  // By rank.
   std::vector<std::string> names;
 };
 
@@ -139,13 +126,12 @@ void Pool::start() {
                                    {session_->first_end->descriptor(), POLLIN, 0}};
     for (size_t connected = 0; connected < count; ++connected) {
       if (!await(watched, Clock::now() + std::max(timeout_, default_timeout))) give_up_waiting({});
-      ScopedFd socket(
-          checked(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept a task's connection"));
-      const auto greeting = receive_frame(socket.get());
-      if (!greeting) give_up_after_a_death();
-      const int rank = std::stoi(*greeting);
-      session_->names.at(rank) = greeting->substr(greeting->find(' ') + 1);
-      session_->sockets.at(rank) = std::move(socket);
+      FrameReader socket(ScopedFd(
+          checked(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept a task's connection")));
+      const auto member = socket.next_message<PoolMember>();
+      if (!member) give_up_after_a_death();
+      session_->names.at(member->rank) = member->name;
+      session_->sockets.at(member->rank) = std::move(socket);
     }
     if (initializer_) exchange(*initializer_);
   } catch (const Error&) {
@@ -158,9 +144,9 @@ std::vector<internal::ReturnValue> Pool::exchange(const Task& task) {
   const Clock::time_point deadline = Clock::now() + timeout_;
   std::vector<pollfd> watched;
   try {
-    for (const ScopedFd& socket : session_->sockets) {
-      send_frame(socket.get(), task.call());
-      watched.push_back({socket.get(), POLLIN, 0});
+    for (const auto& socket : session_->sockets) {
+      send_all(socket->descriptor(), frame_of(task.call()));
+      watched.push_back({socket->descriptor(), POLLIN, 0});
     }
   } catch (const SystemError&) {
     give_up_after_a_death();
@@ -181,7 +167,8 @@ std::vector<internal::ReturnValue> Pool::exchange(const Task& task) {
     }
     for (size_t rank = 0; rank < returned.size(); ++rank) {
       if (watched[rank].revents == 0) continue;
-      const auto frame = receive_frame(std::exchange(watched[rank].fd, -1));
+      watched[rank].fd = -1;
+      const auto frame = session_->sockets[rank]->next();
       if (!frame) give_up_after_a_death();
       CallReport report = CallReport::decode(*frame);
       report.pass_failures_on(session_->names[rank]);

@@ -2,18 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "derail/scenarios/engine/wire.h"
+#include "derail/core/message.h"
 
 namespace derail {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResumeFacts, position, has_restored, is_ahead, is_after_training, due_file,
-                                   files_read, files_missed, has_read_a_save_after_the_signal)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FaultCost, has_fired, was_during_recovery, to_detect, to_recover,
-                                   steps_lost)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialResult, findings, has_landed, has_timed_out, resume, costs,
-                                   was_unhandled, has_crossed_mounts, source, was_in_a_library, left_behind,
-                                   ignored_files, was_warm, wording, elapsed)
-
 namespace {
 
 TrialResult unjudged(std::string why) {
@@ -37,26 +28,27 @@ void TrialPool::launch(TrialSlots& slots, TrialSpec spec, const Callback& on_don
   if (is_bounded) timeout = left;
   const auto work = [&] {
     try {
-      return dump_json(Json(run_trial(testbed_, baseline_, spec)));
+      return encode_message(run_trial(testbed_, baseline_, spec));
     } catch (const std::runtime_error& error) {
-      return dump_json(Json(unjudged(fmt::format("derail could not do its work: {}", error.what()))));
+      return encode_message(unjudged(fmt::format("derail could not do its work: {}", error.what())));
     }
   };
-  slots.start(work, [on_done, is_bounded](const std::string& answer) {
-    TrialResult result = answer.empty() ? unjudged("the process of a trial was killed")
-                                        : parse_json(answer).get<TrialResult>();
+  slots.start(work, [on_done, is_bounded](std::optional<std::string_view> answer) {
+    TrialResult result =
+        answer ? decode_message<TrialResult>(*answer) : unjudged("the process of a trial was killed");
     on_done(is_bounded && result.has_timed_out ? TrialResult{.was_cut_off = true} : std::move(result));
   });
 }
 
 void TrialPool::start(TrialSpec spec, Callback on_done) {
   // A slot is a mount of its own, so a rename into it from elsewhere fails there, and may not outside.
-  const Callback sort = [this, spec, on_done = std::move(on_done)](TrialResult result) {
-    const bool may_be_the_slots =
+  const Callback repeat_or_finish = [this, spec, on_done = std::move(on_done)](TrialResult result) {
+    const bool may_be_due_to_the_slot =
         has_several_slots_ && result.has_crossed_mounts && result.error() != nullptr;
-    may_be_the_slots ? static_cast<void>(to_repeat_.emplace_back(spec, on_done)) : on_done(std::move(result));
+    may_be_due_to_the_slot ? static_cast<void>(to_repeat_.emplace_back(spec, on_done))
+                           : on_done(std::move(result));
   };
-  launch(slots_, std::move(spec), sort);
+  launch(slots_, std::move(spec), repeat_or_finish);
 }
 
 void TrialPool::wait() {

@@ -4,6 +4,8 @@
 #include <functional>
 #include <list>
 
+#include "derail/core/child_process.h"
+#include "derail/core/frames.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
 namespace derail {
@@ -19,8 +21,9 @@ class TrialSlots {
   bool has_room() const { return std::ssize(busy_) < count_; }
   bool is_idle() const { return busy_.empty(); }
 
-  // `on_done` gets what `work` returned, which is empty if its process failed.
-  void start(const std::function<std::string()>& work, std::function<void(const std::string&)> on_done);
+  // Gets what `work` returned, or nothing if its process failed.
+  using Callback = std::function<void(std::optional<std::string_view>)>;
+  void start(const std::function<std::string()>& work, Callback on_done);
 
   // Until one is done, or a signal comes.
   void wait();
@@ -28,10 +31,9 @@ class TrialSlots {
  private:
   struct Busy {
     int slot;
-    pid_t pid;
-    ScopedFd answers;
-    std::function<void(const std::string&)> on_done;
-    std::string answer;
+    ChildProcess process;
+    FrameReader answer;
+    Callback on_done;
   };
 
   Workspace& workspace_;

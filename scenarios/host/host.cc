@@ -1,7 +1,6 @@
 #include "derail/scenarios/host/host.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -10,34 +9,50 @@
 #include <array>
 #include <csignal>
 
+#include "derail/core/history_format.h"
 #include "derail/core/local_socket.h"
-#include "derail/scenarios/engine/wire.h"
+#include "derail/core/system.h"
 #include "derail/scenarios/spec/scenario_file.h"
-#include "derail/supervisor/control/wire.h"
 #include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HostRequest, file, job, same_as_baseline, tolerance, initial_tasks, echo,
-                                   variant)
-
 namespace {
 
 constexpr int channel_descriptor = 3;
 constexpr off_t max_output_bytes = off_t{64} << 20;
 
-void tell(const Json& message) { send_all(channel_descriptor, dump_json(message) + '\n'); }
+// What the host tells its caller, in this order.
+struct HostReady {
+  Path folder;
+};
+struct HostedTrialBegan {
+  Path supervisor_socket;
+};
+struct HostedRunEnded {
+  std::string name;
+  Judgement judgement;
+  Duration grace{};
+  Duration elapsed{};
+};
+struct HostRefused {
+  std::string reason;
+};
+using HostMessage = std::variant<HostReady, HostedTrialBegan, HostedRunEnded, HostRefused>;
+
+void tell_caller(const HostMessage& message) { send_all(channel_descriptor, message_frame(message)); }
+
+bool has_caller_gone() { return is_readable_by(channel_descriptor, Clock::now()); }
 
 // From now on the kernel sends SIGTERM when the caller closes the channel or dies.
 void stop_with_the_caller() {
   fcntl(channel_descriptor, F_SETOWN, getpid());
   fcntl(channel_descriptor, F_SETSIG, SIGTERM);
   fcntl(channel_descriptor, F_SETFL, O_ASYNC);
-  if (pollfd closed{channel_descriptor, POLLIN, 0}; poll(&closed, 1, 0) > 0) raise(SIGTERM);
+  if (has_caller_gone()) raise(SIGTERM);
 }
 
-Json run_request(const HostRequest& request, const Path& folder) {
+HostedRunEnded run_request(const HostRequest& request, const Path& folder) {
   const Scenario scenario =
       !request.file.empty()
           ? (request.variant ? read_scenarios(request.file).at(*request.variant)
@@ -53,7 +68,8 @@ Json run_request(const HostRequest& request, const Path& folder) {
     std::filesystem::create_directory_symlink(results_folder(folder, stage), folder / "results");
     if (stage != Stage::trial) return {};
     return {[root](const Event& event) {
-              if (std::holds_alternative<JobStarted>(event.data)) tell({{"desk", supervisor_socket(root)}});
+              if (std::holds_alternative<JobStarted>(event.data))
+                tell_caller(HostedTrialBegan{supervisor_socket(root)});
             },
             [&](std::string_view lines) {
               write_all(output.get(), lines, "the tasks' output");
@@ -64,10 +80,7 @@ Json run_request(const HostRequest& request, const Path& folder) {
       .folder = folder / "report", .observe = observe, .inherited_descriptor = hosted_descriptor};
   if (request.file.empty()) options.initial_tasks = request.initial_tasks;
   const ScenarioResult result = run_scenario(scenario, options);
-  return {{"name", result.name},
-          {"judgement", result.judgement},
-          {"grace", result.grace},
-          {"elapsed", result.elapsed}};
+  return {result.name, result.judgement, result.grace, result.elapsed};
 }
 
 std::optional<History> history_in(const Path& folder) {
@@ -86,27 +99,26 @@ void serve_as_host() {
   const PrivateFolder place;
   const Path& folder = place.path();
   for (const char* name : {"empty", "tmp"}) std::filesystem::create_directory(folder / name);
-  LineReader channel{ScopedFd(channel_descriptor)};
-  tell({{"folder", folder}});
-  const auto request = channel.next();
+  FrameReader channel{ScopedFd(channel_descriptor)};
+  tell_caller(HostReady{folder});
+  const auto request = channel.next_message<HostRequest>();
   if (!request) return;
   stop_with_the_caller();
   try {
-    const Json result = run_request(parse_json(*request).get<HostRequest>(), folder);
-    if (pollfd closed{channel_descriptor, POLLIN, 0}; poll(&closed, 1, 0) == 0) tell(result);
+    const HostedRunEnded result = run_request(*request, folder);
+    if (!has_caller_gone()) tell_caller(result);
   } catch (const InputError& error) {
-    tell({{"refusal", error.what()}});
+    tell_caller(HostRefused{error.what()});
   }
   channel.next();
 }
 
 HostedRun::HostedRun(const Path& program, int descriptor) {
-  std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
-  channel_.emplace(ScopedFd(ends[0]));
   {
+    auto ends = make_socket_pair();
+    channel_.emplace(std::move(ends.first));
     // Out of the way of the numbers that they are about to get.
-    const ScopedFd far_end(fcntl(ScopedFd(ends[1]).get(), F_DUPFD_CLOEXEC, hosted_descriptor + 1));
+    const ScopedFd far_end(fcntl(ends.second.get(), F_DUPFD_CLOEXEC, hosted_descriptor + 1));
     const ScopedFd passed_on(fcntl(descriptor, F_DUPFD_CLOEXEC, hosted_descriptor + 1));
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -129,26 +141,26 @@ HostedRun::~HostedRun() {
 }
 
 bool HostedRun::read_message(std::optional<Clock::time_point> deadline) {
-  const auto line = channel_->next(deadline);
+  const auto message = channel_->next_message<HostMessage>(deadline);
   if (channel_->has_ended()) throw Error("derail's host process has died");
-  if (!line) return false;
-  const Json message = parse_json(*line);
-  if (message.contains("refusal")) throw InputError(message["refusal"].get<std::string>());
-  if (message.contains("folder")) folder_ = message["folder"].get<std::string>();
-  if (message.contains("desk")) control_ = message["desk"].get<std::string>();
-  if (message.contains("judgement")) {
+  if (!message) return false;
+  if (const auto* refused = std::get_if<HostRefused>(&*message)) throw InputError(refused->reason);
+  if (const auto* ready = std::get_if<HostReady>(&*message)) folder_ = ready->folder;
+  if (const auto* began = std::get_if<HostedTrialBegan>(&*message)) control_ = began->supervisor_socket;
+  if (const auto* ended = std::get_if<HostedRunEnded>(&*message)) {
     const Path report = folder_ / "report";
-    result_ = {message["name"],
-               {history_in(report / "baseline"), history_in(report), history_in(report / "second-baseline")},
-               message["judgement"],
-               message["grace"],
-               message["elapsed"]};
+    result_ = {
+        .name = ended->name,
+        .runs = {history_in(report / "baseline"), history_in(report), history_in(report / "second-baseline")},
+        .judgement = ended->judgement,
+        .grace = ended->grace,
+        .elapsed = ended->elapsed};
   }
   return true;
 }
 
 void HostedRun::begin(const HostRequest& request) {
-  send_all(channel_->descriptor(), dump_json(Json(request)) + '\n');
+  send_all(channel_->descriptor(), message_frame(request));
   read_message({});
 }
 

@@ -1,7 +1,8 @@
 // Runs a scenario on behalf of a process that cannot do so itself, such as a test with threads: that one
-// starts `derail host`, and steers the job through the supervisor's desk.
+// starts `derail host`, and steers the job through the supervisor's socket.
 #pragma once
 
+#include "derail/core/frames.h"
 #include "derail/scenarios/engine/runner.h"
 #include "derail/supervisor/control/client.h"
 
@@ -55,7 +56,7 @@ class HostedRun {
   bool read_message(std::optional<Clock::time_point> deadline);
 
   pid_t pid_ = 0;
-  std::optional<LineReader> channel_;
+  std::optional<FrameReader> channel_;
   Path folder_;
   Path control_;
   std::optional<ScenarioResult> result_;

@@ -2,23 +2,24 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 
 #include "derail/core/local_socket.h"
 #include "derail/supervisor/job/sockets.h"
-#include "derail/supervisor/sandbox/cleanup_process.h"
+#include "derail/supervisor/process/spawn.h"
 
 namespace derail {
 
-Path control_program() {
+void execute_control_program(std::vector<std::string> arguments, int socket, int lifeline) {
   const Path beside = programs_folder() / "derail-control";
-  return is_present(beside) ? beside : beside.filename();
+  arguments.insert(arguments.begin(), is_present(beside) ? beside : beside.filename());
+  fcntl(lifeline, F_DUPFD, gateway_descriptor + 1);
+  dup2(fcntl(socket, F_DUPFD_CLOEXEC, gateway_descriptor + 1), gateway_descriptor);
+  execvp(arguments[0].c_str(), pointers_to(arguments).data());
+  _exit(127);
 }
 
 RpcLauncher::RpcLauncher(const Path& root) : root_(root) {
@@ -26,25 +27,15 @@ RpcLauncher::RpcLauncher(const Path& root) : root_(root) {
   socket_ = listen_at(control_socket(root), SOCK_STREAM);
 }
 
-// The server ends by itself, within a second of losing the supervisor.
-RpcLauncher::~RpcLauncher() {
-  if (server_ > 0) TEMP_FAILURE_RETRY(waitpid(server_, nullptr, 0));
-}
-
 void RpcLauncher::serve_until_readable(int other) {
   if (!socket_) return;
   std::array<pollfd, 2> watched = {{{other, POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
   TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1));
   if (watched[1].revents == 0) return;
-  const Path program = control_program();
-  server_ = fork();
-  if (server_ == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    dup2(dup(socket_.get()), gateway_descriptor);
-    detach_helper("control", std::array{gateway_descriptor});
-    execlp(program.c_str(), program.c_str(), "serve", supervisor_socket(root_).c_str(), nullptr);
-    _exit(127);
-  }
+  server_ = ChildProcess({"control", {socket_.get()}}, [this, parent = getpid()] {
+    die_with_parent(parent);
+    execute_control_program({"serve", supervisor_socket(root_)}, socket_.get());
+  });
   socket_.reset();
 }
 

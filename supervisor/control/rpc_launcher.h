@@ -2,31 +2,30 @@
 // first client connects, so that a run that nobody controls never loads gRPC.
 #pragma once
 
-#include <sys/types.h>
-
+#include "derail/core/child_process.h"
 #include "derail/core/descriptor.h"
 #include "derail/core/files.h"
 
 namespace derail {
 
-inline constexpr int gateway_descriptor = 3;  // Where the server finds the listening socket.
+// Where a process of derail-control finds the socket that it was started for.
+inline constexpr int gateway_descriptor = 3;
 
-// Beside this program, or else to be found on PATH.
-Path control_program();
+// For a fork: executes derail-control, which has gRPC and its threads. That holds `lifeline` open, unless it
+// is -1.
+[[noreturn]] void execute_control_program(std::vector<std::string> arguments, int socket, int lifeline = -1);
 
 class RpcLauncher {
  public:
   explicit RpcLauncher(const Path& root);
 
-  // Gives the server a moment to pass the last events on.
-  ~RpcLauncher();
-
+  // Starts the server if a client comes before `other` is readable.
   void serve_until_readable(int other);
 
  private:
   Path root_;
   ScopedFd socket_;
-  pid_t server_ = 0;
+  ChildProcess server_;  // It ends by itself, within a second of losing the supervisor.
 };
 
 }  // namespace derail

@@ -134,7 +134,7 @@ ControlServer::ControlServer(EventLoop& loop, Recorder& recorder, Supervisor& su
   remove_tree(supervisor_socket(root));
   socket_ = listen_at(supervisor_socket(root), SOCK_STREAM);
   watch_ = loop_.on_readable(socket_.get(), [this] { accept_callers(); });
-  recorder_.set_tap([this](std::string_view line) { on_event(line); });
+  recorder_.set_tap([this](const Event& event) { on_event(encode(event)); });
 }
 
 ControlServer::~ControlServer() {

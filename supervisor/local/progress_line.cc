@@ -1,5 +1,6 @@
 #include "derail/supervisor/local/progress_line.h"
 
+#include "derail/core/history_format.h"
 #include "derail/core/text.h"
 
 namespace derail {
@@ -8,7 +9,8 @@ namespace {
 // Logs write "0007", and "1,000" or "1_000".
 std::optional<int64_t> parse_count(std::string text) {
   std::erase_if(text, [](char c) { return c == ',' || c == '_' || c == ' '; });
-  return parse_integer(text);
+  const std::optional<int64_t> count = parse_integer(text);
+  return count ? std::optional(bounded_step(*count)) : std::nullopt;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "derail/supervisor/local/progress_reader.h"
 
+#include "derail/core/history_format.h"
 #include "derail/core/text.h"
 
 namespace derail {
@@ -84,6 +85,7 @@ protocol::Answer ProgressReader::on_message(TaskRun& run, const protocol::Messag
 void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std::string_view text) {
   using protocol::Topic;
   on_progress_(message.topic == Topic::step);
+  const int64_t number = bounded_step(message.number);
   std::string_view point = text;
   switch (message.topic) {
     case Topic::step: {
@@ -92,20 +94,20 @@ void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std
       ReportedValues values;
       for (size_t index = 0; index + 1 < fields.size(); index += 2)
         values.emplace_back(fields[index], fields[index + 1]);
-      on_step(run, message.number, std::move(values));
+      on_step(run, number, std::move(values));
       // Only while the worker waits is it certain that it has not run ahead.
-      if (run.is_in_call() && !has_announced_a_save_) checkpoints_.on_step(run, message.number);
+      if (run.is_in_call() && !has_announced_a_save_) checkpoints_.on_step(run, number);
       return;
     }
     case Topic::epoch:
-      return on_epoch(run, message.number);
+      return on_epoch(run, number);
     case Topic::saved:
       has_announced_a_save_ = true;
-      recorder_.record(Saved{run.who, message.number});
+      recorder_.record(Saved{run.who, number});
       point = "saved";
       break;
     case Topic::resumed:
-      recorder_.record(Resumed{run.who, message.number});
+      recorder_.record(Resumed{run.who, number});
       point = "resumed";
       break;
     case Topic::point:

@@ -1,4 +1,4 @@
-// The pipe from the supervisor to its parent: events and output, in order, without ever blocking the loop.
+// Sends events and output from the supervisor to its parent, in order, without ever blocking the event loop.
 #pragma once
 
 #include <functional>
@@ -9,20 +9,32 @@
 
 namespace derail {
 
-enum class RecordKind : uint32_t { event, output, failure };
-
 class Recorder {
  public:
-  // With `may_drop_output`, lines are left out of the echo when the parent has stopped reading. Without it,
-  // the job waits for the parent as it would for a terminal.
-  Recorder(EventLoop& loop, int channel, bool echoes, bool may_drop_output);
+  // What becomes of the tasks' lines.
+  enum class Echo {
+    none,
+    lossless,  // The job waits for a parent that has stopped reading, as it would for a terminal.
+    lossy,     // Lines are left out then. For a job that has logs.
+  };
+
+  // The messages on the pipe.
+  struct Output {
+    std::string lines;
+  };
+  struct End {
+    std::optional<std::string> failure;
+  };
+  using Record = std::variant<Event, Output, End>;
+
+  Recorder(EventLoop& loop, int pipe, Echo mode);
 
   struct Redirection {
     std::function<void(const Event&)> on_event;
     std::function<void(std::string_view prefix, std::string_view line)> on_line;
   };
 
-  // Events and lines go there, and only the end of the job goes to the parent too.
+  // Events and lines go there instead.
   void redirect(Redirection redirection) { redirection_ = std::move(redirection); }
 
   Clock::time_point start() const { return start_; }
@@ -32,8 +44,7 @@ class Recorder {
 
   void record(EventData data, Clock::time_point time = Clock::now());
   void echo(std::string_view prefix, std::string_view line);
-  void set_tap(std::function<void(std::string_view)> tap) { tap_ = std::move(tap); }  // Gets each event too.
-  void fail(std::string_view message);
+  void set_tap(std::function<void(const Event&)> tap) { tap_ = std::move(tap); }  // Gets each event too.
 
   // Writes what the pipe takes. Call it after each turn of the loop.
   void flush();
@@ -43,21 +54,20 @@ class Recorder {
   bool is_abandoned() const { return abandoned_; }
 
   // Blocks until all is written or the parent is gone.
-  void finish();
+  void finish(const std::optional<std::string>& failure);
 
  private:
-  void append(RecordKind kind, std::string_view payload);
+  void append(const Record& message);
   void append_lines();
   void report_dropped();
 
   EventLoop& loop_;
-  int channel_;
-  bool echoes_;
-  bool may_drop_output_;
+  int pipe_;
+  Echo echo_;
   Clock::time_point start_ = Clock::now();
   std::string backlog_;
   std::string lines_;  // They become one record.
-  std::function<void(std::string_view)> tap_;
+  std::function<void(const Event&)> tap_;
   Redirection redirection_;
   size_t events_ = 0;
   bool abandoned_ = false;
@@ -65,11 +75,7 @@ class Recorder {
   int64_t dropped_lines_ = 0;
   bool awaits_room_ = false;
   EventLoop::Handle watch_;
-  EventLoop::Handle patience_;
+  EventLoop::Handle drop_timer_;
 };
-
-// The parent's side. Returns when the supervisor has closed the pipe.
-void read_records(int channel, const std::function<void()>& before_each_read,
-                  const std::function<void(RecordKind, std::string_view)>& on_record);
 
 }  // namespace derail

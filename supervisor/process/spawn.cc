@@ -73,6 +73,7 @@ Environment own_environment() {
   return environment;
 }
 
+// No ChildProcess, since the caller's tracer owns the wait for it.
 pid_t spawn(const Launch& launch, const std::function<bool(pid_t)>& adopt) {
   Pipe permission = make_pipe();
   // The supervisor ignores these. One that is meant for the task must wait until the task no longer does.

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -56,17 +55,11 @@ pid_t start(const PythonProgram& program, const Workspace& workspace, const Path
   return spawn(launch, [](pid_t) { return false; });
 }
 
-[[noreturn]] void become_holder(Workspace& workspace, const std::vector<Interpreter>& all, const Path& folder,
-                                std::vector<Pipe>& pipes, int lifeline) {
+void hold_interpreters(Workspace& workspace, const std::vector<Interpreter>& all, const Path& folder,
+                       std::vector<Pipe>& pipes, int lifeline) {
   std::vector<pid_t> started;
   try {
-    std::vector<int> kept = {lifeline, workspace.lifeline()};
-    for (Pipe& pipe : pipes) {
-      pipe.reader.reset();
-      kept.push_back(pipe.writer.get());
-    }
     forget_interruptions();
-    detach_helper("interpreters", kept);
     workspace.confine_supervisor();
     EventLoop loop;
     const Tracer reaper(loop, false, {});
@@ -75,15 +68,13 @@ pid_t start(const PythonProgram& program, const Workspace& workspace, const Path
           start(*all[index].program, workspace, folder_of(folder, index), pipes[index].writer.get()));
       pipes[index].writer.reset();
     }
-    char nothing = 0;
-    TEMP_FAILURE_RETRY(read(lifeline, &nothing, 1));
+    wait_until_closed(lifeline);
   } catch (const std::exception&) {
     // The pipes close, which says enough.
   }
   // LLVM's OpenMP leaves this when it is killed.
   for (const pid_t pid : started)
     unlink(fmt::format("/dev/shm/__KMP_REGISTERED_LIB_{}_{}", pid, getuid()).c_str());
-  _exit(0);
 }
 
 void take_answer(std::string_view text, const Path& folder, Interpreter& interpreter) {
@@ -120,18 +111,14 @@ Interpreters::Interpreters(Workspace& workspace, std::vector<Interpreter> wanted
     pipes.push_back(make_pipe());
   }
   Pipe lifeline = make_pipe();
-  holder_ = checked(fork(), "start a process");
-  if (holder_ == 0) become_holder(workspace, all_, folder_, pipes, lifeline.reader.get());
+  Detached detached{"interpreters", {lifeline.reader.get(), workspace.lifeline()}};
+  for (const Pipe& pipe : pipes) detached.kept_descriptors.push_back(pipe.writer.get());
+  holder_ = ChildProcess(detached,
+                         [&] { hold_interpreters(workspace, all_, folder_, pipes, lifeline.reader.get()); });
   lifeline_ = std::move(lifeline.writer);
   for (Pipe& pipe : pipes) pipe.writer.reset();
   await_answers(pipes, patience);
-  workspace.share_user_namespace_of(holder_);
-}
-
-Interpreters::~Interpreters() {
-  workspace_.share_user_namespace_of(0);
-  lifeline_.reset();
-  TEMP_FAILURE_RETRY(waitpid(holder_, nullptr, 0));
+  workspace.share_user_namespace_of(holder_.pid());
 }
 
 void Interpreters::await_answers(const std::vector<Pipe>& pipes, Duration patience) {

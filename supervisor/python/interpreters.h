@@ -4,6 +4,7 @@
 // object is destroyed or its process is dead.
 #pragma once
 
+#include "derail/core/child_process.h"
 #include "derail/supervisor/python/programs.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
@@ -27,7 +28,7 @@ class Interpreters {
                const std::set<std::string>& left_out, Duration patience);
   Interpreters(const Interpreters&) = delete;
   Interpreters& operator=(const Interpreters&) = delete;
-  ~Interpreters();
+  ~Interpreters() { workspace_.share_user_namespace_of(0); }
 
   const std::vector<Interpreter>& all() const { return all_; }
 
@@ -37,8 +38,8 @@ class Interpreters {
   Workspace& workspace_;
   Path folder_;
   std::vector<Interpreter> all_;
-  ScopedFd lifeline_;
-  pid_t holder_ = 0;
+  ChildProcess holder_;
+  ScopedFd lifeline_;  // The holder ends when this closes.
 };
 
 }  // namespace derail

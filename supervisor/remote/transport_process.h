@@ -1,6 +1,7 @@
 // A process that carries frames across the network. It is derail-control, which has gRPC and its threads.
 #pragma once
 
+#include "derail/core/child_process.h"
 #include "derail/core/descriptor.h"
 #include "derail/supervisor/job/job.h"
 
@@ -17,8 +18,8 @@ class TransportProcess {
   int socket() const { return socket_.get(); }
 
  private:
+  ChildProcess process_;
   ScopedFd socket_;
-  pid_t pid_ = 0;
 };
 
 }  // namespace derail

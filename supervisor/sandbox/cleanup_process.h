@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "derail/core/child_process.h"
 #include "derail/core/descriptor.h"
 #include "derail/core/files.h"
 
@@ -14,7 +15,7 @@ class CleanupProcess {
   // returns, that fork is out of reach of a signal to the caller's group.
   explicit CleanupProcess(std::function<void()> clean_up);
 
-  // Waits for the clean-up, and does it here if the keeper could not.
+  // Waits for the clean-up, and does it here if the fork was killed.
   ~CleanupProcess();
 
   // A child that keeps this open puts the clean-up off until it has ended too.
@@ -23,14 +24,14 @@ class CleanupProcess {
  private:
   std::function<void()> clean_up_;
   ScopedFd lifeline_;
-  pid_t pid_ = 0;
+  ChildProcess process_;
 };
 
 // Where private folders are made.
 Path folder_for_private_folders();
 
-// A new folder that only the user can enter. It is made once its keeper is there, so that there is no moment
-// at which a kill leaves it behind.
+// A new folder that only the user can enter. It is made once its cleanup process is there, so that there is
+// no moment at which a kill leaves it behind.
 class PrivateFolder {
  public:
   using CleanUp = std::function<void(const Path&)>;
@@ -45,9 +46,5 @@ class PrivateFolder {
   Path path_;
   CleanupProcess cleanup_;
 };
-
-// For a freshly forked helper: leaves the terminal's session, lets go of the standard streams and of all
-// other descriptors but `keep`, and ignores the signals that are meant for derail as a whole.
-void detach_helper(const char* name, std::span<const int> keep);
 
 }  // namespace derail

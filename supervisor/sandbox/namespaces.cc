@@ -10,13 +10,14 @@
 #include <sys/prctl.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 
+#include "derail/core/child_process.h"
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
+#include "derail/core/frames.h"
 
 namespace derail {
 namespace {
@@ -66,24 +67,20 @@ void keep_right_to_join_namespaces() {
 
 std::optional<std::string> why_namespaces_fail(Namespaces wanted, const std::function<void()>& next) {
   Pipe pipe = make_pipe();
-  const pid_t child = checked(fork(), "start a process");
-  if (child == 0) {
+  const ChildProcess child([&] {
+    std::optional<std::string> failure;
     try {
       enter_namespaces(wanted);
       if (next) next();
-      dprintf(pipe.writer.get(), "ok");
-    } catch (const Error& error) {
-      dprintf(pipe.writer.get(), "%s", error.what());
+    } catch (const std::exception& error) {
+      failure = error.what();
     }
-    _exit(0);
-  }
+    write_all(pipe.writer.get(), message_frame(failure), "a pipe");
+  });
   pipe.writer.reset();
-  std::string answer(1024, '\0');
-  answer.resize(
-      std::max<ssize_t>(0, TEMP_FAILURE_RETRY(read(pipe.reader.get(), answer.data(), answer.size()))));
-  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-  if (answer == "ok") return std::nullopt;
-  return answer.empty() ? "the system killed the process that asked for one" : answer;
+  const auto answer = FrameReader(std::move(pipe.reader)).next();
+  if (!answer) return "the system killed the process that asked for one";
+  return decode_message<std::optional<std::string>>(*answer);
 }
 
 void bind_mount(const Path& from, const Path& to) {

@@ -1,15 +1,12 @@
 #include "derail/supervisor/stack/capture.h"
 
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <csignal>
 
-#include "derail/core/history_format.h"
-#include "derail/core/system.h"
+#include "derail/core/child_process.h"
+#include "derail/core/error.h"
+#include "derail/core/frames.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/stack/python.h"
 #include "derail/supervisor/stack/unwind.h"
@@ -19,33 +16,26 @@ namespace {
 
 constexpr Duration time_limit = std::chrono::seconds(20);
 
-// Returns the whole lines that `work` wrote to its descriptor before it ended, crashed or ran out of time.
-std::string run_in_child(const std::function<void(int)>& work) {
+// Returns the messages that `work` wrote to its file descriptor before it ended, crashed or ran out of time.
+std::vector<std::string> run_in_child(const std::function<void(int)>& work) {
   Pipe pipe = make_pipe();
-  const pid_t child = fork();
-  if (child < 0) return "";
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    unsetenv("DEBUGINFOD_URLS");  // libdw would ask the network.
-    try {
+  ChildProcess child;
+  try {
+    child = ChildProcess([&, parent = getpid()] {
+      die_with_parent(parent);
+      unsetenv("DEBUGINFOD_URLS");  // libdw would ask the network.
       work(pipe.writer.get());
-    } catch (const std::exception&) {
-      _exit(1);
-    }
-    _exit(0);
+    });
+  } catch (const SystemError&) {
+    return {};
   }
   pipe.writer.reset();
-  std::string text;
-  std::array<char, 65536> buffer;
+  FrameReader reader(std::move(pipe.reader));
+  std::vector<std::string> payloads;
   const Clock::time_point deadline = Clock::now() + time_limit;
-  while (is_readable_by(pipe.reader.get(), deadline)) {
-    const ssize_t count = read(pipe.reader.get(), buffer.data(), buffer.size());
-    if (count <= 0) break;
-    text.append(buffer.data(), count);
-  }
-  kill(child, SIGKILL);
-  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-  return text.substr(0, text.rfind('\n') + 1);
+  while (auto payload = reader.next(deadline)) payloads.push_back(std::move(*payload));
+  child.kill();
+  return payloads;
 }
 
 // The main thread may have ended, and /proc shows nothing for it then.
@@ -82,8 +72,8 @@ std::vector<Frame> name_frames(const RawFrame& place, AddressSpace& space, Symbo
 
 // Each run of Python frames goes right before the native frame that is running it. That one is found by its
 // place on the stack, since a stripped interpreter may not name it.
-std::vector<Frame> weave(const std::vector<RawFrame>& raw, const std::vector<PythonCall>& calls,
-                         AddressSpace& space, Symbolizer* symbolizer) {
+std::vector<Frame> merge_frames(const std::vector<RawFrame>& raw, const std::vector<PythonCall>& calls,
+                                AddressSpace& space, Symbolizer* symbolizer) {
   std::vector<Frame> frames;
   auto call = calls.begin();
   const auto add = [&](const std::vector<Frame>& more) {
@@ -128,9 +118,9 @@ ProcessStacks with_frames(ProcessStacks stacks, const PausedProcess& process, Sc
       stacks.note = "some threads could not be stopped";
       continue;
     }
-    stacks.threads[index].frames =
-        weave(raw[index], python ? python->calls_of(registers->thread_pointer()) : std::vector<PythonCall>(),
-              space, symbolizer);
+    stacks.threads[index].frames = merge_frames(
+        raw[index], python ? python->calls_of(registers->thread_pointer()) : std::vector<PythonCall>(), space,
+        symbolizer);
   }
   return stacks;
 }
@@ -142,15 +132,15 @@ size_t capture_from(size_t first, const std::vector<PausedProcess>& processes, b
   for (size_t index = first; index < processes.size(); ++index) {
     memories[index] = AddressSpace::open_memory(live_thread(processes[index]));
   }
-  const std::string lines = run_in_child([&](int out) {
+  const std::vector<std::string> messages = run_in_child([&](int out) {
     Symbolizer symbolizer;
     for (size_t index = first; index < processes.size(); ++index) {
       const ProcessStacks stacks = with_frames(results[index], processes[index], std::move(memories[index]),
                                                with_names ? &symbolizer : nullptr);
-      write_all(out, encode(stacks), "a pipe");
+      write_all(out, message_frame(stacks), "a pipe");
     }
   });
-  for (const std::string_view line : split(lines, '\n')) results[first++] = decode_stacks(line);
+  for (const std::string& message : messages) results[first++] = decode_message<ProcessStacks>(message);
   return first;
 }
 
@@ -177,7 +167,8 @@ bool is_in_signal_handler(pid_t thread, const Registers& registers) {
             AddressSpace space(thread, std::move(memory));
             const std::vector<RawFrame> frames = Unwinder(space).unwind(registers);
             const auto is_return = [](const RawFrame& frame) { return frame.returns_from_signal; };
-            if (std::any_of(frames.begin(), frames.end(), is_return)) write_all(out, "yes\n", "a pipe");
+            if (std::any_of(frames.begin(), frames.end(), is_return))
+              write_all(out, message_frame(true), "a pipe");
           }).empty();
 }
 

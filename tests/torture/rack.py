@@ -91,7 +91,7 @@ def helpers_of(pid):
     for child in children_of(pid):
         with contextlib.suppress(OSError):
             handle = os.pidfd_open(child)
-            if child in children_of(pid) and name_of(child) in ("derail", "keeper", "supervisor", "trial"):
+            if child in children_of(pid) and name_of(child) in ("derail", "cleanup", "supervisor", "trial"):
                 found += [(name_of(child), handle), *helpers_of(child)]
             else:
                 os.close(handle)
