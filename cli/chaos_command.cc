@@ -11,12 +11,12 @@ namespace derail::cli {
 ExitCode chaos(const Path& file, ChaosOptions options, const OutputOptions& output) {
   const Scenario scenario = read_scenario(file);
   Search search(scenario, output, options.shard,
-                fmt::format("chaos {} {} {} {}", options.seed, options.runs.value_or(0), work_of(scenario),
-                            join({options.faults.begin(), options.faults.end()})));
+                fmt::format("chaos {} {} {} {}", options.seed, options.runs.value_or(0),
+                            shard_work_of(scenario), join({options.faults.begin(), options.faults.end()})));
   options.report_folder = search.report_folder();
   options.folder = search.folder();
-  options.on_stage = std::bind_front(&Search::announce, &search);
-  options.on_learned = std::bind_front(&Search::tell, &search);
+  options.on_stage = std::bind_front(&Search::print_stage, &search);
+  options.on_learned = std::bind_front(&Search::print_profile, &search);
   options.on_progress = [&](const Campaign& campaign) {
     search.show_progress(fmt::format("{}, {} failed", counted(campaign.runs, "run"), campaign.failed));
   };

@@ -18,7 +18,7 @@ std::vector<Path> checkpoints_in(const Path& folder) {
 }
 
 // Prints a line for each, and returns how many are damaged.
-int show(const std::vector<Path>& checkpoints, bool verify) {
+int print_checkpoints(const std::vector<Path>& checkpoints, bool verify) {
   int damaged = 0;
   for (const Path& folder : checkpoints) {
     std::string line;
@@ -45,7 +45,7 @@ int show(const std::vector<Path>& checkpoints, bool verify) {
 ExitCode list_checkpoints(const Path& folder) {
   const std::vector<Path> checkpoints = checkpoints_in(folder);
   if (checkpoints.empty()) print("no checkpoints\n");
-  show(checkpoints, false);
+  print_checkpoints(checkpoints, false);
   return passed;
 }
 
@@ -74,7 +74,7 @@ ExitCode verify_checkpoints(const Path& folder) {
   const std::vector<Path> checkpoints = checkpoints_in(folder);
   if (checkpoints.empty())
     throw Error(folder.native() + " holds no checkpoint of derail's library, so nothing was verified");
-  return show(checkpoints, true) > 0 ? failed : passed;
+  return print_checkpoints(checkpoints, true) > 0 ? failed : passed;
 }
 
 }  // namespace derail::cli

@@ -1,4 +1,4 @@
-// What the scheduler's variables say, for the flags that spread work over machines.
+// The flags that spread work over machines, --nodes and --shard, and the Slurm variables that they read.
 #pragma once
 
 #include "derail/scenarios/engine/runner.h"
@@ -12,10 +12,10 @@ struct NodeOptions {
 };
 
 // Throws an InputError if the job cannot run in that way.
-void spread(Job& job, const NodeOptions& options);
+void place_on_nodes(Job& job, const NodeOptions& options);
 
 // What has to be the same in all shards of a scenario. Its source may lie anywhere.
-std::string work_of(Scenario scenario);
+std::string shard_work_of(Scenario scenario);
 
 // "2/5", or "auto" within a Slurm job array. Throws an InputError for anything else.
 Shard parse_shard(const std::string& text);

@@ -42,11 +42,11 @@ ExitCode explore(const ExploreRequest& request, const OutputOptions& output) {
   ExploreOptions options = request.options;
   std::string work = "explore";
   for (const FaultFamily family : options.families) work += " " + name_of(family);
-  Search search(scenario, output, options.shard, work + " " + work_of(scenario));
+  Search search(scenario, output, options.shard, work + " " + shard_work_of(scenario));
   options.report_folder = search.report_folder();
   options.folder = search.folder();
-  options.on_stage = std::bind_front(&Search::announce, &search);
-  options.on_learned = std::bind_front(&Search::tell, &search);
+  options.on_stage = std::bind_front(&Search::print_stage, &search);
+  options.on_learned = std::bind_front(&Search::print_profile, &search);
   options.on_progress = [&](int64_t done, int64_t all, int64_t failures) {
     search.show_progress(fmt::format("[{:<{}}] {} of {}, {} failed", std::string(bar_width * done / all, '#'),
                                      bar_width, done, all, failures));

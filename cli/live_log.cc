@@ -12,7 +12,7 @@
 
 namespace derail::cli {
 
-void LiveLog::tell(const Event& event) {
+void LiveLog::print_event(const Event& event) {
   now_ = event.time;
   std::visit(
       [this](const auto& data) {
@@ -22,7 +22,7 @@ void LiveLog::tell(const Event& event) {
 }
 
 // Every line of a task starts with "[", and none of derail's does, so a job cannot pass for derail.
-void LiveLog::say(const std::string& lines) const {
+void LiveLog::print_lines(const std::string& lines) const {
   std::string text;
   for (const std::string_view line : split(lines, '\n')) {
     const std::string head =
@@ -34,37 +34,40 @@ void LiveLog::say(const std::string& lines) const {
 
 void LiveLog::on(const JobStarted& start) const {
   const auto& tasks = start.tasks;
-  say(tasks.size() == 1 ? "starting " + tasks[0].name : fmt::format("starting {} tasks", tasks.size()));
+  print_lines(tasks.size() == 1 ? "starting " + tasks[0].name
+                                : fmt::format("starting {} tasks", tasks.size()));
 }
 
-void LiveLog::on(const TaskAdded& added) const { say("starting the role " + added.tasks.back().role); }
+void LiveLog::on(const TaskAdded& added) const {
+  print_lines("starting the role " + added.tasks.back().role);
+}
 
-void LiveLog::on(const FaultFired& fault) const { say(printable("fault: " + describe(fault))); }
+void LiveLog::on(const FaultFired& fault) const { print_lines(printable("fault: " + describe(fault))); }
 
 void LiveLog::on(const FaultMisfired& misfire) const {
-  say(printable("a fault was due and could not fire: " + misfire.reason));
+  print_lines(printable("a fault was due and could not fire: " + misfire.reason));
 }
 
 void LiveLog::on(const FaultHealed& healing) const {
-  say(fmt::format("the fault on {} is over", healing.who.task));
+  print_lines(fmt::format("the fault on {} is over", healing.who.task));
 }
 
-void LiveLog::on(const Crashed& crash) const { say(format_crash(crash)); }
+void LiveLog::on(const Crashed& crash) const { print_lines(format_crash(crash)); }
 
 void LiveLog::on(const TaskExited& exit) const {
   if (stopped_.contains(exit.who)) {
-    say("stopped " + exit.who.task);
+    print_lines("stopped " + exit.who.task);
   } else if (!exit.status.succeeded()) {
-    say(printable(fmt::format("{} {}{}", exit.who.task, describe(exit.status),
-                              exit.exception ? " after " + exit.exception->message : "")));
+    print_lines(printable(fmt::format("{} {}{}", exit.who.task, describe(exit.status),
+                                      exit.exception ? " after " + exit.exception->message : "")));
   }
 }
 
-void LiveLog::on(const Stalled& stall) const { say(format_stall(stall)); }
+void LiveLog::on(const Stalled& stall) const { print_lines(format_stall(stall)); }
 
 void LiveLog::on(const Restarted& restart) {
   const Attempt& first = restart.ended.at(0);
-  say(fmt::format(
+  print_lines(fmt::format(
       "restarting {}: attempt {}{}",
       restart.ended.size() == 1 ? first.task : fmt::format("{} tasks", restart.ended.size()),
       first.number + 1,
@@ -76,26 +79,28 @@ void LiveLog::on(const Restarted& restart) {
 void LiveLog::on(const Resumed& resume) {
   awaits_resume_ = false;
   if (std::exchange(last_resume_, resume.step) != resume.step)
-    say(fmt::format("restored the checkpoint of step {}", resume.step));
+    print_lines(fmt::format("restored the checkpoint of step {}", resume.step));
 }
 
 void LiveLog::on(const StepReported& step) {
   if (step.who.number > 0 && std::exchange(awaits_resume_, false))
-    say(fmt::format("training goes on with step {}", step.step));
+    print_lines(fmt::format("training goes on with step {}", step.step));
 }
 
-void LiveLog::on(const NodeLost& loss) const { say(printable("lost the node " + loss.node)); }
+void LiveLog::on(const NodeLost& loss) const { print_lines(printable("lost the node " + loss.node)); }
 
-void LiveLog::on(const Leaked& leak) const { say(printable("left behind, and removed: " + leak.what)); }
+void LiveLog::on(const Leaked& leak) const {
+  print_lines(printable("left behind, and removed: " + leak.what));
+}
 
 void LiveLog::on(const CallReached& reached) const {
   const Frame* frame = source_frame(reached.frames);
-  say(printable(fmt::format("{} has got to its {}{}", reached.caller, reached.call,
-                            frame != nullptr ? " in " + describe_briefly(*frame) : "")));
+  print_lines(printable(fmt::format("{} has got to its {}{}", reached.caller, reached.call,
+                                    frame != nullptr ? " in " + describe_briefly(*frame) : "")));
 }
 
 void LiveLog::on(const FaultFelt& felt) const {
-  say(printable(
+  print_lines(printable(
       fmt::format("{}'s {} {}", felt.who.task, felt.call,
                   felt.error != 0 ? fmt::format("fails: {}", std::strerror(felt.error)) : "is affected")));
 }
@@ -108,14 +113,14 @@ std::string painted(const std::string& summary, Verdict verdict) {
   return paint(summary.substr(0, word), colour) + summary.substr(word);
 }
 
-void describe_event(const History& baseline) {
+void print_baseline_events(const History& baseline) {
   LiveLog live_log;
   for (const Event& event : baseline.events) {
     if (const auto* exit = std::get_if<TaskExited>(&event.data)) {
       for (const std::string& line : exit->last_lines)
         print(fmt::format("[{}]: {}\n", exit->who.task, printable(line)));
     }
-    live_log.tell(event);
+    live_log.print_event(event);
   }
 }
 

@@ -1,4 +1,4 @@
-// The account of a run, as it happens.
+// Prints a run's events on the terminal as they happen.
 #pragma once
 
 #include <set>
@@ -10,10 +10,10 @@ namespace derail::cli {
 
 class LiveLog {
  public:
-  void tell(const Event& event);
+  void print_event(const Event& event);
 
  private:
-  void say(const std::string& lines) const;
+  void print_lines(const std::string& lines) const;
 
   void on(const JobStarted& start) const;
   void on(const TaskAdded& added) const;
@@ -38,8 +38,8 @@ class LiveLog {
   std::optional<int64_t> last_resume_;
 };
 
-// A baseline runs in silence, so its crash or its last words have not been shown yet.
-void describe_event(const History& baseline);
+// Nothing is printed while a baseline runs. If it fails, this shows its events and last lines of output.
+void print_baseline_events(const History& baseline);
 
 // With its first word in the colour of the verdict.
 std::string painted(const std::string& summary, Verdict verdict);

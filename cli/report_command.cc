@@ -3,9 +3,10 @@
 #include "derail/cli/reporting.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
+#include "derail/scenarios/publish/ownership.h"
+#include "derail/scenarios/publish/views.h"
 #include "derail/scenarios/report/merge.h"
-#include "derail/scenarios/report/ownership.h"
-#include "derail/scenarios/report/views.h"
+#include "derail/scenarios/report/summary.h"
 
 namespace derail::cli {
 
@@ -20,23 +21,26 @@ ExitCode report(const std::vector<std::string>& paths, const OutputOptions& outp
     if (reports.size() > 1) throw InputError("--out would replace the report in " + one.native());
     is_in_place = true;
   }
-  const MergedReport merged = merge_reports(reports, out.empty() ? "." : out);
-  print(painted(merged.summary, merged.verdict));
+  const Path destination = out.empty() ? "." : out;
+  const MergedReport merged = merge_reports(reports, destination);
+  const Verdict verdict = merged.report.verdict;
+  print(
+      painted(format_summary(merged.report, destination, merged.shards_found, merged.shard_count), verdict));
   if (out.empty() || (merged.readable == 0 && (output.out.empty() || is_in_place)))
-    return exit_code_of(merged.verdict);
+    return exit_code_of(verdict);
   try {
     check_report_is_ours(out);
     std::filesystem::create_directories(out);
-    const std::string& json = is_in_place ? merged.own_json : merged.json;
-    write_views(out, parse_report(json));
+    const Report& written = is_in_place ? merged.lone->report : merged.report;
+    write_views(out, written);
     // A run that is still going would be taken for one that has ended there.
-    if (!is_in_place || (merged.is_amended && !is_being_written(out))) publish(out / "report.json", json);
+    if (!is_in_place || (merged.lone->is_amended && !is_being_written(out))) write_json(out, written);
     print_report_line(out);
   } catch (const std::runtime_error& error) {
     if (!is_in_place) throw;
     print_error(error.what());  // The verdict stands.
   }
-  return exit_code_of(merged.verdict);
+  return exit_code_of(verdict);
 }
 
 }  // namespace derail::cli

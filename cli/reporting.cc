@@ -4,16 +4,15 @@
 
 #include "derail/cli/terminal.h"
 #include "derail/core/text.h"
-#include "derail/scenarios/report/views.h"
 
 namespace derail::cli {
 
 void print_report_line(const Path& folder) {
-  print(fmt::format("Report: {}\nPage:   {}\n", printable((folder / "report.json").native()),
+  print(fmt::format("Report: {}\nPage:   {}\n", printable((folder / json_file).native()),
                     printable((folder / page_file).native())));
 }
 
-ExitCode finish_report(const ReportFolder& report, const Path& folder, Verdict verdict) {
+ExitCode finish_report(const ReportWriter& report, const Path& folder, Verdict verdict) {
   try {
     report.finish();
   } catch (const std::runtime_error& error) {

@@ -20,8 +20,8 @@ namespace derail::cli {
 namespace {
 
 // Reports every bad file, not just the first. Nothing if there was one.
-std::optional<std::vector<Scenario>> read_all(const std::vector<std::string>& paths,
-                                              const std::function<void(const Path&)>& on_valid) {
+std::optional<std::vector<Scenario>> read_scenario_files(const std::vector<std::string>& paths,
+                                                         const std::function<void(const Path&)>& on_valid) {
   std::vector<Scenario> scenarios;
   bool all_valid = true;
   for (const std::string& path : paths) {
@@ -38,7 +38,7 @@ std::optional<std::vector<Scenario>> read_all(const std::vector<std::string>& pa
   return all_valid ? std::optional(std::move(scenarios)) : std::nullopt;
 }
 
-Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
+Observer announce_and_observe(const Scenario& scenario, Stage stage, bool quiet) {
   const auto heading = [&](std::string_view what) { print_heading(scenario.name, what); };
   if (stage != Stage::trial) {
     heading(stage == Stage::baseline ? "baseline run, without faults"
@@ -47,14 +47,14 @@ Observer narrate(const Scenario& scenario, Stage stage, bool quiet) {
   }
   if (!scenario.job.source.empty())
     heading(fmt::format("run with {}", counted(std::ssize(scenario.job.faults), "fault")));
-  Observer observer{[live_log = LiveLog()](const Event& event) mutable { live_log.tell(event); }};
+  Observer observer{[live_log = LiveLog()](const Event& event) mutable { live_log.print_event(event); }};
   if (!quiet) observer.on_output = print;
   return observer;
 }
 
-// The scenarios that run are dealt out in turn, so every shard has to be given the same files in the same
+// Scenarios are assigned to shards round-robin, so every shard has to be given the same files in the same
 // order.
-std::vector<Scenario> select(std::vector<Scenario> scenarios, const Selection& selection) {
+std::vector<Scenario> select_scenarios(std::vector<Scenario> scenarios, const Selection& selection) {
   const auto matches = [](const std::string& glob, const Scenario& scenario) {
     return glob_matches(glob, scenario.name);
   };
@@ -80,10 +80,10 @@ std::vector<Scenario> select(std::vector<Scenario> scenarios, const Selection& s
 ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selection, const NodeOptions& nodes,
                        const OutputOptions& options) {
   std::string work = "run " + join(selection.only);
-  for (const Scenario& scenario : scenarios) work += selection.shard.count > 0 ? work_of(scenario) : "";
-  scenarios = select(std::move(scenarios), selection);
-  for (Scenario& scenario : scenarios) spread(scenario.job, nodes);
-  std::optional<ReportFolder> report;
+  for (const Scenario& scenario : scenarios) work += selection.shard.count > 0 ? shard_work_of(scenario) : "";
+  scenarios = select_scenarios(std::move(scenarios), selection);
+  for (Scenario& scenario : scenarios) place_on_nodes(scenario.job, nodes);
+  std::optional<ReportWriter> report;
   if (!options.out.empty()) report.emplace(options.out, scenarios, selection.shard, work);
   const auto finish = [&](Verdict verdict) {
     return report ? finish_report(*report, options.out, verdict) : exit_code_of(verdict);
@@ -103,11 +103,12 @@ ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selecti
   std::multimap<Verdict, std::string, std::greater<>> headlines;
   for (const Scenario& scenario : scenarios) {
     const ScenarioResult result = run_scenario(
-        scenario, {!options.no_trace, options.out, report ? report->begin(scenario) : "",
-                   [&](Stage stage, const Path&) { return narrate(scenario, stage, options.quiet); },
-                   std::nullopt, -1, [&] { print_heading(scenario.name, "replaying the failure"); }});
+        scenario,
+        {!options.no_trace, options.out, report ? report->begin(scenario) : "",
+         [&](Stage stage, const Path&) { return announce_and_observe(scenario, stage, options.quiet); },
+         std::nullopt, -1, [&] { print_heading(scenario.name, "replaying the failure"); }});
     if (report) report->end(scenario, result);
-    if (!result.runs.trial && result.runs.baseline) describe_event(*result.runs.baseline);
+    if (!result.runs.trial && result.runs.baseline) print_baseline_events(*result.runs.baseline);
     const Verdict verdict = result.judgement.verdict();
     const std::string summary = painted(format_summary(result), verdict);
     print(fmt::format("\n{}{}", summary, scenarios.size() > 1 ? "\n" : ""));
@@ -131,12 +132,12 @@ ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selecti
 
 ExitCode run(const std::vector<std::string>& paths, const Selection& selection, const NodeOptions& nodes,
              const OutputOptions& options) {
-  const auto scenarios = read_all(paths, [](const Path&) {});
+  const auto scenarios = read_scenario_files(paths, [](const Path&) {});
   return scenarios ? run_scenarios(*scenarios, selection, nodes, options) : bad_input;
 }
 
 ExitCode validate(const std::vector<std::string>& paths, bool lists_names) {
-  const auto scenarios = read_all(
+  const auto scenarios = read_scenario_files(
       paths, [&](const Path& file) { print(lists_names ? "" : printable(file.native()) + ": valid\n"); });
   if (!scenarios) return bad_input;
   for (const Scenario& scenario : *scenarios) print(lists_names ? printable(scenario.name) + '\n' : "");

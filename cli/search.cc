@@ -12,10 +12,10 @@
 namespace derail::cli {
 namespace {
 
-constexpr Duration between_lines = std::chrono::seconds(10);
+constexpr Duration progress_line_interval = std::chrono::seconds(10);
 
 void remove_if_unfinished(const Path& folder) {
-  if (!is_present(folder / "report.json")) remove_tree(folder);
+  if (!is_present(folder / json_file)) remove_tree(folder);
 }
 
 }  // namespace
@@ -27,18 +27,18 @@ Search::Search(const Scenario& scenario, const OutputOptions& output, Shard shar
       out_(temporary_ ? temporary_->path() : Path(output.out)),
       report_(out_, {scenario}, shard, work),
       folder_(std::filesystem::absolute(report_.begin(scenario))),
-      next_line_(Clock::now() + between_lines) {
+      next_line_(Clock::now() + progress_line_interval) {
   catch_interruptions();
 }
 
-void Search::announce(const std::string& stage) {
+void Search::print_stage(const std::string& stage) {
   clear_progress();
   print_heading(scenario_.name, stage);
 }
 
-void Search::tell(const JobProfile& profile) {
+void Search::print_profile(const JobProfile& profile) {
   if (profile.facts.empty()) return;
-  announce("learned");
+  print_stage("learned");
   print(format_profile(profile));
 }
 
@@ -48,7 +48,7 @@ void Search::show_progress(const std::string& text) {
     is_line_open_ = true;
   } else if (const Clock::time_point now = Clock::now(); now > next_line_) {
     print(fmt::format("   {}\n", text));
-    next_line_ = now + between_lines;
+    next_line_ = now + progress_line_interval;
   }
 }
 
@@ -65,7 +65,7 @@ ExitCode Search::finish(ScenarioResult result) {
   report_.end(scenario_, result);
 
   if (result.runs.baseline && result.runs.baseline->outcome() != Outcome::completed)
-    describe_event(*result.runs.baseline);
+    print_baseline_events(*result.runs.baseline);
   const Verdict verdict = result.judgement.verdict();
   print('\n' + painted(format_summary(result), verdict));
   return temporary_ && verdict == Verdict::pass ? passed : finish_report(report_, out_, verdict);

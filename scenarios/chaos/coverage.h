@@ -6,10 +6,11 @@
 
 namespace derail {
 
-// What a shard says in place of that. It is judged once the shards are merged.
+// The warning that a shard gives if it lacks something. Coverage is judged once the shards are merged.
 inline constexpr const char* thin_shard =
     "this shard alone covers little; `derail report` judges all together";
 
+// What the campaign lacks, if anything.
 std::optional<Finding> judge_coverage(const Campaign& campaign);
 
 }  // namespace derail

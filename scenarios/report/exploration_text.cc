@@ -7,7 +7,7 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/explore/explorer.h"
-#include "derail/scenarios/report/summary.h"
+#include "derail/scenarios/report/report.h"
 
 namespace derail {
 namespace {
@@ -16,7 +16,7 @@ constexpr size_t line_width = 100;
 constexpr size_t label_width = 14;
 constexpr size_t most_lines_of_strips = 4;
 constexpr size_t longest_plain_strip = 24;  // In a longer one, a column stands at most three times in a row.
-constexpr std::string_view marks = "?.X";   // By Safety.
+constexpr std::string_view safety_marks = "?.X";  // By Safety.
 
 char letter_of(const std::string& op) { return op == "remove" ? 'd' : op == "read" ? 'o' : op[0]; }
 
@@ -26,7 +26,7 @@ std::vector<std::string> strip_of(const Exploration::Save& save, const std::vect
   for (const Exploration::Call& call : save.calls) {
     std::string column(1, letter_of(call.op));
     for (const std::string& fault : faults)
-      column += call.safety.contains(fault) ? marks[static_cast<size_t>(call.safety.at(fault))] : ' ';
+      column += call.safety.contains(fault) ? safety_marks[static_cast<size_t>(call.safety.at(fault))] : ' ';
     const bool is_fourth = columns.size() >= 3 && std::count(columns.end() - 3, columns.end(), column) == 3;
     if (!is_fourth || save.calls.size() <= longest_plain_strip) columns.push_back(column);
   }
@@ -36,25 +36,14 @@ std::vector<std::string> strip_of(const Exploration::Save& save, const std::vect
     for (size_t row = 1; row < rows.size(); ++row) {
       const char mark = columns[index][row - 1];
       if (index % per_column == 0) rows[row] += mark;
-      if (row > 1 && marks.find(mark) + 1 > marks.find(rows[row].back()) + 1) rows[row].back() = mark;
+      if (row > 1 && safety_marks.find(mark) + 1 > safety_marks.find(rows[row].back()) + 1)
+        rows[row].back() = mark;
     }
   }
   rows[0] = save.after_step ? std::to_string(*save.after_step) : "-";
   const size_t width = std::max(rows[0].size(), rows[1].size()) + 2;
   for (std::string& row : rows) row.resize(width, ' ');
   return rows;
-}
-
-std::set<std::string> unsafe_faults_in(const Exploration::Run& run) {
-  std::set<std::string> faults;
-  for (const Exploration::Save& save : run.saves) {
-    for (const Exploration::Call& call : save.calls) {
-      for (const auto& [fault, safety] : call.safety) {
-        if (safety == Safety::unsafe) faults.insert(fault);
-      }
-    }
-  }
-  return faults;
 }
 
 std::string strips_of(const Exploration::Run& run, const std::vector<std::string>& faults) {
@@ -80,7 +69,7 @@ std::string strips_of(const Exploration::Run& run, const std::vector<std::string
   return text;
 }
 
-std::string tally_of(const Exploration::Tally& counts) {
+std::string format_tally(const Exploration::Tally& counts) {
   std::string text =
       fmt::format("{}, {} unsafe: {} tried", counted(counts.points(), "point"), counts.unsafe, counts.tried);
   if (counts.identical > 0) text += fmt::format(", {} the same as one of those", counts.identical);
@@ -89,7 +78,7 @@ std::string tally_of(const Exploration::Tally& counts) {
   return text;
 }
 
-std::vector<std::string> remarks_on(const Exploration::Warmth& warmth) {
+std::vector<std::string> warm_start_remarks(const Exploration::Warmth& warmth) {
   if (!warmth.why_cold.empty()) return {"not used, since " + warmth.why_cold};
   if (warmth.trials + warmth.repeated_cold == 0) return {};
   std::vector<std::string> remarks = {
@@ -101,15 +90,6 @@ std::vector<std::string> remarks_on(const Exploration::Warmth& warmth) {
 }
 
 }  // namespace
-
-std::string format_origin(const Finding& finding, const Finding::Origin& origin) {
-  return labelled_line("when", origin.moment) +
-         (origin.source.empty() ? "" : labelled_line("where", origin.source)) +
-         labelled_line("then", origin.symptom) +
-         (finding.severity == Severity::error && !origin.fix.empty() ? labelled_line("fix", origin.fix)
-                                                                     : "") +
-         labelled_line("replay", finding.replay) + '\n';
-}
 
 std::string format_exploration(const Exploration& exploration, Duration elapsed) {
   std::string text;
@@ -128,14 +108,14 @@ std::string format_exploration(const Exploration& exploration, Duration elapsed)
   text += "                                   m mkdir  d remove  o open to read\n\n";
   for (const std::string& fault : faults) {
     const Exploration::Tally& counts = exploration.tallies.at(fault);
-    text += fmt::format("  {:<{}}{}{}\n", fault, label_width - 2, tally_of(counts),
+    text += fmt::format("  {:<{}}{}{}\n", fault, label_width - 2, format_tally(counts),
                         counts.unsafe > 0 && !marked.contains(fault)
                             ? "; the unsafe ones lie between the calls of the map"
                             : "");
   }
   if (!left_out.empty())
     text += fmt::format("  {:<{}}{} (see --faults)\n", "not tried", label_width - 2, join(left_out));
-  for (const std::string& remark : remarks_on(exploration.warmth))
+  for (const std::string& remark : warm_start_remarks(exploration.warmth))
     text += fmt::format("  {:<{}}{}\n", "warm start", label_width - 2, printable(remark));
   return text + fmt::format("  {:<{}}{} in {}, {} at a time\n", "in all", label_width - 2,
                             counted(exploration.trials, "trial"), format_duration(elapsed),

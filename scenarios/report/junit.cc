@@ -1,13 +1,11 @@
 #include "derail/scenarios/report/junit.h"
 
-#include <map>
-
 #include "derail/scenarios/report/markup.h"
 
 namespace derail {
 namespace {
 
-Markup case_of(const SavedScenario& scenario) {
+Markup case_of(const ScenarioReport& scenario) {
   const std::vector<Finding>& findings = scenario.judgement.findings;
   Markup problems;
   Markup remarks;
@@ -21,31 +19,29 @@ Markup case_of(const SavedScenario& scenario) {
   for (const std::string& fact : scenario.judgement.confirmed) remarks.add("ok: {}\n", fact);
   Markup xml(R"(    <testcase classname="derail" name="{}" time="{:.3f}">)"
              "\n",
-             scenario.name, scenario.seconds);
+             scenario.name, seconds_in(scenario.elapsed));
   if (scenario.verdict != Verdict::pass) {
     xml.add(R"(      <{0} type="{1}" message="{2}{3}">{4}</{0}>)"
             "\n",
             scenario.verdict == Verdict::fail ? "failure" : "error",
             name_of(findings.empty() ? FindingKind::not_checked : findings[0].kind),
-            scenario.verdict == Verdict::fail ? "" : "inconclusive: ", scenario.headline, problems);
+            scenario.verdict == Verdict::fail ? "" : "inconclusive: ", headline_of(scenario), problems);
   }
   return xml.add("      <system-out>{}</system-out>\n    </testcase>\n", remarks);
 }
 
 }  // namespace
 
-std::string format_junit(const SavedReport& report) {
-  std::vector<SavedScenario> stand_in;
+std::string format_junit(const Report& report) {
+  // Without a test case that is not green, CI would show a pass.
   if (report.scenarios.empty() && report.verdict != Verdict::pass)
-    stand_in.push_back({"derail", Verdict::inconclusive, "no scenario was run"});
+    return format_junit(
+        {report.verdict, {{"derail", Verdict::inconclusive, "no scenario was run"}}, report.skipped});
   Markup cases;
-  std::map<Verdict, size_t> counts;
   double seconds = 0;
-  const std::vector<SavedScenario>& scenarios = stand_in.empty() ? report.scenarios : stand_in;
-  for (const SavedScenario& scenario : scenarios) {
+  for (const ScenarioReport& scenario : report.scenarios) {
     cases += case_of(scenario);
-    ++counts[scenario.verdict];
-    seconds += scenario.seconds;
+    seconds += seconds_in(scenario.elapsed);
   }
   for (const auto& [name, reason] : report.skipped) {
     cases.add(R"(    <testcase classname="derail" name="{}" time="0"><skipped message="{}"/></testcase>)"
@@ -53,8 +49,8 @@ std::string format_junit(const SavedReport& report) {
               name, reason);
   }
   const Markup totals(R"(name="derail" tests="{}" failures="{}" errors="{}" time="{:.3f}")",
-                      scenarios.size() + report.skipped.size(), counts[Verdict::fail],
-                      counts[Verdict::inconclusive], seconds);
+                      report.scenarios.size() + report.skipped.size(), report.count_with(Verdict::fail),
+                      report.count_with(Verdict::inconclusive), seconds);
   return Markup(R"(<?xml version="1.0" encoding="UTF-8"?>
 <testsuites {0}>
   <testsuite {0} skipped="{1}">

@@ -19,9 +19,9 @@ namespace {
 
 using Kind = Lane::Kind;
 
-class Builder {
+class LaneBuilder {
  public:
-  Builder(const History& history, Duration grace) : history_(history), endings_(history, grace) {
+  LaneBuilder(const History& history, Duration grace) : history_(history), attribution_(history, grace) {
     lane("");
     for (const TaskInfo& task : history.tasks()) lane(task.name);
     for (const Event& event : history.events) lanes_.length = std::max(lanes_.length, event.time);
@@ -29,7 +29,7 @@ class Builder {
   }
 
   Lanes build() {
-    for (const Ending& ending : endings_.all()) add_run(ending);
+    for (const Ending& ending : attribution_.all()) add_run(ending);
     for (const Event& event : history_.events) {
       now_ = event.time;
       std::visit(
@@ -38,7 +38,7 @@ class Builder {
           },
           event.data);
     }
-    // A job that links nothing shows where it has resumed only by its next step.
+    // A job that does not use the worker library shows where it has resumed only by its next step.
     for (const Resume& resume : find_resumes(history_).found) {
       if (restored_.contains(resume.who) || resume.event >= history_.events.size()) continue;
       now_ = history_.events[resume.event].time;
@@ -92,7 +92,7 @@ class Builder {
 
   void on(const FaultFired& fault) {
     Lane::Mark& added = mark(fault.who.task, Kind::fault, describe(fault), true);
-    const Ending* ending = endings_.find(fault.who);
+    const Ending* ending = attribution_.find(fault.who);
     if (ending == nullptr) return;
     const bool lasts = fault.effect == Effect::stall || fault.effect == Effect::severance;
     if (const auto healed = ending->healed.find(fault.fault); healed != ending->healed.end()) {
@@ -114,7 +114,7 @@ class Builder {
   void on(const Crashed& crash) { mark(crash.who.task, Kind::crash, describe(crash), true); }
 
   void on(const TaskExited& exit) {
-    const Ending* ending = endings_.find(exit.who);
+    const Ending* ending = attribution_.find(exit.who);
     if (exit.status.succeeded() || ending == nullptr || ending->cause == Cause::stopped) return;
     mark(exit.who.task, Kind::exit,
          fmt::format("{}{} ({})", describe(exit.status),
@@ -127,7 +127,7 @@ class Builder {
     mark("", Kind::note, fmt::format("the job {}; {}", describe(stall), diagnosis.summary));
     for (const StalledTask& task : stall.tasks) {
       const bool is_culprit = diagnosis.culprits.contains(task.who.task);
-      const Ending* ending = endings_.find(task.who);
+      const Ending* ending = attribution_.find(task.who);
       Duration since =
           stall.whole_run_timed_out ? Duration() : now_ - std::clamp(stall.limit, Duration(), now_);
       if (ending != nullptr)
@@ -155,7 +155,7 @@ class Builder {
   }
 
   const History& history_;
-  const ExitAttribution endings_;
+  const ExitAttribution attribution_;
   Lanes lanes_;
   std::map<std::string, size_t> index_;
   std::set<Attempt> restored_;
@@ -170,7 +170,7 @@ const char* name_of(Lane::Kind kind) {
   return names.at(static_cast<size_t>(kind));
 }
 
-Lanes lanes_of(const History& history, Duration grace) { return Builder(history, grace).build(); }
+Lanes lanes_of(const History& history, Duration grace) { return LaneBuilder(history, grace).build(); }
 
 std::string describe(const FaultFired& fault) {
   std::string text = fault.kind;

@@ -28,7 +28,7 @@ struct Lane {
     std::string label;
   };
 
-  std::string task;  // Empty for what befalls the job as a whole.
+  std::string task;  // Empty for events of the job as a whole.
   std::vector<Run> runs;
   std::vector<Mark> marks;
   bool is_notable = false;  // It was hit by a fault, crashed, failed by itself, or is to blame for a hang.

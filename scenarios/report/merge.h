@@ -1,33 +1,35 @@
-// Reads saved reports, and puts those of a run's shards together.
+// Puts the reports of a run's shards together.
+//
+// The merged verdict is a pass only if every shard is there once, whole, and has passed, and a campaign has
+// covered enough over all of them.
 #pragma once
 
-#include "derail/core/files.h"
-#include "derail/scenarios/verdict/finding.h"
+#include "derail/scenarios/report/report_folder.h"
 
 namespace derail {
 
-struct MergedReport {
-  Verdict verdict = Verdict::pass;
-  std::string json;     // Its replay files are named from the folder that it is meant for.
-  std::string summary;  // For a terminal.
-
-  int readable = 0;  // How many of the reports were.
-
-  // Of a lone report: its own JSON, which for a shard knows nothing of the others, and whether its
-  // report.json is missing or no longer holds.
-  std::string own_json;
-  bool is_amended = false;
+struct ShardReport {
+  Path folder;
+  Report report;
 };
 
-// For a history, a scenario's folder or another part of a report, the folder of that report. Otherwise the
-// nearest folder. Throws an InputError if there is nothing at `path`.
-Path report_folder_of(const Path& path);
+struct MergedReport {
+  Report report;
+  int shards_found = 0;
+  int shard_count = 0;  // 0 for a lone report that is no shard.
 
-// The folders with a report: each of these, or else those in it.
-std::vector<Path> find_reports(const std::vector<Path>& folders);
+  // Of `merge_reports`.
+  int readable = 0;                  // How many of the reports were.
+  std::optional<StoredReport> lone;  // If there was only one, as it is: it knows nothing of other shards.
+};
 
-// A shard that is missing or cannot be read makes it inconclusive. Throws an InputError for reports that are
-// not shards of the same work.
+// `problems` say which reports could not be read, or only in part. Each of them, and a shard that is missing,
+// makes the result inconclusive. Its paths are named from `destination`. Throws an InputError for reports
+// that are not different shards of the same work; a lone report need be no shard.
+MergedReport merge_shards(std::vector<ShardReport> shards, std::vector<std::string> problems,
+                          const Path& destination);
+
+// Reads the report in each folder, and merges those.
 MergedReport merge_reports(const std::vector<Path>& folders, const Path& destination);
 
 }  // namespace derail

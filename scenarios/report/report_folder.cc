@@ -1,30 +1,22 @@
 #include "derail/scenarios/report/report_folder.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <cctype>
-#include <fstream>
 
-#include "derail/checkpoint/storage/disk_state.h"
-#include "derail/core/history_format.h"
-#include "derail/core/text.h"
-#include "derail/scenarios/report/json_report.h"
-#include "derail/scenarios/report/ordered_json.h"
-#include "derail/scenarios/report/ownership.h"
-#include "derail/scenarios/report/views.h"
+#include "derail/scenarios/engine/testbed.h"
+#include "derail/scenarios/report/saved_runs.h"
 
 namespace derail {
+namespace fs = std::filesystem;
 namespace {
 
-constexpr int format_version = 1;
 constexpr size_t largest_report = size_t{1} << 30;
 
 // Without its scenario a history cannot be judged, and nothing in it is taken for a pass or a failure.
-Object unfinished(const std::string& name, const Path& report_folder, const Path& folder,
-                  const std::string& why) {
+ScenarioReport unjudged(const std::string& name, const Path& report_folder, const Path& folder,
+                        const std::string& why) {
   ScenarioResult result{.name = name, .grace = Job().grace};
   for (const Stage stage : {Stage::baseline, Stage::trial}) {
     const Path place = folder_of(folder, stage);
@@ -33,47 +25,7 @@ Object unfinished(const std::string& name, const Path& report_folder, const Path
           read_run(report_folder, place).history;
   }
   result.judgement.doubt(FindingKind::not_checked, why);
-  return Object::parse(encode_result({}, result, report_folder, folder));
-}
-
-std::string report_of(const Object& scenarios, const Object& skipped, const Object& shard) {
-  Verdict verdict = scenarios.empty() && shard.is_null() ? Verdict::inconclusive : Verdict::pass;
-  for (const Object& entry : scenarios)
-    verdict = std::max(verdict, verdict_named(entry.at("verdict").get<std::string>()));
-  return dump_json(Object{{"format", format_version},
-                          {"verdict", name_of(verdict)},
-                          {"scenarios", scenarios},
-                          {"skipped", skipped},
-                          {"shard", shard}},
-                   1) +
-         '\n';
-}
-
-// It is read as far as it is whole.
-std::string report_of_log(const Path& folder, std::string_view log) {
-  std::vector<Object> lines;
-  for (const std::string_view line : split(log.substr(0, log.rfind('\n') + 1), '\n')) {
-    if (!Json::accept(line)) break;
-    lines.push_back(parse_object(line));
-  }
-  if (lines.empty()) return "";
-  const Object& plan = lines[0];
-  if (plan.at("format") != format_version)
-    throw InputError((folder / results_file).native() + " needs a newer derail");
-  Object scenarios = Object::array();
-  std::string begun;
-  for (Object& line : lines) {
-    begun = line.value("begun", "");
-    if (line.contains("result")) scenarios.push_back(std::move(line["result"]));
-  }
-  while (scenarios.size() < plan.at("planned").size()) {
-    scenarios.push_back(unfinished(plan["planned"].at(scenarios.size()), folder, begun,
-                                   begun.empty()
-                                       ? "derail was cut short before it began this scenario"
-                                       : "derail was cut short before it had judged this scenario"));
-    begun.clear();
-  }
-  return report_of(scenarios, plan.at("skipped"), plan.at("shard"));
+  return report_of({}, result, report_folder, folder);
 }
 
 std::set<Path> folders_with_histories(const Path& folder) {
@@ -87,13 +39,36 @@ std::set<Path> folders_with_histories(const Path& folder) {
   return found;
 }
 
-std::string report_of_histories(const Path& folder) {
-  Object scenarios = Object::array();
+bool holds_histories(const Path& folder) { return !folders_with_histories(folder).empty(); }
+
+Report report_of_histories(const Path& folder) {
+  Report report{Verdict::inconclusive};
   for (const Path& place : folders_with_histories(folder)) {
-    scenarios.push_back(unfinished(normalized(std::filesystem::absolute(folder / place)).filename(), folder,
-                                   place, "there is a history, and no verdict was saved with it"));
+    report.scenarios.push_back(unjudged(normalized(fs::absolute(folder / place)).filename(), folder, place,
+                                        "there is a history, and no verdict was saved with it"));
   }
-  return report_of(scenarios, Object::array(), {});
+  return report;
+}
+
+StoredReport read_or_recover(const Path& folder) {
+  const auto content = [&](const char* name) {
+    return is_present(folder / name) ? read_file(folder / name, largest_report) : "";
+  };
+  const std::string json = content(json_file);
+  if (!is_whole_json(json)) {
+    if (auto log = decode_log(content(results_file), folder / results_file))
+      return {report_of(std::move(*log), folder), true, true};
+    if (!is_present(folder / json_file)) return {report_of_histories(folder), true, true};
+  }
+  return {decode_report(json, folder / json_file)};
+}
+
+bool is_history_cut_short(const ScenarioReport& scenario, const Path& report_folder) {
+  if (scenario.folder.empty() || !scenario.history_bytes) return false;
+  std::error_code error;
+  const uintmax_t bytes = fs::file_size(report_folder / scenario.folder / "history.jsonl", error);
+  // report.json may have been kept without any of the scenarios' folders.
+  return error ? is_present(report_folder / scenario.folder) : bytes < *scenario.history_bytes;
 }
 
 }  // namespace
@@ -108,100 +83,105 @@ std::string FolderNames::next(const std::string& scenario) {
   return unique;
 }
 
-ReportFolder::ReportFolder(Path folder, const std::vector<Scenario>& scenarios, Shard shard,
-                           const std::string& work)
-    : folder_(std::move(folder)) {
+ScenarioReport report_of(const Scenario& scenario, const ScenarioResult& result, const Path& report_folder,
+                         const Path& folder) {
+  ScenarioReport report = report_of(result);
+  report.folder = folder;
   std::error_code error;
-  std::filesystem::create_directories(folder_, error);
-  if (error || access(folder_.c_str(), W_OK | X_OK) < 0)
-    throw InputError(
-        SystemError("write a report to", folder_.native(), error ? error.value() : errno).what());
-  // Two runs would read each other's histories. Not every file system has locks, and that is no reason to
-  // stop.
-  lock_.reset(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-    throw InputError("another run of derail is writing its report to " + folder_.native());
-  check_report_is_ours(folder_);
-  FolderNames names;
-  for (const Scenario& scenario : scenarios) {
-    if (scenario.skipped_because.empty()) check_results_are_ours(folder_ / names.next(scenario.name));
+  const uintmax_t bytes = fs::file_size(report_folder / folder / "history.jsonl", error);
+  if (!error && !folder.empty()) report.history_bytes = bytes;
+  report.settings.tolerance = scenario.expect.tolerance;
+  report.settings.ignore = scenario.expect.ignore;
+  collect_source_lines(result.history(), scenario.job.source, report.sources);
+  for (const Finding& finding : result.judgement.findings) {
+    if (!finding.replay.empty())
+      collect_source_lines(read_run({}, Path(finding.replay).parent_path()).history, scenario.job.source,
+                           report.sources);
   }
-  for (const char* name : {results_file, "report.json", page_file, junit_file, trace_file})
-    unlink((folder_ / name).c_str());
-
-  Object plan = {{"derail", "results"},
-                 {"format", format_version},
-                 {"planned", Object::array()},
-                 {"skipped", Object::array()},
-                 {"shard", nullptr}};
-  for (const Scenario& scenario : scenarios) {
-    scenario.skipped_because.empty()
-        ? plan["planned"].push_back(scenario.name)
-        : plan["skipped"].push_back({{"name", scenario.name}, {"because", scenario.skipped_because}});
+  for (Finding& finding : report.judgement.findings) {
+    if (!finding.replay.empty()) finding.replay = Path(finding.replay).lexically_relative(report_folder);
   }
-  if (shard.count > 0)
-    plan["shard"] = {{"number", shard.number},
-                     {"count", shard.count},
-                     {"work", fmt::format("{:016x}", digest_of(work, 0))}};
-  file_ = open_file(folder_ / results_file, O_WRONLY | O_CREAT | O_TRUNC);
-  append(dump_json(plan));
+  return report;
 }
 
-void ReportFolder::append(const std::string& line) {
-  log_ += line + '\n';
-  try {
-    if (file_) write_all(file_.get(), line + '\n', results_file);
-  } catch (const SystemError&) {
-    file_.reset();  // It reads as cut short. If the disk stays full, `finish` says so.
+Report report_of(ResultsLog log, const Path& report_folder) {
+  const ResultsLog::Header& header = log.header;
+  Report report{.skipped = header.skipped, .shard = header.shard};
+  for (ResultsLog::Line& line : log.lines) {
+    if (line.result) report.scenarios.push_back(std::move(*line.result));
   }
-}
-
-Path ReportFolder::begin(const Scenario& scenario) {
-  current_ = names_.next(scenario.name);
-  remove_all_results(folder_ / current_);
-  append(dump_json(Object{{"begun", current_.native()}}));
-  return folder_ / current_;
-}
-
-void ReportFolder::end(const Scenario& scenario, const ScenarioResult& result) {
-  append(fmt::format(R"({{"result":{}}})", encode_result(scenario, result, folder_, current_)));
-}
-
-void ReportFolder::finish() const {
-  const std::string json = report_of_log(folder_, log_);
-  const SavedReport report = parse_report(json);
-  // If a view cannot be written, a failure stands and a pass does not.
-  if (report.verdict != Verdict::pass) publish(folder_ / "report.json", json);
-  write_views(folder_, report);
-  if (report.verdict == Verdict::pass) publish(folder_ / "report.json", json);
-}
-
-bool holds_a_report(const Path& folder) {
-  return is_present(folder / "report.json") || is_present(folder / results_file);
-}
-
-bool holds_histories(const Path& folder) { return !folders_with_histories(folder).empty(); }
-
-bool is_being_written(const Path& folder) {
-  const ScopedFd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return flock(lock.get(), LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
-}
-
-bool has_begun_in(const Path& folder, const std::string& name) {
-  return try_read_file(folder / results_file).value_or("").find(dump_json(Object{{"begun", name}})) !=
-         std::string::npos;
+  for (std::string begun = log.lines.empty() ? "" : log.lines.back().begun;
+       report.scenarios.size() < header.planned.size(); begun.clear()) {
+    report.scenarios.push_back(unjudged(header.planned[report.scenarios.size()], report_folder, begun,
+                                        begun.empty()
+                                            ? "derail was cut short before it began this scenario"
+                                            : "derail was cut short before it had judged this scenario"));
+  }
+  // A shard may have been given no scenario.
+  report.verdict = report.scenarios.empty() && !report.shard ? Verdict::inconclusive : Verdict::pass;
+  for (const ScenarioReport& scenario : report.scenarios)
+    report.verdict = std::max(report.verdict, scenario.verdict);
+  return report;
 }
 
 StoredReport read_report(const Path& folder) {
-  const auto content = [&](const char* name) {
-    return is_present(folder / name) ? read_file(folder / name, largest_report) : "";
-  };
-  const std::string stored = content("report.json");
-  if (Json::accept(stored)) return {stored};
-  if (std::string recovered = report_of_log(folder, content(results_file)); !recovered.empty())
-    return {std::move(recovered), true};
-  return is_present(folder / "report.json") ? StoredReport{stored}
-                                            : StoredReport{report_of_histories(folder), true};
+  StoredReport stored = read_or_recover(folder);
+  FolderNames names;
+  for (ScenarioReport& scenario : stored.report.scenarios) {
+    const std::string usual_folder = names.next(scenario.name);
+    if (scenario.is_brief) scenario.folder = usual_folder;
+    Judgement& judgement = scenario.judgement;
+    if (scenario.verdict == Verdict::pass && is_history_cut_short(scenario, folder)) {
+      judgement.doubt(FindingKind::not_checked, "it had passed, and its history has been cut short since");
+      judgement.sort();
+      stored.is_amended = true;
+    }
+    if (judgement.verdict() > scenario.verdict) {
+      scenario.verdict = judgement.verdict();
+      scenario.headline = headline_of(judgement.findings[0]);
+    }
+    stored.report.verdict = std::max(stored.report.verdict, scenario.verdict);
+  }
+  return stored;
+}
+
+bool holds_a_report(const Path& folder) {
+  return is_present(folder / json_file) || is_present(folder / results_file);
+}
+
+bool has_begun_in(const Path& folder, const std::string& name) {
+  std::string line = encode_log_line({.begun = name});
+  line.pop_back();  // A log that is cut short may lack the newline.
+  return try_read_file(folder / results_file).value_or("").find(line) != std::string::npos;
+}
+
+Path report_folder_of(const Path& path) {
+  std::error_code error;
+  const bool is_folder = fs::is_directory(path, error);
+  const std::string name = path.filename();
+  if (!is_folder && (!is_present(path) || (name != "history.jsonl" && !name.starts_with("report."))))
+    throw InputError(path.native() + " is not a report's folder, and not a history.jsonl");
+  Path folder = is_folder ? path : path.has_parent_path() ? path.parent_path() : ".";
+  if (holds_a_report(folder) || !holds_histories(folder)) return folder;
+  const Path real = fs::weakly_canonical(folder, error);
+  for (const Path& place : {real, real.parent_path()}) {
+    if (has_begun_in(place.parent_path(), place.filename())) return fs::proximate(place.parent_path(), error);
+  }
+  return folder;
+}
+
+std::vector<Path> find_reports(const std::vector<Path>& folders) {
+  std::vector<Path> found;
+  for (const Path& folder : folders) {
+    const size_t before = found.size();
+    // Beside those there may be the report of an earlier merge, which unlike a run's has no log.
+    for (const Path& inner : expand_glob(folder, "*")) {
+      if (holds_a_report(inner) && !is_present(folder / results_file)) found.push_back(inner);
+    }
+    if (found.size() == before && (holds_a_report(folder) || holds_histories(folder)))
+      found.push_back(folder);
+  }
+  return found;
 }
 
 }  // namespace derail

@@ -15,7 +15,7 @@ constexpr size_t largest_file = size_t{4} << 20;
 constexpr size_t longest_line = 240;
 constexpr int lines_around = 2;
 
-// A traceback is only text that the job has printed, so it must not get any file at all into a report.
+// A traceback is only text that the job has printed, so it must not get arbitrary files into a report.
 bool is_source_code(const Path& file) {
   constexpr std::array extensions = {".c", ".cc", ".cpp", ".cu",  ".cuh", ".cxx", ".f90", ".go",
                                      ".h", ".hh", ".hpp", ".inc", ".py",  ".pyx", ".rs",  ".tcc"};
@@ -23,7 +23,7 @@ bool is_source_code(const Path& file) {
          extensions.end();
 }
 
-// The job's folder is gone by now.
+// The job ran in a copy of `source`, which is gone by now.
 Path original_of(const std::string& file, const Path& source) {
   static const Pattern copy(R"(/\.?derail-[[:alnum:]]{6}/(?:job/[^/]+|source)/(?P<rest>.*))");
   std::string_view text = file;
@@ -31,7 +31,7 @@ Path original_of(const std::string& file, const Path& source) {
   return source / (parts ? (*parts)["rest"] : file);
 }
 
-void collect(const std::vector<Frame>& frames, const Path& source, SourceLines& found) {
+void collect_excerpts(const std::vector<Frame>& frames, const Path& source, SourceLines& found) {
   for (const Frame& frame : frames) {
     if (found.size() >= most_excerpts) return;
     if (frame.line <= 0 || found.contains({frame.file, frame.line})) continue;
@@ -55,12 +55,12 @@ void collect(const std::vector<Frame>& frames, const Path& source, SourceLines& 
 }  // namespace
 
 void collect_source_lines(const History& history, const Path& source, SourceLines& found) {
-  // What tells most comes first, in case there are too many.
+  // The most useful stacks come first, in case there are too many.
   std::vector<const ProcessStacks*> processes;
   for (const auto crash : history.all<Crashed>()) processes.push_back(&crash->process);
-  for (const auto call : history.all<CallReached>()) collect(call->frames, source, found);
+  for (const auto call : history.all<CallReached>()) collect_excerpts(call->frames, source, found);
   for (const auto exit : history.all<TaskExited>()) {
-    if (exit->exception) collect(exit->exception->frames, source, found);
+    if (exit->exception) collect_excerpts(exit->exception->frames, source, found);
   }
   for (const auto stall : history.all<Stalled>()) {
     for (const StalledTask& task : stall->tasks) {
@@ -68,7 +68,7 @@ void collect_source_lines(const History& history, const Path& source, SourceLine
     }
   }
   for (const ProcessStacks* process : processes) {
-    if (!process->threads.empty()) collect(process->threads[0].frames, source, found);
+    if (!process->threads.empty()) collect_excerpts(process->threads[0].frames, source, found);
   }
 }
 

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t longest_name = 160;
 constexpr size_t longest_cycle = 8;
 
-std::string shorten(const std::string& file) {
+std::string relative_to_current_folder(const std::string& file) {
   std::error_code error;
   static const Path here = std::filesystem::current_path(error);
   return here != "/" && is_within(file, here) ? Path(file).lexically_relative(here).native() : file;
@@ -32,7 +32,8 @@ std::string format_frame(const Frame& frame) {
   if (frame.inlined) text += " (inlined)";
   if (frame.language == Language::python) text += " (Python)";
   return printable(frame.file.empty() ? fmt::format("{} in {}", text, module)
-                                      : fmt::format("{} at {}:{}", text, shorten(frame.file), frame.line));
+                                      : fmt::format("{} at {}:{}", text,
+                                                    relative_to_current_folder(frame.file), frame.line));
 }
 
 // The shortest cycle of lines that repeats from `start` on, and how many lines its repeats take up.
@@ -45,7 +46,7 @@ std::pair<size_t, size_t> find_repeats(const std::vector<std::string>& lines, si
   return {1, 0};
 }
 
-std::string key_of(const std::vector<StackLine>& lines) {
+std::string stack_key(const std::vector<StackLine>& lines) {
   std::string key;
   for (const StackLine& line : lines) key += line.text + line.left_out + '\n';
   return key;
@@ -62,7 +63,7 @@ std::vector<StackLine> outline(const std::vector<Frame>& frames) {
     if (frame.language == Language::python) {
       interpreter = &frame.module;
     } else if (interpreter != nullptr && frame.module == *interpreter) {
-      continue;  // The interpreter's own workings between two Python frames. report.json has them.
+      continue;  // The interpreter's own frames between two Python frames. report.json has them.
     }
     shown.push_back(&frame);
     texts.push_back(format_frame(frame));
@@ -88,7 +89,7 @@ std::vector<ThreadGroup> group_threads(const ProcessStacks& process) {
   for (const ThreadStack& thread : process.threads) {
     std::vector<StackLine> lines = outline(thread.frames);
     if (!groups.empty()) {
-      if (const auto [known, is_new] = group_of.emplace(key_of(lines), groups.size()); !is_new) {
+      if (const auto [known, is_new] = group_of.emplace(stack_key(lines), groups.size()); !is_new) {
         ++others[known->second];
         continue;
       }
@@ -113,7 +114,7 @@ std::vector<ProcessGroup> group_processes(const Stalled& stall) {
   for (const StalledTask& task : stall.tasks) {
     for (const ProcessStacks& process : task.processes) {
       std::multiset<std::string> threads;
-      for (const ThreadStack& thread : process.threads) threads.insert(key_of(outline(thread.frames)));
+      for (const ThreadStack& thread : process.threads) threads.insert(stack_key(outline(thread.frames)));
       const std::string key = fmt::format("{} {} {} {}", process.program, static_cast<int>(process.activity),
                                           task.waits_at, fmt::join(threads, "|"));
       const auto [entry, is_new] = group_of.emplace(key, groups.size());

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "derail/core/text.h"
 #include "derail/scenarios/report/campaign_text.h"
@@ -12,63 +11,65 @@
 namespace derail {
 namespace {
 
-constexpr size_t most_endings = 8;
+constexpr size_t most_exits = 8;
 
-// A lone ending is already in the findings. With several, the reader needs to know which came first.
-std::vector<std::string> endings_in_order(const ScenarioResult& result) {
-  const ExitAttribution endings(result.history(), result.grace);
-  std::vector<std::pair<Duration, std::string>> lines;
-  for (const Ending& ending : endings.all()) {
-    if (!ending.exit || !ending.has_failed()) continue;
-    const TaskExited& exit = **ending.exit;
-    const std::string how = ending.cause == Cause::stopped
-                                ? "was stopped by derail"
-                                : fmt::format("{}: {}", describe(exit.status), name_of(ending.cause));
-    lines.emplace_back(exit.ending_since,
-                       fmt::format("{} (attempt {}) {}", ending.who.task, ending.who.number, how));
-  }
-  std::sort(lines.begin(), lines.end());
-  std::vector<std::string> texts;
-  for (size_t index = 0; lines.size() > 1 && index < std::min(lines.size(), most_endings); ++index)
-    texts.push_back(lines[index].second);
-  if (lines.size() > most_endings) texts.push_back(fmt::format("and {} more", lines.size() - most_endings));
-  return texts;
+// "  ok      the job completed".
+std::string labelled_line(std::string_view label, const std::string& content) {
+  return fmt::format("  {:<8}{}\n", label, printable(content));
 }
 
-std::string pass_reason(const ScenarioResult& result) {
-  const std::vector<Finding>& findings = result.judgement.findings;
-  if (std::any_of(findings.begin(), findings.end(), [](const Finding& finding) { return finding.expected; }))
-    return "the job is broken in the expected way";
-  const History& history = result.history();
-  if (history.outcome() != Outcome::completed)
-    return fmt::format("the outcome is '{}', as expected", name_of(history.outcome()));
-  std::set<int> fired;
-  for (const auto fault : history.all<FaultFired>()) fired.insert(fault->fault);
-  const auto faults = std::ssize(fired);
-  const std::string ending =
-      faults == 0 ? "the job completed" : fmt::format("the job came through {}", counted(faults, "fault"));
-  return result.runs.baseline ? ending + " and matches an uninterrupted run" : ending;
+const char* label_of(Severity severity) {
+  return severity == Severity::inconclusive ? "unsure" : name_of(severity);
+}
+
+std::string verdict_line(const ScenarioReport& scenario, const std::string& cause) {
+  return printable(fmt::format("{} {}{}{}", uppercase(name_of(scenario.verdict)), scenario.name,
+                               cause.empty() ? "" : ": ", cause)) +
+         '\n';
+}
+
+std::string format_origin(const Finding& finding, const Finding::Origin& origin) {
+  return labelled_line("when", origin.moment) +
+         (origin.source.empty() ? "" : labelled_line("where", origin.source)) +
+         labelled_line("then", origin.symptom) +
+         (finding.severity == Severity::error && !origin.fix.empty() ? labelled_line("fix", origin.fix)
+                                                                     : "") +
+         labelled_line("replay", finding.replay) + '\n';
+}
+
+std::string format_shrinking(const Finding& finding, const Finding::Shrinking& shrinking) {
+  std::string text = shrinking.faults.empty() ? labelled_line("when", "without any fault") : "";
+  for (const std::string& fault : shrinking.faults)
+    text += labelled_line(text.empty() ? "when" : "and", fault);
+  text += labelled_line("seen", fmt::format("in {}. Run {} was shrunk from {} to {}, and fails in {} of {}",
+                                            counted(shrinking.runs, "run"), shrinking.run,
+                                            counted(shrinking.drawn, "fault"), shrinking.faults.size(),
+                                            shrinking.reproduced, counted(shrinking.replays, "replay")));
+  return text + labelled_line("replay", finding.replay) + '\n';
+}
+
+// A lone exit is already in the findings. With several, the reader needs to know which came first.
+std::string format_failed_exits(const ScenarioReport& scenario) {
+  std::vector<std::pair<Duration, std::string>> lines;
+  for (const ScenarioReport::Exit& exit : scenario.exits) {
+    const TaskExited& event = exit.event;
+    if (event.status.succeeded()) continue;
+    const std::string how = exit.cause == Cause::stopped
+                                ? "was stopped by derail"
+                                : fmt::format("{}: {}", describe(event.status), name_of(exit.cause));
+    lines.emplace_back(event.ending_since,
+                       fmt::format("{} (attempt {}) {}", event.who.task, event.who.number, how));
+  }
+  std::sort(lines.begin(), lines.end());
+  std::string text;
+  for (size_t index = 0; lines.size() > 1 && index < std::min(lines.size(), most_exits); ++index)
+    text += labelled_line("exit", lines[index].second);
+  if (lines.size() > most_exits)
+    text += labelled_line("exit", fmt::format("and {} more", lines.size() - most_exits));
+  return text;
 }
 
 }  // namespace
-
-std::string headline_of(const ScenarioResult& result) {
-  int64_t judged = 0;
-  int64_t points = 0;
-  for (const auto& [fault, counts] :
-       result.exploration ? result.exploration->tallies : Exploration().tallies) {
-    judged += counts.tried + counts.identical;
-    points += counts.points();
-  }
-  const std::string coverage = fmt::format("{} of {}", judged, counted(points, "crash point"));
-  if (result.judgement.verdict() != Verdict::pass)
-    return headline_of(result.judgement.findings.at(0)) +
-           (points > 0 ? fmt::format(" [{} judged]", coverage) : "");
-  if (const auto& campaign = result.campaign)
-    return fmt::format("the job came back right from {} of {}", campaign->runs - campaign->unclear,
-                       counted(campaign->runs, "random schedule"));
-  return result.exploration ? "the job came back right from " + coverage : pass_reason(result);
-}
 
 std::string format_profile(const JobProfile& profile) {
   std::string text;
@@ -77,40 +78,47 @@ std::string format_profile(const JobProfile& profile) {
   return text;
 }
 
-std::string labelled_line(std::string_view label, const std::string& content) {
-  return fmt::format("  {:<8}{}\n", label, printable(content));
-}
-
-std::string finding_line(const Finding& finding) {
-  return labelled_line(finding.expected                             ? "known"
-                       : finding.severity == Severity::inconclusive ? "unsure"
-                                                                    : name_of(finding.severity),
-                       headline_of(finding));
-}
-
 std::string format_summary(const ScenarioResult& result) {
-  const Judgement& judgement = result.judgement;
-  const Verdict verdict = judgement.verdict();
-  std::string text =
-      printable(fmt::format("{} {}: {}", uppercase(name_of(verdict)), result.name, headline_of(result))) +
-      '\n';
-  for (const Finding& finding : judgement.findings) {
-    if (verdict == Verdict::pass || &finding != judgement.findings.data()) text += finding_line(finding);
+  const ScenarioReport scenario = report_of(result);
+  const std::vector<Finding>& findings = scenario.judgement.findings;
+  std::string text = verdict_line(scenario, scenario.headline);
+  for (const Finding& finding : findings) {
+    if (scenario.verdict == Verdict::pass || &finding != findings.data())
+      text += labelled_line(finding.expected ? "known" : label_of(finding.severity), headline_of(finding));
     if (finding.origin) text += format_origin(finding, *finding.origin);
     if (finding.shrinking) text += format_shrinking(finding, *finding.shrinking);
   }
   const char* gap = text.ends_with("\n\n") ? "" : "\n";
-  if (result.exploration)
-    return result.exploration->tallies.empty()
-               ? text
-               : text + gap + format_exploration(*result.exploration, result.elapsed);
-  if (result.campaign)
-    return text + (result.campaign->runs > 0 ? gap : "") + format_campaign(*result.campaign, result.elapsed);
-  if (verdict != Verdict::pass) {
-    for (const std::string& ending : endings_in_order(result)) text += labelled_line("exit", ending);
+  if (const auto& exploration = scenario.exploration)
+    return exploration->tallies.empty() ? text
+                                        : text + gap + format_exploration(*exploration, scenario.elapsed);
+  if (const auto& campaign = scenario.campaign)
+    return text + (campaign->runs > 0 ? gap : "") + format_campaign(*campaign, scenario.elapsed);
+  if (scenario.verdict != Verdict::pass) text += format_failed_exits(scenario);
+  for (const std::string& fact : scenario.judgement.confirmed) text += labelled_line("ok", fact);
+  if (scenario.verdict == Verdict::fail && !findings[0].replay.empty())
+    text += labelled_line("replay", findings[0].replay);
+  return text;
+}
+
+std::string format_summary(const Report& report, const Path& folder, int shards_found, int shard_count) {
+  std::string text =
+      fmt::format("{} of {}{}: {} passed, {} failed, {} inconclusive\n\n", uppercase(name_of(report.verdict)),
+                  counted(std::ssize(report.scenarios), "result"),
+                  shard_count > 0 ? fmt::format(" from {} of {} shards", shards_found, shard_count) : "",
+                  report.count_with(Verdict::pass), report.count_with(Verdict::fail),
+                  report.count_with(Verdict::inconclusive));
+  for (const ScenarioReport& scenario : report.scenarios) {
+    std::string cause = scenario.verdict == Verdict::pass ? scenario.headline : "";
+    if (scenario.exploration || scenario.campaign || (scenario.verdict == Verdict::pass && cause.empty()))
+      cause = counted(scenario.trials, "trial");
+    text += verdict_line(scenario, cause);
+    for (const Finding& finding : scenario.judgement.findings) {
+      text += labelled_line(label_of(finding.severity), name_of(finding.kind) + ": " + finding.message);
+      if (!finding.replay.empty() && finding.severity != Severity::warning)
+        text += labelled_line("replay", normalized(folder / finding.replay));
+    }
   }
-  for (const std::string& fact : judgement.confirmed) text += labelled_line("ok", fact);
-  if (verdict == Verdict::fail && !result.replay.empty()) text += labelled_line("replay", result.replay);
   return text;
 }
 

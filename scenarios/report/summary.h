@@ -1,21 +1,19 @@
-// A result as text that leads with the verdict and its cause.
+// Reports as text for a terminal, which leads with the verdict and its cause. The first word of a summary is
+// PASS, FAIL or INCONCLUSIVE, and every line is printable.
 #pragma once
 
 #include <string>
 
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/report/report.h"
 
 namespace derail {
 
-// The first word is PASS, FAIL or INCONCLUSIVE. Every line is printable.
 std::string format_profile(const JobProfile& profile);
+
+// Of a scenario that has just ended.
 std::string format_summary(const ScenarioResult& result);
 
-// The verdict's cause: the gravest finding, or what the job came through.
-std::string headline_of(const ScenarioResult& result);
-
-// For the parts of a summary. "  ok      the job completed".
-std::string labelled_line(std::string_view label, const std::string& content);
-std::string finding_line(const Finding& finding);
+// Of a stored report, which names its replay files from `folder`. `shard_count` is 0 unless it was merged.
+std::string format_summary(const Report& report, const Path& folder, int shards_found, int shard_count);
 
 }  // namespace derail

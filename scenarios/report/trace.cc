@@ -22,7 +22,7 @@ int64_t microseconds(Duration time) {
 
 }  // namespace
 
-void Trace::add(const SavedScenario& scenario, const SavedRun& run) {
+void Trace::add(const ScenarioReport& scenario, const SavedRun& run) {
   const int process = ++last_id_;
   const auto emit = [&](const char* phase, const std::string& name, int thread, Json event) {
     event.update({{"ph", phase}, {"name", printable(name)}, {"pid", process}, {"tid", thread}});
@@ -41,7 +41,7 @@ void Trace::add(const SavedScenario& scenario, const SavedRun& run) {
     Duration end;
   };
   std::map<Attempt, Place> places;
-  for (const Lane& lane : lanes_of(run.history, scenario.grace).all) {
+  for (const Lane& lane : lanes_of(run.history, scenario.settings.grace).all) {
     const int thread = ++last_id_;
     emit("M", "thread_name", thread,
          {{"args", {{"name", lane.task.empty() ? "job" : printable(lane.task)}}}});

@@ -2,13 +2,13 @@
 // each task.
 #pragma once
 
-#include "derail/scenarios/report/saved.h"
+#include "derail/scenarios/report/saved_runs.h"
 
 namespace derail {
 
 class Trace {
  public:
-  void add(const SavedScenario& scenario, const SavedRun& run);
+  void add(const ScenarioReport& scenario, const SavedRun& run);
   std::string finish() const;
 
  private:

@@ -2,8 +2,9 @@
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
 #include "derail/core/json.h"
-#include "derail/scenarios/report/json_report.h"
+#include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/report/page/page.h"
+#include "derail/scenarios/report/report_folder.h"
 #include "derail/scenarios/report/stack_text.h"
 #include "derail/scenarios/report/summary.h"
 #include "derail/scenarios/report/trace.h"
@@ -28,8 +29,8 @@ std::vector<Scenario> make_scenarios() {
 void show(const Scenario& scenario, const ScenarioResult& result) {
   static const Path folder = write_input("report/report.json", "").parent_path();
   require(is_safe_to_print(format_summary(result)), "a summary is safe to print");
-  const SavedReport report = parse_report(R"({"verdict":"fail","scenarios":[)" +
-                                          encode_result(scenario, result, folder, "a") + "]}");
+  const Report report =
+      decode_report(encode_report({Verdict::fail, {report_of(scenario, result, folder, "a")}}), json_file);
   const std::vector<SavedRun> runs = {{.kind = SavedRun::Kind::trial, .history = *result.runs.trial},
                                       {.kind = SavedRun::Kind::baseline, .history = *result.runs.baseline}};
   Page page(folder, report);

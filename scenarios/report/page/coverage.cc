@@ -10,16 +10,15 @@ namespace {
 
 constexpr size_t most_calls = 10000;
 constexpr size_t calls_per_row = 36;
-constexpr std::array safety_names = {"untried", "safe", "unsafe"};
-constexpr std::array safety_signs = {"?", "\u2713", "\u2715"};  // So that colour is not all that tells.
+constexpr std::array safety_signs = {"?", "\u2713", "\u2715"};  // For readers who see no colour.
 
-Markup cell(Safety safety, const std::string& label) {
-  const auto index = static_cast<size_t>(safety);
-  return Markup(R"(<td class="{0}" title="{1}: {0}">{2}</td>)", safety_names.at(index), label,
-                safety_signs.at(index));
+Markup safety_cell(Safety safety, const std::string& label) {
+  return Markup(R"(<td class="{0}" title="{1}: {0}">{2}</td>)", name_of(safety), label,
+                safety_signs.at(static_cast<size_t>(safety)));
 }
 
-Markup table_of(const Exploration& exploration, const Exploration::Save& save, size_t first, size_t end) {
+Markup table_of_calls(const Exploration& exploration, const Exploration::Save& save, size_t first,
+                      size_t end) {
   Markup rows;
   for (size_t index = first; index < end; ++index) {
     const Exploration::Call& call = save.calls[index];
@@ -32,10 +31,10 @@ Markup table_of(const Exploration& exploration, const Exploration::Save& save, s
     for (size_t index = first; index < end; ++index) {
       const Exploration::Call& call = save.calls[index];
       const auto safety = call.safety.find(fault);
-      rows +=
-          safety == call.safety.end()
-              ? Markup("<td></td>")
-              : cell(safety->second, fmt::format("{} at {}'s {} of {}", fault, call.by, call.op, call.path));
+      rows += safety == call.safety.end()
+                  ? Markup("<td></td>")
+                  : safety_cell(safety->second,
+                                fmt::format("{} at {}'s {} of {}", fault, call.by, call.op, call.path));
     }
     rows.add("</tr>");
   }
@@ -55,10 +54,8 @@ Markup tallies_of(const Exploration& exploration) {
                 rows);
 }
 
-std::string figure_of(const Campaign::Figure& figure) {
-  return figure.count == 0
-             ? "-"
-             : fmt::format("{:.3g} ({:.3g})", figure.sum / static_cast<double>(figure.count), figure.most);
+std::string mean_and_most(const Campaign::Figure& figure) {
+  return figure.count == 0 ? "-" : fmt::format("{:.3g} ({:.3g})", mean_of(figure), figure.most);
 }
 
 }  // namespace
@@ -69,20 +66,17 @@ Markup crash_map(const Exploration& exploration) {
   size_t calls = 0;
   for (const Exploration::Run& run : exploration.runs) {
     Markup tables;
-    bool is_unsafe = false;
     for (const Exploration::Save& save : run.saves) {
       for (size_t first = 0; first < save.calls.size() && calls + first < most_calls; first += calls_per_row)
-        tables += table_of(exploration, save, first, std::min(first + calls_per_row, save.calls.size()));
+        tables +=
+            table_of_calls(exploration, save, first, std::min(first + calls_per_row, save.calls.size()));
       calls += save.calls.size();
-      for (const Exploration::Call& call : save.calls) {
-        for (const auto& [fault, safety] : call.safety) is_unsafe = is_unsafe || safety == Safety::unsafe;
-      }
     }
     if (tables.empty()) continue;
     const Markup map(R"(<div class="map">{}</div>)", tables);
     maps += run.title.empty() ? map
                               : Markup("<details><summary>{}{}</summary>{}</details>", run.title,
-                                       is_unsafe ? ": some are unsafe" : "", map);
+                                       unsafe_faults_in(run).empty() ? "" : ": some are unsafe", map);
   }
   if (calls > most_calls)
     maps.add(R"(<p class="notice">About {} more calls are only in report.json.</p>)", calls - most_calls);
@@ -98,8 +92,8 @@ Markup campaign_table(const Campaign& campaign) {
   Markup rows;
   for (const auto& [name, kind] : campaign.kinds) {
     rows.add("<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>", name,
-             kind.drawn, kind.fired, kind.during_recovery, figure_of(kind.seconds_to_detect),
-             figure_of(kind.seconds_to_recover), figure_of(kind.steps_lost));
+             kind.drawn, kind.fired, kind.during_recovery, mean_and_most(kind.seconds_to_detect),
+             mean_and_most(kind.seconds_to_recover), mean_and_most(kind.steps_lost));
   }
   Markup left_out;
   for (const auto& [name, reason] : campaign.left_out)

@@ -1,20 +1,22 @@
+// Charts of the values that a job has reported, such as its loss.
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/resumes.h"
+#include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/report/page/parts.h"
 
 namespace derail::page {
 namespace {
 
-constexpr double width = 1040;
-constexpr double height = 240;
-constexpr double left = 72;
-constexpr double right = width - 16;
-constexpr double top = 22;
-constexpr double bottom = height - 36;
+constexpr double chart_width = 1040;
+constexpr double chart_height = 240;
+constexpr double plot_left = 72;
+constexpr double plot_right = chart_width - 16;
+constexpr double plot_top = 22;
+constexpr double plot_bottom = chart_height - 36;
 constexpr size_t most_charts = 4;
 constexpr size_t most_dots = 150;
 constexpr size_t most_attempts = 50;
@@ -30,9 +32,9 @@ using Series = std::vector<Point>;
 constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
 
 // A history's reports of one task, each with its place on the axis.
-class Steps {
+class TaskSteps {
  public:
-  Steps(const History& history, const std::string& task) {
+  TaskSteps(const History& history, const std::string& task) {
     // Steps that start again in each epoch are laid end to end.
     const bool is_per_epoch = counts_per_epoch(history);
     for (const auto step : history.all<StepReported>()) {
@@ -42,7 +44,9 @@ class Steps {
     }
   }
 
-  void align_with(Steps& other) { per_epoch_ = other.per_epoch_ = std::max(per_epoch_, other.per_epoch_); }
+  void align_with(TaskSteps& other) {
+    per_epoch_ = other.per_epoch_ = std::max(per_epoch_, other.per_epoch_);
+  }
   bool is_per_epoch() const { return per_epoch_ > 0; }
 
   double place_of(const StepReported& report) const {
@@ -96,10 +100,11 @@ class Plot {
     }
   }
 
-  double x(double step) const { return left + (right - left) * share(step, first_, last_); }
+  double x(double step) const { return plot_left + (plot_right - plot_left) * share(step, first_, last_); }
   // What is no number sits at the top.
   double y(double value) const {
-    return std::isnan(value) ? top : bottom - 6 - (bottom - top - 12) * share(value, least_, most_);
+    return std::isnan(value) ? plot_top
+                             : plot_bottom - 6 - (plot_bottom - plot_top - 12) * share(value, least_, most_);
   }
 
   Markup axes(const char* unit) const {
@@ -107,22 +112,22 @@ class Plot {
     for (const double value : least_ <= most_ ? ticks_between(least_, most_, 5) : std::vector<double>()) {
       drawn.add(
           R"(<path class="grid" d="M{0} {1:.1f}H{2}"/><text x="{3}" y="{1:.1f}" dy="4" text-anchor="end">{4:.5g}</text>)",
-          left, y(value), right, left - 8, value);
+          plot_left, y(value), plot_right, plot_left - 8, value);
     }
     for (const double step : ticks_between(first_, last_, 10)) {
       if (step == std::floor(step))
-        drawn.add(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:.0f}</text>)", x(step), bottom + 18,
+        drawn.add(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:.0f}</text>)", x(step), plot_bottom + 18,
                   step);
     }
     return drawn.add(R"(<path class="edge" d="M{} {}H{}"/><text x="{}" y="{}" text-anchor="end">{}</text>)",
-                     left, bottom, right, left - 16, bottom + 18, unit);
+                     plot_left, plot_bottom, plot_right, plot_left - 16, plot_bottom + 18, unit);
   }
 
   // Of the points in one column, the highest and the lowest are drawn.
   Markup line(const Series& series, const std::string& style, bool has_dots) const {
     Markup path;
     Markup dots;
-    bool is_down = false;
+    bool is_pen_down = false;
     for (auto start = series.begin(); start != series.end();) {
       const auto end = std::find_if(start, series.end(), [&](const Point& point) {
         return std::lround(x(point.step)) != std::lround(x(start->step)) ||
@@ -130,12 +135,12 @@ class Plot {
       });
       if (std::isnan(start->value)) {
         dots.add(R"(<text class="void" x="{:.1f}" y="{}" dy="4" text-anchor="middle">&#215;</text>)",
-                 x(start->step), top);
-        is_down = false;
+                 x(start->step), plot_top);
+        is_pen_down = false;
       } else {
         const auto [low, high] = std::minmax_element(
             start, end, [](const Point& one, const Point& other) { return one.value < other.value; });
-        path.add("{}{:.1f} {:.1f}", std::exchange(is_down, true) ? "L" : "M", x(start->step),
+        path.add("{}{:.1f} {:.1f}", std::exchange(is_pen_down, true) ? "L" : "M", x(start->step),
                  y(std::min(low, high)->value));
         if (low != high) path.add("V{:.1f}", y(std::max(low, high)->value));
         if (has_dots && series.size() <= most_dots) {
@@ -160,17 +165,17 @@ class Plot {
 };
 
 Markup marker_at(const Plot& plot, double step, double value) {
-  const bool is_left = plot.x(step) < width * 0.8;
+  const bool is_left = plot.x(step) < chart_width * 0.8;
   return Markup(
       R"(<g class="first-difference"><path d="M{0:.1f} {1}V{2}"/><circle cx="{0:.1f}" cy="{3:.1f}" r="7"/>)"
       R"(<text x="{0:.1f}" y="{1}" dx="{4}" dy="8" text-anchor="{5}">first difference</text></g>)",
-      plot.x(step), top - 18, bottom, plot.y(value), is_left ? 8 : -8, is_left ? "start" : "end");
+      plot.x(step), plot_top - 18, plot_bottom, plot.y(value), is_left ? 8 : -8, is_left ? "start" : "end");
 }
 
-Markup chart(const std::string& name, const std::string& task, const Steps& steps, const Steps& clean,
-             const StepDifference* difference) {
+Markup chart(const std::string& name, const std::string& task, const TaskSteps& steps,
+             const TaskSteps& baseline_steps, const StepDifference* difference) {
   const std::map<int, Series> attempts = steps.by_attempt(name);
-  const std::map<int, Series> baseline = clean.by_attempt(name);
+  const std::map<int, Series> baseline = baseline_steps.by_attempt(name);
   if (attempts.empty()) return {};
   Plot plot;
   for (const auto* group : {&attempts, &baseline}) {
@@ -195,25 +200,26 @@ Markup chart(const std::string& name, const std::string& task, const Steps& step
   return Markup(
       R"(<figure><figcaption><b>{0}</b> of {1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" aria-label="{0} by step">{4}</svg>)"
       R"(<p class="legend">{5}</p></figure>)",
-      name, task, width, height, drawing, legend);
+      name, task, chart_width, chart_height, drawing, legend);
 }
 
 }  // namespace
 
-Markup curves(const SavedScenario& scenario, const History& run, const History* baseline) {
+Markup curves(const ScenarioReport& scenario, const History& run, const History* baseline) {
   const auto reports = run.all<StepReported>();
   const auto first =
       std::find_if(reports.begin(), reports.end(), [](const auto& one) { return !one->values.empty(); });
   if (first == reports.end()) return {};
   const std::optional<StepDifference> difference =
-      baseline != nullptr ? locate_step_difference(*baseline, run, scenario.tolerance, scenario.ignore)
-                          : std::nullopt;
+      baseline != nullptr
+          ? locate_step_difference(*baseline, run, scenario.settings.tolerance, scenario.settings.ignore)
+          : std::nullopt;
   const bool is_located = difference && difference->report != nullptr;
   const std::string& task = is_located ? difference->report->who.task : (*first)->who.task;
   const History none;
-  Steps steps(run, task);
-  Steps clean(baseline != nullptr ? *baseline : none, task);
-  steps.align_with(clean);
+  TaskSteps steps(run, task);
+  TaskSteps baseline_steps(baseline != nullptr ? *baseline : none, task);
+  steps.align_with(baseline_steps);
 
   std::vector<std::string> names = steps.names();
   if (is_located && !names.empty())
@@ -222,9 +228,9 @@ Markup curves(const SavedScenario& scenario, const History& run, const History* 
   Markup shown;
   Markup folded;
   for (size_t index = 0; index < std::min(names.size(), most_charts); ++index) {
-    const bool is_telling = shown.empty() || (is_located && names[index] == difference->value);
-    (is_telling ? shown : folded) +=
-        chart(names[index], task, steps, clean, is_located ? &*difference : nullptr);
+    const bool is_shown = shown.empty() || (is_located && names[index] == difference->value);
+    (is_shown ? shown : folded) +=
+        chart(names[index], task, steps, baseline_steps, is_located ? &*difference : nullptr);
   }
   if (!folded.empty()) shown.add("<details><summary>Other values</summary>{}</details>", folded);
   if (difference)

@@ -1,3 +1,4 @@
+// Excerpts of the tasks' logs.
 #include <fcntl.h>
 #include <sys/stat.h>
 

@@ -4,7 +4,7 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/report/page/parts.h"
-#include "derail/scenarios/report/views.h"
+#include "derail/scenarios/report/report_folder.h"
 
 namespace derail {
 namespace {
@@ -22,10 +22,10 @@ Markup badge(Verdict verdict) {
   return Markup(R"(<span class="badge {}">{}</span>)", name_of(verdict), uppercase(name_of(verdict)));
 }
 
-// The findings below have all of it.
-std::string cause_of(const SavedScenario& scenario) {
-  const size_t end = scenario.headline.find("; ", 80);
-  return scenario.headline.substr(0, end);
+// The headline, cut short if it is long. The findings below have all of it.
+std::string cause_of(const ScenarioReport& scenario) {
+  const std::string headline = headline_of(scenario);
+  return headline.substr(0, headline.find("; ", 80));
 }
 
 Markup details_of(const Finding& finding) {
@@ -49,7 +49,7 @@ Markup details_of(const Finding& finding) {
   return rows.empty() ? rows : Markup("<dl>{}</dl>", rows);
 }
 
-Markup judgement_of(const SavedScenario& scenario) {
+Markup judgement_of(const ScenarioReport& scenario) {
   Markup items;
   for (const Finding& finding : scenario.judgement.findings) {
     const std::string headline = headline_of(finding);
@@ -64,16 +64,16 @@ Markup judgement_of(const SavedScenario& scenario) {
 
 }  // namespace
 
-Page::Page(Path folder, const SavedReport& report) : folder_(std::move(folder)), report_(report) {
-  for (const SavedScenario& scenario : report.scenarios) order_.push_back(&scenario);
+Page::Page(Path folder, const Report& report) : folder_(std::move(folder)), report_(report) {
+  for (const ScenarioReport& scenario : report.scenarios) order_.push_back(&scenario);
   std::stable_sort(order_.begin(), order_.end(),
                    [](const auto* left, const auto* right) { return left->verdict > right->verdict; });
 }
 
-Markup Page::run_section(const SavedScenario& scenario, const std::vector<SavedRun>& runs,
+Markup Page::run_section(const ScenarioReport& scenario, const std::vector<SavedRun>& runs,
                          const SavedRun& run) {
   const SavedRun* baseline = find_run(runs, SavedRun::Kind::baseline);
-  const Lanes lanes = lanes_of(run.history, scenario.grace);
+  const Lanes lanes = lanes_of(run.history, scenario.settings.grace);
   const size_t budget = std::min(log_bytes_per_run, log_bytes_per_page / (order_.size() * runs.size()));
   Markup body;
   if (!run.damage.empty()) body.add(R"(<p class="notice">This is not the whole run: {}.</p>)", run.damage);
@@ -91,7 +91,7 @@ Markup Page::run_section(const SavedScenario& scenario, const std::vector<SavedR
       format_duration(lanes.length), body);
 }
 
-void Page::add(const SavedScenario& scenario, const std::vector<SavedRun>& runs) {
+void Page::add(const ScenarioReport& scenario, const std::vector<SavedRun>& runs) {
   Markup body = judgement_of(scenario);
   Markup facts;
   for (const JobProfile::Fact& fact : scenario.profile.facts)
@@ -121,14 +121,13 @@ void Page::add(const SavedScenario& scenario, const std::vector<SavedRun>& runs)
 
 Markup Page::overview() const {
   if (order_.empty()) return Markup("<h1>{} No scenario was run</h1>", badge(report_.verdict));
-  const SavedScenario& first = *order_[0];
+  const ScenarioReport& first = *order_[0];
   if (order_.size() == 1)
     return Markup(R"(<h1>{} {}</h1><p class="cause">{}</p>)", badge(report_.verdict), first.name,
                   cause_of(first));
-  std::map<Verdict, int> counts;
-  for (const SavedScenario* scenario : order_) ++counts[scenario->verdict];
   Markup head("<h1>{} {} scenarios: {} passed, {} failed, {} inconclusive</h1>", badge(report_.verdict),
-              order_.size(), counts[Verdict::pass], counts[Verdict::fail], counts[Verdict::inconclusive]);
+              order_.size(), report_.count_with(Verdict::pass), report_.count_with(Verdict::fail),
+              report_.count_with(Verdict::inconclusive));
   if (first.verdict != Verdict::pass) head.add(R"(<p class="cause">{}: {}</p>)", first.name, cause_of(first));
   // Those that are open push the rest off the screen.
   for (size_t index = 1; first.verdict != Verdict::pass && index < std::min(order_.size(), most_listed);
@@ -165,7 +164,7 @@ std::string Page::finish() const {
                 uppercase(name_of(report_.verdict)),
                 order_.size() == 1 ? order_[0]->name : counted(std::ssize(order_), "scenario"),
                 Markup::trusted(style_source), name_of(report_.verdict), overview(), sections_, skipped,
-                link_to("report.json", "report.json"), link_to(junit_file, junit_file),
+                link_to(json_file, json_file), link_to(junit_file, junit_file),
                 link_to(trace_file, trace_file))
       .text();
 }

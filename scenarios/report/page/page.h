@@ -2,28 +2,28 @@
 #pragma once
 
 #include "derail/scenarios/report/markup.h"
-#include "derail/scenarios/report/saved.h"
+#include "derail/scenarios/report/saved_runs.h"
 
 namespace derail {
 
 class Page {
  public:
   // The report has to outlive this.
-  Page(Path folder, const SavedReport& report);
+  Page(Path folder, const Report& report);
 
-  // The gravest first. They are to be added in this order.
-  const std::vector<const SavedScenario*>& order() const { return order_; }
+  // The most severe first. They are to be added in this order.
+  const std::vector<const ScenarioReport*>& order() const { return order_; }
 
-  void add(const SavedScenario& scenario, const std::vector<SavedRun>& runs);
+  void add(const ScenarioReport& scenario, const std::vector<SavedRun>& runs);
   std::string finish() const;
 
  private:
   Markup overview() const;
-  Markup run_section(const SavedScenario& scenario, const std::vector<SavedRun>& runs, const SavedRun& run);
+  Markup run_section(const ScenarioReport& scenario, const std::vector<SavedRun>& runs, const SavedRun& run);
 
   Path folder_;
-  const SavedReport& report_;
-  std::vector<const SavedScenario*> order_;
+  const Report& report_;
+  std::vector<const ScenarioReport*> order_;
   Markup sections_;
   int scenarios_ = 0;
   int runs_ = 0;

@@ -3,7 +3,7 @@
 
 #include "derail/scenarios/report/lanes.h"
 #include "derail/scenarios/report/markup.h"
-#include "derail/scenarios/report/saved.h"
+#include "derail/scenarios/report/saved_runs.h"
 
 namespace derail::page {
 
@@ -12,7 +12,7 @@ Markup timeline(const Lanes& lanes, int id);
 Markup event_list(const Lanes& lanes);
 
 // The reported values, against the baseline's if that is not null.
-Markup curves(const SavedScenario& scenario, const History& run, const History* baseline);
+Markup curves(const ScenarioReport& scenario, const History& run, const History* baseline);
 
 Markup stacks(const History& history, const SourceLines& sources);
 

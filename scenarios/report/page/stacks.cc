@@ -1,3 +1,4 @@
+// The stacks of crashes, hangs and exceptions, with their lines of source.
 #include <algorithm>
 
 #include "derail/core/text.h"
@@ -13,9 +14,9 @@ constexpr size_t most_cards = 40;
 constexpr size_t most_open_cards = 3;
 constexpr size_t most_thread_groups = 32;
 
-class Cards {
+class StackCards {
  public:
-  explicit Cards(const SourceLines& sources) : sources_(sources) {}
+  explicit StackCards(const SourceLines& sources) : sources_(sources) {}
 
   void add_frames(const std::string& title, const std::vector<Frame>& frames) {
     if (has_room()) add(title, stack(frames, outline(frames)));
@@ -53,7 +54,7 @@ class Cards {
                count_ <= most_open_cards ? " open" : "", title, body);
   }
 
-  // The innermost that lies in the job's folder, or else the first telling one whose source is known.
+  // The innermost that lies in the job's folder, or else the first whose source is known.
   const Frame* own_frame(const std::vector<Frame>& frames) const {
     const Frame* telling = telling_frame(frames);
     const Frame* known = nullptr;
@@ -101,7 +102,7 @@ class Cards {
   size_t count_ = 0;
 };
 
-void add_stall(const Stalled& stall, Cards& cards) {
+void add_stall(const Stalled& stall, StackCards& cards) {
   const Diagnosis diagnosis = diagnose(stall);
   const auto is_to_blame = [&](const ProcessGroup& group) {
     return std::any_of(group.tasks.begin(), group.tasks.end(),
@@ -116,7 +117,7 @@ void add_stall(const Stalled& stall, Cards& cards) {
 }  // namespace
 
 Markup stacks(const History& history, const SourceLines& sources) {
-  Cards cards(sources);
+  StackCards cards(sources);
   for (const Event& event : history.events) {
     if (const auto* crash = std::get_if<Crashed>(&event.data)) {
       cards.add_process(describe(*crash), crash->process);

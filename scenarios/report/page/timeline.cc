@@ -1,3 +1,4 @@
+// A run's timeline with one lane for each task, and the list of its events.
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -10,33 +11,31 @@ namespace {
 
 using Kind = Lane::Kind;
 
-constexpr size_t most_roomy_lanes = 24;
+constexpr size_t most_full_height_lanes = 24;
 constexpr size_t most_shapes = 40000;  // Of one kind. Those that would cover each other are drawn once.
 constexpr size_t most_events = 200;
 constexpr size_t longest_label = 300;
 constexpr double room_for_a_name = 7;  // In percent.
 
-double seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
-
-class Scale {
+class TimeScale {
  public:
-  explicit Scale(const Lanes& lanes)
-      : length_(std::max(seconds(lanes.length), 1e-6)),
+  explicit TimeScale(const Lanes& lanes)
+      : length_(std::max(seconds_in(lanes.length), 1e-6)),
         cells_(static_cast<double>(std::clamp<size_t>(most_shapes / lanes.all.size(), 8, 2000))) {}
 
-  double percent(Duration time) const { return std::clamp(100 * seconds(time) / length_, 0.0, 100.0); }
+  double percent(Duration time) const { return std::clamp(100 * seconds_in(time) / length_, 0.0, 100.0); }
   int cell(Duration time) const { return static_cast<int>(percent(time) / 100 * cells_); }
 
   Markup axis() const {
     Markup ticks;
-    const bool is_brief = length_ < 2;
+    const bool is_short = length_ < 2;
     // The finer ones show once the timeline is stretched.
     const std::vector<double> coarse = ticks_between(0, length_ * 0.96, 8);
     const double gap = coarse.size() > 1 ? coarse[1] / 5 : length_;
     for (int index = 0; index * gap < length_ * 0.99; ++index) {
       ticks.add(R"(<span class="{}" style="left:{:.3f}%">{:.6g} {}</span>)",
                 index % 5 == 0 && index * gap < length_ * 0.96 ? "tick" : "tick fine",
-                100 * index * gap / length_, index * gap * (is_brief ? 1000 : 1), is_brief ? "ms" : "s");
+                100 * index * gap / length_, index * gap * (is_short ? 1000 : 1), is_short ? "ms" : "s");
     }
     return Markup(R"(<div class="axis"><span class="name"></span><div class="track">{}</div></div>)", ticks);
   }
@@ -46,7 +45,7 @@ class Scale {
   double cells_;
 };
 
-Markup lane_of(const Lane& lane, const Scale& scale) {
+Markup lane_of(const Lane& lane, const TimeScale& scale) {
   Markup shapes;
   const auto bar = [&](const char* kind, Duration from, Duration until, const std::string& label,
                        const std::string& text = "") {
@@ -122,8 +121,8 @@ std::vector<double> ticks_between(double least, double most, int count) {
 }
 
 Markup timeline(const Lanes& lanes, int id) {
-  const Scale scale(lanes);
-  const bool is_dense = lanes.all.size() > most_roomy_lanes;
+  const TimeScale scale(lanes);
+  const bool is_dense = lanes.all.size() > most_full_height_lanes;
   std::vector<const Lane*> order;
   for (const Lane& lane : lanes.all) order.push_back(&lane);
   if (is_dense)
@@ -169,7 +168,7 @@ Markup event_list(const Lanes& lanes) {
     const auto& [mark, tasks] = rows[index];
     table.add(
         R"(<tr><td class="number">{:.3f} s</td><td><i class="{} {}"></i></td><td class="who">{}</td><td>{}</td></tr>)",
-        seconds(mark->time), mark->kind == Kind::hang ? "bar" : "mark", name_of(mark->kind),
+        seconds_in(mark->time), mark->kind == Kind::hang ? "bar" : "mark", name_of(mark->kind),
         join_ranges(tasks).substr(0, longest_label), mark->label);
   }
   if (rows.size() > most_events)

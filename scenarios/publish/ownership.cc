@@ -1,12 +1,11 @@
-#include "derail/scenarios/report/ownership.h"
+#include "derail/scenarios/publish/ownership.h"
 
 #include <fstream>
 
 #include "derail/core/error.h"
-#include "derail/core/json.h"
 #include "derail/inject/pattern.h"
+#include "derail/scenarios/engine/testbed.h"
 #include "derail/scenarios/report/report_folder.h"
-#include "derail/scenarios/report/views.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -29,8 +28,8 @@ bool is_ours(const Path& file, const char* signature) {
   return start.empty() || Pattern(signature).is_found_in(start);
 }
 
-// Logs and a replay file are derail's only beside its history.
-void check_run(const Path& folder, bool is_vouched_for) {
+// Logs and a replay file are derail's only beside its history, or if the folder `is_known_ours`.
+void check_run(const Path& folder, bool is_known_ours) {
   std::error_code error;
   for (const Path& place : {folder, folder / "logs"}) {
     if (is_present(place) && !fs::is_directory(fs::symlink_status(place, error))) refuse(place);
@@ -40,7 +39,7 @@ void check_run(const Path& folder, bool is_vouched_for) {
   if (is_present(history) && fs::file_size(history, error) > 0) return;
   for (const char* pattern : {"replay.yaml", "logs/*.attempt-*.log"}) {
     for (const Path& file : expand_glob(folder, pattern)) {
-      if (!is_vouched_for || fs::is_symlink(file, error)) refuse(file);
+      if (!is_known_ours || fs::is_symlink(file, error)) refuse(file);
     }
   }
 }
@@ -51,12 +50,12 @@ void check_report_is_ours(const Path& folder) {
   if (!is_ours(folder / results_file, R"(^\{"derail":"results")")) refuse(folder / results_file);
   if (is_present(folder / results_file)) {
     // Then the whole report is, however it has been damaged. But jobs write files of that name too.
-    if (!is_ours(folder / "report.json", report_signature) &&
-        Json::accept(try_read_file(folder / "report.json").value_or("")))
-      refuse(folder / "report.json");
+    if (!is_ours(folder / json_file, report_signature) &&
+        is_whole_json(try_read_file(folder / json_file).value_or("")))
+      refuse(folder / json_file);
     return;
   }
-  for (const auto& [name, signature] : {std::pair("report.json", report_signature),
+  for (const auto& [name, signature] : {std::pair(json_file, report_signature),
                                         {page_file, R"(<meta name="generator" content="derail">)"},
                                         {junit_file, R"(<testsuites name="derail")"},
                                         {trace_file, R"(^\{"displayTimeUnit":"ms","traceEvents":\[\n)"}}) {
@@ -65,11 +64,11 @@ void check_report_is_ours(const Path& folder) {
 }
 
 void check_results_are_ours(const Path& scenario_folder) {
-  const bool is_vouched_for = has_begun_in(scenario_folder.parent_path(), scenario_folder.filename());
-  check_run(scenario_folder, is_vouched_for);
+  const bool is_known_ours = has_begun_in(scenario_folder.parent_path(), scenario_folder.filename());
+  check_run(scenario_folder, is_known_ours);
   for (const char* pattern : {"baseline", "second-baseline", "finding-*", "trials", "trials/*"}) {
     for (const Path& run : expand_glob(scenario_folder, pattern))
-      check_run(run, is_vouched_for || is_a_history(scenario_folder / "baseline/history.jsonl"));
+      check_run(run, is_known_ours || is_a_history(scenario_folder / "baseline/history.jsonl"));
   }
   if (!is_ours(scenario_folder / "schedules.jsonl", R"(^\{"format":\d+,"run":)"))
     refuse(scenario_folder / "schedules.jsonl");
