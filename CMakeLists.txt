@@ -31,6 +31,7 @@ include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 include(cmake/precompiled_headers.cmake)
 include(cmake/sanitize.cmake)
+include(cmake/unity.cmake)
 
 foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios testing cli)
   derail_add_module(${module})

@@ -34,7 +34,7 @@ Barrier::Barrier(const Segment& segment, size_t rank, uint32_t losses)
       known_losses_(losses),
       may_spin_(std::cmp_less_equal(segment.members(), core_count())) {}
 
-void Barrier::meet(const Operation& operation, Deadline deadline) {
+void Barrier::wait(const Operation& operation, Deadline deadline) {
   const BarrierState arrival = arrive(operation);
   const BarrierState end = await_end(arrival, operation, deadline);
   // A peer that leaves right after a completed round has not broken that round.

@@ -1,4 +1,4 @@
-// The barrier under every collective: one member's side of the meetings in a Segment.
+// The barrier under every collective: one member's side of it, in a Segment.
 #pragma once
 
 #include <optional>
@@ -20,12 +20,12 @@ class Barrier {
   const Segment& segment() const { return segment_; }
   size_t rank() const { return rank_; }
 
-  // The round that `meet` will take part in. It cannot move on without this member.
+  // The round that `wait` will take part in. It cannot move on without this member.
   uint32_t round() const { return segment_.header().state.load().round; }
 
   // Returns once all members have come for the same operation. Throws a CollectiveError, and then this
   // member's arrival is withdrawn.
-  void meet(const Operation& operation, Deadline deadline);
+  void wait(const Operation& operation, Deadline deadline);
 
  private:
   BarrierState arrive(const Operation& operation);
@@ -37,7 +37,7 @@ class Barrier {
 
   const Segment& segment_;
   size_t rank_;
-  uint32_t known_losses_;  // Each loss is reported once, also if the task is back by the next meeting.
+  uint32_t known_losses_;  // Each loss is reported once, also if the task is back by the next round.
   bool may_spin_;
 };
 

@@ -8,7 +8,7 @@
 namespace derail {
 namespace {
 
-// Up to this size it is cheaper for every member to add up everything than to meet a second time.
+// Up to this size it is cheaper for every member to add up everything than to wait at a second barrier.
 constexpr size_t small_bytes = 4096;
 
 // Also calls `use` once for no values, so that an empty collective is still matched against its peers'.
@@ -22,8 +22,8 @@ void for_each_piece(std::span<Element> values, Use use) {
 }
 
 template <typename Number>
-Number* buffer_of(const Barrier& meeting, size_t rank, uint32_t round) {
-  return reinterpret_cast<Number*>(meeting.segment().buffer(rank, round));
+Number* buffer_of(const Barrier& barrier, size_t rank, uint32_t round) {
+  return reinterpret_cast<Number*>(barrier.segment().buffer(rank, round));
 }
 
 // total = ((term(0) + term(1)) + term(2)) + ...
@@ -43,13 +43,13 @@ void add_in_order(Number* __restrict total, size_t count, size_t terms, Term ter
 }
 
 template <typename Number>
-void sum_small(Barrier& meeting, std::span<Number> values, const Operation& operation,
+void sum_small(Barrier& barrier, std::span<Number> values, const Operation& operation,
                Barrier::Deadline deadline) {
-  const uint32_t round = meeting.round();
-  std::copy(values.begin(), values.end(), buffer_of<Number>(meeting, meeting.rank(), round));
-  meeting.meet(operation, deadline);
-  add_in_order(values.data(), values.size(), meeting.segment().members(),
-               [&](size_t rank) { return buffer_of<Number>(meeting, rank, round); });
+  const uint32_t round = barrier.round();
+  std::copy(values.begin(), values.end(), buffer_of<Number>(barrier, barrier.rank(), round));
+  barrier.wait(operation, deadline);
+  add_in_order(values.data(), values.size(), barrier.segment().members(),
+               [&](size_t rank) { return buffer_of<Number>(barrier, rank, round); });
 }
 
 // Replaces each term by the sum of all.
@@ -72,35 +72,35 @@ void add_in_place(size_t count, size_t terms, Term term) {
 // Each member adds up one slice, and puts the sums where it found the terms. The time goes into moving cache
 // lines between cores, and so each of them goes there and back just once.
 template <typename Number>
-void sum_in_slices(Barrier& meeting, std::span<Number> values, const Operation& operation,
+void sum_in_slices(Barrier& barrier, std::span<Number> values, const Operation& operation,
                    Barrier::Deadline deadline) {
-  const size_t members = meeting.segment().members();
-  const size_t self = meeting.rank();
+  const size_t members = barrier.segment().members();
+  const size_t self = barrier.rank();
   const size_t begin = values.size() * self / members;
   const size_t end = values.size() * (self + 1) / members;
-  const uint32_t round = meeting.round();
+  const uint32_t round = barrier.round();
   const auto copy_other_slices = [&](const Number* from, Number* to) {
     std::copy_n(from, begin, to);
     std::copy_n(from + end, values.size() - end, to + end);
   };
 
-  copy_other_slices(values.data(), buffer_of<Number>(meeting, self, round));
-  meeting.meet(operation, deadline);
+  copy_other_slices(values.data(), buffer_of<Number>(barrier, self, round));
+  barrier.wait(operation, deadline);
   add_in_place<Number>(end - begin, members, [&](size_t rank) {
-    return (rank == self ? values.data() : buffer_of<Number>(meeting, rank, round)) + begin;
+    return (rank == self ? values.data() : buffer_of<Number>(barrier, rank, round)) + begin;
   });
-  meeting.meet(operation, deadline);
-  copy_other_slices(buffer_of<Number>(meeting, self, round), values.data());
+  barrier.wait(operation, deadline);
+  copy_other_slices(buffer_of<Number>(barrier, self, round), values.data());
 }
 
 }  // namespace
 
 template <typename Number>
-void sum_across(Barrier& meeting, std::span<Number> values, Operation::Kind kind,
+void sum_across(Barrier& barrier, std::span<Number> values, Operation::Kind kind,
                 Barrier::Deadline deadline) {
   const Operation operation{kind, 0, values.size_bytes()};
   for_each_piece(values, [&](std::span<Number> piece) {
-    (piece.size_bytes() <= small_bytes ? sum_small<Number> : sum_in_slices<Number>)(meeting, piece, operation,
+    (piece.size_bytes() <= small_bytes ? sum_small<Number> : sum_in_slices<Number>)(barrier, piece, operation,
                                                                                     deadline);
   });
 }
@@ -110,13 +110,13 @@ template void sum_across(Barrier&, std::span<double>, Operation::Kind, Barrier::
 template void sum_across(Barrier&, std::span<uint32_t>, Operation::Kind, Barrier::Deadline);
 template void sum_across(Barrier&, std::span<uint64_t>, Operation::Kind, Barrier::Deadline);
 
-void broadcast_across(Barrier& meeting, std::span<std::byte> bytes, size_t root, Barrier::Deadline deadline) {
+void broadcast_across(Barrier& barrier, std::span<std::byte> bytes, size_t root, Barrier::Deadline deadline) {
   const Operation operation{Operation::Kind::broadcast, static_cast<uint16_t>(root), bytes.size()};
   for_each_piece(bytes, [&](std::span<std::byte> piece) {
-    std::byte* shared = meeting.segment().buffer(root, meeting.round());
-    if (meeting.rank() == root) std::copy(piece.begin(), piece.end(), shared);
-    meeting.meet(operation, deadline);
-    if (meeting.rank() != root) std::copy_n(shared, piece.size(), piece.begin());
+    std::byte* shared = barrier.segment().buffer(root, barrier.round());
+    if (barrier.rank() == root) std::copy(piece.begin(), piece.end(), shared);
+    barrier.wait(operation, deadline);
+    if (barrier.rank() != root) std::copy_n(shared, piece.size(), piece.begin());
   });
 }
 

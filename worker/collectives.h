@@ -9,8 +9,8 @@ namespace derail {
 
 // Defined for float, double, uint32_t and uint64_t.
 template <typename Number>
-void sum_across(Barrier& meeting, std::span<Number> values, Operation::Kind kind, Barrier::Deadline deadline);
+void sum_across(Barrier& barrier, std::span<Number> values, Operation::Kind kind, Barrier::Deadline deadline);
 
-void broadcast_across(Barrier& meeting, std::span<std::byte> bytes, size_t root, Barrier::Deadline deadline);
+void broadcast_across(Barrier& barrier, std::span<std::byte> bytes, size_t root, Barrier::Deadline deadline);
 
 }  // namespace derail

@@ -17,23 +17,23 @@ using protocol::Departure;
 RemoteBarrier::RemoteBarrier(const std::string& socket, int rank, int attempt)
     : socket_(connect_to(socket, SOCK_SEQPACKET)), rank_(rank), attempt_(attempt) {}
 
-void RemoteBarrier::meet(const Operation& operation, std::span<std::byte> data,
+void RemoteBarrier::wait(const Operation& operation, std::span<std::byte> data,
                          Barrier::Deadline deadline) const {
   do {
     const size_t size = std::min(data.size(), protocol::max_piece_bytes);
-    meet_once(operation, data.first(size), deadline);
+    wait_once(operation, data.first(size), deadline);
     data = data.subspan(size);
   } while (!data.empty());
 }
 
-void RemoteBarrier::meet_once(const Operation& operation, std::span<std::byte> piece,
+void RemoteBarrier::wait_once(const Operation& operation, std::span<std::byte> piece,
                               Barrier::Deadline deadline) const {
   protocol::Arrival arrival{rank_,          attempt_, static_cast<uint16_t>(operation.kind),
                             operation.root, 0,        operation.bytes};
   const bool has_data = operation.kind != Operation::Kind::broadcast || operation.root == rank_;
   send_message(socket_.get(), bytes_of(arrival).append(reinterpret_cast<const char*>(piece.data()),
                                                        has_data ? piece.size() : 0));
-  // The meeting may be complete by the time that this arrives. Either way there is one answer.
+  // The collective may be complete by the time that this arrives. Either way there is one answer.
   if (deadline && !is_readable_by(socket_.get(), *deadline)) {
     arrival.withdraws = 1;
     send_message(socket_.get(), bytes_of(arrival));

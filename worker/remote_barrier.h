@@ -11,11 +11,11 @@ class RemoteBarrier {
  public:
   RemoteBarrier(const std::string& socket, int rank, int attempt);
 
-  // Replaces `data` by the operation's result. Throws as Barrier::meet does.
-  void meet(const Operation& operation, std::span<std::byte> data, Barrier::Deadline deadline) const;
+  // Replaces `data` by the operation's result. Throws as Barrier::wait does.
+  void wait(const Operation& operation, std::span<std::byte> data, Barrier::Deadline deadline) const;
 
  private:
-  void meet_once(const Operation& operation, std::span<std::byte> piece, Barrier::Deadline deadline) const;
+  void wait_once(const Operation& operation, std::span<std::byte> piece, Barrier::Deadline deadline) const;
 
   ScopedFd socket_;
   int rank_;

@@ -29,7 +29,7 @@ Barrier::Deadline deadline_after(Timeout timeout) {
   return timeout ? Barrier::Deadline(Clock::now() + *timeout) : std::nullopt;
 }
 
-// Signed overflow is undefined, so integers are added as their unsigned twins.
+// Signed overflow is undefined, so integers are added as unsigned ones.
 template <typename Integer>
 auto as_unsigned(std::span<Integer> values) {
   return std::span(reinterpret_cast<std::make_unsigned_t<Integer>*>(values.data()), values.size());
@@ -44,8 +44,8 @@ struct Worker::State {
   int attempt = 0;
   ScopedFd socket;
   std::optional<Segment> segment;
-  std::optional<Barrier> meeting;
-  std::optional<RemoteBarrier> far;
+  std::optional<Barrier> barrier;
+  std::optional<RemoteBarrier> remote;
   std::mutex mutex;  // Pairs each message with its answer, and guards `values`.
   std::string values;
 
@@ -77,19 +77,19 @@ struct Worker::State {
     return answer;
   }
 
-  // Null if there is nobody to meet.
+  // Null if there is no other rank.
   Barrier* peers() {
     if (rank >= world_size)
       throw Error(task + " is a service or was added later, and takes no part in collectives");
-    return world_size > 1 ? &*meeting : nullptr;
+    return world_size > 1 ? &*barrier : nullptr;
   }
 
   template <typename Number>
   void sum(std::span<Number> numbers, Operation::Kind kind, Timeout timeout) {
     if (Barrier* all = peers())
-      far ? far->meet({kind, 0, numbers.size_bytes()}, std::as_writable_bytes(numbers),
-                      deadline_after(timeout))
-          : sum_across(*all, numbers, kind, deadline_after(timeout));
+      remote ? remote->wait({kind, 0, numbers.size_bytes()}, std::as_writable_bytes(numbers),
+                            deadline_after(timeout))
+             : sum_across(*all, numbers, kind, deadline_after(timeout));
   }
 };
 
@@ -114,9 +114,9 @@ void Worker::reconnect(const std::function<std::string(const std::string&)>& var
   if (state.rank < 0 || static_cast<size_t>(state.rank) >= segment.tasks())
     throw Error("DERAIL_RANK has been changed");
   state.world_size = static_cast<int>(segment.members());
-  state.meeting.emplace(segment, state.rank, welcome.argument);
-  if (const std::string far = variable(protocol::meeting_variable); !far.empty())
-    state.far.emplace(far, state.rank, state.attempt);
+  state.barrier.emplace(segment, state.rank, welcome.argument);
+  if (const std::string remote = variable(protocol::meeting_variable); !remote.empty())
+    state.remote.emplace(remote, state.rank, state.attempt);
 }
 
 Worker::~Worker() = default;
@@ -160,7 +160,7 @@ void Worker::report(std::string_view name, double value) {
 void Worker::barrier(Timeout timeout) {
   const Barrier::Deadline deadline = deadline_after(timeout);
   if (Barrier* all = state_->peers())
-    state_->far ? state_->far->meet({}, {}, deadline) : all->meet({}, deadline);
+    state_->remote ? state_->remote->wait({}, {}, deadline) : all->wait({}, deadline);
 }
 
 void Worker::all_reduce(std::span<float> values, Timeout timeout) {
@@ -184,8 +184,8 @@ void Worker::broadcast(std::span<std::byte> bytes, int root, Timeout timeout) {
     throw Error(fmt::format("there is no rank {} to broadcast from", root));
   const Operation operation{Operation::Kind::broadcast, static_cast<uint16_t>(root), bytes.size()};
   if (Barrier* all = state_->peers())
-    state_->far ? state_->far->meet(operation, bytes, deadline_after(timeout))
-                : broadcast_across(*all, bytes, root, deadline_after(timeout));
+    state_->remote ? state_->remote->wait(operation, bytes, deadline_after(timeout))
+                   : broadcast_across(*all, bytes, root, deadline_after(timeout));
 }
 
 }  // namespace derail

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/locale/utf.hpp>
 #include <boost/multiprecision/cpp_int.hpp>
 #include <charconv>
 #include <cstring>
@@ -94,10 +95,7 @@ std::string decode_raw_unicode(std::string_view raw) {
         refuse();
       at += digits.size() + 1;
     }
-    const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    text += static_cast<char>(more == 0 ? code : (0xff80U >> more) | (code >> (6 * more)));
-    for (int shift = 6 * (more - 1); shift >= 0; shift -= 6)
-      text += static_cast<char>(0x80 | ((code >> shift) & 0x3f));
+    boost::locale::utf::utf_traits<char>::encode(code, std::back_inserter(text));
   }
   return text;
 }

@@ -29,7 +29,7 @@ bool is_in_force(const Timed<FaultFired>& fault, const Ending& ending, Duration 
 }
 
 // The task's first process lives on, and may end as it sees fit or start the victim again.
-bool struck_a_part(const FaultFired& fault, const Ending& ending) {
+bool hit_a_part(const FaultFired& fault, const Ending& ending) {
   return fault.pid != ending.pid && (fault.signal != SIGKILL || fault.rank);
 }
 
@@ -61,7 +61,7 @@ const char* name_of(Cause cause) {
 
 ExitAttribution::ExitAttribution(const History& history, Duration grace) : grace_(grace) {
   gather(history);
-  find_troubles();
+  find_outages();
   for (Ending& ending : endings_) {
     for (size_t index = 0; index < ending.crashes.size(); ++index)
       ending.crashes[index].cause = cause_of_crash(ending, index);
@@ -109,33 +109,33 @@ void ExitAttribution::gather(const History& history) {
   was_cut_short_ = !history.all<Stalled>().empty() || history.outcome() == Outcome::interrupted;
 }
 
-void ExitAttribution::add_severance(const Timed<FaultFired>& fault, const Ending& ending) {
+void ExitAttribution::add_network_outage(const Timed<FaultFired>& fault, const Ending& ending) {
   if (!ending.felt.contains(fault->fault)) return;
   Duration until = type_of(fault->kind) == FaultType::reset ? fault.time
                    : ending.replaced                        ? ending.replaced->time
                                                             : never;
   if (ending.healed.contains(fault->fault)) until = ending.healed.at(fault->fault);
-  troubles_.push_back({&ending, fault.time, until, true});
+  outages_.push_back({&ending, fault.time, until, true});
 }
 
 // A job that still waits for the network's sake once a partition has healed has a hang of its own.
 bool ExitAttribution::is_cut_off(const Ending& ending, Duration time) const {
-  return std::any_of(troubles_.begin(), troubles_.end(), [&](const Trouble& trouble) {
-    const Ending& other = *trouble.of;
-    if (!trouble.is_mutual || trouble.from > time || (other.replaced && other.replaced->time < time))
+  return std::any_of(outages_.begin(), outages_.end(), [&](const Outage& outage) {
+    const Ending& other = *outage.of;
+    if (!outage.is_mutual || outage.from > time || (other.replaced && other.replaced->time < time))
       return false;
-    return trouble.until > time || (trouble.until == trouble.from && !went_on(ending, trouble.from, time));
+    return outage.until > time || (outage.until == outage.from && !went_on(ending, outage.from, time));
   });
 }
 
-void ExitAttribution::find_troubles() {
+void ExitAttribution::find_outages() {
   for (const Ending& ending : endings_) {
     const Duration end = ending.exit ? ending.exit->time : never;
     for (const auto& fault : ending.faults) {
-      if (fault->effect == Effect::severance) add_severance(fault, ending);
+      if (fault->effect == Effect::severance) add_network_outage(fault, ending);
       // A job is expected to put up with a slow peer.
       if (fault->effect == Effect::refusal && ending.felt.contains(fault->fault) && ending.has_failed())
-        troubles_.push_back({&ending, ending.felt.at(fault->fault), end});
+        outages_.push_back({&ending, ending.felt.at(fault->fault), end});
       if (type_of(fault->kind) == FaultType::slow || fault->effect > Effect::damage ||
           (fault->is_ignored && !explains(fault, ending)))
         continue;
@@ -144,12 +144,12 @@ void ExitAttribution::find_troubles() {
       if (fault->effect != Effect::stall &&
           (!explains(fault, ending) || went_on(ending, fault.time + grace_, end)))
         until = fault.time;
-      troubles_.push_back({&ending, fault.time, until});
+      outages_.push_back({&ending, fault.time, until});
     }
     for (const JudgedCrash& crash : ending.crashes)
-      troubles_.push_back({&ending, crash.event.time, crash.event.time});
+      outages_.push_back({&ending, crash.event.time, crash.event.time});
     if (ending.has_failed() && !was_stopped_before(ending, (*ending.exit)->ending_since)) {
-      troubles_.push_back({&ending, (*ending.exit)->ending_since, end});
+      outages_.push_back({&ending, (*ending.exit)->ending_since, end});
     }
   }
 }
@@ -162,19 +162,19 @@ bool ExitAttribution::went_on(const Ending& ending, Duration from, Duration unti
 }
 
 bool ExitAttribution::is_fallout(const Ending& ending, Duration time, bool of_itself_too) const {
-  return std::any_of(troubles_.begin(), troubles_.end(), [&](const Trouble& trouble) {
-    const Ending& other = *trouble.of;
-    if (trouble.from >= time || (&other == &ending && !of_itself_too && !trouble.is_mutual)) return false;
+  return std::any_of(outages_.begin(), outages_.end(), [&](const Outage& outage) {
+    const Ending& other = *outage.of;
+    if (outage.from >= time || (&other == &ending && !of_itself_too && !outage.is_mutual)) return false;
     if (other.replaced && other.replaced->time <= ending.started) return false;
     // Without steps, the only sign that the job got over it is the time since it was put right.
     // A later phase starts only when the job has come through.
     if (ending.task->is_later && other.exit && other.exit->time < ending.started) return false;
-    const bool is_down = !trouble.is_mutual && (!other.exit || trouble.until == other.exit->time);
-    const Duration put_right = !is_down ? trouble.until : other.replaced ? other.replaced->time : never;
+    const bool is_down = !outage.is_mutual && (!other.exit || outage.until == other.exit->time);
+    const Duration put_right = !is_down ? outage.until : other.replaced ? other.replaced->time : never;
     if (all_steps_.empty() && time > put_right + grace_) return false;
     // A rank that meets the others only now and then trains on until it does.
     if (is_down && time < put_right && has_ended_on_the_loss_of(other, ending)) return true;
-    return !went_on(ending, trouble.until, time);
+    return !went_on(ending, outage.until, time);
   });
 }
 
@@ -199,7 +199,7 @@ bool ExitAttribution::explains(const Timed<FaultFired>& fault, const Ending& end
   }
   // A launcher may wait for its other ranks before it owns up to the dead one.
   if (fault->rank && !ending.was_run_again && ending.has_failed()) return true;
-  if (struck_a_part(*fault, ending)) return !went_on(ending, fault.time, ending.exit->time);
+  if (hit_a_part(*fault, ending)) return !went_on(ending, fault.time, ending.exit->time);
   if (fault->signal == 0) return status.signal == 0;
   return died_of(status, fault->signal) || !ending.crashes.empty();
 }
@@ -285,11 +285,11 @@ bool ExitAttribution::is_accounted_for(const Timed<Stalled>& stall) const {
       if (fault->signal == SIGSTOP) return true;
     }
     // A peer's death leaves a task waiting. A fault that its victim got over does not.
-    return std::any_of(troubles_.begin(), troubles_.end(), [&](const Trouble& trouble) {
-      const Ending& other = *trouble.of;
-      const bool has_died = other.exit && other.exit->time < stall.time && trouble.until == other.exit->time;
+    return std::any_of(outages_.begin(), outages_.end(), [&](const Outage& outage) {
+      const Ending& other = *outage.of;
+      const bool has_died = other.exit && other.exit->time < stall.time && outage.until == other.exit->time;
       return has_died && !(other.replaced && other.replaced->time <= ending->started) &&
-             !went_on(*ending, trouble.until, stall.time);
+             !went_on(*ending, outage.until, stall.time);
     });
   });
 }
@@ -310,7 +310,7 @@ bool ExitAttribution::has_landed(const Timed<FaultFired>& fault) const {
   if (fault->effect == Effect::stall)
     return victim->stop_requested || victim->has_failed() || victim->healed.contains(fault->fault);
   if (has_missed_the_trainer(fault, *victim)) return false;
-  if (has_injected_crash(*victim, fault->pid) || struck_a_part(*fault, *victim)) return true;
+  if (has_injected_crash(*victim, fault->pid) || hit_a_part(*fault, *victim)) return true;
   return victim->cause == Cause::injected || victim->cause == Cause::stopped;
 }
 

@@ -1,4 +1,5 @@
-// Why each attempt ended and each process crashed: the first cause, told apart from its fallout.
+// Why each attempt ended and each process crashed: the first cause, told apart from the failures that follow
+// from it, its "fallout".
 //
 // Blaming a fault for the job's own failure is a false pass, so a fault or a peer's death accounts only for
 // what it can plausibly have caused: nothing after the task has gone on training, and no bad memory access.
@@ -59,7 +60,7 @@ class ExitAttribution {
 
  private:
   // A stretch of time in which something was wrong with a task, which others may suffer from.
-  struct Trouble {
+  struct Outage {
     const Ending* of;
     Duration from;
     Duration until;
@@ -67,8 +68,8 @@ class ExitAttribution {
   };
 
   void gather(const History& history);
-  void find_troubles();
-  void add_severance(const Timed<FaultFired>& fault, const Ending& ending);
+  void find_outages();
+  void add_network_outage(const Timed<FaultFired>& fault, const Ending& ending);
   bool is_cut_off(const Ending& ending, Duration time) const;
   bool went_on(const Ending& ending, Duration from, Duration until) const;
   bool is_fallout(const Ending& ending, Duration time, bool of_itself_too) const;
@@ -82,7 +83,7 @@ class ExitAttribution {
   std::vector<Ending> endings_;
   std::map<Attempt, size_t> index_;
   std::vector<Duration> all_steps_;
-  std::vector<Trouble> troubles_;
+  std::vector<Outage> outages_;
 };
 
 }  // namespace derail

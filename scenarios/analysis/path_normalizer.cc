@@ -74,7 +74,7 @@ PathNormalizer::PathNormalizer(const Journal& first, const Journal& second)
 }
 
 // Two runs agree on the date, and may on the second.
-bool PathNormalizer::tells_the_time(const std::string& part) const {
+bool PathNormalizer::has_a_timestamp(const std::string& part) const {
   std::string digits = part;
   std::erase_if(digits, [](char c) { return c < '0' || c > '9'; });
   constexpr size_t shortest_stamp = 6;
@@ -85,7 +85,7 @@ bool PathNormalizer::tells_the_time(const std::string& part) const {
 
 std::string PathNormalizer::glob_of_part(const std::string& part) const {
   if (part.empty() ||
-      (parts_.contains(part) && !varying_.contains(without_numbers(part)) && !tells_the_time(part)))
+      (parts_.contains(part) && !varying_.contains(without_numbers(part)) && !has_a_timestamp(part)))
     return literal_glob(part);
   // Two runs can agree on the minute in a time stamp.
   const auto varies = [&](const std::string& word) {

@@ -21,7 +21,7 @@ class PathNormalizer {
  private:
   std::string glob_of_part(const std::string& part) const;
 
-  bool tells_the_time(const std::string& part) const;
+  bool has_a_timestamp(const std::string& part) const;
 
   std::set<std::string> stamps_;   // Digits of the dates and times at which the runs took place.
   std::set<std::string> varying_;  // The shapes of parts that only one of the runs has.

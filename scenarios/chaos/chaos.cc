@@ -21,7 +21,7 @@ namespace derail {
 namespace {
 
 constexpr int64_t enough_failures = 25;
-constexpr size_t most_remarks = 3;
+constexpr size_t most_warnings = 3;
 
 Scenario plain_scenario(const Scenario& given, Judgement& judgement) {
   Scenario scenario = for_any_fault(given, judgement);
@@ -46,9 +46,9 @@ Finding thin_shard_warning() {
   return {.severity = Severity::warning, .message = thin_shard, .reason = Reason::thin_shard};
 }
 
-class Campaigner {
+class CampaignRunner {
  public:
-  Campaigner(const Scenario& file, const ChaosOptions& options, ScenarioResult& result)
+  CampaignRunner(const Scenario& file, const ChaosOptions& options, ScenarioResult& result)
       : file_(file),
         options_(options),
         result_(result),
@@ -75,18 +75,18 @@ class Campaigner {
     if (!why_one.empty()) announce("one run at a time, since " + why_one);
     Scenario learned = baseline_.scenario;
     learned.job.faults = file_.job.faults;
-    menu_ = make_fault_space(learned, learner_.timeline(), baseline_.naming, options_);
+    space_ = make_fault_space(learned, learner_.timeline(), baseline_.naming, options_);
     try_the_network();
-    campaign_.left_out = menu_.left_out;
-    if (menu_.dishes.empty())
+    campaign_.left_out = space_.left_out;
+    if (space_.faults.empty())
       return result_.judgement.doubt(FindingKind::not_checked,
                                      "none of the chosen faults applies to this job");
-    for (const FaultSpace::WeightedFault& dish : menu_.dishes)
-      campaign_.kinds[dish.kind].family = dish.family;
+    for (const FaultSpace::WeightedFault& choice : space_.faults)
+      campaign_.kinds[choice.kind].family = choice.family;
 
     announce(fmt::format("drawing schedules from seed {}", options_.seed));
     log_.open(options_.folder / "schedules.jsonl");
-    play();
+    run_schedules();
     if (!failing_.empty() && !was_interrupted()) confirm();
     conclude();
   }
@@ -98,18 +98,18 @@ class Campaigner {
 
   // A job that talks through shared memory or through 127.0.0.1 has nothing to cut.
   void try_the_network() {
-    if (std::none_of(menu_.dishes.begin(), menu_.dishes.end(),
-                     [](const auto& dish) { return dish.family == "network"; }))
+    if (std::none_of(space_.faults.begin(), space_.faults.end(),
+                     [](const auto& choice) { return choice.family == "network"; }))
       return;
     if (const auto cause = Network::why_impossible())
-      return menu_.leave_out("network", "this system forbids it: " + *cause);
+      return space_.leave_out("network", "this system forbids it: " + *cause);
     announce("a run with a network for each task");
     const Fault watch{.kind = "delay", .when = {.after = Duration::zero()}, .by = Duration::zero()};
     const TrialResult trial =
         run_alone(learner_.testbed(), baseline_, spec_of(baseline_, {{watch, "network"}}), deadline_);
     if (trial.verdict() != Verdict::pass)
-      menu_.leave_out("network", "with a network for each task, " + trial.findings[0].message);
-    if (fired_in(trial) == 0) menu_.leave_out("network", "no traffic passes between the tasks' addresses");
+      space_.leave_out("network", "with a network for each task, " + trial.findings[0].message);
+    if (fired_in(trial) == 0) space_.leave_out("network", "no traffic passes between the tasks' addresses");
   }
 
   void start(TrialPool& pool, int64_t number, const Schedule& schedule, const TrialSpec& spec) {
@@ -121,7 +121,7 @@ class Campaigner {
     });
   }
 
-  void play() {
+  void run_schedules() {
     TrialPool pool(learner_.testbed(), baseline_, campaign_.slots, deadline_);
     for (int64_t number = options_.shard.number - 1; !was_interrupted();) {
       const bool goes_on = number < options_.runs.value_or(INT64_MAX) && campaign_.failed < enough_failures;
@@ -129,7 +129,7 @@ class Campaigner {
         const int64_t run = to_repeat_.empty()
                                 ? std::exchange(number, number + std::max(1, options_.shard.count))
                                 : to_repeat_.back().first;
-        const Schedule schedule = draw_schedule(menu_, options_.seed, run);
+        const Schedule schedule = draw_schedule(space_, options_.seed, run);
         start(pool, run, schedule,
               to_repeat_.empty() ? spec_of(baseline_, schedule) : to_repeat_.back().second);
         if (!to_repeat_.empty()) to_repeat_.pop_back();
@@ -142,7 +142,7 @@ class Campaigner {
   }
 
   void confirm() {
-    learner_.look_again();
+    learner_.recheck_baseline();
     if (const auto& failure = learner_.later_failure())
       return result_.judgement.doubt(
           FindingKind::baseline_failed,
@@ -181,10 +181,11 @@ class Campaigner {
            finding.reason == Reason::unproven_resume) &&
           result_.judgement.verdict() == Verdict::pass)
         result_.judgement.doubt(finding.kind, fmt::format("in run {}, {}", number, finding.message));
-      const bool is_news = trial.verdict() != Verdict::fail && (finding.severity == Severity::inconclusive ||
-                                                                finding.kind != FindingKind::not_checked);
-      if (is_news && remarks_.size() < most_remarks &&
-          remarks_.insert(name_of(finding.kind) + name_of(finding.severity)).second)
+      const bool is_worth_a_warning =
+          trial.verdict() != Verdict::fail &&
+          (finding.severity == Severity::inconclusive || finding.kind != FindingKind::not_checked);
+      if (is_worth_a_warning && warned_.size() < most_warnings &&
+          warned_.insert(name_of(finding.kind) + name_of(finding.severity)).second)
         result_.judgement.warn(finding.kind, fmt::format("in run {}, for one: {}", number, finding.message));
     }
     if (options_.on_progress) options_.on_progress(campaign_);
@@ -208,11 +209,11 @@ class Campaigner {
   Clock::time_point last_start_ = deadline_;
   Learner learner_;
   Baseline& baseline_;
-  FaultSpace menu_;
+  FaultSpace space_;
   std::ofstream log_;
   std::map<FindingKind, FailingSchedule> failing_;  // By kind of finding: the one with the fewest faults.
   std::vector<std::pair<int64_t, TrialSpec>> to_repeat_;
-  std::set<std::string> remarks_;
+  std::set<std::string> warned_;
 };
 
 }  // namespace
@@ -225,7 +226,7 @@ ScenarioResult run_campaign(const Scenario& scenario, const ChaosOptions& option
     for (const char* pattern : {"baseline", "second-baseline", "finding-*"}) {
       for (const Path& folder : expand_glob(options.folder, pattern)) remove_results(folder);
     }
-    Campaigner(scenario, options, result).run();
+    CampaignRunner(scenario, options, result).run();
     // What the shards have tried is judged once they are merged.
     for (Finding& finding : result.judgement.findings) {
       if (options.shard.count > 1 && finding.kind == FindingKind::fault_not_fired &&

@@ -1,6 +1,6 @@
 // Runs a job under random schedules of faults, and shrinks those that it does not survive (docs/chaos.md).
 //
-// Like the explorer, it only makes scenarios. The testbed runs them and the checkers judge them.
+// Like the explorer, it only makes scenarios. The testbed runs them and the checks judge them.
 #pragma once
 
 #include <set>

@@ -8,8 +8,8 @@ namespace derail {
 namespace {
 
 // A fault that ends in a hang costs the time-out, so it is drawn less often.
-const std::vector<FaultSpace::WeightedFault>& all_dishes() {
-  static const std::vector<FaultSpace::WeightedFault> dishes = {{"kill", "process", true, 12},
+const std::vector<FaultSpace::WeightedFault>& all_weighted_faults() {
+  static const std::vector<FaultSpace::WeightedFault> faults = {{"kill", "process", true, 12},
                                                                 {"segfault", "process", true, 6},
                                                                 {"abort", "process", true, 4},
                                                                 {"exit", "process", true, 4},
@@ -32,7 +32,7 @@ const std::vector<FaultSpace::WeightedFault>& all_dishes() {
                                                                 {"reset", "network", true, 6},
                                                                 {"nan", "numbers", false, 6},
                                                                 {"bit-flip", "numbers", false, 6}};
-  return dishes;
+  return faults;
 }
 
 std::vector<FaultSpace::Call> calls_in(const Timeline& clean_run, const PathNormalizer& naming) {
@@ -52,14 +52,14 @@ std::vector<FaultSpace::Call> calls_in(const Timeline& clean_run, const PathNorm
   return calls;
 }
 
-void note_steps(const Timeline& clean_run, FaultSpace& menu) {
+void note_steps(const Timeline& clean_run, FaultSpace& space) {
   std::set<int64_t> steps;
   for (const auto step : clean_run.history.all<StepReported>()) steps.insert(step->step);
-  menu.steps.assign(steps.begin(), steps.end());
+  space.steps.assign(steps.begin(), steps.end());
   int saves = 0;
   for (const Save& save : clean_run.saves) {
     if (!clean_run.is_between_saves({save.end}) || ++saves != 3) continue;
-    menu.after_two_saves = clean_run.steps[save.begin];
+    space.after_two_saves = clean_run.steps[save.begin];
   }
 }
 
@@ -72,29 +72,29 @@ const std::vector<std::string>& chaos_families() {
 
 std::set<std::string> chaos_kinds() {
   std::set<std::string> kinds;
-  for (const FaultSpace::WeightedFault& dish : all_dishes()) kinds.insert(dish.kind);
+  for (const FaultSpace::WeightedFault& choice : all_weighted_faults()) kinds.insert(choice.kind);
   return kinds;
 }
 
 void FaultSpace::leave_out(const std::string& family_or_kind, const std::string& reason) {
-  const auto is_meant = [&](const WeightedFault& dish) {
-    return dish.kind == family_or_kind || dish.family == family_or_kind;
+  const auto is_meant = [&](const WeightedFault& choice) {
+    return choice.kind == family_or_kind || choice.family == family_or_kind;
   };
-  if (std::erase_if(dishes, is_meant) > 0) left_out[family_or_kind] = reason;
+  if (std::erase_if(faults, is_meant) > 0) left_out[family_or_kind] = reason;
 }
 
 FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, const PathNormalizer& naming,
                             const ChaosOptions& options) {
-  FaultSpace menu{.dishes = all_dishes(),
-                  .tasks = tasks_of(file.job),
-                  .calls = calls_in(clean_run, naming),
-                  .checkpoints = file.job.checkpoints};
-  note_steps(clean_run, menu);
-  menu.announces_saves = !clean_run.history.all<Saved>().empty();
-  menu.has_library = menu.announces_saves || (!menu.steps.empty() && !file.job.progress);
-  std::erase_if(menu.dishes, [&](const FaultSpace::WeightedFault& dish) {
-    return !options.faults.empty() && !options.faults.contains(dish.kind) &&
-           !options.faults.contains(dish.family);
+  FaultSpace space{.faults = all_weighted_faults(),
+                   .tasks = tasks_of(file.job),
+                   .calls = calls_in(clean_run, naming),
+                   .checkpoints = file.job.checkpoints};
+  note_steps(clean_run, space);
+  space.announces_saves = !clean_run.history.all<Saved>().empty();
+  space.has_library = space.announces_saves || (!space.steps.empty() && !file.job.progress);
+  std::erase_if(space.faults, [&](const FaultSpace::WeightedFault& choice) {
+    return !options.faults.empty() && !options.faults.contains(choice.kind) &&
+           !options.faults.contains(choice.family);
   });
 
   // A right job may well refuse a damaged checkpoint, or train on a bad number. Only the file can say.
@@ -102,17 +102,17 @@ FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, con
   for (const Fault& fault : file.job.faults) {
     const Effect effect = find_fault_kind(fault.kind)->effect;
     if (effect != Effect::damage && effect != Effect::numbers) continue;
-    menu.own.push_back(fault);
+    space.own.push_back(fault);
     kinds.insert(fault.kind);
   }
   for (const char* kind : {"corrupt", "nan", "bit-flip"}) {
-    if (!kinds.contains(kind)) menu.leave_out(kind, "it is drawn only if the file has one");
+    if (!kinds.contains(kind)) space.leave_out(kind, "it is drawn only if the file has one");
   }
-  if (!menu.after_two_saves) menu.leave_out("corrupt", "the job does not get to a third save");
-  if (menu.calls.empty()) menu.dishes.clear();
-  if (!menu.has_library) menu.leave_out("interrupt", "it needs the worker library");
-  if (menu.tasks.size() < 2) menu.leave_out("network", "the job has one task");
-  return menu;
+  if (!space.after_two_saves) space.leave_out("corrupt", "the job does not get to a third save");
+  if (space.calls.empty()) space.faults.clear();
+  if (!space.has_library) space.leave_out("interrupt", "it needs the worker library");
+  if (space.tasks.size() < 2) space.leave_out("network", "the job has one task");
+  return space;
 }
 
 }  // namespace derail

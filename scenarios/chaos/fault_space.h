@@ -19,7 +19,7 @@ struct FaultSpace {
     int count = 0;  // In a clean run.
   };
 
-  std::vector<WeightedFault> dishes;
+  std::vector<WeightedFault> faults;
   std::map<std::string, std::string> left_out;
   std::vector<TaskInfo> tasks;
   std::vector<int64_t> steps;

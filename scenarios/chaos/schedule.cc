@@ -14,9 +14,9 @@ using std::chrono::milliseconds;
 // A job that skips a bad step ends elsewhere than the baseline, but with numbers wherever that has them.
 constexpr double any_number = 1e30;
 
-class Drawer {
+class ScheduleGenerator {
  public:
-  Drawer(const FaultSpace& menu, uint64_t seed, int64_t number) : menu_(menu) {
+  ScheduleGenerator(const FaultSpace& space, uint64_t seed, int64_t number) : space_(space) {
     std::seed_seq words = {seed & UINT32_MAX, seed >> 32, static_cast<uint64_t>(number)};
     random_.seed(words);
   }
@@ -43,35 +43,35 @@ class Drawer {
 
   // With everything on, the faults that end an attempt soonest would crowd the others out.
   void switch_families_off() {
-    while (dishes_.empty()) {
+    while (enabled_.empty()) {
       for (const std::string& family : chaos_families()) {
         if (one_in(2)) continue;
-        std::copy_if(menu_.dishes.begin(), menu_.dishes.end(), std::back_inserter(dishes_),
-                     [&](const FaultSpace::WeightedFault& dish) { return dish.family == family; });
+        std::copy_if(space_.faults.begin(), space_.faults.end(), std::back_inserter(enabled_),
+                     [&](const FaultSpace::WeightedFault& choice) { return choice.family == family; });
       }
     }
   }
 
-  const FaultSpace::WeightedFault* pick_dish(bool ends_attempt) {
-    std::vector<const FaultSpace::WeightedFault*> lots;
-    for (const FaultSpace::WeightedFault& dish : dishes_)
-      lots.insert(lots.end(), dish.ends_attempt == ends_attempt ? dish.weight : 0, &dish);
-    return lots.empty() ? nullptr : pick_from(lots);
+  const FaultSpace::WeightedFault* pick_fault(bool ends_attempt) {
+    std::vector<const FaultSpace::WeightedFault*> candidates;
+    for (const FaultSpace::WeightedFault& choice : enabled_)
+      candidates.insert(candidates.end(), choice.ends_attempt == ends_attempt ? choice.weight : 0, &choice);
+    return candidates.empty() ? nullptr : pick_from(candidates);
   }
 
   Trigger during_recovery() {
-    if (menu_.announces_saves && one_in(3)) return {.point = "resumed"};
+    if (space_.announces_saves && one_in(3)) return {.point = "resumed"};
     if (one_in(2))
       return {.nth = static_cast<int>(pick({1, 1, 2, 3})),
-              .file = FileTrigger{FileOp::read, pick_from(menu_.checkpoints), "all"}};
+              .file = FileTrigger{FileOp::read, pick_from(space_.checkpoints), "all"}};
     return {.after = milliseconds(pick({0, 1, 3, 10, 50, 300}))};
   }
 
   Trigger amid_a_save(bool must_write) {
-    std::vector<FaultSpace::Call> calls = menu_.calls;
+    std::vector<FaultSpace::Call> calls = space_.calls;
     if (must_write)
       std::erase_if(calls, [](const FaultSpace::Call& call) { return call.trigger.op != FileOp::write; });
-    const FaultSpace::Call call = pick_from(calls.empty() ? menu_.calls : calls);
+    const FaultSpace::Call call = pick_from(calls.empty() ? space_.calls : calls);
     // A resumed job has fewer saves left.
     const size_t most = attempt_ == 0 ? call.count : std::max(1, call.count / (2 * attempt_ + 1));
     Trigger when{.nth = 1 + static_cast<int>(below(most)), .file = call.trigger};
@@ -81,24 +81,24 @@ class Drawer {
   }
 
   Trigger at_a_step(bool ends_attempt) {
-    const size_t left = menu_.steps.size() - next_step_;
+    const size_t left = space_.steps.size() - next_step_;
     // A mild fault has to come before the attempt ends, and later rounds need steps too.
     const size_t index = next_step_ + below(ends_attempt && one_in(2) ? left : (left + 2) / 3);
-    next_step_ = std::min(index + 1, menu_.steps.size() - 1);
-    Trigger when{.step = menu_.steps[index]};
+    next_step_ = std::min(index + 1, space_.steps.size() - 1);
+    Trigger when{.step = space_.steps[index]};
     if (ends_attempt && one_in(4)) when.delay = milliseconds(pick({1, 2, 5}));
     return when;
   }
 
-  Trigger trigger_for(const FaultSpace::WeightedFault& dish) {
-    const Effect effect = find_fault_kind(dish.kind)->effect;
-    if (effect == Effect::refusal || type_of(dish.kind) == FaultType::slow_disk) return amid_a_save(true);
+  Trigger trigger_for(const FaultSpace::WeightedFault& choice) {
+    const Effect effect = find_fault_kind(choice.kind)->effect;
+    if (effect == Effect::refusal || type_of(choice.kind) == FaultType::slow_disk) return amid_a_save(true);
     if (attempt_ > 0 && one_in(3)) return during_recovery();
-    return menu_.steps.empty() || one_in(3) ? amid_a_save(false) : at_a_step(dish.ends_attempt);
+    return space_.steps.empty() || one_in(3) ? amid_a_save(false) : at_a_step(choice.ends_attempt);
   }
 
   std::string pick_target(const Fault& fault) {
-    const TaskInfo& task = pick_from(menu_.tasks);
+    const TaskInfo& task = pick_from(space_.tasks);
     const bool suits_many =
         type_of(fault.kind) == FaultType::kill || type_of(fault.kind) == FaultType::preempt ||
         type_of(fault.kind) == FaultType::disk_full || type_of(fault.kind) == FaultType::delay;
@@ -108,8 +108,8 @@ class Drawer {
     return is_about_the_caller ? fault.when.file->by : task.name;
   }
 
-  void pick_options(const FaultSpace::WeightedFault& dish, Fault& fault) {
-    if (!dish.ends_attempt) fault.lasts = milliseconds(pick({5, 20, 100, 300}));
+  void pick_options(const FaultSpace::WeightedFault& choice, Fault& fault) {
+    if (!choice.ends_attempt) fault.lasts = milliseconds(pick({5, 20, 100, 300}));
     if (type_of(fault.kind) == FaultType::exit) fault.code = static_cast<int>(pick({1, 3, 137}));
     if (type_of(fault.kind) == FaultType::power_loss) fault.lose = pick_from(losses()).second;
     if (type_of(fault.kind) == FaultType::partition) fault.direction = pick_from(directions()).second;
@@ -120,42 +120,42 @@ class Drawer {
     if (type_of(fault.kind) == FaultType::delay) fault.jitter = fault.by * pick({0, 1, 2}) / 2;
   }
 
-  void add_own(const FaultSpace::WeightedFault& dish) {
-    std::vector<Fault> alike = menu_.own;
-    std::erase_if(alike, [&](const Fault& fault) { return fault.kind != dish.kind; });
+  void add_own(const FaultSpace::WeightedFault& choice) {
+    std::vector<Fault> alike = space_.own;
+    std::erase_if(alike, [&](const Fault& fault) { return fault.kind != choice.kind; });
     Fault fault = pick_from(alike);
     fault.times = 1;
-    if (dish.family == "numbers") {
-      if (!menu_.steps.empty() && !fault.when.point) fault.when = at_a_step(false);
-      if (fault.when.point) fault.when.nth = 1 + static_cast<int>(below(menu_.steps.size() / 2 + 1));
-      schedule_.push_back({fault, dish.family});
+    if (choice.family == "numbers") {
+      if (!space_.steps.empty() && !fault.when.point) fault.when = at_a_step(false);
+      if (fault.when.point) fault.when.nth = 1 + static_cast<int>(below(space_.steps.size() / 2 + 1));
+      schedule_.push_back({fault, choice.family});
       return;
     }
     // Only the first crash is sure to find two whole checkpoints, so that there is one to fall back on.
     if (!schedule_.empty()) return;
     fault.when = {.point = std::string(restart_point)};
-    schedule_.push_back({fault, dish.family});
+    schedule_.push_back({fault, choice.family});
     schedule_.push_back(
-        {{"kill", pick_from(menu_.tasks).name, {.step = menu_.after_two_saves}}, "process", true});
-    next_step_ = std::lower_bound(menu_.steps.begin(), menu_.steps.end() - 1, menu_.after_two_saves) -
-                 menu_.steps.begin();
+        {{"kill", pick_from(space_.tasks).name, {.step = space_.after_two_saves}}, "process", true});
+    next_step_ = std::lower_bound(space_.steps.begin(), space_.steps.end() - 1, space_.after_two_saves) -
+                 space_.steps.begin();
     ++attempt_;
   }
 
   void add(bool ends_attempt) {
-    const FaultSpace::WeightedFault* dish = pick_dish(ends_attempt);
-    if (dish == nullptr) return;
-    if (type_of(dish->kind) == FaultType::corrupt || dish->family == "numbers") return add_own(*dish);
-    Fault fault{.kind = dish->kind, .when = trigger_for(*dish)};
+    const FaultSpace::WeightedFault* choice = pick_fault(ends_attempt);
+    if (choice == nullptr) return;
+    if (type_of(choice->kind) == FaultType::corrupt || choice->family == "numbers") return add_own(*choice);
+    Fault fault{.kind = choice->kind, .when = trigger_for(*choice)};
     fault.target = pick_target(fault);
-    pick_options(*dish, fault);
-    schedule_.push_back({fault, dish->family, ends_attempt});
+    pick_options(*choice, fault);
+    schedule_.push_back({fault, choice->family, ends_attempt});
     attempt_ += ends_attempt ? 1 : 0;
   }
 
-  const FaultSpace& menu_;
+  const FaultSpace& space_;
   std::mt19937_64 random_;
-  std::vector<FaultSpace::WeightedFault> dishes_;
+  std::vector<FaultSpace::WeightedFault> enabled_;
   Schedule schedule_;
   int attempt_ = 0;
   size_t next_step_ = 0;
@@ -163,8 +163,8 @@ class Drawer {
 
 }  // namespace
 
-Schedule draw_schedule(const FaultSpace& menu, uint64_t seed, int64_t number) {
-  return Drawer(menu, seed, number).run();
+Schedule draw_schedule(const FaultSpace& space, uint64_t seed, int64_t number) {
+  return ScheduleGenerator(space, seed, number).run();
 }
 
 Scenario scenario_with(const Scenario& plain, const Schedule& schedule) {

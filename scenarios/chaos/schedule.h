@@ -14,7 +14,7 @@ struct DrawnFault {
 using Schedule = std::vector<DrawnFault>;
 
 // The same for the same arguments, on any machine.
-Schedule draw_schedule(const FaultSpace& menu, uint64_t seed, int64_t number);
+Schedule draw_schedule(const FaultSpace& space, uint64_t seed, int64_t number);
 
 // `plain` with these faults, and with the restarts that they may take.
 Scenario scenario_with(const Scenario& plain, const Schedule& schedule);

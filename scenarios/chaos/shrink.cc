@@ -27,19 +27,19 @@ class Shrinker {
     for (size_t index = 0; index < best_.size(); ++index) {
       if (failing.result.costs.at(index).has_fired) fired.push_back(best_[index]);
     }
-    if (fired.size() < best_.size()) try_out(fired);
+    if (fired.size() < best_.size()) keep_if_it_fails(fired);
   }
 
   // A fault that is out may let an earlier one go too, so it takes passes until nothing changes.
   void take_faults_out() {
     for (size_t before = SIZE_MAX; best_.size() < std::exchange(before, best_.size());) {
       for (size_t index = best_.size(); index-- > 0 && best_.size() > 2;) {
-        if (try_out({best_[index]})) break;
+        if (keep_if_it_fails({best_[index]})) break;
       }
       for (size_t index = best_.size(); index-- > 0;) {
         Schedule fewer = best_;
         fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(index));
-        try_out(fewer);
+        keep_if_it_fails(fewer);
       }
     }
   }
@@ -54,7 +54,7 @@ class Shrinker {
       Schedule plainer = best_;
       plainer[index].fault = {"kill", fault.target, fault.when};
       plainer[index].fault.when.delay = {};
-      try_out(plainer);
+      keep_if_it_fails(plainer);
     }
   }
 
@@ -66,7 +66,7 @@ class Shrinker {
            run_alone(testbed_, baseline_, spec_of(baseline_, schedule), deadline_).error_of(kind_) != nullptr;
   }
 
-  bool try_out(const Schedule& schedule) {
+  bool keep_if_it_fails(const Schedule& schedule) {
     for (int count = 0; count < tries_for_each; ++count) {
       if (!fails(schedule)) continue;
       best_ = schedule;

@@ -5,17 +5,11 @@
 #include <algorithm>
 
 namespace derail {
+
 namespace {
 
-// In this order, causes come before their consequences.
-constexpr std::array checkers = {
-    checks::failures,           checks::faults_fired,     checks::outcome,
-    checks::expected_crashes,   checks::expected_hang,    checks::expected_exit_codes,
-    checks::peers_exit_in_time, checks::resumed_in_place, checks::fallbacks,
-    checks::recovered_in_time,  checks::ranks_agree,      checks::same_as_baseline,
-    checks::expected_values,    checks::same_records,     checks::expected_output,
-    checks::expected_files,     checks::nothing_left,     checks::limitations,
-    checks::reconcile};
+#define DERAIL_LIST_CHECK(name) checks::name,
+constexpr std::array all_checks = {DERAIL_CHECKS(DERAIL_LIST_CHECK)};
 
 void judge_trial(const Scenario& scenario, const Runs& runs, const RunAnalysis& analysis,
                  Judgement& judgement) {
@@ -24,9 +18,9 @@ void judge_trial(const Scenario& scenario, const Runs& runs, const RunAnalysis& 
   const bool went_as_planned =
       trial.outcome() != Outcome::interrupted && checks::have_all_faults_landed(scenario, trial, endings);
   const checks::Evidence evidence{scenario, runs, analysis, trial, endings, went_as_planned};
-  for (const auto checker : checkers) {
+  for (const auto check : all_checks) {
     try {
-      checker(evidence, judgement);
+      check(evidence, judgement);
     } catch (const std::exception& error) {
       judgement.doubt(FindingKind::not_checked, fmt::format("a check could not be made: {}", error.what()));
     }

@@ -5,7 +5,7 @@
 
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
-#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/check.h"
 
 namespace derail::checks {
 namespace {

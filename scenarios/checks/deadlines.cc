@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/check.h"
 
 namespace derail::checks {
 
@@ -13,11 +13,11 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
   const Ending* first = nullptr;
   Duration since{};
   bool is_cut_off = false;  // Then that task has to notice it too.
-  const auto consider = [&](const Ending& ending, Duration time, bool is_severance = false) {
+  const auto consider = [&](const Ending& ending, Duration time, bool is_partition = false) {
     if (first != nullptr && since <= time) return;
     first = &ending;
     since = time;
-    is_cut_off = is_severance;
+    is_cut_off = is_partition;
   };
   for (const Ending& ending : evidence.endings.all()) {
     if (ending.exit && (ending.has_failed() || ending.cause == Cause::injected) &&

@@ -5,7 +5,7 @@
 
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/check.h"
 #include "derail/scenarios/checks/hangs.h"
 #include "derail/scenarios/checks/stack_match.h"
 

@@ -6,7 +6,7 @@
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
-#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/check.h"
 #include "derail/scenarios/checks/hangs.h"
 #include "derail/scenarios/checks/stack_match.h"
 
@@ -18,7 +18,7 @@ struct Failure {
   FindingKind kind = FindingKind::crash;
   std::string subject;
   std::string event;  // Failures with the same one are reported once.
-  std::string last_words;
+  std::string last_line;
   Duration attempt_started{};
   bool is_of_a_later_phase = false;
   bool was_given_up = false;  // A resume that failed, after which the first command ran.
@@ -155,7 +155,7 @@ void warn_of_failed_handlers(const Evidence& evidence, Judgement& judgement) {
 }
 
 // `outcome: failed` with nothing more precise excuses the failure that ended the job, and no other.
-void excuse_final_failure(const Evidence& evidence, std::vector<Failure>& failures) {
+void drop_expected_final_failure(const Evidence& evidence, std::vector<Failure>& failures) {
   const Expectations& expect = evidence.scenario.expect;
   if (expect.outcome != Outcome::failed || evidence.history.outcome() != Outcome::failed ||
       !expect.crashes.empty() || !expect.exit_codes.empty())
@@ -181,7 +181,7 @@ void failures(const Evidence& evidence, Judgement& judgement) {
   warn_of_failed_handlers(evidence, judgement);
   std::stable_sort(found.begin(), found.end(),
                    [](const Failure& left, const Failure& right) { return left.time < right.time; });
-  excuse_final_failure(evidence, found);
+  drop_expected_final_failure(evidence, found);
 
   auto faults = evidence.history.all<FaultFired>();
   std::erase_if(faults, [](const auto& fault) {
@@ -194,8 +194,7 @@ void failures(const Evidence& evidence, Judgement& judgement) {
     const size_t count =
         std::erase_if(found, [&](const Failure& other) { return other.event == first.event; });
     std::string message = fmt::format("{} {}", first.subject, first.event);
-    if (!first.last_words.empty())
-      message += fmt::format("; its last line was \"{}\"", trim(first.last_words));
+    if (!first.last_line.empty()) message += fmt::format("; its last line was \"{}\"", trim(first.last_line));
     if (count > 1) message += fmt::format(" ({} times in all)", count);
     const bool began_after_fault = !faults.empty() && faults.front().time < first.attempt_started &&
                                    !evidence.history.all<Restarted>().empty();

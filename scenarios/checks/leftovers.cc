@@ -4,7 +4,7 @@
 #include <algorithm>
 #include "derail/core/text.h"
 
-#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/check.h"
 
 namespace derail::checks {
 

@@ -6,7 +6,7 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/file_purpose.h"
-#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/check.h"
 
 namespace derail::checks {
 namespace {
@@ -20,21 +20,21 @@ bool claimed_success(const ExitAttribution& endings, Duration time) {
   });
 }
 
-std::vector<std::string> harm_to_outputs(const LeftUnwritten& left, const Evidence& evidence) {
-  std::vector<std::string> harm = left.outputs;
+std::vector<std::string> damage_to_outputs(const LeftUnwritten& left, const Evidence& evidence) {
+  std::vector<std::string> damage = left.outputs;
   for (const std::string& file : left.among_outputs) {
     if (purpose_of(file, evidence.analysis, evidence.runs) != FilePurpose::temporary)
-      harm.push_back(file + " is incomplete");
+      damage.push_back(file + " is incomplete");
   }
-  return harm;
+  return damage;
 }
 
-std::vector<std::string> harm_to_checkpoints(const LeftUnwritten& left, const Evidence& evidence,
-                                             Judgement& judgement) {
-  std::vector<std::string> harm = left.checkpoints;
+std::vector<std::string> damage_to_checkpoints(const LeftUnwritten& left, const Evidence& evidence,
+                                               Judgement& judgement) {
+  std::vector<std::string> damage = left.checkpoints;
   for (const std::string& file : left.among_checkpoints) {
     const FilePurpose purpose = purpose_of(file, evidence.analysis, evidence.runs);
-    if (purpose == FilePurpose::save) harm.push_back(file + " is incomplete");
+    if (purpose == FilePurpose::save) damage.push_back(file + " is incomplete");
     if (purpose == FilePurpose::unknown) {
       judgement.doubt(
           FindingKind::not_checked,
@@ -43,47 +43,47 @@ std::vector<std::string> harm_to_checkpoints(const LeftUnwritten& left, const Ev
                       file));
     }
   }
-  return harm;
+  return damage;
 }
 
 // The job's writes failed, and it claimed success all the same.
-void blame_a_swallowed_error(const Evidence& evidence, Judgement& judgement) {
+void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
   const auto restarts = evidence.history.all<Restarted>();
   const auto felt = evidence.history.all<FaultFelt>();
   const auto failed = std::find_if(felt.begin(), felt.end(), [](const auto& one) { return one->error != 0; });
   for (const auto left : evidence.history.all<LeftUnwritten>()) {
     if (failed == felt.end() || !claimed_success(evidence.endings, left.time)) continue;
     const bool was_started_again = !restarts.empty() && restarts.back().time >= left.time;
-    std::vector<std::string> harm = harm_to_outputs(*left, evidence);
-    const bool has_harmed_outputs = !harm.empty();
+    std::vector<std::string> damage = damage_to_outputs(*left, evidence);
+    const bool has_damaged_outputs = !damage.empty();
     const auto compared = evidence.history.all<Compared>();
     const auto is_right = [](const auto& output) { return output->likeness <= Likeness::close; };
     if (!was_started_again && !compared.empty() && std::all_of(compared.begin(), compared.end(), is_right))
-      harm.clear();
+      damage.clear();
     // An incomplete checkpoint does no harm if the job knows to pass over it.
     if (!was_started_again) {
-      const std::vector<std::string> more = harm_to_checkpoints(*left, evidence, judgement);
-      harm.insert(harm.end(), more.begin(), more.end());
+      const std::vector<std::string> more = damage_to_checkpoints(*left, evidence, judgement);
+      damage.insert(damage.end(), more.begin(), more.end());
     }
     std::erase_if(judgement.findings, [&](const Finding& finding) {
-      if (finding.kind == FindingKind::resume_failed) harm.push_back(finding.message);
+      if (finding.kind == FindingKind::resume_failed) damage.push_back(finding.message);
       return finding.kind == FindingKind::resume_failed ||
-             (finding.kind == FindingKind::diverged && !was_started_again && has_harmed_outputs);
+             (finding.kind == FindingKind::diverged && !was_started_again && has_damaged_outputs);
     });
-    if (harm.empty()) continue;
-    return judgement.fail(
-        FindingKind::swallowed_error,
-        fmt::format("the job exited with 0 although a {} had failed; {}", (*failed)->call, join(harm, "; ")));
+    if (damage.empty()) continue;
+    return judgement.fail(FindingKind::swallowed_error,
+                          fmt::format("the job exited with 0 although a {} had failed; {}", (*failed)->call,
+                                      join(damage, "; ")));
   }
 }
 
 // In the words of the C library, which most programs pass on.
-bool tells_of_a_full_disk(const std::string& line) {
+bool mentions_a_full_disk(const std::string& line) {
   return line.find(std::strerror(ENOSPC)) != std::string::npos ||
          line.find(std::strerror(EDQUOT)) != std::string::npos;
 }
 
-std::optional<Finding> excuse_for(const History& history) {
+std::optional<Finding> outside_cause_in(const History& history) {
   const auto full_disk = [](const std::string& sign) {
     return Finding{
         .severity = Severity::inconclusive,
@@ -101,30 +101,30 @@ std::optional<Finding> excuse_for(const History& history) {
     if (fault->effect == Effect::refusal) return std::nullopt;  // Then the job's words may be derail's doing.
   }
   for (const auto exit : history.all<TaskExited>()) {
-    const auto line = std::find_if(exit->last_lines.begin(), exit->last_lines.end(), tells_of_a_full_disk);
+    const auto line = std::find_if(exit->last_lines.begin(), exit->last_lines.end(), mentions_a_full_disk);
     if (!exit->status.succeeded() && line != exit->last_lines.end()) return full_disk(*line);
   }
   return std::nullopt;
 }
 
 // The machine, or derail's protection of the user's files, may have made the job fail.
-void excuse_the_job(const History& history, Judgement& judgement) {
-  const auto excuse = judgement.verdict() == Verdict::fail ? excuse_for(history) : std::nullopt;
-  if (!excuse) return;
+void doubt_failures_with_outside_causes(const History& history, Judgement& judgement) {
+  const auto cause = judgement.verdict() == Verdict::fail ? outside_cause_in(history) : std::nullopt;
+  if (!cause) return;
   for (Finding& finding : judgement.findings)
     finding.severity = std::min(finding.severity, Severity::inconclusive);
-  judgement.findings.insert(judgement.findings.begin(), *excuse);
+  judgement.findings.insert(judgement.findings.begin(), *cause);
 }
 
 }  // namespace
 
 void reconcile(const Evidence& evidence, Judgement& judgement) {
-  blame_a_swallowed_error(evidence, judgement);
-  // Records follow from the state, so they are news only while that is right.
+  report_swallowed_error(evidence, judgement);
+  // Records follow from the state, so they are reported only while that is right.
   if (judgement.verdict() == Verdict::fail)
     std::erase_if(judgement.findings,
                   [](const Finding& finding) { return finding.kind == FindingKind::records_differ; });
-  excuse_the_job(evidence.history, judgement);
+  doubt_failures_with_outside_causes(evidence.history, judgement);
 }
 
 }  // namespace derail::checks

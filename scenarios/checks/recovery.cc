@@ -7,7 +7,7 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/resumes.h"
-#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/check.h"
 
 namespace derail::checks {
 namespace {
@@ -104,19 +104,16 @@ void judge_restores(const Evidence& evidence, bool has_told_of_steps, Judgement&
         evidence.history.outcome() == Outcome::completed) {
       // Without a baseline, nobody has asked.
       return judgement.findings.push_back(
-          {FindingKind::not_checked,
-           evidence.runs.baseline ? Severity::inconclusive : Severity::warning,
-           fmt::format("nothing shows whether the job went on from {}: {}. Have it print each step, or save "
-                       "at fixed steps and at least three times",
-                       describe(*restore.due),
-                       restore.read ? "it read " + restore.files.back() +
-                                          ", and training again from the start would end the same"
-                                    : "it opened no checkpoint"),
-           false,
-           {},
-           {},
-           {},
-           Reason::unproven_resume});
+          {.kind = FindingKind::not_checked,
+           .severity = evidence.runs.baseline ? Severity::inconclusive : Severity::warning,
+           .message = fmt::format(
+               "nothing shows whether the job went on from {}: {}. Have it print each step, or save "
+               "at fixed steps and at least three times",
+               describe(*restore.due),
+               restore.read ? "it read " + restore.files.back() +
+                                  ", and training again from the start would end the same"
+                            : "it opened no checkpoint"),
+           .reason = Reason::unproven_resume});
     }
     if (restore.result == Restore::Result::kept && restore.has_started_over &&
         evidence.scenario.expect.resumed_at.empty()) {
@@ -248,12 +245,12 @@ void judge_without_resumes(const Evidence& evidence, Judgement& judgement) {
   // Only the baseline can tell that there was nothing left to do.
   const auto clean_steps = evidence.runs.baseline ? evidence.runs.baseline->all<StepReported>()
                                                   : std::vector<Timed<StepReported>>();
-  const bool struck_at_the_end = !clean_steps.empty() && faults.back()->step == clean_steps.back()->step;
+  const bool fired_at_the_end = !clean_steps.empty() && faults.back()->step == clean_steps.back()->step;
   const bool went_on = steps.back().time > restarts.back().time;
   const std::string message =
       went_on ? "no restore was seen: what was restarted had reported no step before, or reports none"
               : "no restore was seen: the job reported no step after its restart";
-  (went_on || struck_at_the_end) && !is_asked_for(evidence)
+  (went_on || fired_at_the_end) && !is_asked_for(evidence)
       ? judgement.warn(FindingKind::not_checked, message)
       : judgement.doubt(FindingKind::not_checked, message);
 }

@@ -6,7 +6,7 @@
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/check.h"
 
 namespace derail::checks {
 namespace {
@@ -37,7 +37,7 @@ using Position = std::pair<std::optional<int64_t>, int64_t>;
 using Extents = std::map<std::pair<std::string, std::string>, std::map<std::string, Position>>;
 
 // A task that ended well without saying what its peers said was not shown to agree with them.
-std::optional<std::string> find_silence(const Extents& extents, const ExitAttribution& endings) {
+std::optional<std::string> find_missing_report(const Extents& extents, const ExitAttribution& endings) {
   for (const auto& [key, tasks] : extents) {
     const auto& [role, name] = key;
     if (tasks.size() < 2) continue;
@@ -95,8 +95,8 @@ void agree_on_values(const Agreement& wanted, const Evidence& evidence, Judgemen
   }
   if (compared.empty())
     return judgement.doubt(FindingKind::not_checked, "no two ranks reported a value for the same step");
-  if (const auto silence = find_silence(extents, evidence.endings))
-    return judgement.doubt(FindingKind::not_checked, *silence);
+  if (const auto missing = find_missing_report(extents, evidence.endings))
+    return judgement.doubt(FindingKind::not_checked, *missing);
   judgement.confirm(
       fmt::format("the ranks agree on {} at every step", join({compared.begin(), compared.end()})));
 }

@@ -1,4 +1,4 @@
-// What all trials of a job are held against: its runs without faults, and what follows from them.
+// What all trials of a job are compared with: its runs without faults, and what follows from them.
 #pragma once
 
 #include "derail/scenarios/analysis/path_normalizer.h"

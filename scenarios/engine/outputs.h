@@ -1,4 +1,4 @@
-// Sets a run's outputs against those of the baseline, each as far as its scope says.
+// Compares a run's outputs with those of the baseline, each as far as its scope says.
 #pragma once
 
 #include "derail/checkpoint/compare/compare.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
+#include "derail/scenarios/checks/differences.h"
 #include "derail/scenarios/engine/confirmer.h"
 #include "derail/supervisor/loop/interruption.h"
 

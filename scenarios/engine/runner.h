@@ -1,4 +1,4 @@
-// Runs a scenario: the baseline if it needs one, the trial, and then the checkers.
+// Runs a scenario: the baseline if it needs one, the trial, and then the checks.
 #pragma once
 
 #include <functional>

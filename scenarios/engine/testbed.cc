@@ -51,11 +51,13 @@ Job job_of_phase(const Scenario& scenario, Job job, const Phase& phase) {
 }
 
 RunOptions options_of_phase(const RunOptions& main) {
-  return {.trace = main.trace,
-          .logs = main.logs,
-          .watched_output = main.watched_output,
-          .watched_files = main.watched_files,
-          .takes_orders = false};
+  RunOptions options;
+  options.trace = main.trace;
+  options.logs = main.logs;
+  options.watched_output = main.watched_output;
+  options.watched_files = main.watched_files;
+  options.takes_orders = false;
+  return options;
 }
 
 using WriteTimes = std::map<Path, fs::file_time_type>;
@@ -124,7 +126,8 @@ void write_history(const History& history, const Path& folder) {
 
 RunOptions options_for(const Scenario& scenario, Stage stage, const Runs& clean) {
   const Job& job = scenario.job;
-  RunOptions options{.takes_orders = stage == Stage::trial};
+  RunOptions options;
+  options.takes_orders = stage == Stage::trial;
   options.record_file_calls =
       clean.layout || (!job.checkpoints.empty() && !job.faults.empty() && job.nodes == 0);
   if (stage != Stage::trial) return options;

@@ -98,8 +98,8 @@ Fault fault_at(const Timeline& timeline, const Cut& cut, const std::string& kind
   return fault;
 }
 
-void lay_out(const Timeline& timeline, const Cut& cut) {
-  if (timeline.parent != nullptr) lay_out(*timeline.parent, timeline.parent_cut);
+void build_crash_state(const Timeline& timeline, const Cut& cut) {
+  if (timeline.parent != nullptr) build_crash_state(*timeline.parent, timeline.parent_cut);
   rebuild(timeline.journal, state_at(timeline.journal, {}), state_at(timeline.journal, cut));
 }
 

@@ -51,9 +51,9 @@ Fault fault_at(const Timeline& timeline, const Cut& cut, const std::string& kind
                const PathNormalizer& naming);
 
 // Makes a fresh job's folder look as the crash left it.
-void lay_out(const Timeline& timeline, const Cut& cut);
+void build_crash_state(const Timeline& timeline, const Cut& cut);
 
-// The history of a run in which `fault`, the last of the job's, struck at the cut, and `resumed` followed.
+// The history of a run in which `fault`, the last of the job's, fired at the cut, and `resumed` followed.
 History splice(const Timeline& timeline, const Cut& cut, const Fault& fault, const History& resumed);
 
 // Whether the supervisor would have known of a save by then.

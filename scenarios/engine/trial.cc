@@ -108,7 +108,7 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   options.first_attempt = spec.timeline->attempt + 1;
   options.has_saved = has_saved(*spec.timeline, spec.cut);
   options.files_in_question = files_in_question(baseline, spec);
-  plan.prepare = [timeline = spec.timeline, cut = spec.cut] { lay_out(*timeline, cut); };
+  plan.prepare = [timeline = spec.timeline, cut = spec.cut] { build_crash_state(*timeline, cut); };
   return plan;
 }
 

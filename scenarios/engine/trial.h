@@ -48,7 +48,7 @@ struct FaultCost {
 };
 
 struct TrialResult {
-  std::vector<Finding> findings;  // The gravest first.
+  std::vector<Finding> findings;  // The most severe first.
   bool has_landed = true;
   bool has_timed_out = false;
   bool was_cut_off = false;  // By the budget. Then nothing else is set.

@@ -115,7 +115,7 @@ Explanation explain_torn_save(const Bug& bug) {
   const FileOperation& opener = operation_of(trial);
   const FileCall& call = opener.call;
   const std::string until =
-      bug.closer != nullptr ? "the " + describe(operation_of(*bug.closer).call) : "the end of the save";
+      bug.next_safe != nullptr ? "the " + describe(operation_of(*bug.next_safe).call) : "the end of the save";
   if (!is_saving(opener)) {
     return {"a file outside the checkpoints gets out of step with them",
             fmt::format("a crash is not survived from the {} until {}. Replace that file by a rename, or cut "

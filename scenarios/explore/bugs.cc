@@ -15,9 +15,9 @@ bool is_between_saves(const Trial& trial) {
 
 auto position_of(const Trial& trial) { return std::pair(trial.cut.operations, trial.cut.bytes); }
 
-class Sorter {
+class BugClassifier {
  public:
-  Sorter(const std::deque<Trial>& trials, const PathNormalizer& naming) : naming_(naming) {
+  BugClassifier(const std::deque<Trial>& trials, const PathNormalizer& naming) : naming_(naming) {
     for (const Trial& trial : trials) {
       if (!trial.is_known()) continue;
       if (trial.result.error() != nullptr && !trial.is_for_another_shard) failed_.push_back(&trial);
@@ -47,7 +47,7 @@ class Sorter {
       std::stable_sort(bug.trials.begin(), bug.trials.end(), [&](const Trial* left, const Trial* right) {
         return rank_of(*left, bug) < rank_of(*right, bug);
       });
-      bug.closer = closer_of(*bug.trials[0]);
+      bug.next_safe = next_safe_after(*bug.trials[0]);
     }
     return bugs_;
   }
@@ -59,7 +59,7 @@ class Sorter {
     return trial.is_at_a_call() ? naming_.shape_of(trial.timeline->operation_of(trial.cut).call) : "";
   }
 
-  const Trial* closer_of(const Trial& trial) {
+  const Trial* next_safe_after(const Trial& trial) {
     const auto& crashes = crashes_[trial.timeline];
     const auto safe = std::find_if(crashes.upper_bound(position_of(trial)), crashes.end(),
                                    [](const auto& crash) { return crash.second->result.error() == nullptr; });
@@ -98,8 +98,7 @@ class Sorter {
   }
 
   // A window is a run of failing crash points, however each of them fails. Windows are one bug if a call on
-  // the
-  // same kind of file opens them, or if the job fails in the same words.
+  // the same kind of file opens them, or if the job fails in the same words.
   template <typename Crashes>
   void sort_windows(const Crashes& crashes) {
     std::optional<size_t> window;
@@ -123,7 +122,7 @@ class Sorter {
 
   // A power loss joins a kill's bug only if a kill at that very call does the same.
   std::optional<size_t> bug_of_kill_at(const Trial& trial) {
-    std::vector<const Trial*> kills = {trial.twin};
+    std::vector<const Trial*> kills = {trial.duplicate_of};
     const auto& crashes = crashes_[trial.timeline];
     const auto end = crashes.upper_bound({trial.cut.operations, std::nullopt});
     for (auto kill = crashes.lower_bound({trial.cut.operations - 1, 0}); kill != end; ++kill) {
@@ -168,7 +167,7 @@ class Sorter {
 }  // namespace
 
 std::vector<Bug> find_bugs(const std::deque<Trial>& trials, const PathNormalizer& naming) {
-  return Sorter(trials, naming).run();
+  return BugClassifier(trials, naming).run();
 }
 
 }  // namespace derail

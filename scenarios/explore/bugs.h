@@ -22,7 +22,8 @@ struct Bug {
   FindingKind kind = FindingKind::resume_failed;
   std::vector<const Trial*> trials;  // The one that shows it best comes first.
 
-  const Trial* closer = nullptr;  // Of a torn save: the first crash point after that one which is safe again.
+  const Trial* next_safe =
+      nullptr;  // Of a torn save: the first crash point after that one which is safe again.
 };
 
 struct Explanation {

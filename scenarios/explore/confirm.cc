@@ -49,7 +49,7 @@ std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Baseline& basel
     }
     if (!replays.is_confirmed) {
       shown = bug.trials[0];
-      replays = {.folder = shown->twin != nullptr ? shown->twin->folder : shown->folder};
+      replays = {.folder = shown->duplicate_of != nullptr ? shown->duplicate_of->folder : shown->folder};
     }
     Finding& finding = findings.emplace_back(finding_for(bug, *shown, replays, resume_flags));
     file_finding(finding, replay_of(baseline, *shown).scenario, shown->result.error()->kind, replays.folder,

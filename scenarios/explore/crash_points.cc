@@ -30,37 +30,37 @@ std::vector<const Save*> real_saves(const Timeline& timeline) {
 std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNormalizer& naming) {
   const std::vector<FileOperation>& operations = timeline.journal.operations;
   const std::vector<const Save*> saves = real_saves(timeline);
-  std::vector<CrashPoint> spots;
+  std::vector<CrashPoint> points;
   std::map<std::string, size_t> counts;
   std::map<NodeId, std::vector<size_t>> rows;
   for (size_t index = 0; index < operations.size(); ++index) {
     const FileOperation& operation = operations[index];
     if (is_bytecode_cache(operation.call.path)) continue;
     if (operation.call.op == FileOp::read && (timeline.attempt == 0 || timeline.steps[index])) continue;
-    CrashPoint& spot =
-        spots.emplace_back(CrashPoint{index, name_of(operation.call.op) + naming.shape_of(operation.call)});
-    spot.nth = counts[spot.kind]++;
-    spot.save_order = order_of_save(timeline, saves, index);
+    CrashPoint& point =
+        points.emplace_back(CrashPoint{index, name_of(operation.call.op) + naming.shape_of(operation.call)});
+    point.nth = counts[point.kind]++;
+    point.save_order = order_of_save(timeline, saves, index);
     std::vector<size_t>& row = rows[operation.node];
     if (operation.call.op != FileOp::write ||
-        (!row.empty() && spots[row.back()].save_order != spot.save_order))
+        (!row.empty() && points[row.back()].save_order != point.save_order))
       row.clear();
     if (operation.call.op != FileOp::write) continue;
-    spot.in_row = row.size();
-    row.push_back(spots.size() - 1);
+    point.in_row = row.size();
+    row.push_back(points.size() - 1);
   }
   std::map<NodeId, size_t> lengths;
-  for (auto spot = spots.rbegin(); spot != spots.rend(); ++spot) {
-    size_t& length = lengths[operations[spot->index].node];
-    spot->row = length = std::max(length, spot->in_row + 1);
-    if (spot->in_row == 0) length = 0;
-    spot->of_kind = counts[spot->kind];
+  for (auto point = points.rbegin(); point != points.rend(); ++point) {
+    size_t& length = lengths[operations[point->index].node];
+    point->row = length = std::max(length, point->in_row + 1);
+    if (point->in_row == 0) length = 0;
+    point->of_kind = counts[point->kind];
   }
-  std::stable_sort(spots.begin(), spots.end(), [](const CrashPoint& left, const CrashPoint& right) {
+  std::stable_sort(points.begin(), points.end(), [](const CrashPoint& left, const CrashPoint& right) {
     return std::pair(!left.is_at_an_end(), left.save_order) <
            std::pair(!right.is_at_an_end(), right.save_order);
   });
-  return spots;
+  return points;
 }
 
 std::optional<uint64_t> half_of(const FileOperation& operation) {

@@ -1,11 +1,11 @@
-// The operations of a timeline at which trials are aimed, and the order in which those take turns.
+// The operations of a timeline at which trials are aimed, and the order in which they are tried.
 #pragma once
 
 #include "derail/scenarios/explore/trial.h"
 
 namespace derail {
 
-// An operation among those like it.
+// One file operation, and its place among those of the same kind on files of the same shape.
 struct CrashPoint {
   size_t index = 0;
   std::string kind;   // Alike in every save.
@@ -37,11 +37,11 @@ class TrialList {
         Trial{.family = family,
               .timeline = &timeline_,
               .cut = cut,
-              .priority = sequencer_[name_of(family) + kind]++,
+              .priority = trials_of_kind_[name_of(family) + kind]++,
               .shape = name_of(family) + (timeline_.attempt > 0 ? " resumed " : " ") + kind});
   }
 
-  // Building a state takes a pass through the journal, so in a long one only the first spots get theirs.
+  // Building a state takes a pass through the journal, so in a long one only the first points get theirs.
   bool can_afford_state(bool is_between_saves) {
     return (replayed_[is_between_saves] += timeline_.journal.operations.size()) <= most_operations_replayed;
   }
@@ -52,7 +52,7 @@ class TrialList {
   static constexpr size_t most_operations_replayed = 10'000'000;
 
   const Timeline& timeline_;
-  std::map<std::string, int> sequencer_;
+  std::map<std::string, int> trials_of_kind_;
   std::map<bool, size_t> replayed_;
   std::vector<Trial> trials_;
 };

@@ -7,8 +7,8 @@
 #include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/engine/any_fault.h"
-#include "derail/scenarios/explore/account.h"
 #include "derail/scenarios/explore/confirm.h"
+#include "derail/scenarios/explore/coverage.h"
 #include "derail/scenarios/explore/trial_scheduler.h"
 #include "derail/scenarios/learn/learner.h"
 #include "derail/supervisor/loop/interruption.h"
@@ -19,7 +19,7 @@ namespace {
 bool has_passed_its_trial(const Trial& trial) { return trial.is_known() && trial.result.error() == nullptr; }
 
 // Whether the one real kill has failed where the state that was built for the same moment has not.
-bool do_built_states_mislead(const std::deque<Trial>& trials) {
+bool does_a_real_kill_differ(const std::deque<Trial>& trials) {
   return std::any_of(trials.begin(), trials.end(), [&](const Trial& real) {
     if (!real.live || real.family != FaultFamily::kill || !real.is_at_a_call() || !real.is_known() ||
         has_passed_its_trial(real))
@@ -36,7 +36,7 @@ bool do_built_states_mislead(const std::deque<Trial>& trials) {
 }
 
 // Whether a clean run could still show that what the trial found is not the fault's doing.
-bool rests_on_the_baseline(const Trial& trial) {
+bool depends_on_the_baseline(const Trial& trial) {
   return trial.state == Trial::State::done &&
          std::any_of(trial.result.findings.begin(), trial.result.findings.end(), [](const Finding& finding) {
            return finding.kind == FindingKind::diverged || finding.kind == FindingKind::lost_progress ||
@@ -67,22 +67,22 @@ class Explorer {
     slots_ = choose_slots(baseline_, learner_.timeline().journal, learner_.testbed().workspace(),
                           options_.jobs, why_one);
     announce(why_one.empty() ? "trying faults" : "trying faults, one trial at a time since " + why_one);
-    TrialScheduler agenda(baseline_, learner_.timeline(), options_, {learner_.testbed(), *warm_, slots_});
+    TrialScheduler scheduler(baseline_, learner_.timeline(), options_, {learner_.testbed(), *warm_, slots_});
     // Some of the warm passes have to be repeated cold.
-    agenda.work(warm_->is_on() && deadline_ ? std::optional(*deadline_ - baseline_.pace.whole) : deadline_);
-    if (do_built_states_mislead(agenda.trials())) {
+    scheduler.run(warm_->is_on() && deadline_ ? std::optional(*deadline_ - baseline_.pace.whole) : deadline_);
+    if (does_a_real_kill_differ(scheduler.trials())) {
       announce("killing the job for real, since that leaves more than its files");
-      agenda.repeat_with_real_kills();
-      agenda.work(deadline_);
+      scheduler.repeat_with_real_kills();
+      scheduler.run(deadline_);
     }
-    if (warm_->is_on()) repeat_a_sample_cold(agenda);
-    look_again(agenda);
-    std::vector<Finding> findings = find_and_confirm(agenda);
-    if (warm_->is_on() && is_misled_by_forks(findings)) {
-      go_cold(agenda, "a trial fails when it is warm, and its cold replays do not");
-      findings = find_and_confirm(agenda);
+    if (warm_->is_on()) repeat_a_sample_cold(scheduler);
+    recheck_baseline(scheduler);
+    std::vector<Finding> findings = find_and_confirm(scheduler);
+    if (warm_->is_on() && fails_only_when_warm(findings)) {
+      go_cold(scheduler, "a trial fails when it is warm, and its cold replays do not");
+      findings = find_and_confirm(scheduler);
     }
-    conclude(agenda, std::move(findings));
+    conclude(scheduler, std::move(findings));
   }
 
  private:
@@ -113,50 +113,50 @@ class Explorer {
     return goes_on;
   }
 
-  void go_cold(TrialScheduler& agenda, const std::string& reason) {
+  void go_cold(TrialScheduler& scheduler, const std::string& reason) {
     warm_->give_up(reason);
-    agenda.repeat_all_warm();
-    agenda.work(deadline_);
+    scheduler.repeat_all_warm();
+    scheduler.run(deadline_);
   }
 
-  void repeat_a_sample_cold(TrialScheduler& agenda) {
+  void repeat_a_sample_cold(TrialScheduler& scheduler) {
     std::vector<std::pair<const Trial*, TrialResult>> warm_results;
-    for (Trial* trial : choose_cold_sample(agenda.trials())) {
+    for (Trial* trial : choose_cold_sample(scheduler.trials())) {
       warm_results.emplace_back(trial, trial->result);
       trial->must_be_cold = true;
-      agenda.repeat(*trial);
+      scheduler.repeat(*trial);
     }
     if (warm_results.empty() || was_interrupted()) return;
     announce(fmt::format("repeating {} of the passes cold", warm_results.size()));
-    agenda.work(deadline_);
+    scheduler.run(deadline_);
     for (const auto& [trial, warm] : warm_results) {
       repeated_cold_ += trial->result.was_warm ? 0 : 1;
       if (!was_interrupted() && !ends_alike(*trial, warm, trial->result))
-        return go_cold(agenda,
+        return go_cold(scheduler,
                        fmt::format("a warm trial passes and ends otherwise cold ({})", describe(*trial)));
     }
   }
 
-  void look_again(TrialScheduler& agenda) {
-    std::deque<Trial>& trials = agenda.trials();
+  void recheck_baseline(TrialScheduler& scheduler) {
+    std::deque<Trial>& trials = scheduler.trials();
     const bool has_failed = std::any_of(trials.begin(), trials.end(), [](const Trial& trial) {
       return trial.is_known() && !has_passed_its_trial(trial);
     });
     const bool has_warned =
-        std::any_of(trials.begin(), trials.end(), rests_on_the_baseline) && !has_passed(deadline_);
-    if ((!has_failed && !has_warned) || was_interrupted() || !learner_.look_again()) return;
+        std::any_of(trials.begin(), trials.end(), depends_on_the_baseline) && !has_passed(deadline_);
+    if ((!has_failed && !has_warned) || was_interrupted() || !learner_.recheck_baseline()) return;
     if (options_.on_learned) options_.on_learned(result_.profile);
     for (Trial& trial : trials) {
-      if (!rests_on_the_baseline(trial)) continue;
+      if (!depends_on_the_baseline(trial)) continue;
       // A failure that there is no time to try again is left to its replays.
       if (has_passed_its_trial(trial) && !has_passed(deadline_)) trial.state = Trial::State::waiting;
-      agenda.repeat(trial);
+      scheduler.repeat(trial);
     }
-    agenda.work(deadline_);
+    scheduler.run(deadline_);
   }
 
-  std::vector<Finding> find_and_confirm(TrialScheduler& agenda) {
-    bugs_ = find_bugs(agenda.trials(), baseline_.naming);
+  std::vector<Finding> find_and_confirm(TrialScheduler& scheduler) {
+    bugs_ = find_bugs(scheduler.trials(), baseline_.naming);
     remove_findings(options_.folder);
     if (bugs_.empty()) return {};
     if (const auto& failure = learner_.later_failure()) {
@@ -173,11 +173,11 @@ class Explorer {
   }
 
   // A failure that its replays do not show may be the fork's doing, or may come only now and then.
-  bool is_misled_by_forks(const std::vector<Finding>& findings) {
+  bool fails_only_when_warm(const std::vector<Finding>& findings) {
     for (size_t index = 0; index < bugs_.size() && !was_interrupted(); ++index) {
       const Trial& trial = *bugs_[index].trials[0];
       if (findings[index].severity == Severity::error || !trial.result.was_warm) continue;
-      const Trial& tried = trial.twin != nullptr ? *trial.twin : trial;
+      const Trial& tried = trial.duplicate_of != nullptr ? *trial.duplicate_of : trial;
       TrialSpec again = spec_of(baseline_, tried);
       again.folder.clear();
       again.warm = warm_->plan_for(tried);
@@ -187,7 +187,7 @@ class Explorer {
   }
 
   // A temporary file that a framework names at random is nothing that the user can help.
-  void excuse_litter_of_a_library(std::deque<Trial>& trials) {
+  void ignore_temporary_files_of_libraries(std::deque<Trial>& trials) {
     const auto is_file = [](const Finding& finding) {
       return finding.kind == FindingKind::litter && !finding.subjects.empty();
     };
@@ -213,25 +213,25 @@ class Explorer {
                     [&](const Finding& finding) { return is_file(finding) && shape_of(finding) == shape; });
   }
 
-  void conclude(TrialScheduler& agenda, std::vector<Finding> findings) {
-    excuse_litter_of_a_library(agenda.trials());
+  void conclude(TrialScheduler& scheduler, std::vector<Finding> findings) {
+    ignore_temporary_files_of_libraries(scheduler.trials());
     Judgement& judgement = result_.judgement;
     judgement.findings.insert(judgement.findings.end(), findings.begin(), findings.end());
     if (was_interrupted())
       judgement.doubt(FindingKind::not_checked, "derail was interrupted before it had tried everything");
-    Exploration& exploration = result_.exploration.emplace(tally(agenda.trials()));
+    Exploration& exploration = result_.exploration.emplace(tally(scheduler.trials()));
     exploration.slots = slots_;
-    exploration.warmth = warm_->account();
+    exploration.warmth = warm_->summary();
     exploration.warmth.repeated_cold = repeated_cold_;
-    for (const Trial& trial : agenda.trials())
+    for (const Trial& trial : scheduler.trials())
       exploration.warmth.trials += trial.state == Trial::State::done && trial.result.was_warm ? 1 : 0;
-    exploration.plan = agenda.plan();
+    exploration.plan = scheduler.plan();
     // A shard need not have a point of every fault.
     std::set<FaultFamily> families = options_.families;
     std::erase_if(families, [&](FaultFamily family) {
-      return !exploration.tallies.contains(name_of(family)) && agenda.has_left_to_others(family);
+      return !exploration.tallies.contains(name_of(family)) && scheduler.has_left_to_others(family);
     });
-    judge_coverage(agenda.trials(), exploration, families, judgement);
+    judge_coverage(scheduler.trials(), exploration, families, judgement);
   }
 
   const ExploreOptions& options_;

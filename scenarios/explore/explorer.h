@@ -1,6 +1,6 @@
 // Finds the moments at which a job cannot die and come back right (docs/explore.md).
 //
-// It only makes scenarios and states to start them from. The testbed runs them and the checkers judge them,
+// It only makes scenarios and states to start them from. The testbed runs them and the checks judge them,
 // so that `derail run` says the same of a replay file.
 #pragma once
 

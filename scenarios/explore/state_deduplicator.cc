@@ -37,7 +37,7 @@ const Trial* StateDeduplicator::find(const Trial& trial) {
   const Trial*& first = states_.try_emplace(key_of(trial, fingerprint(journal, state)), &trial).first->second;
   if (!trial.journal_title.empty()) return nullptr;
   if (first != &trial) return first;
-  for (const auto& [ignored, tried] : likenesses_[key_of(trial, fingerprint_of_names(journal, state))]) {
+  for (const auto& [ignored, tried] : by_names_[key_of(trial, fingerprint_of_names(journal, state))]) {
     const auto found = tried.find(fingerprint_without(journal, state, ignored));
     if (found != tried.end() && found->second != &trial) return first = found->second;
   }
@@ -49,7 +49,7 @@ void StateDeduplicator::learn_from(const Trial& trial) {
   if (trial.live || ignored.empty()) return;
   const Journal& journal = trial.timeline->journal;
   const DiskState state = state_at(journal, trial.cut);
-  likenesses_[key_of(trial, fingerprint_of_names(journal, state))][ignored].emplace(
+  by_names_[key_of(trial, fingerprint_of_names(journal, state))][ignored].emplace(
       fingerprint_without(journal, state, ignored), &trial);
 }
 

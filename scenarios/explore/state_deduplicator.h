@@ -21,7 +21,7 @@ class StateDeduplicator {
 
   void forget_all() {
     states_.clear();
-    likenesses_.clear();
+    by_names_.clear();
   }
 
  private:
@@ -33,7 +33,7 @@ class StateDeduplicator {
 
   const Baseline& baseline_;
   std::map<Key, const Trial*> states_;
-  std::map<Key, std::map<Ignored, std::map<uint64_t, const Trial*>>> likenesses_;  // By names alone.
+  std::map<Key, std::map<Ignored, std::map<uint64_t, const Trial*>>> by_names_;  // By names alone.
 };
 
 }  // namespace derail

@@ -26,7 +26,7 @@ struct Trial {
   bool needs_real_kill = false;  // A built state would lack what a kill leaves elsewhere.
 
   State state = State::waiting;
-  const Trial* twin = nullptr;  // The one whose state is the same.
+  const Trial* duplicate_of = nullptr;  // The one whose state is the same.
   TrialResult result;
   size_t number = 0;
   Path folder;

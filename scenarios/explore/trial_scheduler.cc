@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "derail/scenarios/explore/points.h"
+#include "derail/scenarios/explore/plan.h"
 #include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
@@ -18,8 +18,8 @@ constexpr int new_shape = -10;
 }  // namespace
 
 TrialScheduler::TrialScheduler(Baseline& baseline, Timeline clean_run, const ExploreOptions& options,
-                               const Means& means)
-    : baseline_(baseline), options_(options), means_(means), twins_(baseline) {
+                               const Resources& resources)
+    : baseline_(baseline), options_(options), resources_(resources), deduplicator_(baseline) {
   const Timeline& clean = timelines_.emplace_back(std::move(clean_run));
   if (!clean.history.all<Leaked>().empty()) add({{.live = std::vector<Fault>()}});
   std::vector<Trial> orders = plan_orders(clean, baseline.pace);
@@ -30,7 +30,7 @@ TrialScheduler::TrialScheduler(Baseline& baseline, Timeline clean_run, const Exp
 }
 
 // Every shard needs the runs that give further timelines.
-void TrialScheduler::deal_out(Trial& trial, size_t place) {
+void TrialScheduler::assign_to_shard(Trial& trial, size_t place) {
   if (trial.timeline == nullptr) return;
   const uint64_t start = digest_of(trial.timeline->title, 0);
   plan_ += digest_of(fmt::format("{} {} {}", name_of(trial.family), trial.cut.operations, place), start);
@@ -45,7 +45,7 @@ void TrialScheduler::deal_out(Trial& trial, size_t place) {
 void TrialScheduler::add(std::vector<Trial> trials) {
   for (size_t place = 0; place < trials.size(); ++place) {
     Trial& trial = trials_.emplace_back(std::move(trials[place]));
-    deal_out(trial, place);
+    assign_to_shard(trial, place);
     trial.folder = options_.folder / "trials" / std::to_string(trial.number = trials_.size());
     if (trial.state == State::waiting) enqueue(trial);
   }
@@ -67,13 +67,13 @@ void TrialScheduler::add_points_of(const Timeline& timeline) {
 }
 
 void TrialScheduler::start(Trial& trial, TrialPool& pool) {
-  trial.twin = trial.state == State::waiting ? twins_.find(trial) : nullptr;
-  if (trial.twin != nullptr) return note_done(false);
+  trial.duplicate_of = trial.state == State::waiting ? deduplicator_.find(trial) : nullptr;
+  if (trial.duplicate_of != nullptr) return note_done(false);
   if (trial.state == State::waiting) trial.state = State::running;
   TrialSpec spec = spec_of(baseline_, trial);
-  spec.warm = means_.warm.plan_for(trial);
+  spec.warm = resources_.warm.plan_for(trial);
   if (!trial.journal_title.empty() && !trial.needs_real_kill)
-    spec.journal = means_.testbed.workspace().store() / fmt::format("journal-{}", journals_++);
+    spec.journal = resources_.testbed.workspace().store() / fmt::format("journal-{}", journals_++);
   pool.start(spec, [this, &trial, journal = spec.journal](TrialResult result) {
     finish(trial, std::move(result), journal);
   });
@@ -84,8 +84,8 @@ void TrialScheduler::add_timeline_of(Trial& trial, const Path& journal) {
   // A run that had to fall back on `command` is two attempts in one journal.
   if (std::ssize(timeline.history.all<Restarted>()) != timeline.attempt) return;
   const Timeline& added = timelines_.emplace_back(std::move(timeline));
-  given_[trial.number] = &added;
-  if (added.attempt > 0) twins_.note_origin(added, trial);
+  timeline_of_trial_[trial.number] = &added;
+  if (added.attempt > 0) deduplicator_.note_origin(added, trial);
   if (orders_pending_ == 0) add_points_of(added);
 }
 
@@ -102,13 +102,13 @@ void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journa
   }
   trial.state = State::done;
   trial.result = std::move(result);
-  twins_.learn_from(trial);
+  deduplicator_.learn_from(trial);
   const bool has_failed = trial.result.error() != nullptr && trial.result.has_landed;
-  if (!journal.empty() && !has_failed && is_present(journal) && !given_.contains(trial.number))
+  if (!journal.empty() && !has_failed && is_present(journal) && !timeline_of_trial_.contains(trial.number))
     add_timeline_of(trial, journal);
   if (trial.live && !trial.journal_title.empty() && orders_pending_ > 0 && --orders_pending_ == 0) {
-    if (given_.empty()) add_points_of(timelines_.front());
-    for (const auto& [number, timeline] : given_) add_points_of(*timeline);
+    if (timeline_of_trial_.empty()) add_points_of(timelines_.front());
+    for (const auto& [number, timeline] : timeline_of_trial_) add_points_of(*timeline);
   }
   if (!has_failed) remove_results(trial.folder);
   note_done(has_failed && !trial.is_for_another_shard);
@@ -120,8 +120,8 @@ void TrialScheduler::note_done(bool has_failed) {
   if (options_.on_progress) options_.on_progress(done_, started_ + std::ssize(queue_), failed_);
 }
 
-void TrialScheduler::work(Deadline deadline) {
-  TrialPool pool(means_.testbed, baseline_, means_.slots, deadline);
+void TrialScheduler::run(Deadline deadline) {
+  TrialPool pool(resources_.testbed, baseline_, resources_.slots, deadline);
   while (!was_interrupted()) {
     if (!queue_.empty() && pool.has_room() && !has_passed(deadline)) {
       ++started_;
@@ -133,9 +133,9 @@ void TrialScheduler::work(Deadline deadline) {
     }
   }
   for (Trial& trial : trials_) {
-    if (trial.twin == nullptr) continue;
-    trial.state = trial.twin->state == State::done ? State::identical : State::waiting;
-    trial.result = trial.twin->result;
+    if (trial.duplicate_of == nullptr) continue;
+    trial.state = trial.duplicate_of->state == State::done ? State::identical : State::waiting;
+    trial.result = trial.duplicate_of->result;
     trial.result.resume.is_ahead = false;
   }
 }
@@ -143,12 +143,12 @@ void TrialScheduler::work(Deadline deadline) {
 void TrialScheduler::repeat(Trial& trial) { queue_.emplace(urgent, &trial); }
 
 void TrialScheduler::repeat_all_warm() {
-  twins_.forget_all();
+  deduplicator_.forget_all();
   for (Trial& trial : trials_) {
     const bool was_warm = trial.state == State::done && trial.result.was_warm;
-    if (!was_warm && trial.twin == nullptr) continue;
+    if (!was_warm && trial.duplicate_of == nullptr) continue;
     const bool has_failed = was_warm && trial.result.error() != nullptr;
-    trial.twin = nullptr;
+    trial.duplicate_of = nullptr;
     if (!has_failed) trial.state = State::waiting;
     queue_.emplace(has_failed ? urgent + 1 : trial.priority, &trial);
   }
@@ -160,7 +160,7 @@ void TrialScheduler::repeat_with_real_kills() {
     if (trial.live && trial.state == State::waiting) queue_.emplace(trial.priority, &trial);
     if (trial.live || trial.state == State::skipped || (trial.is_known() && trial.result.error() != nullptr))
       continue;
-    trial.twin = nullptr;
+    trial.duplicate_of = nullptr;
     trial.needs_real_kill = true;
     trial.state = trial.is_for_another_shard ? State::skipped : State::waiting;
     if (trial.state == State::waiting) queue_.emplace(trial.priority, &trial);

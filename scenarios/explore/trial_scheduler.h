@@ -11,19 +11,20 @@ namespace derail {
 
 class TrialScheduler {
  public:
-  struct Means {
+  struct Resources {
     Testbed& testbed;
     const WarmStart& warm;
     int slots = 1;
   };
 
-  TrialScheduler(Baseline& baseline, Timeline clean_run, const ExploreOptions& options, const Means& means);
+  TrialScheduler(Baseline& baseline, Timeline clean_run, const ExploreOptions& options,
+                 const Resources& resources);
 
-  // Until all are done, the deadline has passed, or derail is interrupted. Then gives each trial its twin's
-  // result.
-  void work(Deadline deadline);
+  // Until all are done, the deadline has passed, or derail is interrupted. Then gives each duplicate the
+  // result of the trial that stands for it.
+  void run(Deadline deadline);
 
-  // These are for the next `work`, in which they come first. A result stands until there is a new one.
+  // These are for the next `run`, in which they come first. A result stands until there is a new one.
   void repeat(Trial& trial);
   // Takes back what warm trials have passed.
   void repeat_all_warm();
@@ -36,7 +37,7 @@ class TrialScheduler {
 
  private:
   void add(std::vector<Trial> trials);
-  void deal_out(Trial& trial, size_t place);
+  void assign_to_shard(Trial& trial, size_t place);
   void add_points_of(const Timeline& timeline);
   void add_timeline_of(Trial& trial, const Path& journal);
   void enqueue(Trial& trial);
@@ -46,14 +47,14 @@ class TrialScheduler {
 
   Baseline& baseline_;
   const ExploreOptions& options_;
-  Means means_;
-  StateDeduplicator twins_;
+  Resources resources_;
+  StateDeduplicator deduplicator_;
   int journals_ = 0;
 
   std::deque<Timeline> timelines_;  // The baseline's comes first.
   bool has_explored_one_ = false;
   size_t orders_pending_ = 0;
-  std::map<size_t, const Timeline*> given_;  // By the number of the trial that it comes from.
+  std::map<size_t, const Timeline*> timeline_of_trial_;  // By the number of the trial that it comes from.
 
   std::deque<Trial> trials_;
   std::multimap<int, Trial*> queue_;

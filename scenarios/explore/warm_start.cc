@@ -60,12 +60,12 @@ void WarmStart::note_changing(const Job& job, const std::string& path) {
 Path WarmStart::recorder() const {
   const Path folder = records(testbed_.workspace(), "fresh");
   const bool fits_on_a_path = folder.native().find(':') == std::string::npos;
-  return options_.warm != Warm::never && fits_on_a_path && account_.why_cold.empty() ? folder : Path();
+  return options_.warm != Warm::never && fits_on_a_path && summary_.why_cold.empty() ? folder : Path();
 }
 
 void WarmStart::give_up(const std::string& reason) {
   interpreters_.reset();
-  account_.why_cold = reason;
+  summary_.why_cold = reason;
   if (options_.on_stage) options_.on_stage("cold starts, since " + reason);
 }
 
@@ -92,14 +92,14 @@ void WarmStart::start_interpreters(Duration patience) {
     for (const Interpreter& one :
          interpreters_.emplace(testbed_.workspace(), wanted, changing_, left_out, patience).all()) {
       if (!one.failure.empty()) return give_up(std::string(one.failure));
-      account_.modules = std::max(account_.modules, one.modules);
+      summary_.modules = std::max(summary_.modules, one.modules);
       for (const auto& [name, reason] : one.unfit) {
-        if (left_out.insert(name).second) account_.left_out.push_back(fmt::format("{} {}", name, reason));
+        if (left_out.insert(name).second) summary_.left_out.push_back(fmt::format("{} {}", name, reason));
       }
     }
     if (left_out.size() == known) return;
   }
-  give_up("too many libraries cannot be imported ahead: " + join(account_.left_out, "; "));
+  give_up("too many libraries cannot be imported ahead: " + join(summary_.left_out, "; "));
 }
 
 void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline deadline) {

@@ -32,7 +32,7 @@ class WarmStart {
   std::shared_ptr<const WarmPlan> plan_for_clean_run() const { return plan_with({{0, {0}}}); }
   std::shared_ptr<const WarmPlan> plan_for(const Trial& trial) const;
 
-  Exploration::Warmth account() const { return account_; }
+  Exploration::Warmth summary() const { return summary_; }
 
  private:
   std::shared_ptr<const WarmPlan> plan_with(const std::map<int, std::vector<int>>& by_attempt) const;
@@ -46,7 +46,7 @@ class WarmStart {
   std::set<Path> changing_;
   std::vector<PythonProgram> programs_;
   std::optional<Interpreters> interpreters_;
-  Exploration::Warmth account_;
+  Exploration::Warmth summary_;
 };
 
 // The warm passes to be repeated cold, as unlike each other as can be.

@@ -7,6 +7,7 @@
 #include "derail/core/paths.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/differences.h"
 
 namespace derail {
 namespace {
@@ -31,23 +32,23 @@ std::string list_of(const std::vector<std::string>& paths) {
   return join_some(parts, most_named);
 }
 
-void describe_saves(const Baseline& baseline, const LearnedFacts& lessons, JobProfile& profile) {
+void describe_saves(const Baseline& baseline, const LearnedFacts& learned, JobProfile& profile) {
   const SaveLayout& layout = *baseline.clean.layout;
   profile.facts.push_back(
       {"saves",
        fmt::format("{} under {}{}", layout.saves, join_some(baseline.scenario.job.checkpoints),
-                   lessons.is_regular ? "" : ", at other steps in each run"),
-       lessons.files_read.empty() ? "written again and again; a resume read none of them"
-                                  : "a resume read " + list_of(lessons.files_read)});
-  if (!lessons.resume_flags.empty())
+                   learned.is_regular ? "" : ", at other steps in each run"),
+       learned.files_read.empty() ? "written again and again; a resume read none of them"
+                                  : "a resume read " + list_of(learned.files_read)});
+  if (!learned.resume_flags.empty())
     profile.facts.push_back(
-        {"resume", "may need " + join(lessons.resume_flags, " or ") + "; give that with --resume-with",
+        {"resume", "may need " + join(learned.resume_flags, " or ") + "; give that with --resume-with",
          "the job names such a flag"});
 }
 
-void describe_steps(const Scenario& given, const Baseline& baseline, const LearnedFacts& lessons,
+void describe_steps(const Scenario& given, const Baseline& baseline, const LearnedFacts& learned,
                     JobProfile& profile) {
-  if (const auto& counter = lessons.counter) {
+  if (const auto& counter = learned.counter) {
     profile.facts.push_back({"steps", counter->guess.pattern,
                              counter->goes_on ? "printed during training, and goes on across a resume"
                                               : "printed during training; no resume has shown more"});
@@ -58,7 +59,7 @@ void describe_steps(const Scenario& given, const Baseline& baseline, const Learn
   }
 }
 
-void judge_surroundings(const Timeline& clean_run, const LearnedFacts& lessons, const Job& job,
+void judge_surroundings(const Timeline& clean_run, const LearnedFacts& learned, const Job& job,
                         Judgement& judgement) {
   const auto used = clean_run.history.all<OutsideUsed>();
   const OutsideUsed outside = used.empty() ? OutsideUsed() : *used[0];
@@ -67,8 +68,8 @@ void judge_surroundings(const Timeline& clean_run, const LearnedFacts& lessons, 
     std::error_code error;
     return file.starts_with("/dev/") || !is_present(file) || std::filesystem::file_size(file, error) == 0;
   });
-  if (!lessons.has_saves) {
-    std::set<std::string> written(lessons.files_written.begin(), lessons.files_written.end());
+  if (!learned.has_saves) {
+    std::set<std::string> written(learned.files_written.begin(), learned.files_written.end());
     written.insert(files.begin(), files.end());
     judgement.doubt(
         FindingKind::nothing_to_explore,
@@ -112,15 +113,15 @@ void judge_surroundings(const Timeline& clean_run, const LearnedFacts& lessons, 
 }  // namespace
 
 JobProfile describe_learned_facts(const Scenario& given, const Baseline& baseline,
-                                  const LearnedFacts& lessons) {
+                                  const LearnedFacts& learned) {
   JobProfile profile;
-  if (!lessons.has_saves) return profile;
-  describe_saves(baseline, lessons, profile);
-  describe_steps(given, baseline, lessons, profile);
+  if (!learned.has_saves) return profile;
+  describe_saves(baseline, learned, profile);
+  describe_steps(given, baseline, learned, profile);
   const auto add = [&](const char* topic, const std::string& text, const char* evidence) {
     if (!text.empty()) profile.facts.push_back({topic, text, evidence});
   };
-  if (const auto& roles = lessons.roles) {
+  if (const auto& roles = learned.roles) {
     add("state", list_of(roles->state_outputs),
         "tensors decide, and the numbers beside them where there are none");
     add("products", list_of(roles->outputs), "compared in full");
@@ -137,14 +138,14 @@ JobProfile describe_learned_facts(const Scenario& given, const Baseline& baselin
 }
 
 void judge_learned_facts(const Scenario& given, const Baseline& baseline, const Timeline& clean_run,
-                         const LearnedFacts& lessons, Judgement& judgement) {
-  judge_surroundings(clean_run, lessons, given.job, judgement);
-  if (!lessons.has_saves) return;
-  if (!lessons.unnamed_place.empty()) {
+                         const LearnedFacts& learned, Judgement& judgement) {
+  judge_surroundings(clean_run, learned, given.job, judgement);
+  if (!learned.has_saves) return;
+  if (!learned.unnamed_place.empty()) {
     return judgement.doubt(FindingKind::not_checked,
                            fmt::format("the job saves to {}, whose name is new in each run and is not told "
                                        "from those of your own files. Have it save to a folder of its own",
-                                       lessons.unnamed_place));
+                                       learned.unnamed_place));
   }
   const auto noise =
       differences_between(clean_run.history, baseline.clean.second_baseline.value_or(clean_run.history),
@@ -159,7 +160,7 @@ void judge_learned_facts(const Scenario& given, const Baseline& baseline, const 
   if (progress && progress->find("<step>") != std::string::npos &&
       clean_run.history.all<StepReported>().empty())
     judgement.doubt(FindingKind::not_checked, "no line of the job's output matched the progress pattern");
-  if (!lessons.has_state && noise.empty()) {
+  if (!learned.has_state && noise.empty()) {
     judgement.doubt(
         FindingKind::not_checked,
         "nothing but step numbers can be compared, so wrong weights would go unnoticed. Have the job write "

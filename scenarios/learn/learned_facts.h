@@ -21,10 +21,10 @@ struct LearnedFacts {
 };
 
 JobProfile describe_learned_facts(const Scenario& given, const Baseline& baseline,
-                                  const LearnedFacts& lessons);
+                                  const LearnedFacts& learned);
 
 // What differs between the clean runs, and what there is nothing to check with.
 void judge_learned_facts(const Scenario& given, const Baseline& baseline, const Timeline& clean_run,
-                         const LearnedFacts& lessons, Judgement& judgement);
+                         const LearnedFacts& learned, Judgement& judgement);
 
 }  // namespace derail

@@ -7,6 +7,7 @@
 
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/checks/differences.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
 #include "derail/scenarios/learn/missed_paths.h"
@@ -153,7 +154,7 @@ void Learner::resume_once() {
     if (resumed_ && files_restored_in(resumed_->history).empty()) resumed_ = std::move(midway);
   }
   workspace.reset();
-  lay_out(timeline, {saves[0].end});
+  build_crash_state(timeline, {saves[0].end});
   first_save_ = take_snapshot(splice(timeline, {saves[0].end}, {}, {}), workspace);
 }
 
@@ -162,9 +163,9 @@ bool Learner::begin() {
   const bool is_usable = accept(first_.seen.history) && !is_out_of_time();
   if (first_.seen.history.events.empty()) return false;
   if (is_usable) resume_once();
-  work_out();
+  analyse();
   if (!is_usable) return false;
-  if (lessons_.has_saves) return !is_out_of_time();
+  if (learned_.has_saves) return !is_out_of_time();
   return conclude();
 }
 
@@ -182,7 +183,7 @@ std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> 
     return {*later_failure_};
   }
   later_runs_.push_back(std::move(seen));
-  work_out();
+  analyse();
   const History& second = baseline_.clean.second_baseline.value_or(History());
   std::vector<std::string> differences =
       differences_between(timeline_.history, second, baseline_.scenario.expect);
@@ -212,19 +213,19 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
   const FileTrace files = trace_files(first.history, StepIndex(first.history), layout.resting);
   const std::vector<std::string> schedule = schedule_of(first.history, layout);
   fewest_saves_ = static_cast<int>(schedule.size());
-  lessons_.is_regular = true;
+  learned_.is_regular = true;
   for (const Observation& later : later_runs_) {
     History history = later.history;
     read_steps(history, nullptr, job.progress);
     const std::vector<std::string> other = schedule_of(history, layout);
     fewest_saves_ = std::min(fewest_saves_, static_cast<int>(other.size()));
-    lessons_.is_regular = lessons_.is_regular && is_same_schedule(schedule, other);
+    learned_.is_regular = learned_.is_regular && is_same_schedule(schedule, other);
   }
-  layout.is_regular = lessons_.is_regular;
+  layout.is_regular = learned_.is_regular;
   for (const FileVersion& file : files.versions) {
-    if (!file.path.empty()) lessons_.files_written.push_back(file.path);
+    if (!file.path.empty()) learned_.files_written.push_back(file.path);
   }
-  lessons_.has_saves = layout.saves > 0;
+  learned_.has_saves = layout.saves > 0;
 
   const CompareRules rules = compare_rules_of(baseline_.scenario);
   if (given_.job.checkpoints.empty() || !names_outputs(given_)) {
@@ -235,19 +236,19 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
              has_completed ? &*resumed : nullptr, later_runs_, rules,
              [&](const std::string& glob) { return reaches_users_files(glob, job.source, first_.hidden); }}),
         layout);
-    lessons_.is_regular = lessons_.is_regular && !roles.do_last_saves_differ;
+    learned_.is_regular = learned_.is_regular && !roles.do_last_saves_differ;
     // Files that no resume reads are saves only if they look the part in every other way.
     if (given_.job.checkpoints.empty() && layout.restored.empty())
-      lessons_.has_saves = layout.saves > 1 && !layout.is_in_place && roles.do_saves_change;
-    if (!names_outputs(given_)) lessons_.roles = without_given(roles, given_.job);
+      learned_.has_saves = layout.saves > 1 && !layout.is_in_place && roles.do_saves_change;
+    if (!names_outputs(given_)) learned_.roles = without_given(roles, given_.job);
   }
-  if (given_.job.checkpoints.empty() && lessons_.has_saves) {
+  if (given_.job.checkpoints.empty() && learned_.has_saves) {
     SavePlaces places = find_save_places(files, layout, baseline_.naming, job.source, first_.hidden);
     job.checkpoints = std::move(places.paths);
     job.checkpoints.insert(job.checkpoints.end(), first_.outside.begin(), first_.outside.end());
-    lessons_.unnamed_place = places.unnamed;
+    learned_.unnamed_place = places.unnamed;
   }
-  if (const auto& roles = lessons_.roles) {
+  if (const auto& roles = learned_.roles) {
     job.outputs.insert(job.outputs.end(), roles->outputs.begin(), roles->outputs.end());
     job.state_outputs = roles->state_outputs;
     job.records.insert(job.records.end(), roles->records.begin(), roles->records.end());
@@ -255,7 +256,7 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
     testbed().compare_with(first.snapshot);
   }
   const auto steps = first.history.all<StepReported>();
-  lessons_.has_state = (lessons_.roles && lessons_.roles->has_state) ||
+  learned_.has_state = (learned_.roles && learned_.roles->has_state) ||
                        std::any_of(steps.begin(), steps.end(), [&](const auto& step) {
                          return std::any_of(step->values.begin(), step->values.end(),
                                             [&](const auto& value) { return !rules.ignores(value.first); });
@@ -263,19 +264,19 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
   for (const auto* list : {&given_.job.outputs, &given_.job.state_outputs}) {
     for (const std::string& path : *list) {
       const Path place = output_in(workspace, first.snapshot, path);
-      lessons_.has_state = lessons_.has_state ||
+      learned_.has_state = learned_.has_state ||
                            holds_state(place, compare_each_value(place, place, rules), layout) ||
                            is_a_number_beyond(place, layout.last_step);
     }
   }
 }
 
-std::shared_ptr<const SaveLayout> Learner::lay_out_saves(const std::optional<Observation>& resumed) {
+std::shared_ptr<const SaveLayout> Learner::learn_save_layout(const std::optional<Observation>& resumed) {
   const std::set<std::string> restored =
       resumed ? files_restored_in(resumed->history) : std::set<std::string>();
-  lessons_.files_read = {restored.begin(), restored.end()};
+  learned_.files_read = {restored.begin(), restored.end()};
   const auto layout = std::make_shared<SaveLayout>(learn_layout(timeline_.history, restored));
-  layout->is_regular = lessons_.is_regular;
+  layout->is_regular = learned_.is_regular;
   layout->fewest_saves = std::min(layout->saves, fewest_saves_);
   if (!resumed) return layout;
   const RunAnalysis analysis(resumed->history, {.layout = layout}, {});
@@ -287,10 +288,10 @@ std::shared_ptr<const SaveLayout> Learner::lay_out_saves(const std::optional<Obs
   return layout;
 }
 
-void Learner::work_out() {
+void Learner::analyse() {
   const Workspace& workspace = testbed().workspace();
   const Job timed = baseline_.scenario.job;
-  lessons_ = {.resume_flags = lessons_.resume_flags};
+  learned_ = {.resume_flags = learned_.resume_flags};
   baseline_.scenario = given_;
   Job& job = baseline_.scenario.job;
   if (is_concluded_)
@@ -308,7 +309,7 @@ void Learner::work_out() {
     baseline_.naming =
         PathNormalizer(first.journal, later_runs_.empty() ? first.journal : later_runs_[0].journal);
   }
-  lessons_.counter = counter_;
+  learned_.counter = counter_;
   if (counter_) job.progress = counter_->guess.pattern;
   read_steps(first.history, &first.journal, job.progress);
   if (resumed) read_steps(resumed->history, nullptr, job.progress);
@@ -317,7 +318,7 @@ void Learner::work_out() {
   keep_calls_on_checkpoints(first.history, &first.journal, job, workspace);
   if (resumed) keep_calls_on_checkpoints(resumed->history, nullptr, job, workspace);
   timeline_ = {"", std::move(first.journal), first.history};
-  baseline_.clean = {.baseline = first.history, .layout = lay_out_saves(resumed)};
+  baseline_.clean = {.baseline = first.history, .layout = learn_save_layout(resumed)};
   mark_saves(timeline_, *baseline_.clean.layout);
   baseline_.pace = {};
   baseline_.pace.learn(first.history);
@@ -328,10 +329,10 @@ void Learner::work_out() {
     keep_calls_on_checkpoints(history, nullptr, job, workspace);
     baseline_.pace.learn(history);
     const CompareRules rules = compare_rules_of(baseline_.scenario);
-    if (lessons_.roles)
+    if (learned_.roles)
       std::erase_if(history.events,
                     [](const Event& event) { return std::holds_alternative<Compared>(event.data); });
-    for (Compared& compared : lessons_.roles
+    for (Compared& compared : learned_.roles
                                   ? compare_outputs(workspace, job, rules, first.snapshot, later.snapshot)
                                   : std::vector<Compared>())
       history.events.push_back({history.events.back().time, std::move(compared)});
@@ -344,7 +345,7 @@ void Learner::work_out() {
 
 void Learner::report() {
   result_.runs.baseline = timeline_.history;
-  result_.profile = describe_learned_facts(given_, baseline_, lessons_);
+  result_.profile = describe_learned_facts(given_, baseline_, learned_);
   for (const auto& [stage, history] : {std::pair(Stage::baseline, &baseline_.clean.baseline),
                                        std::pair(Stage::second_baseline, &baseline_.clean.second_baseline)}) {
     if (*history && !options_.folder.empty()) write_history(**history, folder_of(options_.folder, stage));
@@ -354,7 +355,7 @@ void Learner::report() {
 // Only the user can say whether such a file is a checkpoint, or a copy of the best model.
 void Learner::try_unread_save() {
   const UnreadSave save =
-      find_unread_save(first_.seen, {lessons_.files_read.begin(), lessons_.files_read.end()});
+      find_unread_save(first_.seen, {learned_.files_read.begin(), learned_.files_read.end()});
   if (save.file.empty() || CompareRules{0, given_.expect.ignore}.ignores(save.file)) return;
   std::optional<Observation> known = std::move(resumed_);
   Timeline timeline{"", first_.seen.journal, first_.seen.history};
@@ -376,24 +377,24 @@ bool Learner::conclude() {
   if (later_failure_ && !accept(failed_run_)) return false;
   const std::vector<Role>& roles = given_.job.roles;
   const bool needs_a_flag =
-      lessons_.has_saves && lessons_.files_read.empty() && resumed_ &&
+      learned_.has_saves && learned_.files_read.empty() && resumed_ &&
       resumed_->history.outcome() == Outcome::completed &&
       std::none_of(roles.begin(), roles.end(), [](const Role& role) { return role.has_own_resume(); });
   if (needs_a_flag && !has_passed(options_.deadline))
-    lessons_.resume_flags = find_resume_flags(testbed(), baseline_);
-  if (lessons_.has_saves && !was_interrupted()) try_unread_save();
+    learned_.resume_flags = find_resume_flags(testbed(), baseline_);
+  if (learned_.has_saves && !was_interrupted()) try_unread_save();
   is_concluded_ = true;
   report();
-  judge_learned_facts(given_, baseline_, timeline_, lessons_, result_.judgement);
-  return lessons_.has_saves && lessons_.unnamed_place.empty();
+  judge_learned_facts(given_, baseline_, timeline_, learned_, result_.judgement);
+  return learned_.has_saves && learned_.unnamed_place.empty();
 }
 
-bool Learner::look_again() {
+bool Learner::recheck_baseline() {
   const auto standard = [&] {
     const Job& job = baseline_.scenario.job;
     const History& second = baseline_.clean.second_baseline.value_or(History());
     return std::tuple(job.outputs, job.state_outputs, job.records, baseline_.scenario.expect.ignore,
-                      lessons_.is_regular,
+                      learned_.is_regular,
                       differences_between(timeline_.history, second, baseline_.scenario.expect).size());
   };
   const auto before = standard();
@@ -402,7 +403,7 @@ bool Learner::look_again() {
   report();
   if (standard() == before) return false;
   Judgement anew;
-  judge_learned_facts(given_, baseline_, timeline_, lessons_, anew);
+  judge_learned_facts(given_, baseline_, timeline_, learned_, anew);
   std::vector<Finding>& findings = result_.judgement.findings;
   for (Finding& finding : anew.findings) {
     const auto is_same = [&](const Finding& known) {

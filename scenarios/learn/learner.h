@@ -27,14 +27,14 @@ class Learner {
 
   // Once trials have failed or given warnings: a clock may have moved on since the clean runs, or the machine
   // may have changed. Makes one more. True if that has changed how trials are judged.
-  bool look_again();
+  bool recheck_baseline();
   // Why that run failed, if it did.
   const std::optional<std::string>& later_failure() const { return later_failure_; }
 
   Testbed& testbed() const { return *first_.testbed; }
   Baseline& baseline() { return baseline_; }
   const Timeline& timeline() const { return timeline_; }
-  const LearnedFacts& lessons() const { return lessons_; }
+  const LearnedFacts& lessons() const { return learned_; }
   bool has_failed_with_recorder() const { return first_.has_failed_with_recorder; }
 
  private:
@@ -45,9 +45,9 @@ class Learner {
   void resume_once();
   void resume_from(const Timeline& timeline, const Cut& cut);
   void try_unread_save();
-  void work_out();
+  void analyse();
   void choose_files(const Observation& first, const std::optional<Observation>& resumed);
-  std::shared_ptr<const SaveLayout> lay_out_saves(const std::optional<Observation>& resumed);
+  std::shared_ptr<const SaveLayout> learn_save_layout(const std::optional<Observation>& resumed);
   void report();
 
   Scenario given_;
@@ -63,7 +63,7 @@ class Learner {
   std::optional<StepCounter> counter_;
   Baseline baseline_;
   Timeline timeline_;
-  LearnedFacts lessons_;
+  LearnedFacts learned_;
   bool is_concluded_ = false;
 };
 

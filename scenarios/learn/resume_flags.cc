@@ -71,7 +71,8 @@ std::vector<std::string> find_resume_flags(Testbed& testbed, const Baseline& bas
   job.restart = RestartPolicy::none;
   job.timeout = 2 * baseline.pace.whole + std::chrono::seconds(1);
   std::string help;
-  RunPlan plan{.stage = Stage::second_baseline, .options = {.takes_orders = false}};
+  RunPlan plan{.stage = Stage::second_baseline};
+  plan.options.takes_orders = false;
   plan.observer.on_output = [&](std::string_view lines) {
     help += help.size() < most_help_bytes ? lines : "";
   };

@@ -22,25 +22,12 @@ Verdict Judgement::verdict() const {
 }
 
 const std::vector<std::string>& finding_kinds() {
-  static const std::vector<std::string> kinds = {"crash",
-                                                 "bad-exit",
-                                                 "hang",
-                                                 "timeout",
-                                                 "resume-failed",
-                                                 "diverged",
-                                                 "lost-progress",
-                                                 "leak",
-                                                 "expectation",
-                                                 "fault-not-fired",
-                                                 "baseline-failed",
-                                                 "not-repeatable",
-                                                 "not-checked",
-                                                 "litter",
-                                                 "swallowed-error",
-                                                 "nothing-to-explore",
-                                                 "not-confirmed",
-                                                 "ranks-disagree",
-                                                 "records-differ"};
+#define DERAIL_NAME(name) #name,
+  static const std::vector<std::string> kinds = [] {
+    std::vector<std::string> names = {DERAIL_FINDING_KINDS(DERAIL_NAME)};
+    for (std::string& name : names) std::replace(name.begin(), name.end(), '_', '-');
+    return names;
+  }();
   return kinds;
 }
 

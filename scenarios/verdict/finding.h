@@ -1,4 +1,4 @@
-// What a checker has to say, and the verdict that follows from it.
+// What a check has to say, and the verdict that follows from it.
 #pragma once
 
 #include <cstdint>
@@ -8,33 +8,35 @@
 
 namespace derail {
 
-// docs/verdicts.md says what each means.
-enum class FindingKind {
-  crash,
-  bad_exit,
-  hang,
-  timeout,
-  resume_failed,
-  diverged,
-  lost_progress,
-  leak,
-  expectation,
-  fault_not_fired,
-  baseline_failed,
-  not_repeatable,
-  not_checked,
-  litter,
-  swallowed_error,
-  nothing_to_explore,
-  not_confirmed,
-  ranks_disagree,
-  records_differ
-};
+// The manual says what each kind means. Users see its name with dashes for the underscores.
+#define DERAIL_FINDING_KINDS(KIND) \
+  KIND(crash)                      \
+  KIND(bad_exit)                   \
+  KIND(hang)                       \
+  KIND(timeout)                    \
+  KIND(resume_failed)              \
+  KIND(diverged)                   \
+  KIND(lost_progress)              \
+  KIND(leak)                       \
+  KIND(expectation)                \
+  KIND(fault_not_fired)            \
+  KIND(baseline_failed)            \
+  KIND(not_repeatable)             \
+  KIND(not_checked)                \
+  KIND(litter)                     \
+  KIND(swallowed_error)            \
+  KIND(nothing_to_explore)         \
+  KIND(not_confirmed)              \
+  KIND(ranks_disagree)             \
+  KIND(records_differ)
+
+#define DERAIL_ENUMERATOR(name) name,
+enum class FindingKind { DERAIL_FINDING_KINDS(DERAIL_ENUMERATOR) };
 
 // The cause of a finding, where other code has to know it.
 enum class Reason {
   other,
-  full_disk,        // The machine's own.
+  full_disk,        // The machine's disk is really full.
   protected_file,   // The job was kept from changing a file of the user's.
   unproven_resume,  // Nothing shows where the job went on from.
   over_the_limit,   // More steps were lost than the file allows.
@@ -50,7 +52,7 @@ struct Finding {
     std::string fault;
     int64_t crash_points = 0;
     std::string diagnosis;
-    std::string moment;  // Of one of those points, as are the following.
+    std::string moment;  // Of one of those points, as are the members below.
     std::string symptom;
     std::string source;
     std::string fix;
@@ -58,7 +60,7 @@ struct Finding {
     std::string operation;
   };
 
-  // How a campaign came by it.
+  // How a chaos campaign found it, and how far its schedule was shrunk.
   struct Shrinking {
     int64_t run = 0;
     int64_t runs = 0;   // That failed in this way.
@@ -96,7 +98,7 @@ struct Judgement {
 
   Verdict verdict() const;
   bool fails_with(FindingKind kind) const;
-  void sort();  // The gravest first.
+  void sort();  // The most severe first.
 };
 
 // The names, in the order of FindingKind.

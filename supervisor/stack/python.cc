@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <boost/locale/utf.hpp>
 #include <cstring>
 
 namespace derail {
@@ -14,12 +15,6 @@ constexpr size_t inner_frames = 400;
 constexpr size_t outer_frames = 100;
 constexpr uint64_t max_text_length = 4096;
 constexpr uint64_t max_table_bytes = uint64_t{4} << 20;
-
-void append_utf8(std::string& text, uint32_t code) {
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(more == 0 ? code : (0xFF80U >> more) | (code >> (6 * more)));
-  for (int index = more; index-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * index) & 0x3F));
-}
 
 }  // namespace
 
@@ -84,7 +79,7 @@ std::string PythonStacks::text(uint64_t object) {
   for (size_t at = 0; at + width <= bytes.size(); at += width) {
     uint32_t code = 0;
     std::memcpy(&code, &bytes[at], width);
-    append_utf8(result, code);
+    boost::locale::utf::utf_traits<char>::encode(code, std::back_inserter(result));
   }
   return result;
 }

@@ -33,6 +33,7 @@ function(derail_fuzzer name)
   list(TRANSFORM fuzzer_UNPARSED_ARGUMENTS PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE globs)
   file(GLOB seeds CONFIGURE_DEPENDS inputs/${name}/* ${globs})
   add_test(NAME FuzzInputs.${name} COMMAND fuzz-${name} ${seeds})
+  set_tests_properties(FuzzInputs.${name} PROPERTIES LABELS integration)
   set_tests_properties(FuzzInputs.${name} PROPERTIES TIMEOUT 240
                        ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin)
   list(JOIN seeds "," seeds)

@@ -1,6 +1,9 @@
 #include "support/sandbox.h"
 
 #include <fmt/core.h>
+#include <linux/io_uring.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -14,6 +17,11 @@ namespace fs = std::filesystem;
 
 Path source_folder() { return SOURCE_FOLDER; }
 Path build_folder() { return BUILD_FOLDER; }
+
+bool has_io_uring() {
+  io_uring_params parameters{};
+  return ScopedFd(static_cast<int>(syscall(SYS_io_uring_setup, 1, &parameters))).get() >= 0;
+}
 
 Path python_with_packages() {
   const Path home = source_folder() / ".deps/test";

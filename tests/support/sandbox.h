@@ -15,6 +15,9 @@ Path build_folder();
 // A Python with numpy and safetensors. Empty if `./dev test` could not install one.
 Path python_with_packages();
 
+// Asks the kernel, so that a test need not take a failure for the lack of it.
+bool has_io_uring();
+
 struct Played : ScenarioResult {
   std::string output;  // The trial's, with prefixes.
 

@@ -148,10 +148,19 @@ TEST_P(ChaosWithABug, FindsItAndShrinksItToAReplay) {
   const Finding::Shrinking shrinking = finding->shrinking.value_or(Finding::Shrinking());
   EXPECT_LE(shrinking.faults.size(), 2);
   EXPECT_GE(shrinking.reproduced, 2);
-  EXPECT_EQ(read_scenario(finding->replay).job.faults.size(), shrinking.faults.size());
-  if (shrinking.reproduced == shrinking.replays) {
-    EXPECT_THAT(play_file(finding->replay).kinds(), Contains(kind));
-  }
+  std::vector<std::string> replayed;
+  for (const Fault& fault : read_scenario(finding->replay).job.faults) replayed.push_back(describe(fault));
+  EXPECT_EQ(replayed, shrinking.faults);
+}
+
+// This seed draws two kills, both at steps that follow a save, so nothing depends on timing.
+TEST_F(Chaos, AReplayFileFailsAsItsRunDid) {
+  const Played played =
+      campaign(trainer("--bug forget-optimizer", "", 1), {.seed = 1, .runs = 1, .faults = {"kill"}});
+  ASSERT_THAT(played, FailsWith("diverged"));
+  const Finding& finding = played.judgement.findings[0];
+  EXPECT_EQ(finding.shrinking.value_or(Finding::Shrinking()).faults.size(), 1);
+  EXPECT_THAT(play_file(finding.replay), FailsWith("diverged"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Planted, ChaosWithABug,

@@ -118,11 +118,11 @@ TEST_F(Exploring, LabelsAPowerLossApartFromAKill) {
   const Played played = explored(saver("never-syncs"), {{kill, power_loss}});
   EXPECT_EQ(played.exploration->tallies.at("kill").unsafe, 0);
   ASSERT_EQ(played.verdict(), Verdict::fail);
+  std::set<std::string> faults;
   for (const Finding& finding : played.judgement.findings) {
-    if (finding.origin) {
-      EXPECT_EQ(finding.origin->fault, "power-loss");
-    }
+    if (finding.origin) faults.insert(finding.origin->fault);
   }
+  EXPECT_THAT(faults, ::testing::ElementsAre("power-loss"));
 }
 
 TEST_F(Exploring, TearsWritesOfAStaticProgramAndNamesItsLine) {
@@ -131,9 +131,8 @@ TEST_F(Exploring, TearsWritesOfAStaticProgramAndNamesItsLine) {
 }
 
 TEST_F(Exploring, DoesNotPassWhatItCannotFollow) {
+  if (!has_io_uring()) GTEST_SKIP() << "this system has no io_uring";
   const Played played = explored(scenario_of({"filer", "ring"}));
-  if (played.kinds() == std::vector<std::string>{"baseline-failed"})
-    GTEST_SKIP() << "this system has no io_uring";
   EXPECT_THAT(played, IsInconclusiveWith("not-checked"));
   EXPECT_THAT(played.summary(), HasSubstr("io_uring"));
 }

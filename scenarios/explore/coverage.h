@@ -1,4 +1,4 @@
-// Says how far the trials went, and what they leave open.
+// Counts the trials of an exploration, and judges whether they cover enough for a pass.
 #pragma once
 
 #include <deque>

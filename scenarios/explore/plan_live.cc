@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "derail/scenarios/explore/crash_points.h"
-#include "derail/scenarios/explore/points.h"
+#include "derail/scenarios/explore/plan.h"
 
 namespace derail {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 constexpr size_t most_full_disks_of_a_kind = 3;
 constexpr int most_ranks_held = 8;
 
-void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& spots,
+void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& points,
                     const PathNormalizer& naming, TrialList& plan) {
   const auto& all = timeline.journal.operations;
   // A store through a memory map cannot be made to fail.
@@ -20,30 +20,31 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& spo
                    [](const FileOperation& one) { return one.call.op == FileOp::write && !one.is_mapped; }))
     return;
   std::map<std::string, size_t> counts;
-  for (const CrashPoint& spot : spots) {
-    const FileOperation& operation = all[spot.index];
+  for (const CrashPoint& point : points) {
+    const FileOperation& operation = all[point.index];
     const FileOp op = operation.call.op;
-    if ((op != FileOp::write && op != FileOp::mkdir) || operation.is_mapped || !spot.is_at_an_end()) continue;
+    if ((op != FileOp::write && op != FileOp::mkdir) || operation.is_mapped || !point.is_at_an_end())
+      continue;
     for (const bool is_partial : {false, true}) {
       const std::optional<uint64_t> bytes = is_partial ? half_of(operation) : std::nullopt;
       const std::string kind =
-          fmt::format("{} {} {} {}", operation.call.caller(), spot.kind, spot.in_row == 0, is_partial);
+          fmt::format("{} {} {} {}", operation.call.caller(), point.kind, point.in_row == 0, is_partial);
       const bool matters = operation.is_on_checkpoints || operation.is_on_outputs;
-      if (is_partial && (!bytes || !matters || spot.in_row + 1 != spot.row)) continue;
+      if (is_partial && (!bytes || !matters || point.in_row + 1 != point.row)) continue;
       const bool is_skipped = ++counts[kind] > (matters ? most_full_disks_of_a_kind : 1);
-      Fault fault{"disk-full", "all", is_skipped ? Trigger() : trigger_at(timeline, spot.index, naming)};
+      Fault fault{"disk-full", "all", is_skipped ? Trigger() : trigger_at(timeline, point.index, naming)};
       if (fault.when.file) fault.when.file->bytes = bytes;
-      Trial& trial = plan.add(FaultFamily::disk_full, {bytes ? spot.index : spot.index + 1, bytes}, kind);
+      Trial& trial = plan.add(FaultFamily::disk_full, {bytes ? point.index : point.index + 1, bytes}, kind);
       trial.live = {fault};
-      trial.shape = op == FileOp::write && matters ? "disk-full " + spot.kind : "";
+      trial.shape = op == FileOp::write && matters ? "disk-full " + point.kind : "";
 
       if (is_skipped) trial.state = Trial::State::skipped;
     }
   }
 }
 
-void add_preemptions(const Baseline& baseline, const Timeline& timeline, const std::vector<CrashPoint>& spots,
-                     const TimingProfile& pace, TrialList& plan) {
+void add_preemptions(const Baseline& baseline, const Timeline& timeline,
+                     const std::vector<CrashPoint>& points, const TimingProfile& pace, TrialList& plan) {
   std::vector<std::pair<Trigger, Cut>> moments;
   std::vector<int64_t> steps;
   const auto reports = timeline.history.all<StepReported>();
@@ -64,12 +65,12 @@ void add_preemptions(const Baseline& baseline, const Timeline& timeline, const s
   }
   moments.push_back({{.after = std::chrono::round<std::chrono::milliseconds>(pace.start / 2)}, {}});
   std::set<FileOp> seen;
-  for (const CrashPoint& spot : spots) {
-    const FileOperation& operation = timeline.journal.operations[spot.index];
+  for (const CrashPoint& point : points) {
+    const FileOperation& operation = timeline.journal.operations[point.index];
     const FileOp op = operation.call.op;
     if (is_saving(operation) && !operation.is_mapped &&
         (op == FileOp::write || op == FileOp::rename || op == FileOp::remove) && seen.insert(op).second)
-      moments.push_back({trigger_at(timeline, spot.index, baseline.naming), {spot.index + 1}});
+      moments.push_back({trigger_at(timeline, point.index, baseline.naming), {point.index + 1}});
   }
 
   std::vector<std::string> targets = {"all"};
@@ -136,15 +137,15 @@ std::vector<Trial> plan_orders(const Timeline& clean_run, const TimingProfile& p
 std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
                              const std::set<FaultFamily>& families, const TimingProfile& pace) {
   TrialList plan(timeline);
-  const std::vector<CrashPoint> spots = find_crash_points(timeline, baseline.naming);
+  const std::vector<CrashPoint> points = find_crash_points(timeline, baseline.naming);
   // A journal knows nothing of shared memory, or of files elsewhere.
   if (const auto saves = real_saves(timeline); families.contains(FaultFamily::kill) && !saves.empty()) {
     const size_t index = saves[std::min<size_t>(1, saves.size() - 1)]->begin;
     plan.add(FaultFamily::kill, {index + 1}, "real").live = {
         Fault{"kill", "all", trigger_at(timeline, index, baseline.naming)}};
   }
-  if (families.contains(FaultFamily::disk_full)) add_full_disks(timeline, spots, baseline.naming, plan);
-  if (families.contains(FaultFamily::preempt)) add_preemptions(baseline, timeline, spots, pace, plan);
+  if (families.contains(FaultFamily::disk_full)) add_full_disks(timeline, points, baseline.naming, plan);
+  if (families.contains(FaultFamily::preempt)) add_preemptions(baseline, timeline, points, pace, plan);
   return plan.take();
 }
 

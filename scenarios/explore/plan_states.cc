@@ -1,5 +1,5 @@
-// The trials that start from a state which is built from the journal. The others are in live_points.cc.
-#include "derail/scenarios/explore/points.h"
+// The trials that start from a state which is built from the journal. The others are in plan_live.cc.
+#include "derail/scenarios/explore/plan.h"
 
 #include <fmt/core.h>
 
@@ -23,19 +23,19 @@ bool is_sampled(size_t index, size_t count, size_t most) {
   return most > 1 && index * (most - 1) / (count - 1) != (index - 1) * (most - 1) / (count - 1);
 }
 
-bool is_chosen(const CrashPoint& spot, const FileOperation& operation) {
-  if (is_saving(operation)) return is_sampled(spot.in_row, spot.row, most_writes_in_a_row);
-  return is_sampled(spot.nth, spot.of_kind,
+bool is_chosen(const CrashPoint& point, const FileOperation& operation) {
+  if (is_saving(operation)) return is_sampled(point.in_row, point.row, most_writes_in_a_row);
+  return is_sampled(point.nth, point.of_kind,
                     operation.is_on_outputs ? most_of_an_output : most_of_another_file);
 }
 
-void add_power_losses(const Timeline& timeline, const CrashPoint& spot, const PathNormalizer& naming,
+void add_power_losses(const Timeline& timeline, const CrashPoint& point, const PathNormalizer& naming,
                       TrialList& plan) {
   const Journal& journal = timeline.journal;
-  const size_t count = spot.index + 1;
+  const size_t count = point.index + 1;
   const auto add = [&](Loss lose, const std::string& only = "") {
     plan.add(FaultFamily::power_loss, {count, std::nullopt, lose, only},
-             fmt::format("{} {} {}", spot.kind, static_cast<int>(lose), without_numbers(only)));
+             fmt::format("{} {} {}", point.kind, static_cast<int>(lose), without_numbers(only)));
   };
   // Those that lose nothing then turn out to be the same as a kill.
   if (!plan.can_afford_state(timeline.is_between_saves({count}))) {
@@ -114,34 +114,34 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
   const std::vector<const Save*> saves = real_saves(timeline);
   if (!has_kills && !has_power_losses) return {};
   TrialList plan(timeline);
-  for (const CrashPoint& spot : find_crash_points(timeline, baseline.naming)) {
-    const FileOperation& operation = timeline.journal.operations[spot.index];
-    const Cut after{spot.index + 1};
+  for (const CrashPoint& point : find_crash_points(timeline, baseline.naming)) {
+    const FileOperation& operation = timeline.journal.operations[point.index];
+    const Cut after{point.index + 1};
     const bool is_between_saves = timeline.is_between_saves(after);
 
     // What a resumed job does after its first save is what a fresh one does.
-    const bool is_new = timeline.attempt == 0 || saves.empty() || spot.index < saves[0]->end;
+    const bool is_new = timeline.attempt == 0 || saves.empty() || point.index < saves[0]->end;
     if (!is_between_saves && !is_new) continue;
     Trial& trial = plan.add(plain, after,
-                            is_between_saves              ? "between"
-                            : spot.in_row + 1 == spot.row ? spot.kind
-                                                          : "early " + spot.kind);
+                            is_between_saves                ? "between"
+                            : point.in_row + 1 == point.row ? point.kind
+                                                            : "early " + point.kind);
 
     if (is_between_saves) --trial.priority;
     if (const auto title = titles.find({after.operations, false}); title != titles.end()) {
       trial.journal_title = title->second;
       trial.priority = is_between_saves ? -1 : 0;
-    } else if (!is_between_saves && !is_chosen(spot, operation)) {
+    } else if (!is_between_saves && !is_chosen(point, operation)) {
       trial.state = Trial::State::skipped;
       continue;
     }
-    if (const auto bytes = half_of(operation); bytes && is_new && (spot.is_at_an_end() || spot.row <= 4)) {
-      Trial& torn = plan.add(plain, {spot.index, bytes}, "amid " + spot.kind);
-      if (const auto title = titles.find({spot.index, true}); title != titles.end())
+    if (const auto bytes = half_of(operation); bytes && is_new && (point.is_at_an_end() || point.row <= 4)) {
+      Trial& torn = plan.add(plain, {point.index, bytes}, "amid " + point.kind);
+      if (const auto title = titles.find({point.index, true}); title != titles.end())
         torn.journal_title = title->second;
     }
-    if (has_power_losses && spot.in_row + 1 == spot.row)
-      add_power_losses(timeline, spot, baseline.naming, plan);
+    if (has_power_losses && point.in_row + 1 == point.row)
+      add_power_losses(timeline, point, baseline.naming, plan);
   }
   return plan.take();
 }

@@ -1,4 +1,4 @@
-// Which trials a timeline calls for, and which of them tell most.
+// Plans the trials for a timeline, each with a priority.
 #pragma once
 
 #include "derail/scenarios/engine/timing_profile.h"

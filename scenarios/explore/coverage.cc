@@ -1,4 +1,4 @@
-#include "derail/scenarios/explore/account.h"
+#include "derail/scenarios/explore/coverage.h"
 
 #include <fmt/core.h>
 
@@ -14,9 +14,9 @@ namespace {
 
 using State = Trial::State;
 
-constexpr size_t most_remarks = 5;
+constexpr size_t most_warnings = 5;
 
-Exploration::Run strips_of(const Timeline& timeline, const std::deque<Trial>& trials) {
+Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>& trials) {
   std::map<size_t, std::map<std::string, Safety>> marks;
   for (const Trial& trial : trials) {
     if (trial.timeline != &timeline || !trial.is_at_a_call()) continue;
@@ -65,7 +65,7 @@ Exploration::Run strips_of(const Timeline& timeline, const std::deque<Trial>& tr
 }
 
 // The doubts and warnings of single trials, each once.
-void add_remarks(const std::deque<Trial>& trials, Judgement& judgement) {
+void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {
   std::map<std::pair<FindingKind, Severity>, size_t> counts;
   std::set<std::string> said;
   bool was_ahead = false;
@@ -80,14 +80,14 @@ void add_remarks(const std::deque<Trial>& trials, Judgement& judgement) {
                       describe(trial)));
     }
     for (const Finding& finding : trial.result.findings) {
-      // What the failures leave in doubt is no news.
+      // What the failures leave in doubt is not worth a finding of its own.
       if (finding.severity == Severity::error || (has_failed && finding.reason == Reason::unproven_resume))
         continue;
       if (!said.insert(finding.subjects.empty() ? without_numbers(finding.message) : finding.subjects[0])
                .second)
         continue;
       const bool is_alike = finding.kind == FindingKind::litter || finding.reason == Reason::unproven_resume;
-      if (++counts[{finding.kind, finding.severity}] > (is_alike ? 1 : most_remarks)) continue;
+      if (++counts[{finding.kind, finding.severity}] > (is_alike ? 1 : most_warnings)) continue;
       judgement.findings.push_back(
           {finding.kind, finding.severity, fmt::format("{} (after a {})", finding.message, describe(trial))});
     }
@@ -112,7 +112,8 @@ Exploration tally(const std::deque<Trial>& trials) {
   }
   std::set<const Timeline*> shown = {nullptr};
   for (const Trial& trial : trials) {
-    if (shown.insert(trial.timeline).second) exploration.runs.push_back(strips_of(*trial.timeline, trials));
+    if (shown.insert(trial.timeline).second)
+      exploration.runs.push_back(crash_map_of(*trial.timeline, trials));
   }
   // Resumed runs come in as they finish.
   if (!exploration.runs.empty())
@@ -123,7 +124,7 @@ Exploration tally(const std::deque<Trial>& trials) {
 
 void judge_coverage(const std::deque<Trial>& trials, const Exploration& exploration,
                     const std::set<FaultFamily>& families, Judgement& judgement) {
-  add_remarks(trials, judgement);
+  add_trial_warnings(trials, judgement);
   int64_t sampled_out = 0;
   int64_t unreached = 0;
   std::map<std::string, bool> shapes;  // Whether each has had a trial.

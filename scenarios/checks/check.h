@@ -1,0 +1,57 @@
+// What a check is given. A check is a pure function of a scenario and its histories:
+//
+//   void NAME(const Evidence& evidence, Judgement& judgement);
+//
+// It adds findings, or confirms what it has seen to hold, and leaves the findings of others alone: only
+// `reconcile` takes any back. To add one, define it in this namespace and list it below.
+#pragma once
+
+#include "derail/scenarios/analysis/run_analysis.h"
+#include "derail/scenarios/spec/scenario.h"
+#include "derail/scenarios/verdict/finding.h"
+
+namespace derail::checks {
+
+struct Evidence {
+  const Scenario& scenario;
+  const Runs& runs;
+  const RunAnalysis& analysis;  // Of the trial, as are the next two.
+  const History& history;
+  const ExitAttribution& endings;
+
+  // Every fault took place and nobody pressed Ctrl-C. Otherwise an unmet expectation says nothing of the job.
+  bool went_as_planned;
+};
+
+// In this order, causes come before their consequences.
+#define DERAIL_CHECKS(CHECK) \
+  CHECK(failures)            \
+  CHECK(faults_fired)        \
+  CHECK(outcome)             \
+  CHECK(expected_crashes)    \
+  CHECK(expected_hang)       \
+  CHECK(expected_exit_codes) \
+  CHECK(peers_exit_in_time)  \
+  CHECK(resumed_in_place)    \
+  CHECK(fallbacks)           \
+  CHECK(recovered_in_time)   \
+  CHECK(ranks_agree)         \
+  CHECK(same_as_baseline)    \
+  CHECK(expected_values)     \
+  CHECK(same_records)        \
+  CHECK(expected_output)     \
+  CHECK(expected_files)      \
+  CHECK(nothing_left)        \
+  CHECK(limitations)         \
+  CHECK(reconcile)
+
+#define DERAIL_DECLARE_CHECK(name) void name(const Evidence& evidence, Judgement& judgement);
+DERAIL_CHECKS(DERAIL_DECLARE_CHECK)
+
+// Questions that several checks ask.
+bool have_all_faults_landed(const Scenario& scenario, const History& history, const ExitAttribution& endings);
+bool is_expected(const Expectations& expect, const Ending& ending, const Crashed& crash);
+// Whether this is a checkpoint of another step than the baseline's last, which is then bound to differ.
+bool is_save_of_another_step(const Evidence& evidence, const Compared& output);
+
+}  // namespace derail::checks
