@@ -1,5 +1,6 @@
 #include "derail/scenarios/report/markup.h"
 
+#include <array>
 #include <cctype>
 
 #include "derail/core/text.h"
@@ -20,26 +21,11 @@ std::string escaped(std::string_view text) {
   }
   std::string safe;
   safe.reserve(plain.size());
+  constexpr std::string_view special = "&<>\"'";
+  constexpr std::array entities = {"&amp;", "&lt;", "&gt;", "&quot;", "&#39;"};
   for (const char c : plain) {
-    switch (c) {
-      case '&':
-        safe += "&amp;";
-        break;
-      case '<':
-        safe += "&lt;";
-        break;
-      case '>':
-        safe += "&gt;";
-        break;
-      case '"':
-        safe += "&quot;";
-        break;
-      case '\'':
-        safe += "&#39;";
-        break;
-      default:
-        safe += c;
-    }
+    const size_t index = special.find(c);
+    index == std::string_view::npos ? safe += c : safe += entities.at(index);
   }
   return safe;
 }

@@ -12,7 +12,10 @@
 namespace derail {
 namespace {
 
-void add_count(int64_t& total, int64_t part) { total = std::min(total + part, largest_count); }
+template <typename Struct, typename... Members>
+void add_up(Struct& total, const Struct& part, Members... counts) {
+  ((total.*counts = std::min(total.*counts + part.*counts, largest_count)), ...);
+}
 
 // Whether two shards have found the same bug, or make the same remark.
 bool is_same_finding(const Finding& left, const Finding& right) {
@@ -31,9 +34,9 @@ void combine(std::vector<Finding>& total, const Finding& part) {
   const auto known = std::find_if(total.begin(), total.end(),
                                   [&](const Finding& one) { return is_same_finding(one, part); });
   if (known == total.end()) return total.push_back(part);
-  if (part.shrinking) add_count(known->shrinking->runs, part.shrinking->runs);
+  if (part.shrinking) add_up(*known->shrinking, *part.shrinking, &Finding::Shrinking::runs);
   if (part.origin) {
-    add_count(known->origin->crash_points, part.origin->crash_points);
+    add_up(*known->origin, *part.origin, &Finding::Origin::crash_points);
     known->message = message_of(*known->origin);
   }
 }
@@ -56,17 +59,13 @@ void combine_marks(Exploration::Run& total, const Exploration::Run& part) {
 }
 
 void combine(Exploration& total, const Exploration& part) {
-  for (const auto& [fault, tally] : part.tallies) {
-    Exploration::Tally& sum = total.tallies[fault];
-    add_count(sum.tried, tally.tried);
-    add_count(sum.identical, tally.identical);
-    add_count(sum.late, tally.late);
-    add_count(sum.untried, tally.untried);
-    add_count(sum.unsafe, tally.unsafe);
-  }
+  using Tally = Exploration::Tally;
+  using WarmStart = decltype(total.warmth);
+  for (const auto& [fault, tally] : part.tallies)
+    add_up(total.tallies[fault], tally, &Tally::tried, &Tally::identical, &Tally::late, &Tally::untried,
+           &Tally::unsafe);
   combine_each(total.runs, part.runs, combine_marks);
-  add_count(total.warmth.trials, part.warmth.trials);
-  add_count(total.warmth.repeated_cold, part.warmth.repeated_cold);
+  add_up(total.warmth, part.warmth, &WarmStart::trials, &WarmStart::repeated_cold);
   if (total.warmth.why_cold.empty()) total.warmth.why_cold = part.warmth.why_cold;
   if (total.trial_times.empty()) total.trial_times = part.trial_times;
 }
@@ -75,19 +74,14 @@ void combine(Campaign::Figure& total, const Campaign::Figure& part) {
   if (part.count == 0) return;
   total.most = total.count == 0 ? part.most : std::max(total.most, part.most);
   total.sum += part.sum;
-  add_count(total.count, part.count);
+  add_up(total, part, &Campaign::Figure::count);
 }
 
 void combine(Campaign& total, const Campaign& part) {
-  add_count(total.runs, part.runs);
-  add_count(total.failed, part.failed);
-  add_count(total.unclear, part.unclear);
-  add_count(total.resumed, part.resumed);
+  add_up(total, part, &Campaign::runs, &Campaign::failed, &Campaign::unclear, &Campaign::resumed);
   for (const auto& [name, kind] : part.kinds) {
     Campaign::Kind& sum = total.kinds.try_emplace(name, Campaign::Kind{kind.family}).first->second;
-    add_count(sum.drawn, kind.drawn);
-    add_count(sum.fired, kind.fired);
-    add_count(sum.during_recovery, kind.during_recovery);
+    add_up(sum, kind, &Campaign::Kind::drawn, &Campaign::Kind::fired, &Campaign::Kind::during_recovery);
     combine(sum.seconds_to_detect, kind.seconds_to_detect);
     combine(sum.seconds_to_recover, kind.seconds_to_recover);
     combine(sum.steps_lost, kind.steps_lost);
@@ -98,7 +92,7 @@ void combine(Campaign& total, const Campaign& part) {
 void combine(ScenarioReport& total, const ScenarioReport& part) {
   total.verdict = std::max(total.verdict, part.verdict);
   total.headline.clear();  // It was one shard's.
-  add_count(total.trials, part.trials);
+  add_up(total, part, &ScenarioReport::trials);
   total.elapsed = std::max(total.elapsed, part.elapsed);  // Shards run side by side.
   total.sources.insert(part.sources.begin(), part.sources.end());
   std::vector<Finding>& findings = total.judgement.findings;

@@ -133,11 +133,9 @@ class Keys {
   }
 
   // For objects whose keys are data. None in writing.
-  std::vector<std::pair<std::string, OrderedJson*>> entries() const {
-    std::vector<std::pair<std::string, OrderedJson*>> all;
-    if (!is_reading()) return all;
-    for (auto& [key, value] : object_.get_ref<OrderedJson::object_t&>()) all.emplace_back(key, &value);
-    return all;
+  OrderedJson::object_t& entries() const {
+    static OrderedJson::object_t none;
+    return is_reading() ? object_.get_ref<OrderedJson::object_t&>() : none;
   }
 
  private:
@@ -150,7 +148,7 @@ class Keys {
 template <typename Value>
 void list_keys(Keys& keys, std::map<std::string, Value>& map) {
   for (auto& [key, value] : map) keys.required(key, value);
-  for (const auto& [key, json] : keys.entries()) Keys::transfer(Keys::Direction::read, *json, map[key]);
+  for (auto& [key, json] : keys.entries()) Keys::transfer(Keys::Direction::read, json, map[key]);
 }
 
 void list_keys(Keys& keys, Frame& frame) {
@@ -285,7 +283,7 @@ void list_keys(Keys& keys, Exploration::Call& call) {
   for (const auto& [fault, safety] : call.safety) keys.derived(fault, std::string(name_of(safety)));
   for (const auto& [key, json] : keys.entries()) {
     for (const Safety safety : {Safety::untried, Safety::safe, Safety::unsafe}) {
-      if (key != "op" && key != "path" && key != "by" && *json == name_of(safety)) call.safety[key] = safety;
+      if (key != "op" && key != "path" && key != "by" && json == name_of(safety)) call.safety[key] = safety;
     }
   }
 }

@@ -201,7 +201,9 @@ TEST(Merging, WarnsIfTheShardsPlannedDifferentPoints) {
 }
 
 TEST(Merging, JudgesACampaignsCoverageOverAllShards) {
-  const Report enough = merge_two(campaign_with(0, 0), campaign_with(1, 1));
+  ScenarioReport of_first_release = campaign_with(0, 0);
+  of_first_release.judgement.findings[0].reason = Reason::other;
+  const Report enough = merge_two(of_first_release, campaign_with(1, 1));
   EXPECT_EQ(enough.verdict, Verdict::pass);
   EXPECT_THAT(enough.scenarios.at(0).judgement.findings, IsEmpty());
   EXPECT_EQ(merge_two(campaign_with(0, 0), campaign_with(0, 0)).verdict, Verdict::inconclusive);
