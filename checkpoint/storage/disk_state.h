@@ -1,4 +1,4 @@
-// What is on the disk after a part of a journal, and what a power loss leaves of that (docs/disk.md).
+// The files and folders that a part of a journal leaves behind, as a value. Nothing here touches a real disk.
 #pragma once
 
 #include <functional>
@@ -28,13 +28,23 @@ struct DiskState {
     int64_t changed = 0;  // When it was last touched in any way.
 
     uint64_t size() const;
+    void apply(const DataChange& change);
   };
 
-  std::vector<Node> nodes;  // As in the journal.
-  size_t unsynced_names = 0;
+  std::vector<Node> nodes;    // As in the journal.
+  size_t unsynced_names = 0;  // How many operations on names a power loss could have undone.
+
+  void apply_names(const FileOperation& operation);
 };
 
+// As the journal's storage model has it (storage_model.h).
 DiskState state_at(const Journal& journal, const Cut& cut);
+
+// Before the journal's first operation.
+DiskState initial_state(const Journal& journal);
+
+// `size` bytes of a write, after its first `skipped`.
+DataChange part_of(DataChange write, uint64_t skipped, uint64_t size);
 
 // Every entry that a root leads to, a folder before what is in it.
 void for_each_entry(const Journal& journal, const DiskState& state,

@@ -15,7 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileOperation, call.op, call.path, call.desti
                                    data, synced, synced_range, syncs_all, synced_until, modes, failed_syncs,
                                    modified, time, events, thread, is_in_background, is_mapped,
                                    is_on_checkpoints, is_on_outputs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, folder, temporary, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, folder, temporary, bytes, storage)
 
 std::string Journal::name_of(const Path& path) const {
   if (!temporary.empty() && is_within(path, temporary))

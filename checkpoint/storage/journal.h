@@ -63,15 +63,15 @@ struct FileOperation {
   bool syncs_all = false;
   size_t synced_until = SIZE_MAX;                  // What was done while the sync ran is not covered by it.
   std::vector<std::pair<NodeId, uint32_t>> modes;  // Set since the operation before.
-  std::vector<std::pair<NodeId, FileRange>>
-      failed_syncs;  // Since then too. No later sync writes what those could not.
+  // Since then too. No later sync writes what those could not.
+  std::vector<std::pair<NodeId, FileRange>> failed_syncs;
 
   int64_t modified = 0;  // The node's time of modification afterwards, in nanoseconds.
   int64_t time = 0;      // On the same clock.
   size_t events = 0;     // How many events the run's history had by then.
   int thread = 0;
   bool is_in_background = false;  // Not by a process's main thread.
-  bool is_mapped = false;         // Stores through a memory map, with the longest stretch first.
+  bool is_mapped = false;         // Stores through a memory map, with the longest extent first.
   bool is_on_checkpoints = false;
   bool is_on_outputs = false;
   bool is_in_a_save = false;  // As the analysis has found; the supervisor does not know.
@@ -84,6 +84,7 @@ struct Journal {
   std::vector<DiskNode> nodes;
   std::vector<FileOperation> found;  // What was there at the start, as far as the job touched it.
   std::vector<FileOperation> operations;
+  std::string storage = "local";  // The name of its StorageModel.
 
   // As FileCall spells it.
   std::string name_of(const Path& path) const;

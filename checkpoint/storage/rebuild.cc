@@ -98,7 +98,7 @@ bool has_content(const Journal& journal, const DiskState::Node& file, const Path
 
 void rebuild(const Journal& journal, const DiskState& from, const DiskState& to) {
   const Entries wanted = entries_of(journal, to);
-  Entries standing;
+  Entries unchanged;
   std::map<NodeId, Path> made;  // For hard links.
   for (const auto& [path, node] : entries_of(journal, from)) {
     // Through a link, what follows would reach files that are not the job's.
@@ -110,13 +110,13 @@ void rebuild(const Journal& journal, const DiskState& from, const DiskState& to)
         (from.nodes[node].mode != to.nodes[node].mode && journal.nodes[node].kind == DiskNode::Kind::file)) {
       remove_tree(path);
     } else if (is_present(path)) {
-      standing[path] = node;
+      unchanged[path] = node;
       made[node] = path;
     }
   }
   const ScopedFd bytes = open_file(journal.bytes, O_RDONLY);
   for (const auto& [path, node] : wanted) {
-    if (standing.contains(path)) continue;
+    if (unchanged.contains(path)) continue;
     remove_tree(path);
     const DiskNode& info = journal.nodes[node];
     if (const auto [first, is_new] = made.emplace(node, path); is_new || info.kind != DiskNode::Kind::file) {
