@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <fmt/core.h>
 
+#include "derail/core/descriptor.h"
 #include "derail/scenarios/checks/stack_match.h"
 #include "support/sandbox.h"
 
@@ -11,7 +13,7 @@ using ::testing::Not;
 
 class DiskFaults : public Sandbox {
  protected:
-  // Runs `first`, and once the fault has struck shows what is under ckpt/.
+  // Runs `first`, and once the fault has fired shows what is under ckpt/.
   Played left_by(const std::string& first, const std::string& fault) const {
     write("job.sh", fmt::format("if [ $DERAIL_ATTEMPT = 0 ]; then mkdir ckpt; sync .; {}; exit 5; fi\n"
                                 "echo \"left:$(for f in $(find ckpt -type f | sort); do printf ' %s=%s' $f "
@@ -286,15 +288,15 @@ os.write(other, b"n" * page); os.fsync(other); os.write(other, b"x"))"),
 
 TEST_F(DiskFaults, ADirectWriteTearsBetweenSectors) {
   const std::string write_directly = "dd if=/dev/zero of=ckpt/x bs=16384 count=1 oflag=direct";
-  if (const Played tried = play("mkdir ckpt; " + write_directly);
-      tried.output.find("Invalid argument") != std::string::npos)
+  if (!ScopedFd(open((outside() / "probe").c_str(), O_WRONLY | O_CREAT | O_DIRECT | O_CLOEXEC, 0600)) &&
+      errno == EINVAL)
     GTEST_SKIP() << "this file system has no O_DIRECT";
   const Played played = left_by(write_directly, "{do: kill, when: {file: {op: write, bytes: 8200}}}");
   EXPECT_THAT(played, Passes());
   EXPECT_THAT(played.output, HasSubstr("left: ckpt/x=" + std::string(8192, '0') + "."));
 }
 
-TEST_F(DiskFaults, APowerLossStrikesEveryTask) {
+TEST_F(DiskFaults, APowerLossKillsEveryTask) {
   const Played played = play_saver(
       "plain",
       "restart: group\nfaults: [{do: power-loss, target: worker-1, when: {file: {op: write, nth: 2}}}]\n"

@@ -59,7 +59,7 @@ INSTANTIATE_TEST_SUITE_P(
                       Case{"exit", "do: exit, code: 42", "42 injected", "42 injected"},
                       Case{"signal", "do: signal, signal: usr2", "SIGUSR2 injected", "SIGUSR2 injected"},
                       Case{"out_of_memory", "do: out-of-memory", "SIGKILL injected", "SIGABRT injected"},
-                      Case{"preempt", "do: preempt", "SIGTERM injected", "SIGTERM injected"},
+                      Case{"preempt", "do: preempt, grace: 5m", "SIGTERM injected", "SIGTERM injected"},
                       Case{"interrupt", "do: interrupt", "SIGINT injected", "SIGABRT injected"},
                       Case{"hang", "do: hang", "SIGKILL stopped", "SIGKILL stopped", watchdog},
                       Case{"freeze", "do: freeze", "SIGKILL stopped", "SIGKILL stopped", watchdog}),
@@ -88,12 +88,13 @@ TEST_F(Faults, PreemptionEndsInSigkillAndRelaunchesAfterExitZero) {
       stepper("ignores-sigterm", "faults: [{do: preempt, grace: 20ms, when: {step: 7}}]").ending("worker-0"),
       "SIGKILL injected");
   remove_tree(outside() / "ledger");
-  const Played quiet = stepper(
-      "leaves-quietly", "faults: [{do: preempt, when: {step: 7}}]\nexpect: {files: {present: final.json}}");
+  const Played quiet =
+      stepper("leaves-quietly",
+              "faults: [{do: preempt, grace: 5m, when: {step: 7}}]\nexpect: {files: {present: final.json}}");
   EXPECT_THAT(quiet, Passes());
   EXPECT_EQ(quiet.ending("worker-0"), "0 injected");
   remove_tree(outside() / "ledger");
-  EXPECT_EQ(stepper("leaves-quietly", "faults: [{do: preempt, when: {step: 7}}]\nrelaunch: false")
+  EXPECT_EQ(stepper("leaves-quietly", "faults: [{do: preempt, grace: 5m, when: {step: 7}}]\nrelaunch: false")
                 .ending("worker-0", 1),
             "none");
 }
@@ -108,6 +109,7 @@ TEST_F(Faults, SomeAreSurvivedInPlace) {
   }
 }
 
+// A sleep never ends early, so this bound holds under any load.
 TEST_F(Faults, SlowHoldsALibraryJobBackAtEachStep) {
   const Played played = play("[member, points]", 1, "faults: [{do: slow, by: 30ms, when: {step: 2}}]");
   const auto steps = played.history().all<StepReported>();
@@ -166,20 +168,24 @@ TEST_F(Faults, AWrapperCannotHideTheWorkloadsDeath) {
 }
 
 TEST_F(Faults, PassOverAHelperInTheBackground) {
-  const Played played =
-      play("python3 -c 'import signal; signal.pause()' & stepper; kill $!", 1,
-           std::string(training) + "env: {WAIT_IN_RUN: 0}\nfaults: {do: segfault, when: {step: 7}}");
+  const Played played = play(
+      "mkfifo up; python3 -c 'import signal; open(\"up\", \"w\").close(); signal.pause()' & cat up; stepper; "
+      "kill $!",
+      1, std::string(training) + "env: {WAIT_IN_RUN: 0}\nfaults: {do: segfault, when: {step: 7}}");
   EXPECT_EQ(played.history().all<Crashed>().at(0)->process.program, "stepper");
 }
 
-TEST_F(Faults, ASignalThatNobodyHeedsExcusesNoExit) {
-  EXPECT_THAT(play("trap 'exit 1' USR1; echo ready; while :; do :; done", 1,
-                   "faults: {do: signal, signal: USR1, when: {output: ready}}\nexpect: {outcome: failed}")
-                  .ending("worker-0"),
-              "1 injected");
-  EXPECT_EQ(play("sleep 0.05; exit 1", 1, "faults: {do: signal, signal: WINCH, when: {after: 0}}")
-                .ending("worker-0"),
-            "1 own");
+TEST_F(Faults, AnIgnoredSignalExcusesNoExit) {
+  EXPECT_THAT(
+      play("trap 'exit 1' USR1; echo ready; while :; do :; done", 1,
+           "faults: {do: signal, signal: USR1, when: {output: ready}}\ngrace: 5m\nexpect: {outcome: failed}")
+          .ending("worker-0"),
+      "1 injected");
+  // The shell stays stopped at that call until the signal has been sent.
+  const Played ignored = play("echo >mark; exit 1", 1,
+                              "faults: {do: signal, signal: WINCH, when: {file: {op: create, path: mark}}}");
+  EXPECT_EQ(ignored.history().all<FaultFired>().size(), 1);
+  EXPECT_EQ(ignored.ending("worker-0"), "1 own");
 }
 
 TEST_F(Faults, OneThatNeverFiresIsInconclusiveAndRaisesNoAlarm) {
@@ -190,7 +196,7 @@ TEST_F(Faults, OneThatNeverFiresIsInconclusiveAndRaisesNoAlarm) {
   EXPECT_THAT(played.summary(), HasSubstr("the last step reported was 5"));
 }
 
-TEST_F(Faults, OneThatIsShruggedOffIsInconclusive) {
+TEST_F(Faults, OneThatTheJobSurvivesIsInconclusive) {
   EXPECT_THAT(play("trap 'exit 0' ABRT; echo ready; while :; do :; done", 1,
                    "faults: {do: abort, when: {output: ready}}"),
               IsInconclusiveWith("fault-not-fired"));

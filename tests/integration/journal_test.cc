@@ -101,10 +101,10 @@ TEST_F(Journalling, NeverRebuildsThroughALink) {
 }
 
 TEST_F(Journalling, SaysThatItCannotFollowIoUring) {
+  if (!has_io_uring()) GTEST_SKIP() << "this system has no io_uring";
   const Job job = job_of({"filer", "ring"});
   Workspace workspace(job);
   record(workspace, job);
-  if (history_.all<TaskExited>().at(0)->status.code == 9) GTEST_SKIP() << "this system has no io_uring";
   const auto limitations = history_.all<Limitation>();
   ASSERT_EQ(limitations.size(), 1);
   EXPECT_TRUE(limitations[0]->spoils_verdict);
@@ -179,9 +179,12 @@ TEST_P(RealPowerLoss, LeavesOnlyStatesThatTheModelAllows) {
   // In a namespace of its own, no other test's process can keep the dead file system mounted.
   if (const auto cause = why_namespaces_fail({.mounts = true})) GTEST_SKIP() << *cause;
   enter_namespaces({.mounts = true});
-  const Finished made = shell(fmt::format(
-      "mkdir disk && truncate -s 320M image && mkfs.{} -q image && mount -o loop image disk", GetParam()));
-  if (made.status != 0) GTEST_SKIP() << "cannot make such a file system here: " << made.text;
+  const std::string mkfs = "mkfs." + GetParam();
+  if (shell("command -v " + mkfs).status != 0) GTEST_SKIP() << mkfs << " is not installed";
+  const Finished made = shell("mkdir disk && truncate -s 320M image && " + mkfs + " -q image");
+  ASSERT_EQ(made.status, 0) << made.text;
+  if (const Finished tried = shell("mount -o loop image disk"); tried.status != 0)
+    GTEST_SKIP() << "this kernel cannot mount it from a loop device: " << tried.text;
   const std::vector<std::string> steps = {
       "mkdir ckpt",
       "seq 9000 >ckpt/old",
