@@ -1,4 +1,4 @@
-// The faults that a worker inflicts on itself, inside a call of the worker library.
+// The faults that a worker carries out on itself, inside a call of the worker library.
 #pragma once
 
 #include "derail/core/protocol.h"

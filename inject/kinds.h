@@ -1,4 +1,5 @@
-// The kinds of fault. To add one, write its function and give it a line in kinds.cc.
+// The kinds of fault. To add one, define `FaultKind NAME_kind()` in a new file of process/, disk/, network/
+// or numbers/, and give it a line in kinds.cc. process/kill.cc is the shortest example.
 #pragma once
 
 #include <string>
@@ -19,22 +20,16 @@ struct FaultResult {
   std::string file;          // If it damaged one.
 };
 
-// In the order of `fault_kinds`.
+// The kinds that code elsewhere treats specially. A new kind needs no entry.
 enum class FaultType {
-  segfault,
-  abort,
-  stack_overflow,
   kill,
   exit,
   signal,
   out_of_memory,
   preempt,
-  interrupt,
-  hang,
   freeze,
   slow,
   corrupt,
-  io_error,
   disk_full,
   slow_disk,
   hold,
@@ -45,7 +40,7 @@ enum class FaultType {
   delay,
   reset,
   node_loss,
-  unknown
+  other
 };
 
 struct FaultKind {
@@ -54,15 +49,16 @@ struct FaultKind {
   Effect effect;
   std::vector<std::string> options;  // Its own keys in a scenario file.
 
-  // Throws an Error if there was nothing to harm.
+  // Throws an Error if it cannot fire, which makes the run inconclusive.
   FaultResult (*fire)(const Fault&, const FaultContext&);
 
   // The victim may answer it by exiting with 0, and is then expected to be started again.
   bool relaunches = false;
 
-  bool needs_file_watch = false;
-  bool strikes_every_task = false;  // On its machine.
-  bool needs_own_network = false;
+  bool needs_file_watch = false;    // The job's file calls have to be intercepted.
+  bool strikes_every_task = false;  // On the target's machine.
+  bool needs_own_network = false;   // Each task needs a network namespace.
+  FaultType type = FaultType::other;
 };
 
 const std::vector<FaultKind>& fault_kinds();
@@ -72,36 +68,11 @@ const FaultKind* find_fault_kind(std::string_view name);
 
 // Files, histories and the public API hold a kind by its name.
 FaultType type_of(std::string_view name);
-const std::string& name_of(FaultType type);
+const std::string& name_of(FaultType type);  // Not for `other`.
 
 bool is_network_fault(const Fault& fault);
 
-namespace faults {
+// "for 2s", or `otherwise` if the fault has no `for`.
+std::string for_how_long(const Fault& fault, std::string_view otherwise);
 
-FaultResult segfault(const Fault& fault, const FaultContext& site);
-FaultResult abort(const Fault& fault, const FaultContext& site);
-FaultResult stack_overflow(const Fault& fault, const FaultContext& site);
-FaultResult kill(const Fault& fault, const FaultContext& site);
-FaultResult exit(const Fault& fault, const FaultContext& site);
-FaultResult signal(const Fault& fault, const FaultContext& site);
-FaultResult out_of_memory(const Fault& fault, const FaultContext& site);
-FaultResult preempt(const Fault& fault, const FaultContext& site);
-FaultResult interrupt(const Fault& fault, const FaultContext& site);
-FaultResult hang(const Fault& fault, const FaultContext& site);
-FaultResult freeze(const Fault& fault, const FaultContext& site);
-FaultResult slow(const Fault& fault, const FaultContext& site);
-FaultResult corrupt(const Fault& fault, const FaultContext& site);
-FaultResult io_error(const Fault& fault, const FaultContext& site);
-FaultResult disk_full(const Fault& fault, const FaultContext& site);
-FaultResult slow_disk(const Fault& fault, const FaultContext& site);
-FaultResult hold(const Fault& fault, const FaultContext& site);
-FaultResult power_loss(const Fault& fault, const FaultContext& site);
-FaultResult partition(const Fault& fault, const FaultContext& site);
-FaultResult delay(const Fault& fault, const FaultContext& site);
-FaultResult reset(const Fault& fault, const FaultContext& site);
-FaultResult node_loss(const Fault& fault, const FaultContext& site);
-FaultResult nan(const Fault& fault, const FaultContext& site);
-FaultResult bit_flip(const Fault& fault, const FaultContext& site);
-
-}  // namespace faults
 }  // namespace derail

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "derail/core/error.h"
-#include "derail/inject/kinds.h"
 
 namespace derail {
 namespace {
 
-bool contains(const std::vector<size_t>& sorted, size_t rank) {
+bool is_among(const std::vector<size_t>& sorted, size_t rank) {
   return std::binary_search(sorted.begin(), sorted.end(), rank);
 }
 
@@ -27,7 +26,7 @@ FaultSchedule::FaultSchedule(const std::vector<Fault>& faults, std::vector<TaskI
 size_t FaultSchedule::add_fault(const Fault& fault) {
   Entry entry{fault, find_fault_kind(fault.kind)};
   if (entry.kind == nullptr) throw InputError("unknown fault '" + fault.kind + "'");
-  if (type_of(entry.kind->name) == FaultType::signal && fault.signal == 0)
+  if (entry.kind->type == FaultType::signal && fault.signal == 0)
     throw InputError("the fault 'signal' needs a signal");
   Trigger& when = entry.fault.when;
   if (!when.step && !when.epoch && !when.point && !when.output && !when.after && !when.file)
@@ -84,8 +83,9 @@ void FaultSchedule::job_restarting() {
 
 bool FaultSchedule::is_armed(const Entry& entry, size_t rank) const {
   const Task& task = tasks_[rank];
-  const bool needs_life = entry.kind->effect != Effect::damage;
-  return (task.alive || !needs_life) && entry.fault.when.attempt.value_or(task.attempt) == task.attempt &&
+  const bool needs_live_task = entry.kind->effect != Effect::damage;
+  return (task.alive || !needs_live_task) &&
+         entry.fault.when.attempt.value_or(task.attempt) == task.attempt &&
          (entry.rounds < entry.fault.times || entry.awaited.contains(rank));
 }
 
@@ -134,7 +134,7 @@ std::vector<Firing> FaultSchedule::on_point(size_t rank, std::string_view point)
   std::vector<Firing> due;
   for (size_t index = 0; index < entries_.size(); ++index) {
     Entry& entry = entries_[index];
-    if (entry.fault.when.point != point || !contains(entry.targets, rank)) continue;
+    if (entry.fault.when.point != point || !is_among(entry.targets, rank)) continue;
     if (++entry.occurrences[rank] >= entry.fault.when.nth && is_armed(entry, rank))
       due.push_back({index, rank});
   }
@@ -179,7 +179,7 @@ std::vector<Firing> FaultSchedule::timed(size_t rank) const {
   std::vector<Firing> due;
   for (size_t index = 0; index < entries_.size(); ++index) {
     const Entry& entry = entries_[index];
-    if (entry.fault.when.after && contains(entry.targets, rank) && is_armed(entry, rank))
+    if (entry.fault.when.after && is_among(entry.targets, rank) && is_armed(entry, rank))
       due.push_back({index, rank});
   }
   return due;
@@ -187,7 +187,7 @@ std::vector<Firing> FaultSchedule::timed(size_t rank) const {
 
 void FaultSchedule::note_fired(const Firing& firing) {
   Entry& entry = entries_[firing.fault];
-  if (!contains(entry.targets, firing.rank)) return;  // It has only gone down with the target's node.
+  if (!is_among(entry.targets, firing.rank)) return;  // It has only gone down with the target's node.
   if (!entry.awaited.contains(firing.rank)) {
     ++entry.rounds;
     entry.awaited.insert(entry.targets.begin(), entry.targets.end());
@@ -200,14 +200,14 @@ bool FaultSchedule::claim(const Firing& firing) {
   if (!is_armed(entry, firing.rank)) return false;
   note_fired(firing);
   if (entry.kind->effect != Effect::damage) return true;
-  // A file is harmed once per round: by the first target to get there.
+  // A file is damaged once per round: by the first target to get there.
   return entry.awaited.size() + 1 == entry.targets.size();
 }
 
 bool FaultSchedule::watches_points_of(size_t rank) const {
   return std::any_of(entries_.begin(), entries_.end(), [&](const Entry& entry) {
     const Trigger& when = entry.fault.when;
-    return (when.step || when.epoch || when.point) && contains(entry.targets, rank) && is_armed(entry, rank);
+    return (when.step || when.epoch || when.point) && is_among(entry.targets, rank) && is_armed(entry, rank);
   });
 }
 

@@ -1,5 +1,5 @@
-// What a fault can do to one attempt of one task. The supervisor implements it, so that faults need to know
-// nothing of tracing or event loops. Every call is harmless once the task is gone.
+// What a fault can do to a job: to the processes of a task, its file calls, its packets and its buffers. The
+// supervisor provides all of it, so that faults need to know nothing of tracing or event loops.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,7 @@ struct ForcedAction {
   int code = 0;
 };
 
+// One attempt of one task. Every call is harmless once the task is gone.
 class Victim {
  public:
   virtual ~Victim() = default;
@@ -50,27 +51,41 @@ class Victim {
   virtual void after(Duration delay, std::function<void()> action) = 0;
 };
 
-// Something that is wrong with the disk, for one attempt of one task.
+// What is to happen to the file calls of one attempt of one task, until the fault's `for` is over.
 struct DiskFault {
-  enum class Kind { error, full, slow, held };
-  Kind kind = Kind::error;
+  // In the order in which a call meets them.
+  enum class Action {
+    hold,   // Until nothing else in the job can move. Only calls that may be part of a save are held.
+    delay,  // By the fault's `by`.
+    fail,   // With `error`.
+  };
+  Action action = Action::fail;
+  bool (*applies_to)(const DiskFault&, const FileCall&) = nullptr;
   Fault fault;
   int error = 0;
-  Clock::time_point until;
-  int number = 0;  // The fault's place in the job's list.
-  bool was_felt = false;
+  Clock::time_point since = Clock::now();
 
-  // Whether it makes the call fail or take longer. `is_trigger` if that call has just set a fault off.
-  bool afflicts(const FileCall& call, bool is_trigger) const;
+  // The supervisor sets these.
+  int number = 0;         // The fault's place in the job's list.
+  bool was_felt = false;  // Some call has been delayed or has failed.
 };
 
-// Something that is wrong with the network between one task and its peers.
+struct Packet;  // In network/frame.h.
+struct Rng;     // In network/switch.h, since <random> is slow to compile.
+struct PacketFate {
+  bool is_lost = false;
+  Duration delay{};
+};
+
+// What is to happen to the traffic between one task and its peers.
 struct NetworkFault {
-  enum class Kind { partition, delay, reset };
-  Kind kind = Kind::partition;
   Direction direction = Direction::both;
-  Duration by{};
-  Duration jitter{};
+  // If it is set, it is asked about each packet, on the network's thread. The RNG follows from the job's
+  // seed.
+  std::function<PacketFate(const Packet&, Rng&)> fate;
+  bool stalls_job = false;  // So the watchdog counts from its healing.
+  // The open ones at once, and new ones while it lasts. Without a `for`, it then ends.
+  bool resets_connections = false;
 };
 
 // What is to happen to the next buffer of this name, or of any, that a worker offers.
@@ -82,9 +97,9 @@ struct BufferFault {
   int number = 0;  // The fault's place in the job's list.
 };
 
-// What a fault may know of the job.
+// What a fault may know of the job, and do to it.
 struct FaultContext {
-  Victim* victim = nullptr;  // Null for a kind that harms only files.
+  Victim* victim = nullptr;  // Null for a kind that damages only files.
   Path folder;
   std::vector<Path> checkpoints;
   Duration grace{};

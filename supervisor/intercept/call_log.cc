@@ -23,7 +23,7 @@ bool CallLog::add(const FileOperation& operation, bool is_torn) {
   if (call.op != FileOp::read) most_changes_ = std::max(most_changes_, ++changes_);
   if (call.op == FileOp::read && (read_.size() >= most_files_read || !read_.insert(call.path).second))
     return false;
-  if (!is_on_) return true;
+  if (!is_recording_) return true;
   const bool is_at_open = call.is_open || (call.op == FileOp::write && opened_.erase(operation.node) > 0);
   FileCalled called{call.op,       call.path,        call.destination,
                     call.caller(), operation.thread, operation.is_in_background,

@@ -1,4 +1,5 @@
-// Puts the file calls that the analysis needs into the history.
+// Puts the file calls that the analysis needs into the history, and tells logs from checkpoints by how they
+// are written.
 #pragma once
 
 #include <map>
@@ -11,7 +12,7 @@ namespace derail {
 
 class CallLog {
  public:
-  CallLog(Recorder& recorder, bool is_on) : recorder_(recorder), is_on_(is_on) {}
+  CallLog(Recorder& recorder, bool is_recording) : recorder_(recorder), is_recording_(is_recording) {}
 
   void note_opened(NodeId node) { opened_.insert(node); }
   void note_step() { ++steps_; }
@@ -32,7 +33,7 @@ class CallLog {
   };
 
   Recorder& recorder_;
-  bool is_on_;
+  bool is_recording_;
   std::set<NodeId> opened_;
   std::set<std::string> read_;
   std::map<NodeId, Appends> appends_;

@@ -54,8 +54,8 @@ std::optional<Duration> limit_of(pid_t thread, const SystemCall& call) {
 
 }  // namespace
 
-void CallSequencer::hold(pid_t thread, Place place, Duration patience) {
-  held_[thread] = place;
+void CallSequencer::hold(pid_t thread, HoldOrder order, Duration patience) {
+  held_[thread] = order;
   patience_ = patience;
   note_call(thread);
   switches_.clear();
@@ -64,20 +64,20 @@ void CallSequencer::hold(pid_t thread, Place place, Duration patience) {
 
 void CallSequencer::forget(pid_t thread) {
   held_.erase(thread);
-  restless_.erase(thread);
+  polling_.erase(thread);
   writers_.erase(thread);
 }
 
 void CallSequencer::note_step() {
   last_progress_ = Clock::now();
   seen_moving_.clear();
-  std::erase_if(restless_, [&](pid_t thread) { return tracer_.process_of(thread) == thread; });
+  std::erase_if(polling_, [&](pid_t thread) { return tracer_.process_of(thread) == thread; });
 }
 
 void CallSequencer::note_call(pid_t thread) {
   last_progress_ = Clock::now();
   seen_moving_.clear();
-  restless_.erase(thread);
+  polling_.erase(thread);
   writers_.insert(thread);
 }
 
@@ -95,7 +95,7 @@ void CallSequencer::sample() {
   bool is_stuck = true;
   for (const auto& [thread, process] : tracer_.threads()) {
     const auto status =
-        held_.contains(thread) || restless_.contains(thread) ? std::nullopt : proc::status(thread);
+        held_.contains(thread) || polling_.contains(thread) ? std::nullopt : proc::status(thread);
     if (!status || status->state == 'Z') continue;
     const auto [before, is_first] = switches_.try_emplace(thread, status->switches);
     const bool has_woken = std::exchange(before->second, status->switches) != status->switches;
@@ -104,11 +104,12 @@ void CallSequencer::sample() {
     is_stuck = is_stuck && !is_first && !is_moving;
   }
   if (!is_stuck && Clock::now() > last_progress_ + patience_) {
-    restless_.merge(seen_moving_);
+    polling_.merge(seen_moving_);
     is_stuck = true;
   }
   timer_ = loop_.after(sample_interval, [this] { sample(); });
   if (!is_stuck) return;
+  // Of equals it takes the first, which has the lowest thread id.
   const pid_t next = std::min_element(held_.begin(), held_.end(), [](const auto& left, const auto& right) {
                        return left.second < right.second;
                      })->first;

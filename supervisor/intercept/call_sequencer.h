@@ -8,22 +8,19 @@
 
 #include <map>
 #include <set>
-#include <tuple>
 
+#include "derail/inject/disk/disk_fault.h"
 #include "derail/supervisor/process/tracer.h"
 
 namespace derail {
 
 class CallSequencer {
  public:
-  // The lowest goes first.
-  using Place = std::tuple<bool, int, int64_t, int>;
-
   // `release` gets each thread whose turn has come.
   CallSequencer(EventLoop& loop, Tracer& tracer, std::function<void(pid_t)> release)
       : loop_(loop), tracer_(tracer), release_(std::move(release)) {}
 
-  void hold(pid_t thread, Place place, Duration patience);
+  void hold(pid_t thread, HoldOrder order, Duration patience);
   void forget(pid_t thread);
 
   void note_step();
@@ -36,13 +33,13 @@ class CallSequencer {
   EventLoop& loop_;
   Tracer& tracer_;
   std::function<void(pid_t)> release_;
-  std::map<pid_t, Place> held_;
+  std::map<pid_t, HoldOrder> held_;
   Duration patience_{};
   Clock::time_point last_progress_;
   std::map<pid_t, uint64_t> switches_;  // By thread, at the last sample.
   std::set<pid_t> seen_moving_;         // Since the last progress.
-  std::set<pid_t> restless_;
-  std::set<pid_t> writers_;
+  std::set<pid_t> polling_;             // No longer waited for.
+  std::set<pid_t> writers_;             // Threads that have ever been held.
   EventLoop::Handle timer_;
 };
 

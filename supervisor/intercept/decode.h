@@ -1,4 +1,5 @@
-// The system calls that touch files, in one form. It is the one list of them.
+// The system calls that derail watches. One table in decode.cc gives both the seccomp rules that stop them
+// and the form in which the watches see them, so no watch needs to know where a call has its arguments.
 #pragma once
 
 #include <optional>
@@ -10,52 +11,84 @@
 
 namespace derail {
 
-struct RawCall {
-  enum class Kind {
-    open,
-    write,
-    reshape,  // Changes a file's size or content in some other way, as fallocate does.
-    truncate,
-    sync,
-    sync_maps,
-    sync_all,
-    rename,
-    link,
-    symlink,
-    remove,
-    mkdir,
-    // These and the following change no file, and are of interest for their result.
-    duplicate,
-    chmod,
-    set_attributes,  // The owner, or extended attributes.
-    set_times,
-    map,
-    bind,
-    listen,
-    connect,
-    async_setup,  // io_uring and its like, whose work cannot be seen.
-  };
-
-  Kind kind = Kind::open;
-  int fd = -1;
-  PathArgument path;
-  PathArgument destination;
-  uint64_t flags = 0;
-  std::optional<uint64_t> offset;  // Of a write. Without it, the descriptor's own.
-  uint64_t length = 0;
-  int length_argument = -1;  // Where a write has its length, or its count of buffers.
-  bool has_buffers = false;
-  bool may_block = false;  // It takes its bytes from a pipe, whose writer must not be kept waiting meanwhile.
+// Who has a call trapped, as bits. A watch is also shown the calls that are trapped for the others.
+enum TrappedFor : unsigned {
+  for_shared_memory = 1,
+  for_guard = 2,
+  for_files = 4,
+  for_looks = 8,
+  for_sockets = 16,
 };
 
-// The calls of the kinds `chmod`, `set_attributes` and `set_times`. A descriptor that one takes is given as
-// an empty path below it, and `flags` has AT_SYMLINK_NOFOLLOW if it stops at a link.
-std::vector<TrapRule> attribute_calls();
+// With `open_flags`, open and openat stop only if they have one of those. write and writev are never among
+// the rules: see write_traps.h.
+std::vector<TrapRule> trap_rules(unsigned watches, const std::vector<uint64_t>& open_flags = {});
 
-// Nothing if the call is none of these.
-std::optional<RawCall> decode_call(pid_t thread, const SystemCall& call);
+inline const std::vector<uint64_t> flags_that_change_files = {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC};
 
-// All but write and writev, which are trapped for each descriptor.
-std::vector<TrapRule> trap_rules(bool with_reads, bool with_network);
+// Code compares these by their order.
+enum class CallKind {
+  // These work on a file's content.
+  open,
+  write,
+  reshape,  // Changes its size or content in some other way, as fallocate does.
+  truncate,
+  sync,
+  sync_maps,
+  sync_all,
+  // These change a folder.
+  rename,
+  link,
+  symlink,
+  remove,
+  mkdir,
+  // These change attributes. A file descriptor that one takes is the base of an empty `path`.
+  chmod,
+  set_attributes,  // The owner, or extended attributes.
+  set_times,
+  // These change no file.
+  duplicate,
+  map,
+  bind,
+  listen,
+  connect,
+  async_setup,  // io_uring and its like, whose work cannot be seen.
+  // And these have nothing to do with the journal.
+  look,          // stat and exec.
+  make_segment,  // Of System V shared memory.
+  other,
+};
+
+// A call at which a thread has stopped. Its paths are read from that thread only if someone asks for them.
+struct DecodedCall {
+  pid_t thread = 0;
+  CallKind kind = CallKind::other;
+  int fd = -1;
+  SystemCall raw;
+  unsigned trapped_for = 0;
+  TraceePath path;
+  TraceePath destination;
+  uint64_t flags = 0;              // With those that the call implies, such as O_TRUNC for creat.
+  uint64_t address = 0;            // Of a write's bytes or iovecs, of a socket address, or of a map.
+  std::optional<uint64_t> offset;  // In the file. Without it, a write goes to the file descriptor's own.
+  uint64_t length = 0;
+  int length_argument = -1;  // Where a write has its length, or its count of iovecs.
+  bool has_iovecs = false;
+  bool may_block = false;  // It takes its bytes from a pipe, whose writer must not be kept waiting meanwhile.
+
+  bool is_plain_read() const {
+    return kind == CallKind::open && (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
+  }
+  bool is_on_content() const { return kind <= CallKind::sync_all; }
+  bool is_on_names() const { return kind >= CallKind::rename && kind <= CallKind::mkdir; }
+  bool is_on_attributes() const { return kind >= CallKind::chmod && kind <= CallKind::set_times; }
+
+  // The thread skips the call, which returns this errno.
+  void fail_with(int error) const;
+  // The thread goes back to just before the call, where it takes any signal first.
+  void start_again() const;
+};
+
+DecodedCall decode_call(pid_t thread, const SystemCall& raw);
 
 }  // namespace derail

@@ -6,68 +6,67 @@ namespace derail {
 namespace {
 
 // Empty for a write that takes its bytes from another file.
-std::string first_bytes(pid_t thread, const SystemCall& call, const RawCall& raw) {
+std::string first_bytes(const DecodedCall& call) {
   constexpr uint64_t enough = 256;
-  std::array<uint64_t, 2> buffer = {call.arguments[1], raw.length};
-  if (raw.length_argument != 2 ||
-      (raw.has_buffers && !read_memory(thread, call.arguments[1], buffer.data(), sizeof(buffer))))
+  std::array<uint64_t, 2> buffer = {call.address, call.length};
+  if (call.kind != CallKind::write || call.address == 0 ||
+      (call.has_iovecs && !read_memory(call.thread, call.address, buffer.data(), sizeof(buffer))))
     return "";
   std::string bytes(std::min(buffer[1], enough), '\0');
-  return read_memory(thread, buffer[0], bytes.data(), bytes.size()) ? bytes : "";
+  return read_memory(call.thread, buffer[0], bytes.data(), bytes.size()) ? bytes : "";
 }
 
 }  // namespace
 
-void FailedWrites::on_refused(pid_t thread, const SystemCall& call, const PlannedCall& planned) {
+void FailedWrites::on_refused(const DecodedCall& call, const PlannedCall& planned) {
   has_refused_ = true;
   has_refused_a_save_ = has_refused_a_save_ || planned.operation.is_on_checkpoints;
   if (planned.operation.call.op == FileOp::rename) refused_.insert(planned.operation.node);
   if (planned.operation.call.op == FileOp::write)
-    incomplete_.try_emplace(planned.operation.node, first_bytes(thread, call, planned.raw));
+    incomplete_.try_emplace(planned.operation.node, first_bytes(call));
 }
 
 // The job may try the write that failed again.
-void FailedWrites::on_let_through(pid_t thread, const SystemCall& call, const PlannedCall& planned) {
+void FailedWrites::on_let_through(const DecodedCall& call, const PlannedCall& planned) {
   if (planned.operation.call.op == FileOp::rename) refused_.erase(planned.operation.node);
   const auto failed = incomplete_.find(planned.operation.node);
-  if (failed != incomplete_.end() && !failed->second.empty() &&
-      failed->second == first_bytes(thread, call, planned.raw))
+  if (failed != incomplete_.end() && !failed->second.empty() && failed->second == first_bytes(call))
     incomplete_.erase(failed);
 }
 
-std::optional<LeftUnwritten> FailedWrites::take_account(const JournalRecorder& scribe, const CallLog& calls) {
+std::optional<LeftUnwritten> FailedWrites::take_summary(const JournalRecorder& files, const CallLog& calls) {
   if (!std::exchange(has_refused_, false)) return std::nullopt;
   LeftUnwritten left;
-  const std::vector<Path> places = scribe.checkpoints();
+  const std::vector<Path> places = files.checkpoints();
   const bool has_a_checkpoint = std::any_of(places.begin(), places.end(), [&](const Path& place) {
-    const std::vector<Path> files = files_below(place);
-    return std::any_of(files.begin(), files.end(), [&](const Path& file) {
-      const NodeId node = scribe.node_behind(file);
+    const std::vector<Path> below = files_below(place);
+    return std::any_of(below.begin(), below.end(), [&](const Path& file) {
+      const NodeId node = files.node_behind(file);
       std::error_code error;
       return std::filesystem::file_size(file, error) > 0 && !incomplete_.contains(node) &&
              !refused_.contains(node) && !calls.is_log(node) && !calls.is_from_start_up(node);
     });
   });
-  const auto add_incomplete = [&](const Path& place, std::vector<std::string>& harm,
+  const auto add_incomplete = [&](const Path& place, std::vector<std::string>& problems,
                                   std::vector<std::string>& undecided) {
     for (const Path& file : files_below(place)) {
-      const NodeId node = scribe.node_behind(file);
+      const NodeId node = files.node_behind(file);
       if (!incomplete_.contains(node) || calls.is_log(node)) continue;
       const auto holds = [&](const Path& folder) { return is_within(file, folder); };
-      const std::string name = scribe.journal().name_of(file);
+      const std::string name = files.journal().name_of(file);
       if (has_a_checkpoint && file != place && std::any_of(places.begin(), places.end(), holds))
         undecided.push_back(name);
       else
-        harm.push_back(name + " is incomplete");
+        problems.push_back(name + " is incomplete");
     }
   };
   for (const Path& place : places) add_incomplete(place, left.checkpoints, left.among_checkpoints);
   if (std::exchange(has_refused_a_save_, false) && !has_a_checkpoint && left.checkpoints.empty())
     left.checkpoints.emplace_back("it has left no checkpoint");
   refused_.clear();
-  for (const Path& place : scribe.outputs()) {
+  for (const Path& place : files.outputs()) {
     add_incomplete(place, left.outputs, left.among_outputs);
-    if (files_below(place).empty()) left.outputs.push_back(scribe.journal().name_of(place) + " is missing");
+    if (files_below(place).empty()) left.outputs.push_back(files.journal().name_of(place) + " is missing");
   }
   incomplete_.clear();
   return left;

@@ -11,13 +11,13 @@ namespace derail {
 class FailedWrites {
  public:
   // These are for a thread that is stopped at the call.
-  void on_refused(pid_t thread, const SystemCall& call, const PlannedCall& planned);
-  void on_let_through(pid_t thread, const SystemCall& call, const PlannedCall& planned);
+  void on_refused(const DecodedCall& call, const PlannedCall& planned);
+  void on_let_through(const DecodedCall& call, const PlannedCall& planned);
 
   void on_truncated(NodeId file) { incomplete_.erase(file); }
 
   // What is wrong with the outputs and the checkpoints, if a call has been refused since the last time.
-  std::optional<LeftUnwritten> take_account(const JournalRecorder& scribe, const CallLog& calls);
+  std::optional<LeftUnwritten> take_summary(const JournalRecorder& files, const CallLog& calls);
 
  private:
   std::map<NodeId, std::string> incomplete_;  // Each with how the write began.

@@ -7,19 +7,13 @@
 #include <algorithm>
 
 #include "derail/checkpoint/storage/rebuild.h"
-#include "derail/inject/kinds.h"
-#include "derail/supervisor/intercept/relay.h"
-#include "derail/supervisor/intercept/torn_write.h"
-#include "derail/supervisor/process/proc.h"
-#include "derail/supervisor/stack/capture.h"
+#include "derail/supervisor/intercept/output_relay.h"
 
 namespace derail {
 namespace {
 
-using Kind = RawCall::Kind;
 using Next = Tracer::Next;
 
-constexpr Duration time_to_die = std::chrono::seconds(1);
 constexpr Duration wait_for_output = std::chrono::microseconds(500);
 constexpr int most_waits_for_output = 200;
 constexpr int first_restart_code = 512;  // The kernel makes such a call again.
@@ -28,10 +22,13 @@ bool any_fault(const Job& job, const std::function<bool(const Fault&)>& test) {
   return std::any_of(job.faults.begin(), job.faults.end(), test);
 }
 
-bool needs_reads(const Job& job, const RunOptions& options) {
-  return options.watch_reads || options.record_file_calls || any_fault(job, [](const Fault& fault) {
-           return fault.when.file && fault.when.file->op == FileOp::read;
-         });
+std::vector<TrapRule> file_watch_rules(const Job& job, const RunOptions& options) {
+  const bool needs_reads =
+      options.watch_reads || options.record_file_calls || any_fault(job, [](const Fault& fault) {
+        return fault.when.file && fault.when.file->op == FileOp::read;
+      });
+  return trap_rules(options.journal.empty() ? unsigned{for_files} : for_files | for_sockets,
+                    needs_reads ? std::vector<uint64_t>() : flags_that_change_files);
 }
 
 Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions& options) {
@@ -59,273 +56,246 @@ FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOption
       loop_(loop),
       tracer_(tracer),
       recorder_(recorder),
-      schedule_(schedule),
       hooks_(std::move(hooks)),
-      traps_(trap_rules(needs_reads(job, options), !options.journal.empty())),
+      filter_(file_watch_rules(job, options)),
+      triggers_(tracer, recorder, schedule, hooks_, options.name_call_sites),
       journal_recorder_(job, workspace, file_for_bytes(job, workspace, options), options.is_learning),
       mapped_(workspace.root()),
       sequencer_(loop, tracer,
                  [this](pid_t thread) {
-                   pending_.at(thread).has_had_its_turn = true;
-                   go_on(thread);
+                   pending_.at(thread).was_held = true;
+                   resume(thread);
                  }),
       calls_(recorder, options.record_file_calls) {
   if (options.verify_journal) journal_recorder_.adopt_owned_paths();
 }
 
-Next FileWatch::on_call(pid_t thread, const Registers& registers) {
+Next FileWatch::on_call(DecodedCall call) {
+  const pid_t thread = call.thread;
   if (traps_.is_loading(thread)) return Next::await_result;
-  const SystemCall call = registers.system_call();
-  const auto earlier = pending_.find(thread);
-  const bool is_repeat = earlier != pending_.end() && earlier->second.call.number == call.number &&
-                         earlier->second.call.arguments == call.arguments;
-  if (!is_repeat) pending_[thread] = {call};
-  return advance(thread);
-}
-
-void FileWatch::go_on(pid_t thread) {
-  hooks_.on_loop_stall();
-  if (const Next next = advance(thread); next != Next::stay) tracer_.resume(thread, next);
-}
-
-Next FileWatch::wait(pid_t thread, Duration delay) {
-  pending_.at(thread).timer = loop_.after(delay, [this, thread] { go_on(thread); });
-  return Next::stay;
-}
-
-std::optional<PlannedCall> FileWatch::plan(pid_t thread, const RawCall& raw, const CallingTask& run) {
-  std::optional<PlannedCall> planned;
-  if (raw.kind != Kind::sync_maps) {
-    planned = journal_recorder_.plan(thread, raw);
-  } else if (const auto place = mapped_.place_at(thread, raw.offset.value_or(0));
-             place && (raw.flags & MS_SYNC) != 0 && raw.length > 0) {
-    planned = journal_recorder_.plan(getpid(), {Kind::sync, place->first});
-    if (planned) planned->operation.synced_range = pages_of(place->second, raw.length);
-  }
-  if (!planned) return planned;
-  planned->operation.call.task = run.info;
-  planned->operation.call.own_rank = tracer_.own_rank(thread);
-  return planned;
-}
-
-// Each stage may leave the thread stopped. All is looked at afresh then, for the disk may have changed.
-Next FileWatch::advance(pid_t thread) {
-  PendingSyscall& pending = pending_.at(thread);
-  const std::optional<RawCall> raw = decode_call(thread, pending.call);
-  const ProcessTreeId tree = tracer_.tree_of(thread);
-  if (!raw || tree == Tracer::no_tree) return Next::proceed;
-  const CallingTask run = hooks_.task_of(tree);
-  const bool is_plain_read =
-      raw->kind == Kind::open && (raw->flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
-  // Not even a look at the disk is reliable while another call is changing it.
-  if (in_kernel_ != 0 && raw->kind < Kind::duplicate && !is_plain_read &&
-      (raw->kind != Kind::write ||
-       journal_recorder_.node_behind(descriptor_link(thread, raw->fd)) != no_node)) {
-    queue_.push_back(thread);
-    return Next::stay;
-  }
-  if (!mapped_.empty() && in_kernel_ == 0 && !is_plain_read && !is_passing_write(thread, *raw))
-    note_mapped_stores(thread);
-
-  pending.planned = plan(thread, *raw, run);
-  if (!pending.planned) {
-    // It looks bound to fail, and would not be if another call got in first.
-    const bool is_on_names = raw->kind >= Kind::rename && raw->kind <= Kind::mkdir;
-    if (is_on_names) in_kernel_ = thread;
-    const bool has_result =
-        is_on_names || raw->kind >= Kind::duplicate || (raw->kind == Kind::open && !is_plain_read);
-    if (has_result) return Next::await_result;
+  if (call.kind >= CallKind::look || tracer_.tree_of(thread) == Tracer::no_tree) {
     pending_.erase(thread);
     return Next::proceed;
   }
-  const FileOperation& operation = pending.planned->operation;
-  const bool goes_on_writing =
-      operation.call.op == FileOp::write && last_write_ == std::pair(thread, operation.node);
-  if ((job_.progress || options_.is_learning) && operation.is_on_checkpoints && !goes_on_writing &&
-      !calls_.is_log(operation.node) && operation.call.op != FileOp::read &&
-      pending.waits_for_output++ < most_waits_for_output && is_output_being_relayed(thread, tracer_))
-    return wait(thread, wait_for_output);
-  hooks_.catch_up(tree);
-  if (const auto doom = doomed_.find(tracer_.process_of(thread));
-      doom != doomed_.end() && doom->second > Clock::now())
-    return wait(thread, doom->second - Clock::now());
-  if (!pending.has_had_its_turn && !goes_on_writing && must_wait_for_turn(thread, run, operation))
-    return Next::stay;
+  // A call that is made again, as after a signal, skips the stages that it has passed.
+  PendingSyscall& pending = pending_[thread];
+  if (pending.call.raw.number != call.raw.number || pending.call.raw.arguments != call.raw.arguments)
+    pending = {};
+  pending.call = std::move(call);
+  return advance(pending);
+}
 
-  if (!std::exchange(pending.is_counted, true) && count(thread, pending)) {
-    // The thread goes back to just before the call, where it takes any signal first.
-    if (std::optional<Registers> registers = Registers::of(thread)) {
-      registers->repeat_call(pending.call);
-      registers->store(thread);
+// A stage may leave the thread stopped. It then starts from the top, for the disk may have changed.
+Next FileWatch::advance(PendingSyscall& pending) {
+  const DecodedCall& call = pending.call;
+  if (lock_holder_ != 0 && needs_change_lock(call)) {
+    lock_queue_.push_back(call.thread);
+    return Next::stay;
+  }
+  if (lock_holder_ == 0 && may_publish_stores(call)) record_mapped_stores(call.thread);
+  pending.planned = plan(call);
+  if (!pending.planned) return let_through_unplanned(call);
+  if (waits_for_its_turn(pending)) return Next::stay;
+
+  if (const FileCall& file_call = pending.planned->operation.call; !pending.due) {
+    pending.due = triggers_.count(file_call);
+    if (triggers_.fire(call.thread, file_call, pending.due->before)) {
+      call.start_again();
+      return Next::proceed;
     }
-    return Next::proceed;
   }
-  if (const DiskFault* slow = pending.was_delayed ? nullptr : trouble_for(run, pending, true)) {
+  if (const DiskFault* slow =
+          pending.was_delayed ? nullptr : meet_disk_fault(pending, DiskFault::Action::delay)) {
     pending.was_delayed = true;
-    return wait(thread, slow->fault.by);
+    resume_after(slow->fault.by, pending);
+    return Next::stay;
   }
-  if (const DiskFault* failure = trouble_for(run, pending, false)) {
-    refuse(thread, pending, failure->error);
+  if (const DiskFault* failure = meet_disk_fault(pending, DiskFault::Action::fail)) {
+    refuse(pending, failure->error);
     return Next::proceed;
   }
-  for (const Firing& firing : pending.due_afterwards) {
-    const std::optional<FileTrigger>& trigger = schedule_.fault(firing.fault).when.file;
-    if (trigger && trigger->bytes && !pending.patched_word)
-      pending.patched_word = shorten_write(thread, *raw, *trigger->bytes);
-  }
-  if (operation.call.op != FileOp::read && operation.call.op != FileOp::sync && !raw->may_block)
-    in_kernel_ = thread;
-  if (operation.call.op == FileOp::sync)
-    pending.planned->operation.synced_until = journal_recorder_.journal().operations.size();
-  failed_writes_.on_let_through(thread, pending.call, *pending.planned);
-  pending.is_in_kernel = true;
+  let_through(pending);
   return Next::await_result;
 }
 
-// A write that cannot publish what a memory map holds, and is not worth a look at all of it.
-bool FileWatch::is_passing_write(pid_t thread, const RawCall& raw) const {
-  if (raw.kind != Kind::write || raw.fd <= STDERR_FILENO) return false;
-  const Path link = descriptor_link(thread, raw.fd);
-  const Path path = workspace_.uncovered(path_behind(link));
-  return calls_.is_log(journal_recorder_.node_behind(link)) ||
-         !journal_recorder_.operation_on(FileOp::write, path).is_on_checkpoints;
+void FileWatch::resume(pid_t thread) {
+  hooks_.on_loop_stall();
+  PendingSyscall& pending = pending_.at(thread);
+  pending.call = decode_call(thread, pending.call.raw);  // Its paths may lead elsewhere by now.
+  if (const Next next = advance(pending); next != Next::stay) tracer_.resume(thread, next);
 }
 
-bool FileWatch::must_wait_for_turn(pid_t thread, const CallingTask& run, const FileOperation& operation) {
+void FileWatch::resume_after(Duration delay, PendingSyscall& pending) {
+  pending.timer = loop_.after(delay, [this, thread = pending.call.thread] { resume(thread); });
+}
+
+// Not even a look at the disk is reliable while another call is changing it.
+bool FileWatch::needs_change_lock(const DecodedCall& call) const {
+  if (call.kind == CallKind::write)
+    return journal_recorder_.node_behind(descriptor_link(call.thread, call.fd)) != no_node;
+  return call.is_on_names() || (call.is_on_content() && !call.is_plain_read());
+}
+
+// Looking for stores takes a pass over each mapped file, which a read or a write to a log is not worth.
+bool FileWatch::may_publish_stores(const DecodedCall& call) const {
+  if (mapped_.empty() || call.is_plain_read()) return false;
+  if (call.kind != CallKind::write || call.fd <= STDERR_FILENO) return true;
+  const Path link = descriptor_link(call.thread, call.fd);
+  const Path path = workspace_.uncovered(path_behind(link));
+  return !calls_.is_log(journal_recorder_.node_behind(link)) &&
+         journal_recorder_.operation_on(FileOp::write, path).is_on_checkpoints;
+}
+
+void FileWatch::record_mapped_stores(pid_t thread) {
+  const ProcessTreeId tree = tracer_.tree_of(thread);
+  for (MappedFiles::Stores& stores : mapped_.find_stores(tree)) {
+    hooks_.catch_up(tree);
+    FileOperation operation =
+        journal_recorder_.operation_on(FileOp::write, workspace_.uncovered(stores.path));
+    name_caller(thread, operation.call);
+    operation.node = stores.node;
+    operation.is_mapped = true;
+    const FileTriggers::Due due = triggers_.count_stores(operation.call);
+    if (due.torn_at) mapped_.undo(stores, *due.torn_at);
+    for (const auto& [offset, size] : stores.extents)
+      operation.data.push_back(
+          journal_recorder_.store(mapped_.descriptor_of(stores.node), stores.node, offset, size));
+    const FileCall call = operation.call;
+    record(thread, std::move(operation), due.torn_at.has_value());
+    triggers_.fire(thread, call, due.after);
+  }
+}
+
+void FileWatch::name_caller(pid_t thread, FileCall& call) const {
+  call.task = task_of(thread).info;
+  call.own_rank = tracer_.own_rank(thread);
+}
+
+std::optional<PlannedCall> FileWatch::plan(const DecodedCall& call) {
+  std::optional<PlannedCall> planned;
+  if (call.kind != CallKind::sync_maps) {
+    planned = journal_recorder_.plan(call);
+  } else if (const auto place = mapped_.place_at(call.thread, call.address);
+             place && (call.flags & MS_SYNC) != 0 && call.length > 0) {
+    planned = journal_recorder_.plan({getpid(), CallKind::sync, place->first});
+    if (planned) planned->operation.synced_range = pages_of(place->second, call.length);
+  }
+  if (planned) name_caller(call.thread, planned->operation.call);
+  return planned;
+}
+
+Next FileWatch::let_through_unplanned(const DecodedCall& call) {
+  // It looks bound to fail, and would not be if another call got in first.
+  if (call.is_on_names()) lock_holder_ = call.thread;
+  const bool is_result_needed = call.is_on_names() || call.kind == CallKind::chmod ||
+                                call.kind >= CallKind::duplicate ||
+                                (call.kind == CallKind::open && !call.is_plain_read());
+  if (is_result_needed) return Next::await_result;
+  pending_.erase(pid_t{call.thread});
+  return Next::proceed;
+}
+
+// It comes after what the job has printed, after a death that is on its way, and under a hold after the
+// others.
+bool FileWatch::waits_for_its_turn(PendingSyscall& pending) {
+  const pid_t thread = pending.call.thread;
+  const FileOperation& operation = pending.planned->operation;
   const FileCall& call = operation.call;
-  if (!operation.is_on_checkpoints || call.op == FileOp::read || calls_.is_log(operation.node) ||
-      run.is_being_stopped)
-    return false;
-  for (const DiskFault& trouble : run.disk_faults) {
-    if (trouble.kind != DiskFault::Kind::held || !is_made_by(call, trouble.fault.target) ||
-        trouble.until < Clock::now())
-      continue;
-    const Fault& fault = trouble.fault;
-    const int sign = fault.reverse ? -1 : 1;
-    sequencer_.hold(thread,
-                    {fault.last == call.rank(), sign * call.rank(), sign * tracer_.birth_of(thread), thread},
-                    fault.patience);
+  const bool goes_on_writing = call.op == FileOp::write && last_write_ == std::pair(thread, operation.node);
+  const bool may_be_saving = operation.is_on_checkpoints && call.op != FileOp::read && !goes_on_writing &&
+                             !calls_.is_log(operation.node);
+  if (may_be_saving && (job_.progress || options_.is_learning) &&
+      pending.waits_for_output++ < most_waits_for_output && is_output_being_relayed(thread, tracer_)) {
+    resume_after(wait_for_output, pending);
     return true;
   }
-  return false;
+  hooks_.catch_up(tracer_.tree_of(thread));
+  if (const Duration left = triggers_.time_left_to_die(thread); left > Duration::zero()) {
+    resume_after(left, pending);
+    return true;
+  }
+  const CallingTask task = task_of(thread);
+  if (!may_be_saving || pending.was_held || task.is_being_stopped) return false;
+  const DiskFault* hold = find_disk_fault(task.disk_faults, DiskFault::Action::hold, call, false);
+  if (hold != nullptr)
+    sequencer_.hold(thread, hold_order(hold->fault, call.rank(), tracer_.birth_of(thread)),
+                    hold->fault.patience);
+  return hold != nullptr;
 }
 
-// True if a fault has been aimed at a process, rather than at the disk.
-bool FileWatch::count(pid_t thread, PendingSyscall& pending) {
+const DiskFault* FileWatch::meet_disk_fault(const PendingSyscall& pending, DiskFault::Action action) {
   const FileCall& call = pending.planned->operation.call;
-  std::vector<Firing> due_now;
-  for (const Firing& firing : schedule_.on_file_call(call, pending.counted_by)) {
-    const FileTrigger trigger = schedule_.fault(firing.fault).when.file.value_or(FileTrigger{});
-    const bool is_later = trigger.bytes ? *trigger.bytes > 0 : trigger.is_after;
-    (is_later ? pending.due_afterwards : due_now).push_back(firing);
-  }
-  pending.is_trigger = !due_now.empty();
-  return fire(thread, call, due_now);
+  const CallingTask task = task_of(pending.call.thread);
+  DiskFault* met = find_disk_fault(task.disk_faults, action, call, !pending.due->before.empty());
+  if (met != nullptr && !std::exchange(met->was_felt, true))
+    recorder_.record(FaultFelt{met->number, task.who, describe(call), met->error});
+  return met;
 }
 
-bool FileWatch::fire(pid_t thread, const FileCall& call, const std::vector<Firing>& due) {
-  if (due.empty()) return false;
-  const pid_t process = tracer_.process_of(thread);
-  CallReached reached{static_cast<int>(due[0].fault), call.caller(), call.rank(), describe(call)};
-  if (options_.name_call_sites) {
-    reached.frames = capture_stacks({{process, {{thread, Registers::of(thread)}}}})[0].threads.at(0).frames;
-    hooks_.on_loop_stall();
-  }
-  recorder_.record(std::move(reached));
-  bool harms_process = false;
-  for (const Firing& firing : due) {
-    const Effect effect = schedule_.kind(firing.fault).effect;
-    const bool is_prompt = schedule_.fault(firing.fault).when.delay == Duration::zero();
-    harms_process = harms_process || effect < Effect::damage;
-    const ProcessTreeId tree = tracer_.tree_of(thread);
-    if (effect == Effect::fatal && is_prompt && std::cmp_equal(firing.rank, call.task.rank) &&
-        (hooks_.workload_of(tree) == process || rank_in(schedule_.fault(firing.fault).target) == call.rank()))
-      doomed_[process] = Clock::now() + time_to_die;
-  }
-  hooks_.fire(due);
-  return harms_process;
+void FileWatch::refuse(const PendingSyscall& pending, int error) {
+  failed_writes_.on_refused(pending.call, *pending.planned);
+  const FileOperation& operation = pending.planned->operation;
+  if (operation.call.op == FileOp::sync && operation.node != no_node)
+    journal_recorder_.note_failed_sync(operation.node, operation.synced_range.value_or(FileRange()));
+  pending.call.fail_with(error);
+  pending_.erase(pid_t{pending.call.thread});
 }
 
-DiskFault* FileWatch::trouble_for(const CallingTask& run, const PendingSyscall& pending, bool is_delay) {
-  const FileCall& call = pending.planned->operation.call;
-  for (DiskFault& trouble : run.disk_faults) {
-    if ((trouble.kind == DiskFault::Kind::slow) != is_delay || !is_made_by(call, trouble.fault.target) ||
-        !trouble.afflicts(call, pending.is_trigger))
-      continue;
-    if (!std::exchange(trouble.was_felt, true))
-      recorder_.record(FaultFelt{trouble.number, run.who, describe(call), trouble.error});
-    return &trouble;
+void FileWatch::let_through(PendingSyscall& pending) {
+  FileOperation& operation = pending.planned->operation;
+  if (pending.due->torn_at) pending.torn.emplace(pending.call, *pending.due->torn_at);
+  if (operation.call.op == FileOp::sync) {
+    operation.synced_until = journal_recorder_.journal().operations.size();
+  } else if (operation.call.op != FileOp::read && !pending.call.may_block) {
+    lock_holder_ = pending.call.thread;
   }
-  return nullptr;
+  failed_writes_.on_let_through(pending.call, *pending.planned);
+  pending.is_in_kernel = true;
 }
 
-void FileWatch::refuse(pid_t thread, const PendingSyscall& pending, int error) {
-  if (pending.planned) {
-    failed_writes_.on_refused(thread, pending.call, *pending.planned);
-    const FileOperation& operation = pending.planned->operation;
-    if (operation.call.op == FileOp::sync && operation.node != no_node)
-      journal_recorder_.note_failed_sync(operation.node, operation.synced_range.value_or(FileRange()));
-  }
-  if (std::optional<Registers> registers = Registers::of(thread)) {
-    registers->skip_call(-error);
-    registers->store(thread);
-  }
-  pending_.erase(thread);
-}
-
-void FileWatch::unlock(pid_t thread) {
-  if (in_kernel_ != thread) return;
-  in_kernel_ = 0;
-  if (queue_.empty()) return;
-  queue_timer_ = loop_.after(Duration::zero(), [this] {
-    for (const pid_t waiting : std::exchange(queue_, {})) go_on(waiting);
+void FileWatch::release_change_lock(pid_t thread) {
+  if (lock_holder_ != thread) return;
+  lock_holder_ = 0;
+  if (lock_queue_.empty()) return;
+  lock_timer_ = loop_.after(Duration::zero(), [this] {
+    for (const pid_t waiting : std::exchange(lock_queue_, {})) resume(waiting);
   });
 }
 
-void FileWatch::on_result(pid_t thread) {
+void FileWatch::on_result(pid_t thread, std::optional<int64_t> result) {
   if (traps_.is_loading(thread)) {
-    has_lost_a_descriptor_ = !traps_.finish_loading(thread) || has_lost_a_descriptor_;
-    return;
+    has_lost_a_descriptor_ = has_lost_a_descriptor_ || result.value_or(0) != 0;
+    return traps_.finish_loading(thread);
   }
-  std::optional<Registers> registers = Registers::of(thread);
   const auto found = pending_.find(thread);
-  if (found == pending_.end() || !registers) return;
+  if (found == pending_.end() || !result) return;
   PendingSyscall& pending = found->second;
-  const int64_t result = registers->system_call().result;
-  if (!pending.due_afterwards.empty()) {
-    registers->set_arguments(pending.call);
-    registers->store(thread);
-    if (const auto word = std::exchange(pending.patched_word, std::nullopt))
-      write_memory(thread, word->first, &word->second, sizeof(word->second));
-  }
-  const RawCall raw =
-      pending.planned ? pending.planned->raw : decode_call(thread, pending.call).value_or(RawCall{});
-  finish(thread, pending, raw, result);
-  if (result > -first_restart_code) pending_.erase(thread);
-  if (result >= 0 && (raw.kind == Kind::open || raw.kind == Kind::duplicate || raw.kind == Kind::map))
-    follow_descriptor(thread, raw, raw.kind == Kind::map ? raw.fd : static_cast<int>(result));
+  if (const auto torn = std::exchange(pending.torn, std::nullopt)) torn->restore(pending.call);
+  const CallKind kind = pending.call.kind;
+  const int fd = kind == CallKind::map ? pending.call.fd : static_cast<int>(*result);
+  finish(pending, *result);
+  if (*result > -first_restart_code) pending_.erase(thread);
+  if (*result >= 0 && (kind == CallKind::open || kind == CallKind::duplicate || kind == CallKind::map))
+    follow_descriptor(thread, kind, fd);
 }
 
-void FileWatch::finish(pid_t thread, PendingSyscall& pending, const RawCall& raw, int64_t result) {
-  unlock(thread);
-  if (raw.kind == Kind::chmod && result == 0) journal_recorder_.note_mode(thread, raw);
-  if (result == -EXDEV && raw.kind != Kind::write && raw.kind != Kind::reshape && pending.planned &&
+void FileWatch::finish(PendingSyscall& pending, int64_t result) {
+  const DecodedCall& call = pending.call;
+  release_change_lock(call.thread);
+  if (call.kind == CallKind::chmod && result == 0) journal_recorder_.note_mode(call);
+  if (result == -EXDEV && call.kind != CallKind::write && call.kind != CallKind::reshape && pending.planned &&
       !std::exchange(has_crossed_mounts_, true))
     recorder_.record(MountsCrossed{describe(pending.planned->operation.call)});
-  if (raw.kind == Kind::async_setup) uses_async_calls_ = uses_async_calls_ || result >= 0;
-  if (raw.kind == Kind::bind || raw.kind == Kind::listen || raw.kind == Kind::connect)
-    outside_.on_result(thread, tracer_.process_of(thread), raw, result);
+  if (call.kind == CallKind::async_setup) uses_async_calls_ = uses_async_calls_ || result >= 0;
+  if (call.kind == CallKind::bind || call.kind == CallKind::listen || call.kind == CallKind::connect)
+    outside_.on_result(call, tracer_.process_of(call.thread), result);
   if (!std::exchange(pending.is_in_kernel, false) || !pending.planned || result <= -first_restart_code)
     return;
-  if (result < 0 || (raw.kind == Kind::write && result == 0)) return schedule_.discount(pending.counted_by);
-  journal_recorder_.complete(thread, *pending.planned, result);
-  const FileCall call = pending.planned->operation.call;
-  const bool is_torn =
-      std::any_of(pending.due_afterwards.begin(), pending.due_afterwards.end(), [&](const Firing& firing) {
-        return schedule_.fault(firing.fault).when.file.value_or(FileTrigger{}).bytes.has_value();
-      });
-  record(thread, std::move(pending.planned->operation), is_torn);
-  fire(thread, call, pending.due_afterwards);
+  if (result < 0 || (call.kind == CallKind::write && result == 0)) return triggers_.discount(*pending.due);
+  journal_recorder_.complete(call, *pending.planned, result);
+  const FileCall file_call = pending.planned->operation.call;
+  record(call.thread, std::move(pending.planned->operation), pending.due->torn_at.has_value());
+  triggers_.fire(call.thread, file_call, pending.due->after);
 }
 
 void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
@@ -333,7 +303,7 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   if (call.op == FileOp::create || call.is_open) own_files_.insert(operation.node);
   if (call.op == FileOp::read && operation.is_on_checkpoints && !options_.is_learning &&
       !own_files_.contains(operation.node)) {
-    const Attempt& who = hooks_.task_of(tracer_.tree_of(thread)).who;
+    const Attempt& who = task_of(thread).who;
     if (readers_.insert(who).second) recorder_.record(CheckpointRead{who, call.path});
   }
   if (call.op == FileOp::truncate) failed_writes_.on_truncated(operation.node);
@@ -341,21 +311,21 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   operation.events = recorder_.events();
   operation.thread = thread;
   operation.is_in_background = tracer_.process_of(thread) != thread;
-  mapped_.settle(operation);
+  mapped_.update_copy(operation);
   const bool is_logged = calls_.add(operation, is_torn);
   if (call.op != FileOp::read || (options_.is_learning ? is_logged : operation.is_on_checkpoints))
     journal_recorder_.add(std::move(operation));
 }
 
-void FileWatch::follow_descriptor(pid_t thread, const RawCall& raw, int fd) {
+void FileWatch::follow_descriptor(pid_t thread, CallKind kind, int fd) {
   const Path link = descriptor_link(thread, fd);
   const NodeId node = journal_recorder_.node_behind(link);
   const uint64_t access = node == no_node ? O_RDONLY : descriptor_state(thread, fd).flags & O_ACCMODE;
   if (access == O_RDONLY) return;
   const pid_t process = tracer_.process_of(thread);
-  if (raw.kind == Kind::open) calls_.note_opened(node);
-  if (raw.kind != Kind::map) return traps_.add(thread, process, {fd});
-  if (!journal_recorder_.is_keeping() &&
+  if (kind == CallKind::open) calls_.note_opened(node);
+  if (kind != CallKind::map) return traps_.add(thread, process, {fd});
+  if (!journal_recorder_.keeps_operations() &&
       !any_fault(job_, [](const Fault& fault) { return fault.when.file.has_value(); }))
     return;
   mapped_.add(node, link, process, tracer_.tree_of(thread));
@@ -363,68 +333,40 @@ void FileWatch::follow_descriptor(pid_t thread, const RawCall& raw, int fd) {
   traps_.add(thread, process, {STDOUT_FILENO, STDERR_FILENO});
 }
 
-void FileWatch::note_mapped_stores(pid_t thread) {
-  const ProcessTreeId tree = tracer_.tree_of(thread);
-  for (MappedFiles::Stores& stores : mapped_.look(tree)) {
-    hooks_.catch_up(tree);
-    FileOperation operation =
-        journal_recorder_.operation_on(FileOp::write, workspace_.uncovered(stores.path));
-    operation.call.task = hooks_.task_of(tree).info;
-    operation.call.own_rank = tracer_.own_rank(thread);
-    operation.node = stores.node;
-    operation.is_mapped = true;
-    std::vector<size_t> counted_by;
-    const std::vector<Firing> due = schedule_.on_file_call(operation.call, counted_by);
-    bool is_torn = false;
-    // The stores have been made. To die before or amid them, the job has to have them taken back.
-    if (!due.empty() && schedule_.kind(due[0].fault).effect == Effect::fatal) {
-      const FileTrigger trigger = schedule_.fault(due[0].fault).when.file.value_or(FileTrigger{});
-      is_torn = trigger.bytes || !trigger.is_after;
-      if (is_torn) mapped_.undo(stores, trigger.bytes.value_or(0));
-    }
-    for (const MappedFiles::Stretch& stretch : stores.stretches)
-      operation.data.push_back(journal_recorder_.store(mapped_.descriptor_of(stores.node), stores.node,
-                                                       stretch.offset, stretch.size));
-    const FileCall call = operation.call;
-    record(thread, std::move(operation), is_torn);
-    fire(thread, call, due);
-  }
-}
-
 // A call that was under way when the thread was killed may have taken effect all the same.
 void FileWatch::on_thread_gone(pid_t thread) {
   traps_.forget_thread(thread);
   sequencer_.forget(thread);
-  std::erase(queue_, thread);
-  unlock(thread);
+  std::erase(lock_queue_, thread);
+  release_change_lock(thread);
   if (auto ended = pending_.extract(thread); ended && ended.mapped().is_in_kernel) {
     PendingSyscall& pending = ended.mapped();
     const auto registers = Registers::of(thread);
-    pending.due_afterwards.clear();
-    finish(thread, pending, pending.planned->raw, registers ? registers->system_call().result : -ESRCH);
+    pending.due->after.clear();
+    pending.due->torn_at.reset();
+    finish(pending, registers ? registers->system_call().result : -ESRCH);
   }
 }
 
 void FileWatch::on_thread_ending(pid_t thread) {
   on_thread_gone(thread);
-  if (tracer_.process_of(thread) == thread && tracer_.tree_of(thread) != Tracer::no_tree &&
-      !mapped_.empty() && in_kernel_ == 0)
-    note_mapped_stores(thread);
+  if (tracer_.process_of(thread) == thread && tracer_.tree_of(thread) != Tracer::no_tree && lock_holder_ == 0)
+    record_mapped_stores(thread);
 }
 
 void FileWatch::between_attempts() {
   own_files_.clear();
-  if (std::optional<LeftUnwritten> left = failed_writes_.take_account(journal_recorder_, calls_))
+  if (std::optional<LeftUnwritten> left = failed_writes_.take_summary(journal_recorder_, calls_))
     recorder_.record(std::move(*left));
   calls_.end_attempt();
-  const std::optional<Fault> cut = hooks_.take_power_loss();
-  if (!cut) return;
+  const std::optional<Fault> power_loss = hooks_.take_power_loss();
+  if (!power_loss) return;
   report_blind_spots();
   const Journal& journal = journal_recorder_.journal();
   const size_t count = journal.operations.size();
   rebuild(journal, state_at(journal, {count}),
-          state_at(journal, {count, std::nullopt, cut->lose, cut->path}));
-  journal_recorder_.start_afresh();
+          state_at(journal, {count, std::nullopt, power_loss->lose, power_loss->path}));
+  journal_recorder_.restart();
   mapped_.clear();
 }
 
@@ -447,10 +389,9 @@ void FileWatch::report_blind_spots() {
 
 void FileWatch::wrap_up() {
   between_attempts();
-  // The scribe does not see what derail itself does to a file.
-  const bool is_damaged = std::any_of(job_.faults.begin(), job_.faults.end(), [](const Fault& fault) {
-    return find_fault_kind(fault.kind)->effect == Effect::damage;
-  });
+  // The journal does not have what derail itself does to a file.
+  const bool is_damaged = any_fault(
+      job_, [](const Fault& fault) { return find_fault_kind(fault.kind)->effect == Effect::damage; });
   if (!is_damaged || !options_.journal.empty() || uses_async_calls_) report_blind_spots();
   if (options_.journal.empty()) return;
   recorder_.record(outside_.summary(journal_recorder_.written_elsewhere()));

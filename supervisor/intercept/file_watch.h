@@ -1,5 +1,5 @@
-// Sees each call that a job makes on its files. It fires the faults that wait for one, makes it wait or fail
-// as the disk's troubles say, and has it journalled.
+// Takes each call that a job makes on its files through the stages of `advance`: it is put in order, sets off
+// the faults that wait for it, meets the task's disk faults, and is journalled once it has returned.
 //
 // Invariant: at most one call that changes a watched file is in the kernel at a time, and the tasks' output
 // has been read before it goes in. So the journal is in the real order, among itself and with the steps.
@@ -10,10 +10,11 @@
 #include "derail/supervisor/intercept/call_log.h"
 #include "derail/supervisor/intercept/call_sequencer.h"
 #include "derail/supervisor/intercept/failed_writes.h"
+#include "derail/supervisor/intercept/file_triggers.h"
 #include "derail/supervisor/intercept/mapped_files.h"
 #include "derail/supervisor/intercept/outside_watch.h"
-#include "derail/supervisor/intercept/task_hooks.h"
-#include "derail/supervisor/intercept/traps.h"
+#include "derail/supervisor/intercept/torn_write.h"
+#include "derail/supervisor/intercept/write_traps.h"
 #include "derail/supervisor/job/run_options.h"
 
 namespace derail {
@@ -25,15 +26,15 @@ class FileWatch {
   FileWatch(const Job& job, const Workspace& workspace, const RunOptions& options, EventLoop& loop,
             Tracer& tracer, Recorder& recorder, FaultSchedule& schedule, TaskHooks hooks);
 
-  const Filter& filter() const { return traps_.filter(); }
+  const Filter& filter() const { return filter_; }
 
-  Tracer::Next on_call(pid_t thread, const Registers& registers);
-  void on_result(pid_t thread);
+  Tracer::Next on_call(DecodedCall call);
+  void on_result(pid_t thread, std::optional<int64_t> result);  // None if the thread has been killed.
   void on_thread_ending(pid_t thread);
   void on_thread_gone(pid_t thread);
   void on_exit(pid_t process) {
     traps_.forget_process(process);
-    doomed_.erase(process);
+    triggers_.on_exit(process);
   }
   void on_step() {
     sequencer_.note_step();
@@ -48,35 +49,38 @@ class FileWatch {
  private:
   // A thread's way through one call, which may take several stops.
   struct PendingSyscall {
-    SystemCall call;
+    DecodedCall call;
     std::optional<PlannedCall> planned;
-    bool has_had_its_turn = false;
-    bool is_counted = false;
-    bool is_trigger = false;
-    bool was_delayed = false;
     int waits_for_output = 0;
-    std::vector<Firing> due_afterwards;
-    std::vector<size_t> counted_by;
-    std::optional<std::pair<uint64_t, uint64_t>> patched_word;  // Its address and its old value.
+    bool was_held = false;
+    std::optional<FileTriggers::Due> due;  // Once it has been counted.
+    bool was_delayed = false;
+    std::optional<TornWrite> torn;
     bool is_in_kernel = false;
     EventLoop::Handle timer;
   };
 
-  Tracer::Next advance(pid_t thread);
-  void go_on(pid_t thread);
-  Tracer::Next wait(pid_t thread, Duration delay);
-  std::optional<PlannedCall> plan(pid_t thread, const RawCall& raw, const CallingTask& run);
-  bool is_passing_write(pid_t thread, const RawCall& raw) const;
-  bool must_wait_for_turn(pid_t thread, const CallingTask& run, const FileOperation& operation);
-  bool count(pid_t thread, PendingSyscall& pending);
-  bool fire(pid_t thread, const FileCall& call, const std::vector<Firing>& due);
-  DiskFault* trouble_for(const CallingTask& run, const PendingSyscall& pending, bool is_delay);
-  void refuse(pid_t thread, const PendingSyscall& pending, int error);
-  void finish(pid_t thread, PendingSyscall& pending, const RawCall& raw, int64_t result);
+  Tracer::Next advance(PendingSyscall& pending);
+  void resume(pid_t thread);
+  void resume_after(Duration delay, PendingSyscall& pending);
+
+  // The stages, in their order.
+  bool needs_change_lock(const DecodedCall& call) const;
+  bool may_publish_stores(const DecodedCall& call) const;
+  void record_mapped_stores(pid_t thread);
+  std::optional<PlannedCall> plan(const DecodedCall& call);
+  Tracer::Next let_through_unplanned(const DecodedCall& call);
+  bool waits_for_its_turn(PendingSyscall& pending);
+  const DiskFault* meet_disk_fault(const PendingSyscall& pending, DiskFault::Action action);
+  void refuse(const PendingSyscall& pending, int error);
+  void let_through(PendingSyscall& pending);
+  void finish(PendingSyscall& pending, int64_t result);
   void record(pid_t thread, FileOperation operation, bool is_torn);
-  void note_mapped_stores(pid_t thread);
-  void follow_descriptor(pid_t thread, const RawCall& raw, int fd);
-  void unlock(pid_t thread);
+  void follow_descriptor(pid_t thread, CallKind kind, int fd);
+
+  CallingTask task_of(pid_t thread) const { return hooks_.task_of(tracer_.tree_of(thread)); }
+  void name_caller(pid_t thread, FileCall& call) const;
+  void release_change_lock(pid_t thread);
   void report_blind_spots();
 
   const Job& job_;
@@ -85,23 +89,26 @@ class FileWatch {
   EventLoop& loop_;
   Tracer& tracer_;
   Recorder& recorder_;
-  FaultSchedule& schedule_;
   TaskHooks hooks_;
-  Traps traps_;
+  Filter filter_;
+  WriteTraps traps_;
+  FileTriggers triggers_;
   JournalRecorder journal_recorder_;
   MappedFiles mapped_;
   CallSequencer sequencer_;
   OutsideWatch outside_;
   FailedWrites failed_writes_;
   CallLog calls_;
-  std::map<pid_t, PendingSyscall> pending_;
-  pid_t in_kernel_ = 0;
-  std::deque<pid_t> queue_;
-  EventLoop::Handle queue_timer_;
-  std::pair<pid_t, NodeId> last_write_;
-  std::map<pid_t, Clock::time_point> doomed_;  // Processes that a fatal fault has not reached yet.
-  std::set<NodeId> own_files_;                 // Begun in this attempt, so that reading them is no restore.
-  std::set<Attempt> readers_;
+  std::map<pid_t, PendingSyscall> pending_;  // By thread.
+
+  // The change lock keeps the invariant.
+  pid_t lock_holder_ = 0;
+  std::deque<pid_t> lock_queue_;
+  EventLoop::Handle lock_timer_;
+
+  std::pair<pid_t, NodeId> last_write_;  // If the last call on the checkpoints was one.
+  std::set<NodeId> own_files_;           // Begun in this attempt, so that reading them is no restore.
+  std::set<Attempt> readers_;            // Those that have read a checkpoint.
   bool has_crossed_mounts_ = false;
   bool uses_async_calls_ = false;
   bool has_lost_a_descriptor_ = false;

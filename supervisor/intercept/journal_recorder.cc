@@ -16,9 +16,7 @@ namespace derail {
 namespace fs = std::filesystem;
 namespace {
 
-using Kind = RawCall::Kind;
-
-constexpr size_t piece_bytes = size_t{1} << 20;
+constexpr size_t read_back_bytes = size_t{1} << 20;
 constexpr size_t most_remembered_elsewhere = 1000;
 constexpr uint64_t rwf_noappend = 0x20;  // Newer than Debian 12's headers.
 
@@ -61,10 +59,10 @@ JournalRecorder::JournalRecorder(const Job& job, const Workspace& workspace, con
     }
   }
   if (!bytes.empty()) bytes_ = open_file(bytes, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  start_afresh();
+  restart();
 }
 
-void JournalRecorder::start_afresh() {
+void JournalRecorder::restart() {
   journal_ = {journal_.folder, journal_.temporary, journal_.bytes};
   nodes_.clear();
   sizes_.clear();
@@ -96,19 +94,19 @@ void JournalRecorder::adopt_owned_paths() {
   for (const Path& path : owned_entries()) adopt(path, true);
 }
 
-std::optional<JournalRecorder::Facts> JournalRecorder::facts_of(const Path& path, bool follow) {
-  struct statx status {};
+std::optional<JournalRecorder::FileStatus> JournalRecorder::status_of(const Path& path, bool follow) {
+  struct statx found {};
   if (statx(AT_FDCWD, path.c_str(), follow ? 0 : AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME,
-            &status) < 0)
+            &found) < 0)
     return std::nullopt;
   const auto time = [](statx_timestamp stamp) { return nanoseconds_of({stamp.tv_sec, stamp.tv_nsec}); };
-  return Facts{{makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
-                (status.stx_mask & STATX_BTIME) != 0 ? time(status.stx_btime) : 0},
-               status.stx_mode,
-               status.stx_size,
-               status.stx_nlink,
-               time(status.stx_mtime),
-               time(status.stx_ctime)};
+  return FileStatus{{makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino,
+                     (found.stx_mask & STATX_BTIME) != 0 ? time(found.stx_btime) : 0},
+                    found.stx_mode,
+                    found.stx_size,
+                    found.stx_nlink,
+                    time(found.stx_mtime),
+                    time(found.stx_ctime)};
 }
 
 bool JournalRecorder::is_watched(const Path& path) const {
@@ -116,8 +114,8 @@ bool JournalRecorder::is_watched(const Path& path) const {
 }
 
 NodeId JournalRecorder::node_behind(const Path& link) const {
-  const auto facts = facts_of(link, true);
-  const auto found = facts && S_ISREG(facts->mode) ? nodes_.find(facts->identity) : nodes_.end();
+  const auto status = status_of(link, true);
+  const auto found = status && S_ISREG(status->mode) ? nodes_.find(status->identity) : nodes_.end();
   return found == nodes_.end() ? no_node : found->second;
 }
 
@@ -141,12 +139,12 @@ void JournalRecorder::note_unfollowed(const Path& path) {
     unfollowed_ = journal_.name_of(path);
 }
 
-NodeId JournalRecorder::new_node(const Path& path, const Facts& facts) {
-  DiskNode& node = journal_.nodes.emplace_back(DiskNode{.mode = facts.mode & ALLPERMS});
-  if (S_ISDIR(facts.mode)) node.kind = DiskNode::Kind::folder;
-  if (S_ISLNK(facts.mode)) node = {DiskNode::Kind::link, 0, path_behind(path)};
+NodeId JournalRecorder::new_node(const Path& path, const FileStatus& status) {
+  DiskNode& node = journal_.nodes.emplace_back(DiskNode{.mode = status.mode & ALLPERMS});
+  if (S_ISDIR(status.mode)) node.kind = DiskNode::Kind::folder;
+  if (S_ISLNK(status.mode)) node = {DiskNode::Kind::link, 0, path_behind(path)};
   sizes_.push_back(0);
-  return nodes_[facts.identity] = static_cast<NodeId>(journal_.nodes.size() - 1);
+  return nodes_[status.identity] = static_cast<NodeId>(journal_.nodes.size() - 1);
 }
 
 DataChange JournalRecorder::store(int file, NodeId node, uint64_t offset, uint64_t size) {
@@ -155,7 +153,7 @@ DataChange JournalRecorder::store(int file, NodeId node, uint64_t offset, uint64
   if (!bytes_) return change;
   if (file < 0) throw Error("a file that the job writes cannot be read back");
   for (std::string piece; size > 0; size -= piece.size(), offset += piece.size()) {
-    piece.assign(std::min<uint64_t>(size, piece_bytes), '\0');
+    piece.assign(std::min<uint64_t>(size, read_back_bytes), '\0');
     read_at(file, piece, static_cast<off_t>(offset), "a file of the job");
     change.digest = digest_of(piece, change.digest);
     write_all(bytes_.get(), piece, "the journal of file operations");
@@ -167,7 +165,7 @@ DataChange JournalRecorder::store(int file, NodeId node, uint64_t offset, uint64
 void JournalRecorder::store_whole(const Path& path, NodeId node, FileOperation& operation) {
   if (journal_.nodes[node].kind != DiskNode::Kind::file) return;
   const ScopedFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const uint64_t size = facts_of(path, true).value_or(Facts{}).size;
+  const uint64_t size = status_of(path, true).value_or(FileStatus{}).size;
   if (size > 0) operation.data.push_back(store(file.get(), node, 0, size));
   if (std::exchange(sizes_[node], size) > size) operation.data.push_back({node, true, size});
 }
@@ -181,20 +179,20 @@ void JournalRecorder::give_name(const Path& path, NodeId node, FileOperation& op
 
 // An entry joins the journal just before the job first changes it, as something that was there at the start.
 NodeId JournalRecorder::adopt(const Path& path, bool with_children) {
-  const auto facts = facts_of(path);
-  if (!facts || !is_journalled_kind(facts->mode)) return no_node;
-  const bool is_known = nodes_.contains(facts->identity);
-  const NodeId node = is_known ? nodes_[facts->identity] : new_node(path, *facts);
+  const auto status = status_of(path);
+  if (!status || !is_journalled_kind(status->mode)) return no_node;
+  const bool is_known = nodes_.contains(status->identity);
+  const NodeId node = is_known ? nodes_[status->identity] : new_node(path, *status);
   if (!is_watched(path) || path == places_[0] || path == journal_.temporary) {
     journal_.nodes[node].root = path;
-  } else if ((!is_known || !S_ISDIR(facts->mode)) &&
+  } else if ((!is_known || !S_ISDIR(status->mode)) &&
              !known_names_.contains({adopt(path.parent_path()), path.filename()})) {
-    FileOperation found{.node = node, .modified = facts->modified};
+    FileOperation found{.node = node, .modified = status->modified};
     give_name(path, node, found);
     if (!is_known) store_whole(path, node, found);
     // A new owner, as SQLite gives its journal, matters only if the files are to be rebuilt.
-    const auto changed = journal_.bytes.empty() ? facts->modified : facts->changed;
-    if (!is_known && S_ISREG(facts->mode) && changed > started_) note_unfollowed(path);
+    const auto changed = journal_.bytes.empty() ? status->modified : status->changed;
+    if (!is_known && S_ISREG(status->mode) && changed > started_) note_unfollowed(path);
     journal_.found.push_back(std::move(found));
   }
   for (const Path& child : with_children ? children_of(path) : std::vector<Path>()) adopt(child, true);
@@ -203,14 +201,14 @@ NodeId JournalRecorder::adopt(const Path& path, bool with_children) {
 
 // What was staged elsewhere appears all at once, and is as durable as it was made there.
 NodeId JournalRecorder::import(const Path& path, FileOperation& operation) {
-  const auto facts = facts_of(path);
-  if (!facts || !is_journalled_kind(facts->mode)) return no_node;
-  const NodeId node = new_node(path, *facts);
+  const auto status = status_of(path);
+  if (!status || !is_journalled_kind(status->mode)) return no_node;
+  const NodeId node = new_node(path, *status);
   give_name(path, node, operation);
   store_whole(path, node, operation);
-  const auto synced = synced_elsewhere_.find(facts->identity);
-  if (facts->modified < started_ - Duration(std::chrono::seconds(1)).count() ||
-      (synced != synced_elsewhere_.end() && synced->second == facts->modified))
+  const auto synced = synced_elsewhere_.find(status->identity);
+  if (status->modified < started_ - Duration(std::chrono::seconds(1)).count() ||
+      (synced != synced_elsewhere_.end() && synced->second == status->modified))
     operation.synced.push_back(node);
   for (const Path& child : children_of(path)) import(child, operation);
   return node;
@@ -218,19 +216,19 @@ NodeId JournalRecorder::import(const Path& path, FileOperation& operation) {
 
 void JournalRecorder::check_size(const Path& path, NodeId node, const Path& name) {
   if (node == no_node || journal_.nodes[node].kind != DiskNode::Kind::file || spliced_.contains(node)) return;
-  const auto facts = facts_of(path, true);
-  if (facts && facts->size != sizes_[node]) note_unfollowed(name);
+  const auto status = status_of(path, true);
+  if (status && status->size != sizes_[node]) note_unfollowed(name);
 }
 
-std::optional<PlannedCall> JournalRecorder::plan_open(pid_t thread, const RawCall& raw) {
-  const Path path = workspace_.uncovered(locate(thread, raw.path, (raw.flags & O_NOFOLLOW) == 0));
-  const bool writes = (raw.flags & O_ACCMODE) != O_RDONLY;
-  const auto facts = facts_of(path);
-  const bool is_nameless = (raw.flags & O_TMPFILE) == O_TMPFILE;
+std::optional<PlannedCall> JournalRecorder::plan_open(const DecodedCall& call) {
+  const Path path = workspace_.uncovered(call.path.resolved((call.flags & O_NOFOLLOW) == 0));
+  const bool writes = (call.flags & O_ACCMODE) != O_RDONLY;
+  const auto status = status_of(path);
+  const bool is_nameless = (call.flags & O_TMPFILE) == O_TMPFILE;
   // Two trials would not fit on one accelerator.
-  if (facts && S_ISCHR(facts->mode) && (path.native().starts_with("/dev/nvidia") || path == "/dev/kfd"))
+  if (status && S_ISCHR(status->mode) && (path.native().starts_with("/dev/nvidia") || path == "/dev/kfd"))
     written_elsewhere_.insert(path);
-  if ((raw.flags & O_PATH) != 0 || (facts && !S_ISREG(facts->mode) && !is_nameless)) return std::nullopt;
+  if ((call.flags & O_PATH) != 0 || (status && !S_ISREG(status->mode) && !is_nameless)) return std::nullopt;
   if (!is_watched(path)) {
     const bool is_ours = is_within(path, workspace_.store());
     if (writes && !is_nameless && !path.empty() && !is_ours &&
@@ -238,71 +236,72 @@ std::optional<PlannedCall> JournalRecorder::plan_open(pid_t thread, const RawCal
       written_elsewhere_.insert(path);
     return std::nullopt;
   }
-  if (!facts && (raw.flags & O_CREAT) == 0) return std::nullopt;
-  if (!facts || is_nameless) return PlannedCall{raw, operation_on(FileOp::create, path), path};
-  if ((raw.flags & O_CREAT) != 0 && (raw.flags & O_EXCL) != 0) return std::nullopt;
+  if (!status && (call.flags & O_CREAT) == 0) return std::nullopt;
+  if (!status || is_nameless) return PlannedCall{operation_on(FileOp::create, path), path};
+  if ((call.flags & O_CREAT) != 0 && (call.flags & O_EXCL) != 0) return std::nullopt;
 
-  const bool empties = (raw.flags & O_TRUNC) != 0;
+  const bool empties = (call.flags & O_TRUNC) != 0;
   const NodeId node = writes || empties ? adopt(path) : node_behind(path);
   if (writes) check_size(path, node, path);
-  if (!empties && (raw.flags & O_ACCMODE) == O_WRONLY) return std::nullopt;
-  PlannedCall planned{raw, operation_on(empties ? FileOp::truncate : FileOp::read, path), path};
+  if (!empties && (call.flags & O_ACCMODE) == O_WRONLY) return std::nullopt;
+  PlannedCall planned{operation_on(empties ? FileOp::truncate : FileOp::read, path), path};
   planned.operation.call.is_open = empties;
   planned.operation.node = node;
   return planned;
 }
 
-std::optional<PlannedCall> JournalRecorder::plan_on_file(pid_t thread, const RawCall& raw) {
-  const Path path = raw.fd >= 0 ? descriptor_link(thread, raw.fd) : locate(thread, raw.path, true);
+std::optional<PlannedCall> JournalRecorder::plan_on_file(const DecodedCall& call) {
+  const Path path = call.fd >= 0 ? descriptor_link(call.thread, call.fd) : call.path.resolved(true);
   NodeId node = node_behind(path);
-  if (node == no_node && raw.kind == Kind::write) return std::nullopt;
-  const Path name = workspace_.uncovered(raw.fd >= 0 ? path_behind(path) : path);
+  if (node == no_node && call.kind == CallKind::write) return std::nullopt;
+  const Path name = workspace_.uncovered(call.fd >= 0 ? path_behind(path) : path);
   // The folder that holds an outside checkpoint is synced for that checkpoint's sake.
   const bool holds_a_place = std::any_of(places_.begin(), places_.end(),
                                          [&](const Path& place) { return place.parent_path() == name; });
   if (node == no_node && (is_watched(name) || holds_a_place)) node = adopt(name);
   if (node == no_node) {
-    const auto facts = raw.kind == Kind::sync ? facts_of(path, true) : std::nullopt;
-    if (facts && bytes_) synced_elsewhere_[facts->identity] = facts->modified;
+    const auto status = call.kind == CallKind::sync ? status_of(path, true) : std::nullopt;
+    if (status && bytes_) synced_elsewhere_[status->identity] = status->modified;
     return std::nullopt;
   }
   check_size(path, node, name);
-  if (raw.may_block) spliced_.insert(node);
-  const FileOp op = raw.kind == Kind::sync       ? FileOp::sync
-                    : raw.kind == Kind::truncate ? FileOp::truncate
-                                                 : FileOp::write;
-  PlannedCall planned{raw, operation_on(op, name), path};
+  if (call.may_block) spliced_.insert(node);
+  const FileOp op = call.kind == CallKind::sync       ? FileOp::sync
+                    : call.kind == CallKind::truncate ? FileOp::truncate
+                                                      : FileOp::write;
+  PlannedCall planned{operation_on(op, name), path};
   planned.operation.node = node;
   return planned;
 }
 
-std::optional<PlannedCall> JournalRecorder::plan_on_names(pid_t thread, const RawCall& raw) {
-  const bool follows = raw.kind == Kind::link && (raw.flags & (AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)) != 0;
-  const Path path = workspace_.uncovered(locate(thread, raw.path, follows));
-  const auto facts = facts_of(path, follows);
-  if (raw.kind == Kind::mkdir || raw.kind == Kind::symlink) {
-    if (facts || !is_watched(path)) return std::nullopt;
-    return PlannedCall{raw, operation_on(raw.kind == Kind::mkdir ? FileOp::mkdir : FileOp::link, path), path};
+std::optional<PlannedCall> JournalRecorder::plan_on_names(const DecodedCall& call) {
+  const bool follows = call.kind == CallKind::link && (call.flags & (AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)) != 0;
+  const Path path = workspace_.uncovered(call.path.resolved(follows));
+  const auto status = status_of(path, follows);
+  if (call.kind == CallKind::mkdir || call.kind == CallKind::symlink) {
+    if (status || !is_watched(path)) return std::nullopt;
+    return PlannedCall{operation_on(call.kind == CallKind::mkdir ? FileOp::mkdir : FileOp::link, path), path};
   }
-  if (!facts || !is_journalled_kind(facts->mode)) return std::nullopt;
-  if (raw.kind == Kind::remove) {
-    const bool is_folder = S_ISDIR(facts->mode);
+  if (!status || !is_journalled_kind(status->mode)) return std::nullopt;
+  if (call.kind == CallKind::remove) {
+    const bool is_folder = S_ISDIR(status->mode);
     std::error_code error;
-    if (!is_watched(path) || is_folder != ((raw.flags & AT_REMOVEDIR) != 0) ||
+    if (!is_watched(path) || is_folder != ((call.flags & AT_REMOVEDIR) != 0) ||
         (is_folder && !fs::is_empty(path, error)))
       return std::nullopt;
-    PlannedCall planned{raw, operation_on(FileOp::remove, path), path};
+    PlannedCall planned{operation_on(FileOp::remove, path), path};
     check_size(path, planned.operation.node = adopt(path), path);
     return planned;
   }
 
-  const Path destination = workspace_.uncovered(locate(thread, raw.destination, false));
+  const Path destination = workspace_.uncovered(call.destination.resolved(false));
   if (destination.empty() || destination == path || (!is_watched(path) && !is_watched(destination)))
     return std::nullopt;
-  if (raw.kind == Kind::link && (!is_watched(destination) || is_present(destination))) return std::nullopt;
-  PlannedCall planned{raw,
-                      operation_on(raw.kind == Kind::link ? FileOp::link : FileOp::rename, path, destination),
-                      path, destination};
+  if (call.kind == CallKind::link && (!is_watched(destination) || is_present(destination)))
+    return std::nullopt;
+  PlannedCall planned{
+      operation_on(call.kind == CallKind::link ? FileOp::link : FileOp::rename, path, destination), path,
+      destination};
   planned.operation.node = is_watched(path) ? adopt(path, true) : follows ? node_behind(path) : no_node;
   if (is_watched(destination)) planned.displaced = adopt(destination, true);
   check_size(path, planned.operation.node, destination);
@@ -313,8 +312,8 @@ std::optional<PlannedCall> JournalRecorder::plan_on_names(pid_t thread, const Ra
 // The job's folder is a copy, and stands for the file system that the original is on.
 bool JournalRecorder::is_on_file_system_of_checkpoints(const Path& link) const {
   const auto device_of = [](Path path) {
-    while (!facts_of(path, true) && path.has_relative_path()) path = path.parent_path();
-    return std::get<0>(facts_of(path, true).value_or(Facts{}).identity);
+    while (!status_of(path, true) && path.has_relative_path()) path = path.parent_path();
+    return std::get<0>(status_of(path, true).value_or(FileStatus{}).identity);
   };
   const Path& copy = places_[0];
   // The copy may cover the original.
@@ -327,53 +326,52 @@ bool JournalRecorder::is_on_file_system_of_checkpoints(const Path& link) const {
                      [&](const Path& place) { return synced == device_standing_for(place, place); });
 }
 
-std::optional<PlannedCall> JournalRecorder::plan(pid_t thread, const RawCall& raw) {
-  switch (raw.kind) {
-    case Kind::open:
-      return plan_open(thread, raw);
-    case Kind::write:
-    case Kind::reshape:
-    case Kind::truncate:
-    case Kind::sync:
-      return plan_on_file(thread, raw);
-    case Kind::sync_all:
-      if (raw.fd >= 0 && !is_on_file_system_of_checkpoints(descriptor_link(thread, raw.fd)))
+std::optional<PlannedCall> JournalRecorder::plan(const DecodedCall& call) {
+  switch (call.kind) {
+    case CallKind::open:
+      return plan_open(call);
+    case CallKind::write:
+    case CallKind::reshape:
+    case CallKind::truncate:
+    case CallKind::sync:
+      return plan_on_file(call);
+    case CallKind::sync_all:
+      if (call.fd >= 0 && !is_on_file_system_of_checkpoints(descriptor_link(call.thread, call.fd)))
         return std::nullopt;
-      return PlannedCall{raw, {.call = {FileOp::sync, "."}, .syncs_all = true}};
-    case Kind::rename:
-    case Kind::link:
-    case Kind::symlink:
-    case Kind::remove:
-    case Kind::mkdir:
-      return plan_on_names(thread, raw);
+      return PlannedCall{{.call = {FileOp::sync, "."}, .syncs_all = true}};
+    case CallKind::rename:
+    case CallKind::link:
+    case CallKind::symlink:
+    case CallKind::remove:
+    case CallKind::mkdir:
+      return plan_on_names(call);
     default:
       return std::nullopt;
   }
 }
 
-void JournalRecorder::complete_write(pid_t thread, PlannedCall& planned, uint64_t count) {
-  const RawCall& raw = planned.raw;
+void JournalRecorder::complete_write(const DecodedCall& call, PlannedCall& planned, uint64_t count) {
   FileOperation& operation = planned.operation;
-  const uint64_t size = facts_of(planned.path, true).value_or(Facts{}).size;
-  if (raw.kind == Kind::reshape && raw.offset && (raw.flags & ~uint64_t{FALLOC_FL_KEEP_SIZE}) == 0) {
+  const uint64_t size = status_of(planned.path, true).value_or(FileStatus{}).size;
+  if (call.kind == CallKind::reshape && call.offset && (call.flags & ~uint64_t{FALLOC_FL_KEEP_SIZE}) == 0) {
     operation.data.push_back({operation.node, true, sizes_[operation.node] = size});
     return;
   }
-  if (raw.kind == Kind::reshape) return store_whole(planned.path, operation.node, operation);
-  const DescriptorState state = descriptor_state(thread, raw.fd);
+  if (call.kind == CallKind::reshape) return store_whole(planned.path, operation.node, operation);
+  const DescriptorState state = descriptor_state(call.thread, call.fd);
   const bool appends =
-      ((state.flags & O_APPEND) != 0 && (raw.flags & rwf_noappend) == 0) || (raw.flags & RWF_APPEND) != 0;
-  const uint64_t end = appends ? size : raw.offset ? *raw.offset + count : state.position;
+      ((state.flags & O_APPEND) != 0 && (call.flags & rwf_noappend) == 0) || (call.flags & RWF_APPEND) != 0;
+  const uint64_t end = appends ? size : call.offset ? *call.offset + count : state.position;
   const ScopedFd file(bytes_ ? open(planned.path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
   operation.data.push_back(store(file.get(), operation.node, end - std::min(end, count), count));
-  if ((state.flags & O_DSYNC) == 0 && (raw.flags & (RWF_DSYNC | RWF_SYNC)) == 0) return;
+  if ((state.flags & O_DSYNC) == 0 && (call.flags & (RWF_DSYNC | RWF_SYNC)) == 0) return;
   operation.synced.push_back(operation.node);
   operation.synced_range = pages_of(operation.data.back().offset, count);
 }
 
-void JournalRecorder::complete_move(PlannedCall& planned) {
+void JournalRecorder::complete_move(const DecodedCall& call, PlannedCall& planned) {
   FileOperation& operation = planned.operation;
-  const bool is_exchange = planned.raw.kind == Kind::rename && (planned.raw.flags & RENAME_EXCHANGE) != 0;
+  const bool is_exchange = call.kind == CallKind::rename && (call.flags & RENAME_EXCHANGE) != 0;
   const auto arrive = [&](const Path& path, NodeId node) {
     if (!is_watched(path)) return node;
     if (node == no_node) return import(path, operation);
@@ -381,44 +379,43 @@ void JournalRecorder::complete_move(PlannedCall& planned) {
     return node;
   };
   // Renaming a file to another of its own names does nothing.
-  if (planned.raw.kind == Kind::rename && is_watched(planned.path) && !is_present(planned.path))
+  if (call.kind == CallKind::rename && is_watched(planned.path) && !is_present(planned.path))
     give_name(planned.path, no_node, operation);
   if (is_exchange) arrive(planned.path, planned.displaced);
   operation.node = arrive(planned.destination, operation.node);
   planned.path = planned.destination;
 }
 
-void JournalRecorder::complete(pid_t thread, PlannedCall& planned, int64_t result) {
+void JournalRecorder::complete(const DecodedCall& call, PlannedCall& planned, int64_t result) {
   FileOperation& operation = planned.operation;
-  const RawCall& raw = planned.raw;
-  const bool is_nameless = raw.kind == Kind::open && (raw.flags & O_TMPFILE) == O_TMPFILE;
-  if (is_nameless) planned.path = descriptor_link(thread, static_cast<int>(result));
-  if (!planned.destination.empty()) complete_move(planned);
-  const auto facts = facts_of(planned.path, is_nameless || raw.fd >= 0);
+  const bool is_nameless = call.kind == CallKind::open && (call.flags & O_TMPFILE) == O_TMPFILE;
+  if (is_nameless) planned.path = descriptor_link(call.thread, static_cast<int>(result));
+  if (!planned.destination.empty()) complete_move(call, planned);
+  const auto status = status_of(planned.path, is_nameless || call.fd >= 0);
 
-  if (operation.call.op == FileOp::create || raw.kind == Kind::mkdir || raw.kind == Kind::symlink) {
-    if (facts) operation.node = new_node(planned.path, *facts);
-    if (facts && !is_nameless) give_name(planned.path, operation.node, operation);
+  if (operation.call.op == FileOp::create || call.kind == CallKind::mkdir || call.kind == CallKind::symlink) {
+    if (status) operation.node = new_node(planned.path, *status);
+    if (status && !is_nameless) give_name(planned.path, operation.node, operation);
   } else if (operation.call.op == FileOp::write) {
-    complete_write(thread, planned, result);
-  } else if (operation.call.op == FileOp::truncate && facts && operation.node != no_node) {
-    operation.data.push_back({operation.node, true, sizes_[operation.node] = facts->size});
+    complete_write(call, planned, result);
+  } else if (operation.call.op == FileOp::truncate && status && operation.node != no_node) {
+    operation.data.push_back({operation.node, true, sizes_[operation.node] = status->size});
   } else if (operation.call.op == FileOp::sync && operation.node != no_node) {
     operation.synced.push_back(operation.node);
   } else if (operation.call.op == FileOp::remove) {
     give_name(planned.path, no_node, operation);
   }
-  if (!facts || (operation.node == no_node && operation.call.op != FileOp::read) ||
+  if (!status || (operation.node == no_node && operation.call.op != FileOp::read) ||
       operation.call.op == FileOp::sync)
     return;
-  operation.modified = facts->modified;
+  operation.modified = status->modified;
 }
 
-void JournalRecorder::note_mode(pid_t thread, const RawCall& raw) {
-  const Path path = spelling_of(thread, raw.path);
+void JournalRecorder::note_mode(const DecodedCall& call) {
+  const Path& path = call.path.spelling();
   const NodeId node = bytes_ ? node_behind(path) : no_node;
-  if (const auto facts = facts_of(path, true); facts && node != no_node)
-    new_modes_.emplace_back(node, facts->mode & ALLPERMS);
+  if (const auto status = status_of(path, true); status && node != no_node)
+    new_modes_.emplace_back(node, status->mode & ALLPERMS);
 }
 
 void JournalRecorder::add(FileOperation operation) {

@@ -18,7 +18,6 @@ namespace derail {
 
 // A call on watched files that is about to be made.
 struct PlannedCall {
-  RawCall raw;
   FileOperation operation;  // Its `call` and `node`, so far.
   Path path;                // Through which the file can be reached from here.
   Path destination;
@@ -28,6 +27,7 @@ struct PlannedCall {
 // The kernel writes back whole pages.
 FileRange pages_of(uint64_t offset, uint64_t size);
 
+// A call is planned while its thread is stopped before it, completed once it has returned, and then added.
 class JournalRecorder {
  public:
   // Without a file for the `bytes`, calls are recognised and nothing is kept.
@@ -35,21 +35,21 @@ class JournalRecorder {
   JournalRecorder(const Job& job, const Workspace& workspace, const Path& bytes, bool is_learning);
 
   const Journal& journal() const { return journal_; }
-  bool is_keeping() const { return static_cast<bool>(bytes_); }
+  bool keeps_operations() const { return static_cast<bool>(bytes_); }
 
   // Takes the disk as it is now for the start.
-  void start_afresh();
+  void restart();
 
   // Makes what a set-up has put among the checkpoints and outputs known from the start.
   void adopt_owned_paths();
 
   // Nothing if it changes no watched file, or is bound to fail.
-  std::optional<PlannedCall> plan(pid_t thread, const RawCall& raw);
+  std::optional<PlannedCall> plan(const DecodedCall& call);
 
   // Once the call has succeeded. The caller may add to the operation, and then hands it to `add`.
-  void complete(pid_t thread, PlannedCall& planned, int64_t result);
+  void complete(const DecodedCall& call, PlannedCall& planned, int64_t result);
   void add(FileOperation operation);
-  void note_mode(pid_t thread, const RawCall& raw);  // After a chmod.
+  void note_mode(const DecodedCall& call);  // After a chmod.
   void note_failed_sync(NodeId node, FileRange range) { failed_syncs_.emplace_back(node, range); }
 
   // The watched file behind a link under /proc, if it is one.
@@ -70,7 +70,7 @@ class JournalRecorder {
 
  private:
   using Identity = std::tuple<uint64_t, uint64_t, int64_t>;  // Device, inode and birth: inodes are reused.
-  struct Facts {
+  struct FileStatus {
     Identity identity;
     uint32_t mode;
     uint64_t size;
@@ -79,16 +79,16 @@ class JournalRecorder {
     int64_t changed;
   };
 
-  static std::optional<Facts> facts_of(const Path& path, bool follow = false);
+  static std::optional<FileStatus> status_of(const Path& path, bool follow = false);
   bool is_watched(const Path& path) const;
   bool is_on_file_system_of_checkpoints(const Path& link) const;
-  std::optional<PlannedCall> plan_open(pid_t thread, const RawCall& raw);
-  std::optional<PlannedCall> plan_on_file(pid_t thread, const RawCall& raw);
-  std::optional<PlannedCall> plan_on_names(pid_t thread, const RawCall& raw);
-  void complete_write(pid_t thread, PlannedCall& planned, uint64_t count);
-  void complete_move(PlannedCall& planned);
+  std::optional<PlannedCall> plan_open(const DecodedCall& call);
+  std::optional<PlannedCall> plan_on_file(const DecodedCall& call);
+  std::optional<PlannedCall> plan_on_names(const DecodedCall& call);
+  void complete_write(const DecodedCall& call, PlannedCall& planned, uint64_t count);
+  void complete_move(const DecodedCall& call, PlannedCall& planned);
 
-  NodeId new_node(const Path& path, const Facts& facts);
+  NodeId new_node(const Path& path, const FileStatus& facts);
   NodeId adopt(const Path& path, bool with_children = false);
   NodeId import(const Path& path, FileOperation& operation);
   void give_name(const Path& path, NodeId node, FileOperation& operation);
@@ -99,7 +99,7 @@ class JournalRecorder {
   const Workspace& workspace_;
   const Job& job_;
   bool is_learning_;
-  std::vector<Path> places_;
+  std::vector<Path> places_;  // All that is watched. The first holds the job's folder.
   std::vector<Path> checkpoints_;
   std::vector<Path> outputs_;
   Journal journal_;

@@ -3,8 +3,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "derail/supervisor/process/tracee.h"
-
 namespace derail {
 namespace {
 
@@ -12,18 +10,10 @@ namespace fs = std::filesystem;
 
 constexpr size_t most_calls_after_last_file = 200;
 
-// The last two begin work that cannot be seen.
-const std::vector<TrapRule>& rules() {
-  static const std::vector<TrapRule> all = {
-      {SYS_open},  {SYS_openat}, {SYS_openat2},  {SYS_stat},     {SYS_lstat},         {SYS_newfstatat},
-      {SYS_statx}, {SYS_execve}, {SYS_execveat}, {SYS_io_setup}, {SYS_io_uring_setup}};
-  return all;
-}
-
 }  // namespace
 
 LookWatch::LookWatch(const std::vector<Path>& files, const Workspace& workspace)
-    : workspace_(workspace), filter_(rules()) {
+    : workspace_(workspace), filter_(trap_rules(for_looks)) {
   for (const Path& file : files) {
     struct stat status {};
     if (lstat(file.c_str(), &status) == 0) unseen_.emplace(std::pair(status.st_dev, status.st_ino), file);
@@ -64,34 +54,15 @@ void LookWatch::note_open(const Path& path, uint64_t flags) {
   note(path);
 }
 
-void LookWatch::on_call(pid_t thread, const SystemCall& call) {
-  const auto& given = call.arguments;
-  const auto plain = [&] { return spelling_of(thread, {AT_FDCWD, given[0]}); };
-  const auto based = [&] { return spelling_of(thread, {static_cast<int>(given[0]), given[1]}); };
+void LookWatch::on_call(const DecodedCall& call) {
   // A search for the checkpoint may go on after it has passed the last file.
   if (unseen_.empty() && ++calls_after_last_file_ > most_calls_after_last_file) return;
-  switch (call.number) {
-    case SYS_open:
-      return note_open(plain(), given[1]);
-    case SYS_openat:
-      return note_open(based(), given[2]);
-    case SYS_stat:
-    case SYS_lstat:
-    case SYS_execve:
-      return note(plain());
-    case SYS_openat2:
-    case SYS_newfstatat:
-    case SYS_statx:
-    case SYS_execveat:
-      // With no name it asks about a descriptor, which it has opened before.
-      if (char first = 0; read_memory(thread, given[1], &first, 1) && first != '\0') note(based());
-      return;
-    case SYS_io_setup:
-    case SYS_io_uring_setup:
-      return unseen_.clear();
-    default:
-      return;
-  }
+  if (call.kind == CallKind::async_setup) return unseen_.clear();
+  // With no name it asks about a file descriptor, which it has opened before.
+  if ((call.trapped_for & for_looks) == 0 || call.path.text().empty()) return;
+  // openat2 has more ways to fail, so it is not trusted to empty a file.
+  if (call.kind != CallKind::open || call.raw.number == SYS_openat2) return note(call.path.spelling());
+  note_open(call.path.spelling(), call.flags);
 }
 
 FilesIgnored LookWatch::summary(const std::vector<Path>& outputs) {

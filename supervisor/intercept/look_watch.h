@@ -7,8 +7,7 @@
 
 #include "derail/core/files.h"
 #include "derail/core/history.h"
-#include "derail/supervisor/process/filter.h"
-#include "derail/supervisor/process/registers.h"
+#include "derail/supervisor/intercept/decode.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
 namespace derail {
@@ -18,7 +17,7 @@ class LookWatch {
   LookWatch(const std::vector<Path>& files, const Workspace& workspace);
 
   const Filter& filter() const { return filter_; }
-  void on_call(pid_t thread, const SystemCall& call);
+  void on_call(const DecodedCall& call);
 
   // derail itself looks at the `outputs`.
   FilesIgnored summary(const std::vector<Path>& outputs);
@@ -31,11 +30,11 @@ class LookWatch {
 
   const Workspace& workspace_;
   Filter filter_;
-  std::set<std::string> missing_;
+  std::set<std::string> missing_;  // What it looked for in its folder, and found absent or empty.
   size_t calls_after_last_file_ = 0;
   std::multimap<std::pair<dev_t, ino_t>, Path> unseen_;  // By inode, so that links and renames do not matter.
-  std::vector<std::string>
-      emptied_;  // Before any look, so that later ones see only what the job has written.
+  // Before any look, so that later ones see only what the job has written.
+  std::vector<std::string> emptied_;
 };
 
 }  // namespace derail

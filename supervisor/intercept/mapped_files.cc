@@ -10,15 +10,15 @@
 namespace derail {
 namespace {
 
-constexpr size_t piece_bytes = size_t{1} << 20;
-// Bytes that are stored again with their old value do not end a stretch.
+constexpr size_t compared_bytes = size_t{1} << 20;
+// Bytes that are stored again with their old value do not end an extent.
 constexpr uint64_t smallest_gap = 16;
-constexpr size_t most_stretches = 1024;
+constexpr size_t most_extents = 1024;
 
 void copy_range(int from, int to, uint64_t offset, uint64_t size) {
   checked(lseek(to, static_cast<off_t>(offset), SEEK_SET), "seek in", "a mapped file");
   for (std::string piece; size > 0; size -= piece.size(), offset += piece.size()) {
-    piece.assign(std::min<uint64_t>(size, piece_bytes), '\0');
+    piece.assign(std::min<uint64_t>(size, compared_bytes), '\0');
     read_at(from, piece, static_cast<off_t>(offset), "a mapped file");
     write_all(to, piece, "a mapped file");
   }
@@ -59,30 +59,30 @@ std::optional<std::pair<int, uint64_t>> MappedFiles::place_at(pid_t thread, uint
   return std::nullopt;
 }
 
-std::vector<MappedFiles::Stretch> MappedFiles::differences(const File& mapped) {
-  std::vector<Stretch> found;
+std::vector<MappedFiles::Extent> MappedFiles::differences(const File& mapped) {
+  std::vector<Extent> found;
   std::string now;
   std::string before;
-  for (uint64_t offset = 0;; offset += piece_bytes) {
-    now.resize(piece_bytes);
+  for (uint64_t offset = 0;; offset += compared_bytes) {
+    now.resize(compared_bytes);
     now.resize(read_at(mapped.file.get(), now, static_cast<off_t>(offset), "a mapped file"));
     before.assign(now.size(), '\0');
     read_at(mapped.copy.get(), before, static_cast<off_t>(offset), "a mapped file");
     for (size_t at = now == before ? now.size() : 0; at < now.size(); ++at) {
       if (now[at] == before[at]) continue;
       if (found.empty() || (offset + at >= found.back().offset + found.back().size + smallest_gap &&
-                            found.size() < most_stretches))
+                            found.size() < most_extents))
         found.push_back({offset + at, 0});
       found.back().size = offset + at + 1 - found.back().offset;
     }
-    if (now.size() < piece_bytes) break;
+    if (now.size() < compared_bytes) break;
   }
   std::stable_sort(found.begin(), found.end(),
-                   [](Stretch left, Stretch right) { return left.size > right.size; });
+                   [](Extent left, Extent right) { return left.size > right.size; });
   return found;
 }
 
-std::vector<MappedFiles::Stores> MappedFiles::look(int tree) {
+std::vector<MappedFiles::Stores> MappedFiles::find_stores(int tree) {
   std::vector<Stores> found;
   std::erase_if(files_, [&](const auto& entry) {
     const File& mapped = entry.second;
@@ -92,10 +92,10 @@ std::vector<MappedFiles::Stores> MappedFiles::look(int tree) {
     // In this order, so that a store just before the file is unmapped is not missed.
     const bool is_mapped = std::any_of(mappers.begin(), mappers.end(),
                                        [&](const auto& one) { return has_mapped(one.first, mapped.inode); });
-    std::vector<Stretch> stretches = differences(mapped);
-    if (stretches.empty()) return !is_mapped;
+    std::vector<Extent> extents = differences(mapped);
+    if (extents.empty()) return !is_mapped;
     found.push_back(
-        {entry.first, path_behind(descriptor_link(getpid(), mapped.file.get())), std::move(stretches)});
+        {entry.first, path_behind(descriptor_link(getpid(), mapped.file.get())), std::move(extents)});
     return false;
   });
   return found;
@@ -104,14 +104,14 @@ std::vector<MappedFiles::Stores> MappedFiles::look(int tree) {
 void MappedFiles::undo(Stores& stores, uint64_t kept) {
   const File& mapped = files_.at(stores.node);
   const ScopedFd file = open_file(descriptor_link(getpid(), mapped.file.get()), O_WRONLY);
-  const Stretch first{stores.stretches[0].offset, std::min(kept, stores.stretches[0].size)};
-  stores.stretches[0] = {first.offset + first.size, stores.stretches[0].size - first.size};
-  for (const Stretch& stretch : stores.stretches)
-    copy_range(mapped.copy.get(), file.get(), stretch.offset, stretch.size);
-  stores.stretches.assign(first.size > 0 ? 1 : 0, first);
+  const Extent first{stores.extents[0].offset, std::min(kept, stores.extents[0].size)};
+  stores.extents[0] = {first.offset + first.size, stores.extents[0].size - first.size};
+  for (const Extent& extent : stores.extents)
+    copy_range(mapped.copy.get(), file.get(), extent.offset, extent.size);
+  stores.extents.assign(first.size > 0 ? 1 : 0, first);
 }
 
-void MappedFiles::settle(const FileOperation& operation) {
+void MappedFiles::update_copy(const FileOperation& operation) {
   for (const DataChange& change : operation.data) {
     const auto found = files_.find(change.node);
     if (found == files_.end()) continue;

@@ -12,7 +12,7 @@
 namespace derail {
 namespace {
 
-constexpr size_t most_remembered = 1000;
+constexpr size_t most_endpoints = 1000;
 
 // The host and the port of an internet address.
 std::optional<std::pair<std::string, int>> endpoint_of(const sockaddr_storage& address) {
@@ -27,25 +27,25 @@ std::optional<std::pair<std::string, int>> endpoint_of(const sockaddr_storage& a
 
 }  // namespace
 
-void OutsideWatch::on_result(pid_t thread, pid_t process, const RawCall& raw, int64_t result) {
-  if ((result < 0 && result != -EINPROGRESS) || claimed_.size() + contacted_.size() > most_remembered) return;
-  const ScopedFd socket = proc::borrow_descriptor(process, raw.fd);
+void OutsideWatch::on_result(const DecodedCall& call, pid_t process, int64_t result) {
+  if ((result < 0 && result != -EINPROGRESS) || claimed_.size() + contacted_.size() > most_endpoints) return;
+  const ScopedFd socket = proc::borrow_descriptor(process, call.fd);
   sockaddr_storage address{};
   socklen_t size = sizeof(address);
-  if (raw.kind == RawCall::Kind::listen) {
+  if (call.kind == CallKind::listen) {
     getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
   } else {
-    read_memory(thread, raw.path.address, &address, std::min<size_t>(raw.length, size));
+    read_memory(call.thread, call.address, &address, std::min<size_t>(call.length, size));
   }
   const auto endpoint = endpoint_of(address);
   if (const auto& local = reinterpret_cast<const sockaddr_un&>(address);
-      raw.kind == RawCall::Kind::bind && address.ss_family == AF_UNIX && local.sun_path[0] == '\0' &&
+      call.kind == CallKind::bind && address.ss_family == AF_UNIX && local.sun_path[0] == '\0' &&
       local.sun_path[1] != '\0')
     claimed_.insert(fmt::format("the socket @{}", &local.sun_path[1]));
   if (!endpoint || endpoint->second == 0) return;
-  if (raw.kind != RawCall::Kind::connect) {
+  if (call.kind != CallKind::connect) {
     own_ports_.insert(endpoint->second);
-    if (raw.kind == RawCall::Kind::bind) claimed_.insert(fmt::format("port {}", endpoint->second));
+    if (call.kind == CallKind::bind) claimed_.insert(fmt::format("port {}", endpoint->second));
     return;
   }
   int type = 0;

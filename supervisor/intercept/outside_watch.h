@@ -12,7 +12,7 @@ namespace derail {
 class OutsideWatch {
  public:
   // For a bind, a listen or a connect that has returned `result`.
-  void on_result(pid_t thread, pid_t process, const RawCall& raw, int64_t result);
+  void on_result(const DecodedCall& call, pid_t process, int64_t result);
 
   OutsideUsed summary(const std::set<Path>& written_files) const;
 

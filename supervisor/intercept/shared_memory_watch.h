@@ -7,7 +7,7 @@
 #include <map>
 #include <vector>
 
-#include "derail/supervisor/process/filter.h"
+#include "derail/supervisor/intercept/decode.h"
 #include "derail/supervisor/process/tracer.h"
 #include "derail/supervisor/sandbox/shared_memory.h"
 #include "derail/supervisor/sandbox/workspace.h"
@@ -30,9 +30,8 @@ class SharedMemoryWatch {
 
   const Filter& filter() const { return filter_; }
 
-  // True if the call's result is of interest.
-  bool on_call(pid_t thread, const SystemCall& call);
-  void on_result(pid_t thread);
+  Tracer::Next on_call(const DecodedCall& call);
+  void on_result(pid_t thread, int64_t result);
   void on_exit(pid_t process, ExitStatus status);
 
   std::vector<Leftover> remove_leftovers();
@@ -46,13 +45,17 @@ class SharedMemoryWatch {
     bool was_killed = false;
   };
 
+  struct AwaitedCall {
+    bool is_system_v;
+    Path new_file;  // If it is making one with a name.
+  };
+
   int maker_for(pid_t process);
 
   Tracer& tracer_;
   Filter filter_;
   std::pair<dev_t, ino_t> folder_{};
-  std::map<pid_t, Path>
-      callers_;  // Threads whose result is awaited, with the file that each is making, if any.
+  std::map<pid_t, AwaitedCall> awaited_;  // By thread.
   std::vector<Maker> makers_;
   std::map<pid_t, int> living_makers_;
   MadeMemory made_;  // Its owners are places in `makers_`.

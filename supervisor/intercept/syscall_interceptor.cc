@@ -57,16 +57,18 @@ void SyscallInterceptor::start(EventLoop& loop, FaultSchedule& schedule, TaskHoo
 Tracer::Next SyscallInterceptor::on_trapped_call(pid_t thread) {
   const auto registers = Registers::of(thread);
   if (!registers) return Tracer::Next::proceed;
-  if (guard_ && guard_->refuses(thread, *registers)) return Tracer::Next::proceed;
-  if (looks_) looks_->on_call(thread, registers->system_call());
-  const bool is_shared_memory = shared_memory_.on_call(thread, registers->system_call());
-  return std::max(is_shared_memory ? Tracer::Next::await_result : Tracer::Next::proceed,
-                  files_ ? files_->on_call(thread, *registers) : Tracer::Next::proceed);
+  DecodedCall call = decode_call(thread, registers->system_call());
+  if (guard_ && guard_->refuses(call)) return Tracer::Next::proceed;
+  if (looks_) looks_->on_call(call);
+  const Tracer::Next next = shared_memory_.on_call(call);
+  return files_ ? std::max(next, files_->on_call(std::move(call))) : next;
 }
 
 void SyscallInterceptor::on_call_result(pid_t thread) {
-  shared_memory_.on_result(thread);
-  if (files_) files_->on_result(thread);
+  const auto registers = Registers::of(thread);
+  const auto result = registers ? std::optional(registers->system_call().result) : std::nullopt;
+  shared_memory_.on_result(thread, result.value_or(-ESRCH));
+  if (files_) files_->on_result(thread, result);
 }
 
 void SyscallInterceptor::on_thread_ending(pid_t thread) {

@@ -1,12 +1,20 @@
-// Makes a write land only its first bytes.
+// Makes a stopped thread's write land only its first bytes, by changing its arguments.
 #pragma once
 
 #include "derail/supervisor/intercept/decode.h"
 
 namespace derail {
 
-// For a thread that is stopped at the call. Returns the address and the value of a word of its memory that
-// has to be put back.
-std::optional<std::pair<uint64_t, uint64_t>> shorten_write(pid_t thread, const RawCall& raw, uint64_t bytes);
+class TornWrite {
+ public:
+  TornWrite(const DecodedCall& call, uint64_t bytes);
+
+  // Once the call has returned: gives the thread its own arguments back.
+  void restore(const DecodedCall& call) const;
+
+ private:
+  uint64_t patched_address_ = 0;  // The length in one of its iovecs, if that was changed.
+  uint64_t old_length_ = 0;
+};
 
 }  // namespace derail

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -12,27 +12,12 @@
 namespace derail {
 namespace {
 
-using Kind = RawCall::Kind;
-
-constexpr size_t most_remembered = 10000;
-constexpr size_t most_reported = 5;
-
-std::vector<TrapRule> calls_that_change_files() {
-  std::vector<TrapRule> rules = attribute_calls();
-  for (const int number :
-       {SYS_creat, SYS_openat2, SYS_truncate, SYS_rename, SYS_renameat, SYS_renameat2, SYS_link, SYS_linkat,
-        SYS_symlink, SYS_symlinkat, SYS_unlink, SYS_unlinkat, SYS_rmdir, SYS_mkdir, SYS_mkdirat})
-    rules.push_back({number});
-  for (const auto& [number, flags] : {std::pair(SYS_open, 1U), std::pair(SYS_openat, 2U)}) {
-    for (const uint64_t flag : {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC})
-      rules.push_back({number, flags, flag, flag});
-  }
-  return rules;
-}
+constexpr size_t most_made_files = 10000;
+constexpr size_t most_reported_refusals = 5;
 
 // Such a call reaches the open file, whatever is mounted over its path.
-bool goes_through_descriptor(pid_t thread, const RawCall& raw) {
-  return is_within(locate(thread, raw.path, false), "/proc");
+bool goes_through_descriptor(const DecodedCall& call) {
+  return is_within(call.path.resolved(false), "/proc");
 }
 
 }  // namespace
@@ -41,11 +26,11 @@ UserFileGuard::UserFileGuard(const Job& job, const Workspace& workspace, Recorde
     : workspace_(workspace),
       recorder_(recorder),
       may_append_(may_append),
-      filter_(calls_that_change_files()),
-      open_places_{"/proc", "/sys"} {
+      filter_(trap_rules(for_guard, flags_that_change_files)),
+      writable_{"/proc", "/sys"} {
   for (const std::string& path : job.writable) {
     std::error_code ignored;
-    open_places_.push_back(normalized(std::filesystem::weakly_canonical(job.source / path, ignored)));
+    writable_.push_back(normalized(std::filesystem::weakly_canonical(job.source / path, ignored)));
   }
 }
 
@@ -56,7 +41,7 @@ bool UserFileGuard::is_outside(const Path& path) const {
 bool UserFileGuard::belongs_to_user(const Path& path, bool changes_content) const {
   struct stat status {};
   if (lstat(path.c_str(), &status) < 0 || is_bytecode_cache(path.native()) ||
-      std::any_of(open_places_.begin(), open_places_.end(),
+      std::any_of(writable_.begin(), writable_.end(),
                   [&](const Path& place) { return is_within(path, place); }))
     return false;
   if (made_.contains(path)) return false;
@@ -74,92 +59,89 @@ bool UserFileGuard::belongs_to_user(const Path& path, bool changes_content) cons
 }
 
 void UserFileGuard::note_if_new(const Path& path) {
-  if (!path.empty() && made_.size() < most_remembered && is_outside(path) && !is_present(path))
+  if (!path.empty() && made_.size() < most_made_files && is_outside(path) && !is_present(path))
     made_.insert(path);
 }
 
-Path UserFileGuard::endangered_by(pid_t thread, const RawCall& raw) {
+Path UserFileGuard::users_file_changed_by(const DecodedCall& call) {
   const auto if_users = [&](const Path& path, bool changes_content) {
     std::error_code error;
-    // A descriptor that was open before a file got its copy still leads to the original.
-    const bool passes_copy = changes_content && covered_.contains(path) &&
-                             !std::filesystem::equivalent(spelling_of(thread, raw.path), path, error);
-    return passes_copy || belongs_to_user(path, changes_content) ? path : Path();
+    // A file descriptor that was open before a file got its copy still leads to the original.
+    const bool bypasses_copy = changes_content && covered_.contains(path) &&
+                               !std::filesystem::equivalent(call.path.spelling(), path, error);
+    return bypasses_copy || belongs_to_user(path, changes_content) ? path : Path();
   };
-  if (raw.fd >= 0) return {};  // It was looked at when it was opened.
-  switch (raw.kind) {
-    case Kind::open: {
-      if ((raw.flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY || (raw.flags & O_PATH) != 0) return {};
-      const Path path = locate(thread, raw.path, (raw.flags & O_NOFOLLOW) == 0);
-      if ((raw.flags & O_CREAT) != 0) note_if_new(path);
-      if (may_append_ && (raw.flags & (O_APPEND | O_TRUNC | O_ACCMODE)) == (O_APPEND | O_WRONLY) &&
-          is_outside(path) && spelling_of(thread, raw.path) == path)
+  if (call.fd >= 0) return {};  // It was looked at when it was opened.
+  switch (call.kind) {
+    case CallKind::open: {
+      if (call.is_plain_read() || (call.flags & O_PATH) != 0) return {};
+      const Path& path = call.path.resolved((call.flags & O_NOFOLLOW) == 0);
+      if ((call.flags & O_CREAT) != 0) note_if_new(path);
+      if (may_append_ && (call.flags & (O_APPEND | O_TRUNC | O_ACCMODE)) == (O_APPEND | O_WRONLY) &&
+          is_outside(path) && call.path.spelling() == path)
         return {};
-      const bool is_exclusive = (raw.flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
-      return is_exclusive || (raw.flags & (O_ACCMODE | O_TRUNC)) == O_RDONLY ? Path() : if_users(path, true);
+      const bool is_exclusive = (call.flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
+      return is_exclusive || (call.flags & (O_ACCMODE | O_TRUNC)) == O_RDONLY ? Path() : if_users(path, true);
     }
-    case Kind::truncate:
-      return if_users(locate(thread, raw.path, true), true);
-    case Kind::chmod:
-    case Kind::set_attributes:
-    case Kind::set_times: {
-      const bool follows = (raw.flags & AT_SYMLINK_NOFOLLOW) == 0 || goes_through_descriptor(thread, raw);
-      const Path path = locate(thread, raw.path, follows);
+    case CallKind::truncate:
+      return if_users(call.path.resolved(true), true);
+    case CallKind::chmod:
+    case CallKind::set_attributes:
+    case CallKind::set_times: {
+      const bool follows = (call.flags & AT_SYMLINK_NOFOLLOW) == 0 || goes_through_descriptor(call);
+      const Path& path = call.path.resolved(follows);
       std::error_code error;
       // A new entry changes a folder's times too.
-      if (raw.kind == Kind::set_times && std::filesystem::is_directory(path, error)) return {};
+      if (call.kind == CallKind::set_times && std::filesystem::is_directory(path, error)) return {};
       return if_users(path, true);
     }
-    case Kind::remove:
-      return if_users(locate(thread, raw.path, false), false);
-    case Kind::rename: {
-      Path source = locate(thread, raw.path, false);
-      const Path destination = locate(thread, raw.destination, false);
+    case CallKind::remove:
+      return if_users(call.path.resolved(false), false);
+    case CallKind::rename: {
+      const Path& source = call.path.resolved(false);
+      const Path& destination = call.destination.resolved(false);
       note_if_new(destination);
       if (belongs_to_user(source, false)) return source;
-      return is_present(source) && (raw.flags & RENAME_NOREPLACE) == 0 ? if_users(destination, false)
-                                                                       : Path();
+      return is_present(source) && (call.flags & RENAME_NOREPLACE) == 0 ? if_users(destination, false)
+                                                                        : Path();
     }
-    case Kind::link:
-    case Kind::symlink:
-    case Kind::mkdir:
-      note_if_new(locate(thread, raw.kind == Kind::link ? raw.destination : raw.path, false));
+    case CallKind::link:
+    case CallKind::symlink:
+    case CallKind::mkdir:
+      note_if_new((call.kind == CallKind::link ? call.destination : call.path).resolved(false));
       return {};
     default:
       return {};
   }
 }
 
-bool UserFileGuard::refuses(pid_t thread, Registers registers) {
-  const std::optional<RawCall> raw = decode_call(thread, registers.system_call());
-  const Path file = raw ? endangered_by(thread, *raw) : Path();
-  if (!raw || file.empty()) return false;
+bool UserFileGuard::refuses(const DecodedCall& call) {
+  const Path file = users_file_changed_by(call);
+  if (file.empty()) return false;
   // The kernel refuses these by itself, and in the words that the job expects.
-  const bool is_on_names = raw->kind == Kind::remove || raw->kind == Kind::rename;
-  const bool is_on_attributes = raw->kind >= Kind::chmod && raw->kind <= Kind::set_times;
-  if (!is_on_attributes && access((is_on_names ? file.parent_path() : file).c_str(), W_OK) < 0) return false;
+  if (!call.is_on_attributes() && access((call.is_on_names() ? file.parent_path() : file).c_str(), W_OK) < 0)
+    return false;
   std::error_code error;
   const bool is_folder = std::filesystem::is_directory(file, error);
-  if (is_folder && (raw->kind == Kind::open || raw->kind == Kind::truncate)) return false;
-  const bool is_by_descriptor = goes_through_descriptor(thread, *raw);
-  if (!is_on_names && !is_folder && !is_by_descriptor && !std::filesystem::is_symlink(file, error) &&
+  if (is_folder && (call.kind == CallKind::open || call.kind == CallKind::truncate)) return false;
+  const bool is_by_descriptor = goes_through_descriptor(call);
+  if (!call.is_on_names() && !is_folder && !is_by_descriptor && !std::filesystem::is_symlink(file, error) &&
       is_outside(file) && workspace_.cover_with_copy(file)) {
     covered_.insert(file);
     return false;
   }
   // Libraries open their locks for writing, set their mode, and write nothing.
-  if ((raw->kind == Kind::open || (is_on_attributes && is_by_descriptor)) &&
+  if ((call.kind == CallKind::open || (call.is_on_attributes() && is_by_descriptor)) &&
       std::filesystem::file_size(file, error) == 0)
     return false;
-  registers.skip_call(-EROFS);
-  registers.store(thread);
-  if (refused_.size() < most_reported && refused_.insert(file).second) {
-    recorder_.record(
-        Limitation{.text = fmt::format("the job was kept from {} {}, which was there before it. Have it save "
-                                       "elsewhere, or list that path under `writable`",
-                                       is_on_names ? "removing or replacing" : "changing", file.native()),
-                   .cause = Limitation::Cause::protected_file,
-                   .path = file});
+  call.fail_with(EROFS);
+  if (refused_.size() < most_reported_refusals && refused_.insert(file).second) {
+    recorder_.record(Limitation{
+        .text = fmt::format("the job was kept from {} {}, which was there before it. Have it save "
+                            "elsewhere, or list that path under `writable`",
+                            call.is_on_names() ? "removing or replacing" : "changing", file.native()),
+        .cause = Limitation::Cause::protected_file,
+        .path = file});
   }
   return true;
 }

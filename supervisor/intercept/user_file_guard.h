@@ -9,8 +9,6 @@
 
 #include "derail/supervisor/intercept/decode.h"
 #include "derail/supervisor/loop/recorder.h"
-#include "derail/supervisor/process/filter.h"
-#include "derail/supervisor/process/registers.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
 namespace derail {
@@ -22,25 +20,24 @@ class UserFileGuard {
 
   const Filter& filter() const { return filter_; }
 
-  // For a thread that is about to make a call. If true, the call has been made to fail.
-  bool refuses(pid_t thread, Registers registers);
+  // If true, the call has been made to fail.
+  bool refuses(const DecodedCall& call);
 
   MadeOutside made() const { return {{made_.begin(), made_.end()}}; }
 
  private:
   bool is_outside(const Path& path) const;
   bool belongs_to_user(const Path& path, bool changes_content) const;
-  // The user's file that the call would change, if any.
-  Path endangered_by(pid_t thread, const RawCall& raw);
+  Path users_file_changed_by(const DecodedCall& call);  // Empty if there is none.
   void note_if_new(const Path& path);
 
   const Workspace& workspace_;
   Recorder& recorder_;
   bool may_append_;
   Filter filter_;
-  std::vector<Path> open_places_;
-  std::set<Path> made_;
-  std::set<Path> covered_;
+  std::vector<Path> writable_;
+  std::set<Path> made_;     // By the job, outside the workspace.
+  std::set<Path> covered_;  // With a copy.
   std::set<Path> refused_;
 };
 

@@ -18,7 +18,7 @@
 
 #include "derail/core/bytes.h"
 #include "derail/core/error.h"
-#include "derail/supervisor/network/frame.h"
+#include "derail/inject/network/frame.h"
 #include "derail/supervisor/sandbox/namespaces.h"
 
 namespace derail {

@@ -27,7 +27,8 @@ class Links {
   // Readable when `receive` has something.
   int descriptor() const { return socket_.get(); }
 
-  // Both are for one thread at a time. Frames are as in frame.h, and one for no task is dropped.
+  // Both are for one thread at a time. Frames are as in inject/network/frame.h, and one for no task is
+  // dropped.
   void receive(const std::function<void(std::string_view)>& on_frame);
   void send(int rank, std::string_view frame) const;
 

@@ -1,4 +1,4 @@
-// The network between a job's tasks, and its faults (docs/network.md).
+// The network between a job's tasks, and its faults.
 //
 // A thread of its own passes the frames on, so that traffic does not wait while the supervisor takes stacks.
 // derail reaches the tasks through pipes and Unix sockets, which no fault here touches.
@@ -7,16 +7,17 @@
 #include <mutex>
 #include <thread>
 
+#include "derail/inject/network/switch.h"
 #include "derail/supervisor/job/conventions.h"
+#include "derail/supervisor/loop/recorder.h"
 #include "derail/supervisor/network/links.h"
-#include "derail/supervisor/network/switch.h"
-#include "derail/supervisor/task/task_run.h"
 
 namespace derail {
 
 class Network {
  public:
-  // As for Links. `on_healed` is called whenever a partition has ended.
+  // The caller must have a single thread, as for Links. `on_healed` is called whenever a fault that stalls
+  // the job has ended.
   Network(std::vector<TaskInfo> tasks, uint64_t seed, EventLoop& loop, Recorder& recorder,
           std::function<void()> on_healed);
   ~Network();
@@ -27,21 +28,29 @@ class Network {
   Placement placement() const;
   void enter(int rank) const { links_.enter(rank); }
 
-  // Throws an Error if the task has no peer to be troubled with.
-  void trouble(int number, const Fault& fault, const NetworkFault& trouble, const TaskRun& run);
+  // `number` is the fault's place in the job's list. Throws an Error if the task has no peer.
+  void add_fault(int number, const Fault& fault, const NetworkFault& effect, const TaskInfo& task,
+                 const Attempt& who);
 
-  // False if nothing was wrong with its network.
-  bool heal(const TaskRun& run);
-  void on_replaced(const TaskRun& run);
+  // Both end the attempt's faults. False if it had none.
+  bool heal(const Attempt& who) { return end_all(who, true); }
+  void on_replaced(const Attempt& who) { end_all(who, false); }
+
+  // The same for a TaskRun.
+  void trouble(int number, const Fault& fault, const NetworkFault& effect, const auto& run) {
+    add_fault(number, fault, effect, run.info, run.who);
+  }
+  bool heal(const auto& run) { return heal(run.who); }
+  void on_replaced(const auto& run) { on_replaced(run.who); }
 
   // Records what the faults have done since the last call.
   void catch_up();
 
  private:
   using Key = std::pair<int, int>;  // The task's rank, and the fault.
-  struct Standing {
+  struct ActiveFault {
     Attempt who;
-    bool is_partition = false;
+    bool stalls_job = false;
     EventLoop::Handle timer;
   };
   struct Felt {
@@ -52,17 +61,17 @@ class Network {
 
   void pass_frames(const std::stop_token& stop);
   void end(Key key, bool is_healed);
-  bool end_all(const TaskRun& run, bool is_healed);
+  bool end_all(const Attempt& who, bool is_healed);
 
   std::vector<TaskInfo> tasks_;
   EventLoop& loop_;
   Recorder& recorder_;
   std::function<void()> on_healed_;
   Links links_;
-  ScopedFd news_;  // Event descriptors: for the loop, and for the thread.
-  ScopedFd wake_;
+  ScopedFd wake_loop_;  // Both are eventfds.
+  ScopedFd wake_thread_;
   EventLoop::Handle watch_;
-  std::map<Key, Standing> standing_;
+  std::map<Key, ActiveFault> active_;
 
   std::mutex mutex_;  // For the next two.
   Switch switch_;

@@ -7,7 +7,7 @@
 
 namespace derail {
 
-// A call that is stopped if (arguments[argument] & mask) == value.
+// A system call that is stopped if (arguments[argument] & mask) == value.
 struct TrapRule {
   int number;
   unsigned argument = 0;

@@ -49,7 +49,7 @@ std::vector<Mapping> mappings(pid_t thread);
 
 std::vector<pid_t> all_processes();
 std::vector<int> descriptors(pid_t process);
-ScopedFd borrow_descriptor(pid_t process, int fd);
+ScopedFd borrow_descriptor(pid_t process, int fd);  // A duplicate of it, in this process.
 std::set<uint64_t> inodes_open_for_writing(pid_t process);
 std::optional<std::string> variable(pid_t thread, std::string_view name);
 

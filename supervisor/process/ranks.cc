@@ -34,7 +34,7 @@ std::optional<int> Tracer::own_rank(pid_t thread) {
   if (!process.own_rank) process.own_rank.emplace(proc::own_rank(thread));
   if (!*process.own_rank && process.is_spawned && listens_on_a_port(found->first)) {
     // torch.multiprocessing.spawn starts its ranks in order, and tells each its rank through a pipe.
-    for (int rank = 0; const auto& [birth, pid] : families_.at(process.tree)) {
+    for (int rank = 0; const auto& [birth, pid] : trees_.at(process.tree)) {
       Process& sibling = processes_.at(pid);
       if (sibling.parent == process.parent && sibling.is_spawned && listens_on_a_port(pid))
         sibling.own_rank.emplace(rank++);

@@ -23,7 +23,7 @@ class Registers {
   static constexpr std::string_view system_call_instruction = "\x0f\x05";
   // The code that a signal handler returns to: mov $SYS_rt_sigreturn, %rax; syscall.
   static constexpr std::string_view signal_return_code{"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9};
-  // Code that closes all descriptors and then pauses for ever, in whole words.
+  // Code that closes all file descriptors and then pauses for ever, in whole words.
   static constexpr std::string_view idle_code{
       "\x31\xff\x83\xce\xff\x31\xd2"  // The arguments: 0, ~0, 0.
       "\xb8\xb4\x01\x00\x00\x0f\x05"  // mov $SYS_close_range, %eax; syscall

@@ -21,40 +21,40 @@ bool Tracer::substitute(pid_t original, pid_t fork) {
   const uint64_t no_signals = 0;
   ptrace(PTRACE_SETSIGMASK, original, sizeof(no_signals), &no_signals);
 
-  Process& shell = processes_.at(original);
-  processes_[fork] = {shell.tree,
-                      shell.parent,
-                      shell.birth,
+  Process& placeholder = processes_.at(original);
+  processes_[fork] = {placeholder.tree,
+                      placeholder.parent,
+                      placeholder.birth,
                       {fork},
                       std::nullopt,
                       std::optional(rank),
-                      std::exchange(shell.is_spawned, false)};
+                      std::exchange(placeholder.is_spawned, false)};
 
   threads_[fork].process = fork;
-  families_[shell.tree][std::exchange(shell.birth, births_++)] = fork;
-  shells_[original] = {
+  trees_[placeholder.tree][std::exchange(placeholder.birth, births_++)] = fork;
+  placeholders_[original] = {
       fork, registers->instruction() + Registers::idle_code.find(Registers::system_call_instruction)};
-  if (all_killed_ || killed_.contains(shell.tree)) ::kill(fork, SIGKILL);
+  if (all_killed_ || killed_.contains(placeholder.tree)) ::kill(fork, SIGKILL);
   return true;
 }
 
 bool Tracer::pass_signal_on(pid_t process, int signal) {
-  const auto shell = shells_.find(process);
-  if (shell == shells_.end() || shell->second.substitute == 0) return false;
-  if (is_ours(shell->second.substitute)) ::kill(shell->second.substitute, signal);
+  const auto placeholder = placeholders_.find(process);
+  if (placeholder == placeholders_.end() || placeholder->second.substitute == 0) return false;
+  if (is_ours(placeholder->second.substitute)) ::kill(placeholder->second.substitute, signal);
   return true;
 }
 
 void Tracer::end_partner_of(pid_t ended, ExitStatus status) {
-  if (pass_signal_on(ended, SIGKILL); shells_.erase(ended) > 0) return;
-  for (auto& [pid, shell] : shells_) {
-    if (shell.substitute != ended) continue;
-    shell.substitute = 0;
+  if (pass_signal_on(ended, SIGKILL); placeholders_.erase(ended) > 0) return;
+  for (auto& [pid, placeholder] : placeholders_) {
+    if (placeholder.substitute != ended) continue;
+    placeholder.substitute = 0;
     if (!is_ours(pid)) return;
     // The code counts only if it has been set to ignore the signal.
     const int code = status.signal != 0 ? 128 + status.signal : status.code;
     if (status.signal != 0) ::kill(pid, status.signal);
-    interrupt(pid, [address = shell.system_call, code](pid_t thread) {
+    interrupt(pid, [address = placeholder.system_call, code](pid_t thread) {
       if (std::optional<Registers> registers = Registers::of(thread)) {
         registers->prepare_exit(address, code);
         registers->store(thread);

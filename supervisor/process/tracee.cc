@@ -49,12 +49,22 @@ Path real_path_of(const Path& path) {
   return fd ? path_behind(fmt::format("/proc/self/fd/{}", fd.get())) : Path();
 }
 
-Path base_of(pid_t thread, const PathArgument& name) {
-  return name.base == AT_FDCWD ? proc::path(thread, "cwd") : descriptor_link(thread, name.base);
+Path resolve_for(pid_t thread, Path path, bool follow) {
+  for (int links = 0; links < most_links; ++links) {
+    if (path.filename() == "." || path.filename() == "..") return real_path_of(path);
+    const Path folder = real_path_of(path.parent_path());
+    if (folder.empty()) break;
+    path = folder / path.filename();
+    const Path target = follow ? path_behind(path) : Path();
+    // A file without a name can only be reached through its file descriptor.
+    if (target.empty() || (is_within(path, "/proc") && !is_present(target))) return path;
+    path = folder / as_seen_by(thread, target);
+  }
+  return {};
 }
 
 // The kernel resolves all but the last part, which may not be there yet.
-Path locate_in_root(const Path& root, Path path, bool follow) {
+Path resolve_in_root(const Path& root, Path path, bool follow) {
   const ScopedFd top(open(root.c_str(), O_PATH | O_CLOEXEC));
   const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
   for (int links = 0; links < most_links; ++links) {
@@ -91,28 +101,27 @@ Path path_behind(const Path& link) {
   return std::filesystem::read_symlink(link, error);
 }
 
-Path spelling_of(pid_t thread, PathArgument name) {
-  std::string text = read_text(thread, name.address);
-  while (text.size() > 1 && text.ends_with('/')) text.pop_back();
-  const Path base = base_of(thread, name);
-  if (name.is_in_root) return locate_in_root(base, text, true);
-  return text.empty() ? base : base / as_seen_by(thread, text);
+Path TraceePath::base() const {
+  return base_ == AT_FDCWD ? proc::path(thread_, "cwd") : descriptor_link(thread_, base_);
 }
 
-Path locate(pid_t thread, PathArgument name, bool follow) {
-  if (name.is_in_root) return locate_in_root(base_of(thread, name), read_text(thread, name.address), follow);
-  Path path = spelling_of(thread, name);
-  for (int links = 0; links < most_links; ++links) {
-    if (path.filename() == "." || path.filename() == "..") return real_path_of(path);
-    const Path folder = real_path_of(path.parent_path());
-    if (folder.empty()) break;
-    path = folder / path.filename();
-    const Path target = follow ? path_behind(path) : Path();
-    // A file without a name can only be reached through its descriptor.
-    if (target.empty() || (is_within(path, "/proc") && !is_present(target))) return path;
-    path = folder / as_seen_by(thread, target);
-  }
-  return {};
+const std::string& TraceePath::text() const {
+  return text_ ? *text_ : text_.emplace(read_text(thread_, address_));
+}
+
+const Path& TraceePath::spelling() const {
+  if (spelling_) return *spelling_;
+  std::string name = text();
+  while (name.size() > 1 && name.ends_with('/')) name.pop_back();
+  if (is_in_root_) return spelling_.emplace(resolve_in_root(base(), name, true));
+  return spelling_.emplace(name.empty() ? base() : base() / as_seen_by(thread_, name));
+}
+
+const Path& TraceePath::resolved(bool follow) const {
+  std::optional<Path>& path = resolved_[follow ? 1 : 0];
+  if (!path)
+    path = is_in_root_ ? resolve_in_root(base(), text(), follow) : resolve_for(thread_, spelling(), follow);
+  return *path;
 }
 
 DescriptorState descriptor_state(pid_t thread, int fd) {

@@ -47,8 +47,8 @@ Tracer::Tracer(EventLoop& loop, bool trace, Listener listener)
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   child_signals_.reset(checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for SIGCHLD"));
   watch_ = loop.on_readable(child_signals_.get(), [this] {
-    collect_reports();
-    handle_reports();
+    collect_events();
+    handle_events();
   });
 }
 
@@ -59,9 +59,9 @@ void Tracer::shut_down() {
   listener_ = {ignore, ignore, [](pid_t) { return Next::proceed; }, ignore, ignore, ignore, ignore};
   for (pollfd signals{child_signals_.get(), POLLIN, 0}; has_children();) {
     kill_all();
-    collect_reports();
-    if (reports_.empty() && poll(&signals, 1, 10000) == 0) break;
-    handle_reports();
+    collect_events();
+    if (events_.empty() && poll(&signals, 1, 10000) == 0) break;
+    handle_events();
   }
 }
 
@@ -88,13 +88,13 @@ void Tracer::add_process(pid_t pid, pid_t parent, ProcessTreeId tree) {
   const auto rank = creator != processes_.end() ? creator->second.own_rank : std::nullopt;
   processes_[pid] = {tree, parent, births_, {pid}, std::nullopt, rank};
   threads_[pid].process = pid;
-  families_[tree][births_++] = pid;
+  trees_[tree][births_++] = pid;
   if (all_killed_ || killed_.contains(tree)) ::kill(pid, SIGKILL);
 }
 
 void Tracer::remove_process(pid_t pid) {
   const Process& process = processes_.at(pid);
-  families_[process.tree].erase(process.birth);
+  trees_[process.tree].erase(process.birth);
   processes_.erase(pid);
   ++other_changes_;
 }
@@ -136,27 +136,27 @@ void Tracer::resume(pid_t thread, Next next) {
   ptrace(next == Next::await_result ? PTRACE_SYSCALL : PTRACE_CONT, thread, nullptr, 0);
 }
 
-void Tracer::collect_reports() {
+void Tracer::collect_events() {
   signalfd_siginfo ignored{};
   while (read(child_signals_.get(), &ignored, sizeof(ignored)) > 0) continue;
   int status = 0;
   for (pid_t thread = 0; (thread = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
-    reports_.push_back({thread, status});
+    events_.push_back({thread, status});
     if (WIFSTOPPED(status)) {
       discover(thread);
       threads_[thread].stopped = true;
     } else if (const auto found = processes_.find(thread); found != processes_.end()) {
-      families_[found->second.tree].erase(found->second.birth);  // Its pid is free again.
+      trees_[found->second.tree].erase(found->second.birth);  // Its pid is free again.
     }
   }
 }
 
-void Tracer::handle_reports() {
-  while (!reports_.empty()) {
-    const Report report = reports_.front();
-    reports_.pop_front();
-    WIFSTOPPED(report.status) ? handle_stop(report.thread, report.status)
-                              : handle_end(report.thread, report.status);
+void Tracer::handle_events() {
+  while (!events_.empty()) {
+    const WaitEvent waited = events_.front();
+    events_.pop_front();
+    WIFSTOPPED(waited.status) ? handle_stop(waited.thread, waited.status)
+                              : handle_end(waited.thread, waited.status);
   }
 }
 
@@ -173,7 +173,7 @@ void Tracer::discover(pid_t thread) {
   processes_[status.process].threads.insert(thread);
 }
 
-void Tracer::handle_birth(pid_t creator, pid_t child) {
+void Tracer::handle_new_child(pid_t creator, pid_t child) {
   if (child <= 0 || !can_wait_for(P_PID, child)) return;  // It has come and gone already.
   discover(child);
   if (process_of(child) != child || tree_of(child) != no_tree) return;
@@ -212,7 +212,7 @@ void Tracer::handle_stop(pid_t thread, int status) {
         listener_.on_call_result(thread);
       } else if (pass_signal_on(thread, signal)) {
         is_signal = false;
-      } else if (!shells_.contains(thread)) {
+      } else if (!placeholders_.contains(thread)) {
         listener_.on_signal(thread, signal);
       }
       break;
@@ -230,7 +230,7 @@ void Tracer::handle_stop(pid_t thread, int status) {
     case PTRACE_EVENT_CLONE:
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
-      handle_birth(thread, event_message(thread));
+      handle_new_child(thread, event_message(thread));
       break;
     case PTRACE_EVENT_EXEC:
       // Whichever thread called exec has taken over the main thread's id.
@@ -294,7 +294,7 @@ void Tracer::find_untraced() {
     if (const auto status = proc::status(pid)) children.emplace(status->parent, pid);
   }
   std::set<pid_t> alive;
-  for (const Report& report : reports_) alive.insert(report.thread);  // Their ends are still to be handled.
+  for (const WaitEvent& waited : events_) alive.insert(waited.thread);  // Their ends are still to be handled.
   for (std::deque<pid_t> parents = {getpid()}; !parents.empty(); parents.pop_front()) {
     const auto [first, last] = children.equal_range(parents.front());
     for (auto child = first; child != last; ++child) {
@@ -319,7 +319,7 @@ void Tracer::find_untraced() {
 std::vector<pid_t> Tracer::members(ProcessTreeId tree) {
   if (!tracing_) find_untraced();
   std::vector<pid_t> pids;
-  for (const auto& [birth, pid] : families_[tree]) pids.push_back(pid);
+  for (const auto& [birth, pid] : trees_[tree]) pids.push_back(pid);
   return pids;
 }
 
@@ -329,7 +329,7 @@ std::vector<pid_t> Tracer::processes() const {
   return pids;
 }
 
-bool Tracer::has_children() { return !reports_.empty() || can_wait_for(P_ALL, 0); }
+bool Tracer::has_children() { return !events_.empty() || can_wait_for(P_ALL, 0); }
 
 void Tracer::signal(ProcessTreeId tree, int signal) {
   for (const pid_t pid : members(tree)) ::kill(pid, signal);
@@ -344,7 +344,7 @@ void Tracer::kill_all() {
   all_killed_ = true;
   // A traced job can make an untraced child too, with CLONE_UNTRACED.
   if (!tracing_ || processes_.empty()) find_untraced();
-  for (const auto& [tree, members] : families_) {
+  for (const auto& [tree, members] : trees_) {
     for (const auto& [birth, pid] : members) ::kill(pid, SIGKILL);
   }
 }
@@ -366,14 +366,14 @@ std::map<pid_t, std::vector<PausedThread>> Tracer::pause(const std::vector<pid_t
   while (!running.empty() && Clock::now() < deadline) {
     const timespec wait = to_timespec(deadline - Clock::now());
     ppoll(&signals, 1, &wait, nullptr);
-    collect_reports();
+    collect_events();
     std::erase_if(running,
                   [&](pid_t thread) { return threads_[thread].stopped || !can_wait_for(P_PID, thread); });
   }
   for (auto& [pid, threads] : paused) {
     for (PausedThread& thread : threads) thread.registers = Registers::of(thread.id);
   }
-  backlog_ = loop_.after(Duration::zero(), [this] { handle_reports(); });
+  backlog_ = loop_.after(Duration::zero(), [this] { handle_events(); });
   return paused;
 }
 

@@ -44,7 +44,7 @@ class Tracer {
     std::function<Next(pid_t thread)> on_trapped_call;
     std::function<void(pid_t thread)> on_call_result;
 
-    std::function<void(pid_t thread)> on_thread_gone;  // A second SIGKILL can rob it of its last stop.
+    std::function<void(pid_t thread)> on_thread_gone;  // Also if a second SIGKILL skipped its last stop.
     std::function<void(ProcessTreeId, pid_t)> on_exec;
     std::function<void(ProcessTreeId, pid_t, ExitStatus, Clock::time_point ending_since)> on_exit;
   };
@@ -57,8 +57,8 @@ class Tracer {
   void adopt(pid_t child, ProcessTreeId tree);
 
   // For a process that is stopped at the end of its exec, and a fork that some other process of derail's has
-  // made. The fork takes its place in the family. The original stays behind as a shell for its parent to wait
-  // for: it passes each signal on, and ends as the fork does. False if the fork cannot be traced.
+  // made. The fork takes its place in the tree. The original stays behind as a placeholder for its parent to
+  // wait for: it passes each signal on, and ends as the fork does. False if the fork cannot be traced.
   bool substitute(pid_t original, pid_t fork);
 
   bool is_tracing() const { return tracing_; }
@@ -118,24 +118,24 @@ class Tracer {
     bool in_group_stop = false;
     std::function<bool(pid_t)> on_interrupt;
   };
-  struct Shell {
+  struct Placeholder {
     pid_t substitute = 0;      // Until that one has ended.
     uint64_t system_call = 0;  // The address of such an instruction.
   };
-  struct Report {
+  struct WaitEvent {
     pid_t thread;
     int status;
   };
 
   static bool seize(pid_t process);
   static bool is_ours(pid_t process);
-  bool pass_signal_on(pid_t process, int signal);  // False unless it is a shell with a substitute.
+  bool pass_signal_on(pid_t process, int signal);  // False unless it is a placeholder with a substitute.
   void end_partner_of(pid_t ended, ExitStatus status);
-  void collect_reports();
-  void handle_reports();
+  void collect_events();
+  void handle_events();
   void handle_end(pid_t thread, int status);
   void handle_stop(pid_t thread, int status);
-  void handle_birth(pid_t creator, pid_t child);
+  void handle_new_child(pid_t creator, pid_t child);
   void discover(pid_t thread);
   void add_process(pid_t pid, pid_t parent, ProcessTreeId tree);
   void remove_process(pid_t pid);
@@ -147,14 +147,14 @@ class Tracer {
   Listener listener_;
   std::unordered_map<pid_t, Process> processes_;
   std::unordered_map<pid_t, Thread> threads_;
-  std::map<ProcessTreeId, std::map<uint64_t, pid_t>> families_;  // By birth.
-  std::map<pid_t, ProcessTreeId> groups_;                        // Process groups, for untraced orphans.
-  std::map<pid_t, Shell> shells_;
+  std::map<ProcessTreeId, std::map<uint64_t, pid_t>> trees_;  // By birth.
+  std::map<pid_t, ProcessTreeId> groups_;                     // Process groups, for untraced orphans.
+  std::map<pid_t, Placeholder> placeholders_;
   std::set<ProcessTreeId> killed_;
   bool all_killed_ = false;
   uint64_t births_ = 0;
   uint64_t other_changes_ = 0;
-  std::deque<Report> reports_;  // Waited for and not handled yet.
+  std::deque<WaitEvent> events_;  // Waited for, and not handled yet.
   EventLoop& loop_;
   ScopedFd child_signals_;
   EventLoop::Handle watch_;

@@ -4,7 +4,8 @@
 #include <array>
 
 #include "derail/core/error.h"
-#include "derail/supervisor/network/switch.h"
+#include "derail/inject/kinds.h"
+#include "derail/inject/network/switch.h"
 #include "derail/supervisor/remote/frames.h"
 #include "harness.h"
 
@@ -15,8 +16,12 @@ namespace {
 void pass(Switch& network, const NodeFrame& frame) {
   const int fault = frame.node & 3;
   if (fault < 3 && (frame.node & 4) != 0) network.remove(fault, 0);
-  if (fault < 3 && (frame.node & 8) != 0)
-    network.add({fault, 0, {1, 2}, {static_cast<NetworkFault::Kind>(fault), Direction::both, Duration(1)}});
+  if (fault < 3 && (frame.node & 8) != 0) {
+    FaultContext context;
+    context.trouble_network = [&](const NetworkFault& effect) { network.add({fault, 0, {1, 2}, effect}); };
+    constexpr std::array kinds = {"partition", "delay", "reset"};
+    find_fault_kind(kinds[fault])->fire({.by = Duration(1)}, context);
+  }
   network.take(frame.bytes);
   network.send_due();
 }

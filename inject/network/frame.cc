@@ -1,4 +1,4 @@
-#include "derail/supervisor/network/frame.h"
+#include "derail/inject/network/frame.h"
 
 #include <fmt/core.h>
 #include <net/ethernet.h>

@@ -1,9 +1,7 @@
-#include "derail/supervisor/network/switch.h"
+#include "derail/inject/network/switch.h"
 
 namespace derail {
 namespace {
-
-using Kind = NetworkFault::Kind;
 
 constexpr size_t most_kept_frames = 8;
 constexpr size_t most_kept_flows = 1024;
@@ -12,25 +10,26 @@ constexpr size_t most_delayed_bytes = size_t{256} << 20;
 }  // namespace
 
 bool Switch::Active::applies_to(const Flow& flow) const {
-  return (flow.from == rank && peers.contains(flow.to) && trouble.direction != Direction::in) ||
-         (flow.to == rank && peers.contains(flow.from) && trouble.direction != Direction::out);
+  return (flow.from == rank && peers.contains(flow.to) && effect.direction != Direction::in) ||
+         (flow.to == rank && peers.contains(flow.from) && effect.direction != Direction::out);
 }
 
-void Switch::feel(Active& rule, const Flow& flow) const {
+void Switch::note_felt(Active& rule, const Flow& flow) const {
   if (!std::exchange(rule.was_felt, true)) listener_.on_felt(rule, flow);
 }
 
 void Switch::add(Rule rule) {
   Active& active = rules_.emplace_back(Active{std::move(rule)});
-  if (active.trouble.kind != Kind::reset) return;
+  if (!active.effect.resets_connections) return;
   for (auto& [flow, stream] : streams_) {
     if (!active.applies_to(flow) || std::exchange(stream.was_reset, true)) continue;
-    if (!stream.is_closed) feel(active, flow);
+    if (!stream.is_closed) note_felt(active, flow);
     listener_.send(flow.to, reset_frame(flow, stream.next, std::nullopt));
   }
 }
 
-// TCP waits ever longer before it tries again, and would otherwise draw a partition out to twice its length.
+// The last lost frames are delivered now. TCP waits ever longer before it tries again, and would otherwise
+// draw a partition out to twice its length.
 void Switch::remove(int fault, int rank) {
   std::list<Active> ended;
   for (auto rule = rules_.begin(); rule != rules_.end();) {
@@ -54,8 +53,8 @@ bool Switch::refuse(const Packet& packet) {
     streams_.erase(flow.reversed());
     is_refused = false;
     for (Active& rule : rules_) {
-      if (rule.trouble.kind != Kind::reset || !rule.applies_to(flow)) continue;
-      feel(rule, flow);
+      if (!rule.effect.resets_connections || !rule.applies_to(flow)) continue;
+      note_felt(rule, flow);
       is_refused = true;
     }
   }
@@ -73,14 +72,12 @@ void Switch::take(std::string_view frame) {
   Duration delay{};
   bool is_lost = false;
   for (Active& rule : rules_) {
-    const NetworkFault& trouble = rule.trouble;
-    if (trouble.kind == Kind::reset || !rule.applies_to(flow)) continue;
-    feel(rule, flow);
-    if (trouble.kind == Kind::delay) {
-      const int64_t jitter = trouble.jitter.count();
-      delay += std::max(Duration::zero(),
-                        trouble.by + Duration(std::uniform_int_distribution(-jitter, jitter)(random_)));
-    } else if (!std::exchange(is_lost, true) && packet->is_tcp && rule.lost.size() < most_kept_flows) {
+    if (!rule.effect.fate || !rule.applies_to(flow)) continue;
+    note_felt(rule, flow);
+    const PacketFate fate = rule.effect.fate(*packet, random_);
+    delay += fate.delay;
+    if (fate.is_lost && !std::exchange(is_lost, true) && packet->is_tcp &&
+        rule.lost.size() < most_kept_flows) {
       std::deque<std::string>& kept = rule.lost[flow];
       if (kept.emplace_back(frame); kept.size() > most_kept_frames) kept.pop_front();
     }

@@ -1,4 +1,5 @@
-// In `train | tee log`, a step's line can still be on its way when the job makes its next file call.
+// Finds output that a task has printed and derail cannot read yet. In `train | tee log`, a step's line can
+// still be on its way when the job makes its next file call.
 #pragma once
 
 #include "derail/supervisor/process/tracer.h"

@@ -13,28 +13,29 @@
 #include "derail/inject/kinds.h"
 #include "derail/inject/scratch.h"
 
-namespace derail::faults {
+namespace derail {
 namespace fs = std::filesystem;
 namespace {
 
-bool belongs_to_job(const Path& file, const FaultContext& site) {
+bool belongs_to_job(const Path& file, const FaultContext& context) {
   std::error_code error;
   const Path real = fs::canonical(file, error);
   const auto holds = [&](const Path& folder) { return is_within(real, folder); };
-  return !error &&
-         (holds(site.folder) || std::any_of(site.checkpoints.begin(), site.checkpoints.end(), holds));
+  return !error && (holds(context.folder) ||
+                    std::any_of(context.checkpoints.begin(), context.checkpoints.end(), holds));
 }
 
 // The newest non-empty file among the matches, and only if there is no other one that is named like a log or
 // a temporary file. Of those written in one tick of the clock, the last by name.
-Path choose_file(const Fault& fault, const FaultContext& site) {
+Path choose_file(const Fault& fault, const FaultContext& context) {
   std::optional<std::tuple<bool, fs::file_time_type, Path>> newest;
-  for (const Path& match : fault.path.empty() ? site.checkpoints : expand_glob(site.folder, fault.path)) {
+  for (const Path& match :
+       fault.path.empty() ? context.checkpoints : expand_glob(context.folder, fault.path)) {
     for (const Path& file : files_below(match)) {
       std::error_code error;
       const std::tuple candidate(!is_scratch(file.lexically_relative(match)),
                                  fs::last_write_time(file, error), file);
-      if (error || fs::file_size(file, error) == 0 || !belongs_to_job(file, site)) continue;
+      if (error || fs::file_size(file, error) == 0 || !belongs_to_job(file, context)) continue;
       if (!newest || candidate > *newest) newest = candidate;
     }
   }
@@ -44,23 +45,21 @@ Path choose_file(const Fault& fault, const FaultContext& site) {
 }
 
 // The job may have given one of the user's files a second name. The damage is then done to a copy.
-void break_hard_link(const Path& file, const FaultContext& site) {
-  if (fs::hard_link_count(file) < 2 || !was_created_before(file, site.workspace_created)) return;
+void break_hard_link(const Path& file, const FaultContext& context) {
+  if (fs::hard_link_count(file) < 2 || !was_created_before(file, context.workspace_created)) return;
   const Path copy = file.native() + ".derail";
   fs::copy_file(file, copy);
   fs::rename(copy, file);
 }
 
-}  // namespace
-
-FaultResult corrupt(const Fault& fault, const FaultContext& site) {
-  const Path file = choose_file(fault, site);
-  const std::string name = is_within(file, site.folder) ? file.lexically_relative(site.folder) : file;
+FaultResult fire_corrupt(const Fault& fault, const FaultContext& context) {
+  const Path file = choose_file(fault, context);
+  const std::string name = is_within(file, context.folder) ? file.lexically_relative(context.folder) : file;
   if (fault.how == Corruption::remove) {
     checked(unlink(file.c_str()), "remove", name);
     return {.detail = "deleted " + name, .file = name};
   }
-  break_hard_link(file, site);
+  break_hard_link(file, context);
   const ScopedFd fd = open_file(file, O_RDWR | O_NOFOLLOW);
   const off_t size = checked(lseek(fd.get(), 0, SEEK_END), "measure", name);
   if (size == 0) throw Error(name + " was empty");
@@ -69,7 +68,7 @@ FaultResult corrupt(const Fault& fault, const FaultContext& site) {
     return {.detail = fmt::format("cut {} from {} to {} bytes", name, size, size / 2), .file = name};
   }
   // In the second half, where formats keep values: a flip there is the one that goes unnoticed.
-  std::mt19937_64 random(site.seed);
+  std::mt19937_64 random(context.seed);
   const off_t offset = size / 2 + static_cast<off_t>(random() % (size - size / 2));
   char byte = 0;
   read_at(fd.get(), {&byte, 1}, offset, name);
@@ -78,4 +77,19 @@ FaultResult corrupt(const Fault& fault, const FaultContext& site) {
   return {.detail = fmt::format("flipped a bit of byte {} in {}", offset, name), .file = name};
 }
 
-}  // namespace derail::faults
+}  // namespace
+
+FaultKind corrupt_kind() {
+  return {.name = "corrupt",
+          .summary =
+              "Damages the newest file that matches the glob `path` or lies under `checkpoints`, and one "
+              "that is named like a log or a temporary file only if there is no other. Without `path`, the "
+              "verdict is inconclusive if that file proves to be no part of a save. `how` is `truncate` (the "
+              "default; to half), `flip` (one bit in the second half) or `delete`. It needs no target.",
+          .effect = Effect::damage,
+          .options = {"path", "how"},
+          .fire = fire_corrupt,
+          .type = FaultType::corrupt};
+}
+
+}  // namespace derail

@@ -1,4 +1,4 @@
-#include "derail/supervisor/intercept/relay.h"
+#include "derail/supervisor/intercept/output_relay.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

@@ -7,23 +7,27 @@
 #include <random>
 #include <set>
 
+#include "derail/inject/network/frame.h"
 #include "derail/inject/victim.h"
-#include "derail/supervisor/network/frame.h"
 
 namespace derail {
+
+struct Rng : std::mt19937_64 {
+  explicit Rng(uint64_t value) : std::mt19937_64(value) {}
+};
 
 class Switch {
  public:
   // One fault on one task.
   struct Rule {
-    int fault = 0;
+    int fault = 0;  // Its place in the job's list.
     int rank = 0;
     std::set<int> peers;
-    NetworkFault trouble;
+    NetworkFault effect;
   };
   struct Listener {
     std::function<void(int rank, std::string_view frame)> send;
-    std::function<void(const Rule&, const Flow&)> on_felt;  // Once for each rule.
+    std::function<void(const Rule&, const Flow&)> on_felt;  // At the first traffic that a rule affects.
   };
 
   Switch(Listener listener, uint64_t seed) : listener_(std::move(listener)), random_(seed) {}
@@ -43,18 +47,19 @@ class Switch {
 
     bool applies_to(const Flow& flow) const;
   };
+  // One direction of an open TCP connection.
   struct Stream {
-    uint32_t next = 0;
+    uint32_t next = 0;  // The sequence number that a reset must have.
     bool is_closed = false;
     bool was_reset = false;
   };
 
-  void feel(Active& rule, const Flow& flow) const;
+  void note_felt(Active& rule, const Flow& flow) const;
   bool refuse(const Packet& packet);
   void deliver(const Packet& packet, std::string_view frame);
 
   Listener listener_;
-  std::mt19937_64 random_;
+  Rng random_;
   std::list<Active> rules_;
   std::map<Flow, Stream> streams_;
   std::multimap<Clock::time_point, std::string> delayed_;

@@ -1,4 +1,4 @@
-#include "derail/supervisor/intercept/traps.h"
+#include "derail/supervisor/intercept/write_traps.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -16,7 +16,7 @@ namespace {
 constexpr size_t most_descriptors = 64;
 constexpr int any_descriptor = -1;
 
-// Each load follows a new descriptor, so this is written out instead of being compiled by libseccomp.
+// Each load follows a new file descriptor, so this is written out instead of being compiled by libseccomp.
 std::vector<sock_filter> write_filter(const std::set<int>& descriptors) {
   std::vector<sock_filter> filter = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
                                      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 2, 0),
@@ -37,7 +37,7 @@ std::vector<sock_filter> write_filter(const std::set<int>& descriptors) {
 
 }  // namespace
 
-void Traps::add(pid_t thread, pid_t process, const std::set<int>& descriptors) {
+void WriteTraps::add(pid_t thread, pid_t process, const std::set<int>& descriptors) {
   std::set<int>& trapped = trapped_[process];
   if (trapped.contains(any_descriptor) ||
       std::includes(trapped.begin(), trapped.end(), descriptors.begin(), descriptors.end()))
@@ -58,7 +58,7 @@ void Traps::add(pid_t thread, pid_t process, const std::set<int>& descriptors) {
   write_memory(thread, load.address, program.data(), sizeof(program));
   write_memory(thread, program[1], filter.data(), filter_bytes);
 
-  // A handler would run on that very stack.
+  // A signal handler would run on that very stack.
   const uint64_t all_signals = UINT64_MAX;
   ptrace(PTRACE_GETSIGMASK, thread, sizeof(uint64_t), &load.blocked_signals);
   ptrace(PTRACE_SETSIGMASK, thread, sizeof(uint64_t), &all_signals);
@@ -68,13 +68,11 @@ void Traps::add(pid_t thread, pid_t process, const std::set<int>& descriptors) {
   registers->store(thread);
 }
 
-bool Traps::finish_loading(pid_t thread) {
+void WriteTraps::finish_loading(pid_t thread) {
   const Load load = std::move(loads_.extract(thread).mapped());
-  const auto after = Registers::of(thread);
   write_memory(thread, load.address, load.memory.data(), load.memory.size());
   ptrace(PTRACE_SETSIGMASK, thread, sizeof(uint64_t), &load.blocked_signals);
   load.registers.store(thread);
-  return !after || after->system_call().result == 0;
 }
 
 }  // namespace derail

@@ -1,0 +1,23 @@
+#include "derail/inject/disk/disk_fault.h"
+
+namespace derail {
+
+DiskFault* find_disk_fault(std::vector<DiskFault>& faults, DiskFault::Action action, const FileCall& call,
+                           bool is_trigger) {
+  for (DiskFault& active : faults) {
+    const Fault& fault = active.fault;
+    if (active.action != action || !is_made_by(call, fault.target) ||
+        (fault.lasts && Clock::now() > active.since + *fault.lasts))
+      continue;
+    // The call of a `file` trigger meets its fault, whatever kind of call it is.
+    if ((is_trigger && !active.was_felt && fault.when.file) || active.applies_to(active, call))
+      return &active;
+  }
+  return nullptr;
+}
+
+bool is_on_path(const FileCall& call, const std::string& glob) {
+  return path_matches(glob, call.path) || (!call.destination.empty() && path_matches(glob, call.destination));
+}
+
+}  // namespace derail

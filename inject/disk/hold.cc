@@ -1,0 +1,35 @@
+#include "derail/inject/disk/disk_fault.h"
+#include "derail/inject/kinds.h"
+
+namespace derail {
+namespace {
+
+bool is_held(const DiskFault& /*active*/, const FileCall& call) { return call.op != FileOp::read; }
+
+FaultResult fire_hold(const Fault& fault, const FaultContext& context) {
+  context.trouble_disk({DiskFault::Action::hold, is_held, fault});
+  return {0, "its calls on the checkpoints wait until the rest of the job is stuck"};
+}
+
+}  // namespace
+
+HoldOrder hold_order(const Fault& hold, int rank, int64_t process_birth) {
+  const int sign = hold.reverse ? -1 : 1;
+  return {hold.last == rank, sign * rank, sign * process_birth};
+}
+
+FaultKind hold_kind() {
+  return {.name = "hold",
+          .summary =
+              "Each call on the checkpoints waits until nothing else in the job can move. Waiting calls then "
+              "go on one at a time: by rank, with rank `last` at the end, or in `reverse`. A thread that "
+              "runs or sleeps can still move, but one that does so for `patience` (`1s`) with no step and no "
+              "call is taken to be polling. It ends after `for`, if that is given.",
+          .effect = Effect::delay,
+          .options = {"patience", "last", "reverse", "for"},
+          .fire = fire_hold,
+          .needs_file_watch = true,
+          .type = FaultType::hold};
+}
+
+}  // namespace derail

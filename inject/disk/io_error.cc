@@ -1,0 +1,35 @@
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "derail/inject/disk/disk_fault.h"
+#include "derail/inject/kinds.h"
+
+namespace derail {
+namespace {
+
+bool fails_with_io_error(const DiskFault& active, const FileCall& call) {
+  return (call.op == FileOp::write || call.op == FileOp::sync) && is_on_path(call, active.fault.path) &&
+         (active.fault.lasts || !active.was_felt);
+}
+
+FaultResult fire_io_error(const Fault& fault, const FaultContext& context) {
+  context.trouble_disk({DiskFault::Action::fail, fails_with_io_error, fault, fault.error});
+  const std::string name = strerrorname_np(fault.error);
+  return {0, fault.lasts ? fmt::format("{} for {}", name, format_duration(*fault.lasts)) : name};
+}
+
+}  // namespace
+
+FaultKind io_error_kind() {
+  return {.name = "io-error",
+          .summary =
+              "The call of a `file` trigger fails with `error` (`EIO`), or else the next write or sync does. "
+              "With `for`, all do for that long. `path` narrows it to some files.",
+          .effect = Effect::refusal,
+          .options = {"error", "path", "for"},
+          .fire = fire_io_error,
+          .needs_file_watch = true};
+}
+
+}  // namespace derail

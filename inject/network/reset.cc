@@ -1,0 +1,26 @@
+#include "derail/inject/kinds.h"
+#include "derail/inject/network/peers.h"
+
+namespace derail {
+namespace {
+
+FaultResult fire_reset(const Fault& fault, const FaultContext& context) {
+  context.trouble_network({.direction = fault.direction, .resets_connections = true});
+  return {0, "of its connections" + describe_peers(fault)};
+}
+
+}  // namespace
+
+FaultKind reset_kind() {
+  return {.name = "reset",
+          .summary =
+              "Both ends of each TCP connection between the target and its `peers` get a reset. With `for`, "
+              "new connections are refused for that long.",
+          .effect = Effect::severance,
+          .options = {"peers", "for"},
+          .fire = fire_reset,
+          .needs_own_network = true,
+          .type = FaultType::reset};
+}
+
+}  // namespace derail

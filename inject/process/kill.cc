@@ -1,0 +1,23 @@
+#include <csignal>
+
+#include "derail/inject/kinds.h"
+
+namespace derail {
+namespace {
+
+FaultResult fire_kill(const Fault& /*fault*/, const FaultContext& context) {
+  context.victim->signal_all(SIGKILL);
+  return {SIGKILL};
+}
+
+}  // namespace
+
+FaultKind kill_kind() {
+  return {.name = "kill",
+          .summary = "Sends SIGKILL to all of the task's processes.",
+          .effect = Effect::fatal,
+          .fire = fire_kill,
+          .type = FaultType::kill};
+}
+
+}  // namespace derail
