@@ -1,21 +1,34 @@
 #include "derail/checkpoint/storage/journal.h"
 
+#include <fcntl.h>
+
 #include <fstream>
 
-#include "derail/core/json.h"
+#include "derail/core/error.h"
+#include "derail/core/frames.h"
 
 namespace derail {
+namespace {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DiskNode, kind, mode, target, root)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NameChange, folder, name, node)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataChange, node, is_resize, offset, size, stored_at, digest)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileRange, start, end)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileOperation, call.op, call.path, call.destination, call.task.name,
-                                   call.task.role, call.task.rank, call.own_rank, call.is_open, node, names,
-                                   data, synced, synced_range, syncs_all, synced_until, modes, failed_syncs,
-                                   modified, time, events, thread, is_in_background, is_mapped,
-                                   is_on_checkpoints, is_on_outputs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, folder, temporary, bytes, storage)
+// The file's first frame. Each node and operation follows in a frame of its own, because there may be many.
+struct JournalHeader {
+  Path folder;
+  Path temporary;
+  Path bytes;
+  std::string storage;
+  size_t nodes = 0;
+  size_t found = 0;
+  size_t operations = 0;
+};
+
+template <typename Item>
+Item next_journal_item(FrameReader& reader) {
+  std::optional<Item> item = reader.next_message<Item>();
+  if (!item) throw Error("the journal of file operations is incomplete");
+  return std::move(*item);
+}
+
+}  // namespace
 
 std::string Journal::name_of(const Path& path) const {
   if (!temporary.empty() && is_within(path, temporary))
@@ -23,34 +36,32 @@ std::string Journal::name_of(const Path& path) const {
   return is_within(path, folder.parent_path()) ? path.lexically_relative(folder) : path;
 }
 
-// CBOR, because a file's name may be any bytes. One item at a time, because there may be many.
 void write_journal(const Journal& journal, const Path& file) {
   std::ofstream out(file, std::ios::binary);
-  Json::to_cbor(Json{journal, journal.nodes.size(), journal.found.size(), journal.operations.size()}, out);
-  for (const DiskNode& node : journal.nodes) Json::to_cbor(Json(node), out);
+  out << message_frame(JournalHeader{journal.folder, journal.temporary, journal.bytes, journal.storage,
+                                     journal.nodes.size(), journal.found.size(), journal.operations.size()});
+  for (const DiskNode& node : journal.nodes) out << message_frame(node);
   for (const auto* list : {&journal.found, &journal.operations}) {
-    for (const FileOperation& operation : *list) Json::to_cbor(Json(operation), out);
+    for (const FileOperation& operation : *list) out << message_frame(operation);
   }
   if (!out.flush()) throw_errno("write", file.native());
 }
 
 Journal read_journal(const Path& file) {
-  std::ifstream in(file, std::ios::binary);
-  try {
-    const auto next = [&] { return Json::from_cbor(in, false); };
-    const Json header = next();
-    Journal journal = header.at(0);
-    journal.nodes.resize(header.at(1));
-    journal.found.resize(header.at(2));
-    journal.operations.resize(header.at(3));
-    for (DiskNode& node : journal.nodes) next().get_to(node);
-    for (auto* list : {&journal.found, &journal.operations}) {
-      for (FileOperation& operation : *list) next().get_to(operation);
-    }
-    return journal;
-  } catch (const Json::exception&) {
-    throw Error("the journal of file operations is incomplete");
+  FrameReader reader(ScopedFd(open(file.c_str(), O_RDONLY | O_CLOEXEC)));
+  const auto header = next_journal_item<JournalHeader>(reader);
+  Journal journal{.folder = header.folder,
+                  .temporary = header.temporary,
+                  .bytes = header.bytes,
+                  .storage = header.storage};
+  journal.nodes.resize(header.nodes);
+  journal.found.resize(header.found);
+  journal.operations.resize(header.operations);
+  for (DiskNode& node : journal.nodes) node = next_journal_item<DiskNode>(reader);
+  for (auto* list : {&journal.found, &journal.operations}) {
+    for (FileOperation& operation : *list) operation = next_journal_item<FileOperation>(reader);
   }
+  return journal;
 }
 
 }  // namespace derail

@@ -55,6 +55,15 @@ TEST_F(Journalling, FollowsEveryFormOfWriteInAStaticProgram) {
       IsSupersetOf({"mkdir of ckpt", "write of ckpt/ways", "truncate of ckpt/ways", "sync of ckpt/copy"}));
 }
 
+TEST_F(Journalling, KeepsNamesOfAnyBytesAndNoticesAFileThatIsCutShort) {
+  EXPECT_THAT(check_rebuilds(shell_command("mkdir ckpt; echo a >ckpt/$(printf '\\377')")),
+              IsSupersetOf({"write of ckpt/\377"}));
+  const Path file = outside() / "journal";
+  fs::resize_file(file, fs::file_size(file) - 1);
+  EXPECT_THROW(read_journal(file), Error);
+  EXPECT_THROW(read_journal(outside() / "none"), Error);
+}
+
 TEST_F(Journalling, FollowsEveryFormOfNaming) {
   write("given.txt", "given");
   EXPECT_THAT(check_rebuilds({"filer", "names"}),
