@@ -121,7 +121,9 @@ Action parse_arguments(int argc, char** argv) {
   add(app, "ctl", "Look at a running job, and break or heal it", [argv] { return run_control(argv + 1); });
   add(app, "doctor", "Say what this machine allows, and how to enable the rest", doctor);
   add(app, "library", "Print the folder of the ready scenarios", show_library);
-  add(app, "schema", "Print the JSON Schema of scenario files", [] { return show(scenario_schema()); });
+  add(app, "schema", "Print the JSON Schema of scenario files", [values] {
+    return show(values->as_markdown ? scenario_reference() : scenario_schema());
+  }).add_flag("--markdown", values->as_markdown, "Print the reference of their keys instead");
   add(app, "completion", "Print a script that completes commands and flags",
       [values] { return show(completion_script(values->folder)); })
       .add_option("shell", values->folder, "Whose script")

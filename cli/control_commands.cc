@@ -1,6 +1,7 @@
 #include "derail/cli/control_commands.h"
 
 #include <fmt/core.h>
+#include <google/protobuf/util/json_util.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,7 +10,7 @@
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/hangs.h"
 #include "derail/scenarios/report/stack_text.h"
-#include "derail/scenarios/spec/scenario_file.h"
+#include "derail/scenarios/spec/fault_message.h"
 #include "derail/supervisor/control/client.h"
 #include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/rpc/channel.h"
@@ -37,7 +38,7 @@ std::map<Path, std::string> find_runs() {
   return runs;
 }
 
-Path chosen(const Path& socket) {
+Path socket_or_default(const Path& socket) {
   if (!socket.empty()) return socket;
   if (const char* own = std::getenv(control_variable)) return own;
   const auto runs = find_runs();
@@ -57,7 +58,8 @@ Reply call(const Path& socket,
            const Request& request = {}) {
   grpc::ClientContext context;
   Reply reply;
-  require((*v1::Control::NewStub(rpc::connect(chosen(socket))).*method)(&context, request, &reply));
+  require(
+      (*v1::Control::NewStub(rpc::connect(socket_or_default(socket))).*method)(&context, request, &reply));
   return reply;
 }
 
@@ -84,7 +86,7 @@ ExitCode show_status(const Path& socket) {
 }
 
 ExitCode follow_events(const Path& socket) {
-  const auto stub = v1::Control::NewStub(rpc::connect(chosen(socket)));
+  const auto stub = v1::Control::NewStub(rpc::connect(socket_or_default(socket)));
   grpc::ClientContext context;
   const auto stream = stub->Events(&context, {});
   for (v1::Event event; stream->Read(&event);) print(printable(event.json()) + '\n');
@@ -102,17 +104,18 @@ ExitCode show_stacks(const Path& socket, bool as_json) {
 }
 
 ExitCode inject(const Path& socket, const std::vector<std::string>& words) {
-  Job job;
-  const v1::StatusReply status = call(socket, &v1::Control::Stub::Status);
-  for (const auto& task : status.tasks()) {
-    if (job.roles.empty() || job.roles.back().name != task.role()) job.roles.push_back({task.role(), 0});
-    ++job.roles.back().count;
-  }
+  const Job job = rpc::job_of(call(socket, &v1::Control::Stub::Status));
   const bool is_yaml = words[0].find(':') != std::string::npos;
   if (is_yaml == (words.size() == 2)) throw InputError("give a kind and a target, or one argument of YAML");
   const Fault fault =
       read_fault_text(is_yaml ? words[0] : fmt::format("{{do: {}, target: {}}}", words[0], words[1]), job);
-  call(socket, &v1::Control::Stub::Inject, rpc::to_message(fault));
+  google::protobuf::util::JsonParseOptions options;
+  options.case_insensitive_enum_parsing = true;
+  v1::Fault message;
+  const auto parsed =
+      google::protobuf::util::JsonStringToMessage(write_fault_message(fault, job), &message, options);
+  if (!parsed.ok()) throw InputError("the fault cannot be sent: " + parsed.ToString());
+  call(socket, &v1::Control::Stub::Inject, message);
   print(printable("added " + describe(fault)) + '\n');
   return passed;
 }
@@ -131,7 +134,7 @@ ExitCode check_health(const Path& socket, const std::string& task, const std::st
   const auto limit = parse_duration(timeout);
   if (!limit && lowercase(timeout) != "none")
     throw InputError("--timeout: expected a duration such as 5s, or none");
-  const Health health = PeerHealth(chosen(socket)).check(task, limit);
+  const Health health = PeerHealth(socket_or_default(socket)).check(task, limit);
   print(fmt::format("{}\n", name_of(health)));
   return health == Health::up ? passed : health == Health::invalid_name ? bad_input : failed;
 }

@@ -8,6 +8,7 @@
 #include "derail/cli/examples.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
+#include "derail/scenarios/spec/fault_message.h"
 #include "derail/supervisor/control/rpc_launcher.h"
 #include "derail/supervisor/rpc/server.h"
 #include "derail/supervisor/rpc/transport.h"
@@ -49,11 +50,11 @@ int main(int argc, char** argv) {
   add("serve", "",
       [&] {
         std::signal(SIGPIPE, SIG_IGN);
-        derail::rpc::serve_control(derail::gateway_descriptor, text);
+        derail::rpc::serve_control(derail::gateway_descriptor, text, derail::read_fault_message);
         return cli::passed;
       })
       ->group("")
-      ->add_option("desk", text)
+      ->add_option("supervisor-socket", text)
       ->required();
 
   int count = 0;

@@ -45,7 +45,8 @@ Give the job settings with which it ends soon and saves at least three times. It
        "worker-1"},
       {"doctor", "  derail doctor\n\nIt exits with 3 only if no job can be run here."},
       {"library", "  derail run \"$(derail library)\"\n  cp \"$(derail library)/hang.yaml\" ."},
-      {"schema", R"(  derail schema > derail.schema.json
+      {"schema", R"(  derail schema --markdown | less
+  derail schema > derail.schema.json
 
 Then begin a scenario file with the line:
   # yaml-language-server: $schema=derail.schema.json)"},

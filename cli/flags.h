@@ -18,6 +18,7 @@ struct Values {
   Job job{.timeout = std::nullopt};
   Selection selection;
   bool lists_names = false;
+  bool as_markdown = false;
   CompareRules rules;
   ExploreOptions explore;
   ChaosOptions chaos;

@@ -63,7 +63,7 @@ ExitCode init(Scenario scenario, const Path& file, bool quiet) {
   const std::string name = printable(file.native());
   const bool is_complete = judgement.verdict() == Verdict::pass;
   print(is_complete ? fmt::format("\nWrote {0}. Next: derail run --out report {0}\n", name)
-                    : fmt::format("\nWrote {}. It needs your hand where it says TO DO.\n", name));
+                    : fmt::format("\nWrote {}. Edit it where it says TO DO.\n", name));
   return is_complete ? passed : inconclusive;
 }
 

@@ -5,6 +5,8 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <sstream>
 
 #include "derail/core/error.h"
@@ -30,6 +32,7 @@ constexpr size_t max_depth = 32;
 class TreeBuilder : public YAML::EventHandler {
  public:
   NodePointer take_root() { return std::exchange(root_, nullptr); }
+  bool has_seen_map_under(const std::string& key) const { return keys_of_maps_.contains(key); }
 
   void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
   void OnDocumentEnd() override {}
@@ -55,6 +58,8 @@ class TreeBuilder : public YAML::EventHandler {
   }
   void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
+    if (open_.size() == 1 && open_[0].first.kind == Node::Kind::map && open_[0].first.items.size() % 2 == 1)
+      keys_of_maps_.insert(open_[0].first.items.back()->text);
     open({Node::Kind::map, mark.line + 1}, anchor);
   }
   void OnSequenceEnd() override { close(); }
@@ -120,6 +125,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   std::vector<std::pair<Node, YAML::anchor_t>> open_;
   std::map<YAML::anchor_t, NodePointer> anchors_;
+  std::set<std::string> keys_of_maps_;  // At the top level.
   NodePointer root_;
 };
 
@@ -142,7 +148,8 @@ std::string join_surrogates(std::string_view text) {
   return joined.append(text);
 }
 
-std::string prepare(std::string_view original) {
+// yaml-cpp decodes UTF-8, UTF-16 and UTF-32 by itself. This mends the syntax that it does not know.
+std::string mend_syntax(std::string_view original) {
   std::string text(original);
   if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
   return trim(text).starts_with('{') ? join_surrogates(text) : text;
@@ -164,8 +171,8 @@ std::string hint_for(std::string_view text, int line) {
   return "";
 }
 
-// yaml-cpp leaves text with a carriage return bare, and then does not read it back.
 YAML::Emitter& emit_text(YAML::Emitter& out, const std::string& text) {
+  // yaml-cpp leaves text with a carriage return bare, and then does not read it back.
   if (text.find('\r') != std::string::npos) out << YAML::DoubleQuoted;
   return out << text;
 }
@@ -196,6 +203,18 @@ void emit(YAML::Emitter& out, const Node& node) {
 
 }  // namespace
 
+void Node::add(Node item) { items.push_back(std::make_shared<const Node>(std::move(item))); }
+
+void Node::add(std::string key, Node value) {
+  members.push_back({std::move(key), line, std::make_shared<const Node>(std::move(value))});
+}
+
+std::shared_ptr<const Node> Node::find(std::string_view key) const {
+  const auto found =
+      std::find_if(members.begin(), members.end(), [&](const Member& one) { return one.key == key; });
+  return found != members.end() ? found->value : nullptr;
+}
+
 std::shared_ptr<const Node> read_document(const Path& file) {
   std::string text;
   try {
@@ -207,13 +226,13 @@ std::shared_ptr<const Node> read_document(const Path& file) {
 }
 
 std::shared_ptr<const Node> parse_document(std::string_view source, const Path& file) {
-  const std::string text = prepare(source);
+  const std::string text = mend_syntax(source);
   std::istringstream stream(text);
   try {
     YAML::Parser parser(stream);
     TreeBuilder builder;
     NodePointer found;
-    // Empty documents, as around a stray "---", do no harm. The bound is for input that the parser loops on.
+    // Empty documents, as around a stray "---", are skipped. The bound is for input that the parser loops on.
     for (int count = 0; parser.HandleNextDocument(builder); ++count) {
       NodePointer root = builder.take_root();
       if (count > 100) refuse(root->line, "this is not valid YAML");
@@ -227,6 +246,26 @@ std::shared_ptr<const Node> parse_document(std::string_view source, const Path& 
     throw InputError(fmt::format("{}:{}: {}{}", file.native(), std::max(1, error.mark.line + 1), error.msg,
                                  hint_for(text, error.mark.line)));
   }
+}
+
+bool has_map_under(const std::string& key, std::string_view source) {
+  std::istringstream stream(mend_syntax(source));
+  TreeBuilder builder;
+  try {
+    YAML::Parser(stream).HandleNextDocument(builder);
+  } catch (const YAML::Exception&) {
+    // What came before the mistake counts.
+  }
+  return builder.has_seen_map_under(key);
+}
+
+std::string to_json_text(const Node& node) {
+  YAML::Emitter out;
+  out.SetOutputCharset(YAML::EscapeAsJson);
+  out.SetStringFormat(YAML::DoubleQuoted);
+  out.SetMapFormat(YAML::Flow);
+  emit(out, node);
+  return out.c_str();
 }
 
 std::string to_yaml(const Node& node) {

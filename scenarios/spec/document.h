@@ -1,7 +1,6 @@
 // A YAML or JSON file as a tree that remembers its lines, within fixed limits.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,6 +20,15 @@ struct Node {
   // What a node weighs without its text and its parts. Even an empty one takes memory and time.
   static constexpr size_t own_weight = 32;
 
+  static Node scalar(std::string value) { return {.kind = Kind::scalar, .text = std::move(value)}; }
+
+  // To a list, and to a map. Neither updates the weight.
+  void add(Node item);
+  void add(std::string key, Node value);
+
+  // Null if this is no map, or lacks the key.
+  std::shared_ptr<const Node> find(std::string_view key) const;
+
   Kind kind = Kind::null;
   int line = 1;
   std::string text;
@@ -33,6 +41,10 @@ struct Node {
 std::shared_ptr<const Node> read_document(const Path& file);
 std::shared_ptr<const Node> parse_document(std::string_view source, const Path& file);
 
+// Whether there is a map under this key at the top level, as far as the text can be parsed.
+bool has_map_under(const std::string& key, std::string_view source);
+
 std::string to_yaml(const Node& node);
+std::string to_json_text(const Node& node);  // With every scalar as a string.
 
 }  // namespace derail

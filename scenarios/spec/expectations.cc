@@ -1,210 +1,307 @@
-#include <algorithm>
+// The keys under `expect`.
 #include <cmath>
+#include <set>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/spec/sections.h"
+#include "derail/scenarios/spec/tables.h"
 #include "derail/scenarios/verdict/finding.h"
 
-namespace derail {
+namespace derail::spec {
 namespace {
 
-Job with_later_roles(const Scenario& scenario) {
-  Job job{scenario.job.roles};
-  for (const Phase& phase : scenario.then) job.roles.insert(job.roles.end(), phase.begin(), phase.end());
-  return job;
+// Of the job, or of a phase after it.
+Codec<std::string> judged_task(const Scenario& scenario) {
+  return target(scenario.job).reading([&scenario](const Field& field) {
+    Job everyone{scenario.job.roles};
+    for (const Phase& phase : scenario.then)
+      everyone.roles.insert(everyone.roles.end(), phase.begin(), phase.end());
+    return target(everyone).read(field);
+  });
 }
 
-double read_bound(const Field& field) {
-  const auto number = parse_number(field.text());
-  if (!number || std::isnan(*number)) field.refuse("expected a number");
-  return *number;
+Key task_key(std::string& task, const Scenario& scenario) {
+  return {"task", task, judged_task(scenario), "all", "The tasks that this is about"};
 }
 
-ExpectedValue read_value(const Field& field, const Job& job) {
-  field.allow({"name", "task", "step", "equals", "above", "below"});
-  ExpectedValue value{field.get("name").text()};
-  if (const auto task = field.find("task")) value.task = read_target(*task, job);
-  if (const auto step = field.find("step")) value.step = step->integer(0, INT64_MAX);
-  if (const auto equals = field.find("equals")) value.equals = equals->text();
-  if (const auto above = field.find("above")) value.above = read_bound(*above);
-  if (const auto below = field.find("below")) value.below = read_bound(*below);
-  if (!value.equals && !value.above && !value.below) field.refuse("give equals, above or below");
-  return value;
+Key attempt_key(std::optional<int>& attempt) {
+  return {"attempt", attempt, whole(0, INT32_MAX), "", "Only in this attempt, counted from 0"};
 }
 
-Agreement read_agreement(const Field& field, Job& job) {
-  Agreement agreement;
-  if (field.is_map()) field.allow({"values", "files", "tolerance"});
-  if (const auto values = field.is_map() ? field.find("values") : field) {
-    agreement.all_values = values->as_flag() == true;
-    if (!values->as_flag()) agreement.values = values->texts();
-  }
-  if (!field.is_map()) return agreement;
-  if (!field.find("values") && !field.find("files")) field.refuse("give values or files to agree on");
-
-  if (const auto tolerance = field.find("tolerance")) agreement.tolerance = tolerance->number();
-  if (const auto files = field.find("files")) {
-    agreement.files = files->texts();
-    const std::vector<std::string> paths = read_owned_paths(*files, job);
-    for (const std::string& pattern : agreement.files) {
-      if (for_each_rank(pattern, job).size() < 2)
-        files->refuse("each needs {rank} in it, and the job several ranks");
-    }
-    // Like the baseline's outputs, they must start absent.
-    std::set<std::string> known(job.outputs.begin(), job.outputs.end());
-    for (const std::string& path : paths) {
-      if (known.insert(path).second) job.outputs.push_back(path);
-    }
-  }
-  return agreement;
+Key stack_key(std::vector<std::string>& stack) {
+  return {"stack", stack, texts(), "",
+          "Functions from the innermost outwards, with gaps. They may leave out namespaces"};
 }
 
-ExpectedCrash read_crash(const Field& field, const Job& job) {
-  field.allow({"task", "attempt", "signal", "stack"});
-  ExpectedCrash crash;
-  if (const auto task = field.find("task")) crash.task = read_target(*task, job);
-  if (const auto attempt = field.find("attempt")) crash.attempt = attempt->small_integer(0, INT32_MAX);
-  if (const auto signal = field.find("signal")) crash.signal = signal->signal();
-  if (const auto stack = field.find("stack")) crash.stack = stack->texts();
-  return crash;
+[[gnu::cold]] Codec<ExpectedCrash> expected_crash(const Scenario& scenario) {
+  return record<ExpectedCrash>([&scenario](ExpectedCrash& crash) {
+    return Table{"Crash",
+                 "What is not given matches anything.",
+                 {task_key(crash.task, scenario),
+                  attempt_key(crash.attempt),
+                  {"signal", crash.signal, signal_number(), "", "What it died of"},
+                  stack_key(crash.stack)}};
+  });
 }
 
-ExpectedHang read_hang(const Field& field, const Job& job) {
-  if (!field.is_map()) return {field.as_flag() == true ? "all" : read_target(field, job)};
-  field.allow({"task", "culprit", "stack"});
-  ExpectedHang hang;
-  if (const auto task = field.find("task")) hang.task = read_target(*task, job);
-  if (const auto culprit = field.find("culprit")) {
-    hang.is_culprit = culprit->as_flag();
-    if (!hang.is_culprit) hang = {read_target(*culprit, job), true};
-  }
-  if (const auto stack = field.find("stack")) hang.stack = stack->texts();
-  return hang;
+[[gnu::cold]] Table hang_table(ExpectedHang& hang, const Scenario& scenario) {
+  Binding culprit(hang.is_culprit, flag());
+  culprit.type = text("flag or target").type;
+  culprit.read = [&hang, &scenario](const Field& field) {
+    hang.is_culprit = field.as_flag().value_or(true);
+    if (!field.as_flag()) hang.task = judged_task(scenario).read(field);
+  };
+  std::vector<Key> keys = {
+      task_key(hang.task, scenario),
+      {"culprit", culprit, "", "Whether that task is to blame, or who is"},
+      stack_key(hang.stack),
+  };
+  return {"Hang", "What is not given matches anything.", std::move(keys)};
 }
 
-void read_output_list(const Field& field, bool present, Scenario& scenario) {
-  for (const Field& item : field.items()) {
-    ExpectedOutput& output = scenario.expect.output.emplace_back(ExpectedOutput{.present = present});
-    if (item.is_map()) item.allow({"pattern", "task", "attempt"});
-    output.pattern = (item.is_map() ? item.get("pattern") : item).pattern();
-    if (!item.is_map()) continue;
-    if (const auto task = item.find("task")) output.task = read_target(*task, with_later_roles(scenario));
-    if (const auto attempt = item.find("attempt")) output.attempt = attempt->small_integer(0, INT32_MAX);
+Codec<std::optional<ExpectedHang>> expected_hang(const Scenario& scenario) {
+  const auto map =
+      record<ExpectedHang>([&scenario](ExpectedHang& hang) { return hang_table(hang, scenario); });
+  return {either({text("flag or target").type, map.type}),
+          [map, &scenario](const Field& field) -> std::optional<ExpectedHang> {
+            if (const auto wanted = field.as_flag())
+              return *wanted ? std::optional(ExpectedHang()) : std::nullopt;
+            return field.is_map() ? map.read(field) : ExpectedHang{judged_task(scenario).read(field)};
+          },
+          [map](const std::optional<ExpectedHang>& hang) {
+            const Node node = hang ? map.write(*hang) : Node();
+            return hang && node.members.empty() ? Node::scalar("true") : node;
+          }};
+}
+
+Codec<std::map<std::string, std::vector<int>>> exit_codes(const Scenario& scenario) {
+  const auto codes = list_of(whole(0, 255));
+  return {map_of(codes.type),
+          [codes, &scenario](const Field& field) {
+            std::map<std::string, std::vector<int>> by_task;
+            for (const Field& member : field.members()) {
+              std::vector<int>& wanted =
+                  by_task[judged_task(scenario).read(member.with(Node::scalar(member.key())))];
+              for (const int64_t code : codes.read(member)) wanted.push_back(static_cast<int>(code));
+              member.require(!wanted.empty(), "give a code");
+            }
+            return by_task;
+          },
+          [codes](const auto& by_task) {
+            Node map{Node::Kind::map};
+            for (const auto& [task, wanted] : by_task)
+              map.add(task, codes.write({wanted.begin(), wanted.end()}));
+            return map;
+          }};
+}
+
+// The entries of `expect.output` that are to be present, or those that are to be absent.
+[[gnu::cold]] Binding expected_lines(Scenario& scenario, bool present) {
+  const auto map = record<ExpectedOutput>([&scenario](ExpectedOutput& line) {
+    return Table{"Line",
+                 "",
+                 {{"pattern", line.pattern, pattern(), required, "For a line of output"},
+                  task_key(line.task, scenario),
+                  attempt_key(line.attempt)}};
+  });
+  std::vector<ExpectedOutput>& lines = scenario.expect.output;
+  return {list_of(either({pattern().type, map.type})),
+          [map, present, &lines](const Field& field) {
+            for (const Field& item : field.items())
+              lines.emplace_back(item.is_map() ? map.read(item) : ExpectedOutput{item.pattern()}).present =
+                  present;
+          },
+          [map, present, &lines] {
+            Node list{Node::Kind::list};
+            for (const ExpectedOutput& line : lines) {
+              if (line.present == present) list.add(map.write(line));
+            }
+            return list;
+          }};
+}
+
+[[gnu::cold]] Binding expected_output(Scenario& scenario) {
+  const Binding present = expected_lines(scenario, true);
+  const Binding both = nested([present, &scenario] {
+    return Table{"Output",
+                 "",
+                 {{"present", present, "", "Some line matches each"},
+                  {"absent", expected_lines(scenario, false), "", "No line matches any"}}};
+  });
+  return {either({present.type, both.type}),
+          [present, both](const Field& field) {
+            (!field.is_map() || field.find("pattern") ? present : both).read(field);
+          },
+          both.write};
+}
+
+[[gnu::cold]] Codec<ExpectedFiles> expected_files(const Job& job) {
+  return record<ExpectedFiles>([&job](ExpectedFiles& files) {
+    return Table{"Files",
+                 "",
+                 {{"present", files.present, paths(job), "",
+                   "Globs that match. An untouched copy of a file from `source` is inconclusive"},
+                  {"absent", files.absent, paths(job), "", "Globs that do not match"}}};
+  });
+}
+
+[[gnu::cold]] Table value_table(ExpectedValue& value, const Scenario& scenario) {
+  const auto bound = number().reading([](const Field& field) {
+    const auto given = parse_number(field.text());
+    field.require(given && !std::isnan(*given), "expected a number");
+    return *given;
+  });
+  std::vector<Key> keys = {
+      {"name", value.name, text(), required, "As the job reports it"},
+      task_key(value.task, scenario),
+      {"step", value.step, whole(0), "", "By default each task's last report"},
+      {"equals", value.equals, text(), "", "Its value"},
+      {"above", value.above, bound, "", "A lower bound"},
+      {"below", value.below, bound, "", "An upper bound"},
+  };
+  return {"Reported value",
+          "It has at least one of `equals`, `above` and `below`. A value that no task reports is "
+          "inconclusive. Under one launcher, every rank's report of the step is judged.",
+          std::move(keys), [&value](const Field& map) {
+            map.require(value.equals || value.above || value.below, "give equals, above or below");
+          }};
+}
+
+// A list that may be given as `true` or `false` instead, which then sets only `is_true`.
+Binding list_or_flag(std::vector<std::string>& list, bool& is_true,
+                     const Codec<std::vector<std::string>>& codec) {
+  Type type = codec.type;
+  type.name = "flag or list";
+  return {type,
+          [&list, &is_true, codec](const Field& field) {
+            is_true = field.as_flag() == true;
+            if (!field.as_flag()) list = codec.read(field);
+          },
+          [&list, &is_true, codec] { return list.empty() ? flag().write(is_true) : codec.write(list); }};
+}
+
+// Like the baseline's outputs, the files that ranks agree on must start absent.
+void add_to_outputs(const Field& files, Job& job) {
+  const std::vector<std::string> each_ranks = output_paths(job).read(files);
+  for (const std::string& path : files.texts())
+    files.require(for_each_rank(path, job).size() > 1, "each needs {rank} in it, and the job several ranks");
+  std::set<std::string> known(job.outputs.begin(), job.outputs.end());
+  for (const std::string& path : each_ranks) {
+    if (known.insert(path).second) job.outputs.push_back(path);
   }
 }
 
-void read_output(const Field& field, Scenario& scenario) {
-  if (!field.is_map() || field.find("pattern")) return read_output_list(field, true, scenario);
-  field.allow({"present", "absent"});
-  if (const auto present = field.find("present")) read_output_list(*present, true, scenario);
-  if (const auto absent = field.find("absent")) read_output_list(*absent, false, scenario);
+[[gnu::cold]] Binding agreement_of(Agreement& agreement, Job& job) {
+  const Binding values = list_or_flag(agreement.values, agreement.all_values, texts());
+  const Binding table = nested([values, &agreement, &job] {
+    return Table{"Agreement",
+                 "It is inconclusive if no two tasks report a value, if one ends well without reporting the "
+                 "last step, or if the ranks that report values share one launcher.",
+                 {
+                     {"values", values, "false", "The reported values' names, or `true` for all"},
+                     {"files", agreement.files, texts("path"), "",
+                      "Each has `{rank}` in it, and each rank's file equals the first's",
+                      [&job](const Field& field) { add_to_outputs(field, job); }},
+                     {"tolerance", agreement.tolerance, number(), "0", "How far numbers may differ"},
+                 },
+                 [](const Field& map) {
+                   map.require(map.find("values") || map.find("files"), "give values or files to agree on");
+                 }};
+  });
+  return {either({values.type, table.type}),
+          [values, table](const Field& field) { (field.is_map() ? table : values).read(field); },
+          [table, &agreement] {
+            return agreement.all_values || !agreement.values.empty() || !agreement.files.empty()
+                       ? table.write()
+                       : Node();
+          }};
 }
 
-ExpectedFiles read_files(const Field& field, const Job& job) {
-  field.allow({"present", "absent"});
-  ExpectedFiles files;
-  if (const auto present = field.find("present")) files.present = read_paths(*present, job);
-  if (const auto absent = field.find("absent")) files.absent = read_paths(*absent, job);
-
-  return files;
-}
-
-void read_recovery(const Field& field, Scenario& scenario) {
-  Expectations& expect = scenario.expect;
-  if (const auto same = field.find("same_as_baseline")) {
-    expect.same_as_baseline = same->as_flag().value_or(true);
-    if (!same->as_flag()) scenario.job.outputs = read_owned_paths(*same, scenario.job);
+void check_baseline_is_allowed(const Field& map) {
+  const auto same = map.find("same_as_baseline");
+  for (const char* key : {"same_state", "records"}) {
+    if (const auto field = map.find(key); field && same && same->as_flag() == false)
+      field->refuse("it needs a baseline, and same_as_baseline is false");
   }
-  for (const auto& [key, paths] :
-       {std::pair("same_state", &scenario.job.state_outputs), std::pair("records", &scenario.job.records)}) {
-    const auto given = field.find(key);
-    if (!given) continue;
-    if (field.find("same_as_baseline") && !expect.same_as_baseline)
-      given->refuse("it needs a baseline, and same_as_baseline is false");
-    *paths = read_owned_paths(*given, scenario.job);
-    expect.same_as_baseline = true;
-  }
-  if (const auto tolerance = field.find("tolerance")) {
-    if (!expect.same_as_baseline) tolerance->refuse("it goes only with same_as_baseline");
-    expect.tolerance = tolerance->number();
-  }
-  if (const auto ignore = field.find("ignore")) {
-    if (!expect.same_as_baseline) ignore->refuse("it goes only with same_as_baseline");
-    expect.ignore = ignore->texts();
-  }
-  if (const auto least = field.find("resumed_at_least"))
-    expect.resumed_at_least = least->integer(0, INT64_MAX);
-  if (const auto resumed = field.find("resumed_at")) {
-    for (const Field& item : resumed->items()) expect.resumed_at.push_back(item.integer(0, INT64_MAX));
-  }
-  if (const auto lost = field.find("max_lost_steps")) expect.max_lost_steps = lost->integer(0, INT64_MAX);
-  if (const auto peers = field.find("peers_exit_within")) expect.peers_exit_within = peers->duration();
-  if (const auto recovered = field.find("recovered_within")) expect.recovered_within = recovered->duration();
 }
 
 }  // namespace
 
-void read_expectations(const Field& field, Scenario& scenario) {
-  field.allow({"outcome",
-               "crashes",
-               "exit_codes",
-               "hang",
-               "output",
-               "files",
-               "files_after_fault",
-               "same_as_baseline",
-               "tolerance",
-               "resumed_at",
-               "max_lost_steps",
-               "peers_exit_within",
-               "recovered_within",
-               "findings",
-               "ignore",
-               "resumed_at_least",
-               "values",
-               "ranks_agree",
-               "same_state",
-               "records"});
+Table expectations_table(Scenario& scenario) {
+  Job& job = scenario.job;
   Expectations& expect = scenario.expect;
-  const Job everyone = with_later_roles(scenario);
-  if (const auto outcome = field.find("outcome")) {
-    expect.outcome = outcome->choice<Outcome>({{"completed", Outcome::completed},
-                                               {"failed", Outcome::failed},
-                                               {"hung", Outcome::hung},
-                                               {"timed-out", Outcome::timed_out}});
-    // A phase that never ran, or that failed for a reason of its own, would pass for a check.
-    if (expect.outcome != Outcome::completed && !scenario.then.empty())
-      outcome->refuse("`then` runs only after a job that has completed");
-  }
-  if (const auto crashes = field.find("crashes")) {
-    for (const Field& item : crashes->items()) expect.crashes.push_back(read_crash(item, everyone));
-  }
-  if (const auto codes = field.find("exit_codes")) {
-    for (const Field& member : codes->members()) {
-      const Node name{Node::Kind::scalar, 0, member.key()};
-      std::vector<int>& wanted = expect.exit_codes[read_target(member.with(name), everyone)];
-      for (const Field& item : member.items()) wanted.push_back(item.small_integer(0, 255));
-      if (wanted.empty()) member.refuse("give a code");
-    }
-  }
-  if (const auto hang = field.find("hang"); hang && hang->as_flag() != false)
-    expect.hang = read_hang(*hang, everyone);
-  if (const auto output = field.find("output")) read_output(*output, scenario);
-  if (const auto files = field.find("files")) expect.files = read_files(*files, scenario.job);
-  if (const auto files = field.find("files_after_fault")) {
-    if (scenario.job.faults.empty()) files->refuse("this scenario has no fault");
-    expect.files_after_fault = read_files(*files, scenario.job);
-  }
-  read_recovery(field, scenario);
-  if (const auto agreement = field.find("ranks_agree"))
-    expect.ranks_agree = read_agreement(*agreement, scenario.job);
-  if (const auto values = field.find("values")) {
-    for (const Field& item : values->items()) expect.values.push_back(read_value(item, everyone));
-  }
-  if (const auto findings = field.find("findings")) {
-    for (const Field& item : findings->items())
-      expect.findings.push_back(finding_kinds()[item.one_of(finding_kinds())]);
-  }
+  const auto outcome = choice<Outcome>({{"completed", Outcome::completed},
+                                        {"failed", Outcome::failed},
+                                        {"hung", Outcome::hung},
+                                        {"timed-out", Outcome::timed_out}});
+  const auto bounds =
+      record<ExpectedValue>([&scenario](ExpectedValue& value) { return value_table(value, scenario); });
+  Binding outputs = list_or_flag(job.outputs, expect.same_as_baseline, output_paths(job));
+  if (!expect.same_as_baseline) outputs.write = nullptr;  // Any outputs are then those of `ranks_agree`.
+  const Reader implies_baseline = [&expect](const Field& field) {
+    expect.same_as_baseline |= field.key() != "same_as_baseline" || !field.as_flag();
+  };
+  const Reader needs_baseline = [&expect](const Field& field) {
+    field.require(expect.same_as_baseline, "it goes only with same_as_baseline");
+  };
+  std::vector<Key> keys = {
+      // A phase that never ran, or that failed for a reason of its own, would pass for a check.
+      {"outcome", expect.outcome, outcome, "completed", "How the job ends",
+       [&scenario](const Field& field) {
+         field.require(scenario.expect.outcome == Outcome::completed || scenario.then.empty(),
+                       "`then` runs only after a job that has completed");
+       }},
+      {"same_as_baseline", outputs, "false",
+       "These files or folders, the steps and the reported values equal those of the baseline, a run without "
+       "faults. With "
+       "`true`, `run` compares steps and values alone, and `explore` and `chaos` learn the files",
+       implies_baseline},
+      {"same_state", job.state_outputs, output_paths(job), "",
+       "The training state in these equals the baseline's. Other numbers in them are records",
+       implies_baseline},
+      {"records", job.records, output_paths(job), "",
+       "A difference from the baseline's is only the warning `records-differ`", implies_baseline},
+      {"tolerance", expect.tolerance, number(), "0",
+       "Numbers may differ from the baseline's by this much times (1 + their size). Integers must still be "
+       "equal",
+       needs_baseline},
+      {"ignore", expect.ignore, texts("glob"), "",
+       "Keys, files and reported values are not compared if their name matches, or a part of it between dots "
+       "or slashes. `FILE:NAME` leaves out one whole name in one of the listed files",
+       needs_baseline},
+      {"resumed_at_least", expect.resumed_at_least, whole(0), "",
+       "The last resume goes on from that many finished steps or more. For a job without steps, `1` holds if "
+       "it opens a checkpoint"},
+      {"resumed_at", expect.resumed_at, list_of(whole(0)), "",
+       "Every resume, or each in turn, goes on from that many finished steps. In a log that skips steps, any "
+       "step that fits the log will do"},
+      {"max_lost_steps", expect.max_lost_steps, whole(0), "", "No resume repeats more steps"},
+      {"crashes", expect.crashes, list_of(expected_crash(scenario)), "", "Each took place"},
+      {"exit_codes", expect.exit_codes, exit_codes(scenario), "",
+       "By task or role, as in `{worker-0: 3, ps: [143, 0]}`: the last attempt has that code, or each "
+       "attempt has its own"},
+      {"hang", expect.hang, expected_hang(scenario), "", "There was such a hang"},
+      {"output", expected_output(scenario), "", "Lines that are printed, or that are not"},
+      {"files", expect.files, expected_files(job), "", "In the end"},
+      {"files_after_fault", expect.files_after_fault, expected_files(job), "",
+       "Once the first fault's victim is down, or right after the fault if the victim carries on",
+       [&job](const Field& field) { field.require(!job.faults.empty(), "this scenario has no fault"); }},
+      {"peers_exit_within", expect.peers_exit_within, duration(), "",
+       "After the first death, the other tasks end by themselves in this time. derail leaves them alone for "
+       "that long"},
+      {"recovered_within", expect.recovered_within, duration(), "",
+       "A step is reported again this soon after each fault"},
+      {"values", expect.values, list_of(bounds), "",
+       "Bounds on what the job reports. This is how to judge a job that does not repeat"},
+      {"ranks_agree", agreement_of(expect.ranks_agree, job), "",
+       "All tasks of a role report the same values for each step: all with `true`, or those listed. "
+       "Otherwise the finding is `ranks-disagree`"},
+      {"findings", expect.findings, list_of(word(finding_kinds())), "",
+       "A job that is known to be broken produces these. They count as warnings then"},
+  };
+  return {"Expectations",
+          "Without any, the job has to complete with no crash, bad exit, hang or leak of its own. An "
+          "expectation only ever adds a check.",
+          std::move(keys), check_baseline_is_allowed};
 }
 
-}  // namespace derail
+}  // namespace derail::spec

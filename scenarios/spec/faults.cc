@@ -1,144 +1,193 @@
-#include <fmt/core.h>
-
+// The keys of a fault and of its trigger.
+#include <algorithm>
 #include <cstring>
 
 #include "derail/core/text.h"
-#include "derail/inject/kinds.h"
 #include "derail/inject/schedule.h"
-#include "derail/scenarios/spec/scenario_file.h"
-#include "derail/scenarios/spec/sections.h"
+#include "derail/scenarios/spec/tables.h"
 
-namespace derail {
+namespace derail::spec {
 namespace {
 
-constexpr size_t max_faults = 1000;
-
-void read_file_trigger(const Field& field, const Job& job, Trigger& when) {
-  field.allow({"op", "path", "nth", "by", "at", "bytes"});
-  FileTrigger& file = when.file.emplace();
-  if (const auto op = field.find("op")) file.op = op->choice(file_ops());
-  if (const auto path = field.find("path")) {
-    const Path given = path->text();
-    const bool is_in_source = given.is_absolute() && !job.source.empty() && is_within(given, job.source);
-    file.path = is_in_source ? given.lexically_relative(job.source) : given;
-  }
-  if (const auto nth = field.find("nth")) when.nth = nth->small_integer(1, INT32_MAX);
-  if (const auto by = field.find("by")) file.by = rank_in(by->text()) ? by->text() : read_target(*by, job);
-  if (const auto at = field.find("at"))
-    file.is_after = at->choice<bool>({{"before", false}, {"after", true}});
-  if (const auto bytes = field.find("bytes")) {
-    if (file.op.value_or(FileOp::write) != FileOp::write) bytes->refuse("it goes only with op: write");
-    file.op = FileOp::write;
-    file.bytes = bytes->bytes();
-  }
+Codec<std::string> target_or_rank(const Job& job) {
+  return target(job).reading(
+      [&job](const Field& field) { return rank_in(field.text()) ? field.text() : target(job).read(field); });
 }
 
-int read_error(const Field& field) {
+Codec<std::string> glob_in_source(const Job& job) {
+  return text("glob").reading([&job](const Field& field) {
+    const Path given = field.text();
+    const bool is_in_source = given.is_absolute() && !job.source.empty() && is_within(given, job.source);
+    return (is_in_source ? given.lexically_relative(job.source) : given).native();
+  });
+}
+
+Codec<int> error_number() {
   std::vector<std::pair<std::string, int>> names;
   for (const int code : {EIO, ENOSPC, EDQUOT, EACCES, EPERM, EROFS, ESTALE, EFBIG, ETIMEDOUT})
     names.emplace_back(lowercase(strerrorname_np(code)), code);
-  return field.choice(names);
+  return choice(names);
 }
 
-Trigger read_trigger(const Field& field, const Job& job) {
-  field.allow({"step", "epoch", "point", "output", "after", "file", "attempt", "delay", "nth"});
-  Trigger when;
-  if (const auto file = field.find("file")) read_file_trigger(*file, job, when);
-  if (const auto step = field.find("step")) when.step = step->integer(0, INT64_MAX);
-  if (const auto epoch = field.find("epoch")) when.epoch = epoch->integer(0, INT64_MAX);
-  if (const auto point = field.find("point")) when.point = point->text();
-  if (const auto output = field.find("output")) when.output = output->pattern();
-  if (const auto after = field.find("after")) when.after = after->duration();
-  const int count = (when.step ? 1 : 0) + (when.epoch ? 1 : 0) + (when.point ? 1 : 0) +
-                    (when.output ? 1 : 0) + (when.after ? 1 : 0) + (when.file ? 1 : 0);
-  if (count != 1) field.refuse("give exactly one of step, epoch, point, output, after and file");
-  if (const auto attempt = field.find("attempt")) when.attempt = attempt->small_integer(0, INT32_MAX);
-  if (const auto delay = field.find("delay")) when.delay = delay->duration();
-  if (const auto nth = field.find("nth")) {
-    if (!when.point && !when.output && !when.file) nth->refuse("it goes only with point, output or file");
-    when.nth = nth->small_integer(1, INT32_MAX);
-  }
-  return when;
+Codec<int> repetitions() {
+  return {either({whole(1).type, one_of({"always"})}),
+          [](const Field& field) {
+            return lowercase(field.text()) == "always" ? Fault::always : field.small_integer(1, 1000000);
+          },
+          [](int times) { return Node::scalar(times == Fault::always ? "always" : std::to_string(times)); }};
 }
 
-void read_network_options(const Field& field, const Job& job, Fault& fault) {
-  if (const auto peers = field.find("peers")) {
-    for (const Field& item : peers->items()) fault.peers.push_back(read_target(item, job));
-  }
-  if (const auto direction = field.find("direction")) fault.direction = direction->choice(directions());
-  if (const auto jitter = field.find("jitter")) fault.jitter = jitter->duration();
-}
-
-void read_options(const Field& field, Fault& fault) {
-  if (type_of(fault.kind) == FaultType::signal) fault.signal = field.get("signal").signal();
-  if (const auto code = field.find("code")) fault.code = code->small_integer(0, 255);
-  if (const auto lasts = field.find("for")) fault.lasts = lasts->duration();
-  if (const auto grace = field.find("grace")) fault.grace = grace->duration();
-  if (const auto by = field.find("by")) fault.by = by->duration();
-  if (const auto headroom = field.find("headroom")) fault.headroom = headroom->bytes();
-  if (const auto path = field.find("path")) fault.path = path->text();
-  if (const auto how = field.find("how")) {
-    fault.how = how->choice<Corruption>(
-        {{"truncate", Corruption::truncate}, {"flip", Corruption::flip}, {"delete", Corruption::remove}});
-  }
-  if (const auto error = field.find("error")) fault.error = read_error(*error);
-  if (const auto lose = field.find("lose")) fault.lose = lose->choice(losses());
-  if (const auto patience = field.find("patience")) fault.patience = patience->duration();
-  if (const auto last = field.find("last")) fault.last = last->small_integer(0, INT32_MAX);
-  if (const auto reverse = field.find("reverse")) fault.reverse = reverse->flag();
-  if (const auto buffer = field.find("buffer")) fault.buffer = buffer->text();
-  if (const auto index = field.find("index")) fault.index = index->integer(0, INT64_MAX);
-  if (const auto bit = field.find("bit")) fault.bit = bit->small_integer(0, 31);
-  if (const auto times = field.find("times")) {
-    fault.times = lowercase(times->text()) == "always" ? Fault::always : times->small_integer(1, 1000000);
-  }
-}
-
-Fault read_fault(const Field& field, const Job& job, bool is_running) {
+Codec<std::string> kind_of_fault() {
   std::vector<std::string> names;
-  std::vector<std::string> keys = {"do", "target", "when", "times"};
-  std::vector<std::string> keys_of_any_kind = keys;
-  for (const FaultKind& kind : fault_kinds()) {
-    names.push_back(kind.name);
-    keys_of_any_kind.insert(keys_of_any_kind.end(), kind.options.begin(), kind.options.end());
-  }
-  if (!field.find("do")) field.allow(keys_of_any_kind);
-  const FaultKind& kind = fault_kinds()[field.get("do").one_of(names)];
-  keys.insert(keys.end(), kind.options.begin(), kind.options.end());
-  field.allow(keys);
+  for (const FaultKind& kind : fault_kinds()) names.push_back(kind.name);
+  Codec<std::string> codec = word(names);
+  codec.type.name = "[kind](#kinds-of-fault)";
+  return codec;
+}
 
-  Fault fault{.kind = kind.name};
-  if (!is_running || field.find("when")) fault.when = read_trigger(field.get("when"), job);
-  const bool harms_task = kind.effect != Effect::damage;
-  const bool has_one_task = job.roles.size() == 1 && job.roles[0].count == 1;
-  if (field.find("target") || (harms_task && !has_one_task && !kind.needs_file_watch))
-    fault.target = rank_in(field.get("target").text()) ? field.get("target").text()
-                                                       : read_target(field.get("target"), job);
-  read_options(field, fault);
-  read_network_options(field, job, fault);
-  if (kind.needs_own_network && has_one_task && !is_running)
-    field.refuse("a network fault lies between tasks, and this job has only one; make each rank a task");
-  if (!harms_task && fault.path.empty() && job.checkpoints.empty() && !is_running)
-    field.refuse("corrupt needs a `path`, or the job's `checkpoints`");
-  if (harms_task && fault.when.point == restart_point)
-    field.get("when").refuse("no task runs at the point 'restart', so only corrupt can fire there");
-  return fault;
+[[gnu::cold]] Table file_trigger_table(FileTrigger& file, int& nth, const Job& job) {
+  std::vector<Key> keys = {
+      {"op", file.op, choice(file_ops()), "",
+       "By default any but `read`, which is an open for reading. An open that empties a file is both "
+       "`truncate` and `create`"},
+      {"path", file.path, glob_in_source(job), "",
+       "Relative to the job's folder, or starting with `$TMPDIR`; by default any. `*` also matches slashes, "
+       "and a folder stands for all in it. A rename or link matches by either path"},
+      {"nth", nth, whole(1, INT32_MAX), "1",
+       "Counted within the attempt, over all callers together. Calls that fail do not count"},
+      {"by", file.by, target_or_rank(job), "",
+       "Whose calls count, which may be `rank-N`. By default the fault's target"},
+      {"at", file.is_after, choice<bool>({{"before", false}, {"after", true}}), "before",
+       "Before or after the call"},
+      {"bytes", file.bytes, byte_size(), "",
+       "This much of a write lands, and then the fault comes. It implies `op: write`. With `O_DIRECT` it is "
+       "rounded down to whole sectors, and is at least one",
+       [&file](const Field& field) {
+         field.require(file.op.value_or(FileOp::write) == FileOp::write, "it goes only with op: write");
+         file.op = FileOp::write;
+       }},
+  };
+  return {"File trigger",
+          "Picks out a system call on a file. The fault hits all of its targets at once. It needs tracing, "
+          "and across nodes it sees only the calls on its target's node.",
+          std::move(keys)};
+}
+
+void check_trigger(const Field& map, const Trigger& when) {
+  const bool is_counted = when.point || when.output || when.file;
+  const auto given = {when.step.has_value(),   when.epoch.has_value(), when.point.has_value(),
+                      when.output.has_value(), when.after.has_value(), when.file.has_value()};
+  map.require(std::count(given.begin(), given.end(), true) == 1,
+              "give exactly one of step, epoch, point, output, after and file");
+  if (const auto nth = map.find("nth")) nth->require(is_counted, "it goes only with point, output or file");
+}
+
+[[gnu::cold]] Table trigger_table(Trigger& when, const Job& job) {
+  const auto call = record<FileTrigger>(
+      [&when, &job](FileTrigger& file) { return file_trigger_table(file, when.nth, job); });
+  Binding nth(when.nth, whole(1, INT32_MAX));
+  if (when.file) nth.write = nullptr;  // The file trigger writes it.
+  std::vector<Key> keys = {
+      {"step", when.step, whole(0), "",
+       "When the target reports this step, or passes it in a log that skips steps. If the target reports no "
+       "steps, the job's count"},
+      {"epoch", when.epoch, whole(0), "", "Likewise, as this epoch begins"},
+      {"point", when.point, text(), "",
+       "At this point of the worker library. `restart` is the moment between two attempts, for `corrupt`"},
+      {"output", when.output, pattern(), "", "When any task prints a matching line"},
+      {"after", when.after, duration(), "", "This long after the target's attempt began"},
+      {"file", when.file, call, "", "At a call on a file"},
+      {"attempt", when.attempt, whole(0, INT32_MAX), "",
+       "Only in this attempt, counted from 0. By default in any"},
+      {"delay", when.delay, duration(), "0", "Wait this long before firing"},
+      {"nth", nth, "1", "Which occurrence of the point, line or call within the attempt"},
+  };
+  return {"Trigger",
+          "It has exactly one of the first six keys. With the worker library and no `delay`, a step, an "
+          "epoch or a point fires inside the call.",
+          std::move(keys), [&when](const Field& map) { check_trigger(map, when); }};
+}
+
+bool takes_option(const FaultKind& kind, const char* key) {
+  return std::find(kind.options.begin(), kind.options.end(), key) != kind.options.end();
+}
+
+bool has_one_task(const Job& job) { return job.roles.size() == 1 && job.roles[0].count == 1; }
+
+void check_fault(const Field& map, const Fault& fault, const Job& job, bool is_running) {
+  const FaultKind& kind = *find_fault_kind(fault.kind);
+  const bool hits_task = kind.effect != Effect::damage;
+  if (kind.needs_own_network && has_one_task(job) && !is_running)
+    map.refuse("a network fault lies between tasks, and this job has only one; make each rank a task");
+  if (!hits_task && fault.path.empty() && job.checkpoints.empty() && !is_running)
+    map.refuse("corrupt needs a `path`, or the job's `checkpoints`");
+  if (hits_task && fault.when.point == restart_point)
+    map.get("when").refuse("no task runs at the point 'restart', so only corrupt can fire there");
 }
 
 }  // namespace
 
-Fault read_fault_text(const std::string& text, const Job& job) {
-  const Path origin = "the fault";
-  return read_fault(Field(origin, *parse_document(text, origin), "", 1), job, true);
+Table fault_table(Fault& fault, const Job& job, bool is_running) {
+  const FaultKind* kind = find_fault_kind(fault.kind);
+  const bool needs_target =
+      kind != nullptr && kind->effect != Effect::damage && !kind->needs_file_watch && !has_one_task(job);
+  const auto trigger = record<Trigger>([&job](Trigger& when) { return trigger_table(when, job); });
+  const auto corruption = choice<Corruption>(
+      {{"truncate", Corruption::truncate}, {"flip", Corruption::flip}, {"delete", Corruption::remove}});
+  std::vector<Key> keys = {
+      {"do", fault.kind, kind_of_fault(), required, "What happens"},
+      {"when", fault.when, trigger, is_running ? "" : required, "When it fires"},
+      {"target", fault.target, target_or_rank(job), needs_target ? required : "all",
+       "Required if the job has several tasks, except for `corrupt` and the disk faults. It may be `rank-N`: "
+       "the process with that rank under your own launcher, or else the task with it"},
+      {"times", fault.times, repetitions(), "1",
+       "How often it fires on each of its targets; at most a million"},
+      {"signal", fault.signal, signal_number(), fault.kind == "signal" ? required : "",
+       "The signal to send, which `do: signal` requires"},
+      {"code", fault.code, whole(0, 255), "1", "The exit code"},
+      {"for", fault.lasts, duration(), "", "How long it lasts"},
+      {"grace", fault.grace, duration(), "", "Until SIGKILL. Each kind has its own default"},
+      {"by", fault.by, duration(), "100ms", "How much longer each step, call or packet takes"},
+      {"headroom", fault.headroom, byte_size(), "0", "How much more memory the task may take"},
+      {"path", fault.path, text("glob"), "",
+       "The files that it applies to. By default all, and for `corrupt` the `checkpoints`"},
+      {"how", fault.how, corruption, "truncate", "What is done to the file"},
+      {"error", fault.error, error_number(), "eio", "How calls fail"},
+      {"lose", fault.lose, choice(losses()), "all", "Which unsynced changes go"},
+      {"patience", fault.patience, duration(), "1s", "Until a busy thread counts as polling"},
+      {"last", fault.last, whole(0, INT32_MAX), "", "The rank whose held calls go on last"},
+      {"reverse", fault.reverse, flag(), "false", "Held calls go on from the highest rank down"},
+      {"buffer", fault.buffer, text(), "",
+       "The name of a buffer that the worker offers. By default the next one"},
+      {"index", fault.index, whole(0), "", "Which float in the buffer. By default it follows from `seed`"},
+      {"bit", fault.bit, whole(0, 31), "23", "Which bit of that float"},
+      {"peers", fault.peers, list_of(target(job)), "",
+       "The other end. With `target: all` and no peers, each task is cut off from every other"},
+      {"direction", fault.direction, choice(directions()), "both",
+       "Of traffic, as the target sees it. TCP needs both, so one way is enough to stall a connection"},
+      {"jitter", fault.jitter, duration(), "0", "How much the delay varies"},
+  };
+  Table table{"Fault",
+              "A fault that never fires makes the run inconclusive. The keys after `times` are options, each "
+              "for the [kinds](#kinds-of-fault) that list it.",
+              std::move(keys),
+              [&fault, &job, is_running](const Field& map) { check_fault(map, fault, job, is_running); }};
+  std::erase_if(table.keys, [kind](const Key& key) {
+    return kind != nullptr && !takes_option(*kind, key.name) &&
+           std::any_of(fault_kinds().begin(), fault_kinds().end(),
+                       [&](const FaultKind& other) { return takes_option(other, key.name); });
+  });
+  return table;
 }
 
-std::vector<Fault> read_faults(const Field& field, const Job& job) {
-  std::vector<Fault> faults;
-  for (const Field& item : field.items()) {
-    if (faults.size() == max_faults) item.refuse(fmt::format("a scenario has at most {} faults", max_faults));
-    faults.push_back(read_fault(item, job, false));
-  }
-  return faults;
+Codec<Fault> one_fault(const Job& job, bool is_running) {
+  const auto table_of = [&job, is_running](Fault& fault) { return fault_table(fault, job, is_running); };
+  return record<Fault>(table_of).reading([table_of](const Field& field) {
+    Fault fault;
+    if (const auto kind = field.find("do")) fault.kind = kind_of_fault().read(*kind);
+    read_table(field, table_of(fault));
+    return fault;
+  });
 }
 
-}  // namespace derail
+}  // namespace derail::spec

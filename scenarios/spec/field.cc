@@ -30,6 +30,10 @@ void Field::refuse(const std::string& cause) const {
                                key_.empty() ? "" : ": ", cause));
 }
 
+void Field::require(bool condition, const char* cause) const {
+  if (!condition) refuse(cause);
+}
+
 void Field::checking(const std::function<void()>& check) const {
   try {
     check();
@@ -82,7 +86,7 @@ double Field::number() const {
 }
 
 uint64_t Field::bytes() const {
-  static const Pattern size(R"((?i)^\s*(?P<amount>\d{1,12})\s*(?:(?P<unit>[kmg])i?)?b?\s*$)");
+  static const Pattern size(R"((?i)^\s*(?P<amount>\d{1,14})\s*(?:(?P<unit>[kmg])i?)?b?\s*$)");
   std::string_view rest = text();
   auto parts = size.take_match(rest);
   if (!parts) refuse(fmt::format("expected a size such as 64MiB, not {}", quoted(text())));

@@ -25,6 +25,7 @@ class Field {
   Field with(const Node& node) const { return {*file_, node, key_, line_}; }
 
   [[noreturn]] void refuse(const std::string& cause) const;
+  void require(bool condition, const char* cause) const;  // Refuses unless it holds.
 
   // Gives an InputError from `check` this field's place.
   void checking(const std::function<void()>& check) const;
@@ -43,14 +44,6 @@ class Field {
 
   // The index of the text in `words`, whatever its letter case. "_" and "-" count as the same.
   size_t one_of(const std::vector<std::string>& words) const;
-
-  template <typename Value>
-  Value choice(const std::vector<std::pair<std::string, Value>>& choices) const {
-    std::vector<std::string> words;
-    words.reserve(choices.size());
-    for (const auto& option : choices) words.push_back(option.first);
-    return choices[one_of(words)].second;
-  }
 
   // A single value stands for a list of one.
   std::vector<Field> items() const;

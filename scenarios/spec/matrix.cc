@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "derail/core/text.h"
@@ -26,12 +27,6 @@ struct Axis {
   std::string name;
   std::vector<Choice> choices;
 };
-
-NodePointer member_of(const Node& map, const std::string& key) {
-  const auto found = std::find_if(map.members.begin(), map.members.end(),
-                                  [&](const Node::Member& member) { return member.key == key; });
-  return found != map.members.end() ? found->value : nullptr;
-}
 
 bool has_marker(const Node& node) {
   return node.text.find(marker) != std::string::npos ||
@@ -63,18 +58,20 @@ Axis read_axis(const Field& field, const Node& node) {
   return axis;
 }
 
-class Filler {
+// Puts one variant's values in place of each $matrix.NAME.
+class Substitution {
  public:
-  Filler(const Path& file, const std::vector<Axis>& axes, const std::map<std::string, const Choice*>& chosen,
-         std::set<std::string>& used, size_t& weight)
+  Substitution(const Path& file, const std::vector<Axis>& axes,
+               const std::map<std::string, const Choice*>& chosen, std::set<std::string>& used,
+               size_t& weight)
       : file_(file), axes_(axes), chosen_(chosen), used_(used), weight_(weight) {}
 
   NodePointer fill(const NodePointer& node) {
-    spend(*node, Node::own_weight + node->text.size());
+    add_weight(*node, Node::own_weight + node->text.size());
     if (node->kind == Node::Kind::scalar) return fill_text(node);
     Node filled{node->kind, node->line};
     for (const Node::Member& member : node->members) {
-      spend(*node, Node::own_weight + member.key.size());
+      add_weight(*node, Node::own_weight + member.key.size());
       filled.members.push_back({member.key, member.line, fill(member.value)});
     }
     for (const NodePointer& item : node->items) {
@@ -90,7 +87,7 @@ class Filler {
     return std::make_shared<const Node>(std::move(filled));
   }
 
-  void spend(const Node& node, size_t weight) {
+  void add_weight(const Node& node, size_t weight) {
     if ((weight_ += weight) > most_weight)
       refuse(node, "with its matrix expanded, this is larger than 64 MiB");
   }
@@ -108,13 +105,13 @@ class Filler {
     return word;
   }
 
-  // A key may be missing from some of an axis's values. Missing from all, it is a slip.
+  // A key may be missing from some of an axis's values. Missing from all, it is a mistake.
   void check_key(const Node& node, const std::string& name, const std::string& key) const {
     std::vector<std::string> keys;
     for (const Axis& axis : axes_) {
       if (axis.name != name) continue;
       for (const Choice& choice : axis.choices) {
-        if (member_of(*choice.value, key)) return;
+        if (choice.value->find(key)) return;
         for (const Node::Member& member : choice.value->members) keys.push_back(member.key);
       }
     }
@@ -134,11 +131,11 @@ class Filler {
     if (value->kind == Node::Kind::map && text.starts_with('.')) {
       text.remove_prefix(1);
       const std::string key = take_word(text);
-      value = member_of(*value, key);
+      value = value->find(key);
       if (!value) check_key(node, name, key);
     }
     if (!value) return std::make_shared<const Node>(Node{Node::Kind::null, node.line});
-    spend(node, value->weight);
+    add_weight(node, value->weight);
     return value;
   }
 
@@ -207,8 +204,7 @@ std::vector<Variant> expand_matrix(const Path& file, const NodePointer& document
   size_t count = 1;
   for (const Field& field : matrix ? matrix->members() : std::vector<Field>()) {
     if (axes.size() == most_axes) field.refuse(fmt::format("a matrix has at most {} axes", most_axes));
-    count *= axes.emplace_back(read_axis(field, *member_of(*member_of(*document, "matrix"), field.key())))
-                 .choices.size();
+    count *= axes.emplace_back(read_axis(field, *document->find("matrix")->find(field.key()))).choices.size();
     if (count > most_variants) field.refuse(fmt::format("a matrix has at most {} variants", most_variants));
   }
   Node body = *document;
@@ -229,9 +225,10 @@ std::vector<Variant> expand_matrix(const Path& file, const NodePointer& document
       labels.push_back(fmt::format("{}={}", axis.name, choice->label));
     }
     const std::string label = labels.empty() ? "" : fmt::format("[{}]", join(labels, ","));
-    Filler filler(file, axes, chosen, used, weight);
-    filler.spend(*document, label.size() + (skips ? member_of(*document, "skip")->weight : 0));
-    variants.push_back({label, skips ? reason_to_skip(*skips, axes, chosen) : "", filler.fill(pattern)});
+    Substitution substitution(file, axes, chosen, used, weight);
+    substitution.add_weight(*document, label.size() + (skips ? document->find("skip")->weight : 0));
+    variants.push_back(
+        {label, skips ? reason_to_skip(*skips, axes, chosen) : "", substitution.fill(pattern)});
   }
   // Otherwise the same thing would pass several times, under names that promise more.
   for (const Axis& axis : axes) {

@@ -14,9 +14,6 @@ std::vector<Scenario> read_scenarios(const Path& file);
 // For a file that has only one.
 Scenario read_scenario(const Path& file);
 
-// One entry of `faults`, for a job that is running: it needs no `when`.
-Fault read_fault_text(const std::string& text, const Job& job);
-
 // A file stands for itself. A folder stands for its YAML files, and for those of its JSON files and of the
 // files in its subfolders that have a `roles` key, since a job keeps its data and settings there too.
 std::vector<Path> find_scenario_files(const Path& file_or_folder);

@@ -5,7 +5,8 @@
 
 namespace derail {
 
-// It runs from any folder. Of the expectations, it has those about the baseline and `resumed_at_least`.
+// It has all that a file can say, and leaves out what is the default. It runs from any folder if the job's
+// `source` is absolute.
 std::string write_scenario(const Scenario& scenario, const std::string& description);
 
 }  // namespace derail

@@ -4,7 +4,7 @@
 #include <grpcpp/grpcpp.h>
 
 #include "derail/core/files.h"
-#include "derail/inject/fault.h"
+#include "derail/supervisor/job/job.h"
 #include "derail/supervisor/rpc/control.grpc.pb.h"
 
 namespace derail::rpc {
@@ -12,10 +12,7 @@ namespace derail::rpc {
 // Throws a SystemError if nothing listens there.
 std::shared_ptr<grpc::Channel> connect(const Path& socket);
 
-// Throws an InputError for a fault that the message cannot hold.
-v1::Fault to_message(const Fault& fault);
-
-// Throws an InputError for a value that is out of range.
-Fault from_message(const v1::Fault& message);
+// A running job, with its roles and their counts alone. That is enough to check a fault's targets.
+Job job_of(const v1::StatusReply& status);
 
 }  // namespace derail::rpc

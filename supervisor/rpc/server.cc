@@ -1,6 +1,7 @@
 #include "derail/supervisor/rpc/server.h"
 
 #include <fmt/core.h>
+#include <google/protobuf/util/json_util.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/server_posix.h>
 #include <poll.h>
@@ -18,11 +19,11 @@ namespace {
 using grpc::ServerContext;
 using grpc::StatusCode;
 
-// gRPC's synchronous API has no way to wait for a call's cancellation, so a waiting call looks this often.
-constexpr Duration between_looks = std::chrono::milliseconds(200);
+// gRPC's synchronous API has no way to wait for a call's cancellation, so a waiting call polls this often.
+constexpr Duration cancellation_poll_interval = std::chrono::milliseconds(200);
 constexpr Duration time_for_last_events = std::chrono::seconds(1);
 
-grpc::Status guarded(const std::function<grpc::Status()>& handle) {
+grpc::Status catching_errors(const std::function<grpc::Status()>& handle) {
   try {
     return handle();
   } catch (const InputError& error) {
@@ -35,7 +36,7 @@ grpc::Status guarded(const std::function<grpc::Status()>& handle) {
 // Nothing once the stream has ended or the call is over.
 std::optional<std::string> next_line(LineReader& stream, const ServerContext& context) {
   while (!context.IsCancelled() && !stream.has_ended()) {
-    if (auto line = stream.next(Clock::now() + between_looks)) return line;
+    if (auto line = stream.next(Clock::now() + cancellation_poll_interval)) return line;
   }
   return std::nullopt;
 }
@@ -50,11 +51,12 @@ std::string task_named(std::string_view name) {
 
 class ControlService final : public v1::Control::Service {
  public:
-  explicit ControlService(const Path& control) : control_(control) {}
+  ControlService(const Path& control, FaultReader read_fault)
+      : control_(control), read_fault_(std::move(read_fault)) {}
 
   grpc::Status Status(ServerContext* /*context*/, const v1::StatusRequest* /*request*/,
                       v1::StatusReply* reply) override {
-    return guarded([&] {
+    return catching_errors([&] {
       using Task = v1::StatusReply::Task;
       for (const TaskStatus& task : control_.status()) {
         Task& entry = *reply->add_tasks();
@@ -77,7 +79,7 @@ class ControlService final : public v1::Control::Service {
 
   grpc::Status Events(ServerContext* context, const v1::EventsRequest* /*request*/,
                       grpc::ServerWriter<v1::Event>* writer) override {
-    return guarded([&] {
+    return catching_errors([&] {
       LineReader events = control_.events();
       bool is_complete = false;
       while (const auto line = next_line(events, *context)) {
@@ -91,17 +93,23 @@ class ControlService final : public v1::Control::Service {
     });
   }
 
-  grpc::Status Inject(ServerContext* /*context*/, const v1::Fault* fault,
-                      v1::InjectReply* /*reply*/) override {
-    return guarded([&] {
-      control_.inject(from_message(*fault));
+  grpc::Status Inject(ServerContext* context, const v1::Fault* fault, v1::InjectReply* /*reply*/) override {
+    return catching_errors([&] {
+      v1::StatusReply tasks;
+      if (grpc::Status status = Status(context, nullptr, &tasks); !status.ok()) return status;
+      google::protobuf::util::JsonPrintOptions options;
+      options.preserve_proto_field_names = true;
+      std::string json;
+      if (!google::protobuf::util::MessageToJsonString(*fault, &json, options).ok())
+        throw InputError("the fault is malformed");
+      control_.inject(read_fault_(json, job_of(tasks)));
       return grpc::Status::OK;
     });
   }
 
   grpc::Status Heal(ServerContext* /*context*/, const v1::HealRequest* request,
                     v1::HealReply* reply) override {
-    return guarded([&] {
+    return catching_errors([&] {
       for (const std::string& task : control_.heal(request->target())) reply->add_healed(task);
       return grpc::Status::OK;
     });
@@ -109,7 +117,7 @@ class ControlService final : public v1::Control::Service {
 
   grpc::Status Stacks(ServerContext* /*context*/, const v1::StacksRequest* /*request*/,
                       v1::StacksReply* reply) override {
-    return guarded([&] {
+    return catching_errors([&] {
       reply->set_json(encode(Event{{}, control_.stacks()}));
       return grpc::Status::OK;
     });
@@ -117,7 +125,7 @@ class ControlService final : public v1::Control::Service {
 
   grpc::Status CheckPeer(ServerContext* context, const v1::CheckPeerRequest* request,
                          v1::CheckPeerReply* reply) override {
-    return guarded([&]() -> grpc::Status {
+    return catching_errors([&]() -> grpc::Status {
       const std::string name = task_named(request->task());
       while (true) {
         const std::vector<TaskStatus> tasks = control_.status();
@@ -137,13 +145,14 @@ class ControlService final : public v1::Control::Service {
 
  private:
   ControlClient control_;
+  FaultReader read_fault_;
 };
 
 void accept_client(int listener, grpc::Server& server) {
   ScopedFd client(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   ucred peer{};
   socklen_t size = sizeof(peer);
-  // The folder's permissions see to this already, unless somebody has loosened them.
+  // The folder's permissions ensure this already, unless somebody has loosened them.
   if (getsockopt(client.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid != geteuid()) return;
   grpc::AddInsecureChannelFromFd(&server, client.release());
 }
@@ -155,9 +164,9 @@ void publish_health(const ControlClient& control, grpc::Server& server) {
 
 }  // namespace
 
-void serve_control(int listener, const Path& control) {
+void serve_control(int listener, const Path& control, const FaultReader& read_fault) {
   grpc::EnableDefaultHealthCheckService(true);
-  ControlService service(control);
+  ControlService service(control, read_fault);
   grpc::ServerBuilder builder;
   const std::unique_ptr<grpc::Server> server = builder.RegisterService(&service).BuildAndStart();
   if (!server) throw Error("the gRPC server could not start");

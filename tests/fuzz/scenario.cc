@@ -1,5 +1,6 @@
 // Scenario files, and the faults that `derail ctl inject` takes. Reading them runs no program.
 #include "derail/core/error.h"
+#include "derail/scenarios/spec/fault_message.h"
 #include "derail/scenarios/spec/scenario_file.h"
 #include "harness.h"
 
@@ -10,6 +11,11 @@ void try_as_fault(std::string_view input) {
   try {
     const Fault fault = read_fault_text(std::string(input), {.roles = {{"worker", 2}}});
     require(!describe(fault).empty(), "a fault can be described");
+  } catch (const InputError&) {
+    // It may still be a message of the control service.
+  }
+  try {
+    read_fault_message(std::string(input), {.roles = {{"worker", 2}}});
   } catch (const InputError&) {
     return;
   }

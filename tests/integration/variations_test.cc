@@ -153,7 +153,7 @@ TEST_F(Variations, ASilentRankAgreesWithNobody) {
 }
 
 TEST_F(Variations, ARestartedTaskHasToAgreeWithTheSurvivors) {
-  EXPECT_THAT(play("'[ $DERAIL_RANK$DERAIL_ATTEMPT != 10 ] || { echo ready; exec sleep 60; }; "
+  EXPECT_THAT(play("'[ $DERAIL_RANK$DERAIL_ATTEMPT != 10 ] || { echo ready; exec tail -f /dev/null; }; "
                    "echo step 1 sum $DERAIL_ATTEMPT'",
                    2,
                    steps + "restart: task\nfaults: [{do: kill, target: worker-1, when: {output: ready}}]\n"
@@ -205,36 +205,35 @@ TEST_F(Variations, ARankUnderALauncherIsHitAlone) {
         "export WORLD_SIZE=2; RANK=0 tail -f /dev/null & other=$!\n"
         "RANK=1 sh -c 'echo ready; exec tail -f /dev/null'; echo rank 1 gave $?; kill $other; wait $other; "
         "echo rank 0 gave $?");
-  const auto aimed_at = [&](const std::string& rank) {
-    return play("[sh, launch.sh]", 1,
-                "relaunch: false\ntimeout: 2s\ngrace: 0\nfaults: [{do: kill, target: " + rank +
-                    ", when: {output: ready}}]");
-  };
-  EXPECT_THAT(aimed_at("rank-1").output, AllOf(HasSubstr("rank 1 gave 137"), HasSubstr("rank 0 gave 143")));
-  EXPECT_THAT(aimed_at("rank-5").summary(), HasSubstr("no process had rank-5"));
+  const Played played = play("[sh, launch.sh]", 1, R"(relaunch: false
+faults:
+  - {do: kill, target: rank-5, when: {output: ready}}
+  - {do: kill, target: rank-1, when: {output: ready}})");
+  EXPECT_THAT(played.output, AllOf(HasSubstr("rank 1 gave 137"), HasSubstr("rank 0 gave 143")));
+  EXPECT_THAT(played.summary(), HasSubstr("no process had rank-5"));
 }
 
 TEST_F(Variations, ALauncherMayLetItsOtherRanksFinishFirst) {
   // Rank 0 is another program than rank 1, or its late start would look like the launcher's own restart.
+  // Its pauses keep its steps from counting as printed before the kill. Longer ones change nothing.
   write("launch.sh",
         "[ $DERAIL_ATTEMPT = 0 ] || exec echo step 5 sum 0\n"
         "export WORLD_SIZE=2; echo ready >greeting; RANK=1 tail -f greeting\n"
         "RANK=0 sh -c 'for n in 1 2 3 4; do sleep 0.1; echo step $n sum 0; done'; exit 1");
-  const auto with = [&](const std::string& kind) {
-    return play("[sh, launch.sh]", 1,
-                fmt::format("{}restart: group\ntimeout: 3s\ngrace: 1s\nfaults: [{{do: {}, target: rank-1, "
-                            "when: {{output: ready}}}}]",
-                            steps, kind));
+  const auto with = [&](const std::string& faults) {
+    return play("[sh, launch.sh]", 1, steps + "restart: group\nfaults:\n" + faults);
   };
-  EXPECT_THAT(with("kill"), Passes());
-  EXPECT_THAT(with("nan").summary(), HasSubstr("cannot be told apart"));
+  const std::string kill = "- {do: kill, target: rank-1, when: {output: ready}}\n";
+  EXPECT_THAT(with(kill), Passes());
+  EXPECT_THAT(with("- {do: nan, target: rank-1, when: {output: ready}}\n" + kill).summary(),
+              HasSubstr("cannot be told apart"));
 }
 
 TEST_F(Variations, ConventionsDescribeTheCluster) {
   const auto environment = [&](const std::string& convention) {
     return play_file(write("case.yaml",
-                           "roles: {worker: {count: 2, command: [env]}, ps: {service: true, command: [sleep, "
-                           "60]}}\nconventions: " +
+                           "roles: {worker: {count: 2, command: [env]}, ps: {service: true, command: [tail, "
+                           "-f, /dev/null]}}\nconventions: " +
                                convention))
         .output;
   };

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "derail/inject/kinds.h"
 #include "support/program.h"
 #include "support/sandbox.h"
 
@@ -57,19 +58,54 @@ TEST_F(Ctl, ATaskFindsItsOwnRunAndAnAddedFaultMustFire) {
   EXPECT_THAT(done.text, HasSubstr("fault-not-fired: kill at step 3"));
 }
 
-TEST_F(Ctl, AFaultIsRefusedRatherThanChangedOnItsWay) {
-  for (const auto& [fault, key] : {std::pair("{do: kill, when: {file: {op: rename}}}", "`file`"),
-                                   {"{do: io-error, error: EROFS}", "`error`"},
-                                   {"{do: bit-flip, bit: 3}", "`bit`"}}) {
-    const Finished done = run(
-        {"derail", "launch", "--", "sh", "-c", "derail ctl inject \"$0\"; echo status $?", fault}, folder());
-    EXPECT_EQ(done.status, 0) << done.text;
-    EXPECT_THAT(done.text, HasSubstr(key));
-    EXPECT_THAT(done.text, HasSubstr("status 2"));
+TEST_F(Ctl, EveryOptionOfEveryFaultCanBeSent) {
+  const std::map<std::string, std::string> values = {{"signal", "SIGUSR1"},
+                                                     {"code", "0"},
+                                                     {"for", "1.5s"},
+                                                     {"grace", "0"},
+                                                     {"by", "2m"},
+                                                     {"headroom", "1024GiB"},
+                                                     {"path", "'a \"b\"'"},
+                                                     {"how", "delete"},
+                                                     {"error", "EROFS"},
+                                                     {"lose", "zeros"},
+                                                     {"patience", "2s"},
+                                                     {"last", "0"},
+                                                     {"reverse", "yes"},
+                                                     {"buffer", "w"},
+                                                     {"index", "7"},
+                                                     {"bit", "3"},
+                                                     {"peers", "[worker-1]"},
+                                                     {"direction", "in"},
+                                                     {"jitter", "1ms"}};
+  const Path file = write_scenario("echo ready; exec tail -f /dev/null", 2, "network: separate");
+  Program job({"derail", "run", file}, folder());
+  job.await("ready");
+  for (const FaultKind& kind : fault_kinds()) {
+    std::string fault =
+        "{do: " + kind.name + ", target: worker-0, times: always, when: {step: 0, attempt: 9}";
+    for (const std::string& option : kind.options) fault += ", " + option + ": " + values.at(option);
+    EXPECT_EQ(ctl({"inject", fault + "}"}).text,
+              "added " + kind.name + " on worker-0 at step 0 in attempt 9\n");
   }
+  kill(job.pid(), SIGINT);
+  job.finish();
 }
 
-TEST_F(Ctl, ABaselineTakesNoOrders) {
+TEST_F(Ctl, ADiskFaultWithAFileTriggerArrivesAsItWasGiven) {
+  const std::string fault = "{do: io-error, error: EROFS, when: {file: {op: mkdir, path: b*, nth: 2}}}";
+  write("job.sh", "derail ctl inject '" + fault + "'; LC_ALL=C mkdir a b1 b2 b3; echo made $(echo a* b*)");
+  // The scenario's own fault has the files watched.
+  const Played played =
+      play("[sh, job.sh]", 1, "faults: {do: slow-disk, by: 1ms, when: {file: {op: mkdir}}}");
+  EXPECT_THAT(played.output, ::testing::AllOf(HasSubstr("Read-only file system"), HasSubstr("made a b1 b3")));
+
+  const Finished unwatched = run(
+      {"derail", "launch", "--", "sh", "-c", "derail ctl inject \"$0\"; echo status $?", fault}, folder());
+  EXPECT_THAT(unwatched.text, HasSubstr("status 2"));
+}
+
+TEST_F(Ctl, ABaselineTakesNoFaults) {
   const Path file = write_scenario("derail ctl inject kill all", 1, "expect: {same_as_baseline: true}");
   EXPECT_THAT(run({"derail", "run", file}, folder()).text, HasSubstr("this is a baseline run"));
 }

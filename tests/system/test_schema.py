@@ -44,7 +44,7 @@ def places(schema, node, path=()):
 def scenario_with(schema, path, value):
     scenario = copy.deepcopy(BASE)
     if path[:1] == ("faults",) and len(path) > 1:
-        for rule in schema["properties"]["faults"]["anyOf"][0]["allOf"]:
+        for rule in schema["definitions"]["fault"]["allOf"]:
             if re.search(rule["then"]["propertyNames"]["pattern"], path[1]):
                 scenario["faults"]["do"] = rule["if"]["properties"]["do"]["const"]
                 break
@@ -89,7 +89,7 @@ def test_each_choice_has_the_readers_words(schema):
 
 
 def test_each_fault_has_the_readers_options(schema):
-    fault = schema["properties"]["faults"]["anyOf"][0]
+    fault = schema["definitions"]["fault"]
     validator = Draft7Validator(schema)
     for kind in fault["properties"]["do"]["anyOf"][0]["enum"]:
         known = known_to_the_reader({**BASE, "faults": {"do": kind, "qqqqqqqqqq": 1}})

@@ -2,6 +2,7 @@
 
 #include "derail/core/error.h"
 #include "derail/scenarios/spec/scenario_file.h"
+#include "derail/scenarios/spec/schema.h"
 #include "support/sandbox.h"
 
 namespace derail::test {
@@ -14,6 +15,12 @@ using ::testing::ThrowsMessage;
 using ScenarioFile = Sandbox;
 
 const std::string good = "roles:\n  worker:\n    command: [sh]\n";
+
+std::string as_utf16(const std::string& ascii) {
+  std::string text = "\xff\xfe";
+  for (const char c : ascii) text += {c, '\0'};
+  return text;
+}
 
 TEST_F(ScenarioFile, MistakesNameFileLineAndCause) {
   std::string bomb = "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n";
@@ -57,10 +64,9 @@ TEST_F(ScenarioFile, MistakesNameFileLineAndCause) {
 }
 
 TEST_F(ScenarioFile, OrdinaryVariationsMeanTheSame) {
-  std::string utf16 = "\xff\xfe";
-  for (const char c : good + "timeout: 90s\n") utf16 += {c, '\0'};
   for (const std::string& text :
-       {good + "timeout: 90", "\xef\xbb\xbf" + good + "timeout: 1.5m\nfaults:\n---\n", utf16,
+       {good + "timeout: 90", "\xef\xbb\xbf" + good + "timeout: 1.5m\nfaults:\n---\n",
+        as_utf16(good + "timeout: 90s\n"),
         std::string("roles:\r\n  worker:\r\n    command: [sh]\r\ntimeout: 90s\r\n"),
         std::string(
             "x-base: &base {command: [sh], count: 9}\nroles: {worker: {<<: *base, count: 1}}\ntimeout: 90 s"),
@@ -85,9 +91,27 @@ TEST_F(ScenarioFile, AFolderYieldsItsScenariosAndNotItsData) {
   const Path deep = write("more/b.json", R"({"roles": {}})");
   write("final.json", "[1]");
   write("more/config.yaml", "learning_rate: 1");
+  write("more/chat.json", R"({"roles": ["user", "assistant"]})");
+  write("unfinished/report.results.jsonl", "");
+  write("unfinished/a/replay.yaml", good);
   write("out/report.json", "{}");
   write("out/a/replay.yaml", good);
   EXPECT_THAT(find_scenario_files(folder()), ElementsAre(top, deep));
+}
+
+TEST_F(ScenarioFile, AFolderYieldsScenariosInAnyEncodingAndThoseWithMistakes) {
+  std::vector<Path> files;
+  for (const std::string& text : {good, good + "env: ["}) {
+    files.push_back(write(fmt::format("more/{}.yaml", files.size()), "\xef\xbb\xbf" + text));
+    files.push_back(write(fmt::format("more/{}.yaml", files.size()), as_utf16(text)));
+  }
+  files.push_back(write("more/4.yaml", "name: a: b\n" + good));
+  EXPECT_EQ(find_scenario_files(folder()), files);
+}
+
+TEST(ScenarioReference, TheCheckedInPageIsCurrent) {
+  EXPECT_EQ(read_file(source_folder() / "docs/reference.md"), scenario_reference())
+      << "run: derail schema --markdown > docs/reference.md";
 }
 
 TEST_F(ScenarioFile, OpensTheSampleOfVersion1) {
