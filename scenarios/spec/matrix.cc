@@ -17,7 +17,7 @@ using NodePointer = std::shared_ptr<const Node>;
 constexpr size_t most_variants = 1024;
 constexpr size_t most_axes = 64;
 constexpr size_t most_weight = size_t{64} << 20;  // Of all variants together.
-constexpr std::string_view marker = "$matrix.";
+constexpr std::string_view matrix_prefix = "$matrix.";
 
 struct Choice {
   std::string label;
@@ -28,12 +28,12 @@ struct Axis {
   std::vector<Choice> choices;
 };
 
-bool has_marker(const Node& node) {
-  return node.text.find(marker) != std::string::npos ||
+bool uses_matrix(const Node& node) {
+  return node.text.find(matrix_prefix) != std::string::npos ||
          std::any_of(node.items.begin(), node.items.end(),
-                     [](const auto& item) { return has_marker(*item); }) ||
+                     [](const auto& item) { return uses_matrix(*item); }) ||
          std::any_of(node.members.begin(), node.members.end(),
-                     [](const Node::Member& member) { return has_marker(*member.value); });
+                     [](const Node::Member& member) { return uses_matrix(*member.value); });
 }
 
 // A list of plain values, or a map from a label to any value.
@@ -41,7 +41,7 @@ Axis read_axis(const Field& field, const Node& node) {
   static const Pattern valid_name(R"(^\w+$)");
   if (!valid_name.is_found_in(field.key()) || field.key() == "because")
     field.refuse("an axis is named with letters, digits and _, and not 'because'");
-  if (has_marker(node)) field.refuse("the values of an axis cannot use $matrix");
+  if (uses_matrix(node)) field.refuse("the values of an axis cannot use $matrix");
   Axis axis{field.key()};
 
   for (const Node::Member& member : node.members) axis.choices.push_back({member.key, member.value});
@@ -141,12 +141,12 @@ class Substitution {
 
   NodePointer fill_text(const NodePointer& node) {
     std::string_view rest = node->text;
-    if (rest.find(marker) == std::string_view::npos) return node;
+    if (rest.find(matrix_prefix) == std::string_view::npos) return node;
     Node filled{Node::Kind::scalar, node->line};
-    for (size_t at = 0; (at = rest.find(marker)) != std::string_view::npos;) {
+    for (size_t at = 0; (at = rest.find(matrix_prefix)) != std::string_view::npos;) {
       const bool is_first = at == 0 && rest.size() == node->text.size();
       filled.text += rest.substr(0, at);
-      rest.remove_prefix(at + marker.size());
+      rest.remove_prefix(at + matrix_prefix.size());
       NodePointer value = take_value(*node, rest);
       if (is_first && rest.empty()) return value;
       if (value->kind == Node::Kind::list || value->kind == Node::Kind::map)

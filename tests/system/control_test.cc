@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -82,11 +83,13 @@ TEST_F(Ctl, EveryOptionOfEveryFaultCanBeSent) {
   Program job({"derail", "run", file}, folder());
   job.await("ready");
   for (const FaultKind& kind : fault_kinds()) {
-    std::string fault =
-        "{do: " + kind.name + ", target: worker-0, times: always, when: {step: 0, attempt: 9}";
-    for (const std::string& option : kind.options) fault += ", " + option + ": " + values.at(option);
-    EXPECT_EQ(ctl({"inject", fault + "}"}).text,
-              "added " + kind.name + " on worker-0 at step 0 in attempt 9\n");
+    std::string options;
+    for (const std::string& option : kind.options)
+      options += fmt::format(", {}: {}", option, values.at(option));
+    const std::string fault = fmt::format(
+        "{{do: {}, target: worker-0, times: always, when: {{step: 0, attempt: 9}}{}}}", kind.name, options);
+    EXPECT_EQ(ctl({"inject", fault}).text,
+              fmt::format("added {} on worker-0 at step 0 in attempt 9\n", kind.name));
   }
   kill(job.pid(), SIGINT);
   job.finish();
