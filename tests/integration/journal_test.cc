@@ -22,7 +22,10 @@ class Journalling : public Sandbox {
  protected:
   Journal record(Workspace& workspace, const Job& job, bool verify = true) {
     workspace.reset();
-    history_ = run_job(job, workspace, {.journal = outside() / "journal", .verify_journal = verify}, {});
+    RunOptions options;
+    options.journal = outside() / "journal";
+    options.verify_journal = verify;
+    history_ = run_job(job, workspace, options, {});
     return read_journal(outside() / "journal");
   }
 
