@@ -8,6 +8,7 @@
 
 #include "derail/core/bytes.h"
 #include "derail/core/error.h"
+#include "derail/core/local_socket.h"
 #include "derail/core/system.h"
 
 namespace derail {
@@ -15,6 +16,15 @@ namespace derail {
 std::string frame_of(std::string_view payload) {
   if (payload.size() > UINT32_MAX) throw Error("a message between derail's processes is larger than 4 GiB");
   return bytes_of(static_cast<uint32_t>(payload.size())).append(payload);
+}
+
+bool send_frame(int socket, std::string_view payload) {
+  try {
+    send_all(socket, frame_of(payload));
+    return true;
+  } catch (const SystemError&) {
+    return false;
+  }
 }
 
 bool FrameReader::fill() {

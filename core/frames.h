@@ -15,6 +15,9 @@ std::string message_frame(const Message& message) {
   return frame_of(encode_message(message));
 }
 
+// Waits for room, and raises no SIGPIPE. False if the peer is gone.
+bool send_frame(int socket, std::string_view payload);
+
 // Owns the file descriptor. For one thread at a time; others may write to the descriptor meanwhile.
 class FrameReader {
  public:

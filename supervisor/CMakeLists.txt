@@ -3,7 +3,6 @@ list(FILTER sources EXCLUDE REGEX ^rpc/)
 derail_library(supervisor
   SOURCES ${sources}
   PUBLIC derail::inject derail::storage
-  HEADERS nlohmann_json::nlohmann_json
   PRIVATE Threads::Threads ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
 
 target_compile_definitions(derail_supervisor PRIVATE DERAIL_VERSION="${PROJECT_VERSION}")

@@ -1,50 +1,57 @@
 #include "derail/supervisor/run_job.h"
 
+#include "derail/supervisor/control/outer.h"
 #include "derail/supervisor/control/rpc_launcher.h"
 #include "derail/supervisor/control/server.h"
+#include "derail/supervisor/local/local_executor.h"
 #include "derail/supervisor/loop/supervisor_process.h"
-#include "derail/supervisor/policy/supervisor.h"
-#include "derail/supervisor/remote/node_agent.h"
+#include "derail/supervisor/remote/remote_executor.h"
 #include "derail/supervisor/remote/transport_process.h"
 
 namespace derail {
+namespace {
+
+// The one place that knows where tasks run. It is called in the supervisor's process.
+std::unique_ptr<Executor> make_executor(const Job& job, Workspace& workspace, const RunOptions& options,
+                                        std::optional<TransportProcess>& hub, EventLoop& loop,
+                                        Recorder& recorder) {
+  if (hub) return std::make_unique<RemoteExecutor>(job, workspace, options, loop, recorder, hub->socket());
+  return std::make_unique<LocalExecutor>(job, workspace, options, loop, recorder, find_outer_supervisor());
+}
+
+}  // namespace
 
 History run_job(const Job& job, Workspace& workspace, const RunOptions& options, const Observer& observer) {
-  RunOptions completed = options;
+  SupervisorProcess process{{workspace.lifeline(), options.inherited_descriptor}};
   std::optional<TransportProcess> hub;
   if (job.nodes > 0) {
-    Command arguments = {"hub", workspace.root() / "invitation", std::to_string(job.nodes), "--"};
+    Command arguments = {"hub", workspace.root() / "credentials", std::to_string(job.nodes), "--"};
     arguments.insert(arguments.end(), job.launcher.begin(), job.launcher.end());
-    completed.agents = hub.emplace(arguments, workspace.lifeline()).socket();
+    process.kept_descriptors.push_back(hub.emplace(arguments, workspace.lifeline()).socket().descriptor());
   }
-  RpcLauncher rpc_server(workspace.root());
+  process.body = [&](EventLoop& loop, Recorder& recorder) {
+    const std::unique_ptr<Executor> executor = make_executor(job, workspace, options, hub, loop, recorder);
+    Supervisor supervisor(job, options, {workspace.folder(), options.watched_files}, *executor, loop,
+                          recorder);
+    ControlServer control(loop, recorder, supervisor, workspace.root(), options.takes_orders);
+    supervisor.run([&] { control.after_turn(); });
+  };
+  if (observer.on_output)
+    process.echo = options.logs.empty() ? Recorder::Echo::lossless : Recorder::Echo::lossy;
+  process.on_output = observer.on_output;
+
   History history;
   const auto add = [&](Event event) {
     if (observer.on_event) observer.on_event(event);
     history.events.push_back(std::move(event));
   };
-  SupervisorProcess process{
-      {workspace.lifeline(), options.inherited_descriptor, options.coordinator, completed.agents}};
-  process.body = [&](EventLoop& loop, Recorder& recorder) {
-    Supervisor supervisor(job, workspace, completed, loop, recorder);
-    if (options.coordinator >= 0) {
-      NodeAgent agent(options.coordinator, loop, recorder, supervisor, workspace.root());
-      supervisor.run([&] { agent.after_turn(); });
-      agent.after_turn();
-    } else {
-      ControlServer control(loop, recorder, supervisor, workspace.root(), options.takes_orders);
-      supervisor.run([&] { control.after_turn(); });
-    }
-  };
-  if (observer.on_output)
-    process.echo = options.logs.empty() ? Recorder::Echo::lossless : Recorder::Echo::lossy;
-  process.on_output = observer.on_output;
   process.on_event = [&](Event event) {
     if (std::holds_alternative<JobEnded>(event.data)) {
       for (Limitation& limitation : workspace.limitations()) add({event.time, std::move(limitation)});
     }
     add(std::move(event));
   };
+  RpcLauncher rpc_server(workspace.root());
   process.before_each_read = [&](int pipe) {
     // The first event shows that the supervisor's socket is open.
     if (!history.events.empty()) rpc_server.serve_until_readable(pipe);

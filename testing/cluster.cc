@@ -165,7 +165,7 @@ void Cluster::start(const std::string& name, std::optional<Task> task) {
   const auto [role, index] = parse_name(name);
   if (!has_begun_) begin({});
   if (task && task->call().empty()) commands_.insert(name);
-  host().control().start(make_role(role, 1, task ? *task : task_of(role)), index);
+  host().control().ask(requests::Start{make_role(role, 1, task ? *task : task_of(role)), index});
 }
 
 void Cluster::start_in_process_as(const std::string& name) {
@@ -174,23 +174,23 @@ void Cluster::start_in_process_as(const std::string& name) {
   if (others.erase(name) == 0) throw InputError(name + " does not exist");
   if (call.empty()) throw InputError("only a function can run in the test's process");
   begin(others);
-  const Environment variables = host().control().lend(name);
+  const Environment variables = host().control().ask(requests::StartExternal{name});
   internal::CallReport report;
   {
     const internal::ScopedIdentity identity(variables);
     report = internal::run_call(call);
     internal::save_report(host().folder(), report);
   }
-  unless_ended([&] { host().control().take_back(name, report.exception ? 1 : 0); });
+  unless_ended([&] { host().control().ask(requests::EndExternal{name, report.exception ? 1 : 0}); });
 }
 
 void Cluster::terminate(const std::string& name) {
   if (!pid(name)) throw InputError(name + " does not exist");
-  unless_ended([&] { host().control().terminate(name, true); });
+  unless_ended([&] { host().control().ask(requests::Terminate{name, true}); });
 }
 
 void Cluster::terminate_all() {
-  if (has_begun_) unless_ended([&] { host().control().terminate("all", false); });
+  if (has_begun_) unless_ended([&] { host().control().ask(requests::Terminate{"all", false}); });
 }
 
 void Cluster::inject(const Fault& fault) {
@@ -238,9 +238,9 @@ Result Cluster::wait(Timeout timeout) {
   require_open();
   if (!has_begun_) start();
   is_joined_ = true;
-  unless_ended([&] { host().control().close(); });
+  unless_ended([&] { host().control().ask(requests::Close{}); });
   if (timeout && !host().await_end(Clock::now() + *timeout))
-    unless_ended([&] { host().control().time_out(*timeout); });
+    unless_ended([&] { host().control().ask(requests::TimeOut{*timeout}); });
   host().await_end({});
   return collect();
 }

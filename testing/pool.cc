@@ -47,7 +47,7 @@ void serve(const std::string& folder) {
 struct Pool::Session {
   pid_t owner = getpid();
   Cluster cluster;
-  std::optional<LineReader> first_end;
+  std::optional<FrameReader> first_end;
   std::vector<std::optional<FrameReader>> sockets;  // By rank.
   std::vector<std::string> names;
 };
@@ -101,7 +101,7 @@ void Pool::give_up_after_a_death() {
 
 void Pool::give_up_waiting(const std::vector<Thrown>& exceptions) {
   const std::unique_ptr<Session> session = std::move(session_);
-  session->cluster.host().control().time_out(timeout_);
+  session->cluster.host().control().ask(requests::TimeOut{timeout_});
   const Result result = session->cluster.wait();
   if (!exceptions.empty()) throw TaskThrew(exceptions.front(), result);
   require_success(result);
@@ -118,7 +118,7 @@ void Pool::start() {
     const ScopedFd listener = listen_at(folder / "pool", SOCK_STREAM);
     cluster.task_ = Task(serve, folder.native());
     cluster.start();
-    session_->first_end.emplace(cluster.host().control().when_any_ends());
+    session_->first_end.emplace(cluster.host().control().send(requests::WhenAnyEnds{}));
     const size_t count = cluster.names().size();
     session_->sockets.resize(count);
     session_->names.resize(count);

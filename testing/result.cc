@@ -17,15 +17,15 @@ namespace {
 constexpr size_t most_lines_shown = 60;
 constexpr size_t most_events_shown = 10;
 
-struct Trouble {
+struct TaskFailure {
   const Ending* ending;
   const Thrown* thrown;  // Null if it ended without an exception.
 };
 
 // What went wrong last in each task, with causes before their fallout. A later success erases an earlier
 // failure, since restarts were asked for. Being stopped erases nothing.
-std::vector<Trouble> final_troubles(const Result& result, const ExitAttribution& endings) {
-  std::map<std::string, Trouble> by_task;
+std::vector<TaskFailure> final_failures(const Result& result, const ExitAttribution& endings) {
+  std::map<std::string, TaskFailure> by_task;
   for (const Ending& ending : endings.all()) {
     const auto& all = result.exceptions();
     const auto thrown =
@@ -35,17 +35,17 @@ std::vector<Trouble> final_troubles(const Result& result, const ExitAttribution&
     by_task.erase(ending.who.task);
     if (threw || ending.has_failed()) by_task[ending.who.task] = {&ending, threw ? &*thrown : nullptr};
   }
-  std::vector<Trouble> troubles;
-  for (const auto& [task, trouble] : by_task) troubles.push_back(trouble);
-  const auto rank = [](const Trouble& trouble) {
-    const bool is_fallout = trouble.thrown != nullptr ? trouble.thrown->type == "derail::PeerLost"
-                                                      : trouble.ending->cause == Cause::fallout;
-    return std::tuple(is_fallout, trouble.thrown == nullptr,
-                      trouble.ending->exit ? (*trouble.ending->exit)->ending_since : forever);
+  std::vector<TaskFailure> failures;
+  for (const auto& [task, failure] : by_task) failures.push_back(failure);
+  const auto rank = [](const TaskFailure& failure) {
+    const bool is_fallout = failure.thrown != nullptr ? failure.thrown->type == "derail::PeerLost"
+                                                      : failure.ending->cause == Cause::fallout;
+    return std::tuple(is_fallout, failure.thrown == nullptr,
+                      failure.ending->exit ? (*failure.ending->exit)->ending_since : forever);
   };
-  std::sort(troubles.begin(), troubles.end(),
-            [&](const Trouble& left, const Trouble& right) { return rank(left) < rank(right); });
-  return troubles;
+  std::sort(failures.begin(), failures.end(),
+            [&](const TaskFailure& left, const TaskFailure& right) { return rank(left) < rank(right); });
+  return failures;
 }
 
 }  // namespace
@@ -98,8 +98,8 @@ void require_success(const Result& result) {
   const History& history = result.history();
   const ExitAttribution endings(history, result.run().grace);
   // A death comes before a time-out, which is mostly its fallout.
-  if (const std::vector<Trouble> troubles = final_troubles(result, endings); !troubles.empty()) {
-    const auto [ending, thrown] = troubles.front();
+  if (const std::vector<TaskFailure> failures = final_failures(result, endings); !failures.empty()) {
+    const auto [ending, thrown] = failures.front();
     if (thrown != nullptr) throw TaskThrew(*thrown, result);
     throw UnexpectedExit(fmt::format("{} {}", ending->who.task, describe((*ending->exit)->status)), result);
   }

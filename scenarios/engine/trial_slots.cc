@@ -16,7 +16,7 @@ TrialSlots::~TrialSlots() {
 
 void TrialSlots::start(const std::function<std::string()>& work, Callback on_done) {
   int slot = 0;
-  while (std::any_of(busy_.begin(), busy_.end(), [&](const Busy& busy) { return busy.slot == slot; })) ++slot;
+  while (std::ranges::any_of(busy_, [&](const Busy& busy) { return busy.slot == slot; })) ++slot;
   Pipe pipe = make_pipe();
   ChildProcess process({"trial", {pipe.writer.get(), workspace_.lifeline()}}, [&, parent = getpid()] {
     forget_interruptions();

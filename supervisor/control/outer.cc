@@ -8,27 +8,20 @@
 #include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/process/proc.h"
 
-namespace derail::outer {
+namespace derail {
 
-bool is_tracing_us() {
-  return std::getenv(desk_variable) != nullptr && proc::status(getpid()).value_or(proc::Status{}).is_traced;
+std::optional<OuterSupervisor> find_outer_supervisor() {
+  const char* socket = std::getenv(supervisor_variable);
+  if (socket == nullptr || !proc::status(getpid()).value_or(proc::Status{}).is_traced) return std::nullopt;
+  const auto ask = [client = ControlClient(socket)]<typename Request>(const Request& request) {
+    try {
+      return client.ask(request);
+    } catch (const Error&) {
+      return typename Request::Reply();
+    }
+  };
+  return OuterSupervisor{[ask](pid_t pid) { return ask(requests::TakeCrash{pid}); },
+                         [ask](const std::vector<pid_t>& pids) { return ask(requests::StacksOf{pids}); }};
 }
 
-std::optional<Crashed> take_crash(pid_t pid) {
-  try {
-    return is_tracing_us() ? ControlClient(std::getenv(desk_variable)).take_crash(pid) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-std::optional<std::vector<ProcessStacks>> stacks_of(const std::vector<pid_t>& pids) {
-  try {
-    return is_tracing_us() ? std::optional(ControlClient(std::getenv(desk_variable)).stacks_of(pids))
-                           : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-}  // namespace derail::outer
+}  // namespace derail

@@ -1,19 +1,11 @@
-// A process has one tracer. A supervisor that runs within another's task cannot trace, so it asks that one.
+// The supervisor of the job within which this process runs.
 #pragma once
 
-#include <sys/types.h>
+#include "derail/supervisor/task/inspection.h"
 
-#include <optional>
-#include <vector>
+namespace derail {
 
-#include "derail/core/history.h"
+// Nothing unless there is one, and it traces this process.
+std::optional<OuterSupervisor> find_outer_supervisor();
 
-namespace derail::outer {
-
-bool is_tracing_us();
-
-// Nothing if there is no outer supervisor, or it cannot help.
-std::optional<Crashed> take_crash(pid_t pid);
-std::optional<std::vector<ProcessStacks>> stacks_of(const std::vector<pid_t>& pids);
-
-}  // namespace derail::outer
+}  // namespace derail

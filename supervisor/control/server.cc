@@ -1,17 +1,14 @@
 #include "derail/supervisor/control/server.h"
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
+#include "derail/core/history_format.h"
 #include "derail/core/local_socket.h"
 #include "derail/inject/kinds.h"
-#include "derail/supervisor/control/outer.h"
-#include "derail/supervisor/control/wire.h"
+#include "derail/supervisor/control/requests.h"
 #include "derail/supervisor/job/sockets.h"
-#include "derail/supervisor/task/inspection.h"
 
 namespace derail {
 namespace {
@@ -20,205 +17,203 @@ constexpr size_t max_request_bytes = size_t{4} << 20;
 constexpr size_t max_stream_backlog = size_t{64} << 20;
 constexpr size_t max_recent_bytes = size_t{1} << 20;
 
-std::vector<TaskRun*> named(TaskGroup& task_group, const std::string& target) {
-  std::vector<TaskRun*> runs = task_group.runs();
-  std::erase_if(runs, [&](const TaskRun* run) { return !is_named_by(run->info, target); });
-  if (runs.empty()) throw InputError(target + " does not exist");
-  return runs;
-}
-
-bool is_frozen(TaskGroup& task_group, const TaskRun& run) {
-  // A task that is slowed down stands still most of the time, and yet gets on.
-  const bool is_only_slow =
-      !run.stalls.empty() && std::all_of(run.stalls.begin(), run.stalls.end(), [&](int fault) {
-        return type_of(task_group.injector().schedule().kind(fault).name) == FaultType::slow;
-      });
-  return run.is_running() && !is_only_slow && task_group.tracer().is_halted(run.workload());
-}
-
-Json status_of(TaskGroup& task_group) {
-  Json tasks = Json::array();
-  for (const TaskRun* run : task_group.runs()) {
-    tasks.push_back(TaskStatus{run->info, run->who.number, run->pid, run->is_running(),
-                               is_frozen(task_group, *run), run->exit, run->last_step});
-  }
-  return tasks;
-}
-
-// Nothing if the request is no question. An answer waits for `is_due` if that gets set.
-std::optional<Json> answer_question(const std::string& order, const Json& request, TaskGroup& task_group,
-                                    std::function<bool()>& is_due) {
-  if (order == "status") return status_of(task_group);
-  if (order == "stacks") return as_json(task_group.inspect());
-  if (order == "take-crash") {
-    auto crash = task_group.hand_over_crash(request.at("pid"));
-    if (!crash && !task_group.tracer().is_tracing()) crash = outer::take_crash(request.at("pid"));
-    return crash ? as_json(*crash) : Json();
-  }
-  if (order == "stacks-of") {
-    Json stacks = Json::array();
-    for (const ProcessStacks& process :
-         take_stacks(request.at("pids").get<std::vector<pid_t>>(), task_group.tracer()))
-      stacks.push_back(encode(process));
-    return stacks;
-  }
-  if (order == "when-thawed") {
-    is_due = [&task_group, run = named(task_group, request.at("task")).front()] {
-      return !is_frozen(task_group, *run);
-    };
-  } else if (order == "when-any-ends") {
-    is_due = [&task_group] {
-      return std::any_of(task_group.runs().begin(), task_group.runs().end(),
-                         [](const TaskRun* run) { return run->exit.has_value(); });
-    };
-  } else {
-    return std::nullopt;
-  }
-  return Json();
-}
-
-Json execute(const std::string& order, const Json& request, Supervisor& supervisor,
-             std::function<bool()>& is_due) {
-  TaskGroup& task_group = supervisor.task_group();
-  if (order == "inject") {
-    const auto fault = request.at("fault").get<Fault>();
-    task_group.injector().add(fault);
-    // So that whoever freezes a task finds it frozen next.
-    if (type_of(fault.kind) == FaultType::freeze && task_group.tracer().is_tracing()) {
-      is_due = [&task_group, runs = named(task_group, fault.target)] {
-        return std::all_of(runs.begin(), runs.end(), [&](const TaskRun* run) {
-          return !run->is_running() || run->stalls.empty() || is_frozen(task_group, *run);
-        });
-      };
-    }
-  } else if (order == "heal") {
-    Json healed = Json::array();
-    for (TaskRun* run : named(task_group, request.at("target"))) {
-      if (task_group.heal(*run)) healed.push_back(run->info.name);
-    }
-    is_due = [&task_group, healed] {
-      return std::none_of(healed.begin(), healed.end(),
-                          [&](const Json& task) { return is_frozen(task_group, *task_group.find(task)); });
-    };
-    return healed;
-  } else if (order == "start") {
-    supervisor.require_running();
-    task_group.start_one(request.at("role").get<Role>(), request.at("index"));
-  } else if (order == "lend") {
-    supervisor.require_running();
-    return task_group.lend(*named(task_group, request.at("task")).front());
-  } else if (order == "take-back") {
-    task_group.take_back(*named(task_group, request.at("task")).front(), {request.at("code")});
-  } else if (order == "terminate") {
-    const std::vector<TaskRun*> runs = named(task_group, request.at("target"));
-    for (TaskRun* run : runs) supervisor.terminate(*run, request.at("may_restart"));
-    is_due = [runs] {
-      return std::none_of(runs.begin(), runs.end(),
-                          [](const TaskRun* run) { return run->is_running() || run->has_processes(); });
-    };
-  } else if (order == "close") {
-    supervisor.close();
-  } else if (order == "time-out") {
-    supervisor.time_out(request.at("limit").get<Duration>());
-  } else {
-    throw InputError("unknown order " + order);
-  }
-  return {};
-}
-
 }  // namespace
+
+// One function for each request. It throws an InputError to refuse.
+class ControlServer::RequestHandler {
+ public:
+  RequestHandler(ControlServer& server, Client& client)
+      : server_(server),
+        client_(client),
+        supervisor_(server.supervisor_),
+        executor_(supervisor_.executor()) {}
+
+  Stalled operator()(requests::Stacks /*request*/) { return supervisor_.inspect(); }
+  auto operator()(requests::TakeCrash request) { return executor_.hand_over_crash(request.pid); }
+  auto operator()(const requests::StacksOf& request) { return executor_.stacks_of(request.pids); }
+  void operator()(requests::Changes /*request*/) { client_.changes_told = 0; }
+
+  void operator()(requests::Events /*request*/) {
+    client_.follows_events = true;
+    for (const std::string& frame : server_.recent_events_) client_.backlog += frame;
+  }
+
+  std::vector<TaskStatus> operator()(requests::Status /*request*/) {
+    std::vector<TaskStatus> tasks;
+    for (const TaskState* run : executor_.runs()) {
+      tasks.push_back({run->info, run->is_started ? run->who.number : -1, run->pid, run->is_running(),
+                       executor_.freeze_of(*run) == Executor::Freeze::frozen, run->exit, run->last_step});
+    }
+    return tasks;
+  }
+
+  void operator()(const requests::WhenThawed& request) {
+    answer_when_none_is(Executor::Freeze::frozen, {named(request.task).front()});
+  }
+
+  void operator()(requests::WhenAnyEnds /*request*/) {
+    client_.is_due = [&runs = executor_.runs()] {
+      return std::ranges::any_of(runs, [](const TaskState* run) { return run->exit.has_value(); });
+    };
+  }
+
+  void operator()(const requests::Inject& request) {
+    executor_.add_fault(request.fault);
+    // So that whoever freezes a task finds it frozen next. A rank under a launcher is no task.
+    if (type_of(request.fault.kind) != FaultType::freeze || rank_in(request.fault.target)) return;
+    answer_when_none_is(Executor::Freeze::pending, named(request.fault.target));
+  }
+
+  std::vector<std::string> operator()(const requests::Heal& request) {
+    CurrentRuns healed = named(request.target);
+    std::erase_if(healed, [this](TaskState* run) { return !executor_.heal(*run); });
+    answer_when_none_is(Executor::Freeze::frozen, healed);
+    std::vector<std::string> names;
+    for (const TaskState* run : healed) names.push_back(run->info.name);
+    return names;
+  }
+
+  void operator()(const requests::Start& request) {
+    supervisor_.running_group().start_one(request.role, request.index);
+  }
+
+  Environment operator()(const requests::StartExternal& request) {
+    return supervisor_.running_group().start_external(*named(request.task).front());
+  }
+
+  void operator()(const requests::EndExternal& request) {
+    executor_.end_external(*named(request.task).front(), {request.code});
+  }
+
+  void operator()(const requests::Terminate& request) {
+    const CurrentRuns runs = named(request.target);
+    for (TaskState* run : runs) supervisor_.terminate(*run, request.may_restart);
+    client_.is_due = [&executor = executor_, runs] {
+      return std::ranges::none_of(
+          runs, [&](const TaskState* run) { return run->is_running() || executor.has_processes(*run); });
+    };
+  }
+
+  void operator()(requests::Close /*request*/) { supervisor_.close(); }
+
+  void operator()(requests::TimeOut request) { supervisor_.time_out(request.limit); }
+
+ private:
+  CurrentRuns named(const std::string& target) const {
+    CurrentRuns runs = executor_.runs();
+    std::erase_if(runs, [&](const TaskState* run) { return !is_named_by(run->info, target); });
+    if (runs.empty()) throw InputError(target + " does not exist");
+    return runs;
+  }
+
+  void answer_when_none_is(Executor::Freeze freeze, const CurrentRuns& runs) {
+    client_.is_due = [&executor = executor_, freeze, runs] {
+      return std::ranges::none_of(runs,
+                                  [&](const TaskState* run) { return executor.freeze_of(*run) == freeze; });
+    };
+  }
+
+  ControlServer& server_;
+  Client& client_;
+  Supervisor& supervisor_;
+  Executor& executor_;
+};
 
 ControlServer::ControlServer(EventLoop& loop, Recorder& recorder, Supervisor& supervisor, const Path& root,
                              bool takes_orders)
     : loop_(loop), recorder_(recorder), supervisor_(supervisor), takes_orders_(takes_orders) {
   remove_tree(supervisor_socket(root));
   socket_ = listen_at(supervisor_socket(root), SOCK_STREAM);
-  watch_ = loop_.on_readable(socket_.get(), [this] { accept_callers(); });
-  recorder_.set_tap([this](const Event& event) { on_event(encode(event)); });
+  watch_ = loop_.on_readable(socket_.get(), [this] {
+    while (ScopedFd socket{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)})
+      watch(clients_.emplace_back(Client{FrameReader(std::move(socket))}), false);
+  });
+  recorder_.set_tap(std::bind_front(&ControlServer::on_event, this));
 }
 
 ControlServer::~ControlServer() {
   recorder_.set_tap(nullptr);
-  for (Caller& caller : callers_)
-    send(caller.socket.get(), caller.backlog.data(), caller.backlog.size(), MSG_NOSIGNAL);
+  for (Client& client : clients_)
+    send(client.socket.descriptor(), client.backlog.data(), client.backlog.size(), MSG_NOSIGNAL);
 }
 
-void ControlServer::accept_callers() {
-  while (ScopedFd socket{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
-    watch(callers_.emplace_back(Caller{std::move(socket)}), false);
-  }
+void ControlServer::watch(Client& client, bool for_room) {
+  const int socket = client.socket.descriptor();
+  client.awaits_room = for_room;
+  client.watch = {};
+  client.watch = for_room ? loop_.on_writable(socket, [] {})
+                          : loop_.on_readable(socket, [this, &client] { read_request(client); });
 }
 
-void ControlServer::watch(Caller& caller, bool for_room) {
-  caller.awaits_room = for_room;
-  caller.watch = {};
-  caller.watch = for_room ? loop_.on_writable(caller.socket.get(), [] {})
-                          : loop_.on_readable(caller.socket.get(), [this, &caller] { read_request(caller); });
+void ControlServer::read_request(Client& client) {
+  client.is_gone =
+      !client.socket.fill() || client.socket.buffered_bytes() > (client.has_asked ? 0 : max_request_bytes);
+  if (const auto request = client.is_gone ? std::nullopt : client.socket.take()) serve(client, *request);
 }
 
-void ControlServer::read_request(Caller& caller) {
-  std::array<char, 65536> buffer;
-  const ssize_t count = read(caller.socket.get(), buffer.data(), buffer.size());
-  if (count < 0 && errno == EAGAIN) return;
-  caller.is_gone = count <= 0 || caller.request.size() > max_request_bytes || caller.request.ends_with('\n');
-  if (!caller.is_gone && caller.request.append(buffer.data(), count).ends_with('\n')) serve(caller);
-}
-
-void ControlServer::serve(Caller& caller) {
-  Json reply;
+void ControlServer::serve(Client& client, std::string_view bytes) {
+  client.has_asked = true;
+  requests::Request request;
   try {
-    const Json request = parse_json(caller.request);
-    const std::string order = request.at("order");
-    if (order == "events") {
-      caller.is_subscribed = true;
-      for (const std::string& line : recent_events_) caller.backlog += line;
-      return;
-    }
-    if (order == "changes") {
-      caller.changes_told = 0;
-      return;
-    }
-    const auto answer = answer_question(order, request, supervisor_.task_group(), caller.is_due);
-    if (!answer && !takes_orders_) throw InputError("this is a baseline run, which must not be disturbed");
-    reply["answer"] = answer ? *answer : execute(order, request, supervisor_, caller.is_due);
-  } catch (const InputError& error) {
-    reply["refusal"] = error.what();
-  } catch (const Json::exception& error) {
-    reply["refusal"] = error.what();
+    request = decode_message<requests::Request>(bytes);
+  } catch (const Error&) {
+    client.is_gone = true;
+    return;
   }
-  caller.backlog = dump_json(reply) + '\n';
+  RequestHandler handler(*this, client);
+  const auto answer = [&]<typename Request>(const Request& one) {
+    if constexpr (requires { typename Request::Reply; }) {
+      client.backlog = message_frame(requests::Answer<typename Request::Reply>(handler(one)));
+    } else {
+      handler(one);
+      if (!client.follows_events && !client.changes_told)
+        client.backlog = message_frame(requests::Answer<>());
+    }
+  };
+  try {
+    if (std::holds_alternative<requests::Order>(request) && !takes_orders_)
+      throw InputError("this is a baseline run, which must not be disturbed");
+    std::visit([&](const auto& group) { std::visit(answer, group); }, request);
+  } catch (const InputError& error) {
+    // A refusal is encoded alike for any type of reply.
+    client.backlog = message_frame(requests::Answer<>(requests::Refusal{error.what()}));
+  }
 }
 
-void ControlServer::on_event(std::string_view line) {
-  for (Caller& caller : callers_) {
-    if (!caller.is_subscribed) continue;
-    caller.backlog += line;
-    caller.is_gone = caller.is_gone || caller.backlog.size() > max_stream_backlog;
+void ControlServer::on_event(const Event& event) {
+  const bool is_step = std::holds_alternative<StepReported>(event.data);
+  if (is_step && std::ranges::none_of(clients_, &Client::follows_events)) return;
+  std::string line = encode(event);
+  line.pop_back();
+  const std::string frame = frame_of(line);
+  for (Client& client : clients_) {
+    if (!client.follows_events) continue;
+    client.backlog += frame;
+    client.is_gone = client.is_gone || client.backlog.size() > max_stream_backlog;
   }
-  if (line.find(R"("event":"step")") != std::string_view::npos) return;
-  for (recent_bytes_ += recent_events_.emplace_back(line).size(); recent_bytes_ > max_recent_bytes;
-       recent_events_.pop_front()) {
+  if (is_step) return;
+  recent_bytes_ += recent_events_.emplace_back(frame).size();
+  for (; recent_bytes_ > max_recent_bytes; recent_events_.pop_front())
     recent_bytes_ -= recent_events_.front().size();
-  }
 }
 
 void ControlServer::after_turn() {
-  for (Caller& caller : callers_) {
-    if (caller.is_gone || (caller.is_due && !caller.is_due())) continue;
-    caller.is_due = nullptr;
-    const uint64_t changes = supervisor_.task_group().tracer().changes();
-    if (caller.changes_told && std::exchange(*caller.changes_told, changes) != changes &&
-        caller.backlog.empty())
-      caller.backlog += '\n';
-    if (!caller.backlog.empty()) {
+  const uint64_t changes = supervisor_.executor().changes();
+  for (Client& client : clients_) {
+    if (client.is_gone || (client.is_due && !client.is_due())) continue;
+    client.is_due = nullptr;
+    if (client.changes_told && std::exchange(*client.changes_told, changes) != changes &&
+        client.backlog.empty())
+      client.backlog = frame_of("");
+    if (!client.backlog.empty()) {
       const ssize_t sent =
-          send(caller.socket.get(), caller.backlog.data(), caller.backlog.size(), MSG_NOSIGNAL);
-      caller.is_gone = sent < 0 && errno != EAGAIN;
-      caller.backlog.erase(0, std::max<ssize_t>(sent, 0));
+          send(client.socket.descriptor(), client.backlog.data(), client.backlog.size(), MSG_NOSIGNAL);
+      client.is_gone = sent < 0 && errno != EAGAIN;
+      client.backlog.erase(0, std::max<ssize_t>(sent, 0));
     }
-    if (caller.awaits_room == caller.backlog.empty()) watch(caller, !caller.backlog.empty());
+    if (client.awaits_room == client.backlog.empty()) watch(client, !client.backlog.empty());
   }
-  callers_.remove_if([](const Caller& caller) { return caller.is_gone; });
+  clients_.remove_if([](const Client& client) { return client.is_gone; });
 }
 
 }  // namespace derail

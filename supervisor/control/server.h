@@ -1,10 +1,11 @@
-// Takes questions and orders for a running supervisor: one line of JSON in, and one line or a stream out.
-// It never blocks the loop. A caller that does not read its stream is cut off.
+// Serves the requests (requests.h) on a running supervisor's socket. It never blocks the event loop. A client
+// that does not read its stream is cut off.
 #pragma once
 
 #include <deque>
 #include <list>
 
+#include "derail/core/frames.h"
 #include "derail/supervisor/policy/supervisor.h"
 
 namespace derail {
@@ -19,23 +20,23 @@ class ControlServer {
   void after_turn();
 
  private:
-  struct Caller {
-    ScopedFd socket;
+  struct Client {
+    FrameReader socket;
     EventLoop::Handle watch;
-    std::string request;
     std::string backlog;
+    bool has_asked = false;
     bool awaits_room = false;
-    bool is_subscribed = false;
+    bool follows_events = false;
     std::optional<uint64_t> changes_told;  // Set if it follows changes.
     bool is_gone = false;
     std::function<bool()> is_due;  // Set while the answer has to wait.
   };
+  class RequestHandler;
 
-  void accept_callers();
-  void watch(Caller& caller, bool for_room);
-  void read_request(Caller& caller);
-  void serve(Caller& caller);
-  void on_event(std::string_view line);
+  void watch(Client& client, bool for_room);
+  void read_request(Client& client);
+  void serve(Client& client, std::string_view bytes);
+  void on_event(const Event& event);
 
   EventLoop& loop_;
   Recorder& recorder_;
@@ -43,8 +44,8 @@ class ControlServer {
   bool takes_orders_;
   ScopedFd socket_;
   EventLoop::Handle watch_;
-  std::list<Caller> callers_;
-  std::deque<std::string> recent_events_;
+  std::list<Client> clients_;
+  std::deque<std::string> recent_events_;  // As frames.
   size_t recent_bytes_ = 0;
 };
 

@@ -15,7 +15,7 @@ std::string master_of(const ClusterLayout& cluster) {
 }
 
 // How many of the ranks below `end` are on the task's node.
-std::string neighbours(const ClusterLayout& cluster, const TaskInfo& task, int64_t end) {
+std::string ranks_on_its_node(const ClusterLayout& cluster, const TaskInfo& task, int64_t end) {
   if (cluster.has_separate_gpus) return end > task.rank ? "1" : "0";
   const std::vector<std::string>& nodes = cluster.nodes;
   return std::to_string(nodes.empty() ? end
@@ -35,9 +35,9 @@ std::pair<int64_t, int64_t> node_rank_and_count(const ClusterLayout& cluster, co
 
 void torch(const ClusterLayout& cluster, const TaskInfo& task, Environment& environment) {
   environment["WORLD_SIZE"] = std::to_string(cluster.world_size);
-  environment["LOCAL_WORLD_SIZE"] = neighbours(cluster, task, cluster.world_size);
+  environment["LOCAL_WORLD_SIZE"] = ranks_on_its_node(cluster, task, cluster.world_size);
   environment["RANK"] = std::to_string(task.rank);
-  environment["LOCAL_RANK"] = neighbours(cluster, task, task.rank);
+  environment["LOCAL_RANK"] = ranks_on_its_node(cluster, task, task.rank);
   const auto [node_rank, nodes] = node_rank_and_count(cluster, task);
   environment["GROUP_RANK"] = environment["NODE_RANK"] = std::to_string(node_rank);
   environment["GROUP_WORLD_SIZE"] = std::to_string(nodes);
@@ -81,7 +81,7 @@ void paddle(const ClusterLayout& cluster, const TaskInfo& task, Environment& env
   environment["POD_IP"] = cluster.host_of(task.rank);
   if (!task.service) {
     environment["PADDLE_TRAINER_ID"] = std::to_string(task.rank);
-    environment["PADDLE_RANK_IN_NODE"] = neighbours(cluster, task, task.rank);
+    environment["PADDLE_RANK_IN_NODE"] = ranks_on_its_node(cluster, task, task.rank);
   }
   if (servers.empty()) {
     environment["PADDLE_MASTER"] = master_of(cluster);
@@ -108,7 +108,7 @@ void jax(const ClusterLayout& cluster, const TaskInfo& task, Environment& enviro
   environment["SLURM_STEP_NODELIST"] = "localhost";
   environment["SLURM_NTASKS"] = std::to_string(cluster.world_size);
   environment["SLURM_PROCID"] = std::to_string(task.rank);
-  environment["SLURM_LOCALID"] = neighbours(cluster, task, task.rank);
+  environment["SLURM_LOCALID"] = ranks_on_its_node(cluster, task, task.rank);
 }
 
 }  // namespace

@@ -9,15 +9,24 @@
 #include "derail/core/protocol.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/job/outer_launcher.h"
-#include "derail/supervisor/job/sockets.h"
-#include "derail/supervisor/process/spawn.h"
 
 namespace derail {
 
 std::string addresses_variable(const std::string& role) {
   std::string name = uppercase(role);
-  std::replace(name.begin(), name.end(), '-', '_');
+  std::ranges::replace(name, '-', '_');
   return fmt::format("DERAIL_{}_ADDRESSES", name);
+}
+
+Environment own_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (equals != std::string_view::npos)
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return environment;
 }
 
 Environment inherited_environment(const Job& job) {
@@ -36,65 +45,6 @@ Environment inherited_environment(const Job& job) {
   forget_outer_rank(environment, job);
   environment.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
   if (!programs_folder().empty()) environment["PATH"] += ":" + programs_folder().native();
-  return environment;
-}
-
-TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks,
-                                   const Workspace& workspace, const Placement& placement)
-    : job_(job),
-      tasks_(tasks.size()),
-      common_(inherited_environment(job)),
-      cluster_{.ports = placement.ports, .hosts = placement.hosts, .nodes = placement.nodes} {
-  const auto world_size =
-      std::count_if(tasks.begin(), tasks.end(), [](const TaskInfo& task) { return !task.service; });
-  common_["DERAIL_WORLD_SIZE"] = std::to_string(world_size);
-  common_[protocol::socket_variable] = worker_socket(workspace.root());
-  common_[control_variable] = control_socket(workspace.root());
-  common_[desk_variable] = supervisor_socket(workspace.root());
-  common_["PYTHONUNBUFFERED"] = "1";
-  common_["PWD"] = workspace.folder();
-  if (job.seed) common_["DERAIL_SEED"] = std::to_string(*job.seed);
-  if (!workspace.temporary_folder().empty()) common_["TMPDIR"] = workspace.temporary_folder();
-  // Gloo would look up the host's name, whose address does not exist in a private network.
-  if (job.private_network) common_["GLOO_SOCKET_IFNAME"] = "lo";
-  for (const char* name : {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME"}) {
-    // On a cluster, the user may know of a faster network.
-    if (!placement.interface.empty() && (placement.nodes.empty() || !common_.contains(name)))
-      common_[name] = placement.interface;
-  }
-  if (!placement.nodes.empty()) common_[protocol::meeting_variable] = barrier_socket(workspace.root());
-  for (const TaskInfo& task : tasks) add(task);
-
-  cluster_.world_size = world_size;
-  cluster_.has_separate_gpus = !job.gpus.empty();
-  cluster_.master_port = placement.master_port != 0 ? placement.master_port : reserve_port();
-  conventions_ =
-      job.conventions.value_or(std::vector<Convention>(tasks.size() > 1 ? 1 : 0, Convention::torch));
-}
-
-void TaskEnvironments::add(const TaskInfo& task) {
-  cluster_.tasks.push_back(task);
-  while (task.rank >= std::ssize(cluster_.ports)) cluster_.ports.push_back(reserve_port());
-  std::string& addresses = common_[addresses_variable(task.role)];
-  addresses += (addresses.empty() ? "" : ",") + cluster_.address_of(task.rank);
-}
-
-Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int attempt) const {
-  Environment environment = common_;
-  if (!job_.gpus.empty()) {
-    std::vector<std::string> share;
-    for (size_t gpu = task.rank; gpu < job_.gpus.size(); gpu += tasks_) share.push_back(job_.gpus[gpu]);
-    environment["CUDA_VISIBLE_DEVICES"] = join(share, ",");
-  }
-  for (const Convention convention : conventions_) apply_convention(convention, cluster_, task, environment);
-  for (const Environment* chosen : {&job_.environment, &role.environment}) {
-    for (const auto& [name, value] : *chosen) environment[name] = value;
-  }
-  environment["DERAIL_TASK"] = task.name;
-  environment["DERAIL_RANK"] = std::to_string(task.rank);
-  environment["DERAIL_ATTEMPT"] = std::to_string(attempt);
-  environment["DERAIL_PORT"] = std::to_string(cluster_.ports[task.rank]);
-  if (!cluster_.nodes.empty()) environment["DERAIL_NODE"] = cluster_.nodes.at(task.rank);
   return environment;
 }
 

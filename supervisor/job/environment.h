@@ -1,40 +1,15 @@
-// The variables that tell a task who it is and where its peers are.
+// The environment that a job takes over from derail.
 #pragma once
 
-#include <vector>
-
-#include "derail/supervisor/job/conventions.h"
-#include "derail/supervisor/job/ports.h"
-#include "derail/supervisor/sandbox/workspace.h"
+#include "derail/supervisor/job/job.h"
 
 namespace derail {
+
+Environment own_environment();
 
 // As much of derail's own as the job allows, with the folder of derail's programs added to the end of PATH.
 Environment inherited_environment(const Job& job = {});
 
 std::string addresses_variable(const std::string& role);
-
-// Holds the ports for one attempt of the whole job. A task that is restarted alone keeps its addresses.
-class TaskEnvironments {
- public:
-  TaskEnvironments(const Job& job, const std::vector<TaskInfo>& tasks, const Workspace& workspace,
-                   const Placement& placement = {});
-
-  const ClusterLayout& layout() const { return cluster_; }
-
-  void add(const TaskInfo& task);
-
-  Environment of(const TaskInfo& task, const Role& role, int attempt) const;
-
- private:
-  int reserve_port() { return ports_.emplace_back().number(); }
-
-  const Job& job_;
-  size_t tasks_;
-  std::vector<ReservedPort> ports_;
-  Environment common_;
-  ClusterLayout cluster_;
-  std::vector<Convention> conventions_;
-};
 
 }  // namespace derail

@@ -42,7 +42,7 @@ struct Job {
   std::optional<std::vector<Convention>> conventions;  // By default torch, if there are several tasks.
   std::optional<uint64_t> seed;
   bool private_network = false;
-  std::vector<std::string> gpus;  // If not empty, they are dealt out to the tasks in CUDA_VISIBLE_DEVICES.
+  std::vector<std::string> gpus;  // If not empty, they are divided among the tasks in CUDA_VISIBLE_DEVICES.
 
   // The job runs in a fresh copy of `source`, or in the current folder itself if that is empty.
   Path source;

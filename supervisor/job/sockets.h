@@ -6,18 +6,18 @@
 namespace derail {
 
 inline constexpr const char* control_variable = "DERAIL_CONTROL";
-inline constexpr const char* desk_variable = "DERAIL_DESK";
+inline constexpr const char* supervisor_variable = "DERAIL_SUPERVISOR";
 
 // The worker library's.
 inline Path worker_socket(const Path& root) { return root / "workers"; }
 
 // Where its collectives go if the job spans nodes.
-inline Path barrier_socket(const Path& root) { return root / "meeting"; }
+inline Path barrier_socket(const Path& root) { return root / "barrier"; }
 
 // The public one, which speaks gRPC.
 inline Path control_socket(const Path& root) { return root / "control"; }
 
 // The supervisor's own, for the gRPC server, the test API and supervisors within the job.
-inline Path supervisor_socket(const Path& root) { return root / "desk"; }
+inline Path supervisor_socket(const Path& root) { return root / "supervisor"; }
 
 }  // namespace derail

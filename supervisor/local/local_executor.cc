@@ -2,34 +2,34 @@
 
 #include <fmt/core.h>
 
+#include <malloc.h>
 #include <algorithm>
 #include <csignal>
 
 #include "derail/core/signals.h"
-#include "derail/supervisor/control/outer.h"
 #include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/network/network.h"
-#include "derail/supervisor/process/spawn.h"
+#include "derail/supervisor/process/proc.h"
 #include "derail/supervisor/python/hooks.h"
-#include "derail/supervisor/task/inspection.h"
 
 namespace derail {
 namespace {
 
 constexpr size_t most_recent_crashes = 64;
 constexpr size_t most_tasks_caught_up = 8;
+constexpr size_t most_added_tasks = 256;
+constexpr size_t many_tasks = 32;
 
 }  // namespace
 
 LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop,
-                             Recorder& recorder, const CurrentRuns& current, Listener listener,
-                             std::function<void()> on_fault)
+                             Recorder& recorder, std::optional<OuterSupervisor> outer)
     : job_(job),
       workspace_(workspace),
       options_(options),
       recorder_(recorder),
-      current_(current),
-      listener_(std::move(listener)),
+      outer_(std::move(outer)),
+      logs_(options.logs),
       tracer_(loop, options.trace,
               {[this](pid_t thread, int signal) { crashes_.on_signal(thread, signal); },
                [this](pid_t thread) {
@@ -47,18 +47,11 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
                          std::bind_front(&LocalExecutor::on_crash, this)}),
       interceptor_(job, workspace, options, tracer_, recorder),
       tools_{loop, recorder, tracer_, crashes_},
-      injector_(job, workspace, options, tools_, current_, std::move(on_fault)),
+      injector_(job, workspace, options, tools_, runs_, [this] { listener_.on_fault(); }),
       progress_(job, workspace, options, recorder, tracer_, injector_, [this](bool is_step) {
         if (is_step) interceptor_.on_step();
         listener_.on_progress(is_step);
       }) {
-  // Each task takes a few descriptors here. The tasks themselves get the limit that derail was given.
-  getrlimit(RLIMIT_NOFILE, &descriptor_limit_);
-  const rlimit raised{descriptor_limit_.rlim_max, descriptor_limit_.rlim_max};
-  setrlimit(RLIMIT_NOFILE, &raised);
-
-  // Before the confinement, which may hide that folder.
-  programs_folder();
   workspace.confine_supervisor();
   links_.emplace(loop, worker_socket(workspace.root()),
                  WorkerLinks::Listener{
@@ -68,10 +61,10 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
                      }});
   if (has_separate_networks(job)) {
     network_ = std::make_unique<Network>(all_tasks_of(job), job.seed.value_or(0), loop, recorder,
-                                         listener_.on_loop_stall);
-    injector_.use(*network_);
+                                         [this] { listener_.on_loop_stall(); });
+    injector_.set_network(*network_);
   }
-  if (!options.trace || job.nodes > 0) return;
+  if (!options.trace) return;
   interceptor_.start(loop, injector_.schedule(), task_hooks());
   if (interceptor_.watches_files()) {
     injector_.note_files_watched();
@@ -93,7 +86,7 @@ TaskHooks LocalExecutor::task_hooks() {
           .catch_up = [this](ProcessTreeId tree) { catch_up(all_[tree]); },
           .fire = std::bind_front(&Injector::fire, &injector_),
           .take_power_loss = std::bind_front(&Injector::take_power_loss, &injector_),
-          .on_loop_stall = listener_.on_loop_stall};
+          .on_loop_stall = [this] { listener_.on_loop_stall(); }};
 }
 
 bool LocalExecutor::has_seen_a_save() const {
@@ -103,22 +96,74 @@ bool LocalExecutor::has_seen_a_save() const {
          interceptor_.most_changes_in_an_attempt() >= *options_.calls_to_first_save;
 }
 
-Placement LocalExecutor::placement() const { return network_ ? network_->placement() : Placement(); }
-
-void LocalExecutor::leave_tasks_to(RemoteTasks& remote) {
-  tools_.remote = &remote;
-  injector_.leave_tasks_to(remote);
+void LocalExecutor::begin_attempt(int attempt) {
+  place(attempt, network_ ? network_->placement() : Placement());
 }
 
-TaskRun& LocalExecutor::add_run(const TaskInfo& task, int attempt, std::shared_ptr<Segment> segment) {
-  return all_.emplace_back(tools_, task, attempt, static_cast<ProcessTreeId>(all_.size()),
-                           std::move(segment));
+void LocalExecutor::place(int attempt, const Placement& placement) {
+  const std::vector<TaskInfo> tasks = tasks_of(job_, attempt);
+  environments_.emplace(job_, tasks, workspace_, placement);
+  for (const TaskInfo& task : added_tasks_) environments_->add(task);
+  if (std::exchange(attempt_, attempt) == attempt) return;
+  injector_.schedule().job_restarting();
+  std::vector<std::string> names;
+  for (const TaskInfo& task : tasks) names.push_back(task.name);
+  if (options_.initial_tasks) names.resize(names.size() + most_added_tasks);
+  segment_ = Segment::create(names, std::ranges::count(tasks, false, &TaskInfo::service));
 }
 
-void LocalExecutor::launch(TaskRun& run, Start start) {
-  const Role& role = start.role;
+void LocalExecutor::add_task(const TaskInfo& task) {
+  if (runs_.size() >= segment_->tasks())
+    throw InputError(fmt::format("at most {} tasks can be added", most_added_tasks));
+  added_tasks_.push_back(task);
+  environments_->add(task);
+  injector_.schedule().add_task(task);
+}
+
+TaskState& LocalExecutor::add_run(const TaskInfo& task, int attempt) {
+  return make_current(all_.emplace_back(tools_, task, attempt, static_cast<ProcessTreeId>(all_.size())));
+}
+
+void LocalExecutor::start(const std::vector<Start>& starts) {
+  // Each fork copies the page tables, also of memory that has been freed since a large report.
+  if (starts.size() > many_tasks) malloc_trim(0);
+  for (const Start& one : starts) TaskRun::of(one.run).note_start(*segment_);
+  for (const Start& one : starts) injector_.task_starting(one.run);
+  for (const Start& one : starts) launch(TaskRun::of(one.run), one.role, one.may_resume);
+}
+
+Environment LocalExecutor::start_external(TaskState& run, const Role& role) {
+  TaskRun::of(run).is_external = true;
+  TaskRun::of(run).note_start(*segment_);
+  recorder_.record(TaskStarted{run.who, 0});
+  return environments_->of(run.info, role, run.who.number);
+}
+
+void LocalExecutor::end_external(TaskState& run, ExitStatus status) {
+  const TaskRun& local = TaskRun::of(run);
+  if (local.is_external && run.is_running()) on_process_exit(local.tree, 0, status, Clock::now());
+}
+
+void LocalExecutor::stop(TaskState& run) {
+  if (!run.stalls.empty()) return kill(run);  // It could not answer.
+  send_stop_signal(TaskRun::of(run), SIGTERM);
+  TaskRun::of(run).signal_all(SIGCONT);
+}
+
+void LocalExecutor::kill(TaskState& run) {
+  if (run.is_started) send_stop_signal(TaskRun::of(run), SIGKILL);
+}
+
+void LocalExecutor::send_stop_signal(TaskRun& run, int signal) {
+  injector_.schedule().task_ending(run.info.rank);
+  run.note_stop(recorder_);
+  run.signal_all(signal);
+  end_external(run, {0, signal});
+}
+
+void LocalExecutor::launch(TaskRun& run, const Role& role, bool may_resume) {
   Pipe pipe = make_pipe();
-  run.output.open(std::move(pipe.reader), std::move(start.log),
+  run.output.open(std::move(pipe.reader), logs_.open(run.who),
                   {[this] { progress_.on_bytes(); },
                    [this, &run](std::string_view line) { progress_.on_line(run, line); }});
   run.output.set_paused(output_paused_);
@@ -129,9 +174,10 @@ void LocalExecutor::launch(TaskRun& run, Start start) {
       if (is_traced) filter->install();
     }
   };
-  Environment environment = start.environments.of(run.info, role, run.who.number);
+  Environment environment = environments_->of(run.info, role, run.who.number);
   if (!options_.import_recorder.empty()) add_hook(options_.import_recorder, environment);
-  const Command resume = run.is_resuming ? resume_command_of(role, workspace_.folder()) : Command();
+  const Command resume = may_resume ? resume_command_of(role, workspace_.folder()) : Command();
+  run.is_resuming = !resume.empty();
   run.pid = spawn({resume.empty() ? role.command : resume, std::move(environment), workspace_.folder(),
                    pipe.writer.get(), descriptor_limit_, confine},
                   [&](pid_t child) {
@@ -141,7 +187,7 @@ void LocalExecutor::launch(TaskRun& run, Start start) {
   recorder_.record(TaskStarted{run.who, run.pid});
   if (tracer_.is_tracing()) return;
   on_exec(run.tree, run.pid);
-  if (!std::exchange(has_spawned_, true) && !outer::is_tracing_us()) {
+  if (!std::exchange(has_spawned_, true) && !outer_) {
     recorder_.record(Limitation{
         fmt::format("tasks are not traced ({}): there are no stacks, and neither a crash below a task's "
                     "first process nor leaked shared memory is seen",
@@ -151,10 +197,10 @@ void LocalExecutor::launch(TaskRun& run, Start start) {
 
 // In a large job, the first rank's reports stand for the others'.
 void LocalExecutor::catch_up(TaskRun& caller) {
-  for (TaskRun* run :
-       current_.size() <= most_tasks_caught_up ? current_ : CurrentRuns{current_[0], &caller}) {
-    if (run->has_library()) links_->drain(run->tree);
-    run->output.catch_up();
+  for (TaskState* state : runs_.size() <= most_tasks_caught_up ? runs_ : CurrentRuns{runs_[0], &caller}) {
+    TaskRun& run = TaskRun::of(*state);
+    if (run.is_linked) links_->drain(run.tree);
+    run.output.catch_up();
   }
 }
 
@@ -166,16 +212,18 @@ void LocalExecutor::on_exec(ProcessTreeId tree, pid_t pid) {
     injector_.schedule().rank_found(*rank, run.info.rank);
   if (hand_over_ && tracer_.is_tracing() && hand_over_->on_exec(pid, run.who.number, interceptor_.filters()))
     recorder_.record(StartedWarm{run.who});
-  if (!std::exchange(run.has_begun, true)) injector_.task_began(run);
+  if (!run.has_begun) injector_.task_began(run);
 }
 
 std::optional<WorkerLinks::Welcome> LocalExecutor::on_hello(const Attempt& who, pid_t pid) {
-  TaskRun* run = find_run(current_, who.task);
-  if (run == nullptr || run->who != who || !run->is_running()) return std::nullopt;
-  run->linked_pid = pid;
-  run->segment->declare_back(run->info.rank);  // A wrapper may have started it again.
-  injector_.schedule().task_linked(run->info.rank);
-  return WorkerLinks::Welcome{run->tree, run->segment->descriptor(), run->losses_at_start};
+  TaskState* state = find_run(runs_, who.task);
+  if (state == nullptr || state->who != who || !state->is_running()) return std::nullopt;
+  TaskRun& run = TaskRun::of(*state);
+  run.is_linked = true;
+  run.linked_pid = pid;
+  segment_->declare_back(run.info.rank);  // A wrapper may have started it again.
+  injector_.schedule().task_linked(run.info.rank);
+  return WorkerLinks::Welcome{run.tree, segment_->descriptor(), run.losses_at_start};
 }
 
 void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status,
@@ -188,15 +236,11 @@ void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus st
     injector_.schedule().task_ending(run.info.rank);
     links_->drain(tree);
     run.output.drain();
-    if (!tracer_.is_tracing() && is_crash_signal(status.signal)) {
-      if (auto crash = outer::take_crash(pid)) on_crash(tree, std::move(*crash), ending_since);
+    if (outer_ && !tracer_.is_tracing() && is_crash_signal(status.signal)) {
+      if (auto crash = outer_->take_crash(pid)) on_crash(tree, std::move(*crash), ending_since);
     }
   }
   if (run.note_exit(pid, status, ending_since)) listener_.on_exit(run);
-}
-
-void LocalExecutor::end_without_process(TaskRun& run, ExitStatus status) {
-  on_process_exit(run.tree, 0, status, Clock::now());
 }
 
 void LocalExecutor::on_crash(ProcessTreeId tree, Crashed crash, Clock::time_point when) {
@@ -206,7 +250,7 @@ void LocalExecutor::on_crash(ProcessTreeId tree, Crashed crash, Clock::time_poin
   links_->drain(tree);
   run.output.drain();
   crash.who = run.who;
-  crash.last_step = last_step_of(run, current_);
+  crash.last_step = last_step_of(run, runs_);
   if (crash.signal == SIGABRT && crash.detail.empty())
     crash.detail = run.output.traceback().terminate_message();
   if (crash.process.pid != run.pid) recent_crashes_.push_back(crash);
@@ -214,46 +258,69 @@ void LocalExecutor::on_crash(ProcessTreeId tree, Crashed crash, Clock::time_poin
   recorder_.record(std::move(crash), when);
 }
 
-std::optional<Crashed> LocalExecutor::hand_over_crash(pid_t pid) {
+std::optional<Crashed> LocalExecutor::hand_over_crash(pid_t process) {
   for (const Crashed& crash : recent_crashes_) {
-    if (crash.process.pid != pid) continue;
-    recorder_.record(CrashHandedOver{pid});
+    if (crash.process.pid != process) continue;
+    recorder_.record(CrashHandedOver{process});
     return crash;
   }
-  return std::nullopt;
+  return outer_ && !tracer_.is_tracing() ? outer_->take_crash(process) : std::nullopt;
 }
 
-bool LocalExecutor::heal(TaskRun& run) {
-  const bool was_cut_off = network_ && network_->heal(run);
-  return run.heal() || was_cut_off;
+bool LocalExecutor::heal(TaskState& run) {
+  const bool was_cut_off = network_ && network_->heal(run.who);
+  return TaskRun::of(run).heal() || was_cut_off;
 }
 
-Stalled LocalExecutor::inspect() { return derail::inspect(current_, tracer_); }
-
-void LocalExecutor::set_output_paused(bool paused) {
-  output_paused_ = paused;
-  for (TaskRun* run : current_) run->output.set_paused(paused);
+Executor::Freeze LocalExecutor::freeze_of(const TaskState& run) {
+  // A task that is slowed down stands still most of the time, and yet gets on.
+  const auto is_slow = [this](int fault) {
+    return type_of(injector_.schedule().kind(fault).name) == FaultType::slow;
+  };
+  if (!run.is_running() || (!run.stalls.empty() && std::ranges::all_of(run.stalls, is_slow)))
+    return Freeze::none;
+  if (tracer_.is_halted(TaskRun::of(run).workload())) return Freeze::frozen;
+  // Only a tracer hears of the stop.
+  return tracer_.is_tracing() && !run.stalls.empty() ? Freeze::pending : Freeze::none;
 }
 
-void LocalExecutor::finalize(const std::vector<TaskRun*>& ended) {
-  for (TaskRun* run : ended) {
-    run->output.drain();
-    progress_.on_ended(*run);
-    if (network_) network_->on_replaced(*run);
+void LocalExecutor::after_turn(bool is_congested) {
+  if (std::exchange(output_paused_, is_congested) == is_congested) return;
+  for (TaskState* run : runs_) TaskRun::of(*run).output.set_paused(is_congested);
+}
+
+void LocalExecutor::record_leaked_processes() {
+  const auto record = [this](const Attempt& who, ProcessTreeId tree) {
+    for (const pid_t pid : tracer_.members(tree)) {
+      if (proc::status(pid).value_or(proc::Status{.state = 'Z'}).state == 'Z') continue;
+      recorder_.record(Leaked{who, fmt::format("process {} ({})", pid, proc::command_line(pid))});
+    }
+  };
+  for (const TaskState* run : runs_) {
+    if (run->ended_by_itself()) record(run->who, TaskRun::of(*run).tree);
+  }
+  record({}, Tracer::no_tree);
+}
+
+void LocalExecutor::read_last_output(const CurrentRuns& ended) {
+  for (TaskState* run : ended) {
+    TaskRun::of(*run).output.drain();
+    progress_.on_ended(TaskRun::of(*run));
+  }
+}
+
+void LocalExecutor::finalize(const CurrentRuns& ended) {
+  read_last_output(ended);
+  for (const TaskState* run : ended) {
+    if (network_) network_->on_replaced(run->who);
   }
   interceptor_.between_attempts();
 }
 
-void LocalExecutor::close() {
+bool LocalExecutor::close() {
   if (network_) network_->catch_up();
-  for (TaskRun* run : current_) {
-    run->output.drain();
-    progress_.on_ended(*run);
-  }
+  read_last_output(runs_);
   interceptor_.wrap_up();
-}
-
-void LocalExecutor::sweep_shared_memory() {
   for (SharedMemoryWatch::Leftover& leftover : interceptor_.remove_leaked_memory()) {
     const TaskRun* maker = leftover.tree != Tracer::no_tree ? &all_[leftover.tree] : nullptr;
     const bool had_no_chance = leftover.was_maker_killed ||
@@ -261,6 +328,7 @@ void LocalExecutor::sweep_shared_memory() {
     recorder_.record(
         Leaked{maker != nullptr ? maker->who : Attempt{}, std::move(leftover.what), had_no_chance});
   }
+  return tracer_.is_tracing();
 }
 
 }  // namespace derail

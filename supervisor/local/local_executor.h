@@ -1,62 +1,68 @@
-// The tasks on this machine as processes: starts them, and connects each to the tracer, its output, its
-// library, its faults and the watches on its calls.
-//
-// Every supervisor has one. A coordinator's starts nothing, and only lends its tracer and its injector.
+// Runs tasks as processes of this machine, and connects each to the tracer, its output, the worker library,
+// its faults and the interceptor of its system calls. No process outlives it.
 #pragma once
-
-#include <sys/resource.h>
 
 #include <deque>
 
 #include "derail/supervisor/intercept/syscall_interceptor.h"
 #include "derail/supervisor/local/progress_reader.h"
 #include "derail/supervisor/local/worker_links.h"
+#include "derail/supervisor/process/spawn.h"
 #include "derail/supervisor/python/hand_over.h"
 #include "derail/supervisor/task/executor.h"
 #include "derail/supervisor/task/injector.h"
+#include "derail/supervisor/task/inspection.h"
+#include "derail/supervisor/task/task_environments.h"
 
 namespace derail {
 
-class LocalExecutor : public Executor {
+class LocalExecutor final : public Executor {
  public:
-  // Confines the calling process to the workspace. `on_fault` is called after each fault that has fired.
+  // Confines the calling process to the workspace, and takes over its children.
   LocalExecutor(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop,
-                Recorder& recorder, const CurrentRuns& current, Listener listener,
-                std::function<void()> on_fault);
+                Recorder& recorder, std::optional<OuterSupervisor> outer);
   ~LocalExecutor() override;
 
-  Tracer& tracer() { return tracer_; }
+  // For a node's agent. `place` begins the attempt if it is a new one, and otherwise notes that tasks have
+  // moved.
+  void place(int attempt, const Placement& placement);
   Injector& injector() { return injector_; }
-  Placement placement() const;
 
-  // Before the first `add_run`.
-  void leave_tasks_to(RemoteTasks& remote);
-
-  // It lasts as long as this does, since processes of an attempt may outlive it.
-  TaskRun& add_run(const TaskInfo& task, int attempt, std::shared_ptr<Segment> segment);
-
-  void launch(TaskRun& run, Start start) override;
-  void finalize(const std::vector<TaskRun*>& ended) override;
-  void close() override;
-  Stalled inspect() override;
-  void set_output_paused(bool paused) override;
+  void begin_attempt(int attempt) override;
+  TaskState& add_run(const TaskInfo& task, int attempt) override;
+  void start(const std::vector<Start>& starts) override;
+  void stop(TaskState& run) override;
+  void kill(TaskState& run) override;
+  bool has_processes(const TaskState& run) override {
+    return !tracer_.members(TaskRun::of(run).tree).empty();
+  }
+  void finalize(const CurrentRuns& ended) override;
+  void pass_restart_point(const CurrentRuns& ended) override { injector_.pass_restart_point(ended); }
+  bool close() override;
+  void add_fault(const Fault& fault) override { injector_.add(fault); }
+  bool heal(TaskState& run) override;
+  Stalled inspect() override { return inspect_tasks(runs_, *segment_, tracer_, outer_); }
   bool has_seen_a_save() const override;
-  bool is_tracing() const override { return tracer_.is_tracing(); }
+  uint64_t changes() const override { return tracer_.changes(); }
+  void after_turn(bool is_congested) override;
 
-  // For a task that some other process has played.
-  void end_without_process(TaskRun& run, ExitStatus status);
-
-  // False if there was nothing to heal.
-  bool heal(TaskRun& run);
-
-  // For a supervisor within the job, whose task that process was.
-  std::optional<Crashed> hand_over_crash(pid_t pid);
-
-  // Removes the shared memory that the job has left, and records it.
-  void sweep_shared_memory();
+  bool has_any_process() override { return tracer_.has_children(); }
+  void record_leaked_processes() override;
+  void kill_all() override { tracer_.kill_all(); }
+  Freeze freeze_of(const TaskState& run) override;
+  void add_task(const TaskInfo& task) override;
+  Environment start_external(TaskState& run, const Role& role) override;
+  void end_external(TaskState& run, ExitStatus status) override;
+  std::optional<Crashed> hand_over_crash(pid_t process) override;
+  std::vector<ProcessStacks> stacks_of(const std::vector<pid_t>& processes) override {
+    return take_stacks(processes, tracer_, outer_);
+  }
 
  private:
   TaskHooks task_hooks();
+  void launch(TaskRun& run, const Role& role, bool may_resume);
+  void send_stop_signal(TaskRun& run, int signal);
+  void read_last_output(const CurrentRuns& ended);
   void catch_up(TaskRun& caller);
   void on_exec(ProcessTreeId tree, pid_t pid);
   void on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status, Clock::time_point ending_since);
@@ -67,21 +73,27 @@ class LocalExecutor : public Executor {
   Workspace& workspace_;
   const RunOptions& options_;
   Recorder& recorder_;
-  const CurrentRuns& current_;
-  Listener listener_;
-  rlimit descriptor_limit_{};
+  std::optional<OuterSupervisor> outer_;
+  LogFolder logs_;
+  rlimit descriptor_limit_ = raise_descriptor_limit();  // The tasks get the one that derail was given.
 
   Tracer tracer_;
   CrashWatch crashes_;
   SyscallInterceptor interceptor_;
   TaskRun::Tools tools_;
-  std::deque<TaskRun> all_;  // By family.
+  std::deque<TaskRun> all_;  // By process tree.
   Injector injector_;
   ProgressReader progress_;
   std::optional<WorkerLinks> links_;
   std::optional<HandOver> hand_over_;
   std::unique_ptr<Network> network_;
 
+  // What the tasks share during one attempt of the job.
+  std::optional<int> attempt_;
+  std::optional<TaskEnvironments> environments_;
+  std::optional<Segment> segment_;
+
+  std::vector<TaskInfo> added_tasks_;
   std::deque<Crashed> recent_crashes_;
   bool output_paused_ = false;
   bool has_spawned_ = false;

@@ -11,11 +11,11 @@ constexpr size_t longest_line = 1000;
 
 }  // namespace
 
-ProgressReader::ProgressReader(const Job& job, const Workspace& workspace, const RunOptions& options,
-                               Recorder& recorder, Tracer& tracer, Injector& injector,
+ProgressReader::ProgressReader(const Job& job, const Workspace& workspace, const RecordingOptions& options,
+                               Recorder& recorder, Tracer& tracer, FaultDispatcher& faults,
                                std::function<void(bool)> on_progress)
     : recorder_(recorder),
-      injector_(injector),
+      faults_(faults),
       on_progress_(std::move(on_progress)),
       checkpoints_(job, workspace, recorder, tracer),
       bytes_of_lines_left_(options.is_learning && !job.progress ? most_bytes_of_lines : 0) {
@@ -42,8 +42,8 @@ void ProgressReader::on_line(TaskRun& run, std::string_view line) {
     bytes_of_lines_left_ -= line.size();
     recorder_.record(LinePrinted{run.who, std::string(line), run.output.is_redrawn()});
   }
-  if (run.is_running() && injector_.schedule().watches_lines())
-    injector_.fire(injector_.schedule().on_line(run.info.rank, line));
+  if (run.is_running() && faults_.schedule().watches_lines())
+    faults_.fire(faults_.schedule().on_line(run.info.rank, line));
 }
 
 void ProgressReader::on_match(TaskRun& run, ProgressMatch match) {
@@ -54,7 +54,7 @@ void ProgressReader::on_match(TaskRun& run, ProgressMatch match) {
   if (is_new_epoch) on_epoch(run, *epoch);
   if (!step) return;
   if (is_empty_bar) {
-    if (run.is_running()) injector_.fire(injector_.schedule().on_step(run.info.rank, 0));
+    if (run.is_running()) faults_.fire(faults_.schedule().on_step(run.info.rank, 0));
     return;
   }
   on_step(run, *step, std::move(values));
@@ -63,16 +63,16 @@ void ProgressReader::on_match(TaskRun& run, ProgressMatch match) {
 
 void ProgressReader::on_step(TaskRun& run, int64_t step, ReportedValues values) {
   run.last_step = step;
-  run.note_training();
+  run.has_lost_its_workload = false;
   run.output.traceback().forget();
   recorder_.record(StepReported{run.who, step, run.last_epoch, std::move(values)});
-  if (run.is_running()) injector_.fire(injector_.schedule().on_step(run.info.rank, step));
+  if (run.is_running()) faults_.fire(faults_.schedule().on_step(run.info.rank, step));
 }
 
 void ProgressReader::on_epoch(TaskRun& run, int64_t epoch) {
   run.last_epoch = epoch;
   recorder_.record(EpochReported{run.who, epoch});
-  if (run.is_running()) injector_.fire(injector_.schedule().on_epoch(run.info.rank, epoch));
+  if (run.is_running()) faults_.fire(faults_.schedule().on_epoch(run.info.rank, epoch));
 }
 
 protocol::Answer ProgressReader::on_message(TaskRun& run, const protocol::Message& message,
@@ -116,7 +116,7 @@ void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std
     default:
       return;
   }
-  if (run.is_running()) injector_.fire(injector_.schedule().on_point(run.info.rank, point));
+  if (run.is_running()) faults_.fire(faults_.schedule().on_point(run.info.rank, point));
 }
 
 }  // namespace derail

@@ -4,15 +4,16 @@
 #include "derail/inject/pattern.h"
 #include "derail/supervisor/local/checkpoint_watch.h"
 #include "derail/supervisor/local/progress_line.h"
-#include "derail/supervisor/task/injector.h"
+#include "derail/supervisor/task/fault_dispatcher.h"
 
 namespace derail {
 
 class ProgressReader {
  public:
   // `on_progress` is told whether the progress was a step, or only some other sign of life.
-  ProgressReader(const Job& job, const Workspace& workspace, const RunOptions& options, Recorder& recorder,
-                 Tracer& tracer, Injector& injector, std::function<void(bool is_step)> on_progress);
+  ProgressReader(const Job& job, const Workspace& workspace, const RecordingOptions& options,
+                 Recorder& recorder, Tracer& tracer, FaultDispatcher& faults,
+                 std::function<void(bool is_step)> on_progress);
 
   void on_bytes() const;
   void on_line(TaskRun& run, std::string_view line);
@@ -31,7 +32,7 @@ class ProgressReader {
   void on_call(TaskRun& run, const protocol::Message& message, std::string_view text);
 
   Recorder& recorder_;
-  Injector& injector_;
+  FaultDispatcher& faults_;
   std::function<void(bool)> on_progress_;
   std::optional<Pattern> progress_;
   std::vector<Pattern> watched_;

@@ -46,4 +46,14 @@ bool was_interrupted() { return interrupted; }
 
 int interruption_descriptor() { return reader; }
 
+InterruptionWatch::InterruptionWatch(EventLoop& loop, EventLoop::Callback on_interruption) {
+  if (reader < 0) return;
+  watch_ = loop.on_readable(reader, [this, callback = std::move(on_interruption)] {
+    char byte = 0;
+    const ssize_t count = read(reader, &byte, 1);
+    if (count == 0) watch_ = {};
+    if (count > 0) callback();
+  });
+}
+
 }  // namespace derail

@@ -1,6 +1,8 @@
 // Ctrl-C, SIGTERM and SIGHUP as a request to stop in good order.
 #pragma once
 
+#include "derail/supervisor/loop/event_loop.h"
+
 namespace derail {
 
 // From now on the first such signal stops a running job as a time-out would, and the second kills it.
@@ -13,5 +15,14 @@ void forget_interruptions();
 
 // Yields a byte for each signal. -1 before `catch_interruptions`.
 int interruption_descriptor();
+
+// Calls back once for each signal, for as long as it lives.
+class InterruptionWatch {
+ public:
+  InterruptionWatch(EventLoop& loop, EventLoop::Callback on_interruption);
+
+ private:
+  EventLoop::Handle watch_;
+};
 
 }  // namespace derail

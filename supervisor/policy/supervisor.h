@@ -1,13 +1,13 @@
-// The life of a job: when its tasks are started, waited for, stopped and started again.
+// The policy of a job: when its tasks are started, waited for, stopped and started again. It does not know
+// where they run, which is the Executor's concern.
 //
-//   running -> lingering -> stopping -> running (a restart)
-//                                    -> sweeping -> killing -> done
+//   running -> awaiting_peers -> stopping -> running (a restart)
+//                                         -> done
 //
-// It judges nothing. Whether an end was a fault's doing or a bug is for the checkers to say.
+// It judges nothing. Whether an end was a fault's doing or a bug is for the checks to say.
 #pragma once
 
-#include <set>
-
+#include "derail/supervisor/policy/shutdown.h"
 #include "derail/supervisor/policy/task_group.h"
 #include "derail/supervisor/policy/watchdog.h"
 
@@ -15,34 +15,26 @@ namespace derail {
 
 class Supervisor {
  public:
-  Supervisor(const Job& job, Workspace& workspace, const RunOptions& options, EventLoop& loop,
-             Recorder& recorder);
+  // Becomes the executor's listener.
+  Supervisor(const Job& job, const PolicyOptions& options, WatchedFiles watched, Executor& executor,
+             EventLoop& loop, Recorder& recorder);
 
   // Returns when no process of the job is left, or when nobody listens to the recorder any more.
   void run(const std::function<void()>& after_each_turn);
 
-  // For the desk.
-  TaskGroup& task_group() { return task_group_; }
-  void require_running() const;
-  void terminate(TaskRun& run, bool may_restart);
+  // For the control socket.
+  Executor& executor() { return executor_; }
+  TaskGroup& running_group();  // Throws an InputError while the job is ending or restarting.
+  Stalled inspect();
+  void terminate(TaskState& run, bool may_restart);
   void close() { is_open_ = false; }
   void time_out(Duration limit);
-
-  // For the outpost.
-  struct Progress {
-    uint64_t signs = 0;
-    uint64_t steps = 0;
-  };
-  Progress progress() const { return progress_; }
-  void abandon();
 
  private:
   enum class Phase {
     running,
-    lingering,  // The attempt is over. The other tasks get time to notice and end by themselves.
-    stopping,   // They have been sent SIGTERM, and get SIGKILL after the grace period.
-    sweeping,   // What tasks left behind gets the grace period too, and is then a leak.
-    killing,
+    awaiting_peers,  // The attempt is over. The other tasks get time to notice and end by themselves.
+    stopping,
     done,
   };
 
@@ -52,46 +44,42 @@ class Supervisor {
     bool may_resume = true;
   };
 
-  void on_exit(TaskRun& run);
-  void on_failure(TaskRun& run);
-  bool repeats_a_failed_resume(const TaskRun& run);
+  void on_exit(TaskState& run);
+  void on_failure(TaskState& run);
+  bool repeats_a_failed_resume(const TaskState& run);
   void on_progress(bool is_step);
   void on_hang(Duration limit, bool before_first_progress);
-  void on_interruption();
 
-  bool any_run(const std::function<bool(const TaskRun&)>& test) const;
-  bool take_restart(const TaskRun* only);
-  void linger(NextAction next, Duration patience);
+  bool any_run(const std::function<bool(const TaskState&)>& test) const;
+  bool may_restart_at_all() const;
+  bool take_restart(int& used) const;
+  void await_peers(NextAction next, Duration patience);
   void stop(NextAction next);
-  void sweep();
-  void report_leaks();
-  void kill_the_rest();
   void replace_ended_tasks();
   bool advance();
-  void set_deadline(Clock::time_point time, EventLoop::Callback action);
 
   const Job& job_;
-  const RunOptions& options_;
+  const PolicyOptions& options_;
+  Executor& executor_;
   EventLoop& loop_;
   Recorder& recorder_;
   Watchdog watchdog_;
   TaskGroup task_group_;
+  Shutdown shutdown_;
 
   Phase phase_ = Phase::running;
   NextAction next_;
-  Progress progress_;
   Duration patience_{};
   Clock::time_point patient_until_;
-  std::map<int, int> restarts_;         // By rank, or under -1 for the whole job.
+  int job_restarts_ = 0;
+  std::map<int, int> task_restarts_;    // By rank.
   std::map<int, bool> being_replaced_;  // By rank: whether the replacement may resume.
   bool is_open_;                        // A test may start more tasks, so the job is not over when none runs.
   bool has_failed_ = false;             // And the others were left to go on.
-  bool was_interrupted_ = false;
   bool has_had_a_fault_ = false;
   std::string last_failed_resume_;  // How it ended.
-  EventLoop::Handle deadline_;
+  EventLoop::Handle end_of_patience_;
   EventLoop::Handle timeout_;
-  EventLoop::Handle interruptions_;
 };
 
 }  // namespace derail

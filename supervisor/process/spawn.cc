@@ -62,15 +62,12 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   return pointers;
 }
 
-Environment own_environment() {
-  Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const size_t equals = text.find('=');
-    if (equals != std::string_view::npos)
-      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
-  return environment;
+rlimit raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{limit.rlim_max, limit.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &raised);
+  return limit;
 }
 
 // No ChildProcess, since the caller's tracer owns the wait for it.
@@ -99,8 +96,7 @@ bool is_runnable(const std::string& program, const std::string& search_path, con
   };
   if (program.find('/') != std::string::npos) return is_executable(folder / program);
   const std::vector<std::string_view> places = split(search_path, ':');
-  return std::any_of(places.begin(), places.end(),
-                     [&](auto place) { return is_executable(folder / place / program); });
+  return std::ranges::any_of(places, [&](auto place) { return is_executable(folder / place / program); });
 }
 
 }  // namespace derail

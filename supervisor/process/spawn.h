@@ -26,7 +26,8 @@ pid_t spawn(const Launch& launch, const std::function<bool(pid_t)>& adopt);
 // As exec takes them, with a null pointer at the end.
 std::vector<char*> pointers_to(std::vector<std::string>& strings);
 
-Environment own_environment();
+// For a process that holds a few file descriptors for each task. Returns the limit as it was.
+rlimit raise_descriptor_limit();
 
 // Looks a program up as exec would from `folder`.
 bool is_runnable(const std::string& program, const std::string& search_path, const Path& folder);

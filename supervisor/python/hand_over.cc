@@ -51,8 +51,7 @@ void describe_process(int socket, pid_t process, const ProcessStart& start, size
   };
   const std::optional<proc::Status> status = proc::status(process);
   const std::vector<int> descriptors = proc::descriptors(process);
-  if (!status ||
-      std::count_if(descriptors.begin(), descriptors.end(), [](int fd) { return fd <= STDERR_FILENO; }) < 3)
+  if (!status || std::ranges::count_if(descriptors, [](int fd) { return fd <= STDERR_FILENO; }) < 3)
     throw Error("a standard stream is closed");
   for (const char* kind : {"mnt", "net"})
     tell('n', kind, open_file(proc::path(process, "ns") / kind, O_RDONLY).get());
@@ -76,8 +75,8 @@ bool has_surroundings_of_its_own(pid_t process) {
   };
   const auto entries = {"ns/cgroup", "ns/ipc", "ns/mnt", "ns/pid", "ns/user", "ns/uts", "root"};
   struct stat owner {};
-  return std::any_of(entries.begin(), entries.end(), differs) ||
-         stat(proc::path(process, "").c_str(), &owner) < 0 || owner.st_uid != geteuid();
+  return std::ranges::any_of(entries, differs) || stat(proc::path(process, "").c_str(), &owner) < 0 ||
+         owner.st_uid != geteuid();
 }
 
 void copy_limits(pid_t from, pid_t to) {
@@ -93,7 +92,7 @@ void copy_limits(pid_t from, pid_t to) {
 
 bool HandOver::on_exec(pid_t process, int attempt, const std::vector<const Filter*>& filters) {
   const ProcessStart start = start_of(process);
-  const auto offer = std::find_if(plan_.offers.begin(), plan_.offers.end(), [&](const WarmPlan::Offer& one) {
+  const auto offer = std::ranges::find_if(plan_.offers, [&](const WarmPlan::Offer& one) {
     return one.attempt == attempt && one.program->is_started_by(start);
   });
   if (offer == plan_.offers.end() || has_surroundings_of_its_own(process)) return false;

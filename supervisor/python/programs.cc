@@ -17,7 +17,7 @@ bool is_varying(std::string_view name) {
   const auto prefixes = {"DERAIL_", "JAX_COORDINATOR_", "OMPI_",        "PADDLE_", "PMI_",
                          "PMIX_",   "SLURM_",           "TORCHELASTIC_"};
   return names.contains(name) ||
-         std::any_of(prefixes.begin(), prefixes.end(), [&](auto prefix) { return name.starts_with(prefix); });
+         std::ranges::any_of(prefixes, [&](auto prefix) { return name.starts_with(prefix); });
 }
 
 std::string name_in(std::string_view setting) { return std::string(setting.substr(0, setting.find('='))); }
@@ -77,7 +77,7 @@ void merge(PythonProgram& known, PythonProgram other) {
   const auto differs = [&](const std::string& step) {
     return step[0] == 'm' && theirs.contains(step) && theirs.at(step) != own.at(step);
   };
-  known.steps.erase(std::find_if(known.steps.begin(), known.steps.end(), differs), known.steps.end());
+  known.steps.erase(std::ranges::find_if(known.steps, differs), known.steps.end());
   std::erase_if(known.steps,
                 [&](const std::string& step) { return step[0] == 'm' && !theirs.contains(step); });
   known.own_modules.merge(other.own_modules);
@@ -114,8 +114,8 @@ std::vector<PythonProgram> learn_programs(const Path& fresh_run, const Path& res
     for (const Path& file : run->empty() ? std::vector<Path>() : expand_glob(*run, "*.imports")) {
       std::optional<PythonProgram> program = read_record(file);
       if (!program) continue;
-      auto known = std::find_if(programs.begin(), programs.end(),
-                                [&](const PythonProgram& one) { return one.is_started_by(program->start); });
+      auto known = std::ranges::find_if(
+          programs, [&](const PythonProgram& one) { return one.is_started_by(program->start); });
       if (known == programs.end()) {
         known = programs.insert(known, std::move(*program));
       } else {

@@ -7,10 +7,11 @@
 #include <array>
 
 #include "derail/core/text.h"
-#include "derail/supervisor/remote/frames.h"
-#include "derail/supervisor/remote/messages.h"
+#include "derail/supervisor/control/outer.h"
+#include "derail/supervisor/loop/supervisor_process.h"
+#include "derail/supervisor/remote/job_spec.h"
+#include "derail/supervisor/remote/node_agent.h"
 #include "derail/supervisor/remote/transport_process.h"
-#include "derail/supervisor/run_job.h"
 
 namespace derail {
 namespace {
@@ -52,40 +53,37 @@ void take_environment(const Environment& environment) {
   for (const auto& [name, value] : wanted) setenv(name.c_str(), value.c_str(), 1);
 }
 
+void run_on_this_node(const JobSpec& spec, FrameReader& coordinator) {
+  checked(chdir(spec.folder.c_str()), "enter", spec.folder.native());
+  Workspace workspace(spec.job, spec.workspace);
+  take_environment(spec.environment);
+  SupervisorProcess process{{workspace.lifeline(), coordinator.descriptor()}};
+  process.body = [&](EventLoop& loop, Recorder& recorder) {
+    const RunOptions options = spec.options();
+    LocalExecutor executor(spec.job, workspace, options, loop, recorder, find_outer_supervisor());
+    NodeAgent(spec.job, workspace.root(), coordinator, executor, loop, recorder).run();
+  };
+  process.run();
+}
+
 }  // namespace
 
-void serve_as_agent(const Path& invitation) {
-  const TransportProcess uplink({"uplink", invitation});
-  const FrameSocket coordinator(uplink.socket());
-  const std::string address = coordinator.receive_one();
-  if (address.empty()) throw Error("cannot reach the coordinator with what is in " + invitation.native());
+void serve_as_agent(const Path& credentials) {
+  TransportProcess uplink({"uplink", credentials});
+  FrameReader& coordinator = uplink.socket();
+  const auto tell = [&](const from_agent::Message& message) {
+    send_frame(coordinator.descriptor(), encode_message(std::vector<from_agent::Message>{message}));
+  };
+  const std::optional<std::string> address = coordinator.next();
+  if (!address) throw Error("cannot reach the coordinator with what is in " + credentials.native());
   const auto order = parse_integer(first_variable_of({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}));
-  const auto say = [&](const Json& message) { coordinator.send(0, pack(Json::array({message}))); };
-  say({{"is", "hello"},
-       {"version", DERAIL_VERSION},
-       {"name", node_name()},
-       {"order", order.value_or(0)},
-       {"address", address},
-       {"interface", interface_with(address)}});
-  const std::string bytes = coordinator.receive_one();
-  if (bytes.empty()) throw Error("the coordinator has turned this agent away, or has gone");
+  tell(from_agent::Hello{DERAIL_VERSION, node_name(), *address, interface_with(*address), order.value_or(0)});
+  const std::optional<std::string> spec = coordinator.next();
+  if (!spec) throw Error("the coordinator has turned this agent away, or has gone");
   try {
-    const Json brief = unpack(bytes).at(0);
-    const auto job = brief.at("job").get<Job>();
-    const std::string folder = brief.at("folder");
-    checked(chdir(folder.c_str()), "enter", folder);
-    Workspace workspace(job, brief.at("workspace").get<Workspace::Share>());
-    take_environment(brief.at("environment"));
-    RunOptions options{
-        .trace = brief.at("trace"),
-        .watched_output = brief.at("watched_output"),
-        .stepping_tasks = brief.at("stepping_tasks").get<std::optional<std::set<std::string>>>(),
-        .initial_tasks = std::set<std::string>(),
-        .watch_reads = brief.at("watch_reads"),
-        .coordinator = uplink.socket()};
-    run_job(job, workspace, options, {});
+    run_on_this_node(decode_message<JobSpec>(*spec), coordinator);
   } catch (const std::exception& error) {
-    say({{"is", "failure"}, {"text", error.what()}});
+    tell(from_agent::Failure{error.what()});
     throw;
   }
 }

@@ -7,6 +7,6 @@ namespace derail {
 
 // Joins the run whose credentials lie in the folder, and returns once that run is over or out of reach. None
 // of its tasks is left by then.
-void serve_as_agent(const Path& invitation);
+void serve_as_agent(const Path& credentials);
 
 }  // namespace derail

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
+#include "derail/core/error.h"
 #include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/loop/interruption.h"
-#include "derail/supervisor/remote/messages.h"
 
 namespace derail {
 namespace {
@@ -22,30 +22,20 @@ constexpr size_t most_pings_kept = 32;
 
 }  // namespace
 
-struct AgentRegistry::Outboxes {
-  // In order, since an order for all must not overtake one for a single node.
-  std::vector<std::pair<int, Json>> frames;
-};
-
 Clock::time_point AgentRegistry::Node::when(Duration time) const {
   return std::min(Clock::now(), std::min_element(clock.begin(), clock.end())->second + time);
 }
 
-AgentRegistry::AgentRegistry(int hub, int count, const Json& brief, EventLoop& loop, Listener listener)
-    : loop_(loop),
-      listener_(std::move(listener)),
-      hub_(hub),
-      nodes_(count),
-      outboxes_(std::make_unique<Outboxes>()) {
+AgentRegistry::AgentRegistry(FrameReader& hub, int count, const JobSpec& spec, EventLoop& loop,
+                             Listener listener)
+    : loop_(loop), listener_(std::move(listener)), hub_(hub), nodes_(count) {
   const auto await_all = [&](const std::function<bool(const Node&)>& test, const char* what) {
-    if (wait_until([&] { return std::all_of(nodes_.begin(), nodes_.end(), test); }, time_to_join)) return;
-    throw Error(fmt::format("only {} of {} agents {} within {}",
-                            std::count_if(nodes_.begin(), nodes_.end(), test), count, what,
-                            format_duration(time_to_join)));
+    if (wait_until([&] { return std::ranges::all_of(nodes_, test); }, time_to_join)) return;
+    throw Error(fmt::format("only {} of {} agents {} within {}", std::ranges::count_if(nodes_, test), count,
+                            what, format_duration(time_to_join)));
   };
   await_all([](const Node& node) { return !node.name.empty(); }, "joined");
-  tell(every_node, brief);
-  flush();
+  send(std::nullopt, encode_message(spec));
   for (size_t round = 1; round <= first_pings; ++round) {
     ping();
     await_all([&](const Node& node) { return node.clock.size() >= round; }, "answered");
@@ -54,32 +44,43 @@ AgentRegistry::AgentRegistry(int hub, int count, const Json& brief, EventLoop& l
   set_paused(false);
 }
 
-AgentRegistry::~AgentRegistry() = default;
-
 void AgentRegistry::set_paused(bool paused) {
-  watch_ = {};
-  if (!paused) watch_ = loop_.on_readable(hub_.descriptor(), [this] { receive(); });
+  if (paused) watch_ = {};
+  if (!paused && !watch_) watch_ = loop_.on_readable(hub_.descriptor(), [this] { receive(); });
 }
 
 void AgentRegistry::ping() {
-  tell(every_node, {{"is", "ping"}, {"sent", Clock::now().time_since_epoch()}});
+  tell(std::nullopt, to_agent::Ping{Clock::now().time_since_epoch()});
   flush();
   next_ping_ = loop_.after(between_pings, [this] { ping(); });
 }
 
-void AgentRegistry::tell(int node, Json order) {
-  auto& frames = outboxes_->frames;
-  if (frames.empty() || frames.back().first != node) frames.emplace_back(node, Json::array());
-  frames.back().second.push_back(std::move(order));
+void AgentRegistry::tell(std::optional<int> node, to_agent::Message message) {
+  if (batches_.empty() || batches_.back().first != node) batches_.emplace_back().first = node;
+  batches_.back().second.push_back(std::move(message));
 }
 
 void AgentRegistry::flush() {
-  for (const auto& [node, orders] : std::exchange(outboxes_->frames, {})) hub_.send(node, pack(orders));
+  for (const auto& [node, batch] : std::exchange(batches_, {})) send(node, encode_message(batch));
+}
+
+void AgentRegistry::send(std::optional<int> node, std::string bytes) const {
+  send_frame(hub_.descriptor(), encode_message(hub::ForAgents{node, std::move(bytes)}));
 }
 
 void AgentRegistry::receive() {
-  if (!hub_.receive([this](const NodeFrame& frame) { on_frame(frame); }))
-    throw Error("the process that talks to the agents has ended");
+  if (!hub_.fill()) throw Error("the process that talks to the agents has ended");
+  while (const auto payload = hub_.take()) {
+    const auto report = decode_message<hub::Report>(*payload);
+    if (const auto* failure = std::get_if<hub::Failure>(&report)) throw Error(printable(failure->text));
+    if (const auto* batch = std::get_if<hub::FromAgent>(&report)) on_batch(batch->node, batch->bytes);
+    if (const auto* gone = std::get_if<hub::AgentGone>(&report)) {
+      Node& node = nodes_.at(gone->node);
+      if (!is_complete_) throw Error(fmt::format("the agent on {} was lost before the job began", node.name));
+      node.is_lost = true;
+      listener_.on_lost(gone->node);
+    }
+  }
 }
 
 bool AgentRegistry::wait_until(const std::function<bool()>& is_done, Duration patience) {
@@ -96,38 +97,30 @@ bool AgentRegistry::wait_until(const std::function<bool()>& is_done, Duration pa
   return true;
 }
 
-void AgentRegistry::on_hello(Node& node, const Json& hello) {
-  const std::string name = printable(hello.at("name").get<std::string>());
-  if (hello.at("version") != DERAIL_VERSION) throw Error(name + " has another version of derail");
+void AgentRegistry::on_hello(Node& node, from_agent::Hello hello) {
+  const std::string name = hello.name = printable(hello.name);
+  if (hello.version != DERAIL_VERSION) throw Error(name + " has another version of derail");
   const auto is_taken = [&](const std::string& wanted) {
-    return std::any_of(nodes_.begin(), nodes_.end(), [&](const Node& other) { return other.name == wanted; });
+    return std::ranges::any_of(nodes_, [&](const Node& other) { return other.name == wanted; });
   };
-  std::string unique = name;
-  for (int count = 2; is_taken(unique); ++count) unique = fmt::format("{}#{}", name, count);
-  node = {unique, hello.at("address"), hello.at("interface"), hello.at("order")};
+  for (int count = 2; is_taken(hello.name); ++count) hello.name = fmt::format("{}#{}", name, count);
+  node = {std::move(hello)};
 }
 
-void AgentRegistry::on_frame(const NodeFrame& frame) {
-  if (frame.node == every_node) throw Error(printable(frame.bytes));
-  Node& node = nodes_.at(frame.node);
-  if (frame.bytes.empty()) {
-    if (!is_complete_) throw Error(fmt::format("the agent on {} was lost before the job began", node.name));
-    node.is_lost = true;
-    return listener_.on_lost(frame.node);
-  }
+void AgentRegistry::on_batch(int index, std::string_view bytes) {
+  Node& node = nodes_.at(index);
   const Clock::time_point now = Clock::now();
-  for (const Json& message : unpack(frame.bytes)) {
-    const auto& what = message.at("is").get_ref<const std::string&>();
-    if (what == "hello") {
-      on_hello(node, message);
-    } else if (what == "failure") {
-      throw Error(fmt::format("on {}: {}", node.name, printable(message.at("text").get<std::string>())));
-    } else if (what == "pong") {
-      const Duration trip = now.time_since_epoch() - message.at("sent").get<Duration>();
-      node.clock.emplace_back(trip, now - trip / 2 - message.at("time").get<Duration>());
+  for (from_agent::Message& message : decode_message<std::vector<from_agent::Message>>(bytes)) {
+    if (const auto* hello = std::get_if<from_agent::Hello>(&message)) {
+      on_hello(node, *hello);
+    } else if (const auto* failure = std::get_if<from_agent::Failure>(&message)) {
+      throw Error(fmt::format("on {}: {}", node.name, printable(failure->text)));
+    } else if (const auto* pong = std::get_if<from_agent::Pong>(&message)) {
+      const Duration trip = now.time_since_epoch() - pong->sent;
+      node.clock.emplace_back(trip, now - trip / 2 - pong->time);
       if (node.clock.size() > most_pings_kept) node.clock.pop_front();
     } else if (is_complete_) {
-      listener_.on_message(frame.node, message);
+      listener_.on_message(index, message);
     }
   }
   node.last_heard = now;

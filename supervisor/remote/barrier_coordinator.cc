@@ -111,8 +111,8 @@ void BarrierCoordinator::on_message(const std::string& bytes) {
   waiting_[rank] = {operation, bytes.substr(sizeof(arrival))};
   if (gone_ > 0 || members_[rank].known_losses != losses_) return report_loss(rank);
   if (waiting_.size() < members_.size()) return;
-  const bool agree = std::all_of(waiting_.begin(), waiting_.end(),
-                                 [&](const auto& entry) { return entry.second.operation == operation; });
+  const bool agree =
+      std::ranges::all_of(waiting_, [&](const auto& entry) { return entry.second.operation == operation; });
   agree ? complete() : report_mismatch();
   waiting_.clear();
 }

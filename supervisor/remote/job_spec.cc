@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "derail/core/error.h"
 #include "derail/inject/kinds.h"
 #include "derail/inject/schedule.h"
 #include "derail/supervisor/job/environment.h"
-#include "derail/supervisor/remote/messages.h"
 
 namespace derail {
 
@@ -24,9 +24,9 @@ void check_nodes(const Job& job) {
 Fault as_agents_see_it(Fault fault, const Job& job) {
   if (find_fault_kind(fault.kind)->effect != Effect::damage) return fault;
   const std::vector<TaskInfo> tasks = tasks_of(job);
-  const auto first = std::find_if(tasks.begin(), tasks.end(),
-                                  [&](const TaskInfo& task) { return is_named_by(task, fault.target); });
-  // Only an agent sees these triggers. A file must be harmed once, so it is one agent.
+  const auto first =
+      std::ranges::find_if(tasks, [&](const TaskInfo& task) { return is_named_by(task, fault.target); });
+  // Only an agent sees these triggers. A file must be damaged once, so it is one agent.
   const bool is_local = fault.when.file || (fault.when.point && fault.when.point != restart_point);
   if (fault.when.file && fault.when.file->by.empty()) fault.when.file->by = fault.target;
   if (is_local && first != tasks.end()) fault.target = first->name;
@@ -34,19 +34,21 @@ Fault as_agents_see_it(Fault fault, const Job& job) {
   return fault;
 }
 
-Json brief_for(const Job& job, const Workspace& workspace, const RunOptions& options) {
-  Job local = job;
-  local.timeout = local.hang_timeout = local.start_timeout = std::nullopt;
-  for (Fault& fault : local.faults) fault = as_agents_see_it(fault, job);
-  return {{"is", "brief"},
-          {"job", local},
-          {"workspace", workspace.share()},
-          {"folder", workspace.folder()},
-          {"environment", inherited_environment(job)},
-          {"trace", options.trace},
-          {"watched_output", options.watched_output},
-          {"stepping_tasks", options.stepping_tasks},
-          {"watch_reads", options.watch_reads}};
+JobSpec job_spec_of(const Job& job, const Workspace& workspace, const RunOptions& options) {
+  Job on_a_node = job;
+  on_a_node.nodes = 0;
+  for (Fault& fault : on_a_node.faults) fault = as_agents_see_it(fault, job);
+  return {on_a_node,     workspace.share(),      workspace.folder(),     inherited_environment(job),
+          options.trace, options.watched_output, options.stepping_tasks, options.watch_reads};
+}
+
+RunOptions JobSpec::options() const {
+  RunOptions all;
+  all.trace = trace;
+  all.watched_output = watched_output;
+  all.stepping_tasks = stepping_tasks;
+  all.watch_reads = watch_reads;
+  return all;
 }
 
 }  // namespace derail

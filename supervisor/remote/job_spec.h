@@ -1,19 +1,32 @@
 // What an agent is told of the job.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "derail/supervisor/job/run_options.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
 namespace derail {
 
-// Throws an InputError for what cannot be done on several nodes, or only there.
-void check_nodes(const Job& job);
+struct JobSpec {
+  Job job;
+  Workspace::Share workspace;
+  Path folder;
+  Environment environment;
+
+  // Those of the RunOptions that apply on a node.
+  bool trace = true;
+  std::vector<std::string> watched_output;
+  std::optional<std::set<std::string>> stepping_tasks;
+  bool watch_reads = false;
+
+  RunOptions options() const;
+};
+
+JobSpec job_spec_of(const Job& job, const Workspace& workspace, const RunOptions& options);
 
 // It keeps its place in the list, also if it is the coordinator's to fire.
 Fault as_agents_see_it(Fault fault, const Job& job);
 
-nlohmann::json brief_for(const Job& job, const Workspace& workspace, const RunOptions& options);
+// Throws an InputError for what cannot be done on several nodes, or only there.
+void check_nodes(const Job& job);
 
 }  // namespace derail

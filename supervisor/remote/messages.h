@@ -1,23 +1,130 @@
-// What the coordinator and its agents say: a frame is a list of objects, each named by its "is". Both sides
-// are the same version of derail, so this may change freely. Include it from sources only.
+// The messages between the coordinator and its agents. An agent's first is a Hello, which the coordinator
+// answers with a JobSpec. All else goes in batches: a vector of Messages in each frame.
 #pragma once
 
-#include "derail/supervisor/control/wire.h"
+#include "derail/inject/schedule.h"
 #include "derail/supervisor/job/conventions.h"
-#include "derail/supervisor/sandbox/workspace.h"
 
-namespace derail {
+namespace derail::to_agent {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, hosts, nodes, interface, ports, master_port)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workspace::Share, root, protection)
+struct Ping {
+  Duration sent{};
+};
+// An attempt of the job begins, or tasks have moved within one.
+struct Place {
+  int attempt = 0;
+  Placement placement;
+};
+struct Start {
+  int rank = 0;
+  int attempt = 0;
+  bool may_resume = false;
+};
+struct Control {
+  enum class Action { stop, kill, heal };
+  Action action = Action::stop;
+  int rank = 0;
+};
+struct AddFault {
+  Fault fault;
+};
+struct Fire {
+  Firing firing;
+  bool is_done =
+      false;  // On another node, and it is only to be counted. Otherwise just its trigger was there.
+};
+struct CollectiveEnded {
+  std::optional<int> rank;  // By default all that wait.
+  std::string bytes;        // They begin with a protocol::Departure.
+};
 
-// MessagePack, since it takes any bytes.
-inline std::string pack(const Json& messages) {
+// Each of these three is answered: the first two with an Answer, and the last with Closed.
+struct Inspect {};
+struct Finalize {
+  std::vector<int> ranks;
+};
+struct Close {};
+
+using Message =
+    std::variant<Ping, Place, Start, Control, AddFault, Fire, CollectiveEnded, Inspect, Finalize, Close>;
+
+}  // namespace derail::to_agent
+
+namespace derail::from_agent {
+
+struct Hello {
+  std::string version;
+  std::string name;
+  std::string address;
+  std::string interface;
+  int64_t order = 0;  // As the launcher counts.
+};
+struct Failure {
+  std::string text;
+};
+struct Pong {
+  Duration sent{};
+  Duration time{};  // Of the agent's recorder.
+};
+struct Recorded {
+  Event event;
+  // As in the TaskState of the task whose end or step this is.
+  bool has_lost_its_workload = false;
+  bool is_linked = false;
+};
+struct Line {
+  std::string prefix;
+  std::string text;
+};
+struct Progress {
+  bool is_step = false;
+};
+struct ProcessesGone {
+  int rank = 0;
+  int attempt = 0;
+};
+
+// Of the members of collectives.
+struct MemberArrived {
+  std::string bytes;  // They begin with a protocol::Arrival.
+};
+struct MemberChanged {
+  int rank = 0;
+  std::optional<std::string> fate;  // How it has ended, unless it is back.
+};
+
+struct Answer {
+  std::vector<StalledTask> tasks;
+};
+// The agent's last message. It also comes unasked, if the agent is interrupted.
+struct Closed {
+  bool was_traced = false;
+};
+
+using Message = std::variant<Hello, Failure, Pong, Recorded, Line, Progress, ProcessesGone, MemberArrived,
+                             MemberChanged, Answer, Closed>;
+
+}  // namespace derail::from_agent
+
+// Between the coordinator and the hub, which carries `bytes` across the network and looks no further. An
+// agent's uplink needs no such messages: there each frame is those bytes.
+namespace derail::hub {
+
+struct ForAgents {
+  std::optional<int> node;  // By default all.
   std::string bytes;
-  Json::to_msgpack(messages, bytes);
-  return bytes;
-}
+};
 
-inline Json unpack(const std::string& bytes) { return Json::from_msgpack(bytes); }
+struct FromAgent {
+  int node = 0;
+  std::string bytes;
+};
+struct AgentGone {
+  int node = 0;
+};
+struct Failure {
+  std::string text;
+};
+using Report = std::variant<FromAgent, AgentGone, Failure>;
 
-}  // namespace derail
+}  // namespace derail::hub

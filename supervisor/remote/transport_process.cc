@@ -8,13 +8,14 @@
 namespace derail {
 
 TransportProcess::TransportProcess(const Command& arguments, int lifeline) {
-  ScopedFd far_end;
-  std::tie(socket_, far_end) = make_socket_pair();
-  process_ = ChildProcess({"transport", {far_end.get(), lifeline}},
-                          [&] { execute_control_program(arguments, far_end.get(), lifeline); });
+  auto ends = make_socket_pair();
+  socket_ = FrameReader(std::move(ends.first));
+  const int far_end = ends.second.get();
+  process_ = ChildProcess({"transport", {far_end, lifeline}},
+                          [&] { execute_control_program(arguments, far_end, lifeline); });
 }
 
 // Unlike closing, this also affects the copies that forks of this process hold.
-TransportProcess::~TransportProcess() { shutdown(socket_.get(), SHUT_RDWR); }
+TransportProcess::~TransportProcess() { shutdown(socket_.descriptor(), SHUT_RDWR); }
 
 }  // namespace derail

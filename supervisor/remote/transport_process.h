@@ -1,25 +1,24 @@
-// A process that carries frames across the network. It is derail-control, which has gRPC and its threads.
+// A process that carries frames across the network: the coordinator's hub, or an agent's uplink. It is
+// derail-control, which has gRPC and its threads, and it ends with this object.
 #pragma once
 
 #include "derail/core/child_process.h"
-#include "derail/core/descriptor.h"
+#include "derail/core/frames.h"
 #include "derail/supervisor/job/job.h"
 
 namespace derail {
 
 class TransportProcess {
  public:
-  // `lifeline` is the workspace's, if it has to outlast this.
-  TransportProcess(const Command& arguments, int lifeline = -1);
-
-  // Closing the socket ends it.
+  // `lifeline` is the workspace's, if that has to outlast the process.
+  explicit TransportProcess(const Command& arguments, int lifeline = -1);
   ~TransportProcess();
 
-  int socket() const { return socket_.get(); }
+  FrameReader& socket() { return socket_; }
 
  private:
   ChildProcess process_;
-  ScopedFd socket_;
+  FrameReader socket_{ScopedFd()};
 };
 
 }  // namespace derail

@@ -51,7 +51,7 @@ std::vector<std::string> own_addresses() {
 
 }  // namespace
 
-AgentCredentials make_invitation() {
+AgentCredentials make_credentials() {
   const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> key(EVP_EC_gen("P-256"), EVP_PKEY_free);
   const std::unique_ptr<X509, decltype(&X509_free)> owned(X509_new(), X509_free);
   X509* certificate = owned.get();
@@ -71,19 +71,19 @@ AgentCredentials make_invitation() {
           own_addresses()};
 }
 
-void write_invitation(const AgentCredentials& invitation, const Path& folder) {
+void write_credentials(const AgentCredentials& credentials, const Path& folder) {
   remove_tree(folder);
   checked(mkdir(folder.c_str(), 0700), "make the folder", folder.native());
   const auto write = [&](const char* name, const std::string& text) {
     write_all(open_file(folder / name, O_WRONLY | O_CREAT | O_EXCL, 0600).get(), text, name);
   };
-  write("certificate.pem", invitation.certificate);
-  write("key.pem", invitation.key);
-  write("hosts", join(invitation.hosts, "\n"));
-  write("port", std::to_string(invitation.port));
+  write("certificate.pem", credentials.certificate);
+  write("key.pem", credentials.key);
+  write("hosts", join(credentials.hosts, "\n"));
+  write("port", std::to_string(credentials.port));
 }
 
-AgentCredentials read_invitation(const Path& folder) {
+AgentCredentials read_credentials(const Path& folder) {
   const std::string hosts = read_file(folder / "hosts");
   const std::vector<std::string_view> lines = split(hosts, '\n');
   return {read_file(folder / "certificate.pem"),

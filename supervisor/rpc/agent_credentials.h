@@ -18,9 +18,9 @@ struct AgentCredentials {
 };
 
 // All but the port. $DERAIL_COORDINATOR_ADDRESS, if it is set, is the only host.
-AgentCredentials make_invitation();
+AgentCredentials make_credentials();
 
-void write_invitation(const AgentCredentials& invitation, const Path& folder);
-AgentCredentials read_invitation(const Path& folder);
+void write_credentials(const AgentCredentials& credentials, const Path& folder);
+AgentCredentials read_credentials(const Path& folder);
 
 }  // namespace derail::rpc

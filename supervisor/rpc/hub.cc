@@ -11,9 +11,12 @@
 #include <thread>
 
 #include "derail/core/error.h"
+#include "derail/core/frames.h"
 #include "derail/core/text.h"
+#include "derail/supervisor/control/rpc_launcher.h"
+#include "derail/supervisor/job/environment.h"
 #include "derail/supervisor/process/spawn.h"
-#include "derail/supervisor/remote/frames.h"
+#include "derail/supervisor/remote/messages.h"
 #include "derail/supervisor/rpc/agent_credentials.h"
 #include "derail/supervisor/rpc/agents.grpc.pb.h"
 #include "derail/supervisor/rpc/transport.h"
@@ -51,54 +54,54 @@ class Queue {
 
 class HubService final : public agents::Hub::Service {
  public:
-  HubService(Path invitation, int count) : invitation_(std::move(invitation)), queues_(count) {}
+  HubService(Path folder, int count) : credentials_folder_(std::move(folder)), queues_(count) {}
 
   grpc::Status Join(grpc::ServerContext* /*context*/,
                     grpc::ServerReaderWriter<agents::Parcel, agents::Parcel>* stream) override {
     const int node = joined_++;
     if (node >= std::ssize(queues_))
       return {grpc::StatusCode::RESOURCE_EXHAUSTED, "the run has all its agents"};
-    if (is_complete()) unlink((invitation_ / "key.pem").c_str());
+    if (is_complete()) unlink((credentials_folder_ / "key.pem").c_str());
     {
       const std::jthread writer([&](const std::stop_token& stop) {
         while (const auto parcel = queues_[node].pop(stop)) stream->Write(*parcel);
       });
-      for (agents::Parcel parcel; stream->Read(&parcel);) pass_up(node, parcel.frame());
-      pass_up(node, "");
+      for (agents::Parcel parcel; stream->Read(&parcel);) pass_up(hub::FromAgent{node, parcel.frame()});
+      pass_up(hub::AgentGone{node});
     }
     return grpc::Status::OK;
   }
 
   bool is_complete() const { return joined_ >= std::ssize(queues_); }
 
-  void pass_up(int node, std::string_view bytes) {
+  void pass_up(const hub::Report& report) {
     const std::lock_guard lock(mutex_);
-    FrameSocket(transport_descriptor).send(node, bytes);
+    send_frame(gateway_descriptor, encode_message(report));
   }
 
-  void pass_down(NodeFrame frame) {
+  void pass_down(hub::ForAgents message) {
     auto parcel = std::make_shared<agents::Parcel>();
-    parcel->set_frame(std::move(frame.bytes));
-    if (frame.node != every_node) return queues_.at(frame.node).push(parcel);
+    parcel->set_frame(std::move(message.bytes));
+    if (message.node) return queues_.at(*message.node).push(parcel);
     for (Queue& queue : queues_) queue.push(parcel);
   }
 
  private:
-  Path invitation_;
+  Path credentials_folder_;
   std::vector<Queue> queues_;
   std::atomic<int> joined_ = 0;
   std::mutex mutex_;
 };
 
-std::unique_ptr<grpc::Server> start_server(HubService& service, AgentCredentials& invitation) {
+std::unique_ptr<grpc::Server> start_server(HubService& service, AgentCredentials& credentials) {
   grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = invitation.certificate;
-  options.pem_key_cert_pairs = {{invitation.key, invitation.certificate}};
-  const std::string host = invitation.hosts.size() == 1 ? invitation.hosts[0] : "0.0.0.0";
+  options.pem_root_certs = credentials.certificate;
+  options.pem_key_cert_pairs = {{credentials.key, credentials.certificate}};
+  const std::string host = credentials.hosts.size() == 1 ? credentials.hosts[0] : "0.0.0.0";
   auto server = grpc::ServerBuilder()
-                    .AddListeningPort(host + ":0", grpc::SslServerCredentials(options), &invitation.port)
+                    .AddListeningPort(host + ":0", grpc::SslServerCredentials(options), &credentials.port)
                     .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, in_milliseconds(between_keepalives))
-                    .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, in_milliseconds(hubs_patience))
+                    .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, in_milliseconds(hub_keepalive_timeout))
                     .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0)
                     .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0)
                     .SetMaxReceiveMessageSize(-1)
@@ -108,7 +111,7 @@ std::unique_ptr<grpc::Server> start_server(HubService& service, AgentCredentials
   return server;
 }
 
-// The launcher is forked while this process still has one thread, and waits until the invitation is there.
+// The launcher is forked while this process still has one thread, and waits until the credentials are there.
 class Launcher {
  public:
   Launcher(const Command& command, Path log) : log_(std::move(log)) {
@@ -138,7 +141,7 @@ class Launcher {
   void start() const { write_all(gate_.get(), "!", "a pipe"); }
   int descriptor() const { return handle_.get(); }  // Readable once it has ended.
 
-  std::string last_words() const {
+  std::string last_output() const {
     const std::string text = try_read_file(log_).value_or("");
     return std::string(trim(std::string_view(text).substr(text.size() - std::min<size_t>(text.size(), 600))));
   }
@@ -152,38 +155,36 @@ class Launcher {
 
 }  // namespace
 
-void serve_as_hub(const Path& invitation_folder, int count, std::vector<std::string> launcher_command) {
-  HubService service(invitation_folder, count);
+void serve_as_hub(const Path& credentials_folder, int count, std::vector<std::string> launcher_command) {
+  FrameReader coordinator{ScopedFd(gateway_descriptor)};
+  HubService service(credentials_folder, count);
   try {
     launcher_command.insert(launcher_command.end(),
-                            {programs_folder() / "derail", "agent", invitation_folder});
-    const Launcher launcher(launcher_command, invitation_folder.native() + ".log");
-    rlimit descriptors{};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    descriptors.rlim_cur = descriptors.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &descriptors);
-    AgentCredentials invitation = make_invitation();
-    const std::unique_ptr<grpc::Server> server = start_server(service, invitation);
-    write_invitation(invitation, invitation_folder);
+                            {programs_folder() / "derail", "agent", credentials_folder});
+    const Launcher launcher(launcher_command, credentials_folder.native() + ".log");
+    raise_descriptor_limit();
+    AgentCredentials credentials = make_credentials();
+    const std::unique_ptr<grpc::Server> server = start_server(service, credentials);
+    write_credentials(credentials, credentials_folder);
     launcher.start();
 
-    FrameSocket coordinator(transport_descriptor);
-    std::array<pollfd, 2> watched = {{{transport_descriptor, POLLIN, 0}, {launcher.descriptor(), POLLIN, 0}}};
+    std::array<pollfd, 2> watched = {{{gateway_descriptor, POLLIN, 0}, {launcher.descriptor(), POLLIN, 0}}};
     while (TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1)) > 0) {
       if (watched[1].revents != 0 && !service.is_complete()) {
-        std::string words = launcher.last_words();
+        std::string words = launcher.last_output();
         std::replace(words.begin(), words.end(), '\n', ' ');
-        service.pass_up(every_node, "the launcher ended before all agents had joined: " + words);
+        service.pass_up(hub::Failure{"the launcher ended before all agents had joined: " + words});
       }
       if (watched[1].revents != 0) watched[1].fd = -1;
-      if (watched[0].revents != 0 && !coordinator.receive(std::bind_front(&HubService::pass_down, &service)))
-        break;
+      if (watched[0].revents != 0 && !coordinator.fill()) break;
+      while (const auto payload = coordinator.take())
+        service.pass_down(decode_message<hub::ForAgents>(*payload));
     }
     server->Shutdown(std::chrono::system_clock::now());
   } catch (const Error& error) {
-    service.pass_up(every_node, error.what());
+    service.pass_up(hub::Failure{error.what()});
   }
-  remove_tree(invitation_folder);
+  remove_tree(credentials_folder);
 }
 
 }  // namespace derail::rpc

@@ -5,7 +5,8 @@
 
 #include <thread>
 
-#include "derail/supervisor/remote/frames.h"
+#include "derail/core/frames.h"
+#include "derail/supervisor/control/rpc_launcher.h"
 #include "derail/supervisor/rpc/agent_credentials.h"
 #include "derail/supervisor/rpc/agents.grpc.pb.h"
 #include "derail/supervisor/rpc/transport.h"
@@ -24,18 +25,18 @@ std::string own_address_towards(const std::string& host) {
   return inet_ntop(AF_INET, &address.sin_addr, text.data(), text.size());
 }
 
-std::shared_ptr<grpc::Channel> try_host(const AgentCredentials& invitation, const std::string& host,
+std::shared_ptr<grpc::Channel> try_host(const AgentCredentials& credentials, const std::string& host,
                                         Duration patience) {
   grpc::ChannelArguments arguments;
   arguments.SetSslTargetNameOverride(AgentCredentials::certified_name);
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, in_milliseconds(between_keepalives));
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, in_milliseconds(agents_patience));
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, in_milliseconds(agent_keepalive_timeout));
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   auto channel = grpc::CreateCustomChannel(
-      fmt::format("ipv4:{}:{}", host, invitation.port),
-      grpc::SslCredentials({invitation.certificate, invitation.key, invitation.certificate}), arguments);
+      fmt::format("ipv4:{}:{}", host, credentials.port),
+      grpc::SslCredentials({credentials.certificate, credentials.key, credentials.certificate}), arguments);
   const auto deadline = std::chrono::system_clock::now() + patience;
   for (auto state = channel->GetState(true); state != GRPC_CHANNEL_READY; state = channel->GetState(true)) {
     if (state == GRPC_CHANNEL_TRANSIENT_FAILURE || !channel->WaitForStateChange(state, deadline))
@@ -44,36 +45,36 @@ std::shared_ptr<grpc::Channel> try_host(const AgentCredentials& invitation, cons
   return channel;
 }
 
-[[noreturn]] void carry(const std::shared_ptr<grpc::Channel>& channel, const std::string& own_address) {
-  FrameSocket agent(transport_descriptor);
+[[noreturn]] void relay_frames(const std::shared_ptr<grpc::Channel>& channel,
+                               const std::string& own_address) {
+  FrameReader agent{ScopedFd(gateway_descriptor)};
   grpc::ClientContext context;
   const auto stub = agents::Hub::NewStub(channel);
   const auto stream = stub->Join(&context);
-  agent.send(0, own_address);
+  send_frame(gateway_descriptor, own_address);
   std::thread([&] {
-    const auto pass_up = [&](NodeFrame frame) {
+    while (auto payload = agent.next()) {
       agents::Parcel parcel;
-      parcel.set_frame(std::move(frame.bytes));
+      parcel.set_frame(std::move(*payload));
       stream->Write(parcel);
-    };
-    while (agent.receive(pass_up)) continue;
+    }
     stream->WritesDone();
   }).detach();
-  for (agents::Parcel parcel; stream->Read(&parcel);) agent.send(0, parcel.frame());
+  for (agents::Parcel parcel; stream->Read(&parcel);) send_frame(gateway_descriptor, parcel.frame());
   _exit(0);  // The other thread may be waiting for the agent, which learns of the end in this way.
 }
 
 }  // namespace
 
-void serve_as_uplink(const Path& invitation_folder) {
-  const AgentCredentials invitation = read_invitation(invitation_folder);
+void serve_as_uplink(const Path& credentials_folder) {
+  const AgentCredentials credentials = read_credentials(credentials_folder);
   // A busy hub gets longer in the second round.
   for (const int seconds : {5, 30}) {
-    for (const std::string& host : invitation.hosts) {
+    for (const std::string& host : credentials.hosts) {
       const std::string own = own_address_towards(host);
       if (const auto channel =
-              own.empty() ? nullptr : try_host(invitation, host, std::chrono::seconds(seconds)))
-        carry(channel, own);
+              own.empty() ? nullptr : try_host(credentials, host, std::chrono::seconds(seconds)))
+        relay_frames(channel, own);
     }
   }
 }

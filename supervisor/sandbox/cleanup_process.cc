@@ -23,15 +23,9 @@ void try_clean_up(const std::function<void()>& clean_up) {
   }
 }
 
-Path real_folder(const Path& folder) {
-  std::error_code error;
-  const Path real = std::filesystem::weakly_canonical(std::filesystem::absolute(folder), error);
-  return normalized(error ? std::filesystem::absolute(folder) : real);
-}
-
 Path unused_name(const Path& within) {
   constexpr std::string_view letters = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-  const Path home = within.empty() ? folder_for_private_folders() : real_folder(within);
+  const Path home = within.empty() ? folder_for_private_folders() : real_path(within);
   while (true) {
     std::array<unsigned char, 6> noise{};
     checked(TEMP_FAILURE_RETRY(getrandom(noise.data(), noise.size(), 0)), "draw a name");
@@ -43,9 +37,15 @@ Path unused_name(const Path& within) {
 
 }  // namespace
 
+Path real_path(const Path& path) {
+  std::error_code error;
+  const Path real = std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
+  return normalized(error ? std::filesystem::absolute(path) : real);
+}
+
 Path folder_for_private_folders() {
   const char* base = std::getenv("TMPDIR");
-  return real_folder(base != nullptr && *base != '\0' ? base : "/tmp");
+  return real_path(base != nullptr && *base != '\0' ? base : "/tmp");
 }
 
 PrivateFolder::PrivateFolder(const Path& within, const CleanUp& clean_up)

@@ -27,6 +27,9 @@ class CleanupProcess {
   ChildProcess process_;
 };
 
+// Absolute, and without links as far as it exists.
+Path real_path(const Path& path);
+
 // Where private folders are made.
 Path folder_for_private_folders();
 

@@ -31,9 +31,7 @@ void grant(int rules, const Path& path) {
 }
 
 void grant_around(int rules, const Path& path, const std::vector<Path>& protected_paths) {
-  const auto any = [&](auto test) {
-    return std::any_of(protected_paths.begin(), protected_paths.end(), test);
-  };
+  const auto any = [&](auto test) { return std::ranges::any_of(protected_paths, test); };
   if (any([&](const Path& other) { return other == path; })) return;
   if (!any([&](const Path& other) { return is_within(other, path); })) return grant(rules, path);
   std::error_code error;

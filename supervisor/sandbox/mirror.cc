@@ -53,8 +53,8 @@ class Mirror {
 
  private:
   bool leads_to_left_out(const Path& name) const {
-    return name.empty() || std::any_of(plan_.left_out.begin(), plan_.left_out.end(),
-                                       [&](const Path& path) { return is_within(path, name); });
+    return name.empty() ||
+           std::ranges::any_of(plan_.left_out, [&](const Path& path) { return is_within(path, name); });
   }
 
   bool is_affordable(off_t bytes) {

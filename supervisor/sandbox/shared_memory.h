@@ -1,7 +1,7 @@
 // The shared memory that a job has made, and its removal.
 //
-// The supervisor keeps a list of it in the workspace. Should that process be killed, the keeper goes by the
-// list.
+// The supervisor keeps a list of it in the workspace. Should that process be killed, the cleanup process
+// goes by the list.
 #pragma once
 
 #include <sys/types.h>
@@ -23,8 +23,8 @@ class MadeMemory {
     std::string what;
   };
 
-  // The list goes into the folder `root`. What is at one of the `spared` paths is never removed.
-  MadeMemory(const Path& root, std::set<Path> spared);
+  // The list goes into the folder `root`. What is at one of the `kept` paths is never removed.
+  MadeMemory(const Path& root, std::set<Path> kept);
 
   // `owner` is any number of the caller's. A System V segment counts only if `process` has made it.
   void add_file(ino_t inode, int owner);
@@ -37,16 +37,19 @@ class MadeMemory {
   // Returns what was still there.
   std::vector<Leftover> remove();
 
-  // For the keeper: does that for each list in the folder.
+  // For the cleanup process: does that for each list in the folder.
   static void remove_listed_in(const Path& root);
 
  private:
-  void list(const std::string& fields);
+  struct Entry;  // Of the list.
 
-  std::set<Path> spared_;
+  void add(const Entry& entry, int owner);
+  void apply(const Entry& entry, int owner);
+
+  std::set<Path> kept_;
   std::map<ino_t, int> files_;                     // With their owners.
   std::map<int, std::pair<int, pid_t>> segments_;  // With their owners and creators.
-  std::map<Path, int> underway_;
+  std::map<Path, int> being_made_;
   Path list_path_;
   ScopedFd list_;  // Made when there is something to list.
   bool is_list_broken_ = false;

@@ -39,8 +39,7 @@ void keep_tree(const Path& from, const Path& to, const Path& own, std::vector<Pa
   std::error_code error;
   const Path real = fs::canonical(from, error);
   // Links may form a circle.
-  if (error ||
-      std::any_of(above.begin(), above.end(), [&](const Path& folder) { return is_within(folder, real); }))
+  if (error || std::ranges::any_of(above, [&](const Path& folder) { return is_within(folder, real); }))
     return;
   above.push_back(real);
   if (fs::is_directory(real)) {
@@ -64,12 +63,6 @@ int64_t time_of_creation() {
        clock_gettime(CLOCK_REALTIME_COARSE, &coarse) == 0 && nanoseconds_of(coarse) <= now;)
     std::this_thread::sleep_for(std::chrono::microseconds(500));
   return now;
-}
-
-Path real_path(const Path& path) {
-  std::error_code error;
-  const Path real = fs::weakly_canonical(path, error);
-  return normalized(error ? path : real);
 }
 
 // An absolute path into the source becomes a relative one, also if it gets there through a link.
@@ -104,14 +97,14 @@ std::vector<std::string> owned_paths(const Job& job) {
   return paths;
 }
 
-bool climbs(const Path& relative) { return !relative.empty() && *relative.begin() == ".."; }
+bool leads_upwards(const Path& relative) { return !relative.empty() && *relative.begin() == ".."; }
 
 bool holds_something(const Path& path) {
   std::error_code error;
   return fs::exists(path, error) && !(fs::is_directory(path, error) && fs::is_empty(path, error));
 }
 
-bool is_all_but_full(const Path& folder) {
+bool is_nearly_full(const Path& folder) {
   constexpr uint64_t least_bytes = uint64_t{1} << 20;
   constexpr uint64_t least_files = 32;
   struct statvfs disk {};
@@ -144,7 +137,7 @@ void check_owned_path(const Path& source, const std::string& path) {
     throw InputError(
         fmt::format("'{}' holds the whole job; name the files or folders that the job writes", path));
   }
-  if (climbs(place) && climbs(place.lexically_relative(".."))) {
+  if (leads_upwards(place) && leads_upwards(place.lexically_relative(".."))) {
     throw InputError(
         fmt::format("'{}' leaves the job's folder; set `source` to a folder that holds it", path));
   }
@@ -190,8 +183,8 @@ Workspace::Workspace(const Job& job, const Path& unwanted)
     const Path place = relative_if_inside(source_, path);
     if (place.is_absolute()) {
       ScopedFd claim = claim_name(fmt::format("path-{:x}", std::hash<std::string>()(place)));
-      const bool is_repeat = std::any_of(outside_.begin(), outside_.end(),
-                                         [&](const auto& other) { return other.first == place; });
+      const bool is_repeat =
+          std::ranges::any_of(outside_, [&](const auto& other) { return other.first == place; });
       if (!claim && !is_repeat) throw Error(fmt::format("another run of derail is using {}", place.native()));
       claims_.push_back(std::move(claim));
       outside_.emplace_back(place, is_present(place));
@@ -204,7 +197,7 @@ Workspace::Workspace(const Job& job, const Path& unwanted)
     remove_root(root);
     clear_outside_paths();
   });
-  settle_at(own_root_->path());
+  set_root(own_root_->path());
 }
 
 Workspace::Workspace(const Job& job, const Share& share)
@@ -213,13 +206,11 @@ Workspace::Workspace(const Job& job, const Share& share)
       protection_(static_cast<Protection>(share.protection)),
       created_(time_of_creation()) {
   own_root_ = std::make_unique<PrivateFolder>(Path(), remove_root);
-  settle_at(share.root);
+  set_root(share.root);
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
     if (const Path place = relative_if_inside(source_, path); place.is_relative()) note_inside(place);
   }
 }
-
-Workspace::~Workspace() = default;
 
 void Workspace::note_inside(const Path& place) {
   const Path real = real_path(source_ / place);
@@ -227,7 +218,7 @@ void Workspace::note_inside(const Path& place) {
   inside_.push_back(place);
 }
 
-void Workspace::settle_at(const Path& root) {
+void Workspace::set_root(const Path& root) {
   root_ = root;
   folder_ = in_place() ? fs::current_path()
                        : root_ / "job" / (source_.has_filename() ? source_.filename() : "root");
@@ -256,7 +247,7 @@ void Workspace::enter_slot(int slot) {
   const Path place = root_ / fmt::format("slot-{}", slot);
   fs::create_directories(store());
   fs::create_directories(place / store().filename());
-  enter_namespaces({.mounts = true, .beside = neighbour_});
+  enter_namespaces({.mounts = true, .beside = user_namespace_owner_});
   bind_mount(store(), place / store().filename());
   bind_mount(place, root_);
 }
@@ -343,8 +334,7 @@ std::vector<Path> Workspace::matches(const std::vector<std::string>& paths) cons
 
 bool Workspace::owns(const Path& path) const {
   return is_within(path, root_) || is_within(path, root()) ||
-         std::any_of(outside_.begin(), outside_.end(),
-                     [&](const auto& place) { return is_within(path, place.first); });
+         std::ranges::any_of(outside_, [&](const auto& place) { return is_within(path, place.first); });
 }
 
 bool Workspace::cover_with_copy(const Path& file) const {
@@ -398,8 +388,10 @@ Path Workspace::keep(const std::vector<std::string>& paths) {
 }
 
 void Workspace::confine_supervisor() {
-  enter_namespaces(
-      {.mounts = protection_ == Protection::mounts, .network = private_network_, .beside = neighbour_});
+  programs_folder();  // It cannot be found afterwards.
+  enter_namespaces({.mounts = protection_ == Protection::mounts,
+                    .network = private_network_,
+                    .beside = user_namespace_owner_});
   if (protection_ == Protection::landlock) {
     std::vector<Path> paths = users_files_;
     paths.push_back(source_);
@@ -421,7 +413,7 @@ void Workspace::confine_task() const {
 
 std::vector<Limitation> Workspace::limitations() const {
   std::vector<Limitation> found;
-  if (is_all_but_full(folder_))
+  if (is_nearly_full(folder_))
     found.push_back(
         {.text = fmt::format("in {}: {}, or next to none", folder_.native(), std::strerror(ENOSPC)),
          .cause = Limitation::Cause::full_disk});

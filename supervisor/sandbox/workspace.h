@@ -30,7 +30,7 @@ class Workspace {
  public:
   // `unwanted` is a folder that is not to be copied should it lie in the source: the report's.
   explicit Workspace(const Job& job, const Path& unwanted = {});
-  ~Workspace();
+  Workspace(const Workspace&) = delete;  // Its clean-up refers to it.
 
   // For another node, which sees the same folder. There it only gets a root of its own, for its sockets.
   struct Share {
@@ -76,7 +76,7 @@ class Workspace {
   void enter_slot(int slot);
 
   // From now on, slots and supervisors are within reach of that process's descendants. 0 ends it.
-  void share_user_namespace_of(pid_t process) { neighbour_ = process; }
+  void share_user_namespace_of(pid_t process) { user_namespace_owner_ = process; }
 
   // Saves outputs from the next `reset`, and returns the snapshot that holds them.
   Path keep(const std::vector<std::string>& paths);
@@ -100,7 +100,7 @@ class Workspace {
   bool in_place() const { return source_.empty(); }
   void note_inside(const Path& place);
   Path relative_path_of(const std::string& path) const;
-  void settle_at(const Path& root);
+  void set_root(const Path& root);
   bool has_mounts() const;
   void clear_outside_paths() const;
   void choose_protection(bool has_links);
@@ -122,7 +122,7 @@ class Workspace {
   int kept_ = 0;
   mutable int copies_ = 0;
   int64_t created_;
-  pid_t neighbour_ = 0;
+  pid_t user_namespace_owner_ = 0;
   ScopedFd write_rules_;
   std::unique_ptr<PrivateFolder> own_root_;  // Last, since its clean-up reads the others.
 };

@@ -167,8 +167,7 @@ bool is_in_signal_handler(pid_t thread, const Registers& registers) {
             AddressSpace space(thread, std::move(memory));
             const std::vector<RawFrame> frames = Unwinder(space).unwind(registers);
             const auto is_return = [](const RawFrame& frame) { return frame.returns_from_signal; };
-            if (std::any_of(frames.begin(), frames.end(), is_return))
-              write_all(out, message_frame(true), "a pipe");
+            if (std::ranges::any_of(frames, is_return)) write_all(out, message_frame(true), "a pipe");
           }).empty();
 }
 

@@ -56,17 +56,18 @@ void CrashWatch::on_signal(pid_t thread, int signal) {
   const auto status = proc::status(thread);
   if (!registers || !status || status->ignores(signal)) return;
 
-  Blow blow{signal, std::nullopt, *registers};
+  CrashSignal crash_signal{signal, std::nullopt, *registers};
   const bool was_sent = info.si_code <= 0;
   if (!was_sent && info.si_code != SI_KERNEL && is_hardware_signal(signal)) {
-    blow.address = reinterpret_cast<uint64_t>(info.si_addr);
-    if (signal == SIGSEGV && is_stack_overflow(*blow.address, *registers)) blow.detail = "stack overflow";
+    crash_signal.address = reinterpret_cast<uint64_t>(info.si_addr);
+    if (signal == SIGSEGV && is_stack_overflow(*crash_signal.address, *registers))
+      crash_signal.detail = "stack overflow";
   }
   if (const auto origin = origins_.find(thread); origin != origins_.end() && signal == SIGSEGV && !was_sent) {
-    blow.registers = origin->second;
+    crash_signal.registers = origin->second;
   }
   if (status->catches(signal)) {
-    handled_[thread] = blow;
+    handled_[thread] = crash_signal;
     return;
   }
 
@@ -74,48 +75,49 @@ void CrashWatch::on_signal(pid_t thread, int signal) {
   for (const auto& [other, first] : handled_) {
     if (was_sent && info.si_pid == status->process && other != thread && first.signal == signal &&
         first.address && tracer_.process_of(other) == status->process)
-      return report(other, Blow(first));
+      return report(other, CrashSignal(first));
   }
   if (const auto earlier = handled_.find(thread); earlier != handled_.end()) {
-    const Blow& first = earlier->second;
+    const CrashSignal& first = earlier->second;
     if (info.si_code == SI_KERNEL && first.detail == "stack overflow") {
-      blow = first;  // There was no room to run the handler.
+      crash_signal = first;  // There was no room to run the handler.
     } else if (was_sent && is_in_signal_handler(thread, *registers)) {
-      // The handler has passed the signal on. What matters is where the first one struck.
-      blow = {signal, first.address, first.registers,
-              signal == first.signal ? first.detail : "in the handler for " + signal_name(first.signal)};
+      // The handler has passed the signal on. What matters is where the first one was raised.
+      crash_signal = {
+          signal, first.address, first.registers,
+          signal == first.signal ? first.detail : "in the handler for " + signal_name(first.signal)};
     }
   }
-  report(thread, blow);
+  report(thread, crash_signal);
 }
 
 void CrashWatch::on_thread_ending(pid_t thread) {
   origins_.erase(thread);
   const auto handled = handled_.extract(thread);
   if (!handled || crashed_.contains(tracer_.process_of(thread))) return;
-  Blow& blow = handled.mapped();
+  CrashSignal& crash_signal = handled.mapped();
   unsigned long status = 0;
   ptrace(PTRACE_GETEVENTMSG, thread, nullptr, &status);
   const auto registers = Registers::of(thread);
-  const bool was_fault = is_hardware_signal(blow.signal) || blow.signal == SIGABRT;
+  const bool was_fault = is_hardware_signal(crash_signal.signal) || crash_signal.signal == SIGABRT;
   if (!was_fault || !WIFEXITED(status) || !registers || !is_in_signal_handler(thread, *registers)) return;
-  blow.detail += blow.detail.empty() ? "its handler exited" : "; its handler exited";
-  report(thread, blow);
+  crash_signal.detail += crash_signal.detail.empty() ? "its handler exited" : "; its handler exited";
+  report(thread, crash_signal);
 }
 
-void CrashWatch::report(pid_t thread, const Blow& blow) {
+void CrashWatch::report(pid_t thread, const CrashSignal& crash_signal) {
   const Clock::time_point when = Clock::now();
   const pid_t process = tracer_.process_of(thread);
   const ProcessTreeId tree = tracer_.tree_of(thread);
   if (tree == Tracer::no_tree || !crashed_.insert(process).second) return;
-  listener_.on_doom(tree, process, blow.signal);
+  listener_.on_dying(tree, process, crash_signal.signal);
   std::vector<PausedThread> threads = tracer_.pause({process})[process];
   std::erase_if(threads, [&](const PausedThread& other) { return other.id == thread; });
-  threads.insert(threads.begin(), {thread, blow.registers});
+  threads.insert(threads.begin(), {thread, crash_signal.registers});
   listener_.on_crash(tree,
-                     {.signal = blow.signal,
-                      .address = blow.address,
-                      .detail = blow.detail,
+                     {.signal = crash_signal.signal,
+                      .address = crash_signal.address,
+                      .detail = crash_signal.detail,
                       .process = capture_stacks({{process, threads}}).front()},
                      when);
 }

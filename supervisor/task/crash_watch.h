@@ -12,7 +12,7 @@ namespace derail {
 class CrashWatch {
  public:
   struct Listener {
-    std::function<void(ProcessTreeId, pid_t process, int signal)> on_doom;  // At once.
+    std::function<void(ProcessTreeId, pid_t process, int signal)> on_dying;  // At once.
     // When the stacks have been taken. `who` and `last_step` are left to the callee.
     std::function<void(ProcessTreeId, Crashed, Clock::time_point when)> on_crash;
   };
@@ -26,20 +26,20 @@ class CrashWatch {
   void divert(pid_t process, ForcedAction forced);
 
  private:
-  struct Blow {
+  struct CrashSignal {
     int signal = 0;
     std::optional<uint64_t> address;
     Registers registers;  // Where the thread really was.
     std::string detail;
   };
 
-  void report(pid_t thread, const Blow& blow);
+  void report(pid_t thread, const CrashSignal& crash_signal);
   bool apply(pid_t thread, ForcedAction forced);
 
   Tracer& tracer_;
   Listener listener_;
-  std::map<pid_t, Blow> handled_;       // By thread: the last signal that went to a handler.
-  std::map<pid_t, Registers> origins_;  // By thread: its registers before it was diverted.
+  std::map<pid_t, CrashSignal> handled_;  // By thread: the last signal that went to a handler.
+  std::map<pid_t, Registers> origins_;    // By thread: its registers before it was diverted.
   std::set<pid_t> crashed_;
 };
 

@@ -1,40 +1,97 @@
-// Where the tasks of a job run: on this machine, or on the nodes of its agents.
+// Runs the tasks of a job, on this machine or on the nodes of agents, and fires their faults. It never
+// decides when a task is to start or stop.
+//
+// All calls, also those of the listener, are made on the event loop's thread.
 #pragma once
 
-#include "derail/supervisor/job/environment.h"
-#include "derail/supervisor/task/task_run.h"
+#include "derail/core/error.h"
+#include "derail/supervisor/job/job.h"
+#include "derail/supervisor/task/task_state.h"
 
 namespace derail {
 
 class Executor {
  public:
   struct Listener {
-    std::function<void(TaskRun&)> on_exit;
+    std::function<void(TaskState&)> on_exit;
     std::function<void(bool is_step)> on_progress;
-    std::function<void()> on_loop_stall;  // The loop was busy for a while, and heard nothing.
+    std::function<void()> on_fault;       // One has fired.
+    std::function<void()> on_loop_stall;  // The event loop was busy for a while, and heard nothing.
   };
 
   struct Start {
+    TaskState& run;  // Not started yet.
     const Role& role;
-    const TaskEnvironments& environments;
     bool may_resume = false;
-    ScopedFd log;  // Not valid if none is kept.
   };
 
   virtual ~Executor() = default;
 
-  virtual void launch(TaskRun& run, Start start) = 0;
+  void set_listener(Listener listener) { listener_ = std::move(listener); }
+  const CurrentRuns& runs() const { return runs_; }
 
-  // Takes in the last of what attempts have done, before others replace them.
-  virtual void finalize(const std::vector<TaskRun*>& ended) = 0;
+  // Gives the job new ports and new collectives. No task may be running.
+  virtual void begin_attempt(int attempt) = 0;
+  // Puts a run that is not started in the place of the task's last one. Each lives as long as the executor.
+  virtual TaskState& add_run(const TaskInfo& task, int attempt) = 0;
+  virtual void start(const std::vector<Start>& starts) = 0;
 
-  // The same once no process is left.
-  virtual void close() = 0;
+  // SIGTERM or SIGKILL to all its processes. No fault fires on it from then on.
+  virtual void stop(TaskState& run) = 0;
+  virtual void kill(TaskState& run) = 0;
+  virtual bool has_processes(const TaskState& run) = 0;
 
+  // Before others replace these runs: the first takes in the last of what they have done, and the second
+  // fires the faults that are due between attempts.
+  virtual void finalize(const CurrentRuns& ended) = 0;
+  virtual void pass_restart_point(const CurrentRuns& ended) = 0;
+
+  // Takes in the rest once no process is left. Returns whether the tasks were traced.
+  virtual bool close() = 0;
+
+  // While the job runs. An `after` counts from now. Throws an InputError for a fault that cannot fire.
+  virtual void add_fault(const Fault& fault) = 0;
+  virtual bool heal(TaskState& run) = 0;  // False if there was nothing to heal.
+
+  // The running tasks' stacks. The limit and the reason are for the caller to fill in.
   virtual Stalled inspect() = 0;
-  virtual void set_output_paused(bool paused) = 0;
   virtual bool has_seen_a_save() const = 0;
-  virtual bool is_tracing() const = 0;
+  // Goes up whenever a task may have started, ended, frozen or thawed.
+  virtual uint64_t changes() const = 0;
+  // After each turn of the event loop. While the recorder is congested, no output is read.
+  virtual void after_turn(bool is_congested) = 0;
+
+  // The rest concerns processes on this machine. The defaults are for an executor that has none.
+
+  // Of all processes, also those that outlive their task or belong to none.
+  virtual bool has_any_process() { return false; }
+  virtual void record_leaked_processes() {}
+  virtual void kill_all() {}
+
+  enum class Freeze { none, pending, frozen };
+  virtual Freeze freeze_of(const TaskState& /*run*/) { return Freeze::none; }
+
+  // For a test that drives the job: a task that the job did not have, and one that the test's own process
+  // plays. That gets the variables which make it that task.
+  virtual void add_task(const TaskInfo& /*task*/) { refuse(); }
+  virtual Environment start_external(TaskState& /*run*/, const Role& /*role*/) { refuse(); }
+  virtual void end_external(TaskState& /*run*/, ExitStatus /*status*/) { refuse(); }
+
+  // For a supervisor within a task, which cannot trace its own.
+  virtual std::optional<Crashed> hand_over_crash(pid_t /*process*/) { refuse(); }
+  virtual std::vector<ProcessStacks> stacks_of(const std::vector<pid_t>& /*processes*/) { refuse(); }
+
+ protected:
+  TaskState& make_current(TaskState& run) {
+    if (run.info.rank >= std::ssize(runs_)) runs_.resize(run.info.rank + 1);
+    return *(runs_[run.info.rank] = &run);
+  }
+
+  Listener listener_;
+  CurrentRuns runs_;
+
+ private:
+  [[noreturn]] static void refuse() { throw InputError("that needs all tasks on one machine"); }
 };
 
 }  // namespace derail

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "derail/supervisor/control/outer.h"
 #include "derail/supervisor/process/proc.h"
 #include "derail/supervisor/stack/capture.h"
 
@@ -26,18 +25,20 @@ std::set<pid_t> find_spinners(const std::vector<pid_t>& pids) {
   return runnable;
 }
 
-std::string collective_awaited_by(const TaskRun& run) {
-  if (run.segment == nullptr || static_cast<size_t>(run.info.rank) >= run.segment->members()) return "";
-  const BarrierState state = run.segment->header().state.load();
-  const TaskSlot& slot = run.segment->slot(run.info.rank);
+std::string collective_awaited_by(const TaskState& run, const Segment& segment) {
+  const BarrierState state = segment.header().state.load();
+  const TaskSlot& slot = segment.slot(run.info.rank);
   const bool is_waiting = state.arrived > 0 && slot.last_round == state.round && !slot.gave_up;
   return is_waiting ? describe(slot.operations[state.round % 2]) : "";
 }
 
 }  // namespace
 
-std::vector<ProcessStacks> take_stacks(const std::vector<pid_t>& pids, Tracer& tracer) {
-  if (auto borrowed = tracer.is_tracing() ? std::nullopt : outer::stacks_of(pids)) return *borrowed;
+std::vector<ProcessStacks> take_stacks(const std::vector<pid_t>& pids, Tracer& tracer,
+                                       const std::optional<OuterSupervisor>& outer) {
+  if (outer && !tracer.is_tracing()) {
+    if (auto stacks = outer->stacks_of(pids); !stacks.empty()) return stacks;
+  }
   const std::set<pid_t> spinners = find_spinners(pids);
   std::set<pid_t> stopped;
   std::copy_if(pids.begin(), pids.end(), std::inserter(stopped, stopped.end()),
@@ -58,14 +59,15 @@ std::vector<ProcessStacks> take_stacks(const std::vector<pid_t>& pids, Tracer& t
   return stacks;
 }
 
-Stalled inspect(const CurrentRuns& runs, Tracer& tracer) {
+Stalled inspect_tasks(const CurrentRuns& runs, const Segment& segment, Tracer& tracer,
+                      const std::optional<OuterSupervisor>& outer) {
   Stalled stall;
   std::vector<pid_t> pids;
-  for (TaskRun* run : runs) {
-    const bool is_member =
-        run->segment != nullptr && static_cast<size_t>(run->info.rank) < run->segment->members();
+  for (TaskState* state : runs) {
+    TaskRun* run = &TaskRun::of(*state);
+    const bool is_member = std::cmp_less(run->info.rank, segment.members());
     if (!run->is_running()) {
-      const bool is_missed = run->who.number < 0 ? is_member : run->exit && !run->exit->succeeded();
+      const bool is_missed = run->is_started ? !run->exit->succeeded() : is_member;
       if (is_missed || is_member) (is_missed ? stall.missing : stall.finished).push_back(run->info.name);
       continue;
     }
@@ -76,9 +78,9 @@ Stalled inspect(const CurrentRuns& runs, Tracer& tracer) {
     members.resize(std::min(members.size(), most_stacks_per_task));
     pids.insert(pids.end(), members.begin(), members.end());
     stall.tasks.push_back({run->who, last_step_of(*run, runs), std::vector<ProcessStacks>(members.size()),
-                           collective_awaited_by(*run), !is_member});
+                           is_member ? collective_awaited_by(*run, segment) : "", !is_member});
   }
-  std::vector<ProcessStacks> stacks = take_stacks(pids, tracer);
+  std::vector<ProcessStacks> stacks = take_stacks(pids, tracer, outer);
   auto next = stacks.begin();
   for (StalledTask& task : stall.tasks) {
     for (ProcessStacks& process : task.processes) process = std::move(*next++);

@@ -3,6 +3,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <fcntl.h>
+#include <fmt/core.h>
 #include <algorithm>
 #include <array>
 
@@ -16,8 +18,7 @@ constexpr size_t kept_lines = 20;
 constexpr size_t kept_line_bytes = 500;
 
 size_t line_length(std::string_view bytes) {
-  return std::find_if(bytes.begin(), bytes.end(), [](char c) { return c == '\n' || c == '\r'; }) -
-         bytes.begin();
+  return std::ranges::find_if(bytes, [](char c) { return c == '\n' || c == '\r'; }) - bytes.begin();
 }
 
 size_t unread_bytes(int pipe) {
@@ -26,6 +27,28 @@ size_t unread_bytes(int pipe) {
 }
 
 }  // namespace
+
+LogFolder::LogFolder(Path folder)
+    : path_(std::move(folder)),
+      folder_(path_.empty() ? ScopedFd() : open_file(path_, O_PATH | O_DIRECTORY)) {}
+
+ScopedFd LogFolder::open(const Attempt& who) const {
+  if (!folder_) return {};
+  const std::string name = fmt::format("{}.attempt-{}.log", who.task, who.number);
+  return ScopedFd(checked(openat(folder_.get(), name.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
+                          "create", (path_ / name).native()));
+}
+
+void append_to_log(ScopedFd& log, std::string_view bytes, Recorder& recorder) {
+  try {
+    if (log) write_all(log.get(), bytes, "a task's log");
+  } catch (const SystemError& error) {
+    const bool is_full = error.code() == ENOSPC || error.code() == EDQUOT;
+    recorder.record(Limitation{.text = error.what(),
+                               .cause = is_full ? Limitation::Cause::full_disk : Limitation::Cause::other});
+    log.reset();
+  }
+}
 
 TaskOutput::TaskOutput(EventLoop& loop, Recorder& recorder, const std::string& task)
     : loop_(loop), recorder_(recorder), prefix_("[" + task + "]: ") {}
@@ -63,14 +86,7 @@ size_t TaskOutput::read_once() {
     return 0;
   }
   const std::string_view bytes(buffer.data(), count);
-  try {
-    if (log_) write_all(log_.get(), bytes, "a task's log");
-  } catch (const SystemError& error) {
-    const bool is_full = error.code() == ENOSPC || error.code() == EDQUOT;
-    recorder_.record(Limitation{.text = error.what(),
-                                .cause = is_full ? Limitation::Cause::full_disk : Limitation::Cause::other});
-    log_.reset();
-  }
+  append_to_log(log_, bytes, recorder_);
   listener_.on_bytes();
   take(bytes);
   return count;

@@ -5,11 +5,27 @@
 #include <string>
 #include <vector>
 
+#include "derail/core/files.h"
 #include "derail/supervisor/loop/event_loop.h"
 #include "derail/supervisor/loop/recorder.h"
 #include "derail/supervisor/task/traceback.h"
 
 namespace derail {
+
+// Holds the folder open, since the confinement to a workspace may hide it.
+class LogFolder {
+ public:
+  explicit LogFolder(Path folder);  // Empty if no logs are kept.
+
+  ScopedFd open(const Attempt& who) const;  // Invalid then.
+
+ private:
+  Path path_;
+  ScopedFd folder_;
+};
+
+// Does nothing if `log` is invalid. If the write fails, it records that and closes the log.
+void append_to_log(ScopedFd& log, std::string_view bytes, Recorder& recorder);
 
 class TaskOutput {
  public:

@@ -25,19 +25,17 @@ bool passes_on(ExitStatus wrapper, ExitStatus child) {
 
 }  // namespace
 
-TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, ProcessTreeId id,
-                 std::shared_ptr<Segment> shared)
-    : info(std::move(task)),
-      who{info.name, attempt},
+TaskRun::TaskRun(const Tools& tools, TaskInfo task, int attempt, ProcessTreeId id)
+    : TaskState(std::move(task), attempt),
       tree(id),
-      segment(std::move(shared)),
-      losses_at_start(segment->header().state.load().losses),
       output(tools.loop, tools.recorder, info.name),
       tools_(tools) {}
 
-bool TaskRun::has_processes() const {
-  return tools_.remote != nullptr ? tools_.remote->has_processes(*this)
-                                  : !tools_.tracer.members(tree).empty();
+void TaskRun::note_start(const Segment& segment) {
+  is_started = true;
+  segment_ = &segment;
+  segment.declare_back(info.rank);
+  losses_at_start = segment.header().state.load().losses;
 }
 
 pid_t TaskRun::workload() const {
@@ -48,7 +46,7 @@ pid_t TaskRun::workload() const {
 
 void TaskRun::tell_peers(pid_t process, ExitStatus status) const {
   const bool is_loss = process == pid || (process == linked_pid && !status.succeeded());
-  if (is_running() && is_loss) segment->declare_gone(info.rank, describe(status));
+  if (is_running() && is_loss) segment_->declare_gone(info.rank, describe(status));
 }
 
 bool TaskRun::note_exit(pid_t process, ExitStatus status, Clock::time_point ending_since) {
@@ -57,17 +55,16 @@ bool TaskRun::note_exit(pid_t process, ExitStatus status, Clock::time_point endi
   if (process != pid) {
     if (process == victim_) {
       output.catch_up();
-      is_victim_dead_ = true;
+      has_lost_its_workload = true;
     }
     last_child_status_ = status;
     last_child_ending_ = ending_since;
     return false;
   }
-  exit = status;
-  timers_.clear();
+  exit = status;  // So that its last lines fire no fault.
   output.drain();
   // A script may have ended a child of its own with the signal that derail has now sent to it.
-  const bool has_died_of_stop = was_stopped_ && (status.signal == SIGTERM || status.signal == SIGKILL);
+  const bool has_died_of_stop = was_stopped() && (status.signal == SIGTERM || status.signal == SIGKILL);
   if (!has_died_of_stop && passes_on(status, last_child_status_) &&
       ending_since - last_child_ending_ < wrapper_delay) {
     ending_since = std::min(ending_since, last_child_ending_);
@@ -80,14 +77,9 @@ bool TaskRun::note_exit(pid_t process, ExitStatus status, Clock::time_point endi
     ending_since = std::min(ending_since, traceback->began);
   }
   exited.ending_since = tools_.recorder.since_start(ending_since);
+  note_end(exited);
   tools_.recorder.record(std::move(exited));
   return true;
-}
-
-void TaskRun::note_remote_exit(ExitStatus status, bool has_lost_its_workload) {
-  exit = status;
-  is_victim_dead_ = has_lost_its_workload;
-  timers_.clear();
 }
 
 void TaskRun::note_fatal_fault(pid_t victim, std::string program) {
@@ -99,7 +91,7 @@ void TaskRun::note_exec(pid_t process) {
   if (process == pid) last_child_ending_ = {};  // The new program passes on nothing that the old one has run.
   if (victim_ == 0 || proc::program(process) != victims_program_) return;
   victim_ = 0;
-  is_victim_dead_ = false;
+  has_lost_its_workload = false;
   tools_.recorder.record(RunAgain{who});
 }
 
@@ -109,33 +101,11 @@ void TaskRun::note_healed(int fault) {
 
 bool TaskRun::heal() {
   if (!is_running() || stalls.empty() || is_hung_in_call_) return false;
-  if (tools_.remote != nullptr) {
-    tools_.remote->heal(*this);
-    return true;
-  }
   tools_.tracer.release(tree);
   signal_all(SIGCONT);
   sleep_at_each_step(Duration::zero());
   while (!stalls.empty()) note_healed(*stalls.begin());
   return true;
-}
-
-void TaskRun::note_stop() {
-  timers_.clear();
-  if (is_running() && !std::exchange(was_stopped_, true)) tools_.recorder.record(StopRequested{who});
-}
-
-void TaskRun::stop() {
-  if (is_still_stalled()) return kill();  // It could not answer.
-  note_stop();
-  if (tools_.remote != nullptr) return tools_.remote->stop(*this);
-  signal_all(SIGTERM);
-  signal_all(SIGCONT);
-}
-
-void TaskRun::kill() {
-  note_stop();
-  tools_.remote != nullptr ? tools_.remote->kill(*this) : tools_.tracer.kill(tree);
 }
 
 protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::string_view text,
@@ -145,18 +115,18 @@ protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::str
   handle();
   in_call_ = false;
   protocol::Answer answer;
-  const auto harm = std::find_if(harms_.begin(), harms_.end(), [&](const BufferFault& one) {
+  const auto fault = std::ranges::find_if(buffer_faults_, [&](const BufferFault& one) {
     return message.topic == protocol::Topic::offer && message.number > 0 &&
            (one.buffer.empty() || one.buffer == text);
   });
-  if (awaits_answer && harm != harms_.end()) {
-    const auto index = static_cast<int64_t>(harm->index % message.number);
-    answer = {harm->action, 32 * index + harm->bit};
-    tools_.recorder.record(FaultFelt{harm->number, who, fmt::format("value {} at '{}'", index, text)});
-    harms_.erase(harm);
-  } else if (awaits_answer && !orders_.empty()) {
-    answer = orders_.front();
-    orders_.pop_front();
+  if (awaits_answer && fault != buffer_faults_.end()) {
+    const auto index = static_cast<int64_t>(fault->index % message.number);
+    answer = {fault->action, 32 * index + fault->bit};
+    tools_.recorder.record(FaultFelt{fault->number, who, fmt::format("value {} at '{}'", index, text)});
+    buffer_faults_.erase(fault);
+  } else if (awaits_answer && !pending_actions_.empty()) {
+    answer = pending_actions_.front();
+    pending_actions_.pop_front();
   } else if (message.topic == protocol::Topic::step && sleep_per_step_ > Duration::zero()) {
     answer = {protocol::Action::sleep, sleep_per_step_.count()};
   }
@@ -166,8 +136,8 @@ protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::str
 
 void TaskRun::update_must_ask() const {
   if (is_running())
-    segment->slot(info.rank).must_ask =
-        points_watched_ || !orders_.empty() || !harms_.empty() || sleep_per_step_ > Duration::zero();
+    slot().must_ask = points_watched_ || !pending_actions_.empty() || !buffer_faults_.empty() ||
+                      sleep_per_step_ > Duration::zero();
 }
 
 void TaskRun::set_points_watched(bool watched) {
@@ -175,13 +145,13 @@ void TaskRun::set_points_watched(bool watched) {
   update_must_ask();
 }
 
-void TaskRun::spoil_buffer(BufferFault harm) {
-  harms_.push_back(std::move(harm));
+void TaskRun::add_buffer_fault(BufferFault fault) {
+  buffer_faults_.push_back(std::move(fault));
   update_must_ask();
 }
 
 void TaskRun::act(protocol::Answer answer) {
-  orders_.push_back(answer);
+  pending_actions_.push_back(answer);
   is_hung_in_call_ = is_hung_in_call_ || answer.action == protocol::Action::hang;
   update_must_ask();
 }
@@ -212,28 +182,6 @@ void TaskRun::limit_memory_of(pid_t process, uint64_t headroom) {
   checked(prlimit(process, RLIMIT_AS, nullptr, &limit), "read the task's memory limit");
   limit.rlim_cur = std::min<rlim_t>(limit.rlim_cur, status->mapped_bytes + headroom);
   checked(prlimit(process, RLIMIT_AS, &limit, nullptr), "limit the task's memory");
-}
-
-void TaskRun::after(Duration delay, std::function<void()> action) {
-  if (!is_running() || was_stopped_) return;
-  const auto timer = timers_.emplace(timers_.end());
-  *timer = tools_.loop.after(delay, [this, timer, action = std::move(action)] {
-    timers_.erase(timer);
-    action();
-  });
-}
-
-TaskRun* find_run(const CurrentRuns& runs, const std::string& task) {
-  const auto found =
-      std::find_if(runs.begin(), runs.end(), [&](const TaskRun* run) { return run->info.name == task; });
-  return found != runs.end() ? *found : nullptr;
-}
-
-std::optional<int64_t> last_step_of(const TaskRun& run, const CurrentRuns& runs) {
-  if (run.last_step || run.has_library()) return run.last_step;
-  const auto reporter = std::find_if(runs.begin(), runs.end(),
-                                     [](const TaskRun* other) { return other->last_step.has_value(); });
-  return reporter != runs.end() ? (*reporter)->last_step : std::nullopt;
 }
 
 }  // namespace derail

@@ -65,7 +65,7 @@ void TracebackReader::on_traceback_line(std::string_view line) {
     return;
   }
   reading_->exception.message = line;
-  std::reverse(frames.begin(), frames.end());
+  std::ranges::reverse(frames);
   // Once an exception has come out of the program's top level, what follows is from its clean-up.
   if (last_ && reaches_top_level(last_->exception) && !reaches_top_level(reading_->exception) &&
       reading_->began - last_->began < longest_teardown) {

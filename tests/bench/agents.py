@@ -9,7 +9,7 @@ from pathlib import Path
 
 from growth import grow
 from measure import DERAIL, PROGRAMS, figure_in, run, timed
-from peers import ask
+from peers import ask_for_stacks
 
 STEPS = 64_000
 
@@ -64,9 +64,7 @@ def with_agents(count):
                 helpers = helpers_of(job.pid)
                 ours = helpers["supervisor"], helpers["derail-control"]
                 statuses = [Path(f"/proc/{pid}/status").read_text() for pid in ours]
-                result["stacks"] = timed(
-                    partial(ask, str(next(Path(folder).glob("*/desk"))), {"order": "stacks"})
-                )
+                result["stacks"] = timed(partial(ask_for_stacks, next(Path(folder).glob("*/supervisor"))))
                 start = time.perf_counter()
                 os.kill(victim, 9)
                 victim = await_tasks()[0]

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from measure import DERAIL, PROGRAMS, in_turns, judge, spread, timed
-from peers import ask
+from peers import ask_for_stacks
 
 STEPS = r"step (?P<step>\d+)"
 # Starting costs something, so work that is ten times as large should take less than ten times as long.
@@ -48,17 +48,17 @@ def grow(work, sizes, measure, rounds=3, has_flat_memory=False):
 
 
 def idle_tasks(count):
-    script = 'echo "ready $$ $PPID $DERAIL_DESK"; exec sleep 600'
+    script = 'echo "ready $$ $PPID $DERAIL_SUPERVISOR"; exec sleep 600'
     start = time.perf_counter()
     command = [DERAIL, "launch", "-n", str(count), "--restart=group", "--", "sh", "-c", script]
     with subprocess.Popen(command, text=True, stdout=subprocess.PIPE) as job:
         lines = (line.split()[-3:] for line in job.stdout if "]: ready" in line)
         try:
-            victim, supervisor, desk = [next(lines) for _ in range(count)][0]
+            victim, supervisor, socket = [next(lines) for _ in range(count)][0]
             result = {"start": time.perf_counter() - start}
             memory = Path(f"/proc/{supervisor}/status").read_text().split("RssAnon:")[1].split()[0]
-            result["stacks"] = timed(lambda: ask(desk, {"order": "stacks"}))
-            merged = [DERAIL, "ctl", "--socket", Path(desk).with_name("control"), "stacks"]
+            result["stacks"] = timed(lambda: ask_for_stacks(socket))
+            merged = [DERAIL, "ctl", "--socket", Path(socket).with_name("control"), "stacks"]
             result["merged"] = timed(lambda: subprocess.run(merged, check=True, stdout=subprocess.DEVNULL))
             result["restart"] = timed(lambda: (os.kill(int(victim), 9), [next(lines) for _ in range(count)]))
         finally:

@@ -34,7 +34,7 @@ SLEEPER = """
 import os, threading, torch
 def wait(): threading.Event().wait()
 for _ in range(9 - len(os.listdir("/proc/self/task"))): threading.Thread(target=wait, daemon=True).start()
-print("ready", os.getpid(), os.environ.get("DERAIL_DESK"), flush=True)
+print("ready", os.getpid(), os.environ.get("DERAIL_SUPERVISOR"), flush=True)
 wait()
 """
 
@@ -76,7 +76,7 @@ def pool_call():
     compare("One call on a warm pool of 4", in_turns(3, contestants), "TensorFlow", at_least=10)
 
 
-def meeting(kind, processes, repeats, peers):
+def collective(kind, processes, repeats, peers):
     commands = {
         "derail": [DERAIL, "launch", "-n", processes, "--", PROGRAMS / "meet", kind, repeats],
         "Open MPI": [*PRIVATE, *MPIRUN, "-n", processes, PROGRAMS / "meet_mpi", kind, repeats],
@@ -87,23 +87,26 @@ def meeting(kind, processes, repeats, peers):
 
 def barrier():
     compare(
-        "Barrier, 2 processes", meeting("barrier", 2, 50000, ["Open MPI", "pthread"]), "Open MPI", at_least=1
+        "Barrier, 2 processes", collective("barrier", 2, 50000, ["Open MPI", "pthread"]), "Open MPI", at_least=1
     )
     for processes in (8, 64):
-        times = meeting("barrier", processes, 12800 // processes, ["pthread"])
+        times = collective("barrier", processes, 12800 // processes, ["pthread"])
         compare(f"Barrier, {processes} processes", times, "pthread", at_least=1)
 
 
 def all_reduce():
-    times = meeting("all-reduce", 2, 50, ["Open MPI"])
+    times = collective("all-reduce", 2, 50, ["Open MPI"])
     compare("All-reduce of 4 MiB of floats, 2 processes", times, "Open MPI", at_least=1.5)
 
 
-def ask(desk, order):
+def ask_for_stacks(supervisor):
+    """Sends requests::Stacks as a frame, and reads the answer's."""
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(desk)
-        connection.sendall(json.dumps(order).encode() + b"\n")
-        return connection.makefile().readline()
+        connection.connect(str(supervisor))
+        connection.sendall((5).to_bytes(4, sys.byteorder) + b"\x92\x00\x92\x00\x90")
+        stream = connection.makefile("rb")
+        answer = stream.read(int.from_bytes(stream.read(4), sys.byteorder))
+        assert answer.startswith(b"\x92\x00"), answer
 
 
 def stacks():
@@ -112,11 +115,13 @@ def stacks():
     commands = [DERAIL, "launch", "--", *alone], alone
     jobs = [subprocess.Popen(command, text=True, stdout=subprocess.PIPE) for command in commands]
     try:
-        (_, desk), (pid, _) = (next(x for x in job.stdout if "ready" in x).split()[-2:] for job in jobs)
-        ours = partial(ask, desk, {"order": "stacks"})
+        (_, supervisor), (pid, _) = (next(x for x in job.stdout if "ready" in x).split()[-2:] for job in jobs)
+        ours = partial(ask_for_stacks, supervisor)
         theirs = partial(run, PEERS / "py-spy", "dump", "--native", "--json", "--pid", pid)
         times = in_turns(15, {"derail": partial(timed, ours), "py-spy": partial(timed, theirs)})
-        threads = json.loads(json.loads(ours())["answer"])["tasks"][0]["processes"][0]["threads"]
+        control = Path(supervisor).with_name("control")
+        answer = run(DERAIL, "ctl", "--socket", control, "stacks", "--json")
+        threads = json.loads(answer)["tasks"][0]["processes"][0]["threads"]
         frames = [sum(len(thread["frames"]) for thread in each) for each in (threads, json.loads(theirs()))]
     finally:
         for job in jobs:

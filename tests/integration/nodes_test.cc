@@ -4,7 +4,10 @@
 #include <csignal>
 
 #include "derail/core/text.h"
+#include "derail/scenarios/checks/hangs.h"
 #include "derail/scenarios/spec/scenario_file.h"
+#include "derail/supervisor/control/client.h"
+#include "derail/supervisor/job/sockets.h"
 #include "support/program.h"
 #include "support/sandbox.h"
 
@@ -24,13 +27,29 @@ class Nodes : public Sandbox {
  protected:
   Nodes() { setenv("DERAIL_COORDINATOR_ADDRESS", "127.0.0.1", 1); }
 
-  Played spread(const std::string& command, int count, const std::string& rest = "",
-                const std::string& launcher = two_agents) const {
+  Scenario on_two_nodes(const std::string& command, int count, const std::string& rest,
+                        const std::string& launcher = two_agents) const {
     Scenario scenario = read_scenario(write_scenario(command, count, rest));
     scenario.job.nodes = 2;
     scenario.job.launcher = {"sh", "-c", launcher, "sh"};
     scenario.job.shared_folder = temporary();
-    return play_scenario(scenario);
+    return scenario;
+  }
+
+  Played spread(const std::string& command, int count, const std::string& rest = "",
+                const std::string& launcher = two_agents) const {
+    return play_scenario(on_two_nodes(command, count, rest, launcher));
+  }
+
+  // Runs the job once, and calls `act` at each event of that type.
+  template <typename Data>
+  static History steered(const Scenario& scenario, const std::function<void(const ControlClient&)>& act) {
+    Workspace workspace(scenario.job);
+    workspace.reset();
+    return run_job(scenario.job, workspace, {}, {[&](const Event& event) {
+                     if (std::holds_alternative<Data>(event.data))
+                       act(ControlClient(supervisor_socket(workspace.root())));
+                   }});
   }
 
   static std::vector<std::string> nodes_in(const Played& played, int attempt) {
@@ -104,12 +123,44 @@ TEST_F(Nodes, StillCatchAWrongResume) {
 }
 
 TEST_F(Nodes, NameWhoTheOthersWaitFor) {
-  EXPECT_THAT(spread("[derail-trainer]", 3,
-                     std::string(resumes) + R"(hang: {task: worker-2, culprit: true, stack: [train_step]}}
-hang_timeout: 3s
-start_timeout: 1m
-faults: {do: hang, target: worker-2, when: {step: 12}})"),
-              Passes());
+  const auto is_in_train_step = [](const StalledTask& task) {
+    return std::ranges::any_of(main_stack(task),
+                               [](const Frame& frame) { return frame.function.ends_with("train_step"); });
+  };
+  const auto is_stuck = [&](const Stalled& stall) {
+    return !stall.tasks.at(0).waits_at.empty() && !stall.tasks.at(1).waits_at.empty() &&
+           is_in_train_step(stall.tasks.at(2));
+  };
+  const History history = steered<FaultFired>(
+      on_two_nodes("[derail-trainer]", 3, "faults: {do: hang, target: worker-2, when: {step: 12}}"),
+      [&](const ControlClient& control) {
+        while (!is_stuck(control.stacks())) continue;
+        control.ask(requests::TimeOut{std::chrono::seconds(1)});
+      });
+  ASSERT_EQ(history.all<Stalled>().size(), 1);
+  const Stalled& stall = *history.all<Stalled>()[0];
+  EXPECT_THAT(diagnose(stall).culprits, ElementsAre("worker-2"));
+  EXPECT_TRUE(is_in_train_step(stall.tasks.at(2)));
+}
+
+// The job never gets on, so it does not matter how soon the watchdog looks.
+TEST_F(Nodes, RestartAJobThatHangs) {
+  const Played played = spread("[sleep, '600']", 2, "restart: group\nmax_restarts: 1\nhang_timeout: 100ms");
+  EXPECT_EQ(played.history().outcome(), Outcome::hung);
+  EXPECT_EQ(played.history().all<Stalled>().size(), 2);
+  EXPECT_THAT(nodes_in(played, 1), ElementsAre("node1", "node2"));
+}
+
+TEST_F(Nodes, DamageAFileOnRequest) {
+  const History history =
+      steered<StepReported>(on_two_nodes("'echo data > ckpt; echo step 1; exec sleep 600'", 1,
+                                         "checkpoints: ckpt\nprogress: 'step (?P<step>\\d+)'"),
+                            [](const ControlClient& control) {
+                              control.inject({.kind = "corrupt"});
+                              control.ask(requests::Terminate{"all", false});
+                            });
+  ASSERT_EQ(history.all<FaultFired>().size(), 1);
+  EXPECT_THAT(history.all<FaultFired>()[0]->file, HasSubstr("ckpt"));
 }
 
 TEST_F(Nodes, PassATriggerOnAndDamageAFileOnce) {
@@ -175,10 +226,9 @@ else:
 }
 
 TEST_F(Nodes, StopTheirTasksWhenTheCoordinatorIsKilled) {
-  // The agents are no children of the launcher, and get no signal from it.
-  const Path launcher =
-      write("launch",
-            R"(for n in 1 2; do setsid -f sh -c 'echo $$ >> agents; exec "$@"' sh "$@"; done; exec sleep 5)");
+  // The agents are no children of the launcher, and get no signal from it. It lasts as long as they do.
+  const Path launcher = write(
+      "launch", R"(for n in 1 2; do setsid -f sh -c 'echo $$ >> agents; exec "$@"' sh "$@"; done | cat)");
   Program derail({"derail", "launch", "--nodes=2", "--launcher", fmt::format("sh '{}'", launcher.native()),
                   "-n2", "--", "sh", "-c", "echo task $$; exec sleep 600"},
                  folder());

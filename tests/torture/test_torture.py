@@ -32,7 +32,7 @@ def sample(cases, count):
     return cases if IS_FULL else random.Random(SEED).sample(cases, count)
 
 
-def strike(process, chance):
+def send_random_signal(process, chance):
     """Returns whom it has hit."""
     way = chance.choice(["derail", "derail", "group", "helper", "helper", "SIGTERM", "SIGINT", "SIGHUP"])
     helpers = helpers_of(process.pid) if way == "helper" else []
@@ -67,7 +67,7 @@ def test_killed_at_random_moments(rack):
         end = os.pidfd_open(process.pid)
         has_ended = select.select([end], [], [], chance.uniform(0, lengths[work]))[0]
         os.close(end)
-        way = "nobody" if has_ended else strike(process, chance)
+        way = "nobody" if has_ended else send_random_signal(process, chance)
         hits[way] += not has_ended
         try:
             rack.judge(work, process, signals=[-getattr(signal, way, signal.SIGKILL)])
