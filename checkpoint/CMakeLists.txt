@@ -23,8 +23,7 @@ derail_library(compare
 derail_sources(sources storage/*.cc)
 derail_library(storage
   SOURCES ${sources}
-  PUBLIC derail::inject
-  HEADERS nlohmann_json::nlohmann_json)
+  PUBLIC derail::inject)
 target_include_directories(derail_storage SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 derail_sources(sources unpack/*.cc)

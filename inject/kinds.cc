@@ -1,4 +1,5 @@
-// The list of all kinds of fault, in the order of the reference page.
+// The list of all kinds of fault, in the order of the reference page. What a chaos seed draws depends on the
+// order too.
 #include "derail/inject/kinds.h"
 
 #include <algorithm>
@@ -17,30 +18,30 @@ namespace derail {
 const std::vector<FaultKind>& fault_kinds() {
   // clang-format off
   static const std::vector<FaultKind> kinds = {
+      DERAIL_FAULT_KIND(kill),
       DERAIL_FAULT_KIND(segfault),
       DERAIL_FAULT_KIND(abort),
-      DERAIL_FAULT_KIND(stack_overflow),
-      DERAIL_FAULT_KIND(kill),
       DERAIL_FAULT_KIND(exit),
       DERAIL_FAULT_KIND(signal),
-      DERAIL_FAULT_KIND(out_of_memory),
       DERAIL_FAULT_KIND(preempt),
       DERAIL_FAULT_KIND(interrupt),
+      DERAIL_FAULT_KIND(stack_overflow),
+      DERAIL_FAULT_KIND(out_of_memory),
       DERAIL_FAULT_KIND(hang),
       DERAIL_FAULT_KIND(freeze),
       DERAIL_FAULT_KIND(slow),
-      DERAIL_FAULT_KIND(corrupt),
-      DERAIL_FAULT_KIND(io_error),
+      DERAIL_FAULT_KIND(power_loss),
       DERAIL_FAULT_KIND(disk_full),
+      DERAIL_FAULT_KIND(io_error),
       DERAIL_FAULT_KIND(slow_disk),
       DERAIL_FAULT_KIND(hold),
-      DERAIL_FAULT_KIND(power_loss),
-      DERAIL_FAULT_KIND(nan),
-      DERAIL_FAULT_KIND(bit_flip),
+      DERAIL_FAULT_KIND(corrupt),
       DERAIL_FAULT_KIND(partition),
       DERAIL_FAULT_KIND(delay),
       DERAIL_FAULT_KIND(reset),
       DERAIL_FAULT_KIND(node_loss),
+      DERAIL_FAULT_KIND(nan),
+      DERAIL_FAULT_KIND(bit_flip),
   };
   // clang-format on
   return kinds;

@@ -59,6 +59,14 @@ struct FaultKind {
   bool strikes_every_task = false;  // On the target's machine.
   bool needs_own_network = false;   // Each task needs a network namespace.
   FaultType type = FaultType::other;
+
+  // How often `derail chaos` draws it: as a fault that ends the attempt, and as one that passes within 300
+  // ms. One that ends in a hang costs the time-out, so it should be rare.
+  struct Chaos {
+    std::string family;  // One of `chaos_families()`.
+    int ending_weight = 0;
+    int passing_weight = 0;
+  } chaos;
 };
 
 const std::vector<FaultKind>& fault_kinds();

@@ -11,7 +11,7 @@
 #include "derail/core/bytes.h"
 #include "derail/core/local_socket.h"
 #include "derail/core/text.h"
-#include "derail/inject/in_process.h"
+#include "derail/inject/process/in_process.h"
 #include "derail/worker/collectives.h"
 #include "derail/worker/remote_barrier.h"
 

@@ -89,7 +89,8 @@ FaultKind corrupt_kind() {
           .effect = Effect::damage,
           .options = {"path", "how"},
           .fire = fire_corrupt,
-          .type = FaultType::corrupt};
+          .type = FaultType::corrupt,
+          .chaos = {.family = "disk", .passing_weight = 4}};
 }
 
 }  // namespace derail

@@ -27,7 +27,8 @@ FaultKind disk_full_kind() {
           .fire = fire_disk_full,
           .relaunches = true,
           .needs_file_watch = true,
-          .type = FaultType::disk_full};
+          .type = FaultType::disk_full,
+          .chaos = {.family = "disk", .ending_weight = 6}};
 }
 
 }  // namespace derail

@@ -29,7 +29,8 @@ FaultKind io_error_kind() {
           .effect = Effect::refusal,
           .options = {"error", "path", "for"},
           .fire = fire_io_error,
-          .needs_file_watch = true};
+          .needs_file_watch = true,
+          .chaos = {.family = "disk", .ending_weight = 6}};
 }
 
 }  // namespace derail

@@ -26,7 +26,8 @@ FaultKind power_loss_kind() {
           .fire = fire_power_loss,
           .needs_file_watch = true,
           .strikes_every_task = true,
-          .type = FaultType::power_loss};
+          .type = FaultType::power_loss,
+          .chaos = {.family = "disk", .ending_weight = 10}};
 }
 
 }  // namespace derail

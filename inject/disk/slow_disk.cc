@@ -27,7 +27,8 @@ FaultKind slow_disk_kind() {
           .options = {"by", "path", "for"},
           .fire = fire_slow_disk,
           .needs_file_watch = true,
-          .type = FaultType::slow_disk};
+          .type = FaultType::slow_disk,
+          .chaos = {.family = "disk", .passing_weight = 6}};
 }
 
 }  // namespace derail

@@ -29,7 +29,8 @@ FaultKind delay_kind() {
           .options = {"by", "jitter", "peers", "direction", "for"},
           .fire = fire_delay,
           .needs_own_network = true,
-          .type = FaultType::delay};
+          .type = FaultType::delay,
+          .chaos = {.family = "network", .passing_weight = 6}};
 }
 
 }  // namespace derail

@@ -24,7 +24,8 @@ FaultKind partition_kind() {
           .options = {"peers", "direction", "for"},
           .fire = fire_partition,
           .needs_own_network = true,
-          .type = FaultType::partition};
+          .type = FaultType::partition,
+          .chaos = {.family = "network", .ending_weight = 1, .passing_weight = 6}};
 }
 
 }  // namespace derail

@@ -20,7 +20,8 @@ FaultKind reset_kind() {
           .options = {"peers", "for"},
           .fire = fire_reset,
           .needs_own_network = true,
-          .type = FaultType::reset};
+          .type = FaultType::reset,
+          .chaos = {.family = "network", .ending_weight = 6}};
 }
 
 }  // namespace derail

@@ -23,7 +23,8 @@ FaultKind bit_flip_kind() {
           .effect = Effect::numbers,
           .options = {"buffer", "index", "bit"},
           .fire = fire_bit_flip,
-          .type = FaultType::bit_flip};
+          .type = FaultType::bit_flip,
+          .chaos = {.family = "numbers", .passing_weight = 6}};
 }
 
 }  // namespace derail

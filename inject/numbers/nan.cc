@@ -19,7 +19,8 @@ FaultKind nan_kind() {
       .effect = Effect::numbers,
       .options = {"buffer", "index"},
       .fire = fire_nan,
-      .type = FaultType::nan};
+      .type = FaultType::nan,
+      .chaos = {.family = "numbers", .passing_weight = 6}};
 }
 
 }  // namespace derail

@@ -20,7 +20,8 @@ FaultKind abort_kind() {
   return {.name = "abort",
           .summary = "Inside a call of the worker library, calls `abort()`. Otherwise sends SIGABRT.",
           .effect = Effect::fatal,
-          .fire = fire_abort};
+          .fire = fire_abort,
+          .chaos = {.family = "process", .ending_weight = 4}};
 }
 
 }  // namespace derail

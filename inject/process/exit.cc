@@ -25,7 +25,8 @@ FaultKind exit_kind() {
           .effect = Effect::fatal,
           .options = {"code"},
           .fire = fire_exit,
-          .type = FaultType::exit};
+          .type = FaultType::exit,
+          .chaos = {.family = "process", .ending_weight = 4}};
 }
 
 }  // namespace derail

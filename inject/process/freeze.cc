@@ -24,7 +24,8 @@ FaultKind freeze_kind() {
           .effect = Effect::stall,
           .options = {"for"},
           .fire = fire_freeze,
-          .type = FaultType::freeze};
+          .type = FaultType::freeze,
+          .chaos = {.family = "time", .ending_weight = 1, .passing_weight = 6}};
 }
 
 }  // namespace derail

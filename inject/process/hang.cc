@@ -23,7 +23,8 @@ FaultKind hang_kind() {
               "A call of the worker library never returns. Otherwise the main thread never runs again, while "
               "other threads do.",
           .effect = Effect::stall,
-          .fire = fire_hang};
+          .fire = fire_hang,
+          .chaos = {.family = "time", .ending_weight = 1}};
 }
 
 }  // namespace derail

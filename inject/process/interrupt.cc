@@ -22,7 +22,8 @@ FaultKind interrupt_kind() {
               "A call of the worker library throws `derail::Interrupted`. A task without the library gets "
               "SIGINT.",
           .effect = Effect::notice,
-          .fire = fire_interrupt};
+          .fire = fire_interrupt,
+          .chaos = {.family = "process", .ending_weight = 4}};
 }
 
 }  // namespace derail

@@ -17,7 +17,8 @@ FaultKind kill_kind() {
           .summary = "Sends SIGKILL to all of the task's processes.",
           .effect = Effect::fatal,
           .fire = fire_kill,
-          .type = FaultType::kill};
+          .type = FaultType::kill,
+          .chaos = {.family = "process", .ending_weight = 12}};
 }
 
 }  // namespace derail

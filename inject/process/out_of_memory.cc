@@ -32,7 +32,8 @@ FaultKind out_of_memory_kind() {
           .effect = Effect::notice,
           .options = {"headroom", "grace"},
           .fire = fire_out_of_memory,
-          .type = FaultType::out_of_memory};
+          .type = FaultType::out_of_memory,
+          .chaos = {.family = "process", .ending_weight = 4}};
 }
 
 }  // namespace derail

@@ -26,7 +26,8 @@ FaultKind preempt_kind() {
           .options = {"grace"},
           .fire = fire_preempt,
           .relaunches = true,
-          .type = FaultType::preempt};
+          .type = FaultType::preempt,
+          .chaos = {.family = "process", .ending_weight = 8}};
 }
 
 }  // namespace derail

@@ -35,7 +35,8 @@ FaultKind segfault_kind() {
               "Inside a call of the worker library, writes through a null pointer. Otherwise the main thread "
               "jumps to address 0.",
           .effect = Effect::fatal,
-          .fire = fire_segfault};
+          .fire = fire_segfault,
+          .chaos = {.family = "process", .ending_weight = 6}};
 }
 
 FaultKind stack_overflow_kind() {
@@ -44,7 +45,8 @@ FaultKind stack_overflow_kind() {
               "Inside a call of the worker library, recurses until the stack ends. Otherwise the main "
               "thread's stack pointer moves past the end of the stack.",
           .effect = Effect::fatal,
-          .fire = fire_stack_overflow};
+          .fire = fire_stack_overflow,
+          .chaos = {.family = "process", .ending_weight = 2}};
 }
 
 }  // namespace derail

@@ -49,7 +49,8 @@ FaultKind slow_kind() {
           .effect = Effect::stall,
           .options = {"by", "for"},
           .fire = fire_slow,
-          .type = FaultType::slow};
+          .type = FaultType::slow,
+          .chaos = {.family = "time", .passing_weight = 6}};
 }
 
 }  // namespace derail

@@ -8,12 +8,12 @@
 
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
-#include "derail/scenarios/chaos/coverage.h"
 #include "derail/scenarios/chaos/schedule_log.h"
 #include "derail/scenarios/chaos/shrink.h"
 #include "derail/scenarios/engine/any_fault.h"
 #include "derail/scenarios/engine/confirmer.h"
 #include "derail/scenarios/learn/learner.h"
+#include "derail/scenarios/result/campaign_coverage.h"
 #include "derail/supervisor/loop/interruption.h"
 #include "derail/supervisor/network/network.h"
 
@@ -219,10 +219,8 @@ class CampaignRunner {
 }  // namespace
 
 ScenarioResult run_campaign(const Scenario& scenario, const ChaosOptions& options) {
-  const Clock::time_point start = Clock::now();
-  ScenarioResult result{
-      .name = scenario.name, .grace = scenario.job.grace, .campaign = Campaign{options.seed}};
-  try {
+  return result_of(scenario, [&](ScenarioResult& result) {
+    result.campaign = Campaign{options.seed};
     for (const char* pattern : {"baseline", "second-baseline", "finding-*"}) {
       for (const Path& folder : expand_glob(options.folder, pattern)) remove_results(folder);
     }
@@ -233,13 +231,7 @@ ScenarioResult run_campaign(const Scenario& scenario, const ChaosOptions& option
           finding.severity == Severity::inconclusive)
         finding = thin_shard_warning();
     }
-  } catch (const std::runtime_error& error) {
-    result.judgement.doubt(FindingKind::not_checked,
-                           fmt::format("derail could not do its work: {}", error.what()));
-  }
-  result.judgement.sort();
-  result.elapsed = Clock::now() - start;
-  return result;
+  });
 }
 
 }  // namespace derail

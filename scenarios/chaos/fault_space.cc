@@ -7,31 +7,13 @@
 namespace derail {
 namespace {
 
-// A fault that ends in a hang costs the time-out, so it is drawn less often.
-const std::vector<FaultSpace::WeightedFault>& all_weighted_faults() {
-  static const std::vector<FaultSpace::WeightedFault> faults = {{"kill", "process", true, 12},
-                                                                {"segfault", "process", true, 6},
-                                                                {"abort", "process", true, 4},
-                                                                {"exit", "process", true, 4},
-                                                                {"preempt", "process", true, 8},
-                                                                {"interrupt", "process", true, 4},
-                                                                {"stack-overflow", "process", true, 2},
-                                                                {"out-of-memory", "process", true, 4},
-                                                                {"hang", "time", true, 1},
-                                                                {"freeze", "time", true, 1},
-                                                                {"freeze", "time", false, 6},
-                                                                {"slow", "time", false, 6},
-                                                                {"power-loss", "disk", true, 10},
-                                                                {"disk-full", "disk", true, 6},
-                                                                {"io-error", "disk", true, 6},
-                                                                {"slow-disk", "disk", false, 6},
-                                                                {"corrupt", "disk", false, 4},
-                                                                {"partition", "network", true, 1},
-                                                                {"partition", "network", false, 6},
-                                                                {"delay", "network", false, 6},
-                                                                {"reset", "network", true, 6},
-                                                                {"nan", "numbers", false, 6},
-                                                                {"bit-flip", "numbers", false, 6}};
+std::vector<FaultSpace::WeightedFault> all_weighted_faults() {
+  std::vector<FaultSpace::WeightedFault> faults;
+  for (const FaultKind& kind : fault_kinds()) {
+    const auto& [family, ending, passing] = kind.chaos;
+    if (ending > 0) faults.push_back({kind.name, family, true, ending});
+    if (passing > 0) faults.push_back({kind.name, family, false, passing});
+  }
   return faults;
 }
 

@@ -15,10 +15,9 @@ Scenario for_any_fault(const Scenario& given, Judgement& judgement) {
   scenario.job.faults.clear();
   scenario.job.relaunch.reset();
 
-  // A new field does not compile until it has been given its place here.
-  auto [outcome, crashes, exit_codes, hang, output, files, files_after_fault, same_as_baseline, tolerance,
-        resumed_at, max_lost_steps, peers_exit_within, recovered_within, findings, ignore, resumed_at_least,
-        values, ranks_agree] = given.expect;
+  // A key that is not named here is checked in every trial.
+  Expectations& expect = scenario.expect = given.expect;
+  expect.same_as_baseline = true;
   std::vector<std::string> left_out;
   const auto leave_out = [&](const char* key, bool is_given) {
     if (is_given) left_out.push_back(fmt::format("`{}`", key));
@@ -26,31 +25,25 @@ Scenario for_any_fault(const Scenario& given, Judgement& judgement) {
   const bool changes_numbers =
       std::any_of(given.job.faults.begin(), given.job.faults.end(),
                   [](const Fault& fault) { return find_fault_kind(fault.kind)->effect == Effect::numbers; });
+  const bool ends_badly = std::exchange(expect.outcome, Outcome::completed) != Outcome::completed;
   leave_out("baseline", given.baseline.has_value());
-  leave_out("outcome", outcome != Outcome::completed);
-  leave_out("crashes", !crashes.empty());
-  leave_out("exit_codes", !exit_codes.empty());
-  leave_out("hang", hang.has_value());
+  leave_out("outcome", ends_badly);
+  leave_out("crashes", !std::exchange(expect.crashes, {}).empty());
+  leave_out("exit_codes", !std::exchange(expect.exit_codes, {}).empty());
+  leave_out("hang", std::exchange(expect.hang, {}).has_value());
   leave_out("output",
-            std::erase_if(output, [](const ExpectedOutput& one) { return one.present || one.attempt; }) > 0);
-  leave_out("files_after_fault", !files_after_fault.empty());
-  leave_out("resumed_at", !resumed_at.empty());
-  leave_out("resumed_at_least", resumed_at_least.has_value());
-  leave_out("peers_exit_within", peers_exit_within.has_value());
-  leave_out("recovered_within", recovered_within.has_value());
-  leave_out("findings", !findings.empty());
-  leave_out("values", changes_numbers && std::erase_if(values, [](const ExpectedValue& one) {
+            std::erase_if(expect.output, [](const auto& one) { return one.present || one.attempt; }) > 0);
+  leave_out("files_after_fault", !std::exchange(expect.files_after_fault, {}).empty());
+  leave_out("resumed_at", !std::exchange(expect.resumed_at, {}).empty());
+  leave_out("resumed_at_least", std::exchange(expect.resumed_at_least, {}).has_value());
+  leave_out("peers_exit_within", std::exchange(expect.peers_exit_within, {}).has_value());
+  leave_out("recovered_within", std::exchange(expect.recovered_within, {}).has_value());
+  leave_out("findings", !std::exchange(expect.findings, {}).empty());
+  leave_out("values", changes_numbers && std::erase_if(expect.values, [](const auto& one) {
                                            return one.step || one.equals;
                                          }) > 0);
-  if (outcome != Outcome::completed) leave_out("files", !std::exchange(files, {}).empty());
-  scenario.expect = {.output = output,
-                     .files = files,
-                     .same_as_baseline = true,
-                     .tolerance = tolerance,
-                     .max_lost_steps = max_lost_steps,
-                     .ignore = ignore,
-                     .values = values,
-                     .ranks_agree = ranks_agree};
+  leave_out("files", ends_badly && !std::exchange(expect.files, {}).empty());
+
   if (!left_out.empty()) {
     judgement.warn(FindingKind::not_checked,
                    fmt::format("the file's {} {} to its own faults, so only `derail run` checks that",

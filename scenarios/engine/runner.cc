@@ -103,10 +103,22 @@ class Runner {
 
 }  // namespace
 
-ScenarioResult run_scenario(const Scenario& scenario, const RunnerOptions& options) {
+ScenarioResult result_of(const Scenario& scenario, const std::function<void(ScenarioResult&)>& work) {
   const Clock::time_point start = Clock::now();
   ScenarioResult result{.name = scenario.name, .grace = scenario.job.grace};
   try {
+    work(result);
+  } catch (const std::runtime_error& error) {
+    result.judgement.doubt(FindingKind::not_checked,
+                           fmt::format("derail could not do its work: {}", error.what()));
+  }
+  result.judgement.sort();
+  result.elapsed = Clock::now() - start;
+  return result;
+}
+
+ScenarioResult run_scenario(const Scenario& scenario, const RunnerOptions& options) {
+  return result_of(scenario, [&](ScenarioResult& result) {
     if (!options.folder.empty()) remove_all_results(options.folder);
     if (was_interrupted()) {
       result.judgement = judge(scenario, result.runs);
@@ -118,12 +130,7 @@ ScenarioResult run_scenario(const Scenario& scenario, const RunnerOptions& optio
       write_file(options.folder / "replay.yaml", scenario.replay);
       result.replay = options.folder / "replay.yaml";
     }
-  } catch (const std::runtime_error& error) {
-    result.judgement.doubt(FindingKind::not_checked,
-                           fmt::format("derail could not do its work: {}", error.what()));
-  }
-  result.elapsed = Clock::now() - start;
-  return result;
+  });
 }
 
 }  // namespace derail

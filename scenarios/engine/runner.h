@@ -30,7 +30,9 @@ struct RunnerOptions {
   std::function<void()> on_replay;  // Before a failure is replayed.
 };
 
-// A failure of derail's own becomes an inconclusive result.
+// Times `work`, which fills in the result. A failure of derail's own becomes an inconclusive result.
+ScenarioResult result_of(const Scenario& scenario, const std::function<void(ScenarioResult&)>& work);
+
 ScenarioResult run_scenario(const Scenario& scenario, const RunnerOptions& options);
 
 }  // namespace derail

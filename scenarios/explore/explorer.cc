@@ -247,19 +247,9 @@ class Explorer {
 
 }  // namespace
 
-const std::vector<std::pair<std::string, FaultFamily>>& fault_families() {
-  using enum FaultFamily;
-  static const std::vector<std::pair<std::string, FaultFamily>> families = {
-      {"kill", kill}, {"power-loss", power_loss}, {"disk-full", disk_full}, {"preempt", preempt}};
-  return families;
-}
-
-const std::string& name_of(FaultFamily family) { return fault_families()[static_cast<size_t>(family)].first; }
-
 ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options) {
-  const Clock::time_point start = Clock::now();
-  ScenarioResult result{.name = scenario.name, .grace = scenario.job.grace};
-  try {
+  return result_of(scenario, [&](ScenarioResult& result) {
+    result.exploration.emplace();
     for (const Stage stage : {Stage::baseline, Stage::second_baseline})
       remove_results(folder_of(options.folder, stage));
     remove_findings(options.folder);
@@ -269,14 +259,7 @@ ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options) 
     Explorer(plain, options, result).run();
 
     remove_trials(options.folder);
-  } catch (const std::runtime_error& error) {
-    result.judgement.doubt(FindingKind::not_checked,
-                           fmt::format("derail could not do its work: {}", error.what()));
-  }
-  if (!result.exploration) result.exploration.emplace();
-  result.judgement.sort();
-  result.elapsed = Clock::now() - start;
-  return result;
+  });
 }
 
 }  // namespace derail

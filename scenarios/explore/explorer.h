@@ -10,10 +10,6 @@
 
 namespace derail {
 
-enum class FaultFamily { kill, power_loss, disk_full, preempt };
-const std::vector<std::pair<std::string, FaultFamily>>& fault_families();
-const std::string& name_of(FaultFamily family);
-
 // Whether trials of a Python job are forked from interpreters that have done its imports.
 enum class Warm { if_it_pays, always, never };
 

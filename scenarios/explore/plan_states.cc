@@ -7,6 +7,7 @@
 
 #include "derail/core/text.h"
 
+#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/scenarios/explore/crash_points.h"
 
 namespace derail {
@@ -32,6 +33,7 @@ bool is_chosen(const CrashPoint& point, const FileOperation& operation) {
 void add_power_losses(const Timeline& timeline, const CrashPoint& point, const PathNormalizer& naming,
                       TrialList& plan) {
   const Journal& journal = timeline.journal;
+  const StorageModel& storage = storage_model(journal.storage);
   const size_t count = point.index + 1;
   const auto add = [&](Loss lose, const std::string& only = "") {
     plan.add(FaultFamily::power_loss, {count, std::nullopt, lose, only},
@@ -39,7 +41,7 @@ void add_power_losses(const Timeline& timeline, const CrashPoint& point, const P
   };
   // Those that lose nothing then turn out to be the same as a kill.
   if (!plan.can_afford_state(timeline.is_between_saves({count}))) {
-    for (const Loss lose : {Loss::data, Loss::tail, Loss::zeros, Loss::names, Loss::all}) add(lose);
+    for (const Loss lose : storage.possible_losses(true, true)) add(lose);
     return;
   }
   const DiskState state = state_at(journal, {count});
@@ -47,11 +49,7 @@ void add_power_losses(const Timeline& timeline, const CrashPoint& point, const P
   for_each_entry(journal, state, [&](const Path& path, NodeId node) {
     if (state.nodes[node].unsynced > 0) unsynced.push_back(path);
   });
-  if (!unsynced.empty()) {
-    for (const Loss lose : {Loss::data, Loss::tail, Loss::zeros}) add(lose);
-  }
-  if (state.unsynced_names > 0) add(Loss::names);
-  if (state.unsynced_names > 0 || !unsynced.empty()) add(Loss::all);
+  for (const Loss lose : storage.possible_losses(!unsynced.empty(), state.unsynced_names > 0)) add(lose);
   // The disk may well have written a marker and not the files that it vouches for.
   if (unsynced.size() < 2 || !timeline.is_between_saves({count})) return;
   std::set<std::string> shapes;

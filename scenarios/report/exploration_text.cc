@@ -6,8 +6,8 @@
 #include <set>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/explore/explorer.h"
 #include "derail/scenarios/report/report.h"
+#include "derail/scenarios/result/exploration.h"
 
 namespace derail {
 namespace {

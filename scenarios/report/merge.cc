@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/chaos/coverage.h"
+#include "derail/scenarios/result/campaign_coverage.h"
 
 namespace derail {
 namespace {
@@ -100,10 +100,12 @@ void combine(ScenarioReport& total, const ScenarioReport& part) {
   if (total.campaign && part.campaign) combine(*total.campaign, *part.campaign);
   if (total.exploration && part.exploration) {
     combine(*total.exploration, *part.exploration);
-    if (total.exploration->plan != part.exploration->plan)
-      combine(findings, {FindingKind::not_checked, Severity::warning,
+    if (total.exploration->plan != part.exploration->plan) {
+      combine(findings, {FindingKind::not_checked, Severity::inconclusive,
                          "the job's file calls differed between the shards, so some crash points may be in "
-                         "none of them"});
+                         "none of them; explore it without --shard"});
+      total.verdict = std::max(total.verdict, Verdict::inconclusive);
+    }
   }
   total.judgement.sort();
 }

@@ -11,6 +11,10 @@
 
 namespace derail {
 
+enum class FaultFamily { kill, power_loss, disk_full, preempt };
+const std::vector<std::pair<std::string, FaultFamily>>& fault_families();
+const std::string& name_of(FaultFamily family);
+
 enum class Safety { untried, safe, unsafe };  // Each outranks those before it.
 
 struct Exploration {

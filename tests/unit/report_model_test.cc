@@ -2,9 +2,9 @@
 #include <array>
 #include <csignal>
 
-#include "derail/scenarios/chaos/coverage.h"
 #include "derail/scenarios/report/merge.h"
 #include "derail/scenarios/report/summary.h"
+#include "derail/scenarios/result/campaign_coverage.h"
 #include "support/sandbox.h"
 
 namespace derail::test {
@@ -191,11 +191,13 @@ TEST(Merging, AddsUpAnExplorationAndCountsEachBugOnce) {
   EXPECT_EQ(calls.at(1).safety.at("kill"), Safety::safe);
 }
 
-TEST(Merging, WarnsIfTheShardsPlannedDifferentPoints) {
+TEST(Merging, IsInconclusiveIfTheShardsPlannedDifferentPoints) {
   const ScenarioReport first = exploration_with({.tried = 1}, Safety::safe, Safety::untried);
   ScenarioReport second = first;
   EXPECT_THAT(merge_two(first, second).scenarios.at(0).judgement.findings, IsEmpty());
+  EXPECT_EQ(merge_two(first, second).verdict, Verdict::pass);
   ++second.exploration->plan;
+  EXPECT_EQ(merge_two(first, second).verdict, Verdict::inconclusive);
   EXPECT_THAT(merge_two(first, second).scenarios.at(0).judgement.findings,
               ElementsAre(Field(&Finding::message, HasSubstr("file calls differed"))));
 }

@@ -1,4 +1,4 @@
-#include "derail/inject/in_process.h"
+#include "derail/inject/process/in_process.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "derail/scenarios/chaos/coverage.h"
+#include "derail/scenarios/result/campaign_coverage.h"
 
 #include <fmt/core.h>
 

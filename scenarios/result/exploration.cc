@@ -1,0 +1,14 @@
+#include "derail/scenarios/result/exploration.h"
+
+namespace derail {
+
+const std::vector<std::pair<std::string, FaultFamily>>& fault_families() {
+  using enum FaultFamily;
+  static const std::vector<std::pair<std::string, FaultFamily>> families = {
+      {"kill", kill}, {"power-loss", power_loss}, {"disk-full", disk_full}, {"preempt", preempt}};
+  return families;
+}
+
+const std::string& name_of(FaultFamily family) { return fault_families()[static_cast<size_t>(family)].first; }
+
+}  // namespace derail
