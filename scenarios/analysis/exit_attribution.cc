@@ -41,12 +41,12 @@ bool has_ended_on_the_loss_of(const Ending& peer, const Ending& ending) {
       exit.exception && exit.exception->is_last_output ? exit.exception->message : exit.last_lines.back();
   const std::array<std::string, 3> signs = {" cannot complete: " + peer.who.task + " ",
                                             "Connection closed by peer", "Connection reset by peer"};
-  return std::any_of(signs.begin(), signs.end(),
-                     [&](const std::string& sign) { return words.find(sign) != std::string::npos; });
+  return std::ranges::any_of(signs,
+                             [&](const std::string& sign) { return words.find(sign) != std::string::npos; });
 }
 
 bool has_injected_crash(const Ending& ending, int pid) {
-  return std::any_of(ending.crashes.begin(), ending.crashes.end(), [&](const JudgedCrash& crash) {
+  return std::ranges::any_of(ending.crashes, [&](const JudgedCrash& crash) {
     return crash.cause == Cause::injected && crash.event->process.pid == pid;
   });
 }
@@ -120,7 +120,7 @@ void ExitAttribution::add_network_outage(const Timed<FaultFired>& fault, const E
 
 // A job that still waits for the network's sake once a partition has healed has a hang of its own.
 bool ExitAttribution::is_cut_off(const Ending& ending, Duration time) const {
-  return std::any_of(outages_.begin(), outages_.end(), [&](const Outage& outage) {
+  return std::ranges::any_of(outages_, [&](const Outage& outage) {
     const Ending& other = *outage.of;
     if (!outage.is_mutual || outage.from > time || (other.replaced && other.replaced->time < time))
       return false;
@@ -162,7 +162,7 @@ bool ExitAttribution::went_on(const Ending& ending, Duration from, Duration unti
 }
 
 bool ExitAttribution::is_fallout(const Ending& ending, Duration time, bool of_itself_too) const {
-  return std::any_of(outages_.begin(), outages_.end(), [&](const Outage& outage) {
+  return std::ranges::any_of(outages_, [&](const Outage& outage) {
     const Ending& other = *outage.of;
     if (outage.from >= time || (&other == &ending && !of_itself_too && !outage.is_mutual)) return false;
     if (other.replaced && other.replaced->time <= ending.started) return false;
@@ -223,9 +223,9 @@ Cause ExitAttribution::cause_of_crash(const Ending& ending, size_t index) const 
       index > 0 && !crash->address && ending.crashes[index - 1].event->signal == crash->signal;
   if (is_hardware_signal(crash->signal) && !is_echo) return Cause::own;
   // An abort is how many programs answer a lost peer. It is no answer to a signal that was meant for them.
-  const bool follows_own_death =
-      index > 0 || std::any_of(ending.faults.begin(), ending.faults.end(),
-                               [](const auto& fault) { return fault->effect == Effect::fatal; });
+  const bool follows_own_death = index > 0 || std::ranges::any_of(ending.faults, [](const auto& fault) {
+                                   return fault->effect == Effect::fatal;
+                                 });
   if (is_fallout(ending, crash.time, follows_own_death)) return Cause::fallout;
   return was_stopped_before(ending, crash.time) && was_cut_short_ ? Cause::stopped : Cause::own;
 }
@@ -251,10 +251,9 @@ Cause ExitAttribution::cause_of_exit(const Ending& ending) const {
 }
 
 bool ExitAttribution::was_slowed(const Timed<Stalled>& stall) const {
-  return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
+  return std::ranges::any_of(stall->tasks, [&](const StalledTask& task) {
     const Ending* ending = find(task.who);
-    return ending != nullptr &&
-           std::any_of(ending->faults.begin(), ending->faults.end(), [&](const auto& fault) {
+    return ending != nullptr && std::ranges::any_of(ending->faults, [&](const auto& fault) {
              return (type_of(fault->kind) == FaultType::slow ||
                      type_of(fault->kind) == FaultType::slow_disk ||
                      type_of(fault->kind) == FaultType::delay) &&
@@ -264,17 +263,16 @@ bool ExitAttribution::was_slowed(const Timed<Stalled>& stall) const {
 }
 
 bool ExitAttribution::had_a_full_disk(const Timed<Stalled>& stall) const {
-  return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
+  return std::ranges::any_of(stall->tasks, [&](const StalledTask& task) {
     const Ending* ending = find(task.who);
-    return ending != nullptr &&
-           std::any_of(ending->faults.begin(), ending->faults.end(), [&](const auto& fault) {
+    return ending != nullptr && std::ranges::any_of(ending->faults, [&](const auto& fault) {
              return type_of(fault->kind) == FaultType::disk_full && ending->felt.contains(fault->fault);
            });
   });
 }
 
 bool ExitAttribution::is_accounted_for(const Timed<Stalled>& stall) const {
-  return std::any_of(stall->tasks.begin(), stall->tasks.end(), [&](const StalledTask& task) {
+  return std::ranges::any_of(stall->tasks, [&](const StalledTask& task) {
     const Ending* ending = find(task.who);
     if (ending == nullptr) return false;
     if (is_cut_off(*ending, stall.time)) return true;
@@ -285,7 +283,7 @@ bool ExitAttribution::is_accounted_for(const Timed<Stalled>& stall) const {
       if (fault->signal == SIGSTOP) return true;
     }
     // A peer's death leaves a task waiting. A fault that its victim got over does not.
-    return std::any_of(outages_.begin(), outages_.end(), [&](const Outage& outage) {
+    return std::ranges::any_of(outages_, [&](const Outage& outage) {
       const Ending& other = *outage.of;
       const bool has_died = other.exit && other.exit->time < stall.time && outage.until == other.exit->time;
       return has_died && !(other.replaced && other.replaced->time <= ending->started) &&

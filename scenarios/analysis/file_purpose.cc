@@ -17,9 +17,9 @@ FilePurpose by_clean_run(const std::string& shape, const RunAnalysis& analysis) 
   if (has_shape(layout.members, shape) || has_shape(layout.restored, shape)) return FilePurpose::save;
   if (layout.resting.contains(shape))
     return layout.restored.empty() ? FilePurpose::unknown : FilePurpose::other;
-  const bool are_named_alike = std::any_of(
-      analysis.files.versions.begin(), analysis.files.versions.end(),
-      [&](const FileVersion& one) { return has_shape(layout.members, PathShape(one.name).shape); });
+  const bool are_named_alike = std::ranges::any_of(analysis.files.versions, [&](const FileVersion& one) {
+    return has_shape(layout.members, PathShape(one.name).shape);
+  });
   return are_named_alike ? FilePurpose::temporary : FilePurpose::unknown;
 }
 
@@ -44,9 +44,8 @@ FilePurpose by_same_run(const std::string& shape, const RunAnalysis& analysis) {
   }
   if (was_renamed)
     return begun_at.size() > 1 && !was_renamed_later ? FilePurpose::temporary : FilePurpose::unknown;
-  const auto left = std::count_if(written_at.begin(), written_at.end(), [&](const auto& one) {
-    return !analysis.files.versions[one.first].path.empty();
-  });
+  const auto left = std::ranges::count_if(
+      written_at, [&](const auto& one) { return !analysis.files.versions[one.first].path.empty(); });
   const bool is_kept = written_at.size() > 1 && (!was_removed || left > 1);
   return is_kept && has_shape(analysis.layout->members, shape) ? FilePurpose::save : FilePurpose::unknown;
 }
@@ -57,10 +56,9 @@ FilePurpose purpose_of(const std::string& path, const RunAnalysis& analysis, con
   const std::string shape = PathShape(path).shape;
   if (runs.layout || (runs.baseline && !runs.baseline->all<FileCalled>().empty()))
     return by_clean_run(shape, analysis);
-  const bool was_renamed_here = std::any_of(
-      analysis.files.versions.begin(), analysis.files.versions.end(), [&](const FileVersion& one) {
-        return one.path == path && (one.first_name != path || one.is_moved_in);
-      });
+  const bool was_renamed_here = std::ranges::any_of(analysis.files.versions, [&](const FileVersion& one) {
+    return one.path == path && (one.first_name != path || one.is_moved_in);
+  });
   return was_renamed_here ? FilePurpose::save : by_same_run(shape, analysis);
 }
 

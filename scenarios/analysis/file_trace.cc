@@ -118,14 +118,13 @@ class Tracer {
   // if all in it are: within one that is being filled, each rank may publish a file of the same shape.
   bool is_retiring(const std::vector<std::pair<std::string, int>>& moved) {
     const auto shape_of = [&](const auto& one) { return PathShape(trace_.versions[one.second].name).shape; };
-    const bool are_superseded = std::all_of(moved.begin(), moved.end(), [&](const auto& one) {
+    const bool are_superseded = std::ranges::all_of(moved, [&](const auto& one) {
       const std::optional<size_t> published = progress_[one.second].published_at;
       return published && last_begun_[PathShape(trace_.versions[one.second].first_name).shape] > *published;
     });
     if (are_superseded)
       std::transform(moved.begin(), moved.end(), std::inserter(resting_, resting_.end()), shape_of);
-    return std::any_of(moved.begin(), moved.end(),
-                       [&](const auto& one) { return resting_.contains(shape_of(one)); });
+    return std::ranges::any_of(moved, [&](const auto& one) { return resting_.contains(shape_of(one)); });
   }
 
   void move(TracedCall& traced) {

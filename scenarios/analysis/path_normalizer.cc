@@ -78,9 +78,9 @@ bool PathNormalizer::has_a_timestamp(const std::string& part) const {
   std::string digits = part;
   std::erase_if(digits, [](char c) { return c < '0' || c > '9'; });
   constexpr size_t shortest_stamp = 6;
-  return digits.size() >= shortest_stamp &&
-         std::any_of(stamps_.begin(), stamps_.end(),
-                     [&](const std::string& stamp) { return digits.find(stamp) != std::string::npos; });
+  return digits.size() >= shortest_stamp && std::ranges::any_of(stamps_, [&](const std::string& stamp) {
+           return digits.find(stamp) != std::string::npos;
+         });
 }
 
 std::string PathNormalizer::glob_of_part(const std::string& part) const {
@@ -92,7 +92,7 @@ std::string PathNormalizer::glob_of_part(const std::string& part) const {
     return !words_.contains(word) || without_numbers(word) != word;
   };
   const std::vector<std::string> words = words_in(part);
-  const auto first = std::find_if(words.begin(), words.end(), varies);
+  const auto first = std::ranges::find_if(words, varies);
   if (first == words.end()) return literal_glob(part);
   const auto last = std::find_if(words.rbegin(), words.rend(), varies).base();
   return literal_glob(join({words.begin(), first}, "")) + "*" + literal_glob(join({last, words.end()}, ""));

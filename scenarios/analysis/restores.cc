@@ -48,9 +48,9 @@ class RestoreFinder {
   }
 
   int count_saves(const Attempt& attempt) const {
-    return static_cast<int>(std::count_if(
-        saves_.all.begin(), saves_.all.end(),
-        [&](const ObservedSave& save) { return save.attempt == attempt.number && save.has_data; }));
+    return static_cast<int>(std::ranges::count_if(saves_.all, [&](const ObservedSave& save) {
+      return save.attempt == attempt.number && save.has_data;
+    }));
   }
 
   // A resumed job that has gone on to its next save is done with this one, whatever it has left out.

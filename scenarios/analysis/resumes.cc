@@ -215,10 +215,10 @@ SaveEvidence skipped_save(const History& history, const History* baseline, const
                written != nullptr &&
                (written->who.task == resume.who.task || written->after_step < resume.reached)) {
       if (written->who != std::exchange(writer, written->who)) settled = writes.size();
-      writes.push_back(
-          {written->after_step, shapes_of(written->files),
-           std::any_of(written->files.begin(), written->files.end(),
-                       [&](const std::string& file) { return resumed_step.is_found_in(file); })});
+      writes.push_back({written->after_step, shapes_of(written->files),
+                        std::ranges::any_of(written->files, [&](const std::string& file) {
+                          return resumed_step.is_found_in(file);
+                        })});
     } else if (const auto* step = std::get_if<StepReported>(&data); step != nullptr && step->who == writer) {
       for (; settled < writes.size(); ++settled) writes[settled].is_settled = true;
     }

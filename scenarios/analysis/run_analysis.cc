@@ -8,11 +8,9 @@ namespace {
 bool has_restarted_as_a_whole(const History& history) {
   const auto restarts = history.all<Restarted>();
   const auto starts = history.all<TaskStarted>();
-  return history.all<RunAgain>().empty() &&
-         std::all_of(restarts.begin(), restarts.end(), [&](const auto& restart) {
+  return history.all<RunAgain>().empty() && std::ranges::all_of(restarts, [&](const auto& restart) {
            return !restart->ended.empty() &&
-                  std::cmp_equal(restart->ended.size(),
-                                 std::count_if(starts.begin(), starts.end(), [&](const auto& start) {
+                  std::cmp_equal(restart->ended.size(), std::ranges::count_if(starts, [&](const auto& start) {
                                    return start->who.number == restart->ended[0].number &&
                                           start.time <= restart.time;
                                  }));
@@ -50,9 +48,8 @@ bool RunAnalysis::has_same_last_save() const {
       stride_of(steps.between(restores.empty() ? 0 : restores.back().event, history.events.size())) == 1)
     return last->step == layout->step_of_last_save;
   const auto faults = history.all<FaultFired>();
-  return layout->is_regular != false && std::none_of(faults.begin(), faults.end(), [](const auto& fault) {
-           return fault->effect == Effect::notice;
-         });
+  return layout->is_regular != false &&
+         std::ranges::none_of(faults, [](const auto& fault) { return fault->effect == Effect::notice; });
 }
 
 }  // namespace derail

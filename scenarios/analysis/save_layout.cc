@@ -108,7 +108,7 @@ AllSeries series_in(const FileTrace& trace, const SaveLayout& layout) {
 // for two makes false alarms. So of those that a resume reads, it is the one that is written least often.
 const AllSeries::value_type* choose_anchor(const AllSeries& all, const std::set<std::string>& restored,
                                            const std::set<std::string>& transient) {
-  const bool has_database = std::any_of(all.begin(), all.end(), [&](const auto& entry) {
+  const bool has_database = std::ranges::any_of(all, [&](const auto& entry) {
     return entry.second.count() == 1 && entry.second.bursts > 1 &&
            (restored.empty() || restored.contains(entry.first));
   });
@@ -198,10 +198,9 @@ void measure_saves(const FileTrace& trace, const std::vector<ObservedSave>& all,
   if (saves.empty()) return;
   layout.saves = static_cast<int>(saves.size());
   layout.ends_with_clean_up = !all.back().has_data;
-  layout.calls_to_first_save =
-      std::count_if(trace.calls.begin(), trace.calls.end(), [&](const TracedCall& call) {
-        return call.action != Action::read && call.event <= saves[0]->events.back();
-      });
+  layout.calls_to_first_save = std::ranges::count_if(trace.calls, [&](const TracedCall& call) {
+    return call.action != Action::read && call.event <= saves[0]->events.back();
+  });
   layout.whole = saves[0]->calls;
   int unlabelled = 0;
   for (size_t index = 0; index < saves.size(); ++index) {
@@ -213,9 +212,8 @@ void measure_saves(const FileTrace& trace, const std::vector<ObservedSave>& all,
     for (auto& [kind, count] : layout.whole)
       count = std::min(count, calls.contains(kind) ? calls.at(kind) : 0);
   }
-  layout.are_all_whole = std::all_of(saves.begin(), saves.end(), [&](const ObservedSave* save) {
-    return includes(save->calls, layout.whole);
-  });
+  layout.are_all_whole = std::ranges::all_of(
+      saves, [&](const ObservedSave* save) { return includes(save->calls, layout.whole); });
   layout.is_log_behind =
       layout.last_step && (!saves.back()->step || 2 * unlabelled >= std::max(layout.saves, 2));
   if (!layout.is_log_behind && layout.stride > 0 && !saves.back()->is_asynchronous)
@@ -244,9 +242,8 @@ std::string SaveLayout::key_of(const std::string& path) const {
   if (const auto staged = staged_for.find(key); staged != staged_for.end()) return staged->second;
   if (keys.contains(key)) return key;
   // Each run may name its folder at random.
-  const auto alike = std::find_if(members.begin(), members.end(), [&](const std::string& member) {
-    return differ_in_one_folder(member, key);
-  });
+  const auto alike = std::ranges::find_if(
+      members, [&](const std::string& member) { return differ_in_one_folder(member, key); });
   return alike != members.end() ? *alike : key;
 }
 
@@ -291,9 +288,8 @@ SaveLayout learn_layout(const History& reference, const std::set<std::string>& r
     choose_members(all, anchor->second, transient, steps, layout);
   find_recurring_folders(trace, layout);
 
-  const auto restart = std::find_if(reference.events.begin(), reference.events.end(), [](const Event& event) {
-    return std::holds_alternative<Restarted>(event.data);
-  });
+  const auto restart = std::ranges::find_if(
+      reference.events, [](const Event& event) { return std::holds_alternative<Restarted>(event.data); });
   layout.stride = stride_of(steps.between(0, restart - reference.events.begin()));
   if (reference.outcome() == Outcome::completed) layout.last_step = steps.at(reference.events.size());
   measure_saves(trace, find_saves(reference, trace, steps, layout).all, layout);

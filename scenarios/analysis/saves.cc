@@ -55,7 +55,7 @@ class SaveFinder {
   };
 
   int member_in(const TracedCall& traced) const {
-    const auto found = std::find_if(traced.versions.begin(), traced.versions.end(), [&](int version) {
+    const auto found = std::ranges::find_if(traced.versions, [&](int version) {
       return layout_.members.contains(keys_[version]) && !layout_.unordered.contains(keys_[version]);
     });
     return found != traced.versions.end() ? *found : -1;
@@ -241,7 +241,7 @@ ObservedSaves find_saves(const History& history, const FileTrace& trace, const S
 }
 
 bool includes(const SaveCalls& all, const SaveCalls& some) {
-  return std::all_of(some.begin(), some.end(), [&](const auto& entry) {
+  return std::ranges::all_of(some, [&](const auto& entry) {
     return entry.second == 0 || (all.contains(entry.first) && all.at(entry.first) >= entry.second);
   });
 }

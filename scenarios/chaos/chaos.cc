@@ -38,8 +38,7 @@ void add_cost(const FaultCost& cost, Campaign::Kind& kind) {
 }
 
 int64_t fired_in(const TrialResult& trial) {
-  return std::count_if(trial.costs.begin(), trial.costs.end(),
-                       [](const FaultCost& cost) { return cost.has_fired; });
+  return std::ranges::count_if(trial.costs, [](const FaultCost& cost) { return cost.has_fired; });
 }
 
 Finding thin_shard_warning() {
@@ -98,8 +97,7 @@ class CampaignRunner {
 
   // A job that talks through shared memory or through 127.0.0.1 has nothing to cut.
   void try_the_network() {
-    if (std::none_of(space_.faults.begin(), space_.faults.end(),
-                     [](const auto& choice) { return choice.family == "network"; }))
+    if (std::ranges::none_of(space_.faults, [](const auto& choice) { return choice.family == "network"; }))
       return;
     if (const auto cause = Network::why_impossible())
       return space_.leave_out("network", "this system forbids it: " + *cause);

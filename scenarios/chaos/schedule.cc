@@ -46,8 +46,9 @@ class ScheduleGenerator {
     while (enabled_.empty()) {
       for (const std::string& family : chaos_families()) {
         if (one_in(2)) continue;
-        std::copy_if(space_.faults.begin(), space_.faults.end(), std::back_inserter(enabled_),
-                     [&](const FaultSpace::WeightedFault& choice) { return choice.family == family; });
+        std::ranges::copy_if(
+            space_.faults, std::back_inserter(enabled_),
+            [&](const FaultSpace::WeightedFault& choice) { return choice.family == family; });
       }
     }
   }
@@ -181,8 +182,7 @@ Scenario scenario_with(const Scenario& plain, const Schedule& schedule) {
   const size_t each = job.restart == RestartPolicy::task ? tasks_of(job).size() : 1;
   job.max_restarts = static_cast<int>(schedule.size() * each);
   const auto preempts = [](const Fault& fault) { return type_of(fault.kind) == FaultType::preempt; };
-  if (job.hang_timeout && std::any_of(job.faults.begin(), job.faults.end(), preempts))
-    *job.hang_timeout += job.grace;
+  if (job.hang_timeout && std::ranges::any_of(job.faults, preempts)) *job.hang_timeout += job.grace;
   return scenario;
 }
 

@@ -69,7 +69,7 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
   const auto repeats = second->all<Compared>();
   std::vector<const Compared*> differing;
   for (const Compared* compared : deciding_outputs(evidence)) {
-    const bool is_repeatable = std::any_of(repeats.begin(), repeats.end(), [&](const auto& repeat) {
+    const bool is_repeatable = std::ranges::any_of(repeats, [&](const auto& repeat) {
       return repeat->path == compared->path && repeat->likeness <= Likeness::close;
     });
     if (compared->likeness == Likeness::different && is_repeatable) differing.push_back(compared);
@@ -102,7 +102,7 @@ bool is_save_of_another_step(const Evidence& evidence, const Compared& output) {
     return false;
   const std::string glob = newest_glob_in(output.path).value_or(output.path);
   const std::vector<FileVersion>& files = evidence.analysis.files.versions;
-  return std::any_of(files.begin(), files.end(), [&](const FileVersion& file) {
+  return std::ranges::any_of(files, [&](const FileVersion& file) {
     return is_within_match(file.name, glob) && layout.members.contains(layout.key_of(file.name));
   });
 }
@@ -116,8 +116,8 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   const auto step = locate_step_difference(baseline, evidence.history, expect.tolerance, expect.ignore,
                                            evidence.analysis.layout->is_log_behind);
   const std::vector<const Compared*> outputs = deciding_outputs(evidence);
-  if (step || std::any_of(outputs.begin(), outputs.end(),
-                          [](const Compared* one) { return one->likeness == Likeness::different; }))
+  if (step ||
+      std::ranges::any_of(outputs, [](const Compared* one) { return one->likeness == Likeness::different; }))
     return judge_difference(evidence, step ? std::optional(step->text) : std::nullopt, judgement);
   if (outputs.empty() && !evidence.scenario.job.state_outputs.empty())
     return judgement.doubt(FindingKind::not_checked,
@@ -127,11 +127,11 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   // A baseline with other roles may have no task in common with the run.
   const auto clean_steps = tasks_with_steps(baseline);
   const auto steps = evidence.history.all<StepReported>();
-  const bool has_steps = std::any_of(steps.begin(), steps.end(),
-                                     [&](const auto& one) { return clean_steps.contains(one->who.task); });
+  const bool has_steps =
+      std::ranges::any_of(steps, [&](const auto& one) { return clean_steps.contains(one->who.task); });
   const std::vector<Resume>& resumes = evidence.analysis.resumes.found;
-  const auto leap = std::find_if(resumes.begin(), resumes.end(),
-                                 [](const Resume& resume) { return resume.from_at_least > resume.reached; });
+  const auto leap = std::ranges::find_if(
+      resumes, [](const Resume& resume) { return resume.from_at_least > resume.reached; });
   if (has_steps && leap != resumes.end() && baseline.all<StepReported>()[0]->values.empty() &&
       evidence.history.all<Compared>().empty()) {
     return judgement.doubt(
@@ -143,8 +143,7 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   for (const std::string& task : tasks_with_steps(evidence.history)) {
     if (!clean_steps.contains(task)) unmatched.push_back(task);
   }
-  const bool has_values =
-      std::any_of(steps.begin(), steps.end(), [](const auto& one) { return !one->values.empty(); });
+  const bool has_values = std::ranges::any_of(steps, [](const auto& one) { return !one->values.empty(); });
   if (has_steps) {
     if (!are_steps_only_numbers(baseline, evidence.history))
       judgement.confirm(
@@ -170,8 +169,8 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
                       fmt::format("{} was not compared: {}", compared->path, compared->detail));
     } else {
       std::vector<std::string> apart = CompareRules{0, expect.ignore}.for_file(compared->path).whole_names;
-      std::copy_if(expect.ignore.begin(), expect.ignore.end(), std::back_inserter(apart),
-                   [](const std::string& glob) { return glob.find(':') == std::string::npos; });
+      std::ranges::copy_if(expect.ignore, std::back_inserter(apart),
+                           [](const std::string& glob) { return glob.find(':') == std::string::npos; });
       apart.insert(apart.end(), compared->texts.begin(), compared->texts.end());
       judgement.confirm(
           fmt::format("{}{} equals the uninterrupted run's {}{}",

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "derail/core/ranges.h"
+
 namespace derail {
 
 namespace {
@@ -30,13 +32,13 @@ void judge_trial(const Scenario& scenario, const Runs& runs, const RunAnalysis& 
 // For a job that is known to be broken.
 void expect_findings(const std::vector<std::string>& kinds, Judgement& judgement) {
   for (Finding& finding : judgement.findings) {
-    finding.expected = std::find(kinds.begin(), kinds.end(), name_of(finding.kind)) != kinds.end();
+    finding.expected = contains(kinds, name_of(finding.kind));
     if (finding.expected) finding.severity = Severity::warning;
   }
   if (judgement.verdict() == Verdict::inconclusive) return;
   for (const std::string& kind : kinds) {
-    if (std::none_of(judgement.findings.begin(), judgement.findings.end(),
-                     [&](const Finding& finding) { return name_of(finding.kind) == kind; })) {
+    if (std::ranges::none_of(judgement.findings,
+                             [&](const Finding& finding) { return name_of(finding.kind) == kind; })) {
       judgement.fail(FindingKind::expectation,
                      fmt::format("a '{}' finding was expected, and there is none", kind));
     }

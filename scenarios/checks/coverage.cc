@@ -13,7 +13,7 @@ namespace {
 std::string why_not_reached(const Fault& fault, const Job& job, const History& history) {
   const auto steps = history.all<StepReported>();
   const auto starts = history.all<TaskStarted>();
-  if (fault.when.attempt && std::none_of(starts.begin(), starts.end(), [&](const auto& start) {
+  if (fault.when.attempt && std::ranges::none_of(starts, [&](const auto& start) {
         return start->who.number == fault.when.attempt;
       })) {
     return fmt::format("there was no attempt {}", *fault.when.attempt);
@@ -65,8 +65,8 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
     ++hits;
   }
   const std::vector<TaskInfo> tasks = tasks_of(evidence.scenario.job);
-  const int64_t targets = std::count_if(
-      tasks.begin(), tasks.end(), [&](const TaskInfo& task) { return is_named_by(task, fault.target); });
+  const int64_t targets =
+      std::ranges::count_if(tasks, [&](const TaskInfo& task) { return is_named_by(task, fault.target); });
   const int64_t wanted = targets * (fault.times == Fault::always ? 1 : fault.times);
   if (hits < wanted)
     judgement.warn(FindingKind::not_checked,
@@ -82,7 +82,7 @@ void doubt_a_miss_of_the_saves(size_t index, const Evidence& evidence, Judgement
         layout.members.contains(layout.key_of(fired->file)))
       continue;
     const auto calls = evidence.history.all<FileCalled>();
-    if (std::any_of(calls.begin(), calls.end(), [&](const auto& call) {
+    if (std::ranges::any_of(calls, [&](const auto& call) {
           return call->op == FileOp::read && call->path == fired->file && call.time >= fired.time;
         }))
       continue;
@@ -109,7 +109,7 @@ void faults_fired(const Evidence& evidence, Judgement& judgement) {
   if (evidence.history.outcome() == Outcome::interrupted) return;
   const auto fired = evidence.history.all<FaultFired>();
   for (const auto added : evidence.history.all<FaultAdded>()) {
-    const bool has_landed = std::any_of(fired.begin(), fired.end(), [&](const auto& one) {
+    const bool has_landed = std::ranges::any_of(fired, [&](const auto& one) {
       return one->fault == added->fault && evidence.endings.has_landed(one);
     });
     has_landed ? judgement.confirm("injected " + added->description)

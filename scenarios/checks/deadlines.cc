@@ -69,7 +69,7 @@ void recovered_in_time(const Evidence& evidence, Judgement& judgement) {
     if (victim != nullptr && victim->healed.contains(fault->fault)) from = victim->healed.at(fault->fault);
     if (victim != nullptr && victim->replaced) from = victim->replaced->time;
     // The first step after it, by the victim if that reports any. A job that is done has recovered too.
-    const auto step = std::find_if(steps.begin(), steps.end(), [&](const auto& report) {
+    const auto step = std::ranges::find_if(steps, [&](const auto& report) {
       return report.time > from &&
              (victim == nullptr || victim->steps.empty() || report->who.task == victim->who.task);
     });

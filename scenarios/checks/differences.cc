@@ -57,8 +57,8 @@ std::optional<StepDifference> value_difference(const StepReported& expected, con
   if (actual.values.empty() && !expected.values.empty())
     return StepDifference{expected.values[0].first + " is not reported", &actual};
   for (const auto& [name, text] : actual.values) {
-    const auto wanted = std::find_if(expected.values.begin(), expected.values.end(),
-                                     [&name = name](const auto& value) { return value.first == name; });
+    const auto wanted = std::ranges::find_if(
+        expected.values, [&name = name](const auto& value) { return value.first == name; });
     if (wanted == expected.values.end() || wanted->second == text || rules.ignores(name)) continue;
     const auto left = parse_number(wanted->second);
     const auto right = parse_number(text);
@@ -99,9 +99,9 @@ std::optional<std::string> extent_difference(const std::string& task, const Task
 bool are_steps_only_numbers(const History& baseline, const History& run) {
   const auto steps = baseline.all<StepReported>();
   const auto outputs = run.all<Compared>();
-  return std::any_of(outputs.begin(), outputs.end(),
-                     [](const auto& one) { return one->scope != Compared::Scope::record; }) &&
-         std::all_of(steps.begin(), steps.end(), [](const auto& one) { return one->values.empty(); });
+  return std::ranges::any_of(outputs,
+                             [](const auto& one) { return one->scope != Compared::Scope::record; }) &&
+         std::ranges::all_of(steps, [](const auto& one) { return one->values.empty(); });
 }
 
 std::vector<std::string> output_differences(const History& history, Likeness likeness) {
@@ -176,8 +176,8 @@ std::optional<std::string> first_step_difference(const History& baseline, const 
 
 bool differs_from_baseline(const Scenario& scenario, const History& baseline, const History& trial) {
   const auto outputs = trial.all<Compared>();
-  return std::any_of(
-             outputs.begin(), outputs.end(),
+  return std::ranges::any_of(
+             outputs,
              [](const auto& one) { return one->likeness == Likeness::different || !one->records.empty(); }) ||
          first_step_difference(baseline, trial, scenario.expect.tolerance, scenario.expect.ignore);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "derail/core/ranges.h"
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/check.h"
@@ -68,7 +69,7 @@ void check_files(const ExpectedFiles& expected, const FilesSeen& seen, const cha
                  Judgement& judgement) {
   for (const bool wanted : {true, false}) {
     for (const std::string& path : wanted ? expected.present : expected.absent) {
-      const bool is_there = std::find(seen.present.begin(), seen.present.end(), path) != seen.present.end();
+      const bool is_there = contains(seen.present, path);
       const std::string fact = fmt::format("{} is {} {}", path, is_there ? "there" : "not there", when);
       is_there == wanted ? judgement.confirm(fact)
                          : judgement.fail(FindingKind::expectation,
@@ -94,7 +95,7 @@ const FilesSeen* files_after_first_fault(const Evidence& evidence) {
 }  // namespace
 
 bool is_expected(const Expectations& expect, const Ending& ending, const Crashed& crash) {
-  return std::any_of(expect.crashes.begin(), expect.crashes.end(), [&](const ExpectedCrash& expected) {
+  return std::ranges::any_of(expect.crashes, [&](const ExpectedCrash& expected) {
     return matches_apart_from_stack(expected, ending, crash.signal) &&
            (first_stack(crash.process).empty() || stack_matches(first_stack(crash.process), expected.stack));
   });
@@ -123,8 +124,8 @@ void expected_exit_codes(const Evidence& evidence, Judgement& judgement) {
       continue;
     }
     const std::string wanted = fmt::to_string(fmt::join(codes, ", "));
-    const auto wrong = std::find_if(actual.begin(), actual.end(),
-                                    [&](const auto& entry) { return join(entry.second) != wanted; });
+    const auto wrong =
+        std::ranges::find_if(actual, [&](const auto& entry) { return join(entry.second) != wanted; });
     if (wrong != actual.end()) {
       judgement.fail(FindingKind::expectation, fmt::format("{} ended with {}, and {} was expected",
                                                            wrong->first, join(wrong->second), wanted));
@@ -171,7 +172,7 @@ void expected_output(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.went_as_planned) return;
   const auto matches = evidence.history.all<OutputMatched>();
   for (const ExpectedOutput& expected : evidence.scenario.expect.output) {
-    const auto match = std::find_if(matches.begin(), matches.end(), [&](const auto& found) {
+    const auto match = std::ranges::find_if(matches, [&](const auto& found) {
       const Ending* ending = evidence.endings.find(found->who);
       return found->pattern == expected.pattern && ending != nullptr &&
              is_named_by(*ending->task, expected.task) &&
@@ -180,9 +181,9 @@ void expected_output(const Evidence& evidence, Judgement& judgement) {
     std::string where = expected.task == "all" ? "the output" : "the output of " + expected.task;
     if (expected.attempt) where += fmt::format(" in attempt {}", *expected.attempt);
     const auto& endings = evidence.endings.all();
-    if (!expected.present && expected.attempt &&
-        std::none_of(endings.begin(), endings.end(),
-                     [&](const Ending& ending) { return ending.who.number == expected.attempt; })) {
+    if (!expected.present && expected.attempt && std::ranges::none_of(endings, [&](const Ending& ending) {
+          return ending.who.number == expected.attempt;
+        })) {
       judgement.doubt(FindingKind::not_checked,
                       fmt::format("{} was not checked: there was no such attempt", where));
       continue;

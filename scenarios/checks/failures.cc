@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "derail/core/ranges.h"
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
@@ -65,16 +66,15 @@ Failure exit_failure(const Ending& ending, const TaskExited& exit) {
 
 bool is_expected_exit(const Expectations& expect, const Ending& ending, const ExitStatus& status) {
   if (status.signal != 0) return is_expected(expect, ending, Crashed{.signal = status.signal});
-  return std::any_of(expect.exit_codes.begin(), expect.exit_codes.end(), [&](const auto& entry) {
+  return std::ranges::any_of(expect.exit_codes, [&](const auto& entry) {
     const auto& [target, codes] = entry;
-    return is_named_by(*ending.task, target) &&
-           std::find(codes.begin(), codes.end(), status.code) != codes.end();
+    return is_named_by(*ending.task, target) && contains(codes, status.code);
   });
 }
 
 // Many scripts cannot resume before there is something to resume from.
 bool had_a_save(const RunAnalysis& analysis, const Timed<Restarted>& restart) {
-  return std::any_of(analysis.restores.begin(), analysis.restores.end(), [&](const Restore& restore) {
+  return std::ranges::any_of(analysis.restores, [&](const Restore& restore) {
     return restore.due &&
            std::get_if<Restarted>(&analysis.history.events[restore.event].data) == restart.data;
   });
@@ -162,12 +162,11 @@ void drop_expected_final_failure(const Evidence& evidence, std::vector<Failure>&
     return;
   Duration last_start{};
   for (const auto restart : evidence.history.all<Restarted>()) last_start = restart.time;
-  const auto last = std::find_if(failures.begin(), failures.end(),
-                                 [&](const Failure& failure) { return failure.time >= last_start; });
+  const auto last =
+      std::ranges::find_if(failures, [&](const Failure& failure) { return failure.time >= last_start; });
   const auto& endings = evidence.endings.all();
-  const bool was_injected = std::any_of(endings.begin(), endings.end(), [](const Ending& ending) {
-    return !ending.replaced && ending.cause == Cause::injected;
-  });
+  const bool was_injected = std::ranges::any_of(
+      endings, [](const Ending& ending) { return !ending.replaced && ending.cause == Cause::injected; });
   if (last == failures.end() || was_injected) return;
   std::erase_if(failures, [event = last->event](const Failure& failure) { return failure.event == event; });
 }

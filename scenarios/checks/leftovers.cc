@@ -16,13 +16,12 @@ std::vector<std::string> litter_of(const Evidence& evidence) {
   const auto last_attempt = std::ssize(evidence.history.all<Restarted>());
   std::vector<std::string> litter;
   for (const auto littered : evidence.history.all<Littered>()) {
-    std::copy_if(littered->files.begin(), littered->files.end(), std::back_inserter(litter),
-                 [&](const std::string& path) {
-                   return std::any_of(files.begin(), files.end(), [&](const FileVersion& file) {
-                     return file.path == path && file.first_name == path && file.attempt < last_attempt &&
-                            !file.is_moved_in;
-                   });
-                 });
+    std::ranges::copy_if(littered->files, std::back_inserter(litter), [&](const std::string& path) {
+      return std::ranges::any_of(files, [&](const FileVersion& file) {
+        return file.path == path && file.first_name == path && file.attempt < last_attempt &&
+               !file.is_moved_in;
+      });
+    });
   }
   return litter;
 }

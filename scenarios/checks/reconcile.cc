@@ -13,7 +13,7 @@ namespace {
 
 // Whether every task that was in the attempt at `time` exited with 0 of its own accord.
 bool claimed_success(const ExitAttribution& endings, Duration time) {
-  return std::all_of(endings.all().begin(), endings.all().end(), [&](const Ending& ending) {
+  return std::ranges::all_of(endings.all(), [&](const Ending& ending) {
     if (ending.task->service || ending.started > time || (ending.replaced && ending.replaced->time < time))
       return true;
     return ending.exit && ending.exit->time <= time && !ending.has_failed() && !ending.stop_requested;
@@ -50,7 +50,7 @@ std::vector<std::string> damage_to_checkpoints(const LeftUnwritten& left, const 
 void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
   const auto restarts = evidence.history.all<Restarted>();
   const auto felt = evidence.history.all<FaultFelt>();
-  const auto failed = std::find_if(felt.begin(), felt.end(), [](const auto& one) { return one->error != 0; });
+  const auto failed = std::ranges::find_if(felt, [](const auto& one) { return one->error != 0; });
   for (const auto left : evidence.history.all<LeftUnwritten>()) {
     if (failed == felt.end() || !claimed_success(evidence.endings, left.time)) continue;
     const bool was_started_again = !restarts.empty() && restarts.back().time >= left.time;
@@ -58,8 +58,7 @@ void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
     const bool has_damaged_outputs = !damage.empty();
     const auto compared = evidence.history.all<Compared>();
     const auto is_right = [](const auto& output) { return output->likeness <= Likeness::close; };
-    if (!was_started_again && !compared.empty() && std::all_of(compared.begin(), compared.end(), is_right))
-      damage.clear();
+    if (!was_started_again && !compared.empty() && std::ranges::all_of(compared, is_right)) damage.clear();
     // An incomplete checkpoint does no harm if the job knows to pass over it.
     if (!was_started_again) {
       const std::vector<std::string> more = damage_to_checkpoints(*left, evidence, judgement);
@@ -101,7 +100,7 @@ std::optional<Finding> outside_cause_in(const History& history) {
     if (fault->effect == Effect::refusal) return std::nullopt;  // Then the job's words may be derail's doing.
   }
   for (const auto exit : history.all<TaskExited>()) {
-    const auto line = std::find_if(exit->last_lines.begin(), exit->last_lines.end(), mentions_a_full_disk);
+    const auto line = std::ranges::find_if(exit->last_lines, mentions_a_full_disk);
     if (!exit->status.succeeded() && line != exit->last_lines.end()) return full_disk(*line);
   }
   return std::nullopt;

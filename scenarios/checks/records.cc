@@ -12,9 +12,8 @@ void same_records(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.runs.second_baseline || evidence.history.outcome() != Outcome::completed) return;
   const auto clean = evidence.runs.second_baseline->all<Compared>();
   for (const auto output : evidence.history.all<Compared>()) {
-    const bool differs_anyway = std::any_of(clean.begin(), clean.end(), [&](const auto& other) {
-      return other->path == output->path && !other->records.empty();
-    });
+    const bool differs_anyway = std::ranges::any_of(
+        clean, [&](const auto& other) { return other->path == output->path && !other->records.empty(); });
     if (output->records.empty() || differs_anyway || is_save_of_another_step(evidence, *output)) continue;
     judgement.warn(FindingKind::records_differ, fmt::format("{}: {}", output->path, output->records));
     judgement.findings.back().subjects = {output->path};

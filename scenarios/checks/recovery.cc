@@ -51,7 +51,7 @@ std::string start_of(const Restore& restore, const Evidence& evidence) {
 // Otherwise what it wrote last may be a temporary file.
 bool has_left_by_itself(const RunAnalysis& analysis, int attempt) {
   const std::vector<Ending>& endings = analysis.endings.all();
-  return std::all_of(endings.begin(), endings.end(), [&](const Ending& ending) {
+  return std::ranges::all_of(endings, [&](const Ending& ending) {
     return ending.who.number != attempt || (ending.exit && (*ending.exit)->status.signal == 0 &&
                                             !ending.stop_requested && !(*ending.exit)->exception);
   });
@@ -60,7 +60,7 @@ bool has_left_by_itself(const RunAnalysis& analysis, int attempt) {
 // A file of the size of a checkpoint that the job wrote only after a signal, and then did not read.
 std::optional<std::string> find_unread_last_save(const RunAnalysis& analysis) {
   const std::vector<Event>& events = analysis.history.events;
-  const auto signal = std::find_if(events.begin(), events.end(), [](const Event& event) {
+  const auto signal = std::ranges::find_if(events, [](const Event& event) {
     const auto* fault = std::get_if<FaultFired>(&event.data);
     return fault != nullptr && fault->effect == Effect::notice;
   });
@@ -77,8 +77,7 @@ std::optional<std::string> find_unread_last_save(const RunAnalysis& analysis) {
     if (std::cmp_greater(file.first_event, signal - events.begin()) &&
         file.attempt + 1 == std::ssize(analysis.restores) && file.path == file.name &&
         2 * file.bytes > usual && !layout.keys.contains(layout.key_of(file.name)) &&
-        !analysis.restores.back().is_after_training &&
-        std::none_of(files.calls.begin(), files.calls.end(), reads_it) &&
+        !analysis.restores.back().is_after_training && std::ranges::none_of(files.calls, reads_it) &&
         has_left_by_itself(analysis, file.attempt))
       return file.name;
   }
@@ -298,8 +297,7 @@ void resumed_in_place(const Evidence& evidence, Judgement& judgement) {
   if (!is_judged_by_files(evidence)) return;
   const bool has_told_of_steps = judgement.confirmed.size() > known;
   const std::vector<Restore>& restores = evidence.analysis.restores;
-  if (std::any_of(restores.begin(), restores.end(),
-                  [](const Restore& one) { return one.result == Restore::Result::lost; }))
+  if (std::ranges::any_of(restores, [](const Restore& one) { return one.result == Restore::Result::lost; }))
     judgement.confirmed.resize(known);
   judge_restores(evidence, has_told_of_steps, judgement);
 }

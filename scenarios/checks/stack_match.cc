@@ -52,7 +52,7 @@ const Frame* telling_frame(const std::vector<Frame>& frames) {
     if (python == nullptr) python = &frame;
   }
   if (python != nullptr) return python;
-  const auto found = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) {
+  const auto found = std::ranges::find_if(frames, [](const Frame& frame) {
     const std::string module = Path(frame.module).filename();
     return !frame.function.empty() && !module.starts_with("libc.so") && !module.starts_with("libstdc++") &&
            !frame.function.starts_with("derail::");
@@ -64,7 +64,7 @@ const Frame* telling_frame(const std::vector<Frame>& frames) {
 const Frame* source_frame(const std::vector<Frame>& frames) {
   const Frame* telling = telling_frame(frames);
   if (telling == nullptr || telling->language == Language::python) return telling;
-  const auto own = std::find_if(frames.begin(), frames.end(), [](const Frame& frame) {
+  const auto own = std::ranges::find_if(frames, [](const Frame& frame) {
     return !frame.file.empty() && !frame.file.starts_with("/usr/") &&
            frame.file.find("sysdeps/") == std::string::npos &&
            !Path(frame.module).filename().native().starts_with("libc.so");
@@ -83,8 +83,8 @@ const Frame* library_frame(const std::vector<Frame>& frames) {
   for (const Frame* frame = frames.data(); own != nullptr && frame != own; ++frame) {
     if (!package_of(*frame).empty()) called = package_of(*frame);
   }
-  const auto found = std::find_if(frames.begin(), frames.end(),
-                                  [&](const Frame& frame) { return package_of(frame) == called; });
+  const auto found =
+      std::ranges::find_if(frames, [&](const Frame& frame) { return package_of(frame) == called; });
   return called.empty() ? nullptr : &*found;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "derail/checkpoint/compare/compare.h"
+#include "derail/core/ranges.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/check.h"
 
@@ -67,9 +68,7 @@ void agree_on_values(const Agreement& wanted, const Evidence& evidence, Judgemen
     const std::string& task = step->who.task;
     const Position position(step->epoch, step->step);
     for (const auto& [name, value] : step->values) {
-      if (!wanted.all_values &&
-          std::find(wanted.values.begin(), wanted.values.end(), name) == wanted.values.end())
-        continue;
+      if (!wanted.all_values && !contains(wanted.values, name)) continue;
       reports[{has_rounds ? step->who.number : 0, position, roles[task], name}].emplace_back(task, value);
       Position& furthest = extents[{roles[task], name}][task];
       furthest = std::max(furthest, position);
@@ -79,8 +78,7 @@ void agree_on_values(const Agreement& wanted, const Evidence& evidence, Judgemen
   for (const auto& [key, same] : reports) {
     const auto& [round, position, role, name] = key;
     const auto& first = same.front();
-    if (std::all_of(same.begin(), same.end(), [&](const auto& one) { return one.first == first.first; }))
-      continue;
+    if (std::ranges::all_of(same, [&](const auto& one) { return one.first == first.first; })) continue;
     compared.insert(name);
     for (const auto& one : same) {
       if (!are_equal(first.second, one.second, wanted.tolerance))

@@ -22,9 +22,9 @@ Scenario for_any_fault(const Scenario& given, Judgement& judgement) {
   const auto leave_out = [&](const char* key, bool is_given) {
     if (is_given) left_out.push_back(fmt::format("`{}`", key));
   };
-  const bool changes_numbers =
-      std::any_of(given.job.faults.begin(), given.job.faults.end(),
-                  [](const Fault& fault) { return find_fault_kind(fault.kind)->effect == Effect::numbers; });
+  const bool changes_numbers = std::ranges::any_of(given.job.faults, [](const Fault& fault) {
+    return find_fault_kind(fault.kind)->effect == Effect::numbers;
+  });
   const bool ends_badly = std::exchange(expect.outcome, Outcome::completed) != Outcome::completed;
   leave_out("baseline", given.baseline.has_value());
   leave_out("outcome", ends_badly);

@@ -52,8 +52,7 @@ CompareRules compare_rules_of(const Scenario& scenario) {
       // A launcher such as torchrun lies beside its Python.
       if (!python.empty() && !python.filename().native().starts_with("python"))
         python = find_program(python.parent_path() / "python3", folder, "");
-      if (!python.empty() && std::count(rules.pythons.begin(), rules.pythons.end(), python) == 0)
-        rules.pythons.push_back(python);
+      if (!python.empty() && std::ranges::count(rules.pythons, python) == 0) rules.pythons.push_back(python);
     }
   }
   return rules;

@@ -26,9 +26,8 @@ struct Pair {
 };
 
 bool has_equal_tensors(const Values& values) {
-  return std::any_of(values.begin(), values.end(), [](const ComparedValue& one) {
-    return one.kind == ValueKind::tensor && !one.differs();
-  });
+  return std::ranges::any_of(
+      values, [](const ComparedValue& one) { return one.kind == ValueKind::tensor && !one.differs(); });
 }
 
 // "a is 1 instead of 2 (and 3 more: b, c, d)".
@@ -90,7 +89,7 @@ Compared sort_values(const Pair& pair, Scope scope, const Values& values, bool h
 }
 
 std::vector<Compared> compare_state(const std::vector<Pair>& pairs) {
-  const bool is_same = std::all_of(pairs.begin(), pairs.end(), [&](const Pair& pair) {
+  const bool is_same = std::ranges::all_of(pairs, [&](const Pair& pair) {
     return compare_paths(pair.expected, pair.actual, pair.rules).result == Likeness::identical;
   });
   std::vector<Values> all(pairs.size());

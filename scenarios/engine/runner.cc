@@ -40,7 +40,7 @@ class Runner {
     const std::vector<Finding>& findings = result_.judgement.findings;
     const bool differs = runs.trial->outcome() == scenario.expect.outcome &&
                          differs_from_baseline(scenario, *runs.baseline, *runs.trial);
-    if (!differs && std::none_of(findings.begin(), findings.end(), needs_replay)) return;
+    if (!differs && std::ranges::none_of(findings, needs_replay)) return;
     runs.second_baseline = baseline_.clean.second_baseline = run_stage(Stage::second_baseline);
     result_.judgement = judge(scenario, runs);
     if (can_replay(*runs.trial)) confirm();
@@ -72,7 +72,7 @@ class Runner {
 
   void confirm() {
     Judgement& judgement = result_.judgement;
-    const auto found = std::find_if(judgement.findings.begin(), judgement.findings.end(), needs_replay);
+    const auto found = std::ranges::find_if(judgement.findings, needs_replay);
     if (found == judgement.findings.end()) return;
     std::string doubt;
     if (const auto failure =

@@ -180,7 +180,7 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
   if (expect.same_as_baseline && stage == Stage::baseline) {
     expected_ = keep_outputs(workspace_, scenario.job);
     for (const std::string& path : compared_paths(scenario.job)) {
-      const bool is_record = std::count(scenario.job.records.begin(), scenario.job.records.end(), path) > 0;
+      const bool is_record = std::ranges::count(scenario.job.records, path) > 0;
       if (files_below(output_in(workspace_, expected_, path)).empty())
         events.emplace_back(Limitation{
             fmt::format("the job does not write {}, so there is nothing to compare", path), !is_record});
@@ -225,13 +225,12 @@ void Testbed::set_up(const Scenario& scenario, const Job& job, const RunPlan& pl
 // A file that came with the source and is as it was does not show that the job wrote it.
 bool Testbed::is_only_a_copy(const Job& job, const std::string& pattern) const {
   const std::vector<Path> matches = expand_glob(workspace_.folder(), pattern);
-  return !matches.empty() && !job.source.empty() &&
-         std::all_of(matches.begin(), matches.end(), [&](const Path& file) {
-           std::error_code error;
-           const Path original = job.source / file.lexically_relative(workspace_.folder());
-           return is_within(file, workspace_.folder()) && fs::is_regular_file(original, error) &&
-                  fs::last_write_time(original, error) == fs::last_write_time(file, error);
-         });
+  return !matches.empty() && !job.source.empty() && std::ranges::all_of(matches, [&](const Path& file) {
+    std::error_code error;
+    const Path original = job.source / file.lexically_relative(workspace_.folder());
+    return is_within(file, workspace_.folder()) && fs::is_regular_file(original, error) &&
+           fs::last_write_time(original, error) == fs::last_write_time(file, error);
+  });
 }
 
 History Testbed::run(const Scenario& scenario, RunPlan plan) {

@@ -108,8 +108,8 @@ bool has_saved(const Timeline& timeline, const Cut& cut) {
   const auto end = begin + static_cast<ptrdiff_t>(events_before(timeline, cut));
   return std::any_of(begin, end,
                      [](const Event& event) { return std::holds_alternative<Saved>(event.data); }) ||
-         std::any_of(timeline.saves.begin(), timeline.saves.end(),
-                     [&](const Save& save) { return save.has_data && save.end <= cut.operations; }) ||
+         std::ranges::any_of(timeline.saves,
+                             [&](const Save& save) { return save.has_data && save.end <= cut.operations; }) ||
          (timeline.parent != nullptr && has_saved(*timeline.parent, timeline.parent_cut));
 }
 

@@ -39,8 +39,7 @@ uint64_t wording_of(const Path& logs) {
     start.resize(read_at(open_file(log, O_RDONLY).get(), start, 0, log.native()));
     for (const std::string_view line : split(start, '\n')) {
       std::string letters;
-      std::copy_if(line.begin(), line.end(), std::back_inserter(letters),
-                   [](char c) { return c > 'f' && c <= 'z'; });
+      std::ranges::copy_if(line, std::back_inserter(letters), [](char c) { return c > 'f' && c <= 'z'; });
       lines.insert(std::move(letters));
     }
   }
@@ -79,9 +78,8 @@ void take_findings(const Baseline& baseline, const TrialSpec& spec, const RunAna
 }  // namespace
 
 const Finding* TrialResult::error_of(FindingKind kind) const {
-  const auto found = std::find_if(findings.begin(), findings.end(), [&](const Finding& one) {
-    return one.kind == kind && one.severity == Severity::error;
-  });
+  const auto found = std::ranges::find_if(
+      findings, [&](const Finding& one) { return one.kind == kind && one.severity == Severity::error; });
   return found != findings.end() ? &*found : nullptr;
 }
 

@@ -76,7 +76,7 @@ void add_files(const RunAnalysis& analysis, ResumeFacts& facts) {
     facts.is_ahead = false;
 
   const std::vector<Event>& events = analysis.history.events;
-  const auto signal = std::find_if(events.begin(), events.end(), [](const Event& event) {
+  const auto signal = std::ranges::find_if(events, [](const Event& event) {
     const auto* fault = std::get_if<FaultFired>(&event.data);
     return fault != nullptr && fault->effect == Effect::notice;
   });

@@ -47,7 +47,7 @@ Explanation explain_unused_save(const Trial& trial, const std::vector<std::strin
             "the restarted job never opened {}. If it needs a flag to resume, give that with --resume-with{}",
             resume.due_file, flags.empty() ? "" : "; likely ones are " + join(flags))};
   }
-  if (std::count(resume.files_read.begin(), resume.files_read.end(), resume.due_file) > 0)
+  if (std::ranges::count(resume.files_read, resume.due_file) > 0)
     return {diagnosis,
             fmt::format("the job read {}, and did not go on from there. Restore the step that it holds",
                         resume.due_file)};
@@ -69,7 +69,7 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
                         trial.result.left_behind.empty() ? "something outside its folder"
                                                          : join_some(trial.result.left_behind))};
   }
-  const auto early = std::find_if(bug.trials.begin(), bug.trials.end(), [](const Trial* one) {
+  const auto early = std::ranges::find_if(bug.trials, [](const Trial* one) {
     return one->is_at_a_call() && !one->live && one->timeline->attempt == 0 &&
            one->cut.operations <= one->timeline->saves.at(0).begin;
   });
@@ -83,8 +83,7 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
                         "at the start; flock leaves no stale lock",
                         describe(operation_of(**first).call))};
   }
-  if (std::all_of(bug.trials.begin(), bug.trials.end(),
-                  [](const Trial* one) { return one->result.resume.is_after_training; }))
+  if (std::ranges::all_of(bug.trials, [](const Trial* one) { return one->result.resume.is_after_training; }))
     return {"a job that has done its last step goes wrong when it is started again",
             "resumes from earlier saves are right. Skip the training if the restored step is the last"};
   if (bug.kind == FindingKind::lost_progress) return explain_unused_save(trial, flags);
@@ -96,8 +95,7 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
     return is_saving(one) && one.is_in_background;
   };
   if (!trial.timeline->faults.empty() &&
-      std::any_of(trial.timeline->journal.operations.begin(), trial.timeline->journal.operations.end(),
-                  is_in_background)) {
+      std::ranges::any_of(trial.timeline->journal.operations, is_in_background)) {
     return {"a complete save does not bring all state back",
             fmt::format("the resume {}, which a background thread had written while training went on. Either "
                         "some state is not saved and restored, or it changes before that thread has written "

@@ -76,7 +76,7 @@ class BugClassifier {
   }
 
   size_t add(const Trial& trial, Cause cause, bool is_apart = false) {
-    auto bug = std::find_if(bugs_.begin(), bugs_.end(), [&](const Bug& known) {
+    auto bug = std::ranges::find_if(bugs_, [&](const Bug& known) {
       return !is_apart && known.cause == cause && name_of(known.kind) == kind_of(trial) &&
              (cause != Cause::other_fault || known.family == trial.family);
     });
@@ -92,7 +92,7 @@ class BugClassifier {
   // A job that resumes wrongly from a whole save does so after any fault. One that skips a save may lose
   // another in some other way as well.
   bool is_missing_state(const Trial& trial) const {
-    return std::any_of(bugs_.begin(), bugs_.end(), [&](const Bug& bug) {
+    return std::ranges::any_of(bugs_, [&](const Bug& bug) {
       return bug.cause == Cause::any_resume && name_of(bug.kind) == kind_of(trial);
     });
   }

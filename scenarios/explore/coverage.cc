@@ -28,8 +28,8 @@ Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>&
   }
   // A power loss may lose nothing, and is then a kill. Its failure is counted as the kill's.
   const std::string& power_loss = name_of(FaultFamily::power_loss);
-  const bool loses_power = std::any_of(marks.begin(), marks.end(),
-                                       [&](const auto& one) { return one.second.contains(power_loss); });
+  const bool loses_power =
+      std::ranges::any_of(marks, [&](const auto& one) { return one.second.contains(power_loss); });
   for (auto& [index, mark] : marks) {
     if (const auto kill = mark.find(name_of(FaultFamily::kill));
         loses_power && kill != mark.end() && kill->second != Safety::unsafe)
@@ -42,7 +42,7 @@ Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>&
     const FileOperation& operation = timeline.journal.operations[index];
     const auto& mark = marks[index];
     const bool is_unsafe =
-        std::any_of(mark.begin(), mark.end(), [](const auto& one) { return one.second == Safety::unsafe; });
+        std::ranges::any_of(mark, [](const auto& one) { return one.second == Safety::unsafe; });
     const bool is_restoring = operation.call.op == FileOp::read && !mark.empty();
     const bool is_final =
         operation.is_on_outputs && index >= timeline.last_step_at && operation.call.op != FileOp::read;
@@ -140,8 +140,7 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
     if (trial.state != State::skipped && (!trial.shape.empty() || (is_waiting && trial.timeline == nullptr)))
       shapes[trial.shape] = shapes[trial.shape] || trial.is_known();
   }
-  const auto untried =
-      std::count_if(shapes.begin(), shapes.end(), [](const auto& shape) { return !shape.second; });
+  const auto untried = std::ranges::count_if(shapes, [](const auto& shape) { return !shape.second; });
   if (sampled_out > 0)
     judgement.warn(
         FindingKind::not_checked,

@@ -20,7 +20,7 @@ bool has_passed_its_trial(const Trial& trial) { return trial.is_known() && trial
 
 // Whether the one real kill has failed where the state that was built for the same moment has not.
 bool does_a_real_kill_differ(const std::deque<Trial>& trials) {
-  return std::any_of(trials.begin(), trials.end(), [&](const Trial& real) {
+  return std::ranges::any_of(trials, [&](const Trial& real) {
     if (!real.live || real.family != FaultFamily::kill || !real.is_at_a_call() || !real.is_known() ||
         has_passed_its_trial(real))
       return false;
@@ -38,7 +38,7 @@ bool does_a_real_kill_differ(const std::deque<Trial>& trials) {
 // Whether a clean run could still show that what the trial found is not the fault's doing.
 bool depends_on_the_baseline(const Trial& trial) {
   return trial.state == Trial::State::done &&
-         std::any_of(trial.result.findings.begin(), trial.result.findings.end(), [](const Finding& finding) {
+         std::ranges::any_of(trial.result.findings, [](const Finding& finding) {
            return finding.kind == FindingKind::diverged || finding.kind == FindingKind::lost_progress ||
                   finding.kind == FindingKind::records_differ || finding.reason == Reason::unproven_resume;
          });
@@ -139,11 +139,9 @@ class Explorer {
 
   void recheck_baseline(TrialScheduler& scheduler) {
     std::deque<Trial>& trials = scheduler.trials();
-    const bool has_failed = std::any_of(trials.begin(), trials.end(), [](const Trial& trial) {
-      return trial.is_known() && !has_passed_its_trial(trial);
-    });
-    const bool has_warned =
-        std::any_of(trials.begin(), trials.end(), depends_on_the_baseline) && !has_passed(deadline_);
+    const bool has_failed = std::ranges::any_of(
+        trials, [](const Trial& trial) { return trial.is_known() && !has_passed_its_trial(trial); });
+    const bool has_warned = std::ranges::any_of(trials, depends_on_the_baseline) && !has_passed(deadline_);
     if ((!has_failed && !has_warned) || was_interrupted() || !learner_.recheck_baseline()) return;
     if (options_.on_learned) options_.on_learned(result_.profile);
     for (Trial& trial : trials) {
@@ -191,9 +189,8 @@ class Explorer {
     const auto is_file = [](const Finding& finding) {
       return finding.kind == FindingKind::litter && !finding.subjects.empty();
     };
-    const auto first = std::find_if(trials.begin(), trials.end(), [&](const Trial& trial) {
-      return trial.is_known() && trial.is_at_a_call() &&
-             std::any_of(trial.result.findings.begin(), trial.result.findings.end(), is_file);
+    const auto first = std::ranges::find_if(trials, [&](const Trial& trial) {
+      return trial.is_known() && trial.is_at_a_call() && std::ranges::any_of(trial.result.findings, is_file);
     });
     if (first == trials.end() || has_passed(deadline_) || was_interrupted()) return;
     TrialSpec spec = replay_of(baseline_, *first);
@@ -206,8 +203,7 @@ class Explorer {
     const auto shape_of = [&](const Finding& finding) {
       return baseline_.naming.shape_of({.path = Path(finding.subjects[0]).filename()});
     };
-    const std::string shape =
-        shape_of(*std::find_if(first->result.findings.begin(), first->result.findings.end(), is_file));
+    const std::string shape = shape_of(*std::ranges::find_if(first->result.findings, is_file));
     for (Trial& trial : trials)
       std::erase_if(trial.result.findings,
                     [&](const Finding& finding) { return is_file(finding) && shape_of(finding) == shape; });

@@ -16,8 +16,8 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
                     const PathNormalizer& naming, TrialList& plan) {
   const auto& all = timeline.journal.operations;
   // A store through a memory map cannot be made to fail.
-  if (std::none_of(all.begin(), all.end(),
-                   [](const FileOperation& one) { return one.call.op == FileOp::write && !one.is_mapped; }))
+  if (std::ranges::none_of(
+          all, [](const FileOperation& one) { return one.call.op == FileOp::write && !one.is_mapped; }))
     return;
   std::map<std::string, size_t> counts;
   for (const CrashPoint& point : points) {

@@ -19,12 +19,12 @@ StateDeduplicator::Key StateDeduplicator::key_of(const Trial& trial, uint64_t fi
   const Timeline& timeline = *trial.timeline;
   const auto& roles = baseline_.scenario.job.roles;
   const bool falls_back =
-      std::any_of(roles.begin(), roles.end(), [](const Role& role) { return role.has_own_resume(); }) &&
+      std::ranges::any_of(roles, [](const Role& role) { return role.has_own_resume(); }) &&
       !has_saved(timeline, trial.cut);
   // The same files are right after one save and lose progress after the next.
   const size_t index = timeline.index_of(trial.cut);
   const auto is_done = [&](const Save& save) { return save.has_data && save.end <= trial.cut.operations; };
-  const auto saves = std::count_if(timeline.saves.begin(), timeline.saves.end(), is_done);
+  const auto saves = std::ranges::count_if(timeline.saves, is_done);
   const std::optional<int64_t> step =
       baseline_.scenario.expect.max_lost_steps ? timeline.steps[index] : std::nullopt;
   return {timeline.attempt > 0 ? &timeline : nullptr, fingerprint, falls_back, saves, step};

@@ -21,10 +21,8 @@ TrialSpec replay_of(const Baseline& baseline, const Trial& trial) {
   Job& job = spec.scenario.job;
   job.faults = trial.live ? *trial.live : trial.timeline->faults;
   if (!trial.live) job.faults.push_back(crash_of(baseline, trial));
-  job.max_restarts =
-      static_cast<int>(std::count_if(job.faults.begin(), job.faults.end(), [](const Fault& fault) {
-        return type_of(fault.kind) != FaultType::hold;
-      }));
+  job.max_restarts = static_cast<int>(std::ranges::count_if(
+      job.faults, [](const Fault& fault) { return type_of(fault.kind) != FaultType::hold; }));
   // A resumed run that is journalled has to make its calls in a repeatable order too.
   for (Fault fault : trial.live || trial.journal_title.empty() ? std::vector<Fault>() : baseline.order) {
     fault.when.attempt = trial.timeline->attempt + 1;

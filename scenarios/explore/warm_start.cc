@@ -118,9 +118,8 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline d
       .timeline = &clean_run, .cut = cut_to_probe(clean_run), .folder = options_.folder / "trials" / "0"};
   const Path resumed = records(testbed_.workspace(), "resumed");
   const auto is_named_whole = [&](const std::string& path) {
-    return std::any_of(changing_.begin(), changing_.end(), [&](const Path& place) {
-      return is_within(testbed_.workspace().resolve(path), place);
-    });
+    return std::ranges::any_of(
+        changing_, [&](const Path& place) { return is_within(testbed_.workspace().resolve(path), place); });
   };
   for (const FileOperation& operation : clean_run.journal.operations) {
     for (const std::string& path : {operation.call.path, operation.call.destination}) {

@@ -52,8 +52,7 @@ FileNames written_by(const History& run) {
 FileNames outermost(const FileNames& names) {
   FileNames found;
   for (const std::string& name : names) {
-    if (std::none_of(found.begin(), found.end(),
-                     [&](const std::string& other) { return is_within(name, other); }))
+    if (std::ranges::none_of(found, [&](const std::string& other) { return is_within(name, other); }))
       found.insert(name);
   }
   return found;
@@ -83,8 +82,7 @@ FileNames guess_earlier_checkpoints(const Path& source) {
         path.extension() == ".yaml")
       return;
     const std::vector<Path> files = files_below(path);
-    if (!files.empty() && std::none_of(files.begin(), files.end(), is_code))
-      found.insert(path.lexically_relative(source));
+    if (!files.empty() && std::ranges::none_of(files, is_code)) found.insert(path.lexically_relative(source));
   });
   return outermost(found);
 }
@@ -122,8 +120,8 @@ FileNames find_files_like_written(const History& run, const Path& source, const 
 bool has_written_to(const History& run, const std::string& entry) {
   const Path shape = PathShape(entry).shape;
   const FileNames written = written_by(run);
-  return std::any_of(written.begin(), written.end(),
-                     [&](const std::string& path) { return is_within(PathShape(path).shape, shape); });
+  return std::ranges::any_of(
+      written, [&](const std::string& path) { return is_within(PathShape(path).shape, shape); });
 }
 
 std::vector<std::string> find_entries_read(const History& run) {
@@ -134,7 +132,7 @@ std::vector<std::string> find_entries_read(const History& run) {
     if (call->op != FileOp::read || !is_in_folder(call->path) || written.contains(call->path)) continue;
     const std::string top = *Path(call->path).begin();
     if (is_code(call->path)) programs.insert(top);
-    if (!has_wildcards(top) && std::count(entries.begin(), entries.end(), top) == 0) entries.push_back(top);
+    if (!has_wildcards(top) && std::ranges::count(entries, top) == 0) entries.push_back(top);
   }
   std::erase_if(entries, [&](const std::string& entry) { return programs.contains(entry); });
   // A job reads its settings before its checkpoint.
@@ -155,8 +153,7 @@ FileNames find_links_written_through(const History& run, const Path& source) {
     std::error_code error;
     const Path target = fs::is_symlink(path, error) ? fs::weakly_canonical(path, error) : Path();
     if (!target.empty() && !has_wildcards(path.native()) &&
-        std::any_of(changed.begin(), changed.end(),
-                    [&](const std::string& file) { return is_within(file, target); }))
+        std::ranges::any_of(changed, [&](const std::string& file) { return is_within(file, target); }))
       found.insert(path.lexically_relative(source));
   });
   return found;

@@ -31,7 +31,7 @@ enum class Role { whole, state, record, varying, uncompared };
 
 template <typename Test>
 bool any(const Values& values, Test test) {
-  return std::any_of(values.begin(), values.end(), test);
+  return std::ranges::any_of(values, test);
 }
 
 bool has(const Values& values, ValueKind kind) {
@@ -89,8 +89,7 @@ uintmax_t size_of(const LeftFile& file) {
 // As opposed to a table of predictions.
 bool is_a_summary(const LeftFile& file) {
   const std::string text = has(file.values, ValueKind::lines) ? read_text_file(file.place).value_or("") : "";
-  return file.values.size() <= most_summary_values &&
-         std::count(text.begin(), text.end(), '\n') <= most_summary_lines;
+  return file.values.size() <= most_summary_values && std::ranges::count(text, '\n') <= most_summary_lines;
 }
 
 // A plot of this process's losses is no model, although derail can read neither.
@@ -171,8 +170,7 @@ class RoleAssigner {
       }
       for (const ComparedValue& value : file.noise) {
         const std::string glob = file.name + ":" + glob_for_value(value.name);
-        if (is_a_clock(file, value, role) &&
-            std::count(roles_.clocks.begin(), roles_.clocks.end(), glob) == 0)
+        if (is_a_clock(file, value, role) && std::ranges::count(roles_.clocks, glob) == 0)
           roles_.clocks.push_back(glob);
       }
     }
@@ -191,9 +189,8 @@ class RoleAssigner {
 
   template <typename Test>
   bool has_other_final(const LeftFile& file, Test test) const {
-    return std::any_of(files_.begin(), files_.end(), [&](const LeftFile& other) {
-      return &other != &file && is_final(other) && test(other);
-    });
+    return std::ranges::any_of(
+        files_, [&](const LeftFile& other) { return &other != &file && is_final(other) && test(other); });
   }
 
   // Another file holds what training has come to, and is the same in every clean run.
@@ -305,7 +302,7 @@ class RoleAssigner {
       return do_tensors_decide ? Role::state : Role::whole;
     }
     // Settings that every save holds unchanged, as a model's configuration, count as they do there.
-    const auto saved = std::find_if(files_.begin(), files_.end(), [&](const LeftFile& other) {
+    const auto saved = std::ranges::find_if(files_, [&](const LeftFile& other) {
       return other.is_in_saves && !other.is_older_save && other.moving.empty() &&
              other.place.filename() == file.place.filename();
     });

@@ -129,9 +129,8 @@ class FirstRunner {
       return is_within_match(workspace.resolve(name), workspace.resolve(place));
     };
     const Job& job = scenario_.job;
-    return std::any_of(start_.hidden.begin(), start_.hidden.end(), holds) ||
-           std::any_of(job.checkpoints.begin(), job.checkpoints.end(), holds) ||
-           std::any_of(job.outputs.begin(), job.outputs.end(), holds);
+    return std::ranges::any_of(start_.hidden, holds) || std::ranges::any_of(job.checkpoints, holds) ||
+           std::ranges::any_of(job.outputs, holds);
   }
 
   // Whether the entry and all in it are new, and were made by the job under these very names or moved there.
@@ -142,7 +141,7 @@ class FirstRunner {
     const std::filesystem::directory_iterator entries(entry, error);
     return !error && std::all_of(begin(entries), end(entries), [&](const auto& inner) {
       const auto is_namesake = [&](const Path& other) { return other.filename() == inner.path().filename(); };
-      return std::any_of(made.begin(), made.end(), is_namesake) && is_all_made(inner.path(), made);
+      return std::ranges::any_of(made, is_namesake) && is_all_made(inner.path(), made);
     });
   }
 
@@ -153,8 +152,7 @@ class FirstRunner {
       made.insert(event->paths.begin(), event->paths.end());
     std::vector<Path> tops;
     for (const Path& path : made) {
-      const bool is_inner =
-          std::any_of(tops.begin(), tops.end(), [&](const Path& top) { return is_within(path, top); });
+      const bool is_inner = std::ranges::any_of(tops, [&](const Path& top) { return is_within(path, top); });
       if (!is_inner && is_present(path) && !is_within(path, "/dev") && is_all_made(path, made))
         tops.push_back(path);
     }
@@ -171,7 +169,7 @@ class FirstRunner {
       std::error_code error;
       const std::filesystem::directory_iterator siblings(top.parent_path(), error);
       const bool is_alone = std::all_of(begin(siblings), end(siblings), [&](const auto& entry) {
-        return std::count(tops.begin(), tops.end(), entry.path()) > 0;
+        return std::ranges::count(tops, entry.path()) > 0;
       });
       if (is_alone && (tops.size() > 1 || !std::filesystem::is_directory(top, error)))
         top = top.parent_path();
@@ -194,7 +192,7 @@ class FirstRunner {
         places.push_back(std::filesystem::weakly_canonical(source_ / name, error));
     }
     for (const Path& made : made_outside()) {
-      if (std::any_of(places.begin(), places.end(), [&](const Path& place) {
+      if (std::ranges::any_of(places, [&](const Path& place) {
             return !place.empty() && (is_within(made, place) || is_within(place, made));
           }))
         remove_tree(made);

@@ -97,7 +97,7 @@ void judge_surroundings(const Timeline& clean_run, const LearnedFacts& learned, 
   }
   const auto& operations = clean_run.journal.operations;
   // SQLite's index of its log is no part of its data.
-  const auto mapped = std::find_if(operations.begin(), operations.end(), [](const FileOperation& one) {
+  const auto mapped = std::ranges::find_if(operations, [](const FileOperation& one) {
     return one.is_mapped && is_saving(one) && !one.call.path.ends_with("-shm");
   });
   if (mapped != operations.end()) {

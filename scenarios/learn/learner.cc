@@ -21,8 +21,7 @@ namespace {
 FileRoles without_given(FileRoles roles, const Job& given) {
   const std::vector<std::string> known = compared_paths(given);
   for (auto* list : {&roles.outputs, &roles.state_outputs, &roles.records})
-    std::erase_if(*list,
-                  [&](const std::string& path) { return std::count(known.begin(), known.end(), path) > 0; });
+    std::erase_if(*list, [&](const std::string& path) { return std::ranges::count(known, path) > 0; });
   return roles;
 }
 
@@ -73,8 +72,7 @@ bool Learner::accept(const History& history) {
   } else if (history.outcome() == Outcome::timed_out && is_out_of_time()) {
     return false;
   } else if (failure) {
-    const auto blind = std::find_if(limitations.begin(), limitations.end(),
-                                    [](const auto& one) { return one->is_blind_spot; });
+    const auto blind = std::ranges::find_if(limitations, [](const auto& one) { return one->is_blind_spot; });
     blind != limitations.end() && history.outcome() == Outcome::completed
         ? judgement.doubt(FindingKind::not_checked, (*blind)->text)
         : judgement.doubt(
@@ -256,11 +254,11 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
     testbed().compare_with(first.snapshot);
   }
   const auto steps = first.history.all<StepReported>();
-  learned_.has_state = (learned_.roles && learned_.roles->has_state) ||
-                       std::any_of(steps.begin(), steps.end(), [&](const auto& step) {
-                         return std::any_of(step->values.begin(), step->values.end(),
-                                            [&](const auto& value) { return !rules.ignores(value.first); });
-                       });
+  learned_.has_state =
+      (learned_.roles && learned_.roles->has_state) || std::ranges::any_of(steps, [&](const auto& step) {
+        return std::ranges::any_of(step->values,
+                                   [&](const auto& value) { return !rules.ignores(value.first); });
+      });
   for (const auto* list : {&given_.job.outputs, &given_.job.state_outputs}) {
     for (const std::string& path : *list) {
       const Path place = output_in(workspace, first.snapshot, path);
@@ -379,7 +377,7 @@ bool Learner::conclude() {
   const bool needs_a_flag =
       learned_.has_saves && learned_.files_read.empty() && resumed_ &&
       resumed_->history.outcome() == Outcome::completed &&
-      std::none_of(roles.begin(), roles.end(), [](const Role& role) { return role.has_own_resume(); });
+      std::ranges::none_of(roles, [](const Role& role) { return role.has_own_resume(); });
   if (needs_a_flag && !has_passed(options_.deadline))
     learned_.resume_flags = find_resume_flags(testbed(), baseline_);
   if (learned_.has_saves && !was_interrupted()) try_unread_save();
@@ -409,7 +407,7 @@ bool Learner::recheck_baseline() {
     const auto is_same = [&](const Finding& known) {
       return known.kind == finding.kind && known.severity == finding.severity;
     };
-    if (std::none_of(findings.begin(), findings.end(), is_same)) findings.push_back(std::move(finding));
+    if (std::ranges::none_of(findings, is_same)) findings.push_back(std::move(finding));
   }
   return true;
 }

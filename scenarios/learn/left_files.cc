@@ -99,13 +99,12 @@ class Examiner {
     left.is_older_save = left.is_in_saves && !is_newest;
     left.is_restored = layout_.restored.contains(key);
     left.is_from_start_up = !left.is_in_saves && versions.back()->last_event < start_up_end_;
-    const auto rewrites = std::count_if(versions.begin(), versions.end(),
-                                        [&](const FileVersion* other) { return other->name == file.name; });
-    const bool spans_a_save =
-        std::any_of(seen_.files.versions.begin(), seen_.files.versions.end(), [&](const FileVersion& other) {
-          return other.first_event > file.first_event && other.first_event < file.last_event &&
-                 layout_.members.contains(layout_.key_of(other.name));
-        });
+    const auto rewrites =
+        std::ranges::count_if(versions, [&](const FileVersion* other) { return other->name == file.name; });
+    const bool spans_a_save = std::ranges::any_of(seen_.files.versions, [&](const FileVersion& other) {
+      return other.first_event > file.first_event && other.first_event < file.last_event &&
+             layout_.members.contains(layout_.key_of(other.name));
+    });
     left.is_kept_up = !left.is_in_saves && (file.bursts > 2 || spans_a_save || rewrites > 2);
     left.values = compare_each_value(left.place, left.place, seen_.rules);
     for (const Observation& later : seen_.later_runs) {
@@ -117,8 +116,8 @@ class Examiner {
     const Path early = seen_.first_save.empty() ? Path() : place_in(seen_.first_save, versions.front()->name);
     if (is_newest)
       left.moving = layout_.saves > 1 && is_present(early) ? differences(left.place, early) : left.values;
-    std::copy_if(left.moving.begin(), left.moving.end(), std::back_inserter(left.growing),
-                 [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); });
+    std::ranges::copy_if(left.moving, std::back_inserter(left.growing),
+                         [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); });
     std::erase_if(left.moving,
                   [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); });
     found_.push_back(std::move(left));

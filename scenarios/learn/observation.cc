@@ -35,7 +35,7 @@ std::vector<Path> places_of(const std::vector<std::string>& paths, const Workspa
 
 template <typename Call>
 bool touches(const Call& call, const std::vector<Path>& places) {
-  return std::any_of(places.begin(), places.end(), [&](const Path& place) {
+  return std::ranges::any_of(places, [&](const Path& place) {
     return is_within_match(call.path, place) || leads_to_match(call.path, place) ||
            (!call.destination.empty() && is_within_match(call.destination, place));
   });

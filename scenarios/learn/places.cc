@@ -51,12 +51,11 @@ std::string glob_over(const std::string& path, const std::vector<std::string>& o
 bool reaches_users_files(const std::string& glob, const Path& source, const FileNames& hidden) {
   if (glob.starts_with('/') || glob.starts_with("../")) return false;
   const std::vector<Path> matches = expand_glob(source, glob);
-  return std::any_of(matches.begin(), matches.end(), [&](const Path& match) {
+  return std::ranges::any_of(matches, [&](const Path& match) {
     std::error_code error;
     const Path name = match.lexically_relative(source);
     return !(std::filesystem::is_directory(match, error) && std::filesystem::is_empty(match, error)) &&
-           std::none_of(hidden.begin(), hidden.end(),
-                        [&](const std::string& gone) { return is_within(name, gone); });
+           std::ranges::none_of(hidden, [&](const std::string& gone) { return is_within(name, gone); });
   });
 }
 
@@ -89,7 +88,7 @@ SavePlaces find_save_places(const FileTrace& files, const SaveLayout& layout, co
     const auto holds_it = [&](const std::string& other) {
       return other != place && is_within_match(place, other);
     };
-    if (std::none_of(places.begin(), places.end(), holds_it)) found.paths.push_back(place);
+    if (std::ranges::none_of(places, holds_it)) found.paths.push_back(place);
   }
   return found;
 }

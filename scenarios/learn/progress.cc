@@ -99,7 +99,7 @@ class Kind {
       const auto can_be_brief = [&](const auto& group) {
         return !label_in(rows_[0][group.first].before).empty() || first_fraction(group.first) == group.first;
       };
-      if (std::all_of(groups.begin(), groups.end(), can_be_brief)) {
+      if (std::ranges::all_of(groups, can_be_brief)) {
         guess.pattern = brief_pattern(groups);
         found.emplace_back(label * weight, guess);
       }
@@ -169,7 +169,7 @@ class Kind {
 
   template <typename Test>
   bool all_rows(Test test) const {
-    return std::all_of(rows_.begin(), rows_.end(), test);
+    return std::ranges::all_of(rows_, test);
   }
 
   bool is_constant(size_t column) const {
@@ -189,7 +189,7 @@ class Kind {
     };
     std::string first = text_of(rows_[0]);
     const bool is_fixed = all_rows([&](const Pieces& row) { return text_of(row) == first; });
-    const bool is_plain = std::all_of(first.begin(), first.end(), [](unsigned char c) {
+    const bool is_plain = std::ranges::all_of(first, [](unsigned char c) {
       return std::isalnum(c) != 0 || c == ' ' || c == '_' || c == ':' || c == '=';
     });
     if (is_fixed && is_plain && first.find("  ") == std::string::npos) return first;
@@ -277,7 +277,7 @@ std::vector<ProgressGuess> guess_progress(const std::vector<std::string>& lines)
       return other.steps == guess.steps && other.example == guess.example;
     };
     if (guesses.size() < most_guesses && reads_as_meant(guess, lines) &&
-        std::none_of(guesses.begin(), guesses.end(), is_alike))
+        std::ranges::none_of(guesses, is_alike))
       guesses.push_back(std::move(guess));
   }
   return guesses;

@@ -46,8 +46,7 @@ std::vector<std::string> resume_flags_in(std::string_view text) {
     for (std::string_view rest = text; auto match = pattern->take_match(rest);) {
       std::string flag = (*match)["flag"];
       while (flag.ends_with('.')) flag.pop_back();
-      if (flags.size() < most_flags && std::count(flags.begin(), flags.end(), flag) == 0)
-        flags.push_back(flag);
+      if (flags.size() < most_flags && std::ranges::count(flags, flag) == 0) flags.push_back(flag);
     }
   }
   return flags;
@@ -62,7 +61,7 @@ std::vector<std::string> find_resume_flags(Testbed& testbed, const Baseline& bas
   Role& role = job.roles[0];
   const std::string script = source_of(role.command, job.source);
   // An installed module is made to be run by others, and has a parser.
-  const bool is_installed = script.empty() && std::count(role.command.begin(), role.command.end(), "-m") > 0;
+  const bool is_installed = script.empty() && std::ranges::count(role.command, "-m") > 0;
   // A program that does not know the flag would train.
   if ((!is_installed && !parser.is_found_in(script)) || role.command == shell_command(role.command.back()))
     return resume_flags_in(script);

@@ -36,9 +36,8 @@ bool has_skipped_training(const History& first, const History& resumed,
 }
 
 bool goes_on(const History& first, const History& resumed) {
-  const auto restart = std::find_if(resumed.events.begin(), resumed.events.end(), [](const Event& event) {
-    return std::holds_alternative<Restarted>(event.data);
-  });
+  const auto restart = std::ranges::find_if(
+      resumed.events, [](const Event& event) { return std::holds_alternative<Restarted>(event.data); });
   const std::vector<int64_t> all = StepIndex(first).between(0, SIZE_MAX);
   const std::vector<int64_t> rest = StepIndex(resumed).between(restart - resumed.events.begin(), SIZE_MAX);
   return !all.empty() && !rest.empty() && rest.front() > all.front() && rest.back() >= all.back();
@@ -56,9 +55,7 @@ std::optional<StepCounter> find_step_counter(const History& first, const History
     const auto ends_alike = [&](const Observation& later) {
       return last_step_of(with_steps(later.history, guess.pattern)) == last_step_of(run);
     };
-    if (learn_layout(run, restored).is_log_behind ||
-        !std::all_of(later_runs.begin(), later_runs.end(), ends_alike))
-      continue;
+    if (learn_layout(run, restored).is_log_behind || !std::ranges::all_of(later_runs, ends_alike)) continue;
     // Without a resume to go by, any count of this process would do, so only a label speaks for one.
     const bool is_shown = resumed != nullptr && goes_on(run, with_steps(*resumed, guess.pattern));
     if (is_shown || (!has_resumed && guess.is_labelled)) return StepCounter{std::move(guess), is_shown};

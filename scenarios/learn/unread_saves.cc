@@ -27,7 +27,7 @@ UnreadSave find_unread_save(const Observation& first, const std::set<std::string
       continue;
     // One that no save follows at once.
     const auto is_alone = [&](size_t index) {
-      return std::none_of(saves.begin(), saves.end(), [&](const FileVersion* save) {
+      return std::ranges::none_of(saves, [&](const FileVersion* save) {
         return save->first_event > files[index - 1]->first_event &&
                save->first_event < files[index]->first_event;
       });

@@ -31,8 +31,8 @@ bool is_same_finding(const Finding& left, const Finding& right) {
 }
 
 void combine(std::vector<Finding>& total, const Finding& part) {
-  const auto known = std::find_if(total.begin(), total.end(),
-                                  [&](const Finding& one) { return is_same_finding(one, part); });
+  const auto known =
+      std::ranges::find_if(total, [&](const Finding& one) { return is_same_finding(one, part); });
   if (known == total.end()) return total.push_back(part);
   if (part.shrinking) add_up(*known->shrinking, *part.shrinking, &Finding::Shrinking::runs);
   if (part.origin) {
@@ -119,7 +119,7 @@ void combine(Report& total, Report part) {
     const auto is_same_search = [&](const ScenarioReport& one) {
       return (one.exploration && scenario.exploration) || (one.campaign && scenario.campaign);
     };
-    const auto known = std::find_if(total.scenarios.begin(), total.scenarios.end(), is_same_search);
+    const auto known = std::ranges::find_if(total.scenarios, is_same_search);
     known != total.scenarios.end() ? combine(*known, scenario)
                                    : total.scenarios.push_back(std::move(scenario));
   }

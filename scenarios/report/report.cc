@@ -12,7 +12,7 @@ namespace {
 
 std::string pass_reason(const ScenarioResult& result) {
   const std::vector<Finding>& findings = result.judgement.findings;
-  if (std::any_of(findings.begin(), findings.end(), [](const Finding& finding) { return finding.expected; }))
+  if (std::ranges::any_of(findings, [](const Finding& finding) { return finding.expected; }))
     return "the job is broken in the expected way";
   const History& history = result.history();
   if (history.outcome() != Outcome::completed)
@@ -70,8 +70,8 @@ std::vector<ScenarioReport::Hang> hangs_in(const History& history) {
 }  // namespace
 
 int64_t Report::count_with(Verdict wanted) const {
-  return std::count_if(scenarios.begin(), scenarios.end(),
-                       [&](const ScenarioReport& scenario) { return scenario.verdict == wanted; });
+  return std::ranges::count_if(scenarios,
+                               [&](const ScenarioReport& scenario) { return scenario.verdict == wanted; });
 }
 
 ScenarioReport report_of(const ScenarioResult& result) {

@@ -39,8 +39,7 @@ std::vector<SavedRun> read_runs(const Path& report_folder, const ScenarioReport&
 }
 
 const SavedRun* find_run(const std::vector<SavedRun>& runs, SavedRun::Kind kind) {
-  const auto found =
-      std::find_if(runs.begin(), runs.end(), [&](const SavedRun& run) { return run.kind == kind; });
+  const auto found = std::ranges::find_if(runs, [&](const SavedRun& run) { return run.kind == kind; });
   return found != runs.end() ? &*found : nullptr;
 }
 

@@ -19,8 +19,7 @@ constexpr int lines_around = 2;
 bool is_source_code(const Path& file) {
   constexpr std::array extensions = {".c", ".cc", ".cpp", ".cu",  ".cuh", ".cxx", ".f90", ".go",
                                      ".h", ".hh", ".hpp", ".inc", ".py",  ".pyx", ".rs",  ".tcc"};
-  return std::find(extensions.begin(), extensions.end(), lowercase(file.extension().native())) !=
-         extensions.end();
+  return std::ranges::find(extensions, lowercase(file.extension().native())) != extensions.end();
 }
 
 // The job ran in a copy of `source`, which is gone by now.

@@ -178,8 +178,8 @@ YAML::Emitter& emit_text(YAML::Emitter& out, const std::string& text) {
 }
 
 void emit(YAML::Emitter& out, const Node& node) {
-  const bool is_flat = std::all_of(node.items.begin(), node.items.end(),
-                                   [](const NodePointer& item) { return item->kind == Node::Kind::scalar; });
+  const bool is_flat = std::ranges::all_of(
+      node.items, [](const NodePointer& item) { return item->kind == Node::Kind::scalar; });
   switch (node.kind) {
     case Node::Kind::null:
       out << YAML::Null;
@@ -210,8 +210,7 @@ void Node::add(std::string key, Node value) {
 }
 
 std::shared_ptr<const Node> Node::find(std::string_view key) const {
-  const auto found =
-      std::find_if(members.begin(), members.end(), [&](const Member& one) { return one.key == key; });
+  const auto found = std::ranges::find_if(members, [&](const Member& one) { return one.key == key; });
   return found != members.end() ? found->value : nullptr;
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "derail/core/ranges.h"
 #include "derail/core/text.h"
 #include "derail/inject/schedule.h"
 #include "derail/scenarios/spec/tables.h"
@@ -77,7 +78,7 @@ void check_trigger(const Field& map, const Trigger& when) {
   const bool is_counted = when.point || when.output || when.file;
   const auto given = {when.step.has_value(),   when.epoch.has_value(), when.point.has_value(),
                       when.output.has_value(), when.after.has_value(), when.file.has_value()};
-  map.require(std::count(given.begin(), given.end(), true) == 1,
+  map.require(std::ranges::count(given, true) == 1,
               "give exactly one of step, epoch, point, output, after and file");
   if (const auto nth = map.find("nth")) nth->require(is_counted, "it goes only with point, output or file");
 }
@@ -108,9 +109,7 @@ void check_trigger(const Field& map, const Trigger& when) {
           std::move(keys), [&when](const Field& map) { check_trigger(map, when); }};
 }
 
-bool takes_option(const FaultKind& kind, const char* key) {
-  return std::find(kind.options.begin(), kind.options.end(), key) != kind.options.end();
-}
+bool takes_option(const FaultKind& kind, const char* key) { return contains(kind.options, key); }
 
 bool has_one_task(const Job& job) { return job.roles.size() == 1 && job.roles[0].count == 1; }
 
@@ -174,8 +173,8 @@ Table fault_table(Fault& fault, const Job& job, bool is_running) {
               [&fault, &job, is_running](const Field& map) { check_fault(map, fault, job, is_running); }};
   std::erase_if(table.keys, [kind](const Key& key) {
     return kind != nullptr && !takes_option(*kind, key.name) &&
-           std::any_of(fault_kinds().begin(), fault_kinds().end(),
-                       [&](const FaultKind& other) { return takes_option(other, key.name); });
+           std::ranges::any_of(fault_kinds(),
+                               [&](const FaultKind& other) { return takes_option(other, key.name); });
   });
   return table;
 }

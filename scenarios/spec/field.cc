@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "derail/core/error.h"
+#include "derail/core/ranges.h"
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
@@ -124,7 +125,7 @@ std::optional<Duration> Field::limit() const {
 size_t Field::one_of(const std::vector<std::string>& words) const {
   std::string word = lowercase(trim(text()));
   std::replace(word.begin(), word.end(), '_', '-');
-  const auto found = std::find(words.begin(), words.end(), word);
+  const auto found = std::ranges::find(words, word);
   if (found == words.end())
     refuse(fmt::format("{} is not known here.{}", quoted(text()), suggest(word, words)));
   return found - words.begin();
@@ -156,8 +157,7 @@ std::vector<Field> Field::members() const {
 void Field::allow(const std::vector<std::string>& keys) const {
   for (const Field& member : members()) {
     // "x-" marks a key that only holds an anchor, or another tool's data.
-    if (std::find(keys.begin(), keys.end(), member.key_) != keys.end() || member.key_.starts_with("x-"))
-      continue;
+    if (contains(keys, member.key_) || member.key_.starts_with("x-")) continue;
     Field(*file_, *node_, key_, member.line_)
         .refuse(fmt::format("unknown key {}.{}", quoted(member.key_), suggest(member.key_, keys)));
   }

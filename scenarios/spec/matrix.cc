@@ -30,10 +30,9 @@ struct Axis {
 
 bool uses_matrix(const Node& node) {
   return node.text.find(matrix_prefix) != std::string::npos ||
-         std::any_of(node.items.begin(), node.items.end(),
-                     [](const auto& item) { return uses_matrix(*item); }) ||
-         std::any_of(node.members.begin(), node.members.end(),
-                     [](const Node::Member& member) { return uses_matrix(*member.value); });
+         std::ranges::any_of(node.items, [](const auto& item) { return uses_matrix(*item); }) ||
+         std::ranges::any_of(node.members,
+                             [](const Node::Member& member) { return uses_matrix(*member.value); });
 }
 
 // A list of plain values, or a map from a label to any value.
@@ -48,8 +47,7 @@ Axis read_axis(const Field& field, const Node& node) {
   for (const NodePointer& item : node.items) {
     if (item->kind != Node::Kind::scalar)
       field.refuse("to vary a list or a map, give each value a name: {plain: [], fast: [--fast]}");
-    if (std::any_of(axis.choices.begin(), axis.choices.end(),
-                    [&](const Choice& other) { return other.label == item->text; }))
+    if (std::ranges::any_of(axis.choices, [&](const Choice& other) { return other.label == item->text; }))
       field.refuse(fmt::format("'{}' is given twice", item->text));
     axis.choices.push_back({item->text, item});
     if (axis.choices.size() > most_variants) break;
@@ -98,8 +96,8 @@ class Substitution {
   }
 
   static std::string take_word(std::string_view& text) {
-    const auto end = std::find_if(text.begin(), text.end(),
-                                  [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; });
+    const auto end =
+        std::ranges::find_if(text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; });
     std::string word(text.begin(), end);
     text.remove_prefix(word.size());
     return word;

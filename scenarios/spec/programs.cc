@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "derail/core/error.h"
+#include "derail/core/ranges.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/supervisor/job/environment.h"
@@ -31,7 +32,7 @@ std::optional<std::string> first_program(std::string_view script) {
   if (!groups) return std::nullopt;
   const std::string& word = (*groups)["word"];
   const std::vector<std::string_view> known = split(shell_words, ' ');
-  if (word == "exec" || std::find(known.begin(), known.end(), word) != known.end()) return std::nullopt;
+  if (word == "exec" || contains(known, word)) return std::nullopt;
   return word;
 }
 

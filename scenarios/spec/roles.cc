@@ -66,7 +66,7 @@ std::vector<Role> read_roles(const Field& field, const Job& job) {
       is_distinct &= names.insert(fmt::format("{}-{}", role.name, index)).second;
     member.require(is_distinct, "a role and a task would have the same name");
   }
-  if (std::all_of(all.begin(), all.end(), [](const Role& role) { return role.service; }))
+  if (std::ranges::all_of(all, [](const Role& role) { return role.service; }))
     field.refuse("a job needs at least one role that is not a service");
   const std::string last = tasks_of({.roles = all}).back().role;
   for (const Role& role : all) {

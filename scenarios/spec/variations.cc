@@ -138,26 +138,26 @@ Codec<std::vector<Phase>> phases(const Scenario& scenario) {
 }
 
 Codec<Job> baseline_of(const Job& job) {
-  return {record<Job>([&job](Job& baseline) { return baseline_table(baseline, job); }).type,
-          [&job](const Field& field) {
-            Job baseline = job;
-            for (Role& role : baseline.roles) role.resume_count.reset();
-            read_table(field, baseline_table(baseline, job));
-            std::erase_if(baseline.roles, [](const Role& role) { return role.count == 0; });
-            const std::vector<TaskInfo> tasks = tasks_of(baseline);
-            if (tasks.empty() || tasks[0].service || tasks.size() > max_tasks)
-              field.refuse(
-                  fmt::format("a baseline needs 1 to {} tasks, and one that is not a service", max_tasks));
-            return baseline;
-          },
-          [&job](Job baseline) {
-            for (const Role& role : job.roles) {
-              if (std::none_of(baseline.roles.begin(), baseline.roles.end(),
-                               [&](const Role& kept) { return kept.name == role.name; }))
-                baseline.roles.push_back({role.name, 0});
-            }
-            return write_table(baseline_table(baseline, job));
-          }};
+  return {
+      record<Job>([&job](Job& baseline) { return baseline_table(baseline, job); }).type,
+      [&job](const Field& field) {
+        Job baseline = job;
+        for (Role& role : baseline.roles) role.resume_count.reset();
+        read_table(field, baseline_table(baseline, job));
+        std::erase_if(baseline.roles, [](const Role& role) { return role.count == 0; });
+        const std::vector<TaskInfo> tasks = tasks_of(baseline);
+        if (tasks.empty() || tasks[0].service || tasks.size() > max_tasks)
+          field.refuse(
+              fmt::format("a baseline needs 1 to {} tasks, and one that is not a service", max_tasks));
+        return baseline;
+      },
+      [&job](Job baseline) {
+        for (const Role& role : job.roles) {
+          if (std::ranges::none_of(baseline.roles, [&](const Role& kept) { return kept.name == role.name; }))
+            baseline.roles.push_back({role.name, 0});
+        }
+        return write_table(baseline_table(baseline, job));
+      }};
 }
 
 }  // namespace derail::spec

@@ -34,14 +34,14 @@ const std::vector<std::string>& finding_kinds() {
 const std::string& name_of(FindingKind kind) { return finding_kinds().at(static_cast<size_t>(kind)); }
 
 FindingKind finding_kind_named(std::string_view name) {
-  const auto found = std::find(finding_kinds().begin(), finding_kinds().end(), name);
+  const auto found = std::ranges::find(finding_kinds(), name);
   return found != finding_kinds().end() ? static_cast<FindingKind>(found - finding_kinds().begin())
                                         : FindingKind::not_checked;
 }
 
 bool Judgement::fails_with(FindingKind kind) const {
-  return std::any_of(findings.begin(), findings.end(),
-                     [&](const Finding& one) { return one.kind == kind && one.severity == Severity::error; });
+  return std::ranges::any_of(
+      findings, [&](const Finding& one) { return one.kind == kind && one.severity == Severity::error; });
 }
 
 const char* name_of(Reason reason) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "derail/core/ranges.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/resumes.h"
 #include "derail/scenarios/checks/checks.h"
@@ -73,8 +74,7 @@ class TaskSteps {
     std::vector<std::string> found;
     for (const StepReported* report : reports_) {
       for (const auto& [name, text] : report->values) {
-        if (found.size() < 64 && std::find(found.begin(), found.end(), name) == found.end())
-          found.push_back(name);
+        if (found.size() < 64 && !contains(found, name)) found.push_back(name);
       }
     }
     std::stable_partition(found.begin(), found.end(), [](const std::string& name) {
@@ -193,8 +193,7 @@ Markup chart(const std::string& name, const std::string& task, const TaskSteps& 
   if (difference != nullptr && attempts.contains(difference->report->who.number)) {
     const double step = steps.place_of(*difference->report);
     const Series& series = attempts.at(difference->report->who.number);
-    const auto point =
-        std::find_if(series.begin(), series.end(), [&](const Point& one) { return one.step == step; });
+    const auto point = std::ranges::find_if(series, [&](const Point& one) { return one.step == step; });
     if (point != series.end()) drawing += marker_at(plot, step, point->value);
   }
   return Markup(
@@ -207,8 +206,7 @@ Markup chart(const std::string& name, const std::string& task, const TaskSteps& 
 
 Markup curves(const ScenarioReport& scenario, const History& run, const History* baseline) {
   const auto reports = run.all<StepReported>();
-  const auto first =
-      std::find_if(reports.begin(), reports.end(), [](const auto& one) { return !one->values.empty(); });
+  const auto first = std::ranges::find_if(reports, [](const auto& one) { return !one->values.empty(); });
   if (first == reports.end()) return {};
   const std::optional<StepDifference> difference =
       baseline != nullptr

@@ -105,8 +105,8 @@ class StackCards {
 void add_stall(const Stalled& stall, StackCards& cards) {
   const Diagnosis diagnosis = diagnose(stall);
   const auto is_to_blame = [&](const ProcessGroup& group) {
-    return std::any_of(group.tasks.begin(), group.tasks.end(),
-                       [&](const std::string& task) { return diagnosis.culprits.contains(task); });
+    return std::ranges::any_of(group.tasks,
+                               [&](const std::string& task) { return diagnosis.culprits.contains(task); });
   };
   cards.add_remark(fmt::format("The job {}; {}.", describe(stall), diagnosis.summary));
   std::vector<ProcessGroup> groups = group_processes(stall);
