@@ -47,6 +47,7 @@ add_pytest(Formats "tests/formats -k 'not (torch or tensorflow or jax)'")
 add_pytest(Reports tests/system/test_reports.py)
 add_pytest(Schema tests/system/test_schema.py)
 add_pytest(Manual tests/system/test_manual.py)
+add_pytest(Contributing tests/system/test_contributing.py)
 add_pytest(Torture tests/torture)
 if(DERAIL_SANITIZE)
   # The first two use what pip has built, and the last leaves a sanitizer no descriptors and no disk.
