@@ -33,7 +33,7 @@ include(cmake/precompiled_headers.cmake)
 include(cmake/sanitize.cmake)
 include(cmake/unity.cmake)
 
-foreach(module IN ITEMS core inject worker checkpoint supervisor scenarios testing cli)
+foreach(module IN ITEMS core inject diagnosis worker checkpoint supervisor scenarios testing cli)
   derail_add_module(${module})
 endforeach()
 add_subdirectory(examples)

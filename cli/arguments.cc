@@ -139,7 +139,7 @@ Action parse_arguments(int argc, char** argv) {
         return passed;
       })
       .group("")
-      ->add_option("invitation", values->folder)
+      ->add_option("credentials", values->folder)
       ->required();
 
   if (argc > 1 && argv[1] == std::string_view("ctl")) return [argv] { return run_control(argv + 1); };

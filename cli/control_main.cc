@@ -50,7 +50,7 @@ int main(int argc, char** argv) {
   add("serve", "",
       [&] {
         std::signal(SIGPIPE, SIG_IGN);
-        derail::rpc::serve_control(derail::gateway_descriptor, text, derail::read_fault_message);
+        derail::rpc::serve_control(derail::helper_socket_descriptor, text, derail::read_fault_message);
         return cli::passed;
       })
       ->group("")
@@ -66,7 +66,7 @@ int main(int argc, char** argv) {
                       })
                       ->group("")
                       ->fallthrough(false);
-  hub->add_option("invitation", text)->required();
+  hub->add_option("credentials", text)->required();
   hub->add_option("count", count)->required();
   hub->add_option("launcher", words)->required();
   add("uplink", "",
@@ -76,7 +76,7 @@ int main(int argc, char** argv) {
         return cli::inconclusive;
       })
       ->group("")
-      ->add_option("invitation", text)
+      ->add_option("credentials", text)
       ->required();
 
   app.footer(cli::examples_for("ctl"));

@@ -6,9 +6,9 @@
 
 #include "derail/cli/terminal.h"
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/stack_match.h"
+#include "derail/diagnosis/stack_match.h"
+#include "derail/diagnosis/stack_text.h"
 #include "derail/scenarios/report/lanes.h"
-#include "derail/scenarios/report/stack_text.h"
 
 namespace derail::cli {
 

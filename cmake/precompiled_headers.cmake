@@ -6,7 +6,7 @@ function(derail_precompile_headers)
     target_precompile_headers(${target} PRIVATE ${headers})
   endforeach()
   # GCC 12 forgets a precompiled header's pragmas. These would get a false -Warray-bounds in char_traits.h.
-  set_source_files_properties(scenarios/checks/leftovers.cc scenarios/report/stack_outline.cc
+  set_source_files_properties(scenarios/checks/leftovers.cc
     supervisor/sandbox/workspace.cc DIRECTORY scenarios supervisor PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   foreach(module IN ITEMS unit integration system testing)
     if(TARGET ${module}_test)

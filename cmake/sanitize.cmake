@@ -20,7 +20,7 @@ add_link_options(${sanitizers})
 function(derail_finish_sanitized_targets)
   # The fuzzers share this build, so the libraries with parsers count their branches.
   if(DERAIL_SANITIZE STREQUAL address)
-    foreach(library IN ITEMS core inject checkpoint formats compare storage supervisor scenarios)
+    foreach(library IN ITEMS core inject diagnosis checkpoint formats compare storage supervisor scenarios)
       target_compile_options(derail_${library} PRIVATE -fsanitize=fuzzer-no-link)
     endforeach()
   endif()

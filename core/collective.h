@@ -1,4 +1,4 @@
-// What a collective is, and what is said when one fails. That is the same whether its members meet in shared
+// What a collective is, and what is said when one fails. That is the same whether its members wait in shared
 // memory or at the coordinator of several nodes.
 #pragma once
 
@@ -11,7 +11,7 @@
 
 namespace derail {
 
-// What a task came to a meeting for. It must be the same for all.
+// The collective that a task has called. It must be the same for all.
 struct Operation {
   enum class Kind : uint16_t { barrier, sum_float, sum_double, sum_int32, sum_int64, broadcast };
   Kind kind = Kind::barrier;

@@ -1,4 +1,4 @@
-// Everything that happened in one run of a job, as plain data. The supervisor writes it; checkers and
+// Everything that happened in one run of a job, as plain data. The supervisor writes it; checks and
 // reports read nothing else.
 #pragma once
 
@@ -53,8 +53,8 @@ enum class Effect {
   fatal,      // It must die.
   notice,     // It may die, leave in good order, or carry on.
   stall,      // It stops making progress.
-  damage,     // Files are harmed, not tasks.
-  refusal,    // Its file calls fail.
+  damage,     // Files are damaged, and no task is hit.
+  refusal,    // Its system calls on files fail.
   delay,      // Its file calls or its traffic wait.
   numbers,    // A value of its own is changed.
   severance,  // Its connections are blocked or broken.
@@ -119,7 +119,7 @@ struct FaultFired {
   int pid = 0;               // The workload at that moment.
   bool inescapable = false;  // If the workload finishes all the same, the fault came too late.
   bool is_ignored = false;   // The workload was set to take no notice of the signal.
-  std::optional<int> rank;   // If it struck only this rank under a launcher.
+  std::optional<int> rank;   // If it hit only this rank under a launcher.
   std::string file;          // If it damaged one.
 };
 // Through the control plane, while the job ran.
@@ -210,7 +210,7 @@ struct Limitation {
   Cause cause = Cause::other;
   std::string path;  // Of a protected file.
 };
-// One of the job's outputs, set against the baseline's once the job had ended.
+// One of the job's outputs, compared with the baseline's once the job had ended.
 struct Compared {
   // All of it counts, or its training state alone, or nothing because it is a record.
   enum class Scope { whole, state, record };

@@ -110,7 +110,7 @@ namespace {
 
 constexpr int format_version = 1;
 constexpr size_t most_line_bytes = size_t{64} << 20;
-constexpr Duration longest_run = std::chrono::years(10);  // So that the checkers can add and subtract times.
+constexpr Duration longest_run = std::chrono::years(10);  // So that the checks can add and subtract times.
 
 // In the order of EventData.
 constexpr auto event_names = std::to_array<std::string_view>({"job-started",
@@ -178,7 +178,6 @@ void bound(std::optional<int64_t>& step) {
   if (step) bound(*step);
 }
 
-// Every event passes here on its way to the checkers, in a run as from a file.
 Event event_in(const Json& json) {
   Event event{json.at("time").get<Duration>(), decode_data(json.at("event").get<std::string>(), json)};
   const auto bound_steps = [](auto& data) {
@@ -243,13 +242,7 @@ std::string encode(const Event& event) {
   return dump_json(json) + '\n';
 }
 
-std::string encode(const ProcessStacks& stacks) { return dump_json(Json(stacks)) + '\n'; }
-
 Event decode_event(std::string_view line) { return decoding(line, SIZE_MAX, event_in); }
-
-ProcessStacks decode_stacks(std::string_view line) {
-  return decoding(line, SIZE_MAX, [](const Json& json) { return json.get<ProcessStacks>(); });
-}
 
 History read_history(const Path& path) {
   std::string damage;

@@ -12,15 +12,13 @@ namespace derail {
 // Each is one line, with its newline.
 std::string history_header();
 std::string encode(const Event& event);
-std::string encode(const ProcessStacks& stacks);
 
 // A job can report any number as a step or an epoch. Decoding keeps them within 2^61, so that adding and
 // subtracting a few of them cannot overflow.
 int64_t bounded_step(long double step);
 
-// Both throw an Error for anything else than what `encode` makes.
+// Throws an Error for anything but what `encode` makes.
 Event decode_event(std::string_view line);
-ProcessStacks decode_stacks(std::string_view line);
 
 // A last line that was cut short is dropped. Other damage is an InputError with file and line.
 History read_history(const Path& path);

@@ -11,7 +11,7 @@ namespace derail::protocol {
 inline constexpr uint32_t version = 1;
 inline constexpr size_t max_message_bytes = 65536;
 inline constexpr const char* socket_variable = "DERAIL_SOCKET";
-inline constexpr const char* meeting_variable = "DERAIL_MEETING";  // Set if the job spans nodes.
+inline constexpr const char* barrier_variable = "DERAIL_MEETING";  // Set if the job spans nodes.
 inline constexpr size_t max_piece_bytes = 131072;
 
 enum class Topic : uint32_t {
@@ -53,7 +53,7 @@ struct Answer {
   int64_t argument = 0;
 };
 
-// On the meeting's socket, for each piece of a collective. The member's data follows.
+// On the barrier's socket, for each piece of a collective. The member's data follows.
 struct Arrival {
   int32_t rank = 0;
   int32_t attempt = 0;

@@ -1,7 +1,8 @@
-// The shared memory in which a job's tasks meet.
+// The shared memory that holds the barrier of a job's tasks, and the buffers of their collectives.
 //
 // Invariants:
-// - It holds no lock, because a worker may die or freeze at any instruction. All that decides a meeting is
+// - It holds no lock, because a worker may die or freeze at any instruction. All that decides a round of the
+// barrier is
 //   one atomic word.
 // - It has no name in the file system, so it goes away with its last user, however that one ends.
 // - Only the supervisor declares a task gone or back. It reads nothing here that it would have to trust.
@@ -24,7 +25,7 @@ namespace derail {
 
 struct BarrierState {
   uint64_t arrived : 16;
-  uint64_t round : 24;      // Counts completed meetings, and wraps.
+  uint64_t round : 24;      // Counts completed rounds, and wraps.
   uint64_t losses : 22;     // Counts lost tasks. A loss voids the arrivals so far.
   uint64_t broken : 1;      // A task is gone and has not been replaced.
   uint64_t mismatched : 1;  // In the previous round, the tasks came for different operations.
@@ -48,7 +49,7 @@ struct alignas(64) TaskSlot {
 
 struct SegmentHeader {
   uint32_t tasks = 0;
-  uint32_t members = 0;  // The first `members` tasks meet. The others are services.
+  uint32_t members = 0;  // The first `members` tasks use the barrier. The others are services.
   std::atomic<uint32_t> last_lost = 0;
   alignas(64) std::atomic<BarrierState> state{};
   std::atomic<uint32_t> sleepers = 0;

@@ -55,9 +55,9 @@ struct FaultKind {
   // The victim may answer it by exiting with 0, and is then expected to be started again.
   bool relaunches = false;
 
-  bool needs_file_watch = false;    // The job's file calls have to be intercepted.
-  bool strikes_every_task = false;  // On the target's machine.
-  bool needs_own_network = false;   // Each task needs a network namespace.
+  bool needs_file_watch = false;   // The job's file calls have to be intercepted.
+  bool hits_every_task = false;    // On the target's machine.
+  bool needs_own_network = false;  // Each task needs a network namespace.
   FaultType type = FaultType::other;
 
   // How often `derail chaos` draws it: as a fault that ends the attempt, and as one that passes within 300

@@ -107,13 +107,13 @@ struct FaultContext {
   std::function<void()> report_healed;
 
   // Both throw an Error unless the job's files are watched.
-  std::function<void(DiskFault)> trouble_disk;
+  std::function<void(DiskFault)> add_disk_fault;
   std::function<void(const Fault&)> cut_power;
 
-  std::function<void(BufferFault)> spoil_buffer;
+  std::function<void(BufferFault)> add_buffer_fault;
 
   // They throw an Error unless the tasks have networks of their own, or are on the nodes of agents.
-  std::function<void(const NetworkFault&)> trouble_network;
+  std::function<void(const NetworkFault&)> add_network_fault;
   std::function<void()> lose_node;
 
   int64_t workspace_created = 0;  // On the wall clock. A file that is older is the user's.

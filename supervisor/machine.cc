@@ -15,9 +15,9 @@
 #include "derail/core/text.h"
 #include "derail/supervisor/network/network.h"
 #include "derail/supervisor/process/filter.h"
+#include "derail/supervisor/process/namespaces.h"
 #include "derail/supervisor/sandbox/cleanup_process.h"
 #include "derail/supervisor/sandbox/landlock.h"
-#include "derail/supervisor/sandbox/namespaces.h"
 
 namespace derail {
 namespace {

@@ -33,7 +33,7 @@ History run_job(const Job& job, Workspace& workspace, const RunOptions& options,
     const std::unique_ptr<Executor> executor = make_executor(job, workspace, options, hub, loop, recorder);
     Supervisor supervisor(job, options, {workspace.folder(), options.watched_files}, *executor, loop,
                           recorder);
-    ControlServer control(loop, recorder, supervisor, workspace.root(), options.takes_orders);
+    ControlServer control(loop, recorder, supervisor, workspace.root(), options.accepts_commands);
     supervisor.run([&] { control.after_turn(); });
   };
   if (observer.on_output)

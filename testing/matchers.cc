@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
+#include "derail/diagnosis/hangs.h"
 #include "derail/inject/pattern.h"
-#include "derail/scenarios/checks/hangs.h"
 #include "derail/scenarios/engine/runner.h"
 
 namespace derail::testing {
@@ -37,16 +37,17 @@ ResultMatcher check(std::string claim, Objection objection) {
   return ResultMatcher(new Check(std::move(claim), std::move(objection)));
 }
 
-// The very checker that judges a scenario file, so that the two cannot disagree.
+// The very check that judges a scenario file, so that the two cannot disagree.
 ResultMatcher by_checker(std::string claim, Expectations expect,
-                         void (*checker)(const checks::Evidence&, Judgement&)) {
+                         void (*check_function)(const checks::Evidence&, Judgement&)) {
   return check(
       std::move(claim),
-      [expect = std::move(expect), checker](const Result& result) -> std::optional<std::string> {
+      [expect = std::move(expect), check_function](const Result& result) -> std::optional<std::string> {
         const RunAnalysis analysis(result.history(), result.run().runs, result.run().grace);
         Judgement judgement;
-        checker({{.expect = expect}, result.run().runs, analysis, result.history(), analysis.endings, true},
-                judgement);
+        check_function(
+            {{.expect = expect}, result.run().runs, analysis, result.history(), analysis.endings, true},
+            judgement);
         if (!judgement.findings.empty()) return judgement.findings.front().message;
         if (judgement.confirmed.empty()) return "that could not be checked";
         return std::nullopt;

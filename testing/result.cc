@@ -6,9 +6,9 @@
 #include <ostream>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/hangs.h"
+#include "derail/diagnosis/hangs.h"
+#include "derail/diagnosis/stack_text.h"
 #include "derail/scenarios/engine/runner.h"
-#include "derail/scenarios/report/stack_text.h"
 #include "derail/scenarios/report/summary.h"
 
 namespace derail::testing {

@@ -115,7 +115,7 @@ void Worker::reconnect(const std::function<std::string(const std::string&)>& var
     throw Error("DERAIL_RANK has been changed");
   state.world_size = static_cast<int>(segment.members());
   state.barrier.emplace(segment, state.rank, welcome.argument);
-  if (const std::string remote = variable(protocol::meeting_variable); !remote.empty())
+  if (const std::string remote = variable(protocol::barrier_variable); !remote.empty())
     state.remote.emplace(remote, state.rank, state.attempt);
 }
 

@@ -1,4 +1,4 @@
-// What a training process links to tell derail where it is and to meet its peers.
+// What a training process links to tell derail where it is and to run collectives with its peers.
 //
 // Outside derail the same calls work for a job of one rank: points do nothing, and so do collectives.
 // Points may be called from any thread, collectives from one thread at a time.

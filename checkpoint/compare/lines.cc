@@ -10,7 +10,7 @@
 namespace derail {
 namespace {
 
-constexpr size_t longest_quote = 60;
+constexpr size_t longest_quoted_line = 60;
 
 bool is_text(std::string_view bytes) {
   return std::none_of(bytes.begin(), bytes.end(),
@@ -56,10 +56,10 @@ std::optional<LineDifference> compare_text(std::string_view expected, std::strin
       (is_changed || difference.lost + difference.doubled == 0)) {
     const size_t column =
         std::mismatch(left->begin(), left->end(), right->begin(), right->end()).first - left->begin();
-    const size_t start = column - std::min(column, longest_quote / 2);
+    const size_t start = column - std::min(column, longest_quoted_line / 2);
     parts.push_back(fmt::format("line {} has '{}' instead of '{}'", left - wanted.begin() + 1,
-                                printable(right->substr(start, longest_quote)),
-                                printable(left->substr(start, longest_quote))));
+                                printable(right->substr(start, longest_quoted_line)),
+                                printable(left->substr(start, longest_quoted_line))));
   }
   if (difference.lost > difference.added)
     parts.push_back(rows_that(difference.lost - difference.added, "lost"));

@@ -6,7 +6,7 @@
 namespace derail::formats {
 namespace {
 
-constexpr uint64_t most_header_bytes = uint64_t{1} << 20;
+constexpr uint64_t most_npy_header_bytes = uint64_t{1} << 20;
 constexpr std::string_view signature = "\x93NUMPY";
 
 // The header's literals differ from JSON only in their spelling.
@@ -32,7 +32,7 @@ std::string as_json(std::string_view header) {
 Value take_array(Bytes& rest, ReadContext& context) {
   const size_t length_width = rest.little_endian(signature.size(), 1) == 1 ? 2 : 4;
   const uint64_t length = rest.little_endian(8, length_width);
-  if (length > most_header_bytes) throw TooLarge("its header is too long");
+  if (length > most_npy_header_bytes) throw TooLarge("its header is too long");
   const Value header = parse_json_value(as_json(rest.slice(8 + length_width, length).head(length)), context);
   if (header.entries.size() != 3) throw Damaged("its header is not NumPy's");
   rest = rest.from(8 + length_width + length);

@@ -10,8 +10,6 @@
 namespace derail::formats {
 namespace {
 
-using Kind = Value::Kind;
-
 constexpr size_t longest_fingerprint = size_t{1} << 16;
 
 void require(bool is_as_expected) {
@@ -20,28 +18,28 @@ void require(bool is_as_expected) {
 
 bool append_fingerprint(const Value& value, bool with_arrays, std::string& out) {
   const auto append_quoted = [&](std::string_view text) { out += fmt::format("{:?}", text); };
-  if (value.kind == Kind::unknown || value.text.size() > longest_fingerprint) return false;
+  if (value.kind == Value::Kind::unknown || value.text.size() > longest_fingerprint) return false;
   if (value.array) {
     if (value.array->bytes.size() > longest_fingerprint ||
-        (value.kind == Kind::array && !value.array->shape.empty() && !with_arrays))
+        (value.kind == Value::Kind::array && !value.array->shape.empty() && !with_arrays))
       return false;
-    out += value.kind == Kind::blob ? "b" : value.array->dtype.name;
+    out += value.kind == Value::Kind::blob ? "b" : value.array->dtype.name;
     append_quoted(value.array->bytes.head(longest_fingerprint));
   } else if (value.is_container()) {
-    out += value.kind == Kind::list ? '(' : '{';
+    out += value.kind == Value::Kind::list ? '(' : '{';
     for (const Entry& entry : value.entries) {
       if (&entry != value.entries.data()) out += ", ";
-      if (value.kind == Kind::map) {
+      if (value.kind == Value::Kind::map) {
         entry.key.kind == Key::Kind::text ? append_quoted(entry.key.text) : void(out += entry.key.text);
         out += ": ";
       }
       if (!append_fingerprint(entry.value, with_arrays, out)) return false;
     }
-    out += value.kind == Kind::list ? ')' : '}';
-  } else if (value.kind == Kind::text) {
+    out += value.kind == Value::Kind::list ? ')' : '}';
+  } else if (value.kind == Value::Kind::text) {
     append_quoted(value.text);
   } else {
-    out += value.kind == Kind::real ? fmt::format("{}", value.real) : value.text;
+    out += value.kind == Value::Kind::real ? fmt::format("{}", value.real) : value.text;
   }
   return out.size() <= longest_fingerprint;
 }
@@ -51,7 +49,7 @@ bool append_fingerprint(const Value& value, bool with_arrays, std::string& out) 
 const Value* Value::find(std::string_view key) const {
   const auto found =
       std::find_if(entries.begin(), entries.end(), [&](const Entry& entry) { return entry.key.text == key; });
-  return kind == Kind::map && found != entries.end() ? &found->value : nullptr;
+  return kind == Value::Kind::map && found != entries.end() ? &found->value : nullptr;
 }
 
 void Value::erase(std::string_view key) {
@@ -65,23 +63,23 @@ const Value& Value::at(std::string_view key) const {
 }
 
 const Value& Value::at(size_t position) const {
-  require(kind == Kind::list && position < entries.size());
+  require(kind == Value::Kind::list && position < entries.size());
   return entries[position].value;
 }
 
 const std::string& Value::as_text() const {
-  require(kind == Kind::text);
+  require(kind == Value::Kind::text);
   return text;
 }
 
 int64_t Value::as_integer() const {
   const std::optional<int64_t> number = parse_integer(text);
-  require(kind == Kind::integer && number);
+  require(kind == Value::Kind::integer && number);
   return number.value_or(0);
 }
 
 Shape Value::as_shape() const {
-  require(kind == Kind::list);
+  require(kind == Value::Kind::list);
   if (entries.size() > most_dimensions) throw TooLarge("an array has too many dimensions");
   Shape shape;
   for (const Entry& entry : entries) shape.push_back(entry.value.as_integer());
@@ -89,41 +87,41 @@ Shape Value::as_shape() const {
 }
 
 const Array& Value::as_array() const {
-  require(kind == Kind::array);
+  require(kind == Value::Kind::array);
   return *array;
 }
 
 const Bytes& Value::as_bytes() const {
-  require(kind == Kind::blob);
+  require(kind == Value::Kind::blob);
   return array->bytes;
 }
 
-Value literal_value(std::string text) { return {.kind = Kind::literal, .text = std::move(text)}; }
+Value literal_value(std::string text) { return {.kind = Value::Kind::literal, .text = std::move(text)}; }
 Value boolean_value(bool truth) { return literal_value(truth ? "True" : "False"); }
-Value integer_value(std::string digits) { return {.kind = Kind::integer, .text = std::move(digits)}; }
-Value real_value(double number) { return {.kind = Kind::real, .real = number}; }
-Value text_value(std::string text) { return {.kind = Kind::text, .text = std::move(text)}; }
+Value integer_value(std::string digits) { return {.kind = Value::Kind::integer, .text = std::move(digits)}; }
+Value real_value(double number) { return {.kind = Value::Kind::real, .real = number}; }
+Value text_value(std::string text) { return {.kind = Value::Kind::text, .text = std::move(text)}; }
 
 Value array_value(Array array) {
-  return {.kind = Kind::array, .array = std::make_shared<const Array>(std::move(array))};
+  return {.kind = Value::Kind::array, .array = std::make_shared<const Array>(std::move(array))};
 }
 
 Value blob_value(Bytes bytes) {
   Shape shape = {static_cast<int64_t>(bytes.size())};
   Value value = array_value({{}, std::move(shape), std::move(bytes)});
-  value.kind = Kind::blob;
+  value.kind = Value::Kind::blob;
   return value;
 }
 
 Value unknown_value(std::string why, const std::optional<Bytes>& bytes) {
   Value value = bytes ? blob_value(*bytes) : Value();
-  value.kind = Kind::unknown;
+  value.kind = Value::Kind::unknown;
   value.text = std::move(why);
   return value;
 }
 
 Value list_value(std::vector<Value> items) {
-  Value list{.kind = Kind::list};
+  Value list{.kind = Value::Kind::list};
   list.entries.reserve(items.size());
   for (Value& item : items) list.entries.push_back({{Key::Kind::position}, std::move(item)});
   return list;
@@ -137,7 +135,7 @@ Value map_value(std::vector<Entry> entries) {
   const auto twice = std::adjacent_find(keys.begin(), keys.end(),
                                         [](const Key* left, const Key* right) { return *left == *right; });
   if (twice != keys.end()) throw Unsupported("it has two values named " + (*twice)->text.substr(0, 100));
-  return {.kind = Kind::map, .entries = std::move(entries)};
+  return {.kind = Value::Kind::map, .entries = std::move(entries)};
 }
 
 Value wrapped(Value content) {
@@ -167,7 +165,7 @@ std::optional<std::string> fingerprint(const Value& value, bool with_arrays) {
 }
 
 std::optional<Key> key_from(const Value& value) {
-  if (value.kind == Kind::text) return Key{Key::Kind::text, value.text};
+  if (value.kind == Value::Kind::text) return Key{Key::Kind::text, value.text};
   std::optional<std::string> text = fingerprint(value);
   return text ? std::optional(Key{Key::Kind::literal, std::move(*text)}) : std::nullopt;
 }

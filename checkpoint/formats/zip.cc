@@ -16,7 +16,7 @@ constexpr uint64_t longest_comment = 0xffff;
 constexpr uint64_t has_descriptor_flag = 8;
 constexpr uint64_t memory_per_directory_byte = 16;
 
-[[noreturn]] void refuse() { throw Damaged("it is not a whole zip file"); }
+[[noreturn]] void refuse_zip() { throw Damaged("it is not a whole zip file"); }
 
 // Where the last zip file in some bytes lies.
 struct Extent {
@@ -30,7 +30,7 @@ Extent last_zip_in(const Bytes& bytes) {
   if (!tail.starts_with("PK\5\6")) tail = bytes.tail(end_record_size + longest_comment);
   const size_t found =
       tail.size() < end_record_size ? std::string::npos : tail.rfind("PK\5\6", tail.size() - end_record_size);
-  if (found == std::string::npos) refuse();
+  if (found == std::string::npos) refuse_zip();
   const uint64_t record = bytes.size() - tail.size() + found;
   const uint64_t zip64_size = zip64_locator_size + zip64_end_record_size;
   const bool is_zip64 = record >= zip64_size && bytes.from(record - zip64_locator_size).head(4) == "PK\6\7";
@@ -39,7 +39,7 @@ Extent last_zip_in(const Bytes& bytes) {
       is_zip64 ? bytes.little_endian(directory_end + 40, 8) : bytes.little_endian(record + 12, 4);
   const uint64_t offset =
       is_zip64 ? bytes.little_endian(directory_end + 48, 8) : bytes.little_endian(record + 16, 4);
-  if (size > directory_end || offset > directory_end - size) refuse();
+  if (size > directory_end || offset > directory_end - size) refuse_zip();
   return {directory_end - size - offset, offset, record + end_record_size};
 }
 
@@ -79,7 +79,7 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
       if (!members.emplace(member.name, std::move(content)).second)
         throw Unsupported("it has two members of one name");
     }
-    if (position > directory) refuse();
+    if (position > directory) refuse_zip();
     context.leave_unexplained("bytes between its members", bytes_.slice(position, directory - position));
     return members;
   }
@@ -135,7 +135,7 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
 
   [[noreturn]] void fail() const {
     if (failure_) std::rethrow_exception(failure_);
-    refuse();
+    refuse_zip();
   }
 
   OpenMember open(uint64_t index, zip_flags_t flags) {
@@ -158,7 +158,7 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
       is_in_place = position_ == start + 1;
     }
     if (!is_in_place) throw Unsupported("its members do not lie one after another");
-    if (member.comp_method == ZIP_CM_STORE && member.size != member.comp_size) refuse();
+    if (member.comp_method == ZIP_CM_STORE && member.size != member.comp_size) refuse_zip();
     Bytes stored = bytes_.slice(start, member.comp_size);
     position = start + member.comp_size;
     if ((header.little_endian(6, 2) & has_descriptor_flag) != 0) position += descriptor_size(position);
@@ -202,7 +202,7 @@ std::vector<Members> list_zips(const Bytes& bytes, ReadContext& context) {
   for (Bytes rest = bytes; !rest.empty();) {
     const Extent extent = last_zip_in(rest);
     const Bytes after = rest.from(extent.end);
-    if (after.head(4) == "PK\3\4" || after.size() < rest.little_endian(extent.end - 2, 2)) refuse();
+    if (after.head(4) == "PK\3\4" || after.size() < rest.little_endian(extent.end - 2, 2)) refuse_zip();
     context.leave_unexplained("a comment, or bytes after its directory", after);
     const uint64_t size = extent.end - extent.start;
     context.spend_memory(std::min<uint64_t>(size - extent.directory, UINT32_MAX) * memory_per_directory_byte);

@@ -13,7 +13,7 @@ namespace {
 using Id = ScopedHdf5Id;
 using Extent = std::vector<hsize_t>;
 
-constexpr uint64_t piece_bytes = uint64_t{4} << 20;
+constexpr uint64_t hdf5_piece_bytes = uint64_t{4} << 20;
 constexpr uint64_t most_bytes_at_once = uint64_t{64} << 20;
 
 std::string member_name(hid_t type, unsigned index) {
@@ -126,12 +126,13 @@ void copy_dataset(hid_t dataset, hid_t type, const Extent& extent, Output& outpu
   const Id space(H5Dget_space(dataset));
   size_t axis = extent.size() - 1;
   uint64_t inner = H5Tget_size(type);
-  for (; axis > 0 && inner * extent[axis] <= piece_bytes; --axis) inner *= extent[axis];
+  for (; axis > 0 && inner * extent[axis] <= hdf5_piece_bytes; --axis) inner *= extent[axis];
   Extent start(extent.size());
   Extent size = extent;
   std::fill_n(size.begin(), axis, 1);
   for (std::string bytes; start[0] < extent[0];) {
-    size[axis] = std::min<hsize_t>(std::max<uint64_t>(1, piece_bytes / inner), extent[axis] - start[axis]);
+    size[axis] =
+        std::min<hsize_t>(std::max<uint64_t>(1, hdf5_piece_bytes / inner), extent[axis] - start[axis]);
     bytes.assign(inner * size[axis], '\0');
     const Id memory(H5Screate_simple(static_cast<int>(size.size()), size.data(), nullptr));
     hdf5_checked(H5Sselect_hyperslab(*space, H5S_SELECT_SET, start.data(), nullptr, size.data(), nullptr));

@@ -11,7 +11,7 @@ bool needs_disk_space(const DiskFault& active, const FileCall& call) {
 }
 
 FaultResult fire_disk_full(const Fault& fault, const FaultContext& context) {
-  context.trouble_disk({DiskFault::Action::fail, needs_disk_space, fault, ENOSPC});
+  context.add_disk_fault({DiskFault::Action::fail, needs_disk_space, fault, ENOSPC});
   return {0, for_how_long(fault, "until the task ends")};
 }
 

@@ -7,7 +7,7 @@ namespace {
 bool is_held(const DiskFault& /*active*/, const FileCall& call) { return call.op != FileOp::read; }
 
 FaultResult fire_hold(const Fault& fault, const FaultContext& context) {
-  context.trouble_disk({DiskFault::Action::hold, is_held, fault});
+  context.add_disk_fault({DiskFault::Action::hold, is_held, fault});
   return {0, "its calls on the checkpoints wait until the rest of the job is stuck"};
 }
 

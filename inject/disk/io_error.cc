@@ -14,7 +14,7 @@ bool fails_with_io_error(const DiskFault& active, const FileCall& call) {
 }
 
 FaultResult fire_io_error(const Fault& fault, const FaultContext& context) {
-  context.trouble_disk({DiskFault::Action::fail, fails_with_io_error, fault, fault.error});
+  context.add_disk_fault({DiskFault::Action::fail, fails_with_io_error, fault, fault.error});
   const std::string name = strerrorname_np(fault.error);
   return {0, fault.lasts ? fmt::format("{} for {}", name, format_duration(*fault.lasts)) : name};
 }

@@ -25,7 +25,7 @@ FaultKind power_loss_kind() {
           .options = {"lose", "path"},
           .fire = fire_power_loss,
           .needs_file_watch = true,
-          .strikes_every_task = true,
+          .hits_every_task = true,
           .type = FaultType::power_loss,
           .chaos = {.family = "disk", .ending_weight = 10}};
 }

@@ -11,7 +11,7 @@ bool waits_for_slow_disk(const DiskFault& active, const FileCall& call) {
 }
 
 FaultResult fire_slow_disk(const Fault& fault, const FaultContext& context) {
-  context.trouble_disk({DiskFault::Action::delay, waits_for_slow_disk, fault});
+  context.add_disk_fault({DiskFault::Action::delay, waits_for_slow_disk, fault});
   return {0, fmt::format("{} more per call, {}", format_duration(fault.by),
                          for_how_long(fault, "until the task ends"))};
 }

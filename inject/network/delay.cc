@@ -12,7 +12,7 @@ FaultResult fire_delay(const Fault& fault, const FaultContext& context) {
     const Duration offset(std::uniform_int_distribution(-most, most)(random));
     return PacketFate{.delay = std::max(Duration::zero(), by + offset)};
   };
-  context.trouble_network({.direction = fault.direction, .fate = fate});
+  context.add_network_fault({.direction = fault.direction, .fate = fate});
   const std::string jitter =
       fault.jitter > Duration::zero() ? fmt::format(", give or take {},", format_duration(fault.jitter)) : "";
   return {0, fmt::format("{} more{} on traffic{}", format_duration(fault.by), jitter, describe_peers(fault))};

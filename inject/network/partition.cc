@@ -5,9 +5,9 @@ namespace derail {
 namespace {
 
 FaultResult fire_partition(const Fault& fault, const FaultContext& context) {
-  context.trouble_network({.direction = fault.direction,
-                           .fate = [](const Packet&, Rng&) { return PacketFate{.is_lost = true}; },
-                           .stalls_job = true});
+  context.add_network_fault({.direction = fault.direction,
+                             .fate = [](const Packet&, Rng&) { return PacketFate{.is_lost = true}; },
+                             .stalls_job = true});
   return {0, "no traffic" + describe_peers(fault)};
 }
 

@@ -5,7 +5,7 @@ namespace derail {
 namespace {
 
 FaultResult fire_reset(const Fault& fault, const FaultContext& context) {
-  context.trouble_network({.direction = fault.direction, .resets_connections = true});
+  context.add_network_fault({.direction = fault.direction, .resets_connections = true});
   return {0, "of its connections" + describe_peers(fault)};
 }
 

@@ -7,8 +7,8 @@ namespace {
 constexpr int usual_bit = 23;
 
 FaultResult fire_bit_flip(const Fault& fault, const FaultContext& context) {
-  context.spoil_buffer({fault.buffer, protocol::Action::flip_bit, fault.index.value_or(context.seed),
-                        fault.bit.value_or(usual_bit)});
+  context.add_buffer_fault({fault.buffer, protocol::Action::flip_bit, fault.index.value_or(context.seed),
+                            fault.bit.value_or(usual_bit)});
   return {0, fault.buffer};
 }
 

@@ -4,7 +4,7 @@ namespace derail {
 namespace {
 
 FaultResult fire_nan(const Fault& fault, const FaultContext& context) {
-  context.spoil_buffer({fault.buffer, protocol::Action::set_nan, fault.index.value_or(context.seed)});
+  context.add_buffer_fault({fault.buffer, protocol::Action::set_nan, fault.index.value_or(context.seed)});
   return {0, fault.buffer};
 }
 

@@ -19,7 +19,7 @@ FaultKind node_loss_kind() {
       .summary = "Kills every task on the target's node, and the node's agent with them. It needs `--nodes`.",
       .effect = Effect::fatal,
       .fire = fire_node_loss,
-      .strikes_every_task = true,
+      .hits_every_task = true,
       .type = FaultType::node_loss};
 }
 

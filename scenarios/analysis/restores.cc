@@ -11,7 +11,7 @@ namespace {
 
 using Result = Restore::Result;
 
-constexpr int no_save = -1;
+constexpr int before_any_save = -1;
 
 class RestoreFinder {
  public:
@@ -42,7 +42,7 @@ class RestoreFinder {
   };
 
   std::optional<Restore::Save> summary_of(int save) const {
-    if (save == no_save) return std::nullopt;
+    if (save == before_any_save) return std::nullopt;
     return Restore::Save{numbers_[save], layout_.is_log_behind ? std::nullopt : saves_.all[save].step,
                          saves_.all[save].file};
   }
@@ -84,7 +84,7 @@ class RestoreFinder {
       if (const auto* felt = std::get_if<FaultFelt>(&data); felt != nullptr && felt->error != 0)
         refused_at = std::min(refused_at, index);
     }
-    if (damaged_at > 0) due_ = no_save;
+    if (damaged_at > 0) due_ = before_any_save;
     int number = base_;
     for (size_t index = 0; index < saves_.all.size(); ++index) {
       const ObservedSave& save = saves_.all[index];
@@ -102,8 +102,8 @@ class RestoreFinder {
   }
 
   int newest_read(const Attempt& attempt, Restore& restore) {
-    std::pair<bool, int> best = {false, no_save};
-    last_read_ = no_save;
+    std::pair<bool, int> best = {false, before_any_save};
+    last_read_ = before_any_save;
     for (auto read = saves_.read.lower_bound(attempt.begin);
          read != saves_.read.end() && read->first < attempt.end; ++read) {
       const int save = read->second;
@@ -112,7 +112,7 @@ class RestoreFinder {
       restore.files.push_back(path);
       last_read_ = save;
       const bool is_bulk = layout_.bulk.contains(layout_.key_of(path));
-      if (best.second == no_save ||
+      if (best.second == before_any_save ||
           std::pair(is_bulk, numbers_[save]) >= std::pair(best.first, numbers_[best.second]))
         best = {is_bulk, save};
     }
@@ -151,7 +151,7 @@ class RestoreFinder {
     if (layout_.is_regular == false) {
       // That the job goes on from a complete save says nothing of what it does with a torn one.
       const bool is_shown =
-          2 * made <= layout_.fewest_saves || (last_read_ != no_save && is_complete(last_read_));
+          2 * made <= layout_.fewest_saves || (last_read_ != before_any_save && is_complete(last_read_));
       return has_read_it && layout_.has_skipped_saves && is_shown ? Result::kept : Result::unproven;
     }
     // Some jobs save once more as they resume.
@@ -206,15 +206,15 @@ class RestoreFinder {
     restore.has_started_over = restore.result == Result::lost ? !restore.read || has_begun_again
                                                               : !restore.read && (!restore.due || falls_back);
     if (restore.has_started_over) {
-      due_ = no_save;
+      due_ = before_any_save;
       is_over_ = false;
-    } else if (restore.read && (restore.result == Result::lost || due_ == no_save)) {
-      due_ = is_complete(read) && restore.due ? read : no_save;
+    } else if (restore.read && (restore.result == Result::lost || due_ == before_any_save)) {
+      due_ = is_complete(read) && restore.due ? read : before_any_save;
     }
-    base_ = restore.has_started_over ? 0
-            : restore.read           ? restore.read->number
-            : due_ != no_save        ? numbers_[due_]
-                                     : 0;
+    base_ = restore.has_started_over  ? 0
+            : restore.read            ? restore.read->number
+            : due_ != before_any_save ? numbers_[due_]
+                                      : 0;
     return restore;
   }
 
@@ -223,9 +223,9 @@ class RestoreFinder {
   const SaveLayout& layout_;
   const ObservedSaves& saves_;
   std::vector<int> numbers_;  // By save.
-  int due_ = no_save;
-  int last_read_ = no_save;  // By this attempt.
-  int base_ = 0;             // The number of the save that this attempt went on from.
+  int due_ = before_any_save;
+  int last_read_ = before_any_save;  // By this attempt.
+  int base_ = 0;                     // The number of the save that this attempt went on from.
   bool is_over_ = false;
   bool has_lost_power_ = false;
   bool is_off_schedule_ = false;  // There may have been a save that an uninterrupted run does not make.

@@ -105,10 +105,6 @@ std::set<std::string> recurring_shapes(const History& run) {
   return recurring;
 }
 
-bool includes(const std::set<std::string>& all, const std::set<std::string>& some) {
-  return std::includes(all.begin(), all.end(), some.begin(), some.end());
-}
-
 struct Write {
   int64_t after_step;
   std::set<std::string> shapes;
@@ -127,12 +123,12 @@ SaveEvidence judge_writes(const std::vector<Write>& writes, const std::set<std::
     // A job may print a step before or after doing it, so one step of difference shows nothing. And a save
     // in the background lands steps later, so the first whole one from there on may be the one that it used.
     if (!resume.from_scratch && (write.after_step <= resume.from + 1 || used.empty() ||
-                                 !includes(used, whole) || write.names_resumed_step)) {
+                                 !std::ranges::includes(used, whole) || write.names_resumed_step)) {
       if (write.after_step >= resume.from_at_least - 1) used.insert(write.shapes.begin(), write.shapes.end());
       continue;
     }
     newer.insert(write.shapes.begin(), write.shapes.end());
-    if (!includes(newer, used) || !includes(newer, whole)) continue;
+    if (!std::ranges::includes(newer, used) || !std::ranges::includes(newer, whole)) continue;
     if (write.is_settled) {
       evidence = {SaveEvidence::Strength::certain, write.after_step};
     } else if (evidence.strength == SaveEvidence::Strength::none && resume.from_scratch &&

@@ -74,7 +74,7 @@ class CampaignRunner {
     if (!why_one.empty()) announce("one run at a time, since " + why_one);
     Scenario learned = baseline_.scenario;
     learned.job.faults = file_.job.faults;
-    space_ = make_fault_space(learned, learner_.timeline(), baseline_.naming, options_);
+    space_ = make_fault_space(learned, learner_.timeline(), baseline_.normalizer, options_);
     try_the_network();
     campaign_.left_out = space_.left_out;
     if (space_.faults.empty())
@@ -171,7 +171,7 @@ class CampaignRunner {
         known = {number, schedule, trial, known.alike};
       ++known.alike;
     }
-    campaign_.unclear += trial.verdict() == Verdict::inconclusive ? 1 : 0;
+    campaign_.inconclusive += trial.verdict() == Verdict::inconclusive ? 1 : 0;
     campaign_.resumed += trial.verdict() == Verdict::pass && trial.resume.has_restored ? 1 : 0;
     for (const Finding& finding : trial.findings) {
       // These are not among the few that a pass may leave unjudged.

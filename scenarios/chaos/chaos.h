@@ -1,4 +1,4 @@
-// Runs a job under random schedules of faults, and shrinks those that it does not survive (docs/chaos.md).
+// Runs a job under random schedules of faults, and shrinks those that it does not survive (docs/explore.md).
 //
 // Like the explorer, it only makes scenarios. The testbed runs them and the checks judge them.
 #pragma once

@@ -17,11 +17,11 @@ std::vector<FaultSpace::WeightedFault> all_weighted_faults() {
   return faults;
 }
 
-std::vector<FaultSpace::Call> calls_in(const Timeline& clean_run, const PathNormalizer& naming) {
+std::vector<FaultSpace::Call> calls_in(const Timeline& clean_run, const PathNormalizer& normalizer) {
   std::map<std::tuple<FileOp, std::string, std::string>, int> counts;
   for (const FileOperation& operation : clean_run.journal.operations) {
     if (!is_saving(operation) || operation.is_mapped) continue;
-    std::string glob = naming.shape_of(operation.call);
+    std::string glob = normalizer.shape_of(operation.call);
     std::replace(glob.begin(), glob.end(), '#', '*');
     // Which of the ranks makes or syncs a folder first is a race.
     const bool is_own = operation.call.op == FileOp::write || operation.call.op == FileOp::create;
@@ -65,11 +65,11 @@ void FaultSpace::leave_out(const std::string& family_or_kind, const std::string&
   if (std::erase_if(faults, is_meant) > 0) left_out[family_or_kind] = reason;
 }
 
-FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, const PathNormalizer& naming,
+FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, const PathNormalizer& normalizer,
                             const ChaosOptions& options) {
   FaultSpace space{.faults = all_weighted_faults(),
                    .tasks = tasks_of(file.job),
-                   .calls = calls_in(clean_run, naming),
+                   .calls = calls_in(clean_run, normalizer),
                    .checkpoints = file.job.checkpoints};
   note_steps(clean_run, space);
   space.announces_saves = !clean_run.history.all<Saved>().empty();

@@ -33,7 +33,7 @@ struct FaultSpace {
   void leave_out(const std::string& family_or_kind, const std::string& reason);
 };
 
-FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, const PathNormalizer& naming,
+FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, const PathNormalizer& normalizer,
                             const ChaosOptions& options);
 
 }  // namespace derail

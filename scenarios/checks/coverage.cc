@@ -70,7 +70,7 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
   const int64_t wanted = targets * (fault.times == Fault::always ? 1 : fault.times);
   if (hits < wanted)
     judgement.warn(FindingKind::not_checked,
-                   fmt::format("{} struck {} instead of {}", describe(fault), counted(hits, "time"), wanted));
+                   fmt::format("{} fired {} instead of {}", describe(fault), counted(hits, "time"), wanted));
 }
 
 // Without a `path`, the file to corrupt is chosen by its time and name, which may miss the checkpoint.

@@ -6,10 +6,10 @@
 #include "derail/core/ranges.h"
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
+#include "derail/diagnosis/hangs.h"
+#include "derail/diagnosis/stack_match.h"
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/check.h"
-#include "derail/scenarios/checks/hangs.h"
-#include "derail/scenarios/checks/stack_match.h"
 
 namespace derail::checks {
 namespace {

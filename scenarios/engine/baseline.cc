@@ -54,7 +54,7 @@ int choose_slots(Baseline& baseline, const Journal& clean_run, const Workspace& 
     slots = 1;
     why_one = shared ? "every run uses " + *shared : "mount namespaces cannot keep them apart here";
   }
-  baseline.pace.set_time_outs(baseline.scenario.job, (slots * tasks + cores - 1) / cores);
+  baseline.timing.set_time_outs(baseline.scenario.job, (slots * tasks + cores - 1) / cores);
   return slots;
 }
 

@@ -10,10 +10,10 @@ namespace derail {
 struct Baseline {
   Scenario scenario;  // With all that was learned, and with time-outs that suit the job.
   Runs clean;
-  PathNormalizer naming;
-  TimingProfile pace;
+  PathNormalizer normalizer;
+  TimingProfile timing;
   bool trace = true;
-  std::vector<Fault> order;  // What makes a resumed run's calls come in a repeatable order.
+  std::vector<Fault> order;  // The `hold` faults that make a resumed run's calls come in a repeatable order.
 };
 
 // For a run without faults, whose history goes to its place in `scenario_folder`.

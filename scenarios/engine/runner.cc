@@ -53,7 +53,7 @@ class Runner {
             ? plan_trial(baseline_,
                          {.scenario = baseline_.scenario, .folder = options_.folder, .name_call_sites = true})
             : plan_clean_run(baseline_, stage, options_.folder);
-    plan.options.takes_orders = stage == Stage::trial;
+    plan.options.accepts_commands = stage == Stage::trial;
     plan.options.inherited_descriptor = options_.inherited_descriptor;
     if (options_.observe) plan.observer = options_.observe(stage, testbed_.workspace().root());
     Scenario bounded = baseline_.scenario;

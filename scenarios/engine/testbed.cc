@@ -56,7 +56,7 @@ RunOptions options_of_phase(const RunOptions& main) {
   options.logs = main.logs;
   options.watched_output = main.watched_output;
   options.watched_files = main.watched_files;
-  options.takes_orders = false;
+  options.accepts_commands = false;
   return options;
 }
 
@@ -127,7 +127,7 @@ void write_history(const History& history, const Path& folder) {
 RunOptions options_for(const Scenario& scenario, Stage stage, const Runs& clean) {
   const Job& job = scenario.job;
   RunOptions options;
-  options.takes_orders = stage == Stage::trial;
+  options.accepts_commands = stage == Stage::trial;
   options.record_file_calls =
       clean.layout || (!job.checkpoints.empty() && !job.faults.empty() && job.nodes == 0);
   if (stage != Stage::trial) return options;

@@ -72,11 +72,11 @@ void mark_saves(Timeline& timeline, const SaveLayout& layout) {
   }
 }
 
-Trigger trigger_at(const Timeline& timeline, size_t operation, const PathNormalizer& naming) {
+Trigger trigger_at(const Timeline& timeline, size_t operation, const PathNormalizer& normalizer) {
   const std::vector<FileOperation>& operations = timeline.journal.operations;
   const FileCall& call = operations[operation].call;
   // Which rank makes a folder is a race.
-  const FileTrigger file{call.op, naming.glob_of(call), call.op == FileOp::mkdir ? "all" : call.caller()};
+  const FileTrigger file{call.op, normalizer.glob_of(call), call.op == FileOp::mkdir ? "all" : call.caller()};
   const auto nth =
       std::count_if(operations.begin(), operations.begin() + static_cast<ptrdiff_t>(operation) + 1,
                     [&](const FileOperation& earlier) {
@@ -86,9 +86,9 @@ Trigger trigger_at(const Timeline& timeline, size_t operation, const PathNormali
 }
 
 Fault fault_at(const Timeline& timeline, const Cut& cut, const std::string& kind,
-               const PathNormalizer& naming) {
+               const PathNormalizer& normalizer) {
   Fault fault{.kind = kind,
-              .when = trigger_at(timeline, timeline.index_of(cut), naming),
+              .when = trigger_at(timeline, timeline.index_of(cut), normalizer),
               .path = cut.only,
               .lose = cut.lose};
   if (fault.when.file) {

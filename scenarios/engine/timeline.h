@@ -44,11 +44,11 @@ void mark_saves(Timeline& timeline, const SaveLayout& layout);
 bool is_saving(const FileOperation& operation);
 
 // The trigger that picks this operation out in another run.
-Trigger trigger_at(const Timeline& timeline, size_t operation, const PathNormalizer& naming);
+Trigger trigger_at(const Timeline& timeline, size_t operation, const PathNormalizer& normalizer);
 
 // The fault that leaves the disk as the cut does.
 Fault fault_at(const Timeline& timeline, const Cut& cut, const std::string& kind,
-               const PathNormalizer& naming);
+               const PathNormalizer& normalizer);
 
 // Makes a fresh job's folder look as the crash left it.
 void build_crash_state(const Timeline& timeline, const Cut& cut);

@@ -7,8 +7,8 @@
 
 #include "derail/core/descriptor.h"
 #include "derail/core/text.h"
+#include "derail/diagnosis/stack_match.h"
 #include "derail/scenarios/checks/checks.h"
-#include "derail/scenarios/checks/stack_match.h"
 #include "derail/scenarios/engine/trial_facts.h"
 
 namespace derail {
@@ -95,7 +95,7 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   RunPlan plan{Stage::trial, options_for(spec.scenario, Stage::trial, baseline.clean), spec.folder};
   RunOptions& options = plan.options;
   options.trace = baseline.trace;
-  options.takes_orders = false;
+  options.accepts_commands = false;
   if (spec.stops_peers_at_once) options.patience_with_peers = Duration::zero();
   options.name_call_sites = spec.name_call_sites;
   options.journal = spec.journal;

@@ -23,7 +23,7 @@ TrialPool::TrialPool(Testbed& testbed, const Baseline& baseline, int slots, Dead
 void TrialPool::launch(TrialSlots& slots, TrialSpec spec, const Callback& on_done) {
   std::optional<Duration>& timeout = spec.scenario.job.timeout;
   const Duration left =
-      deadline_ ? std::max(*deadline_ + baseline_.pace.whole - Clock::now(), Duration(1)) : forever;
+      deadline_ ? std::max(*deadline_ + baseline_.timing.whole - Clock::now(), Duration(1)) : forever;
   const bool is_bounded = left < timeout.value_or(forever);
   if (is_bounded) timeout = left;
   const auto work = [&] {

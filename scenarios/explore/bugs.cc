@@ -17,7 +17,7 @@ auto position_of(const Trial& trial) { return std::pair(trial.cut.operations, tr
 
 class BugClassifier {
  public:
-  BugClassifier(const std::deque<Trial>& trials, const PathNormalizer& naming) : naming_(naming) {
+  BugClassifier(const std::deque<Trial>& trials, const PathNormalizer& normalizer) : normalizer_(normalizer) {
     for (const Trial& trial : trials) {
       if (!trial.is_known()) continue;
       if (trial.result.error() != nullptr && !trial.is_for_another_shard) failed_.push_back(&trial);
@@ -56,7 +56,7 @@ class BugClassifier {
   static const std::string& kind_of(const Trial& trial) { return name_of(trial.result.error()->kind); }
 
   std::string shape_of(const Trial& trial) const {
-    return trial.is_at_a_call() ? naming_.shape_of(trial.timeline->operation_of(trial.cut).call) : "";
+    return trial.is_at_a_call() ? normalizer_.shape_of(trial.timeline->operation_of(trial.cut).call) : "";
   }
 
   const Trial* next_safe_after(const Trial& trial) {
@@ -155,7 +155,7 @@ class BugClassifier {
     }
   }
 
-  const PathNormalizer& naming_;
+  const PathNormalizer& normalizer_;
   std::vector<const Trial*> failed_;
   std::map<const Timeline*, std::map<std::pair<size_t, std::optional<uint64_t>>, const Trial*>> crashes_;
   std::vector<Bug> bugs_;
@@ -166,8 +166,8 @@ class BugClassifier {
 
 }  // namespace
 
-std::vector<Bug> find_bugs(const std::deque<Trial>& trials, const PathNormalizer& naming) {
-  return BugClassifier(trials, naming).run();
+std::vector<Bug> find_bugs(const std::deque<Trial>& trials, const PathNormalizer& normalizer) {
+  return BugClassifier(trials, normalizer).run();
 }
 
 }  // namespace derail

@@ -34,6 +34,6 @@ struct Explanation {
 // `resume_flags` are those that the job may need.
 Explanation explain(const Bug& bug, const std::vector<std::string>& resume_flags);
 
-std::vector<Bug> find_bugs(const std::deque<Trial>& trials, const PathNormalizer& naming);
+std::vector<Bug> find_bugs(const std::deque<Trial>& trials, const PathNormalizer& normalizer);
 
 }  // namespace derail

@@ -163,7 +163,7 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
     judgement.doubt(FindingKind::fault_not_fired,
                     fmt::format("no {} took place: {}", fault,
                                 counts.late > 0 ? "the job had always ended by then"
-                                                : "the job makes no call that it could strike"));
+                                                : "the job makes no call that it applies to"));
   }
   if (untried > 0 && judgement.verdict() == Verdict::pass)
     judgement.doubt(FindingKind::fault_not_fired,

@@ -27,7 +27,7 @@ std::vector<const Save*> real_saves(const Timeline& timeline) {
   return saves;
 }
 
-std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNormalizer& naming) {
+std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNormalizer& normalizer) {
   const std::vector<FileOperation>& operations = timeline.journal.operations;
   const std::vector<const Save*> saves = real_saves(timeline);
   std::vector<CrashPoint> points;
@@ -37,8 +37,8 @@ std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNo
     const FileOperation& operation = operations[index];
     if (is_bytecode_cache(operation.call.path)) continue;
     if (operation.call.op == FileOp::read && (timeline.attempt == 0 || timeline.steps[index])) continue;
-    CrashPoint& point =
-        points.emplace_back(CrashPoint{index, name_of(operation.call.op) + naming.shape_of(operation.call)});
+    CrashPoint& point = points.emplace_back(
+        CrashPoint{index, name_of(operation.call.op) + normalizer.shape_of(operation.call)});
     point.nth = counts[point.kind]++;
     point.save_order = order_of_save(timeline, saves, index);
     std::vector<size_t>& row = rows[operation.node];

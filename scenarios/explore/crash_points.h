@@ -19,7 +19,7 @@ struct CrashPoint {
 };
 
 // In the order in which they are to be tried.
-std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNormalizer& naming);
+std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNormalizer& normalizer);
 
 // Those with data, made while the job was still training.
 std::vector<const Save*> real_saves(const Timeline& timeline);

@@ -69,7 +69,8 @@ class Explorer {
     announce(why_one.empty() ? "trying faults" : "trying faults, one trial at a time since " + why_one);
     TrialScheduler scheduler(baseline_, learner_.timeline(), options_, {learner_.testbed(), *warm_, slots_});
     // Some of the warm passes have to be repeated cold.
-    scheduler.run(warm_->is_on() && deadline_ ? std::optional(*deadline_ - baseline_.pace.whole) : deadline_);
+    scheduler.run(warm_->is_on() && deadline_ ? std::optional(*deadline_ - baseline_.timing.whole)
+                                              : deadline_);
     if (does_a_real_kill_differ(scheduler.trials())) {
       announce("killing the job for real, since that leaves more than its files");
       scheduler.repeat_with_real_kills();
@@ -99,7 +100,7 @@ class Explorer {
     warm_->prepare(baseline_, learner_.timeline(), deadline_);
     std::vector<std::string> differences = learner_.add_clean_run(warm_->plan_for_clean_run());
     const auto has_varying_weights = [&] {
-      return learner_.lessons().roles && learner_.lessons().roles->has_varying_weights;
+      return learner_.learned().roles && learner_.learned().roles->has_varying_weights;
     };
     if (warm_->is_on() && !was_interrupted() && (!differences.empty() || has_varying_weights())) {
       learner_.drop_last_clean_run();
@@ -154,7 +155,7 @@ class Explorer {
   }
 
   std::vector<Finding> find_and_confirm(TrialScheduler& scheduler) {
-    bugs_ = find_bugs(scheduler.trials(), baseline_.naming);
+    bugs_ = find_bugs(scheduler.trials(), baseline_.normalizer);
     remove_findings(options_.folder);
     if (bugs_.empty()) return {};
     if (const auto& failure = learner_.later_failure()) {
@@ -167,7 +168,7 @@ class Explorer {
         slots_ > 1 && 2 * std::ssize(tasks_of(baseline_.scenario.job)) <= core_count();
     return confirm(bugs_, baseline_,
                    {learner_.testbed(), baseline_, options_.folder / "trials", has_room_for_two ? 2 : 1},
-                   options_.folder, learner_.lessons().resume_flags);
+                   options_.folder, learner_.learned().resume_flags);
   }
 
   // A failure that its replays do not show may be the fork's doing, or may come only now and then.
@@ -201,7 +202,7 @@ class Explorer {
     result_.profile.facts.push_back(
         {"ignored", "temporary files that a kill leaves", "made in " + replay.source});
     const auto shape_of = [&](const Finding& finding) {
-      return baseline_.naming.shape_of({.path = Path(finding.subjects[0]).filename()});
+      return baseline_.normalizer.shape_of({.path = Path(finding.subjects[0]).filename()});
     };
     const std::string shape = shape_of(*std::ranges::find_if(first->result.findings, is_file));
     for (Trial& trial : trials)
@@ -217,10 +218,10 @@ class Explorer {
       judgement.doubt(FindingKind::not_checked, "derail was interrupted before it had tried everything");
     Exploration& exploration = result_.exploration.emplace(tally(scheduler.trials()));
     exploration.slots = slots_;
-    exploration.warmth = warm_->summary();
-    exploration.warmth.repeated_cold = repeated_cold_;
+    exploration.warm_start = warm_->summary();
+    exploration.warm_start.repeated_cold = repeated_cold_;
     for (const Trial& trial : scheduler.trials())
-      exploration.warmth.trials += trial.state == Trial::State::done && trial.result.was_warm ? 1 : 0;
+      exploration.warm_start.trials += trial.state == Trial::State::done && trial.result.was_warm ? 1 : 0;
     exploration.plan = scheduler.plan();
     // A shard need not have a point of every fault.
     std::set<FaultFamily> families = options_.families;

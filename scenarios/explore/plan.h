@@ -8,7 +8,7 @@ namespace derail {
 
 // The ways of holding ranks and threads back that make the job's calls repeatable and try its races. None if
 // one main thread makes all the calls.
-std::vector<Trial> plan_orders(const Timeline& clean_run, const TimingProfile& pace);
+std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing);
 
 // Kills and power losses. A trial that is left out because there are many like it comes back as skipped.
 std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
@@ -16,6 +16,6 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
 
 // What takes a running job: full disks, preemptions, and one real kill.
 std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
-                             const std::set<FaultFamily>& families, const TimingProfile& pace);
+                             const std::set<FaultFamily>& families, const TimingProfile& timing);
 
 }  // namespace derail

@@ -13,7 +13,7 @@ constexpr size_t most_full_disks_of_a_kind = 3;
 constexpr int most_ranks_held = 8;
 
 void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& points,
-                    const PathNormalizer& naming, TrialList& plan) {
+                    const PathNormalizer& normalizer, TrialList& plan) {
   const auto& all = timeline.journal.operations;
   // A store through a memory map cannot be made to fail.
   if (std::ranges::none_of(
@@ -32,7 +32,7 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
       const bool matters = operation.is_on_checkpoints || operation.is_on_outputs;
       if (is_partial && (!bytes || !matters || point.in_row + 1 != point.row)) continue;
       const bool is_skipped = ++counts[kind] > (matters ? most_full_disks_of_a_kind : 1);
-      Fault fault{"disk-full", "all", is_skipped ? Trigger() : trigger_at(timeline, point.index, naming)};
+      Fault fault{"disk-full", "all", is_skipped ? Trigger() : trigger_at(timeline, point.index, normalizer)};
       if (fault.when.file) fault.when.file->bytes = bytes;
       Trial& trial = plan.add(FaultFamily::disk_full, {bytes ? point.index : point.index + 1, bytes}, kind);
       trial.live = {fault};
@@ -44,7 +44,7 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
 }
 
 void add_preemptions(const Baseline& baseline, const Timeline& timeline,
-                     const std::vector<CrashPoint>& points, const TimingProfile& pace, TrialList& plan) {
+                     const std::vector<CrashPoint>& points, const TimingProfile& timing, TrialList& plan) {
   std::vector<std::pair<Trigger, Cut>> moments;
   std::vector<int64_t> steps;
   const auto reports = timeline.history.all<StepReported>();
@@ -55,22 +55,22 @@ void add_preemptions(const Baseline& baseline, const Timeline& timeline,
   // Pairs of a place in the run, in sixteenths, and one within the step, in eighths.
   for (const auto& [place, part] :
        {std::pair(6, 4), {9, 6}, {11, 0}, {10, 2}, {2, 5}, {7, 7}, {8, 1}, {13, 3}}) {
-    const Duration start = reports.empty() ? Duration::zero() : pace.start;
+    const Duration start = reports.empty() ? Duration::zero() : timing.start;
     const Duration time =
-        has_steps ? pace.usual_step * part / 8 : start + (pace.whole - start) * (place + 2) / 16;
+        has_steps ? timing.usual_step * part / 8 : start + (timing.whole - start) * (place + 2) / 16;
     const Duration rounded = std::chrono::round<std::chrono::microseconds>(time);
     moments.push_back({has_steps ? Trigger{.step = steps[(steps.size() - 1) * place / 16], .delay = rounded}
                                  : Trigger{.after = rounded},
                        {}});
   }
-  moments.push_back({{.after = std::chrono::round<std::chrono::milliseconds>(pace.start / 2)}, {}});
+  moments.push_back({{.after = std::chrono::round<std::chrono::milliseconds>(timing.start / 2)}, {}});
   std::set<FileOp> seen;
   for (const CrashPoint& point : points) {
     const FileOperation& operation = timeline.journal.operations[point.index];
     const FileOp op = operation.call.op;
     if (is_saving(operation) && !operation.is_mapped &&
         (op == FileOp::write || op == FileOp::rename || op == FileOp::remove) && seen.insert(op).second)
-      moments.push_back({trigger_at(timeline, point.index, baseline.naming), {point.index + 1}});
+      moments.push_back({trigger_at(timeline, point.index, baseline.normalizer), {point.index + 1}});
   }
 
   std::vector<std::string> targets = {"all"};
@@ -96,7 +96,7 @@ void add_preemptions(const Baseline& baseline, const Timeline& timeline,
 
 }  // namespace
 
-std::vector<Trial> plan_orders(const Timeline& clean_run, const TimingProfile& pace) {
+std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing) {
   std::set<int> threads;
   std::set<int> ranks;
   bool is_in_background = false;
@@ -115,7 +115,7 @@ std::vector<Trial> plan_orders(const Timeline& clean_run, const TimingProfile& p
   const auto add = [&](const std::string& title, std::optional<int> last, bool reverse) {
     const Fault hold{.kind = "hold",
                      .when = {.after = Duration::zero(), .attempt = 0},
-                     .patience = pace.patience(),
+                     .patience = timing.patience(),
                      .last = last,
                      .reverse = reverse};
     trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = title});
@@ -135,17 +135,17 @@ std::vector<Trial> plan_orders(const Timeline& clean_run, const TimingProfile& p
 }
 
 std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
-                             const std::set<FaultFamily>& families, const TimingProfile& pace) {
+                             const std::set<FaultFamily>& families, const TimingProfile& timing) {
   TrialList plan(timeline);
-  const std::vector<CrashPoint> points = find_crash_points(timeline, baseline.naming);
+  const std::vector<CrashPoint> points = find_crash_points(timeline, baseline.normalizer);
   // A journal knows nothing of shared memory, or of files elsewhere.
   if (const auto saves = real_saves(timeline); families.contains(FaultFamily::kill) && !saves.empty()) {
     const size_t index = saves[std::min<size_t>(1, saves.size() - 1)]->begin;
     plan.add(FaultFamily::kill, {index + 1}, "real").live = {
-        Fault{"kill", "all", trigger_at(timeline, index, baseline.naming)}};
+        Fault{"kill", "all", trigger_at(timeline, index, baseline.normalizer)}};
   }
-  if (families.contains(FaultFamily::disk_full)) add_full_disks(timeline, points, baseline.naming, plan);
-  if (families.contains(FaultFamily::preempt)) add_preemptions(baseline, timeline, points, pace, plan);
+  if (families.contains(FaultFamily::disk_full)) add_full_disks(timeline, points, baseline.normalizer, plan);
+  if (families.contains(FaultFamily::preempt)) add_preemptions(baseline, timeline, points, timing, plan);
   return plan.take();
 }
 

@@ -30,7 +30,7 @@ bool is_chosen(const CrashPoint& point, const FileOperation& operation) {
                     operation.is_on_outputs ? most_of_an_output : most_of_another_file);
 }
 
-void add_power_losses(const Timeline& timeline, const CrashPoint& point, const PathNormalizer& naming,
+void add_power_losses(const Timeline& timeline, const CrashPoint& point, const PathNormalizer& normalizer,
                       TrialList& plan) {
   const Journal& journal = timeline.journal;
   const StorageModel& storage = storage_model(journal.storage);
@@ -55,7 +55,7 @@ void add_power_losses(const Timeline& timeline, const CrashPoint& point, const P
   std::set<std::string> shapes;
   for (auto path = unsynced.rbegin(); path != unsynced.rend() && shapes.size() < most_files_lost_alone;
        ++path) {
-    std::string alike = naming.shape_of({.path = journal.name_of(*path)});
+    std::string alike = normalizer.shape_of({.path = journal.name_of(*path)});
     if (!shapes.insert(alike).second) continue;
     std::replace(alike.begin(), alike.end(), '#', '*');
     add(Loss::zeros, alike);
@@ -112,7 +112,7 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
   const std::vector<const Save*> saves = real_saves(timeline);
   if (!has_kills && !has_power_losses) return {};
   TrialList plan(timeline);
-  for (const CrashPoint& point : find_crash_points(timeline, baseline.naming)) {
+  for (const CrashPoint& point : find_crash_points(timeline, baseline.normalizer)) {
     const FileOperation& operation = timeline.journal.operations[point.index];
     const Cut after{point.index + 1};
     const bool is_between_saves = timeline.is_between_saves(after);
@@ -139,7 +139,7 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
         torn.journal_title = title->second;
     }
     if (has_power_losses && point.in_row + 1 == point.row)
-      add_power_losses(timeline, point, baseline.naming, plan);
+      add_power_losses(timeline, point, baseline.normalizer, plan);
   }
   return plan.take();
 }

@@ -11,7 +11,7 @@ namespace derail {
 namespace {
 
 Fault crash_of(const Baseline& baseline, const Trial& trial) {
-  return fault_at(*trial.timeline, trial.cut, name_of(trial.family), baseline.naming);
+  return fault_at(*trial.timeline, trial.cut, name_of(trial.family), baseline.normalizer);
 }
 
 }  // namespace

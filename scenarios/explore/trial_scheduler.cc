@@ -22,11 +22,11 @@ TrialScheduler::TrialScheduler(Baseline& baseline, Timeline clean_run, const Exp
     : baseline_(baseline), options_(options), resources_(resources), deduplicator_(baseline) {
   const Timeline& clean = timelines_.emplace_back(std::move(clean_run));
   if (!clean.history.all<Leaked>().empty()) add({{.live = std::vector<Fault>()}});
-  std::vector<Trial> orders = plan_orders(clean, baseline.pace);
-  orders_pending_ = orders.size();
-  if (orders.empty()) add_points_of(clean);
-  if (!orders.empty()) baseline_.order = orders[0].live.value_or(std::vector<Fault>());
-  add(std::move(orders));
+  std::vector<Trial> held_runs = plan_held_runs(clean, baseline.timing);
+  held_runs_pending_ = held_runs.size();
+  if (held_runs.empty()) add_points_of(clean);
+  if (!held_runs.empty()) baseline_.order = held_runs[0].live.value_or(std::vector<Fault>());
+  add(std::move(held_runs));
 }
 
 // Every shard needs the runs that give further timelines.
@@ -63,7 +63,7 @@ void TrialScheduler::enqueue(Trial& trial) {
 void TrialScheduler::add_points_of(const Timeline& timeline) {
   const bool is_first = !std::exchange(has_explored_one_, true);
   add(plan_states(baseline_, timeline, options_.families, is_first));
-  if (is_first) add(plan_live(baseline_, timeline, options_.families, baseline_.pace));
+  if (is_first) add(plan_live(baseline_, timeline, options_.families, baseline_.timing));
 }
 
 void TrialScheduler::start(Trial& trial, TrialPool& pool) {
@@ -86,7 +86,7 @@ void TrialScheduler::add_timeline_of(Trial& trial, const Path& journal) {
   const Timeline& added = timelines_.emplace_back(std::move(timeline));
   timeline_of_trial_[trial.number] = &added;
   if (added.attempt > 0) deduplicator_.note_origin(added, trial);
-  if (orders_pending_ == 0) add_points_of(added);
+  if (held_runs_pending_ == 0) add_points_of(added);
 }
 
 void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journal) {
@@ -106,7 +106,7 @@ void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journa
   const bool has_failed = trial.result.error() != nullptr && trial.result.has_landed;
   if (!journal.empty() && !has_failed && is_present(journal) && !timeline_of_trial_.contains(trial.number))
     add_timeline_of(trial, journal);
-  if (trial.live && !trial.journal_title.empty() && orders_pending_ > 0 && --orders_pending_ == 0) {
+  if (trial.live && !trial.journal_title.empty() && held_runs_pending_ > 0 && --held_runs_pending_ == 0) {
     if (timeline_of_trial_.empty()) add_points_of(timelines_.front());
     for (const auto& [number, timeline] : timeline_of_trial_) add_points_of(*timeline);
   }

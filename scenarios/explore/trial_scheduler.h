@@ -53,7 +53,7 @@ class TrialScheduler {
 
   std::deque<Timeline> timelines_;  // The baseline's comes first.
   bool has_explored_one_ = false;
-  size_t orders_pending_ = 0;
+  size_t held_runs_pending_ = 0;
   std::map<size_t, const Timeline*> timeline_of_trial_;  // By the number of the trial that it comes from.
 
   std::deque<Trial> trials_;

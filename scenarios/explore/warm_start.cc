@@ -103,17 +103,17 @@ void WarmStart::start_interpreters(Duration patience) {
 }
 
 void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline deadline) {
-  const TimingProfile& pace = baseline.pace;
+  const TimingProfile& timing = baseline.timing;
   if (recorder().empty()) return;
   learn({});
   if (programs_.empty() && options_.warm == Warm::always)
     return give_up("no Python 3.9 or later was seen to start; -I, -E, -S and a new PYTHONPATH hide it");
   if (programs_.empty()) return;
-  if (options_.warm != Warm::always && deadline && *deadline - Clock::now() < cold_runs_to_pay * pace.whole)
+  if (options_.warm != Warm::always && deadline && *deadline - Clock::now() < cold_runs_to_pay * timing.whole)
     return give_up("the budget is too short for a warm start to pay");
   if (options_.on_stage) options_.on_stage("getting a warm start ready");
 
-  pace.set_time_outs(baseline.scenario.job, 1);
+  timing.set_time_outs(baseline.scenario.job, 1);
   const Trial trial{
       .timeline = &clean_run, .cut = cut_to_probe(clean_run), .folder = options_.folder / "trials" / "0"};
   const Path resumed = records(testbed_.workspace(), "resumed");
@@ -145,7 +145,7 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline d
     }
   }
   learn(resumed);
-  start_interpreters(30s + 10 * pace.whole);
+  start_interpreters(30s + 10 * timing.whole);
   if (!is_on()) return;
   const TrialResult warm = try_resume({}, plan_for(trial));
   if (!warm.was_warm)

@@ -1,5 +1,5 @@
 // Decides whether a Python job's trials may be forked from warm interpreters, from which, and which of them
-// have to be repeated cold (docs/warm-start.md).
+// have to be repeated cold (docs/explore.md).
 //
 // Invariant: no attempt gets an interpreter that an earlier attempt of its line has had. Number 0 serves
 // first attempts, and 1 and 2 share the second. If a third is to follow, the second has 1 and the third 2.
@@ -32,7 +32,7 @@ class WarmStart {
   std::shared_ptr<const WarmPlan> plan_for_clean_run() const { return plan_with({{0, {0}}}); }
   std::shared_ptr<const WarmPlan> plan_for(const Trial& trial) const;
 
-  Exploration::Warmth summary() const { return summary_; }
+  Exploration::WarmStartSummary summary() const { return summary_; }
 
  private:
   std::shared_ptr<const WarmPlan> plan_with(const std::map<int, std::vector<int>>& by_attempt) const;
@@ -46,7 +46,7 @@ class WarmStart {
   std::set<Path> changing_;
   std::vector<PythonProgram> programs_;
   std::optional<Interpreters> interpreters_;
-  Exploration::Warmth summary_;
+  Exploration::WarmStartSummary summary_;
 };
 
 // The warm passes to be repeated cold, as unlike each other as can be.

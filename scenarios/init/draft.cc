@@ -36,12 +36,12 @@ std::string add_first_fault(Learner& learner, Job& job) {
   const Timeline& timeline = learner.timeline();
   std::vector<Save> saves = timeline.saves;
   std::erase_if(saves, [](const Save& save) { return !save.has_data; });
-  if (saves.empty() || !learner.lessons().has_saves) {
+  if (saves.empty() || !learner.learned().has_saves) {
     job.faults = {{.kind = "kill", .target = "worker-0", .when = {.point = "to-do"}}};
     return "TO DO: no save was seen. Have the job save at least three times, and aim this at a step after a "
            "save.";
   }
-  const size_t later = std::min<size_t>(saves.size() - 1, learner.lessons().is_regular ? 2 : 1);
+  const size_t later = std::min<size_t>(saves.size() - 1, learner.learned().is_regular ? 2 : 1);
   // Which rank makes a folder first is a race.
   size_t index = later > 0 ? saves[later].begin : saves[0].end - 1;
   const std::vector<FileOperation>& operations = timeline.journal.operations;
@@ -49,7 +49,7 @@ std::string add_first_fault(Learner& learner, Job& job) {
          (operations[index].call.op == FileOp::mkdir || operations[index].call.op == FileOp::sync ||
           !is_saving(operations[index])))
     ++index;
-  const Trigger call = trigger_at(timeline, index, learner.baseline().naming);
+  const Trigger call = trigger_at(timeline, index, learner.baseline().normalizer);
   const FileTrigger seen = call.file.value_or(FileTrigger());
   const FileTrigger file{seen.op.value_or(FileOp::create), seen.path, seen.by, later == 0};
   job.faults = {{.kind = "kill", .when = {.attempt = 0, .nth = call.nth, .file = file}}};
@@ -65,7 +65,7 @@ std::string file_for(Scenario scenario, Learner& learner, const Path& folder) {
   job.source = std::filesystem::equivalent(folder, job.source, error)
                    ? Path()
                    : std::filesystem::proximate(job.source, folder);
-  const TimingProfile& timing = learner.baseline().pace;
+  const TimingProfile& timing = learner.baseline().timing;
   if (!job.timeout) job.timeout = std::chrono::minutes(1);
   timing.set_time_outs(job, 1);
   const std::string about_fault = add_first_fault(learner, job);
@@ -99,7 +99,7 @@ Draft draft_scenario(const Scenario& given, const LearnOptions& options, const P
   const Outcome outcome = learner.timeline().history.outcome();
   if (outcome != Outcome::completed) {
     // A long job may be stopped once it has saved a few times.
-    if ((outcome != Outcome::interrupted && outcome != Outcome::timed_out) || !learner.lessons().has_saves)
+    if ((outcome != Outcome::interrupted && outcome != Outcome::timed_out) || !learner.learned().has_saves)
       return draft;
     scenario.job.outputs = given.job.outputs;
     scenario.job.state_outputs = scenario.job.records = {};

@@ -27,7 +27,7 @@ constexpr size_t shortest_weights = 4;  // A scheduler keeps a few rates in a li
 constexpr size_t most_summary_values = 20;
 constexpr ptrdiff_t most_summary_lines = 5;
 
-enum class Role { whole, state, record, varying, uncompared };
+enum class FileRole { whole, state, record, varying, uncompared };
 
 template <typename Test>
 bool any(const Values& values, Test test) {
@@ -147,24 +147,24 @@ class RoleAssigner {
 
   FileRoles run() {
     for (const LeftFile& file : files_) {
-      const Role role = settled_role_of(file);
+      const FileRole role = settled_role_of(file);
       const std::array lists = {&roles_.outputs, &roles_.state_outputs, &roles_.records, &roles_.varying,
                                 &roles_.uncompared};
-      if (!file.is_older_save || role == Role::whole)
+      if (!file.is_older_save || role == FileRole::whole)
         lists.at(static_cast<size_t>(role))->push_back(file.name);
-      if (role == Role::varying)
+      if (role == FileRole::varying)
         roles_.has_varying_weights =
             roles_.has_varying_weights || (has_weights(file.noise) && !file.is_kept_up);
-      if (role <= Role::state)
+      if (role <= FileRole::state)
         roles_.has_state =
             roles_.has_state ||
             holds_state(file.place, repeatable(file, is_checkpoint(file) ? file.moving : file.values),
                         layout_) ||
             holds_state(file.place, repeatable(file, file.growing), layout_);
-      if (role > Role::record) continue;
+      if (role > FileRole::record) continue;
       // Arguments and paths in a file that derail has chosen to compare in full.
       for (const ComparedValue& value :
-           role == Role::whole && has_weights(file.values) ? file.resumed : Values()) {
+           role == FileRole::whole && has_weights(file.values) ? file.resumed : Values()) {
         if (value.kind == ValueKind::text && !value.is_resized && value.name.find('[') == std::string::npos)
           roles_.clocks.push_back(file.name + ":" + glob_for_value(value.name));
       }
@@ -234,11 +234,11 @@ class RoleAssigner {
   }
 
   // Two runs of a job without a seed differ too, and in their very state. That must not pass for a clock.
-  bool is_a_clock(const LeftFile& file, const ComparedValue& value, Role role) const {
+  bool is_a_clock(const LeftFile& file, const ComparedValue& value, FileRole role) const {
     if (is_a_list_of_times(file, value)) return true;
     if (value.name.empty() || value.kind == ValueKind::tensor)
-      return role == Role::record && !value.name.empty();
-    if (role == Role::record || value.kind == ValueKind::text || value.number >= earliest_time ||
+      return role == FileRole::record && !value.name.empty();
+    if (role == FileRole::record || value.kind == ValueKind::text || value.number >= earliest_time ||
         do_tensors_repeat_)
       return true;
     if (value.kind == ValueKind::bytes) return false;
@@ -247,10 +247,10 @@ class RoleAssigner {
                : (saves_have_state_ && do_saves_repeat_) || has_weights(repeatable(file, file.values));
   }
 
-  Role role_of_save(const LeftFile& file) const {
+  FileRole role_of_save(const LeftFile& file) const {
     const bool is_opaque = any(file.values, [](const ComparedValue& value) { return value.name.empty(); });
     const bool has_product = has_repeatable_product(file);
-    if (has_product && (roles_.do_last_saves_differ || layout_.is_regular == false)) return Role::varying;
+    if (has_product && (roles_.do_last_saves_differ || layout_.is_regular == false)) return FileRole::varying;
     const bool varies = any(file.noise,
                             [&](const ComparedValue& value) {
                               return value.kind == ValueKind::tensor && !is_a_list_of_times(file, value);
@@ -258,15 +258,15 @@ class RoleAssigner {
                         any(file.noise, [](const ComparedValue& value) { return value.name.empty(); });
     if (varies && (has_product || (do_tensors_repeat_ &&
                                    (!file.is_restored || (is_opaque && size_of(file) < repeating_bytes_)))))
-      return Role::varying;
+      return FileRole::varying;
     // What a crash has left in a file that is only added to stays there. And bytes that derail cannot read
     // may well differ where the values do not.
     if ((layout_.is_in_place && is_opaque) ||
         (has_product && (layout_.is_in_place ||
                          (is_opaque && !file.resumed.empty() && is_product_equal_after_resume(file)))))
-      return Role::uncompared;
+      return FileRole::uncompared;
     if (!is_checkpoint(file) && (has_lost_rows(file) || (saves_have_weights_ && !has_weights(file.values))))
-      return Role::record;
+      return FileRole::record;
     // Tensors that never change are no reason to pass over the numbers that do, and neither is there any to
     // pass over text that is all the state there is.
     const bool is_text_the_state =
@@ -275,8 +275,8 @@ class RoleAssigner {
         !file.growing.empty() && !saves_have_weights_ && !has(file.moving, ValueKind::real);
     return (saves_have_tensors_ && !saves_have_weights_ && !has_lost_rows(file)) || is_text_the_state ||
                    are_rows_the_state
-               ? Role::whole
-               : Role::state;
+               ? FileRole::whole
+               : FileRole::state;
   }
 
   bool is_product_equal_after_resume(const LeftFile& file) const {
@@ -285,7 +285,7 @@ class RoleAssigner {
     });
   }
 
-  Role role_of_final(const LeftFile& file) const {
+  FileRole role_of_final(const LeftFile& file) const {
     const bool is_last_save_the_product = saves_have_state_ && ends_with_a_save_;
     const bool has_other_product = has_repeatable_product(file);
     const bool varies_as_a_whole =
@@ -293,13 +293,13 @@ class RoleAssigner {
     const bool is_training_repeatable =
         do_tensors_repeat_ || (saves_have_state_ && do_saves_repeat_) || has_other_product;
     if ((varies_as_a_whole || has(file.noise, ValueKind::tensor)) && is_training_repeatable)
-      return Role::varying;
+      return FileRole::varying;
     if (has_a_model(file)) {
-      if (is_a_history(file) && (has_other_product || is_last_save_the_product)) return Role::record;
+      if (is_a_history(file) && (has_other_product || is_last_save_the_product)) return FileRole::record;
       const bool do_tensors_decide = has(file.values, ValueKind::tensor) &&
                                      !has(file.values, ValueKind::bits) && saves_have_weights_ &&
                                      !has_saved_number(file);
-      return do_tensors_decide ? Role::state : Role::whole;
+      return do_tensors_decide ? FileRole::state : FileRole::whole;
     }
     // Settings that every save holds unchanged, as a model's configuration, count as they do there.
     const auto saved = std::ranges::find_if(files_, [&](const LeftFile& other) {
@@ -309,39 +309,40 @@ class RoleAssigner {
     if (saved != files_.end() && saves_have_weights_ && has_other_product) return role_of_save(*saved);
     // A few numbers, or text. That describes the run if something else is its result.
     const bool has_a_clock = !file.noise.empty() && is_training_repeatable;
-    if (!is_a_summary(file) && !has_a_clock && !is_a_history(file)) return Role::whole;
-    if (saves_have_weights_ && has_saved_number(file) && !has_other_product) return Role::whole;
+    if (!is_a_summary(file) && !has_a_clock && !is_a_history(file)) return FileRole::whole;
+    if (saves_have_weights_ && has_saved_number(file) && !has_other_product) return FileRole::whole;
     if (saves_have_weights_)
-      return has_other_product || is_last_save_the_product || has_a_clock ? Role::record : Role::whole;
+      return has_other_product || is_last_save_the_product || has_a_clock ? FileRole::record
+                                                                          : FileRole::whole;
     const bool is_of_this_process = has_a_clock || !file.resumed.empty();
-    if (is_of_this_process && is_product_equal_after_resume(file)) return Role::record;
-    return has(file.values, ValueKind::real) && !saves_have_tensors_ ? Role::state : Role::whole;
+    if (is_of_this_process && is_product_equal_after_resume(file)) return FileRole::record;
+    return has(file.values, ValueKind::real) && !saves_have_tensors_ ? FileRole::state : FileRole::whole;
   }
 
-  Role role_of(const LeftFile& file) const {
-    if (file.is_from_start_up || (!file.is_restored && is_a_picture(file.place))) return Role::uncompared;
+  FileRole role_of(const LeftFile& file) const {
+    if (file.is_from_start_up || (!file.is_restored && is_a_picture(file.place))) return FileRole::uncompared;
     const bool varies_as_a_whole =
         any(file.noise, [](const ComparedValue& value) { return value.name.empty(); });
     // A job whose checkpoint only says how far it has come, as in batch inference, has its results elsewhere.
     if (!saves_have_state_ && !is_checkpoint(file) && (file.is_kept_up || file.is_in_saves))
-      return varies_as_a_whole ? Role::varying : Role::whole;
-    if (file.is_older_save) return Role::uncompared;
+      return varies_as_a_whole ? FileRole::varying : FileRole::whole;
+    if (file.is_older_save) return FileRole::uncompared;
     if (file.is_in_saves) return role_of_save(file);
     if (!file.is_kept_up) return role_of_final(file);
-    if (varies_as_a_whole) return Role::varying;
+    if (varies_as_a_whole) return FileRole::varying;
     return has(file.values, ValueKind::tensor) && !has_lost_rows(file) && file.noise.empty() &&
                    saves_have_weights_
-               ? Role::state
-               : Role::record;
+               ? FileRole::state
+               : FileRole::record;
   }
 
   // Nothing is left to compare in a file that holds only clocks.
-  Role settled_role_of(const LeftFile& file) const {
-    const Role role = role_of(file);
+  FileRole settled_role_of(const LeftFile& file) const {
+    const FileRole role = role_of(file);
     const bool has_only_clocks =
-        role <= Role::record && !file.noise.empty() && repeatable(file, file.values).empty() &&
+        role <= FileRole::record && !file.noise.empty() && repeatable(file, file.values).empty() &&
         !any(file.noise, [&](const ComparedValue& value) { return !is_a_clock(file, value, role); });
-    return has_only_clocks ? Role::varying : role;
+    return has_only_clocks ? FileRole::varying : role;
   }
 
   const std::vector<LeftFile>& files_;

@@ -1,4 +1,4 @@
-// Which of a job's files decide the verdict, and how (docs/learning.md). It goes by what they hold and by how
+// Which of a job's files decide the verdict, and how (docs/concepts.md). It goes by what they hold and by how
 // they behave, never by their names.
 #pragma once
 

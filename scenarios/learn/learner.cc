@@ -99,12 +99,12 @@ Scenario Learner::scenario_for_experiments() const {
   Scenario scenario = given_;
   Job& job = scenario.job;
   job.checkpoints.insert(job.checkpoints.end(), first_.outside.begin(), first_.outside.end());
-  TimingProfile pace;
-  pace.learn(first_.seen.history);
-  pace.set_time_outs(job, 1);
+  TimingProfile timing;
+  timing.learn(first_.seen.history);
+  timing.set_time_outs(job, 1);
   if (options_.deadline && !is_concluded_)
     job.timeout = std::min(job.timeout.value_or(forever),
-                           std::max(*options_.deadline - Clock::now(), Duration()) + pace.whole);
+                           std::max(*options_.deadline - Clock::now(), Duration()) + timing.whole);
   return scenario;
 }
 
@@ -230,7 +230,7 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
     const bool has_completed = resumed && resumed->history.outcome() == Outcome::completed;
     const FileRoles roles = assign_roles(
         examine_left_files(
-            {workspace, first, files, layout, baseline_.naming, first_save_,
+            {workspace, first, files, layout, baseline_.normalizer, first_save_,
              has_completed ? &*resumed : nullptr, later_runs_, rules,
              [&](const std::string& glob) { return reaches_users_files(glob, job.source, first_.hidden); }}),
         layout);
@@ -241,7 +241,7 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
     if (!names_outputs(given_)) learned_.roles = without_given(roles, given_.job);
   }
   if (given_.job.checkpoints.empty() && learned_.has_saves) {
-    SavePlaces places = find_save_places(files, layout, baseline_.naming, job.source, first_.hidden);
+    SavePlaces places = find_save_places(files, layout, baseline_.normalizer, job.source, first_.hidden);
     job.checkpoints = std::move(places.paths);
     job.checkpoints.insert(job.checkpoints.end(), first_.outside.begin(), first_.outside.end());
     learned_.unnamed_place = places.unnamed;
@@ -304,7 +304,7 @@ void Learner::analyse() {
     counter_ = has_steps
                    ? std::nullopt
                    : find_step_counter(first.history, resumed ? &resumed->history : nullptr, later_runs_);
-    baseline_.naming =
+    baseline_.normalizer =
         PathNormalizer(first.journal, later_runs_.empty() ? first.journal : later_runs_[0].journal);
   }
   learned_.counter = counter_;
@@ -318,14 +318,14 @@ void Learner::analyse() {
   timeline_ = {"", std::move(first.journal), first.history};
   baseline_.clean = {.baseline = first.history, .layout = learn_save_layout(resumed)};
   mark_saves(timeline_, *baseline_.clean.layout);
-  baseline_.pace = {};
-  baseline_.pace.learn(first.history);
+  baseline_.timing = {};
+  baseline_.timing.learn(first.history);
   size_t most_differences = 0;
   for (const Observation& later : later_runs_) {
     History history = later.history;
     read_steps(history, nullptr, job.progress);
     keep_calls_on_checkpoints(history, nullptr, job, workspace);
-    baseline_.pace.learn(history);
+    baseline_.timing.learn(history);
     const CompareRules rules = compare_rules_of(baseline_.scenario);
     if (learned_.roles)
       std::erase_if(history.events,

@@ -1,4 +1,4 @@
-// Learns a job by experiment, and makes its baseline (docs/learning.md).
+// Learns a job by experiment, and makes its baseline (docs/concepts.md).
 //
 // The experiments are a run without faults, a resume from one of its saves, and further runs without faults.
 // After each, everything is worked out afresh from all of them. What the user has given is never changed.
@@ -34,7 +34,7 @@ class Learner {
   Testbed& testbed() const { return *first_.testbed; }
   Baseline& baseline() { return baseline_; }
   const Timeline& timeline() const { return timeline_; }
-  const LearnedFacts& lessons() const { return learned_; }
+  const LearnedFacts& learned() const { return learned_; }
   bool has_failed_with_recorder() const { return first_.has_failed_with_recorder; }
 
  private:

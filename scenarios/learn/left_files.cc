@@ -77,7 +77,7 @@ class Examiner {
     // A resumed job may write to a new folder. Its log is then missed in the old one.
     if (resumed_names_.contains(key) && (is_newest || (versions.size() == 1 && file.bursts <= 1)))
       others.insert(others.end(), resumed_names_.at(key).begin(), resumed_names_.at(key).end());
-    const std::string glob = glob_over(file.path, others, seen_.naming);
+    const std::string glob = glob_over(file.path, others, seen_.normalizer);
     const bool is_apt =
         glob != file.path && !seen_.reaches_users_files(glob) &&
         place_in(seen_.first.snapshot, newest_of(glob)) == place_in(seen_.first.snapshot, file.path);

@@ -12,7 +12,7 @@ struct Experiments {
   const Observation& first;  // With its steps, and with the calls on all files.
   const FileTrace& files;    // Of that run, as is the layout.
   const SaveLayout& layout;
-  const PathNormalizer& naming;
+  const PathNormalizer& normalizer;
   Path first_save;             // A snapshot.
   const Observation* resumed;  // Null unless it completed.
   const std::vector<Observation>& later_runs;

@@ -9,8 +9,8 @@ namespace derail {
 namespace {
 
 std::string glob_over_part(const std::string& part, const std::vector<std::string>& others,
-                           const PathNormalizer& naming) {
-  if (std::string glob = naming.glob_of({.path = part}); glob != literal_glob(part)) return glob;
+                           const PathNormalizer& normalizer) {
+  if (std::string glob = normalizer.glob_of({.path = part}); glob != literal_glob(part)) return glob;
   const PathShape own(part);
   std::vector<bool> varies(own.numbers.size());
   for (const std::string& other : others) {
@@ -34,7 +34,7 @@ std::string glob_over_part(const std::string& part, const std::vector<std::strin
 }  // namespace
 
 std::string glob_over(const std::string& path, const std::vector<std::string>& others,
-                      const PathNormalizer& naming) {
+                      const PathNormalizer& normalizer) {
   std::vector<std::string> parts;
   for (const std::string_view part : split(path, '/')) {
     std::vector<std::string> alike;
@@ -42,7 +42,7 @@ std::string glob_over(const std::string& path, const std::vector<std::string>& o
       if (const auto theirs = split(other, '/'); parts.size() < theirs.size())
         alike.emplace_back(theirs[parts.size()]);
     }
-    parts.push_back(glob_over_part(std::string(part), alike, naming));
+    parts.push_back(glob_over_part(std::string(part), alike, normalizer));
   }
   const std::string glob = join(parts, "/");
   return glob == literal_glob(path) ? path : glob;
@@ -59,8 +59,8 @@ bool reaches_users_files(const std::string& glob, const Path& source, const File
   });
 }
 
-SavePlaces find_save_places(const FileTrace& files, const SaveLayout& layout, const PathNormalizer& naming,
-                            const Path& source, const FileNames& hidden) {
+SavePlaces find_save_places(const FileTrace& files, const SaveLayout& layout,
+                            const PathNormalizer& normalizer, const Path& source, const FileNames& hidden) {
   std::map<std::string, std::vector<std::string>> by_shape;
   std::set<std::string> published;
   for (const FileVersion& file : files.versions) {
@@ -76,7 +76,7 @@ SavePlaces find_save_places(const FileTrace& files, const SaveLayout& layout, co
   for (const auto& [shape, names] : by_shape) {
     Path place;
     bool is_own = false;
-    for (const Path& part : Path(glob_over(names[0], names, naming))) {
+    for (const Path& part : Path(glob_over(names[0], names, normalizer))) {
       place /= part;
       is_own = part != ".." && !reaches_users_files(place, source, hidden);
       if (is_own) break;

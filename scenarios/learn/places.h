@@ -10,7 +10,7 @@ namespace derail {
 // The path with a wildcard where it differs from the others of its shape, or where `naming` has one. It is
 // the path itself, and no glob, if there is no such place.
 std::string glob_over(const std::string& path, const std::vector<std::string>& others,
-                      const PathNormalizer& naming);
+                      const PathNormalizer& normalizer);
 
 struct SavePlaces {
   std::vector<std::string> paths;  // For `checkpoints`.
@@ -18,8 +18,8 @@ struct SavePlaces {
 };
 
 // The outermost entries that hold the files of saves, and nothing of the user's that is not `hidden`.
-SavePlaces find_save_places(const FileTrace& files, const SaveLayout& layout, const PathNormalizer& naming,
-                            const Path& source, const FileNames& hidden);
+SavePlaces find_save_places(const FileTrace& files, const SaveLayout& layout,
+                            const PathNormalizer& normalizer, const Path& source, const FileNames& hidden);
 
 // Whether the glob or path reaches a file of the user's that is not hidden.
 bool reaches_users_files(const std::string& glob, const Path& source, const FileNames& hidden);

@@ -68,10 +68,10 @@ std::vector<std::string> find_resume_flags(Testbed& testbed, const Baseline& bas
   role.command.emplace_back("--help");
   role.count = 1;
   job.restart = RestartPolicy::none;
-  job.timeout = 2 * baseline.pace.whole + std::chrono::seconds(1);
+  job.timeout = 2 * baseline.timing.whole + std::chrono::seconds(1);
   std::string help;
   RunPlan plan{.stage = Stage::second_baseline};
-  plan.options.takes_orders = false;
+  plan.options.accepts_commands = false;
   plan.observer.on_output = [&](std::string_view lines) {
     help += help.size() < most_help_bytes ? lines : "";
   };

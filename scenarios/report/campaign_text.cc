@@ -41,7 +41,7 @@ std::string format_campaign(const Campaign& campaign, Duration elapsed) {
   return text +
          fmt::format("  {:<16}{} with seed {} in {}, {} at a time: {} failed, {} could not be judged\n",
                      "in all", counted(campaign.runs, "run"), campaign.seed, format_duration(elapsed),
-                     campaign.slots, campaign.failed, campaign.unclear);
+                     campaign.slots, campaign.failed, campaign.inconclusive);
 }
 
 }  // namespace derail

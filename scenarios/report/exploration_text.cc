@@ -78,14 +78,15 @@ std::string format_tally(const Exploration::Tally& counts) {
   return text;
 }
 
-std::vector<std::string> warm_start_remarks(const Exploration::Warmth& warmth) {
-  if (!warmth.why_cold.empty()) return {"not used, since " + warmth.why_cold};
-  if (warmth.trials + warmth.repeated_cold == 0) return {};
-  std::vector<std::string> remarks = {
-      fmt::format("{} with {} imported ahead; {} more passed both warm and cold",
-                  counted(warmth.trials, "trial"), counted(warmth.modules, "module"), warmth.repeated_cold)};
+std::vector<std::string> warm_start_remarks(const Exploration::WarmStartSummary& warm_start) {
+  if (!warm_start.why_cold.empty()) return {"not used, since " + warm_start.why_cold};
+  if (warm_start.trials + warm_start.repeated_cold == 0) return {};
+  std::vector<std::string> remarks = {fmt::format(
+      "{} with {} imported ahead; {} more passed both warm and cold", counted(warm_start.trials, "trial"),
+      counted(warm_start.modules, "module"), warm_start.repeated_cold)};
   remarks[0] += " (--warm never makes all cold)";
-  if (!warmth.left_out.empty()) remarks.push_back("not imported ahead: " + join(warmth.left_out, "; "));
+  if (!warm_start.left_out.empty())
+    remarks.push_back("not imported ahead: " + join(warm_start.left_out, "; "));
   return remarks;
 }
 
@@ -115,7 +116,7 @@ std::string format_exploration(const Exploration& exploration, Duration elapsed)
   }
   if (!left_out.empty())
     text += fmt::format("  {:<{}}{} (see --faults)\n", "not tried", label_width - 2, join(left_out));
-  for (const std::string& remark : warm_start_remarks(exploration.warmth))
+  for (const std::string& remark : warm_start_remarks(exploration.warm_start))
     text += fmt::format("  {:<{}}{}\n", "warm start", label_width - 2, printable(remark));
   return text + fmt::format("  {:<{}}{} in {}, {} at a time\n", "in all", label_width - 2,
                             counted(exploration.trials, "trial"), format_duration(elapsed),

@@ -1,6 +1,6 @@
 #include "derail/scenarios/report/junit.h"
 
-#include "derail/scenarios/report/markup.h"
+#include "derail/core/markup.h"
 
 namespace derail {
 namespace {

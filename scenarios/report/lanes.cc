@@ -9,10 +9,10 @@
 #include <set>
 
 #include "derail/core/text.h"
+#include "derail/diagnosis/hangs.h"
+#include "derail/diagnosis/stack_outline.h"
 #include "derail/scenarios/analysis/exit_attribution.h"
 #include "derail/scenarios/analysis/resumes.h"
-#include "derail/scenarios/checks/hangs.h"
-#include "derail/scenarios/report/stack_outline.h"
 
 namespace derail {
 namespace {

@@ -60,13 +60,13 @@ void combine_marks(Exploration::Run& total, const Exploration::Run& part) {
 
 void combine(Exploration& total, const Exploration& part) {
   using Tally = Exploration::Tally;
-  using WarmStart = decltype(total.warmth);
+  using WarmStart = decltype(total.warm_start);
   for (const auto& [fault, tally] : part.tallies)
     add_up(total.tallies[fault], tally, &Tally::tried, &Tally::identical, &Tally::late, &Tally::untried,
            &Tally::unsafe);
   combine_each(total.runs, part.runs, combine_marks);
-  add_up(total.warmth, part.warmth, &WarmStart::trials, &WarmStart::repeated_cold);
-  if (total.warmth.why_cold.empty()) total.warmth.why_cold = part.warmth.why_cold;
+  add_up(total.warm_start, part.warm_start, &WarmStart::trials, &WarmStart::repeated_cold);
+  if (total.warm_start.why_cold.empty()) total.warm_start.why_cold = part.warm_start.why_cold;
   if (total.trial_times.empty()) total.trial_times = part.trial_times;
 }
 
@@ -78,7 +78,7 @@ void combine(Campaign::Figure& total, const Campaign::Figure& part) {
 }
 
 void combine(Campaign& total, const Campaign& part) {
-  add_up(total, part, &Campaign::runs, &Campaign::failed, &Campaign::unclear, &Campaign::resumed);
+  add_up(total, part, &Campaign::runs, &Campaign::failed, &Campaign::inconclusive, &Campaign::resumed);
   for (const auto& [name, kind] : part.kinds) {
     Campaign::Kind& sum = total.kinds.try_emplace(name, Campaign::Kind{kind.family}).first->second;
     add_up(sum, kind, &Campaign::Kind::drawn, &Campaign::Kind::fired, &Campaign::Kind::during_recovery);

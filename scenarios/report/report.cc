@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/hangs.h"
+#include "derail/diagnosis/hangs.h"
 
 namespace derail {
 namespace {
@@ -39,7 +39,7 @@ std::string make_headline(const ScenarioResult& result) {
     return headline_of(result.judgement.findings.at(0)) +
            (points > 0 ? fmt::format(" [{} judged]", coverage) : "");
   if (const auto& campaign = result.campaign)
-    return fmt::format("the job came back right from {} of {}", campaign->runs - campaign->unclear,
+    return fmt::format("the job came back right from {} of {}", campaign->runs - campaign->inconclusive,
                        counted(campaign->runs, "random schedule"));
   return result.exploration ? "the job came back right from " + coverage : pass_reason(result);
 }

@@ -9,7 +9,7 @@
 #include "derail/core/json.h"
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/hangs.h"
+#include "derail/diagnosis/hangs.h"
 
 namespace derail {
 namespace {
@@ -298,7 +298,7 @@ void list_keys(Keys& keys, Exploration::Run& run) {
   keys.required("saves", run.saves);
 }
 
-void list_keys(Keys& keys, decltype(Exploration::warmth)& warm_start) {
+void list_keys(Keys& keys, decltype(Exploration::warm_start)& warm_start) {
   keys.count("trials", warm_start.trials);
   keys.count("repeated_cold", warm_start.repeated_cold);
   keys.count("modules", warm_start.modules);
@@ -310,7 +310,7 @@ void list_keys(Keys& keys, Exploration& exploration) {
   keys.required("faults", exploration.tallies);
   keys.required("runs", exploration.runs);
   keys.hexadecimal("plan", exploration.plan, "", 16);
-  keys.plain("warm_start", exploration.warmth);
+  keys.plain("warm_start", exploration.warm_start);
   // Of the times only the median is stored.
   std::vector<Duration>& times = exploration.trial_times;
   if (keys.has("median_trial_seconds")) times.resize(1);
@@ -340,7 +340,7 @@ void list_keys(Keys& keys, Campaign& campaign) {
   keys.required("seed", campaign.seed);
   keys.count("runs", campaign.runs);
   keys.count("failed", campaign.failed);
-  keys.count("unclear", campaign.unclear);
+  keys.count("unclear", campaign.inconclusive);
   if (!keys.has("unclear")) throw DamagedReport("a campaign does not say how many runs were not judged");
   keys.count("resumed", campaign.resumed);
   keys.required("faults", campaign.kinds);

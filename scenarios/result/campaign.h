@@ -34,8 +34,8 @@ struct Campaign {
   uint64_t seed = 0;
   int64_t runs = 0;
   int64_t failed = 0;
-  int64_t unclear = 0;  // Neither passed nor failed.
-  int64_t resumed = 0;  // Passed, and resumed from a checkpoint on the way.
+  int64_t inconclusive = 0;  // Neither passed nor failed.
+  int64_t resumed = 0;       // Passed, and resumed from a checkpoint on the way.
   int slots = 1;
   std::map<std::string, Kind> kinds;
   std::map<std::string, std::string> left_out;  // Families or kinds, each with the reason.

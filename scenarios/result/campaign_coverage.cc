@@ -19,9 +19,9 @@ std::optional<Finding> judge_coverage(const Campaign& campaign) {
   const std::string runs = counted(campaign.runs, "run");
   if (unfired.size() == campaign.kinds.size())
     return Finding{FindingKind::fault_not_fired, Severity::inconclusive, "no fault took place in " + runs};
-  if (2 * campaign.unclear > campaign.runs)
+  if (2 * campaign.inconclusive > campaign.runs)
     return Finding{FindingKind::not_checked, Severity::inconclusive,
-                   fmt::format("{} of {} could not be judged", campaign.unclear, runs)};
+                   fmt::format("{} of {} could not be judged", campaign.inconclusive, runs)};
   if (restarts && campaign.resumed == 0)
     return Finding{FindingKind::not_checked, Severity::inconclusive,
                    "no run resumed from a checkpoint, so no restore was tested"};

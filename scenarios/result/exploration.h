@@ -44,7 +44,7 @@ struct Exploration {
     std::vector<Save> saves;
   };
 
-  struct Warmth {
+  struct WarmStartSummary {
     int64_t trials = 0;         // Whose result is that of a warm start.
     int64_t repeated_cold = 0;  // Passes, which are then no longer among those.
     int64_t modules = 0;
@@ -56,7 +56,7 @@ struct Exploration {
   std::vector<Run> runs;
   int64_t trials = 0;
   int slots = 1;
-  Warmth warmth;
+  WarmStartSummary warm_start;
   uint64_t plan = 0;                  // A digest of all points, also those of other shards.
   std::vector<Duration> trial_times;  // Of those that start from a state.
 };

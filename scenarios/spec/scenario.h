@@ -1,4 +1,4 @@
-// A scenario as a value: a job, its faults, and what has to hold. docs/scenarios.md explains each field.
+// A scenario as a value: a job, its faults, and what has to hold. docs/reference.md explains each key.
 #pragma once
 
 #include <map>

@@ -13,8 +13,6 @@ class NoSupervisor : public Error {
   using Error::Error;
 };
 
-using LineReader = FrameReader;  // As the gRPC server calls it.
-
 // Calls throw NoSupervisor, or an InputError with the supervisor's reason for refusing.
 class ControlClient {
  public:

@@ -1,7 +1,7 @@
 // The messages on a supervisor's socket. A connection carries one Request and its Answer.
 //
-// To add one: declare it here, list it in Query or Order, and give RequestHandler in server.cc a function for
-// it. That returns its `Reply`, if it names such a type.
+// To add one: declare it here, list it in Query or Action, and give RequestHandler in server.cc a function
+// for it. That returns its `Reply`, if it names such a type.
 #pragma once
 
 #include "derail/supervisor/job/job.h"
@@ -78,8 +78,8 @@ struct TimeOut {
 };
 
 using Query = std::variant<Stacks, Status, Events, Changes, WhenThawed, WhenAnyEnds, TakeCrash, StacksOf>;
-using Order = std::variant<Inject, Heal, Start, StartExternal, EndExternal, Terminate, Close, TimeOut>;
-using Request = std::variant<Query, Order>;  // A baseline run refuses orders.
+using Action = std::variant<Inject, Heal, Start, StartExternal, EndExternal, Terminate, Close, TimeOut>;
+using Request = std::variant<Query, Action>;  // A baseline run refuses actions.
 
 struct Refusal {
   std::string reason;

@@ -16,8 +16,8 @@ namespace derail {
 void execute_control_program(std::vector<std::string> arguments, int socket, int lifeline) {
   const Path beside = programs_folder() / "derail-control";
   arguments.insert(arguments.begin(), is_present(beside) ? beside : beside.filename());
-  fcntl(lifeline, F_DUPFD, gateway_descriptor + 1);
-  dup2(fcntl(socket, F_DUPFD_CLOEXEC, gateway_descriptor + 1), gateway_descriptor);
+  fcntl(lifeline, F_DUPFD, helper_socket_descriptor + 1);
+  dup2(fcntl(socket, F_DUPFD_CLOEXEC, helper_socket_descriptor + 1), helper_socket_descriptor);
   execvp(arguments[0].c_str(), pointers_to(arguments).data());
   _exit(127);
 }

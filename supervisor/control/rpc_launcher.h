@@ -9,7 +9,7 @@
 namespace derail {
 
 // Where a process of derail-control finds the socket that it was started for.
-inline constexpr int gateway_descriptor = 3;
+inline constexpr int helper_socket_descriptor = 3;
 
 // For a fork: executes derail-control, which has gRPC and its threads. That holds `lifeline` open, unless it
 // is -1.

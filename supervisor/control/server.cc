@@ -120,8 +120,8 @@ class ControlServer::RequestHandler {
 };
 
 ControlServer::ControlServer(EventLoop& loop, Recorder& recorder, Supervisor& supervisor, const Path& root,
-                             bool takes_orders)
-    : loop_(loop), recorder_(recorder), supervisor_(supervisor), takes_orders_(takes_orders) {
+                             bool accepts_commands)
+    : loop_(loop), recorder_(recorder), supervisor_(supervisor), accepts_commands_(accepts_commands) {
   remove_tree(supervisor_socket(root));
   socket_ = listen_at(supervisor_socket(root), SOCK_STREAM);
   watch_ = loop_.on_readable(socket_.get(), [this] {
@@ -171,7 +171,7 @@ void ControlServer::serve(Client& client, std::string_view bytes) {
     }
   };
   try {
-    if (std::holds_alternative<requests::Order>(request) && !takes_orders_)
+    if (std::holds_alternative<requests::Action>(request) && !accepts_commands_)
       throw InputError("this is a baseline run, which must not be disturbed");
     std::visit([&](const auto& group) { std::visit(answer, group); }, request);
   } catch (const InputError& error) {

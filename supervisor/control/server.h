@@ -13,7 +13,7 @@ namespace derail {
 class ControlServer {
  public:
   ControlServer(EventLoop& loop, Recorder& recorder, Supervisor& supervisor, const Path& root,
-                bool takes_orders);
+                bool accepts_commands);
   ~ControlServer();
 
   // Answers those whose time has come, and sends what the sockets take.
@@ -41,7 +41,7 @@ class ControlServer {
   EventLoop& loop_;
   Recorder& recorder_;
   Supervisor& supervisor_;
-  bool takes_orders_;
+  bool accepts_commands_;
   ScopedFd socket_;
   EventLoop::Handle watch_;
   std::list<Client> clients_;

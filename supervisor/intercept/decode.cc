@@ -142,7 +142,7 @@ const std::vector<KnownCall>& known_calls() {
 
 // -1 if the call has no such argument.
 int position_of(Argument argument, const KnownCall& known) {
-  const auto* const found = std::find(known.arguments.begin(), known.arguments.end(), argument);
+  const auto* const found = std::ranges::find(known.arguments, argument);
   return found != known.arguments.end() ? static_cast<int>(found - known.arguments.begin()) : -1;
 }
 
@@ -166,8 +166,8 @@ std::vector<TrapRule> trap_rules(unsigned watches, const std::vector<uint64_t>& 
 DecodedCall decode_call(pid_t thread, const SystemCall& raw) {
   using enum Argument;
   DecodedCall call{.thread = thread, .raw = raw};
-  const auto known = std::find_if(known_calls().begin(), known_calls().end(),
-                                  [&](const KnownCall& each) { return each.number == raw.number; });
+  const auto known =
+      std::ranges::find_if(known_calls(), [&](const KnownCall& each) { return each.number == raw.number; });
   if (known == known_calls().end()) return call;
   const auto given = [&](Argument argument, uint64_t otherwise = 0) {
     const int position = position_of(argument, *known);

@@ -38,9 +38,9 @@ std::optional<LeftUnwritten> FailedWrites::take_summary(const JournalRecorder& f
   if (!std::exchange(has_refused_, false)) return std::nullopt;
   LeftUnwritten left;
   const std::vector<Path> places = files.checkpoints();
-  const bool has_a_checkpoint = std::any_of(places.begin(), places.end(), [&](const Path& place) {
+  const bool has_a_checkpoint = std::ranges::any_of(places, [&](const Path& place) {
     const std::vector<Path> below = files_below(place);
-    return std::any_of(below.begin(), below.end(), [&](const Path& file) {
+    return std::ranges::any_of(below, [&](const Path& file) {
       const NodeId node = files.node_behind(file);
       std::error_code error;
       return std::filesystem::file_size(file, error) > 0 && !incomplete_.contains(node) &&
@@ -54,7 +54,7 @@ std::optional<LeftUnwritten> FailedWrites::take_summary(const JournalRecorder& f
       if (!incomplete_.contains(node) || calls.is_log(node)) continue;
       const auto holds = [&](const Path& folder) { return is_within(file, folder); };
       const std::string name = files.journal().name_of(file);
-      if (has_a_checkpoint && file != place && std::any_of(places.begin(), places.end(), holds))
+      if (has_a_checkpoint && file != place && std::ranges::any_of(places, holds))
         undecided.push_back(name);
       else
         problems.push_back(name + " is incomplete");

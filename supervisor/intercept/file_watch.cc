@@ -19,7 +19,7 @@ constexpr int most_waits_for_output = 200;
 constexpr int first_restart_code = 512;  // The kernel makes such a call again.
 
 bool any_fault(const Job& job, const std::function<bool(const Fault&)>& test) {
-  return std::any_of(job.faults.begin(), job.faults.end(), test);
+  return std::ranges::any_of(job.faults, test);
 }
 
 std::vector<TrapRule> file_watch_rules(const Job& job, const RunOptions& options) {

@@ -21,8 +21,7 @@ constexpr size_t most_remembered_elsewhere = 1000;
 constexpr uint64_t rwf_noappend = 0x20;  // Newer than Debian 12's headers.
 
 bool is_within_any(const Path& path, const std::vector<Path>& places) {
-  return std::any_of(places.begin(), places.end(),
-                     [&](const Path& place) { return is_within_match(path, place); });
+  return std::ranges::any_of(places, [&](const Path& place) { return is_within_match(path, place); });
 }
 
 bool is_journalled_kind(uint32_t mode) { return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode); }
@@ -125,7 +124,7 @@ FileOperation JournalRecorder::operation_on(FileOp op, const Path& path, const P
   const auto touches = [&](const std::vector<Path>& places) {
     // Making or syncing a folder on the way there counts too.
     return is_within_any(path, places) || (!destination.empty() && is_within_any(destination, places)) ||
-           std::any_of(places.begin(), places.end(), [&](const Path& place) {
+           std::ranges::any_of(places, [&](const Path& place) {
              return path != journal_.folder && is_watched(path) && leads_to_match(path, place);
            });
   };
@@ -256,8 +255,8 @@ std::optional<PlannedCall> JournalRecorder::plan_on_file(const DecodedCall& call
   if (node == no_node && call.kind == CallKind::write) return std::nullopt;
   const Path name = workspace_.uncovered(call.fd >= 0 ? path_behind(path) : path);
   // The folder that holds an outside checkpoint is synced for that checkpoint's sake.
-  const bool holds_a_place = std::any_of(places_.begin(), places_.end(),
-                                         [&](const Path& place) { return place.parent_path() == name; });
+  const bool holds_a_place =
+      std::ranges::any_of(places_, [&](const Path& place) { return place.parent_path() == name; });
   if (node == no_node && (is_watched(name) || holds_a_place)) node = adopt(name);
   if (node == no_node) {
     const auto status = call.kind == CallKind::sync ? status_of(path, true) : std::nullopt;
@@ -322,8 +321,8 @@ bool JournalRecorder::is_on_file_system_of_checkpoints(const Path& link) const {
   };
   const uint64_t synced = device_standing_for(workspace_.uncovered(path_behind(link)), link);
   const std::vector<Path> places = checkpoints_.empty() ? std::vector{copy} : checkpoints_;
-  return std::any_of(places.begin(), places.end(),
-                     [&](const Path& place) { return synced == device_standing_for(place, place); });
+  return std::ranges::any_of(places,
+                             [&](const Path& place) { return synced == device_standing_for(place, place); });
 }
 
 std::optional<PlannedCall> JournalRecorder::plan(const DecodedCall& call) {

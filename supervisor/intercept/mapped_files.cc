@@ -26,8 +26,7 @@ void copy_range(int from, int to, uint64_t offset, uint64_t size) {
 
 bool has_mapped(pid_t process, uint64_t inode) {
   const std::vector<proc::Mapping> mappings = proc::mappings(process);
-  return std::any_of(mappings.begin(), mappings.end(),
-                     [&](const proc::Mapping& mapping) { return mapping.inode == inode; });
+  return std::ranges::any_of(mappings, [&](const proc::Mapping& mapping) { return mapping.inode == inode; });
 }
 
 }  // namespace
@@ -87,11 +86,10 @@ std::vector<MappedFiles::Stores> MappedFiles::find_stores(int tree) {
   std::erase_if(files_, [&](const auto& entry) {
     const File& mapped = entry.second;
     const auto& mappers = mapped.mappers;
-    if (std::none_of(mappers.begin(), mappers.end(), [&](const auto& one) { return one.second == tree; }))
-      return false;
+    if (std::ranges::none_of(mappers, [&](const auto& one) { return one.second == tree; })) return false;
     // In this order, so that a store just before the file is unmapped is not missed.
-    const bool is_mapped = std::any_of(mappers.begin(), mappers.end(),
-                                       [&](const auto& one) { return has_mapped(one.first, mapped.inode); });
+    const bool is_mapped =
+        std::ranges::any_of(mappers, [&](const auto& one) { return has_mapped(one.first, mapped.inode); });
     std::vector<Extent> extents = differences(mapped);
     if (extents.empty()) return !is_mapped;
     found.push_back(

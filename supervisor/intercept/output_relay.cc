@@ -29,9 +29,8 @@ bool is_output_being_relayed(pid_t thread, Tracer& tracer) {
   for (int stage = 0; stage < longest_pipeline; ++stage) {
     const Path pipe = path_behind(descriptor_link(writer, STDOUT_FILENO));
     if (!pipe.native().starts_with("pipe:")) return false;
-    const auto reader = std::find_if(members.begin(), members.end(), [&](pid_t pid) {
-      return path_behind(descriptor_link(pid, STDIN_FILENO)) == pipe;
-    });
+    const auto reader = std::ranges::find_if(
+        members, [&](pid_t pid) { return path_behind(descriptor_link(pid, STDIN_FILENO)) == pipe; });
     if (reader == members.end()) return false;
     // In this order, since it may be taking the bytes just now.
     if (has_unread_input(*reader) || proc::status(*reader).value_or(proc::Status{.state = 'S'}).state != 'S')

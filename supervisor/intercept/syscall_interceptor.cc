@@ -40,7 +40,7 @@ SyscallInterceptor::~SyscallInterceptor() = default;
 void SyscallInterceptor::start(EventLoop& loop, FaultSchedule& schedule, TaskHooks hooks) {
   filters_ = {&shared_memory_.filter()};
   if (!job_.source.empty()) {
-    guard_ = std::make_unique<UserFileGuard>(job_, workspace_, recorder_, options_.takes_orders);
+    guard_ = std::make_unique<UserFileGuard>(job_, workspace_, recorder_, options_.accepts_commands);
     filters_.push_back(&guard_->filter());
   }
   if (FileWatch::is_needed(job_, options_)) {

@@ -41,8 +41,7 @@ bool UserFileGuard::is_outside(const Path& path) const {
 bool UserFileGuard::belongs_to_user(const Path& path, bool changes_content) const {
   struct stat status {};
   if (lstat(path.c_str(), &status) < 0 || is_bytecode_cache(path.native()) ||
-      std::any_of(writable_.begin(), writable_.end(),
-                  [&](const Path& place) { return is_within(path, place); }))
+      std::ranges::any_of(writable_, [&](const Path& place) { return is_within(path, place); }))
     return false;
   if (made_.contains(path)) return false;
   // What an earlier run of the job has left as a lock holds nothing.

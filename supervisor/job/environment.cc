@@ -34,7 +34,7 @@ Environment inherited_environment(const Job& job) {
   // These describe an outer job, if derail runs within one.
   std::erase_if(environment, [](const auto& variable) {
     return variable.first == "DERAIL_SEED" || variable.first == "DERAIL_NODE" ||
-           variable.first == protocol::meeting_variable ||
+           variable.first == protocol::barrier_variable ||
            (variable.first.starts_with("DERAIL_") && variable.first.ends_with("_ADDRESSES"));
   });
   std::erase_if(environment, [&](const auto& variable) {

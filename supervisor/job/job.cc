@@ -44,12 +44,11 @@ std::vector<TaskInfo> tasks_of(const Job& job, int attempt) {
 }
 
 const Role& role_of(const Job& job, const TaskInfo& task) {
-  return *std::find_if(job.roles.begin(), job.roles.end(),
-                       [&](const Role& role) { return role.name == task.role; });
+  return *std::ranges::find_if(job.roles, [&](const Role& role) { return role.name == task.role; });
 }
 
 bool has_separate_networks(const Job& job) {
-  return job.separate_networks || std::any_of(job.faults.begin(), job.faults.end(), is_network_fault);
+  return job.separate_networks || std::ranges::any_of(job.faults, is_network_fault);
 }
 
 Command shell_command(const std::string& script) { return {"/bin/sh", "-c", script}; }

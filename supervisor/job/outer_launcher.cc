@@ -46,8 +46,7 @@ void forget_outer_rank(Environment& environment, const Job& job) {
   for (const std::string_view list : lists) {
     for (const std::string_view glob : split(list, ' ')) {
       std::erase_if(environment, [&, pattern = std::string(glob)](const auto& variable) {
-        return glob_matches(pattern, variable.first) &&
-               std::count(kept.begin(), kept.end(), variable.first) == 0;
+        return glob_matches(pattern, variable.first) && std::ranges::count(kept, variable.first) == 0;
       });
     }
   }

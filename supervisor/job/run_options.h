@@ -18,7 +18,7 @@ struct PolicyOptions {
   bool watch_peers_for_hangs = false;  // Keeps the watchdog running meanwhile.
 
   // Faults and restarts may be asked for through the control socket. A baseline must not be disturbed.
-  bool takes_orders = true;
+  bool accepts_commands = true;
 
   // Set if a test drives the job through that socket. Only these tasks start by themselves, a failure does
   // not end the others unless it is the chief's, and the job stays open until it is told to close.

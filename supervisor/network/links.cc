@@ -19,7 +19,7 @@
 #include "derail/core/bytes.h"
 #include "derail/core/error.h"
 #include "derail/inject/network/frame.h"
-#include "derail/supervisor/sandbox/namespaces.h"
+#include "derail/supervisor/process/namespaces.h"
 
 namespace derail {
 namespace {

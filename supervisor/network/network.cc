@@ -8,7 +8,7 @@
 
 #include "derail/core/error.h"
 #include "derail/inject/network/peers.h"
-#include "derail/supervisor/sandbox/namespaces.h"
+#include "derail/supervisor/process/namespaces.h"
 
 namespace derail {
 namespace {

@@ -36,13 +36,6 @@ class Network {
   bool heal(const Attempt& who) { return end_all(who, true); }
   void on_replaced(const Attempt& who) { end_all(who, false); }
 
-  // The same for a TaskRun.
-  void trouble(int number, const Fault& fault, const NetworkFault& effect, const auto& run) {
-    add_fault(number, fault, effect, run.info, run.who);
-  }
-  bool heal(const auto& run) { return heal(run.who); }
-  void on_replaced(const auto& run) { on_replaced(run.who); }
-
   // Records what the faults have done since the last call.
   void catch_up();
 

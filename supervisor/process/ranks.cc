@@ -12,7 +12,7 @@ namespace {
 // As every member of a process group does, and no worker of a data loader.
 bool listens_on_a_port(pid_t process) {
   const std::vector<int> descriptors = proc::descriptors(process);
-  return std::any_of(descriptors.begin(), descriptors.end(), [&](int fd) {
+  return std::ranges::any_of(descriptors, [&](int fd) {
     std::error_code error;
     if (!std::filesystem::is_socket(proc::path(process, "fd/" + std::to_string(fd)), error)) return false;
     const ScopedFd socket = proc::borrow_descriptor(process, fd);
@@ -59,9 +59,8 @@ void Tracer::find_ranks_at_exec(pid_t pid) {
   // Lightning's first process starts the others from 1 on, and only then sets its own variables.
   const std::vector<pid_t> tree = members(process.tree);
   if (proc::variable(pid, "LOCAL_RANK") == "1" && !proc::variable(pid, "RANK") &&
-      std::none_of(tree.begin(), tree.end(), [&](pid_t other) {
-        return other != pid && parent_of(other) == parent && own_rank(other);
-      }))
+      std::ranges::none_of(
+          tree, [&](pid_t other) { return other != pid && parent_of(other) == parent && own_rank(other); }))
     processes_.at(parent).own_rank.emplace(*rank - 1);
 }
 

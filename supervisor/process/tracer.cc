@@ -265,8 +265,7 @@ void Tracer::handle_stop(pid_t thread, int status) {
 bool Tracer::is_halted(pid_t process) const {
   if (!tracing_) return std::toupper(proc::status(process).value_or(proc::Status{}).state) == 'T';
   const auto found = processes_.find(process);
-  return found != processes_.end() &&
-         std::any_of(found->second.threads.begin(), found->second.threads.end(), [&](pid_t id) {
+  return found != processes_.end() && std::ranges::any_of(found->second.threads, [&](pid_t id) {
            const auto thread = threads_.find(id);
            return thread != threads_.end() && (thread->second.held || thread->second.in_group_stop);
          });

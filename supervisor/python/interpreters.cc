@@ -11,10 +11,10 @@
 #include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/loop/interruption.h"
+#include "derail/supervisor/process/namespaces.h"
 #include "derail/supervisor/process/spawn.h"
 #include "derail/supervisor/process/tracer.h"
 #include "derail/supervisor/python/hooks.h"
-#include "derail/supervisor/sandbox/namespaces.h"
 
 namespace derail {
 namespace {

@@ -1,4 +1,4 @@
-// `derail agent`, which the launcher starts on each node (docs/nodes.md).
+// `derail agent`, which the launcher starts on each node (docs/scenarios.md).
 #pragma once
 
 #include "derail/core/files.h"

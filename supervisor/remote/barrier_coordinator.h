@@ -1,5 +1,5 @@
 // The collectives of a job that spans nodes. The coordinator holds them, with the same rules and the same
-// order of sums as worker/meeting.h. It does no I/O.
+// order of sums as worker/barrier.h. It does no I/O.
 #pragma once
 
 #include <functional>

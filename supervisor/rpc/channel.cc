@@ -21,8 +21,7 @@ std::shared_ptr<grpc::Channel> connect(const Path& socket) {
 Job job_of(const v1::StatusReply& status) {
   Job job;
   for (const auto& task : status.tasks()) {
-    auto role = std::find_if(job.roles.begin(), job.roles.end(),
-                             [&](const Role& one) { return one.name == task.role(); });
+    auto role = std::ranges::find_if(job.roles, [&](const Role& one) { return one.name == task.role(); });
     if (role == job.roles.end()) role = job.roles.insert(role, {task.role(), 0});
     ++role->count;
   }

@@ -76,7 +76,7 @@ class HubService final : public agents::Hub::Service {
 
   void pass_up(const hub::Report& report) {
     const std::lock_guard lock(mutex_);
-    send_frame(gateway_descriptor, encode_message(report));
+    send_frame(helper_socket_descriptor, encode_message(report));
   }
 
   void pass_down(hub::ForAgents message) {
@@ -156,7 +156,7 @@ class Launcher {
 }  // namespace
 
 void serve_as_hub(const Path& credentials_folder, int count, std::vector<std::string> launcher_command) {
-  FrameReader coordinator{ScopedFd(gateway_descriptor)};
+  FrameReader coordinator{ScopedFd(helper_socket_descriptor)};
   HubService service(credentials_folder, count);
   try {
     launcher_command.insert(launcher_command.end(),
@@ -168,7 +168,8 @@ void serve_as_hub(const Path& credentials_folder, int count, std::vector<std::st
     write_credentials(credentials, credentials_folder);
     launcher.start();
 
-    std::array<pollfd, 2> watched = {{{gateway_descriptor, POLLIN, 0}, {launcher.descriptor(), POLLIN, 0}}};
+    std::array<pollfd, 2> watched = {
+        {{helper_socket_descriptor, POLLIN, 0}, {launcher.descriptor(), POLLIN, 0}}};
     while (TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1)) > 0) {
       if (watched[1].revents != 0 && !service.is_complete()) {
         std::string words = launcher.last_output();

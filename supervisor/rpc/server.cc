@@ -34,9 +34,9 @@ grpc::Status catching_errors(const std::function<grpc::Status()>& handle) {
 }
 
 // Nothing once the stream has ended or the call is over.
-std::optional<std::string> next_line(LineReader& stream, const ServerContext& context) {
+std::optional<std::string> next_frame(FrameReader& stream, const ServerContext& context) {
   while (!context.IsCancelled() && !stream.has_ended()) {
-    if (auto line = stream.next(Clock::now() + cancellation_poll_interval)) return line;
+    if (auto frame = stream.next(Clock::now() + cancellation_poll_interval)) return frame;
   }
   return std::nullopt;
 }
@@ -80,13 +80,13 @@ class ControlService final : public v1::Control::Service {
   grpc::Status Events(ServerContext* context, const v1::EventsRequest* /*request*/,
                       grpc::ServerWriter<v1::Event>* writer) override {
     return catching_errors([&] {
-      LineReader events = control_.events();
+      FrameReader events = control_.events();
       bool is_complete = false;
-      while (const auto line = next_line(events, *context)) {
+      while (const auto frame = next_frame(events, *context)) {
         v1::Event event;
-        event.set_json(*line);
+        event.set_json(*frame);
         writer->Write(event);
-        is_complete = line->find(R"("event":"job-ended")") != std::string::npos;
+        is_complete = frame->find(R"("event":"job-ended")") != std::string::npos;
       }
       return is_complete ? grpc::Status::OK
                          : grpc::Status(StatusCode::ABORTED, "the stream was cut before the job's end");
@@ -129,15 +129,15 @@ class ControlService final : public v1::Control::Service {
       const std::string name = task_named(request->task());
       while (true) {
         const std::vector<TaskStatus> tasks = control_.status();
-        const auto task = std::find_if(tasks.begin(), tasks.end(),
-                                       [&](const TaskStatus& each) { return each.info.name == name; });
+        const auto task =
+            std::ranges::find_if(tasks, [&](const TaskStatus& each) { return each.info.name == name; });
         if (task == tasks.end() || !task->running) return {StatusCode::UNAVAILABLE, name + " is not running"};
         if (request->has_known_attempt() && request->known_attempt() != task->attempt)
           return {StatusCode::FAILED_PRECONDITION, name + " has been restarted"};
         reply->set_attempt(task->attempt);
         if (!task->frozen) return grpc::Status::OK;
-        LineReader thaw = control_.when_thawed(name);
-        if (!next_line(thaw, *context) && !thaw.has_ended())
+        FrameReader thaw = control_.when_thawed(name);
+        if (!next_frame(thaw, *context) && !thaw.has_ended())
           return {StatusCode::DEADLINE_EXCEEDED, name + " is frozen"};
       }
     });
@@ -172,7 +172,7 @@ void serve_control(int listener, const Path& control, const FaultReader& read_fa
   if (!server) throw Error("the gRPC server could not start");
   try {
     const ControlClient client(control);
-    LineReader changes = client.changes();
+    FrameReader changes = client.changes();
     while (!changes.has_ended()) {
       std::array<pollfd, 2> watched = {{{changes.descriptor(), POLLIN, 0}, {listener, POLLIN, 0}}};
       poll(watched.data(), watched.size(), -1);

@@ -1,5 +1,5 @@
 // The two ends of the connection between a coordinator and its agents. Each passes frames between gRPC and
-// the socket at `gateway_descriptor`, and ends when that closes.
+// the socket at `helper_socket_descriptor`, and ends when that closes.
 #pragma once
 
 #include "derail/core/clock.h"

@@ -47,11 +47,11 @@ std::shared_ptr<grpc::Channel> try_host(const AgentCredentials& credentials, con
 
 [[noreturn]] void relay_frames(const std::shared_ptr<grpc::Channel>& channel,
                                const std::string& own_address) {
-  FrameReader agent{ScopedFd(gateway_descriptor)};
+  FrameReader agent{ScopedFd(helper_socket_descriptor)};
   grpc::ClientContext context;
   const auto stub = agents::Hub::NewStub(channel);
   const auto stream = stub->Join(&context);
-  send_frame(gateway_descriptor, own_address);
+  send_frame(helper_socket_descriptor, own_address);
   std::thread([&] {
     while (auto payload = agent.next()) {
       agents::Parcel parcel;
@@ -60,7 +60,7 @@ std::shared_ptr<grpc::Channel> try_host(const AgentCredentials& credentials, con
     }
     stream->WritesDone();
   }).detach();
-  for (agents::Parcel parcel; stream->Read(&parcel);) send_frame(gateway_descriptor, parcel.frame());
+  for (agents::Parcel parcel; stream->Read(&parcel);) send_frame(helper_socket_descriptor, parcel.frame());
   _exit(0);  // The other thread may be waiting for the agent, which learns of the end in this way.
 }
 

@@ -13,9 +13,9 @@
 #include "derail/core/local_socket.h"
 #include "derail/core/paths.h"
 #include "derail/supervisor/network/network.h"
+#include "derail/supervisor/process/namespaces.h"
 #include "derail/supervisor/sandbox/landlock.h"
 #include "derail/supervisor/sandbox/mirror.h"
-#include "derail/supervisor/sandbox/namespaces.h"
 #include "derail/supervisor/sandbox/shared_memory.h"
 
 namespace derail {

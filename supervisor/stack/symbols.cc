@@ -84,9 +84,8 @@ class Symbolizer::File {
   }
 
   std::optional<uint64_t> address_of(std::string_view name) const {
-    const auto found = std::find_if(symbols_.begin(), symbols_.end(), [&](const Symbol& symbol) {
-      return symbol.name[0] == name[0] && symbol.name == name;
-    });
+    const auto found = std::ranges::find_if(
+        symbols_, [&](const Symbol& symbol) { return symbol.name[0] == name[0] && symbol.name == name; });
     return found != symbols_.end() ? std::optional(found->start) : std::nullopt;
   }
 

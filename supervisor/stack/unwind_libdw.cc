@@ -7,7 +7,7 @@
 namespace derail {
 namespace {
 
-struct Walk {
+struct LibdwWalk {
   AddressSpace& space;
   const Registers& registers;
 };
@@ -15,17 +15,17 @@ struct Walk {
 pid_t next_thread(Dwfl* /*session*/, void* argument, void** thread_argument) {
   if (*thread_argument != nullptr) return 0;
   *thread_argument = argument;
-  return static_cast<Walk*>(argument)->space.thread();
+  return static_cast<LibdwWalk*>(argument)->space.thread();
 }
 
 bool read_memory(Dwfl* /*session*/, Dwarf_Addr address, Dwarf_Word* value, void* argument) {
-  const auto word = static_cast<Walk*>(argument)->space.read<Dwarf_Word>(address);
+  const auto word = static_cast<LibdwWalk*>(argument)->space.read<Dwarf_Word>(address);
   *value = word.value_or(0);
   return word.has_value();
 }
 
 bool set_registers(Dwfl_Thread* thread, void* argument) {
-  const auto registers = static_cast<Walk*>(argument)->registers.in_dwarf_order();
+  const auto registers = static_cast<LibdwWalk*>(argument)->registers.in_dwarf_order();
   return dwfl_thread_state_registers(thread, 0, registers.size(), registers.data());
 }
 
@@ -41,7 +41,7 @@ int collect(Dwfl_Frame* frame, void* argument) {
 void unwind_with_libdw(AddressSpace& space, const Registers& registers, FrameCollector& frames) {
   static const Dwfl_Callbacks files = {dwfl_linux_proc_find_elf, dwfl_standard_find_debuginfo};
   static const Dwfl_Thread_Callbacks threads = {next_thread, nullptr, read_memory, set_registers};
-  Walk walk{space, registers};
+  LibdwWalk walk{space, registers};
   const std::unique_ptr<Dwfl, decltype(&dwfl_end)> session(dwfl_begin(&files), dwfl_end);
   if (session && dwfl_linux_proc_report(session.get(), space.thread()) == 0 &&
       dwfl_report_end(session.get(), nullptr, nullptr) == 0 &&

@@ -89,7 +89,7 @@ void FaultDispatcher::fire(const std::vector<Firing>& due) {
     TaskState& run = *runs_[firing.rank];
     const Duration delay = schedule_.fault(firing.fault).when.delay;
     const auto action = [this, index = firing.fault, &run] {
-      if (!schedule_.kind(index).strikes_every_task) return fire_now(index, run);
+      if (!schedule_.kind(index).hits_every_task) return fire_now(index, run);
       for (TaskState* other : runs_) {
         if (!other->is_running()) continue;
         fire_now(index, *other);

@@ -24,7 +24,7 @@ FaultContext Injector::context_with_task(size_t index, TaskRun& run) {
   FaultContext context = context_for(index);
   if (schedule_.kind(index).effect != Effect::damage) context.victim = &run;
   context.report_healed = [number, &run] { run.note_healed(number); };
-  context.trouble_disk = [this, number, &run](DiskFault fault) {
+  context.add_disk_fault = [this, number, &run](DiskFault fault) {
     require_watched_files(are_files_watched_ && tracer_.is_tracing());
     fault.number = number;
     run.disk_faults.push_back(std::move(fault));
@@ -36,13 +36,13 @@ FaultContext Injector::context_with_task(size_t index, TaskRun& run) {
       throw Error("a power loss takes tracing, and has to be in the scenario from the start");
     power_loss_ = fault;
   };
-  context.spoil_buffer = [this, number, &run](BufferFault fault) {
+  context.add_buffer_fault = [this, number, &run](BufferFault fault) {
     if (rank_under_launcher(schedule_.fault(number), run) != nullptr)
       throw Error("the buffers of ranks under one launcher cannot be told apart; make each rank a task");
     fault.number = number;
     run.add_buffer_fault(std::move(fault));
   };
-  context.trouble_network = [this, number, &run](const NetworkFault& fault) {
+  context.add_network_fault = [this, number, &run](const NetworkFault& fault) {
     require_separate_networks();
     if (rank_under_launcher(schedule_.fault(number), run) != nullptr)
       throw Error("ranks under one launcher share a network; make each rank a task");
@@ -70,7 +70,7 @@ FaultFired Injector::fire_at(size_t index, TaskState& state) {
   const FaultKind& kind = schedule_.kind(index);
   FaultContext context = context_with_task(index, run);
   RankVictim* rank =
-      kind.effect < Effect::damage && !kind.strikes_every_task ? rank_under_launcher(fault, run) : nullptr;
+      kind.effect < Effect::damage && !kind.hits_every_task ? rank_under_launcher(fault, run) : nullptr;
   if (rank != nullptr) context.victim = rank;
   const pid_t workload = rank != nullptr ? rank->process() : run.workload();
   const proc::Status before = proc::status(workload).value_or(proc::Status{});

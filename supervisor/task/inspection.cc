@@ -41,8 +41,8 @@ std::vector<ProcessStacks> take_stacks(const std::vector<pid_t>& pids, Tracer& t
   }
   const std::set<pid_t> spinners = find_spinners(pids);
   std::set<pid_t> stopped;
-  std::copy_if(pids.begin(), pids.end(), std::inserter(stopped, stopped.end()),
-               [&](pid_t pid) { return tracer.is_halted(pid); });
+  std::ranges::copy_if(pids, std::inserter(stopped, stopped.end()),
+                       [&](pid_t pid) { return tracer.is_halted(pid); });
   auto threads = tracer.pause(pids);
   std::vector<PausedProcess> processes;
   for (const pid_t pid : pids) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "derail/core/ranges.h"
 #include "derail/supervisor/process/workload.h"
 
 namespace derail {
@@ -15,8 +16,7 @@ pid_t RankVictim::find(Tracer& tracer, ProcessTreeId tree, int rank) {
 
 bool RankVictim::is_there() const {
   const std::vector<pid_t> members = tracer_.members(run_.tree);
-  return std::find(members.begin(), members.end(), process_) != members.end() &&
-         tracer_.birth_of(process_) == birth_;
+  return contains(members, process_) && tracer_.birth_of(process_) == birth_;
 }
 
 void RankVictim::signal_workload(int signal) {

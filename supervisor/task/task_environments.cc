@@ -31,7 +31,7 @@ TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& 
     if (!placement.interface.empty() && (placement.nodes.empty() || !common_.contains(name)))
       common_[name] = placement.interface;
   }
-  if (!placement.nodes.empty()) common_[protocol::meeting_variable] = barrier_socket(workspace.root());
+  if (!placement.nodes.empty()) common_[protocol::barrier_variable] = barrier_socket(workspace.root());
   for (const TaskInfo& task : tasks) add(task);
 
   cluster_.world_size = world_size;

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "derail/core/error.h"
+#include "derail/core/ranges.h"
 #include "derail/supervisor/process/proc.h"
 #include "derail/supervisor/process/workload.h"
 
@@ -40,7 +41,7 @@ void TaskRun::note_start(const Segment& segment) {
 
 pid_t TaskRun::workload() const {
   const std::vector<pid_t> members = tools_.tracer.members(tree);
-  const bool is_linked_alive = std::find(members.begin(), members.end(), linked_pid) != members.end();
+  const bool is_linked_alive = contains(members, linked_pid);
   return is_linked_alive ? linked_pid : find_workload(tools_.tracer, members);
 }
 

@@ -1,48 +1,56 @@
-// A stream of frames as it comes from another node, and each frame as a packet between tasks.
-#include <sys/socket.h>
+// A stream of frames as it comes from another node, and each frame as a batch of messages and as a packet
+// between tasks.
 
 #include <array>
 
 #include "derail/core/error.h"
+#include "derail/core/frames.h"
+#include "derail/core/local_socket.h"
 #include "derail/inject/kinds.h"
 #include "derail/inject/network/switch.h"
-#include "derail/supervisor/remote/frames.h"
+#include "derail/supervisor/remote/messages.h"
 #include "harness.h"
 
 namespace derail::fuzz {
 namespace {
 
-// The frame's node says which fault begins or ends before it.
-void pass(Switch& network, const NodeFrame& frame) {
-  const int fault = frame.node & 3;
-  if (fault < 3 && (frame.node & 4) != 0) network.remove(fault, 0);
-  if (fault < 3 && (frame.node & 8) != 0) {
+// The first byte says which fault begins or ends before it.
+void pass(Switch& network, std::string_view frame) {
+  if (frame.empty()) return;
+  const int fault = frame[0] & 3;
+  if (fault < 3 && (frame[0] & 4) != 0) network.remove(fault, 0);
+  if (fault < 3 && (frame[0] & 8) != 0) {
     FaultContext context;
-    context.trouble_network = [&](const NetworkFault& effect) { network.add({fault, 0, {1, 2}, effect}); };
+    context.add_network_fault = [&](const NetworkFault& effect) { network.add({fault, 0, {1, 2}, effect}); };
     constexpr std::array kinds = {"partition", "delay", "reset"};
     find_fault_kind(kinds[fault])->fire({.by = Duration(1)}, context);
   }
-  network.take(frame.bytes);
+  network.take(std::string(frame.substr(1)));
   network.send_due();
 }
 
 }  // namespace
 
 void try_input(std::string_view input) {
-  std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "make a socket");
-  const ScopedFd reader(ends[0]);
+  auto ends = make_socket_pair();
   // No more than a socket holds, since nothing reads yet.
-  write_all(ScopedFd(ends[1]).get(), input.substr(0, 65536), "a socket");
+  write_all(ends.second.get(), input.substr(0, 65536), "a socket");
+  ends.second.reset();
 
   const auto send = [](int rank, std::string_view frame) {
     const auto packet = read_packet(frame);
     require(packet && packet->flow.to == rank, "a packet goes to the task that it is addressed to");
   };
   Switch network({send, [](const Switch::Rule&, const Flow&) {}}, 0);
-  FrameSocket socket(reader.get());
-  for (bool is_open = true; is_open;)
-    is_open = socket.receive([&](const NodeFrame& frame) { pass(network, frame); });
+  FrameReader reader(std::move(ends.first));
+  while (const auto frame = reader.next()) {
+    pass(network, *frame);
+    try {
+      decode_message<std::vector<from_agent::Message>>(*frame);
+    } catch (const Error&) {
+      continue;
+    }
+  }
 }
 
 }  // namespace derail::fuzz

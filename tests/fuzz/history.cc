@@ -1,11 +1,11 @@
-// Stored histories, and all that is done with one: the checkers, the summary and the views.
+// Stored histories, and all that is done with one: the checks, the summary and the views.
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
 #include "derail/core/json.h"
+#include "derail/diagnosis/stack_text.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/report/page/page.h"
 #include "derail/scenarios/report/report_folder.h"
-#include "derail/scenarios/report/stack_text.h"
 #include "derail/scenarios/report/summary.h"
 #include "derail/scenarios/report/trace.h"
 #include "derail/scenarios/spec/scenario_file.h"

@@ -1,5 +1,5 @@
 // What is read from a crashed program: a symbol's name, and CPython's table of line numbers.
-#include "derail/scenarios/checks/stack_match.h"
+#include "derail/diagnosis/stack_match.h"
 #include "derail/supervisor/stack/names.h"
 #include "derail/supervisor/stack/python_layout.h"
 #include "harness.h"

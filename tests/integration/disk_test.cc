@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "derail/core/descriptor.h"
-#include "derail/scenarios/checks/stack_match.h"
+#include "derail/diagnosis/stack_match.h"
 #include "support/sandbox.h"
 
 namespace derail::test {

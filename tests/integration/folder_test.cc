@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include "derail/core/error.h"
+#include "derail/supervisor/process/namespaces.h"
 #include "derail/supervisor/sandbox/landlock.h"
-#include "derail/supervisor/sandbox/namespaces.h"
 #include "support/program.h"
 #include "support/sandbox.h"
 

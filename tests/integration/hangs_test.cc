@@ -1,7 +1,7 @@
-#include "derail/scenarios/checks/hangs.h"
+#include "derail/diagnosis/hangs.h"
 
 #include "derail/core/text.h"
-#include "derail/scenarios/report/stack_text.h"
+#include "derail/diagnosis/stack_text.h"
 #include "support/sandbox.h"
 
 namespace derail::test {

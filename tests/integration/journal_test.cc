@@ -7,7 +7,7 @@
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/checkpoint/storage/rebuild.h"
 #include "derail/core/error.h"
-#include "derail/supervisor/sandbox/namespaces.h"
+#include "derail/supervisor/process/namespaces.h"
 #include "support/program.h"
 #include "support/sandbox.h"
 

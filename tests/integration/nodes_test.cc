@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/hangs.h"
+#include "derail/diagnosis/hangs.h"
 #include "derail/scenarios/spec/scenario_file.h"
 #include "derail/supervisor/control/client.h"
 #include "derail/supervisor/job/sockets.h"

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "derail/scenarios/checks/hangs.h"
-#include "derail/scenarios/checks/stack_match.h"
-#include "derail/scenarios/report/stack_text.h"
+#include "derail/diagnosis/hangs.h"
+#include "derail/diagnosis/stack_match.h"
+#include "derail/diagnosis/stack_text.h"
 #include "support/sandbox.h"
 
 namespace derail::test {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/stack_match.h"
-#include "derail/scenarios/report/stack_text.h"
+#include "derail/diagnosis/stack_match.h"
+#include "derail/diagnosis/stack_text.h"
 #include "derail/supervisor/stack/names.h"
 #include "support/sandbox.h"
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-FOLDERS = ["core", "inject", "worker", "checkpoint", "supervisor", "scenarios"]
+FOLDERS = ["core", "inject", "diagnosis", "worker", "checkpoint", "supervisor", "scenarios"]
 
 
 def test_the_walk_throughs_apply_and_compile(root):

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include "derail/supervisor/sandbox/namespaces.h"
+#include "derail/supervisor/process/namespaces.h"
 #include "support/program.h"
 #include "support/sandbox.h"
 

@@ -50,8 +50,8 @@ class WarmStart : public Sandbox {
         explore(scenario, {.families = std::move(families), .folder = outside() / "explored", .warm = warm})};
   }
 
-  static Exploration::Warmth warmth_of(const Played& played) {
-    return played.exploration.value_or(Exploration()).warmth;
+  static Exploration::WarmStartSummary warmth_of(const Played& played) {
+    return played.exploration.value_or(Exploration()).warm_start;
   }
 
   static void expect_warm_pass(const Played& played) {

@@ -128,7 +128,7 @@ TEST(Planning, OneKillIsMadeForReal) {
 }
 
 TEST(Planning, EachOfSeveralRanksIsHeldBackInTurn) {
-  EXPECT_THAT(plan_orders(JournalledRun().train(3).timeline(), {}), IsEmpty());
+  EXPECT_THAT(plan_held_runs(JournalledRun().train(3).timeline(), {}), IsEmpty());
 
   JournalledRun run;
   for (int step = 1; step <= 3; ++step) {
@@ -136,7 +136,7 @@ TEST(Planning, EachOfSeveralRanksIsHeldBackInTurn) {
     run.by_rank(0).create("a").write("a").by_rank(1).create("b").write("b");
   }
   std::vector<std::string> titles;
-  for (const Trial& trial : plan_orders(run.step(4).timeline({"a", "b"}), {}))
+  for (const Trial& trial : plan_held_runs(run.step(4).timeline({"a", "b"}), {}))
     titles.push_back(trial.journal_title);
   EXPECT_THAT(titles, ElementsAre("with rank 1 held back", "with rank 0 held back"));
 }
@@ -173,7 +173,7 @@ TEST(Bugs, TheSameWindowInEverySaveIsOneTornSave) {
   finish(trials, [&](const Trial& trial) {
     return timeline.is_between_saves(trial.cut) ? std::nullopt : std::optional(FindingKind::resume_failed);
   });
-  const std::vector<Bug> bugs = find_bugs(trials, baseline_of(timeline).naming);
+  const std::vector<Bug> bugs = find_bugs(trials, baseline_of(timeline).normalizer);
   ASSERT_EQ(bugs.size(), 1);
   EXPECT_EQ(bugs[0].cause, Bug::Cause::torn_save);
   EXPECT_EQ(bugs[0].trials.size(), 12);
@@ -187,7 +187,7 @@ TEST(Bugs, AFailureBetweenSavesExplainsThoseOfItsKindAndNoOthers) {
   finish(trials, [](const Trial& trial) {
     return trial.cut.bytes ? FindingKind::resume_failed : FindingKind::diverged;
   });
-  const std::vector<Bug> bugs = find_bugs(trials, baseline_of(timeline).naming);
+  const std::vector<Bug> bugs = find_bugs(trials, baseline_of(timeline).normalizer);
   ASSERT_EQ(bugs.size(), 2);
   EXPECT_EQ(bugs[0].cause, Bug::Cause::any_resume);
   EXPECT_EQ(bugs[0].kind, FindingKind::diverged);

@@ -35,7 +35,7 @@ TEST(FaultKinds, EachTypeStandsForOneKind) {
 std::vector<DiskFault> disk_faults_of(const Fault& fault) {
   std::vector<DiskFault> faults;
   FaultContext context;
-  context.trouble_disk = [&](DiskFault added) { faults.push_back(std::move(added)); };
+  context.add_disk_fault = [&](DiskFault added) { faults.push_back(std::move(added)); };
   find_fault_kind(fault.kind)->fire(fault, context);
   return faults;
 }
@@ -89,7 +89,7 @@ TEST(NetworkFaultRules, APartitionLosesPacketsOneWayAndDeliversTheLastWhenItHeal
                   [](const Switch::Rule&, const Flow&) {}},
                  0);
   FaultContext context;
-  context.trouble_network = [&](const NetworkFault& effect) { network.add({0, 0, {1}, effect}); };
+  context.add_network_fault = [&](const NetworkFault& effect) { network.add({0, 0, {1}, effect}); };
   find_fault_kind("partition")->fire({.direction = Direction::out}, context);
   for (const Flow& flow : {Flow{0, 1}, Flow{1, 0}, Flow{0, 2}})
     network.take(reset_frame(flow, 0, std::nullopt));

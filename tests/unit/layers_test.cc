@@ -16,6 +16,7 @@ const std::vector<std::string> layers = {
     "inject/network/",
     "inject/numbers/",
     "inject/kinds.cc",
+    "diagnosis/",
     "worker/",
 
     "checkpoint/",
@@ -29,8 +30,8 @@ const std::vector<std::string> layers = {
     "supervisor/loop/",
     "supervisor/process/",
     "supervisor/stack/",
-    "supervisor/sandbox/",
     "supervisor/network/",
+    "supervisor/sandbox/",
     "supervisor/python/",
     "supervisor/task/",
     "supervisor/intercept/",
@@ -60,13 +61,6 @@ const std::vector<std::string> layers = {
     "cli/",
 };
 
-// These still have an include that points backwards.
-const std::set<std::string> exceptions = {
-    "supervisor/job/environment.cc",   "supervisor/job/environment.h",  "supervisor/local/local_executor.cc",
-    "supervisor/sandbox/workspace.cc", "supervisor/network/network.h",  "supervisor/policy/task_group.cc",
-    "supervisor/remote/agent.cc",      "supervisor/task/inspection.cc", "scenarios/report/views.cc",
-    "scenarios/spec/scenario_file.cc"};
-
 size_t layer_of(const std::string& path) {
   size_t best = layers.size();
   for (size_t at = 0; at < layers.size(); ++at) {
@@ -80,7 +74,7 @@ TEST(Layers, IncludesGoOneWay) {
   const std::string prefix = "#include \"derail/";
   int includes = 0;
   for (const char* top :
-       {"core", "inject", "worker", "checkpoint", "supervisor", "scenarios", "testing", "cli"}) {
+       {"core", "inject", "diagnosis", "worker", "checkpoint", "supervisor", "scenarios", "testing", "cli"}) {
     for (const Path& file : files_below(source_folder() / top)) {
       if (file.extension() != ".h" && file.extension() != ".cc") continue;
       const std::string name = file.lexically_relative(source_folder());
@@ -90,7 +84,7 @@ TEST(Layers, IncludesGoOneWay) {
         ADD_FAILURE() << name << " lies in a folder that is not listed";
       const std::string text = read_file(file);
       for (const std::string_view line : split(text, '\n')) {
-        if (!line.starts_with(prefix) || (exceptions.contains(name) && !getenv("ALL_LAYERS"))) continue;
+        if (!line.starts_with(prefix)) continue;
         if (layer_of(std::string(line.substr(prefix.size()))) > layer) ADD_FAILURE() << name << ": " << line;
         ++includes;
       }

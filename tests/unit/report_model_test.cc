@@ -35,13 +35,13 @@ ScenarioReport exploration_with(Exploration::Tally tally, Safety first, Safety s
           .trials = tally.tried,
           .exploration = Exploration{.tallies = {{"kill", tally}},
                                      .runs = {{"", {save}}},
-                                     .warmth = {.trials = 2, .modules = 70},
+                                     .warm_start = {.trials = 2, .modules = 70},
                                      .plan = 0xabc}};
 }
 
-ScenarioReport campaign_with(int64_t fired, int64_t resumed, int64_t unclear = 0) {
+ScenarioReport campaign_with(int64_t fired, int64_t resumed, int64_t inconclusive = 0) {
   ScenarioReport scenario{.name = "job", .verdict = Verdict::pass, .trials = 2};
-  scenario.campaign = {.seed = 7, .runs = 2, .unclear = unclear, .resumed = resumed};
+  scenario.campaign = {.seed = 7, .runs = 2, .inconclusive = inconclusive, .resumed = resumed};
   scenario.campaign->kinds["kill"] = {.family = "kill", .drawn = 2, .fired = fired};
   scenario.judgement.findings = {
       {.severity = Severity::warning, .message = thin_shard, .reason = Reason::thin_shard}};
@@ -76,7 +76,7 @@ Report full_report() {
   scenario.hangs = {{{who, 6, {process}, "all_reduce"}, true, "w-1 is stopped"}};
   scenario.profile.facts = {{"saves", "ckpt", "a resume reads it"}};
   scenario.exploration->runs[0].title = "held";
-  scenario.exploration->warmth = {1, 2, 3, {"a reads $RANK"}, "it forks"};
+  scenario.exploration->warm_start = {1, 2, 3, {"a reads $RANK"}, "it forks"};
   scenario.exploration->trial_times = {3s, 1s, 2s};
   scenario.campaign = {UINT64_MAX, 5, 1, 2, 3};
   scenario.campaign->kinds["kill"] = {"process", 4, 3, 1, {3, 0.1, 0.05}, {1, 2, 2}, {2, 7, 4}};
@@ -184,8 +184,8 @@ TEST(Merging, AddsUpAnExplorationAndCountsEachBugOnce) {
   EXPECT_EQ(total.judgement.findings[0].replay, "1/job/finding-1/replay.yaml");
   EXPECT_EQ(total.exploration->tallies.at("kill").points(), 8);
   EXPECT_EQ(total.exploration->tallies.at("kill").unsafe, 3);
-  EXPECT_EQ(total.exploration->warmth.trials, 4);
-  EXPECT_EQ(total.exploration->warmth.modules, 70);
+  EXPECT_EQ(total.exploration->warm_start.trials, 4);
+  EXPECT_EQ(total.exploration->warm_start.modules, 70);
   const std::vector<Exploration::Call>& calls = total.exploration->runs.at(0).saves.at(0).calls;
   EXPECT_EQ(calls.at(0).safety.at("kill"), Safety::unsafe);
   EXPECT_EQ(calls.at(1).safety.at("kill"), Safety::safe);

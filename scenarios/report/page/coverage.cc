@@ -102,7 +102,7 @@ Markup campaign_table(const Campaign& campaign) {
       R"(<section><h3>The campaign</h3><p>{} with seed {}: {} failed, and {} could not be judged. Times and steps are means, with )"
       R"(the most in brackets.</p><table class="figures"><tr><th>Fault</th><th>Drawn</th><th>Fired</th><th>In recovery</th>)"
       "<th>Seconds to detect</th><th>Seconds to recover</th><th>Steps lost</th></tr>{}</table>{}</section>",
-      counted(campaign.runs, "run"), campaign.seed, campaign.failed, campaign.unclear, rows, left_out);
+      counted(campaign.runs, "run"), campaign.seed, campaign.failed, campaign.inconclusive, rows, left_out);
 }
 
 }  // namespace derail::page

@@ -1,7 +1,7 @@
 // A report as one HTML page. It has no script and loads nothing, and its policy forbids both.
 #pragma once
 
-#include "derail/scenarios/report/markup.h"
+#include "derail/core/markup.h"
 #include "derail/scenarios/report/saved_runs.h"
 
 namespace derail {

@@ -1,8 +1,8 @@
 // The parts of the page. Each is empty if it has nothing to show.
 #pragma once
 
+#include "derail/core/markup.h"
 #include "derail/scenarios/report/lanes.h"
-#include "derail/scenarios/report/markup.h"
 #include "derail/scenarios/report/saved_runs.h"
 
 namespace derail::page {

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/hangs.h"
-#include "derail/scenarios/checks/stack_match.h"
+#include "derail/diagnosis/hangs.h"
+#include "derail/diagnosis/stack_match.h"
+#include "derail/diagnosis/stack_outline.h"
 #include "derail/scenarios/report/page/parts.h"
-#include "derail/scenarios/report/stack_outline.h"
 
 namespace derail::page {
 namespace {

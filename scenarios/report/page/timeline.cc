@@ -53,7 +53,8 @@ Markup lane_of(const Lane& lane, const TimeScale& scale) {
                scale.percent(from), scale.percent(until) - scale.percent(from),
                label.substr(0, longest_label), text);
   };
-  const bool has_steps = std::ranges::any_of(lane.runs, [](const Lane::Run& run) { return run.first_step; });
+  const bool has_steps =
+      std::ranges::any_of(lane.runs, [](const Lane::Run& run) { return run.first_step.has_value(); });
   std::set<int> cells;
   for (const Lane::Run& run : lane.runs) {
     if (!cells.insert(scale.cell(run.until)).second && &run != &lane.runs.back()) continue;

@@ -1,4 +1,4 @@
-#include "derail/scenarios/report/stack_outline.h"
+#include "derail/diagnosis/stack_outline.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "derail/scenarios/checks/stack_match.h"
+#include "derail/diagnosis/stack_match.h"
 
 #include <fmt/core.h>
 

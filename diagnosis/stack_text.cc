@@ -1,10 +1,10 @@
-#include "derail/scenarios/report/stack_text.h"
+#include "derail/diagnosis/stack_text.h"
 
 #include <fmt/core.h>
 
 #include "derail/core/text.h"
-#include "derail/scenarios/checks/hangs.h"
-#include "derail/scenarios/report/stack_outline.h"
+#include "derail/diagnosis/hangs.h"
+#include "derail/diagnosis/stack_outline.h"
 
 namespace derail {
 namespace {

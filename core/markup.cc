@@ -1,4 +1,4 @@
-#include "derail/scenarios/report/markup.h"
+#include "derail/core/markup.h"
 
 #include <array>
 #include <cctype>

@@ -1,4 +1,4 @@
-#include "derail/scenarios/checks/hangs.h"
+#include "derail/diagnosis/hangs.h"
 
 #include <fmt/core.h>
 
@@ -6,8 +6,8 @@
 #include <map>
 
 #include "derail/core/text.h"
+#include "derail/diagnosis/stack_match.h"
 #include "derail/inject/pattern.h"
-#include "derail/scenarios/checks/stack_match.h"
 
 namespace derail {
 namespace {

@@ -1,4 +1,4 @@
-#include "derail/supervisor/sandbox/namespaces.h"
+#include "derail/supervisor/process/namespaces.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
