@@ -19,7 +19,7 @@ int main(int argc, char** argv) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  derail::note_start_of_work();
+  derail::mark_program_start();
   try {
     return cli::parse_arguments(argc, argv)();
   } catch (const derail::InputError& error) {

@@ -1,6 +1,7 @@
 #include "derail/core/child_process.h"
 
 #include <fcntl.h>
+#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -39,6 +40,28 @@ ChildProcess::ChildProcess(const Detached& detached, const std::function<void()>
         detach_this_process(detached);
         body();
       }) {}
+
+ChildProcess ChildProcess::spawn(std::vector<std::string> command, const std::map<int, int>& descriptors) {
+  // Copies, out of the way of the numbers that they are about to get.
+  const int first_free = std::max(STDERR_FILENO, descriptors.empty() ? 0 : descriptors.rbegin()->first) + 1;
+  std::map<int, ScopedFd> copies;
+  for (const auto& [number, descriptor] : descriptors)
+    copies.emplace(number, checked(fcntl(descriptor, F_DUPFD_CLOEXEC, first_free), "run", command[0]));
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const auto& [number, copy] : copies) posix_spawn_file_actions_adddup2(&actions, copy.get(), number);
+  posix_spawn_file_actions_addclosefrom_np(&actions, first_free);
+  std::vector<char*> words;
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw SystemError("run", command[0], error);
+  ChildProcess child;
+  child.pid_ = pid;
+  return child;
+}
 
 ChildProcess& ChildProcess::operator=(ChildProcess&& other) noexcept {
   wait();

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -28,6 +29,10 @@ class ChildProcess {
   // Both throw a SystemError if there can be no further process.
   explicit ChildProcess(const std::function<void()>& body);
   ChildProcess(const Detached& detached, const std::function<void()>& body);
+
+  // Executes a program, which is looked for on the PATH. The caller may have threads. Each of `descriptors`
+  // gets the number that is its key, and no higher number stays open.
+  static ChildProcess spawn(std::vector<std::string> command, const std::map<int, int>& descriptors);
 
   ChildProcess(ChildProcess&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
   ChildProcess& operator=(ChildProcess&& other) noexcept;

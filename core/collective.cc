@@ -38,11 +38,11 @@ CollectiveFailure absence_of(std::vector<std::string> tasks, const Operation& op
   return {Departure::Kind::timed_out, std::move(message), std::move(tasks)};
 }
 
-CollectiveFailure mismatch_among(const std::vector<Participant>& attendees, size_t rank) {
-  const Participant& own = attendees.at(rank);
+CollectiveFailure mismatch_among(const std::vector<Participant>& participants, size_t rank) {
+  const Participant& own = participants.at(rank);
   CollectiveFailure failure{Departure::Kind::mismatch,
                             fmt::format("{} is at {}", own.task, describe(own.operation))};
-  for (const Participant& other : attendees) {
+  for (const Participant& other : participants) {
     if (other.operation == own.operation) continue;
     if (failure.tasks.empty())
       failure.message += fmt::format(", but {} is at {}", other.task, describe(other.operation));

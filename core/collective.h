@@ -37,7 +37,7 @@ struct Participant {
   std::string task;
   Operation operation;
 };
-CollectiveFailure mismatch_among(const std::vector<Participant>& attendees, size_t rank);
+CollectiveFailure mismatch_among(const std::vector<Participant>& participants, size_t rank);
 
 // The text that follows a protocol::Departure.
 std::string encode(const CollectiveFailure& failure);

@@ -220,9 +220,9 @@ struct Compared {
   std::string detail;
   Scope scope = Scope::whole;
   std::string records;                  // How the numbers and rows differ that do not count.
-  std::vector<std::string> texts;       // The names of the texts that differ and do not count.
+  std::vector<std::string> texts;       // String values that differ without affecting the verdict.
   std::vector<std::string> values;      // The names of the first few that differ and count.
-  bool are_tensors_equal = false;       // It has tensors, and none is among those.
+  bool are_tensors_equal = false;       // It has tensors, and none of them differs.
   bool may_be_of_another_step = false;  // Its counters differ.
 };
 // The file call that sets a fault off.
@@ -258,7 +258,7 @@ struct OutsideUsed {
   std::vector<std::string> files;   // That it wrote.
   std::vector<std::string> servers;
 };
-// Files under `checkpoints` in the end, which an uninterrupted run does not leave.
+// Files left under `checkpoints` at the end that an uninterrupted run does not leave.
 struct Littered {
   std::vector<std::string> files;
 };
@@ -276,7 +276,7 @@ struct MountsCrossed {
 struct StartedWarm {
   Attempt who;
 };
-// Of the files that were in question, those that the job never looked at.
+// Which of the files that derail asked about the job never passed to open() or stat().
 struct FilesIgnored {
   std::vector<std::string> files;
   std::vector<std::string> missing;  // Paths in its folder that it did look for, in vain.
@@ -307,7 +307,7 @@ struct LinePrinted {
 struct MadeOutside {
   std::vector<std::string> paths;
 };
-// Its tasks have ended with it.
+// A node was lost, and its tasks with it.
 struct NodeLost {
   std::string node;
   bool was_injected = false;

@@ -1,5 +1,7 @@
 // The encoding of the messages between derail's own processes. Both ends are the same build of derail and
 // nothing is stored, so a message's type may change freely.
+// That is not so where the other end may be a released library (core/protocol.h, testing/codec.h), or is a
+// Python without packages (supervisor/python/hooks), so those have encodings of their own.
 //
 // A message is a number, an enum, a string of any bytes, a path or a duration; a vector, set, map, pair,
 // optional or variant of those; or a plain struct of those (core/aggregate.h). It is written as MessagePack:

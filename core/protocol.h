@@ -59,7 +59,7 @@ struct Arrival {
   int32_t attempt = 0;
   uint16_t kind = 0;  // With `root` and `bytes`, an Operation.
   uint16_t root = 0;
-  uint32_t withdraws = 0;  // Its time is up. It gets no answer of its own.
+  uint32_t withdraws = 0;  // Set when the member has timed out. This message is not answered.
   uint64_t bytes = 0;
 };
 

@@ -1,9 +1,8 @@
 // The shared memory that holds the barrier of a job's tasks, and the buffers of their collectives.
 //
 // Invariants:
-// - It holds no lock, because a worker may die or freeze at any instruction. All that decides a round of the
-// barrier is
-//   one atomic word.
+// - It holds no lock, because a worker may die or freeze at any instruction. One atomic word decides each
+//   round of the barrier.
 // - It has no name in the file system, so it goes away with its last user, however that one ends.
 // - Only the supervisor declares a task gone or back. It reads nothing here that it would have to trust.
 #pragma once

@@ -1,4 +1,4 @@
-// What this process has of its machine, and waiting for it.
+// The number of usable cores, and poll() with a deadline.
 #pragma once
 
 #include <poll.h>
@@ -9,7 +9,7 @@
 
 namespace derail {
 
-// Those that it may run on.
+// The cores that this process may run on.
 int core_count();
 
 // Fills in `revents`. False if none is ready by the deadline. A signal does not end the wait, or prolong it.

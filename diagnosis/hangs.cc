@@ -55,7 +55,7 @@ std::string subject(const Suspects& suspects, std::string_view singular = "is",
 }
 
 std::string place_of(const Suspects& suspects) {
-  const Frame* frame = telling_frame(*suspects.front()->stack);
+  const Frame* frame = first_relevant_frame(*suspects.front()->stack);
   if (frame == nullptr) return "";
   return fmt::format(" in {}{}", describe_briefly(*frame),
                      suspects.size() > 1 ? fmt::format(" ({})", suspects.front()->name) : "");

@@ -42,7 +42,7 @@ bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::stri
   return wanted == names.end();
 }
 
-const Frame* telling_frame(const std::vector<Frame>& frames) {
+const Frame* first_relevant_frame(const std::vector<Frame>& frames) {
   // In a Python program, the innermost line that is the user's own, or else any line of Python.
   const Frame* python = nullptr;
   for (const Frame& frame : frames) {
@@ -62,7 +62,7 @@ const Frame* telling_frame(const std::vector<Frame>& frames) {
 }
 
 const Frame* source_frame(const std::vector<Frame>& frames) {
-  const Frame* telling = telling_frame(frames);
+  const Frame* telling = first_relevant_frame(frames);
   if (telling == nullptr || telling->language == Language::python) return telling;
   const auto own = std::ranges::find_if(frames, [](const Frame& frame) {
     return !frame.file.empty() && !frame.file.starts_with("/usr/") &&
@@ -78,7 +78,7 @@ const Frame* library_frame(const std::vector<Frame>& frames) {
     return at == std::string::npos ? ""
                                    : frame.file.substr(0, frame.file.find('/', frame.file.find('/', at) + 1));
   };
-  const Frame* own = telling_frame(frames);
+  const Frame* own = first_relevant_frame(frames);
   std::string called;
   for (const Frame* frame = frames.data(); own != nullptr && frame != own; ++frame) {
     if (!package_of(*frame).empty()) called = package_of(*frame);

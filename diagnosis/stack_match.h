@@ -16,7 +16,7 @@ const std::vector<Frame>& first_stack(const ProcessStacks& process);
 bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::string>& names);
 
 // The innermost frame that is more than the C library's or derail's own way of dying or waiting.
-const Frame* telling_frame(const std::vector<Frame>& frames);
+const Frame* first_relevant_frame(const std::vector<Frame>& frames);
 
 // The same for a system call, which lies below the C library also in a static program.
 const Frame* source_frame(const std::vector<Frame>& frames);

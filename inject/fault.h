@@ -33,7 +33,7 @@ enum class Loss {
   data,   // What was written. Names and truncations stay.
   tail,   // The second half of what was written to each file.
   zeros,  // What was written, although the files have their new sizes.
-  names,  // Changes to folders. The data stays.
+  names,  // Directory entries without a directory fsync. File data stays.
   nothing,
 };
 const std::vector<std::pair<std::string, Loss>>& losses();

@@ -55,10 +55,13 @@ const FaultKind* find_fault_kind(std::string_view name) {
   return nullptr;
 }
 
-FaultType type_of(std::string_view name) {
+const FaultKind& kind_named(std::string_view name) {
+  static const FaultKind unknown{};
   const FaultKind* kind = find_fault_kind(name);
-  return kind != nullptr ? kind->type : FaultType::other;
+  return kind != nullptr ? *kind : unknown;
 }
+
+FaultType type_of(std::string_view name) { return kind_named(name).type; }
 
 const std::string& name_of(FaultType type) {
   const std::vector<FaultKind>& kinds = fault_kinds();
@@ -66,10 +69,7 @@ const std::string& name_of(FaultType type) {
       ->name;
 }
 
-bool is_network_fault(const Fault& fault) {
-  const FaultKind* kind = find_fault_kind(fault.kind);
-  return kind != nullptr && kind->needs_own_network;
-}
+bool is_network_fault(const Fault& fault) { return kind_named(fault.kind).needs_own_network; }
 
 std::string for_how_long(const Fault& fault, std::string_view otherwise) {
   return fault.lasts ? "for " + format_duration(*fault.lasts) : std::string(otherwise);

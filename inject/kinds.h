@@ -58,6 +58,8 @@ struct FaultKind {
   bool needs_file_watch = false;   // The job's file calls have to be intercepted.
   bool hits_every_task = false;    // On the target's machine.
   bool needs_own_network = false;  // Each task needs a network namespace.
+  bool needs_one_machine = false;  // It does not go with --nodes.
+  bool only_slows = false;         // A stall while it lasts proves no hang.
   FaultType type = FaultType::other;
 
   // How often `derail chaos` draws it: as a fault that ends the attempt, and as one that passes within 300
@@ -73,6 +75,9 @@ const std::vector<FaultKind>& fault_kinds();
 
 // Ignores letter case. Null if there is none.
 const FaultKind* find_fault_kind(std::string_view name);
+
+// The same, with a kind that has no traits for an unknown name, as an edited history may hold.
+const FaultKind& kind_named(std::string_view name);
 
 // Files, histories and the public API hold a kind by its name.
 FaultType type_of(std::string_view name);

@@ -24,7 +24,7 @@ struct Machine {
 // The caller must have a single thread. It changes nothing.
 Machine examine_machine();
 
-// Likewise. Nothing if a job can be traced.
+// The caller must have a single thread. Nothing if a job can be traced.
 std::optional<std::string> why_tracing_fails();
 
 }  // namespace derail

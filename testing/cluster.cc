@@ -210,8 +210,8 @@ std::optional<TaskStatus> Cluster::status_of(const std::string& name) {
       if (task.info.name == name && task.attempt >= 0) found = task;
     }
   } else if (is_joined_) {
-    const ExitAttribution endings(host().result().history(), options_.grace);
-    for (const Ending& ending : endings.all()) {
+    const ExitAttribution exits(host().result().history(), options_.grace);
+    for (const AttemptRecord& ending : exits.all()) {
       if (ending.who.task == name && ending.exit)
         found = TaskStatus{.pid = ending.pid, .exit = (*ending.exit)->status};
     }
@@ -257,8 +257,8 @@ Result Cluster::collect() {
   }
   std::map<std::string, internal::ReturnValue> values;
   std::vector<Thrown> exceptions;
-  const ExitAttribution endings(run.history(), run.grace);
-  for (const Ending& ending : endings.all()) {
+  const ExitAttribution exits(run.history(), run.grace);
+  for (const AttemptRecord& ending : exits.all()) {
     const Attempt& who = ending.who;
     values.erase(who.task);
     const auto report = report_of(Stage::trial, who);

@@ -46,7 +46,7 @@ ResultMatcher by_checker(std::string claim, Expectations expect,
         const RunAnalysis analysis(result.history(), result.run().runs, result.run().grace);
         Judgement judgement;
         check_function(
-            {{.expect = expect}, result.run().runs, analysis, result.history(), analysis.endings, true},
+            {{.expect = expect}, result.run().runs, analysis, result.history(), analysis.exits, true},
             judgement);
         if (!judgement.findings.empty()) return judgement.findings.front().message;
         if (judgement.confirmed.empty()) return "that could not be checked";

@@ -18,15 +18,15 @@ constexpr size_t most_lines_shown = 60;
 constexpr size_t most_events_shown = 10;
 
 struct TaskFailure {
-  const Ending* ending;
+  const AttemptRecord* ending;
   const Thrown* thrown;  // Null if it ended without an exception.
 };
 
 // What went wrong last in each task, with causes before their fallout. A later success erases an earlier
 // failure, since restarts were asked for. Being stopped erases nothing.
-std::vector<TaskFailure> final_failures(const Result& result, const ExitAttribution& endings) {
+std::vector<TaskFailure> final_failures(const Result& result, const ExitAttribution& exits) {
   std::map<std::string, TaskFailure> by_task;
-  for (const Ending& ending : endings.all()) {
+  for (const AttemptRecord& ending : exits.all()) {
     const auto& all = result.exceptions();
     const auto thrown =
         std::find_if(all.begin(), all.end(), [&](const Thrown& each) { return each.who == ending.who; });
@@ -96,14 +96,14 @@ TaskThrew::TaskThrew(const Thrown& thrown, Result result)
 
 void require_success(const Result& result) {
   const History& history = result.history();
-  const ExitAttribution endings(history, result.run().grace);
+  const ExitAttribution exits(history, result.run().grace);
   // A death comes before a time-out, which is mostly its fallout.
-  if (const std::vector<TaskFailure> failures = final_failures(result, endings); !failures.empty()) {
+  if (const std::vector<TaskFailure> failures = final_failures(result, exits); !failures.empty()) {
     const auto [ending, thrown] = failures.front();
     if (thrown != nullptr) throw TaskThrew(*thrown, result);
     throw UnexpectedExit(fmt::format("{} {}", ending->who.task, describe((*ending->exit)->status)), result);
   }
-  for (const Ending& ending : endings.all()) {
+  for (const AttemptRecord& ending : exits.all()) {
     for (const JudgedCrash& crash : ending.crashes) {
       if (crash.cause == Cause::own)
         throw UnexpectedExit(fmt::format("{} in {} {}", crash.event->process.program, ending.who.task,

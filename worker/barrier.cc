@@ -118,12 +118,12 @@ void Barrier::throw_loss(BarrierState state, const Operation& operation) {
 }
 
 void Barrier::throw_mismatch(uint32_t round) const {
-  std::vector<Participant> attendees;
+  std::vector<Participant> participants;
   for (size_t rank = 0; rank < segment_.members(); ++rank) {
     const TaskSlot& slot = segment_.slot(rank);
-    attendees.push_back({slot.name.data(), slot.operations[round % 2]});
+    participants.push_back({slot.name.data(), slot.operations[round % 2]});
   }
-  throw_failure(mismatch_among(attendees, rank_));
+  throw_failure(mismatch_among(participants, rank_));
 }
 
 }  // namespace derail

@@ -14,7 +14,7 @@ struct Comparison {
   std::vector<std::string> differences;  // Each of them, up to a limit.
   std::vector<std::string> summaries;    // Which groups of tensors differ, for each file.
   std::string damage;  // "cannot read PATH: CAUSE" for the first file that differs and is damaged.
-  std::string excess;  // The same for one that is past a limit.
+  std::string excess;  // The same for the first file that exceeds a reader's limit.
 
   // Keeps the worse of the two, and the differences of both.
   void merge(Comparison other);
@@ -30,7 +30,7 @@ struct CompareRules {
   // The job's own, to try before the one on the PATH for a format that only its framework reads.
   std::vector<Path> pythons;
 
-  // With the entries "FILE:NAME" for that file as `whole_names`.
+  // A copy in which each `ignore` entry "FILE:NAME" for this file is in `whole_names`.
   CompareRules for_file(const std::string& file) const;
 
   // Whether a glob matches the name, or some of its parts between dots, slashes and brackets.

@@ -6,7 +6,7 @@
 
 namespace derail {
 
-// Its kind, number and length.
+// Fills in the value's kind, number and length, without comparing.
 ComparedValue describe_leaf(const std::string& name, const formats::Value& value);
 
 // An empty list or map counts as a leaf.

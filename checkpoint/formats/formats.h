@@ -79,7 +79,7 @@ Value parse_json_value(std::string_view text, ReadContext& context);
 
 bool is_beside_keras_metadata(const File& file);
 
-// It may begin with a block of the user's own.
+// The offset of the HDF5 superblock, which a user block may precede.
 std::optional<uint64_t> start_of_hdf5(const Bytes& bytes);
 
 // Whether a line ends a whole JSON document, and more follows.

@@ -23,7 +23,7 @@ struct PickledObject {
   std::shared_ptr<const Value> value;
   const PickledObject* callee = nullptr;
   const PickledObject* arguments = nullptr;  // A sequence.
-  Objects items;                             // A dictionary's keys and values take turns.
+  Objects items;                             // A dictionary's keys and values alternate.
   struct Additions {
     Objects entries;  // As a dictionary's items.
     Objects states;   // What BUILD has set, and updates.
@@ -32,7 +32,7 @@ struct PickledObject {
 };
 
 struct Pickle {
-  std::shared_ptr<uint64_t> spent;  // Of its context's scratch memory, which gets that back in the end.
+  std::shared_ptr<uint64_t> spent;  // Scratch bytes charged to the ReadContext, refunded on destruction.
   std::deque<PickledObject> objects;
   const PickledObject* root = nullptr;
   PickledObject::Objects discarded;  // Calls whose results the root does not hold. They may have had effects.

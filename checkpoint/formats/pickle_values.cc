@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/locale/utf.hpp>
 #include <set>
 
 #include "derail/checkpoint/formats/formats.h"
@@ -13,23 +14,23 @@ namespace {
 using Kind = PickledObject::Kind;
 using Objects = PickledObject::Objects;
 
-// Appends what a piece of UTF-8 is in Latin-1. `lead` is the first byte of a letter that the piece has cut.
-void append_latin1(std::string_view piece, char& lead, std::string& out) {
-  for (const char byte : piece) {
-    if ((byte & 0xfe) == 0xc2) {
-      lead = byte;
-    } else if (((byte & 0xc0) == 0x80) != (lead != 0) || (byte & 0xc0) == 0xc0) {
-      throw Damaged("its pickle has bytes that are not Latin-1");
-    } else {
-      out += lead == 0 ? byte : static_cast<char>((std::exchange(lead, 0) & 3) << 6 | (byte & 0x3f));
-    }
+// Appends what a piece of UTF-8 is in Latin-1. `cut` carries the start of a letter over to the next piece.
+void append_latin1(std::string_view piece, std::string& cut, std::string& out) {
+  namespace utf = boost::locale::utf;
+  const std::string text = std::exchange(cut, {}).append(piece);
+  for (auto next = text.begin(); next != text.end();) {
+    const auto start = next;
+    const utf::code_point code = utf::utf_traits<char>::decode(next, text.end());
+    if (code == utf::incomplete) return static_cast<void>(cut.assign(start, text.end()));
+    if (code > 0xff) throw Damaged("its pickle has bytes that are not Latin-1");
+    out += static_cast<char>(code);
   }
 }
 
 // The protocols up to 2, which torch.save uses, write bytes as the text that they would be in Latin-1.
 Value latin1_bytes(const Value& text) {
   std::string plain;
-  char cut_letter = 0;
+  std::string cut_letter;
   if (text.kind != Value::Kind::blob) {
     append_latin1(text.as_text(), cut_letter, plain);
     return blob_value(Bytes::of_string(std::move(plain)));
@@ -41,11 +42,11 @@ Value latin1_bytes(const Value& text) {
     append_latin1(encoded.from(at).head(Bytes::piece_size), cut_letter, plain);
   }
   const auto open = [encoded]() -> Bytes::Stream {
-    return [rest = encoded, lead = char{0}, ready = std::string()](std::span<char> out) mutable {
+    return [rest = encoded, cut = std::string(), ready = std::string()](std::span<char> out) mutable {
       while (ready.size() < out.size()) {
         const std::string piece = rest.head(out.size() - ready.size());
         if (piece.empty()) throw Damaged("it is cut short");
-        append_latin1(piece, lead, ready);
+        append_latin1(piece, cut, ready);
         rest = rest.from(piece.size());
       }
       ready.erase(0, ready.copy(out.data(), out.size()));

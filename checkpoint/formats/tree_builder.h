@@ -5,7 +5,7 @@
 
 namespace derail::formats {
 
-// Within a map, keys and values take turns.
+// Within a map, keys and values alternate.
 class TreeBuilder {
  public:
   explicit TreeBuilder(ReadContext& context, Value::Spelling spelling = Value::Spelling::slashes)

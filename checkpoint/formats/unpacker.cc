@@ -1,48 +1,33 @@
 #include "derail/checkpoint/formats/unpacker.h"
 
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "derail/checkpoint/formats/msgpack.h"
 #include "derail/checkpoint/formats/unpacker_protocol.h"
+#include "derail/core/child_process.h"
 #include "derail/core/text.h"
 
 namespace derail::formats {
 namespace {
 
 constexpr const char* helper = "derail-unpack";
-constexpr int first_free_descriptor = 10;
 
-// `files` become the descriptors from 0 on. Returns the status of waitpid.
-int spawn_and_wait(std::vector<std::string> arguments, const std::vector<ScopedFd>& files) {
-  std::vector<ScopedFd> copies;
-  copies.reserve(files.size());
-  for (const ScopedFd& file : files)
-    copies.emplace_back(checked(fcntl(file.get(), F_DUPFD_CLOEXEC, first_free_descriptor), "run", helper));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int number = 0; const ScopedFd& copy : copies)
-    posix_spawn_file_actions_adddup2(&actions, copy.get(), number++);
-  std::string program =
-      is_present(programs_folder() / helper) ? (programs_folder() / helper).native() : helper;
-  std::vector<char*> words = {program.data()};
-  for (std::string& argument : arguments) words.push_back(argument.data());
-  words.push_back(nullptr);
-  pid_t pid = 0;
-  const int failure = posix_spawnp(&pid, program.c_str(), &actions, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) throw SystemError("run", helper, failure);
-  int status = 0;
-  checked(TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)), "wait for", helper);
-  return status;
+// `files` become the descriptors from 0 on.
+ExitStatus spawn_and_wait(std::vector<std::string> arguments, const std::vector<ScopedFd>& files) {
+  std::map<int, int> descriptors;
+  for (const ScopedFd& file : files) descriptors.emplace(descriptors.size(), file.get());
+  arguments.insert(arguments.begin(),
+                   is_present(programs_folder() / helper) ? (programs_folder() / helper).native() : helper);
+  const std::optional<ExitStatus> status = ChildProcess::spawn(std::move(arguments), descriptors).wait();
+  if (!status) throw SystemError("wait for", helper, ECHILD);
+  return *status;
 }
 
-[[noreturn]] void throw_failure(int status, const Bytes& errors) {
+[[noreturn]] void throw_failure(ExitStatus status, const Bytes& errors) {
   const std::string text(trim(errors.tail(500)));
   const std::string why = text.substr(text.rfind('\n') + 1);
-  const auto exit = static_cast<UnpackerStatus>(WIFEXITED(status) ? WEXITSTATUS(status) : -1);
+  const auto exit = static_cast<UnpackerStatus>(status.signal == 0 ? status.code : -1);
   if (exit == UnpackerStatus::damaged) throw Damaged(why);
   if (exit == UnpackerStatus::too_large) throw TooLarge(why);
   throw Unsupported(why.empty() ? "the library that reads it has crashed, or has run out of time" : why);
@@ -70,8 +55,8 @@ Value run_unpacker(std::vector<std::string> arguments, const std::vector<Bytes>&
     while (files.size() <= STDERR_FILENO) files.push_back(temporary_file());
   }
   arguments.insert(arguments.begin(), std::to_string(context.unpacked_left()));
-  const int status = spawn_and_wait(std::move(arguments), files);
-  if (status != 0) throw_failure(status, Bytes::of_file(std::move(files[STDERR_FILENO])));
+  const ExitStatus status = spawn_and_wait(std::move(arguments), files);
+  if (!status.succeeded()) throw_failure(status, Bytes::of_file(std::move(files[STDERR_FILENO])));
 
   const Bytes output = Bytes::of_file(std::move(files[STDOUT_FILENO]));
   context.spend_unpacked(output.size());

@@ -15,7 +15,7 @@ struct Cut {
   std::optional<uint64_t> bytes;  // And this much of the next, which is a write.
   Loss lose = Loss::nothing;
   std::string only;       // A glob: other files keep their data.
-  size_t names_kept = 0;  // The oldest unsynced changes of names, which stay although names are lost.
+  size_t names_kept = 0;  // How many of the oldest unsynced directory changes survive.
 };
 
 struct DiskState {
@@ -32,7 +32,7 @@ struct DiskState {
   };
 
   std::vector<Node> nodes;    // As in the journal.
-  size_t unsynced_names = 0;  // How many operations on names a power loss could have undone.
+  size_t unsynced_names = 0;  // How many directory changes a power loss could have undone.
 
   void apply_names(const FileOperation& operation);
 };

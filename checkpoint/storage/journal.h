@@ -63,7 +63,7 @@ struct FileOperation {
   bool syncs_all = false;
   size_t synced_until = SIZE_MAX;                  // What was done while the sync ran is not covered by it.
   std::vector<std::pair<NodeId, uint32_t>> modes;  // Set since the operation before.
-  // Since then too. No later sync writes what those could not.
+  // Ranges whose fsync failed since the operation before. No later fsync writes them.
   std::vector<std::pair<NodeId, FileRange>> failed_syncs;
 
   int64_t modified = 0;  // The node's time of modification afterwards, in nanoseconds.

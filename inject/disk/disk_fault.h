@@ -15,7 +15,7 @@ DiskFault* find_disk_fault(std::vector<DiskFault>& faults, DiskFault::Action act
 // By either of its paths. An empty glob matches anything.
 bool is_on_path(const FileCall& call, const std::string& glob);
 
-// Of the calls that are held, the lowest goes on first.
+// Held calls are released in ascending order of this key.
 using HoldOrder = std::tuple<bool, int, int64_t>;
 HoldOrder hold_order(const Fault& hold, int rank, int64_t process_birth);
 

@@ -29,6 +29,7 @@ FaultKind hold_kind() {
           .options = {"patience", "last", "reverse", "for"},
           .fire = fire_hold,
           .needs_file_watch = true,
+          .needs_one_machine = true,
           .type = FaultType::hold};
 }
 

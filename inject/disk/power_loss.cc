@@ -26,6 +26,7 @@ FaultKind power_loss_kind() {
           .fire = fire_power_loss,
           .needs_file_watch = true,
           .hits_every_task = true,
+          .needs_one_machine = true,
           .type = FaultType::power_loss,
           .chaos = {.family = "disk", .ending_weight = 10}};
 }

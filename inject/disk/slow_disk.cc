@@ -27,6 +27,7 @@ FaultKind slow_disk_kind() {
           .options = {"by", "path", "for"},
           .fire = fire_slow_disk,
           .needs_file_watch = true,
+          .only_slows = true,
           .type = FaultType::slow_disk,
           .chaos = {.family = "disk", .passing_weight = 6}};
 }

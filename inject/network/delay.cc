@@ -29,6 +29,8 @@ FaultKind delay_kind() {
           .options = {"by", "jitter", "peers", "direction", "for"},
           .fire = fire_delay,
           .needs_own_network = true,
+          .needs_one_machine = true,
+          .only_slows = true,
           .type = FaultType::delay,
           .chaos = {.family = "network", .passing_weight = 6}};
 }

@@ -24,6 +24,7 @@ FaultKind partition_kind() {
           .options = {"peers", "direction", "for"},
           .fire = fire_partition,
           .needs_own_network = true,
+          .needs_one_machine = true,
           .type = FaultType::partition,
           .chaos = {.family = "network", .ending_weight = 1, .passing_weight = 6}};
 }

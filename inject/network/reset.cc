@@ -20,6 +20,7 @@ FaultKind reset_kind() {
           .options = {"peers", "for"},
           .fire = fire_reset,
           .needs_own_network = true,
+          .needs_one_machine = true,
           .type = FaultType::reset,
           .chaos = {.family = "network", .ending_weight = 6}};
 }

@@ -49,6 +49,7 @@ FaultKind slow_kind() {
           .effect = Effect::stall,
           .options = {"by", "for"},
           .fire = fire_slow,
+          .only_slows = true,
           .type = FaultType::slow,
           .chaos = {.family = "time", .passing_weight = 6}};
 }

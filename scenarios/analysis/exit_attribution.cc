@@ -19,22 +19,22 @@ bool died_of(const ExitStatus& status, int signal) {
   return signal != 0 && (status.signal == signal || status.code == 128 + signal);
 }
 
-bool was_stopped_before(const Ending& ending, Duration time) {
+bool was_stopped_before(const AttemptRecord& ending, Duration time) {
   return ending.stop_requested && *ending.stop_requested <= time;
 }
 
-bool is_in_force(const Timed<FaultFired>& fault, const Ending& ending, Duration time) {
+bool is_in_force(const Timed<FaultFired>& fault, const AttemptRecord& ending, Duration time) {
   const auto healed = ending.healed.find(fault->fault);
   return fault.time <= time && (healed == ending.healed.end() || healed->second > time);
 }
 
 // The task's first process lives on, and may end as it sees fit or start the victim again.
-bool hit_a_part(const FaultFired& fault, const Ending& ending) {
+bool hit_a_part(const FaultFired& fault, const AttemptRecord& ending) {
   return fault.pid != ending.pid && (fault.signal != SIGKILL || fault.rank);
 }
 
 // In the words of derail's collectives, or in those of a broken connection.
-bool has_ended_on_the_loss_of(const Ending& peer, const Ending& ending) {
+bool has_ended_on_the_loss_of(const AttemptRecord& peer, const AttemptRecord& ending) {
   if (!ending.exit || (*ending.exit)->last_lines.empty()) return false;
   const TaskExited& exit = **ending.exit;
   const std::string& words =
@@ -45,7 +45,7 @@ bool has_ended_on_the_loss_of(const Ending& peer, const Ending& ending) {
                              [&](const std::string& sign) { return words.find(sign) != std::string::npos; });
 }
 
-bool has_injected_crash(const Ending& ending, int pid) {
+bool has_injected_crash(const AttemptRecord& ending, int pid) {
   return std::ranges::any_of(ending.crashes, [&](const JudgedCrash& crash) {
     return crash.cause == Cause::injected && crash.event->process.pid == pid;
   });
@@ -62,16 +62,16 @@ const char* name_of(Cause cause) {
 ExitAttribution::ExitAttribution(const History& history, Duration grace) : grace_(grace) {
   gather(history);
   find_outages();
-  for (Ending& ending : endings_) {
+  for (AttemptRecord& ending : exits_) {
     for (size_t index = 0; index < ending.crashes.size(); ++index)
       ending.crashes[index].cause = cause_of_crash(ending, index);
     ending.cause = cause_of_exit(ending);
   }
 }
 
-const Ending* ExitAttribution::find(const Attempt& who) const {
+const AttemptRecord* ExitAttribution::find(const Attempt& who) const {
   const auto found = index_.find(who);
-  return found == index_.end() ? nullptr : &endings_[found->second];
+  return found == index_.end() ? nullptr : &exits_[found->second];
 }
 
 void ExitAttribution::gather(const History& history) {
@@ -79,12 +79,12 @@ void ExitAttribution::gather(const History& history) {
   for (const TaskInfo& task : history.tasks()) tasks[task.name] = &task;
   for (const auto start : history.all<TaskStarted>()) {
     if (!tasks.contains(start->who.task)) continue;
-    index_[start->who] = endings_.size();
-    endings_.push_back({start->who, tasks[start->who.task], start->pid, start.time});
+    index_[start->who] = exits_.size();
+    exits_.push_back({start->who, tasks[start->who.task], start->pid, start.time});
   }
-  Ending nobody;
-  const auto of = [&](const Attempt& who) -> Ending& {
-    return index_.contains(who) ? endings_[index_[who]] : nobody;
+  AttemptRecord nobody;
+  const auto of = [&](const Attempt& who) -> AttemptRecord& {
+    return index_.contains(who) ? exits_[index_[who]] : nobody;
   };
   for (const auto stop : history.all<StopRequested>()) of(stop->who).stop_requested = stop.time;
   for (const auto fault : history.all<FaultFired>()) of(fault->who).faults.push_back(fault);
@@ -109,7 +109,7 @@ void ExitAttribution::gather(const History& history) {
   was_cut_short_ = !history.all<Stalled>().empty() || history.outcome() == Outcome::interrupted;
 }
 
-void ExitAttribution::add_network_outage(const Timed<FaultFired>& fault, const Ending& ending) {
+void ExitAttribution::add_network_outage(const Timed<FaultFired>& fault, const AttemptRecord& ending) {
   if (!ending.felt.contains(fault->fault)) return;
   Duration until = type_of(fault->kind) == FaultType::reset ? fault.time
                    : ending.replaced                        ? ending.replaced->time
@@ -119,9 +119,9 @@ void ExitAttribution::add_network_outage(const Timed<FaultFired>& fault, const E
 }
 
 // A job that still waits for the network's sake once a partition has healed has a hang of its own.
-bool ExitAttribution::is_cut_off(const Ending& ending, Duration time) const {
+bool ExitAttribution::is_cut_off(const AttemptRecord& ending, Duration time) const {
   return std::ranges::any_of(outages_, [&](const Outage& outage) {
-    const Ending& other = *outage.of;
+    const AttemptRecord& other = *outage.of;
     if (!outage.is_mutual || outage.from > time || (other.replaced && other.replaced->time < time))
       return false;
     return outage.until > time || (outage.until == outage.from && !went_on(ending, outage.from, time));
@@ -129,14 +129,14 @@ bool ExitAttribution::is_cut_off(const Ending& ending, Duration time) const {
 }
 
 void ExitAttribution::find_outages() {
-  for (const Ending& ending : endings_) {
+  for (const AttemptRecord& ending : exits_) {
     const Duration end = ending.exit ? ending.exit->time : never;
     for (const auto& fault : ending.faults) {
       if (fault->effect == Effect::severance) add_network_outage(fault, ending);
       // A job is expected to put up with a slow peer.
       if (fault->effect == Effect::refusal && ending.felt.contains(fault->fault) && ending.has_failed())
         outages_.push_back({&ending, ending.felt.at(fault->fault), end});
-      if (type_of(fault->kind) == FaultType::slow || fault->effect > Effect::damage ||
+      if (kind_named(fault->kind).only_slows || fault->effect > Effect::damage ||
           (fault->is_ignored && !explains(fault, ending)))
         continue;
       const auto healed = ending.healed.find(fault->fault);
@@ -155,15 +155,15 @@ void ExitAttribution::find_outages() {
 }
 
 // One step may have been under way. A task that reports none is judged by the job's.
-bool ExitAttribution::went_on(const Ending& ending, Duration from, Duration until) const {
+bool ExitAttribution::went_on(const AttemptRecord& ending, Duration from, Duration until) const {
   const std::vector<Duration>& steps = ending.steps.empty() ? all_steps_ : ending.steps;
   const auto first = std::upper_bound(steps.begin(), steps.end(), from + reading_lag);
   return std::upper_bound(first, steps.end(), until) - first >= 2;
 }
 
-bool ExitAttribution::is_fallout(const Ending& ending, Duration time, bool of_itself_too) const {
+bool ExitAttribution::is_fallout(const AttemptRecord& ending, Duration time, bool of_itself_too) const {
   return std::ranges::any_of(outages_, [&](const Outage& outage) {
-    const Ending& other = *outage.of;
+    const AttemptRecord& other = *outage.of;
     if (outage.from >= time || (&other == &ending && !of_itself_too && !outage.is_mutual)) return false;
     if (other.replaced && other.replaced->time <= ending.started) return false;
     // Without steps, the only sign that the job got over it is the time since it was put right.
@@ -178,7 +178,7 @@ bool ExitAttribution::is_fallout(const Ending& ending, Duration time, bool of_it
   });
 }
 
-bool ExitAttribution::explains(const Timed<FaultFired>& fault, const Ending& ending) const {
+bool ExitAttribution::explains(const Timed<FaultFired>& fault, const AttemptRecord& ending) const {
   if (!ending.exit || fault->effect == Effect::stall || fault->effect >= Effect::delay) return false;
   const ExitStatus& status = (*ending.exit)->status;
   // The error of a save in the background may come up many steps later.
@@ -204,7 +204,7 @@ bool ExitAttribution::explains(const Timed<FaultFired>& fault, const Ending& end
   return died_of(status, fault->signal) || !ending.crashes.empty();
 }
 
-Cause ExitAttribution::cause_of_crash(const Ending& ending, size_t index) const {
+Cause ExitAttribution::cause_of_crash(const AttemptRecord& ending, size_t index) const {
   const Timed<Crashed>& crash = ending.crashes[index].event;
   for (const auto& fault : ending.faults) {
     if (fault->effect == Effect::refusal && crash->signal == SIGABRT && ending.felt.contains(fault->fault) &&
@@ -230,7 +230,7 @@ Cause ExitAttribution::cause_of_crash(const Ending& ending, size_t index) const 
   return was_stopped_before(ending, crash.time) && was_cut_short_ ? Cause::stopped : Cause::own;
 }
 
-Cause ExitAttribution::cause_of_exit(const Ending& ending) const {
+Cause ExitAttribution::cause_of_exit(const AttemptRecord& ending) const {
   if (!ending.exit) return Cause::stopped;
   for (const JudgedCrash& crash : ending.crashes) {
     if (crash.event->process.pid == ending.pid && crash.cause != Cause::fallout) return crash.cause;
@@ -252,19 +252,16 @@ Cause ExitAttribution::cause_of_exit(const Ending& ending) const {
 
 bool ExitAttribution::was_slowed(const Timed<Stalled>& stall) const {
   return std::ranges::any_of(stall->tasks, [&](const StalledTask& task) {
-    const Ending* ending = find(task.who);
+    const AttemptRecord* ending = find(task.who);
     return ending != nullptr && std::ranges::any_of(ending->faults, [&](const auto& fault) {
-             return (type_of(fault->kind) == FaultType::slow ||
-                     type_of(fault->kind) == FaultType::slow_disk ||
-                     type_of(fault->kind) == FaultType::delay) &&
-                    is_in_force(fault, *ending, stall.time);
+             return kind_named(fault->kind).only_slows && is_in_force(fault, *ending, stall.time);
            });
   });
 }
 
 bool ExitAttribution::had_a_full_disk(const Timed<Stalled>& stall) const {
   return std::ranges::any_of(stall->tasks, [&](const StalledTask& task) {
-    const Ending* ending = find(task.who);
+    const AttemptRecord* ending = find(task.who);
     return ending != nullptr && std::ranges::any_of(ending->faults, [&](const auto& fault) {
              return type_of(fault->kind) == FaultType::disk_full && ending->felt.contains(fault->fault);
            });
@@ -273,18 +270,18 @@ bool ExitAttribution::had_a_full_disk(const Timed<Stalled>& stall) const {
 
 bool ExitAttribution::is_accounted_for(const Timed<Stalled>& stall) const {
   return std::ranges::any_of(stall->tasks, [&](const StalledTask& task) {
-    const Ending* ending = find(task.who);
+    const AttemptRecord* ending = find(task.who);
     if (ending == nullptr) return false;
     if (is_cut_off(*ending, stall.time)) return true;
     for (const auto& fault : ending->faults) {
-      if (fault->effect == Effect::stall && type_of(fault->kind) != FaultType::slow &&
+      if (fault->effect == Effect::stall && !kind_named(fault->kind).only_slows &&
           is_in_force(fault, *ending, stall.time))
         return true;
       if (fault->signal == SIGSTOP) return true;
     }
     // A peer's death leaves a task waiting. A fault that its victim got over does not.
     return std::ranges::any_of(outages_, [&](const Outage& outage) {
-      const Ending& other = *outage.of;
+      const AttemptRecord& other = *outage.of;
       const bool has_died = other.exit && other.exit->time < stall.time && outage.until == other.exit->time;
       return has_died && !(other.replaced && other.replaced->time <= ending->started) &&
              !went_on(*ending, outage.until, stall.time);
@@ -293,7 +290,8 @@ bool ExitAttribution::is_accounted_for(const Timed<Stalled>& stall) const {
 }
 
 // If training goes on although its wrapper did not start the victim again, the victim was not the trainer.
-bool ExitAttribution::has_missed_the_trainer(const Timed<FaultFired>& fault, const Ending& victim) const {
+bool ExitAttribution::has_missed_the_trainer(const Timed<FaultFired>& fault,
+                                             const AttemptRecord& victim) const {
   if (fault->effect != Effect::fatal || fault->rank || fault->pid == victim.pid ||
       victim.cause == Cause::injected)
     return false;
@@ -301,7 +299,7 @@ bool ExitAttribution::has_missed_the_trainer(const Timed<FaultFired>& fault, con
 }
 
 bool ExitAttribution::has_landed(const Timed<FaultFired>& fault) const {
-  const Ending* victim = find(fault->who);
+  const AttemptRecord* victim = find(fault->who);
   if (victim != nullptr && fault->effect > Effect::damage)
     return type_of(fault->kind) == FaultType::hold || victim->felt.contains(fault->fault);
   if (victim == nullptr || !fault->inescapable || !victim->exit) return true;

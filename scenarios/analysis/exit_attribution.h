@@ -22,7 +22,7 @@ struct JudgedCrash {
 };
 
 // All that happened to one attempt. It borrows from the history.
-struct Ending {
+struct AttemptRecord {
   Attempt who;
   const TaskInfo* task = nullptr;
   int pid = 0;
@@ -46,8 +46,8 @@ class ExitAttribution {
   ExitAttribution(const History& history, Duration grace);
 
   // In the order in which they started.
-  const std::vector<Ending>& all() const { return endings_; }
-  const Ending* find(const Attempt& who) const;
+  const std::vector<AttemptRecord>& all() const { return exits_; }
+  const AttemptRecord* find(const Attempt& who) const;
 
   // Whether a stall is the doing of a fault, or of a death that came before it.
   bool is_accounted_for(const Timed<Stalled>& stall) const;
@@ -55,13 +55,13 @@ class ExitAttribution {
   bool was_slowed(const Timed<Stalled>& stall) const;
   bool had_a_full_disk(const Timed<Stalled>& stall) const;
 
-  // Whether the fault did to its victim what it says. The victim may have been finishing just then.
+  // Whether the fault took effect. It may not have, if its victim was already exiting.
   bool has_landed(const Timed<FaultFired>& fault) const;
 
  private:
   // A stretch of time in which something was wrong with a task, which others may suffer from.
   struct Outage {
-    const Ending* of;
+    const AttemptRecord* of;
     Duration from;
     Duration until;
     bool is_mutual = false;  // The task itself suffers from it as the others do.
@@ -69,18 +69,18 @@ class ExitAttribution {
 
   void gather(const History& history);
   void find_outages();
-  void add_network_outage(const Timed<FaultFired>& fault, const Ending& ending);
-  bool is_cut_off(const Ending& ending, Duration time) const;
-  bool went_on(const Ending& ending, Duration from, Duration until) const;
-  bool is_fallout(const Ending& ending, Duration time, bool of_itself_too) const;
-  bool explains(const Timed<FaultFired>& fault, const Ending& ending) const;
-  bool has_missed_the_trainer(const Timed<FaultFired>& fault, const Ending& victim) const;
-  Cause cause_of_crash(const Ending& ending, size_t index) const;
-  Cause cause_of_exit(const Ending& ending) const;
+  void add_network_outage(const Timed<FaultFired>& fault, const AttemptRecord& ending);
+  bool is_cut_off(const AttemptRecord& ending, Duration time) const;
+  bool went_on(const AttemptRecord& ending, Duration from, Duration until) const;
+  bool is_fallout(const AttemptRecord& ending, Duration time, bool of_itself_too) const;
+  bool explains(const Timed<FaultFired>& fault, const AttemptRecord& ending) const;
+  bool has_missed_the_trainer(const Timed<FaultFired>& fault, const AttemptRecord& victim) const;
+  Cause cause_of_crash(const AttemptRecord& ending, size_t index) const;
+  Cause cause_of_exit(const AttemptRecord& ending) const;
 
   Duration grace_;
   bool was_cut_short_ = false;  // By a hang, a time-out or Ctrl-C.
-  std::vector<Ending> endings_;
+  std::vector<AttemptRecord> exits_;
   std::map<Attempt, size_t> index_;
   std::vector<Duration> all_steps_;
   std::vector<Outage> outages_;

@@ -15,7 +15,7 @@ bool has_shape(const std::set<std::string>& keys, const std::string& shape) {
 FilePurpose by_clean_run(const std::string& shape, const RunAnalysis& analysis) {
   const SaveLayout& layout = *analysis.layout;
   if (has_shape(layout.members, shape) || has_shape(layout.restored, shape)) return FilePurpose::save;
-  if (layout.resting.contains(shape))
+  if (layout.final_shapes.contains(shape))
     return layout.restored.empty() ? FilePurpose::unknown : FilePurpose::other;
   const bool are_named_alike = std::ranges::any_of(analysis.files.versions, [&](const FileVersion& one) {
     return has_shape(layout.members, PathShape(one.name).shape);

@@ -15,7 +15,7 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 class Tracer {
  public:
-  explicit Tracer(std::set<std::string> resting) : resting_(std::move(resting)) {}
+  explicit Tracer(std::set<std::string> final_shapes) : final_shapes_(std::move(final_shapes)) {}
 
   FileTrace run(const History& history, const StepIndex& steps) {
     int attempt = 0;
@@ -123,8 +123,8 @@ class Tracer {
       return published && last_begun_[PathShape(trace_.versions[one.second].first_name).shape] > *published;
     });
     if (are_superseded)
-      std::transform(moved.begin(), moved.end(), std::inserter(resting_, resting_.end()), shape_of);
-    return std::ranges::any_of(moved, [&](const auto& one) { return resting_.contains(shape_of(one)); });
+      std::transform(moved.begin(), moved.end(), std::inserter(final_shapes_, final_shapes_.end()), shape_of);
+    return std::ranges::any_of(moved, [&](const auto& one) { return final_shapes_.contains(shape_of(one)); });
   }
 
   void move(TracedCall& traced) {
@@ -151,7 +151,7 @@ class Tracer {
     }
   }
 
-  std::set<std::string> resting_;
+  std::set<std::string> final_shapes_;
   FileTrace trace_;
   int removals_ = 0;
   std::vector<Progress> progress_;  // By version.
@@ -178,11 +178,11 @@ PathShape::PathShape(const std::string& path) {
   }
 }
 
-FileTrace trace_files(const History& history, const StepIndex& steps, std::set<std::string> resting) {
-  return Tracer(std::move(resting)).run(history, steps);
+FileTrace trace_files(const History& history, const StepIndex& steps, std::set<std::string> final_shapes) {
+  return Tracer(std::move(final_shapes)).run(history, steps);
 }
 
-std::set<std::string> resting_shapes(const History& history, const StepIndex& steps) {
+std::set<std::string> find_final_shapes(const History& history, const StepIndex& steps) {
   const FileTrace trace = trace_files(history, steps, {});
   std::set<std::string> shapes;
   for (const FileVersion& version : trace.versions) {

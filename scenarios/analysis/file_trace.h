@@ -59,9 +59,9 @@ struct FileTrace {
 };
 
 // `resting` are the shapes of the names that files keep: a rename away from one publishes nothing.
-FileTrace trace_files(const History& history, const StepIndex& steps, std::set<std::string> resting);
+FileTrace trace_files(const History& history, const StepIndex& steps, std::set<std::string> final_shapes);
 
 // Of the files that the last attempt has written and left.
-std::set<std::string> resting_shapes(const History& history, const StepIndex& steps);
+std::set<std::string> find_final_shapes(const History& history, const StepIndex& steps);
 
 }  // namespace derail

@@ -111,7 +111,7 @@ class RestoreFinder {
       const std::string& path = std::get<FileCalled>(history_.events[read->first].data).path;
       restore.files.push_back(path);
       last_read_ = save;
-      const bool is_bulk = layout_.bulk.contains(layout_.key_of(path));
+      const bool is_bulk = layout_.largest_files.contains(layout_.key_of(path));
       if (best.second == before_any_save ||
           std::pair(is_bulk, numbers_[save]) >= std::pair(best.first, numbers_[best.second]))
         best = {is_bulk, save};

@@ -30,12 +30,12 @@ std::shared_ptr<const SaveLayout> layout_for(const History& run, const Runs& run
 
 RunAnalysis::RunAnalysis(const History& run, const Runs& runs, Duration grace)
     : history(run),
-      endings(run, grace),
+      exits(run, grace),
       renumbered(counts_per_epoch(run) ? std::optional(derail::with_running_steps(run)) : std::nullopt),
       resumes(find_resumes(with_running_steps())),
       steps(run),
       layout(layout_for(run, runs)),
-      files(trace_files(run, steps, layout->resting)),
+      files(trace_files(run, steps, layout->final_shapes)),
       saves(find_saves(run, files, steps, *layout)) {
   if (!layout->members.empty() && has_restarted_as_a_whole(run))
     restores = find_restores(run, steps, *layout, saves);

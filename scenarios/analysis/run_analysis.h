@@ -28,7 +28,7 @@ struct RunAnalysis {
   bool has_same_last_save() const;
 
   const History& history;
-  ExitAttribution endings;
+  ExitAttribution exits;
   std::optional<History> renumbered;
   Resumes resumes;
   StepIndex steps;

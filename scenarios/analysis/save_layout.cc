@@ -177,7 +177,7 @@ void choose_members(const AllSeries& all, const Series& anchor, const std::set<s
       largest = std::max(largest, series.bytes);
   }
   for (const std::string& key : layout.members) {
-    if (layout.restored.contains(key) && 2 * all.at(key).bytes > largest) layout.bulk.insert(key);
+    if (layout.restored.contains(key) && 2 * all.at(key).bytes > largest) layout.largest_files.insert(key);
   }
 }
 
@@ -249,7 +249,7 @@ std::string SaveLayout::key_of(const std::string& path) const {
 
 std::set<std::string> files_restored_in(const History& history) {
   const StepIndex steps(history);
-  const FileTrace trace = trace_files(history, steps, resting_shapes(history, steps));
+  const FileTrace trace = trace_files(history, steps, find_final_shapes(history, steps));
   std::set<std::string> files;
   std::set<std::string> shapes;
   int attempt = 0;
@@ -270,8 +270,8 @@ std::set<std::string> files_restored_in(const History& history) {
 
 SaveLayout learn_layout(const History& reference, const std::set<std::string>& restored_files) {
   const StepIndex steps(reference);
-  SaveLayout layout{resting_shapes(reference, steps)};
-  const FileTrace trace = trace_files(reference, steps, layout.resting);
+  SaveLayout layout{find_final_shapes(reference, steps)};
+  const FileTrace trace = trace_files(reference, steps, layout.final_shapes);
   find_parts(trace, layout);
   find_temporary_names(trace, layout);
   const AllSeries all = series_in(trace, layout);

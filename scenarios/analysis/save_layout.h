@@ -16,19 +16,19 @@ using SaveCalls = std::map<std::string, int>;
 struct SaveLayout {
   std::string key_of(const std::string& path) const;
 
-  std::set<std::string> resting;                  // As for `trace_files`.
+  std::set<std::string> final_shapes;             // As for `trace_files`.
   std::map<std::string, std::set<size_t>> parts;  // By shape: which of its numbers stay in the key.
   std::map<std::string, std::string> staged_for;  // The key that a temporary name leads to.
   std::set<std::string> keys;                     // Of all files.
   std::set<std::string> members;                  // Those of the files that make up a save.
   std::set<std::string> unordered;  // Members that no resume reads, and that another thread writes meanwhile.
   std::set<std::string> restored;   // Those that a resumed job reads.
-  std::set<std::string> bulk;       // The largest among both. Reading one is reading its save.
-  std::set<std::string> folders;    // The shapes of those that every save makes.
-  bool is_in_place = false;         // Saves append to a file, or update it.
+  std::set<std::string> largest_files;  // The largest restored members. Reading one restores its save.
+  std::set<std::string> folders;        // The PathShapes of the folders that every save creates.
+  bool is_in_place = false;             // Saves append to a file, or update it.
 
   SaveCalls whole;  // What every save has done when it is complete.
-  SaveCalls most;   // What the longest does.
+  SaveCalls most;   // The calls of the longest save.
   int saves = 0;
   size_t calls_to_first_save = 0;  // Changes to the checkpoints, up to its end.
   bool are_all_whole = false;
@@ -41,7 +41,7 @@ struct SaveLayout {
 
   // These take experiments, and are not known otherwise.
   std::optional<bool> is_regular;      // Clean runs save equally often. One that saves on a timer does not.
-  std::optional<int> saves_on_resume;  // Beyond those that were left to make.
+  std::optional<int> saves_on_resume;  // Extra saves that a resumed run makes.
   int fewest_saves = 0;                // Of any clean run. On a timer, a slow run makes more.
   bool has_skipped_saves = false;      // A resumed run was seen to make far fewer than a fresh one.
 };

@@ -1,6 +1,6 @@
 // Where each save of a history begins and ends.
 //
-// A caller's next save begins when it begins again a file that its last save had. Steps only refine that,
+// A caller's next save begins when it recreates a file of its previous save. Steps only refine that,
 // since a job may print none, or redraw its progress bar in the middle of a save.
 #pragma once
 
@@ -18,9 +18,8 @@ struct ObservedSave {
   bool is_asynchronous = false;  // Training may have gone on meanwhile, so it may be of an earlier step.
   bool is_shared = false;        // Several callers make it.
   bool is_torn = false;
-  bool may_be_cut_short = false;  // It is the last of an attempt that was killed.
-  std::set<std::string>
-      open_files;  // Keys of those for which nothing shows that the last write was the last.
+  bool may_be_cut_short = false;     // It is the last of an attempt that was killed.
+  std::set<std::string> open_files;  // Keys of the files that may not have been written completely.
 };
 
 struct ObservedSaves {

@@ -24,7 +24,7 @@ constexpr int64_t enough_failures = 25;
 constexpr size_t most_warnings = 3;
 
 Scenario plain_scenario(const Scenario& given, Judgement& judgement) {
-  Scenario scenario = for_any_fault(given, judgement);
+  Scenario scenario = without_own_faults(given, judgement);
   if (scenario.job.restart == RestartPolicy::none) scenario.job.restart = RestartPolicy::group;
   return scenario;
 }

@@ -25,7 +25,8 @@ struct FaultSpace {
   std::vector<int64_t> steps;
   std::vector<Call> calls;  // On the checkpoints.
   std::vector<std::string> checkpoints;
-  std::vector<Fault> own;  // Those of the file's faults that can only be drawn if it has them.
+  std::vector<Fault>
+      own;  // The scenario's own corrupt, nan and bit-flip faults, which are not drawn otherwise.
   std::optional<int64_t> after_two_saves;
   bool has_library = false;
   bool announces_saves = false;

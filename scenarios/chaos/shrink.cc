@@ -125,7 +125,7 @@ Finding shrink(const FailingSchedule& failing, Testbed& testbed, const Baseline&
   for (const Fault& fault : spec.scenario.job.faults) faults.push_back(describe(fault));
   finding.shrinking = {failing.number, failing.alike, std::ssize(failing.schedule),
                        faults,         replays.count, replays.hits};
-  file_finding(finding, spec.scenario, kind, replays.folder, folder);
+  store_finding(finding, spec.scenario, kind, replays.folder, folder);
   return finding;
 }
 

@@ -15,7 +15,7 @@ struct FailingSchedule {
 
 TrialSpec spec_of(const Baseline& baseline, const Schedule& schedule);
 
-// A trial's expectations are loosened for a bad number. If that never came, this is the trial to make
+// A nan or bit-flip fault loosens a trial's expectations. If it never fired, this is the trial to make
 // instead.
 std::optional<TrialSpec> stricter_spec(const Baseline& baseline, TrialSpec spec, const TrialResult& result);
 

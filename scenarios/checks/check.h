@@ -17,7 +17,7 @@ struct Evidence {
   const Runs& runs;
   const RunAnalysis& analysis;  // Of the trial, as are the next two.
   const History& history;
-  const ExitAttribution& endings;
+  const ExitAttribution& exits;
 
   // Every fault took place and nobody pressed Ctrl-C. Otherwise an unmet expectation says nothing of the job.
   bool went_as_planned;
@@ -49,8 +49,8 @@ struct Evidence {
 DERAIL_CHECKS(DERAIL_DECLARE_CHECK)
 
 // Questions that several checks ask.
-bool have_all_faults_landed(const Scenario& scenario, const History& history, const ExitAttribution& endings);
-bool is_expected(const Expectations& expect, const Ending& ending, const Crashed& crash);
+bool have_all_faults_landed(const Scenario& scenario, const History& history, const ExitAttribution& exits);
+bool is_expected(const Expectations& expect, const AttemptRecord& ending, const Crashed& crash);
 // Whether this is a checkpoint of another step than the baseline's last, which is then bound to differ.
 bool is_save_of_another_step(const Evidence& evidence, const Compared& output);
 

@@ -16,10 +16,10 @@ constexpr std::array all_checks = {DERAIL_CHECKS(DERAIL_LIST_CHECK)};
 void judge_trial(const Scenario& scenario, const Runs& runs, const RunAnalysis& analysis,
                  Judgement& judgement) {
   const History& trial = analysis.history;
-  const ExitAttribution& endings = analysis.endings;
+  const ExitAttribution& exits = analysis.exits;
   const bool went_as_planned =
-      trial.outcome() != Outcome::interrupted && checks::have_all_faults_landed(scenario, trial, endings);
-  const checks::Evidence evidence{scenario, runs, analysis, trial, endings, went_as_planned};
+      trial.outcome() != Outcome::interrupted && checks::have_all_faults_landed(scenario, trial, exits);
+  const checks::Evidence evidence{scenario, runs, analysis, trial, exits, went_as_planned};
   for (const auto check : all_checks) {
     try {
       check(evidence, judgement);
@@ -74,7 +74,7 @@ std::optional<std::string> baseline_failure(const Scenario& scenario, const Hist
   const Runs runs{.layout = std::make_shared<const SaveLayout>()};
   const RunAnalysis analysis(baseline, runs, plain.job.grace);
   Judgement judgement;
-  checks::failures({plain, runs, analysis, baseline, analysis.endings, true}, judgement);
+  checks::failures({plain, runs, analysis, baseline, analysis.exits, true}, judgement);
   if (judgement.verdict() != Verdict::pass) {
     for (const auto limitation : baseline.all<Limitation>()) {
       if (limitation->cause == Limitation::Cause::protected_file)

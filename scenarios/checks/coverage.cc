@@ -34,14 +34,14 @@ std::string why_not_reached(const Fault& fault, const Job& job, const History& h
 
 // Nothing if the fault took place.
 std::optional<std::string> why_missed(size_t index, const Scenario& scenario, const History& history,
-                                      const ExitAttribution& endings) {
+                                      const ExitAttribution& exits) {
   std::optional<std::string> reason;
   for (const auto misfire : history.all<FaultMisfired>()) {
     if (misfire->fault == static_cast<int>(index)) reason = misfire->reason;
   }
   for (const auto fired : history.all<FaultFired>()) {
     if (fired->fault != static_cast<int>(index)) continue;
-    if (endings.has_landed(fired)) return std::nullopt;
+    if (exits.has_landed(fired)) return std::nullopt;
     reason =
         is_network_fault(scenario.job.faults[index])
             ? "no traffic that it applies to passed between the tasks' addresses while it lasted"
@@ -59,9 +59,7 @@ void warn_of_partial_firing(size_t index, const Evidence& evidence, Judgement& j
   int64_t hits = 0;
   for (const auto fired : evidence.history.all<FaultFired>()) {
     if (fired->fault != static_cast<int>(index)) continue;
-    if (fired->effect == Effect::damage || type_of(fault.kind) == FaultType::power_loss ||
-        type_of(fault.kind) == FaultType::node_loss)
-      return;
+    if (fired->effect == Effect::damage || kind_named(fault.kind).hits_every_task) return;
     ++hits;
   }
   const std::vector<TaskInfo> tasks = tasks_of(evidence.scenario.job);
@@ -96,10 +94,9 @@ void doubt_a_miss_of_the_saves(size_t index, const Evidence& evidence, Judgement
 
 }  // namespace
 
-bool have_all_faults_landed(const Scenario& scenario, const History& history,
-                            const ExitAttribution& endings) {
+bool have_all_faults_landed(const Scenario& scenario, const History& history, const ExitAttribution& exits) {
   for (size_t index = 0; index < scenario.job.faults.size(); ++index) {
-    if (why_missed(index, scenario, history, endings)) return false;
+    if (why_missed(index, scenario, history, exits)) return false;
   }
   return true;
 }
@@ -109,14 +106,13 @@ void faults_fired(const Evidence& evidence, Judgement& judgement) {
   if (evidence.history.outcome() == Outcome::interrupted) return;
   const auto fired = evidence.history.all<FaultFired>();
   for (const auto added : evidence.history.all<FaultAdded>()) {
-    const bool has_landed = std::ranges::any_of(fired, [&](const auto& one) {
-      return one->fault == added->fault && evidence.endings.has_landed(one);
-    });
+    const bool has_landed = std::ranges::any_of(
+        fired, [&](const auto& one) { return one->fault == added->fault && evidence.exits.has_landed(one); });
     has_landed ? judgement.confirm("injected " + added->description)
                : judgement.doubt(FindingKind::fault_not_fired, added->description + " did not take place");
   }
   for (size_t index = 0; index < faults.size(); ++index) {
-    if (const auto reason = why_missed(index, evidence.scenario, evidence.history, evidence.endings)) {
+    if (const auto reason = why_missed(index, evidence.scenario, evidence.history, evidence.exits)) {
       judgement.doubt(FindingKind::fault_not_fired,
                       fmt::format("{} did not take place: {}", describe(faults[index]), *reason));
     } else {

@@ -10,16 +10,16 @@ namespace derail::checks {
 void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
   const std::optional<Duration> limit = evidence.scenario.expect.peers_exit_within;
   if (!limit || !evidence.went_as_planned) return;
-  const Ending* first = nullptr;
+  const AttemptRecord* first = nullptr;
   Duration since{};
   bool is_cut_off = false;  // Then that task has to notice it too.
-  const auto consider = [&](const Ending& ending, Duration time, bool is_partition = false) {
+  const auto consider = [&](const AttemptRecord& ending, Duration time, bool is_partition = false) {
     if (first != nullptr && since <= time) return;
     first = &ending;
     since = time;
     is_cut_off = is_partition;
   };
-  for (const Ending& ending : evidence.endings.all()) {
+  for (const AttemptRecord& ending : evidence.exits.all()) {
     if (ending.exit && (ending.has_failed() || ending.cause == Cause::injected) &&
         ending.cause != Cause::stopped)
       consider(ending, ending.exit->time);
@@ -35,7 +35,7 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
     return judgement.fail(FindingKind::expectation,
                           "peers were expected to exit after a task's death, and no task died");
   bool has_peers = false;
-  for (const Ending& peer : evidence.endings.all()) {
+  for (const AttemptRecord& peer : evidence.exits.all()) {
     if ((&peer == first && !is_cut_off) || peer.task->service || peer.task->is_later ||
         peer.who.number != first->who.number)
       continue;
@@ -64,7 +64,7 @@ void recovered_in_time(const Evidence& evidence, Judgement& judgement) {
   const bool completed = evidence.history.outcome() == Outcome::completed;
   Duration longest{};
   for (const auto fault : faults) {
-    const Ending* victim = evidence.endings.find(fault->who);
+    const AttemptRecord* victim = evidence.exits.find(fault->who);
     Duration from = fault.time;
     if (victim != nullptr && victim->healed.contains(fault->fault)) from = victim->healed.at(fault->fault);
     if (victim != nullptr && victim->replaced) from = victim->replaced->time;

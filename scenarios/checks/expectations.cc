@@ -13,7 +13,7 @@
 namespace derail::checks {
 namespace {
 
-bool matches_apart_from_stack(const ExpectedCrash& expected, const Ending& ending, int signal) {
+bool matches_apart_from_stack(const ExpectedCrash& expected, const AttemptRecord& ending, int signal) {
   return is_named_by(*ending.task, expected.task) &&
          expected.attempt.value_or(ending.who.number) == ending.who.number &&
          (expected.signal == 0 || expected.signal == signal);
@@ -34,10 +34,10 @@ std::string describe(const ExpectedCrash& crash) {
   return crash.stack.empty() ? text : fmt::format("{} in [{}]", text, join(crash.stack));
 }
 
-void check_crash(const ExpectedCrash& expected, const ExitAttribution& endings, Judgement& judgement) {
+void check_crash(const ExpectedCrash& expected, const ExitAttribution& exits, Judgement& judgement) {
   std::vector<std::string> others;
   bool lacks_stack = false;
-  for (const Ending& ending : endings.all()) {
+  for (const AttemptRecord& ending : exits.all()) {
     std::vector<Crashed> crashes;
     for (const JudgedCrash& crash : ending.crashes) crashes.push_back(*crash.event);
     // SIGKILL leaves no stack, and neither does any signal in a task that is not traced.
@@ -82,7 +82,7 @@ void check_files(const ExpectedFiles& expected, const FilesSeen& seen, const cha
 const FilesSeen* files_after_first_fault(const Evidence& evidence) {
   const auto faults = evidence.history.all<FaultFired>();
   if (faults.empty()) return nullptr;
-  const Ending* victim = evidence.endings.find(faults[0]->who);
+  const AttemptRecord* victim = evidence.exits.find(faults[0]->who);
   const bool went_down =
       victim != nullptr && (victim->cause == Cause::injected || victim->cause == Cause::stopped);
   for (const auto seen : evidence.history.all<FilesSeen>()) {
@@ -94,7 +94,7 @@ const FilesSeen* files_after_first_fault(const Evidence& evidence) {
 
 }  // namespace
 
-bool is_expected(const Expectations& expect, const Ending& ending, const Crashed& crash) {
+bool is_expected(const Expectations& expect, const AttemptRecord& ending, const Crashed& crash) {
   return std::ranges::any_of(expect.crashes, [&](const ExpectedCrash& expected) {
     return matches_apart_from_stack(expected, ending, crash.signal) &&
            (first_stack(crash.process).empty() || stack_matches(first_stack(crash.process), expected.stack));
@@ -104,14 +104,14 @@ bool is_expected(const Expectations& expect, const Ending& ending, const Crashed
 void expected_crashes(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.went_as_planned) return;
   for (const ExpectedCrash& expected : evidence.scenario.expect.crashes)
-    check_crash(expected, evidence.endings, judgement);
+    check_crash(expected, evidence.exits, judgement);
 }
 
 void expected_exit_codes(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.went_as_planned) return;
   for (const auto& [target, codes] : evidence.scenario.expect.exit_codes) {
     std::map<std::string, std::vector<std::string>> actual;
-    for (const Ending& ending : evidence.endings.all()) {
+    for (const AttemptRecord& ending : evidence.exits.all()) {
       if (!is_named_by(*ending.task, target) || !ending.exit || (codes.size() == 1 && ending.replaced))
         continue;
       const ExitStatus& status = (*ending.exit)->status;
@@ -148,7 +148,7 @@ void expected_hang(const Evidence& evidence, Judgement& judgement) {
     seen = diagnosis.summary;
     for (const StalledTask& task : stall->tasks) {
       const bool is_culprit = diagnosis.culprits.contains(task.who.task);
-      const Ending* ending = evidence.endings.find(task.who);
+      const AttemptRecord* ending = evidence.exits.find(task.who);
       if (ending == nullptr || !is_named_by(*ending->task, expected->task) ||
           expected->is_culprit.value_or(is_culprit) != is_culprit)
         continue;
@@ -173,17 +173,17 @@ void expected_output(const Evidence& evidence, Judgement& judgement) {
   const auto matches = evidence.history.all<OutputMatched>();
   for (const ExpectedOutput& expected : evidence.scenario.expect.output) {
     const auto match = std::ranges::find_if(matches, [&](const auto& found) {
-      const Ending* ending = evidence.endings.find(found->who);
+      const AttemptRecord* ending = evidence.exits.find(found->who);
       return found->pattern == expected.pattern && ending != nullptr &&
              is_named_by(*ending->task, expected.task) &&
              expected.attempt.value_or(found->who.number) == found->who.number;
     });
     std::string where = expected.task == "all" ? "the output" : "the output of " + expected.task;
     if (expected.attempt) where += fmt::format(" in attempt {}", *expected.attempt);
-    const auto& endings = evidence.endings.all();
-    if (!expected.present && expected.attempt && std::ranges::none_of(endings, [&](const Ending& ending) {
-          return ending.who.number == expected.attempt;
-        })) {
+    const auto& exits = evidence.exits.all();
+    if (!expected.present && expected.attempt &&
+        std::ranges::none_of(
+            exits, [&](const AttemptRecord& ending) { return ending.who.number == expected.attempt; })) {
       judgement.doubt(FindingKind::not_checked,
                       fmt::format("{} was not checked: there was no such attempt", where));
       continue;

@@ -29,11 +29,11 @@ std::string subject_of(const Attempt& who) {
   return who.number == 0 ? who.task : fmt::format("{} (attempt {})", who.task, who.number);
 }
 
-Failure crash_failure(const Ending& ending, const Timed<Crashed>& crash) {
+Failure crash_failure(const AttemptRecord& ending, const Timed<Crashed>& crash) {
   std::string event =
       fmt::format("crashed with {} ({})", signal_name(crash->signal), signal_description(crash->signal));
   const auto& threads = crash->process.threads;
-  if (const Frame* frame = threads.empty() ? nullptr : telling_frame(threads[0].frames))
+  if (const Frame* frame = threads.empty() ? nullptr : first_relevant_frame(threads[0].frames))
     event += " in " + describe_briefly(*frame);
   if (!crash->detail.empty()) event += fmt::format(" ({})", crash->detail);
   std::string subject = subject_of(ending.who);
@@ -42,9 +42,9 @@ Failure crash_failure(const Ending& ending, const Timed<Crashed>& crash) {
   return {crash.time, FindingKind::crash, subject, event, "", ending.started};
 }
 
-Failure exit_failure(const Ending& ending, const TaskExited& exit) {
+Failure exit_failure(const AttemptRecord& ending, const TaskExited& exit) {
   if (exit.exception) {
-    const Frame* frame = telling_frame(exit.exception->frames);
+    const Frame* frame = first_relevant_frame(exit.exception->frames);
     const bool is_certain = exit.exception->is_last_output;
     const std::string how =
         is_certain ? "ended with the uncaught exception" : describe(exit.status) + " after the exception";
@@ -64,7 +64,7 @@ Failure exit_failure(const Ending& ending, const TaskExited& exit) {
           ending.started};
 }
 
-bool is_expected_exit(const Expectations& expect, const Ending& ending, const ExitStatus& status) {
+bool is_expected_exit(const Expectations& expect, const AttemptRecord& ending, const ExitStatus& status) {
   if (status.signal != 0) return is_expected(expect, ending, Crashed{.signal = status.signal});
   return std::ranges::any_of(expect.exit_codes, [&](const auto& entry) {
     const auto& [target, codes] = entry;
@@ -82,7 +82,7 @@ bool had_a_save(const RunAnalysis& analysis, const Timed<Restarted>& restart) {
 
 void add_deaths(const Evidence& evidence, std::vector<Failure>& failures) {
   const Expectations& expect = evidence.scenario.expect;
-  for (const Ending& ending : evidence.endings.all()) {
+  for (const AttemptRecord& ending : evidence.exits.all()) {
     const bool has_crashed = !ending.crashes.empty() && is_hardware_signal(ending.crashes[0].event->signal);
     const bool was_given_up = ending.replaced && (*ending.replaced)->without_resuming && !has_crashed;
     if (was_given_up && !had_a_save(evidence.analysis, *ending.replaced)) continue;
@@ -114,15 +114,15 @@ void add_stalls(const Evidence& evidence, std::vector<Failure>& failures, Judgem
   for (const auto stall : evidence.history.all<Stalled>()) {
     const bool expected = stall->whole_run_timed_out ? expect.outcome == Outcome::timed_out
                                                      : expect.outcome == Outcome::hung || expect.hang;
-    if (expected || evidence.endings.is_accounted_for(stall)) continue;
-    if (evidence.endings.had_a_full_disk(stall)) {
+    if (expected || evidence.exits.is_accounted_for(stall)) continue;
+    if (evidence.exits.had_a_full_disk(stall)) {
       judgement.warn(
           FindingKind::hang,
           fmt::format("on a full disk the job {} and did not end. It may have been waiting for room",
                       describe(*stall)));
       continue;
     }
-    if (evidence.endings.was_slowed(stall)) {
+    if (evidence.exits.was_slowed(stall)) {
       judgement.doubt(
           FindingKind::not_checked,
           fmt::format("the job {} while it was slowed down, which may or may not be a hang of its own",
@@ -131,7 +131,7 @@ void add_stalls(const Evidence& evidence, std::vector<Failure>& failures, Judgem
     }
     Duration started{};
     for (const StalledTask& task : stall->tasks) {
-      if (const Ending* ending = evidence.endings.find(task.who))
+      if (const AttemptRecord* ending = evidence.exits.find(task.who))
         started = std::max(started, ending->started);
     }
     failures.push_back({stall.time, stall->whole_run_timed_out ? FindingKind::timeout : FindingKind::hang,
@@ -142,7 +142,7 @@ void add_stalls(const Evidence& evidence, std::vector<Failure>& failures, Judgem
 
 // Raising an exception is one way to leave on purpose, so this cannot be an error.
 void warn_of_failed_handlers(const Evidence& evidence, Judgement& judgement) {
-  for (const Ending& ending : evidence.endings.all()) {
+  for (const AttemptRecord& ending : evidence.exits.all()) {
     if (ending.cause != Cause::injected || !ending.exit || ending.faults.empty() ||
         type_of(ending.faults.back()->kind) != FaultType::preempt)
       continue;
@@ -164,9 +164,9 @@ void drop_expected_final_failure(const Evidence& evidence, std::vector<Failure>&
   for (const auto restart : evidence.history.all<Restarted>()) last_start = restart.time;
   const auto last =
       std::ranges::find_if(failures, [&](const Failure& failure) { return failure.time >= last_start; });
-  const auto& endings = evidence.endings.all();
+  const auto& exits = evidence.exits.all();
   const bool was_injected = std::ranges::any_of(
-      endings, [](const Ending& ending) { return !ending.replaced && ending.cause == Cause::injected; });
+      exits, [](const AttemptRecord& ending) { return !ending.replaced && ending.cause == Cause::injected; });
   if (last == failures.end() || was_injected) return;
   std::erase_if(failures, [event = last->event](const Failure& failure) { return failure.event == event; });
 }

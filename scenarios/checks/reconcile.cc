@@ -12,8 +12,8 @@ namespace derail::checks {
 namespace {
 
 // Whether every task that was in the attempt at `time` exited with 0 of its own accord.
-bool claimed_success(const ExitAttribution& endings, Duration time) {
-  return std::ranges::all_of(endings.all(), [&](const Ending& ending) {
+bool claimed_success(const ExitAttribution& exits, Duration time) {
+  return std::ranges::all_of(exits.all(), [&](const AttemptRecord& ending) {
     if (ending.task->service || ending.started > time || (ending.replaced && ending.replaced->time < time))
       return true;
     return ending.exit && ending.exit->time <= time && !ending.has_failed() && !ending.stop_requested;
@@ -52,7 +52,7 @@ void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
   const auto felt = evidence.history.all<FaultFelt>();
   const auto failed = std::ranges::find_if(felt, [](const auto& one) { return one->error != 0; });
   for (const auto left : evidence.history.all<LeftUnwritten>()) {
-    if (failed == felt.end() || !claimed_success(evidence.endings, left.time)) continue;
+    if (failed == felt.end() || !claimed_success(evidence.exits, left.time)) continue;
     const bool was_started_again = !restarts.empty() && restarts.back().time >= left.time;
     std::vector<std::string> damage = damage_to_outputs(*left, evidence);
     const bool has_damaged_outputs = !damage.empty();

@@ -50,8 +50,8 @@ std::string start_of(const Restore& restore, const Evidence& evidence) {
 
 // Otherwise what it wrote last may be a temporary file.
 bool has_left_by_itself(const RunAnalysis& analysis, int attempt) {
-  const std::vector<Ending>& endings = analysis.endings.all();
-  return std::ranges::all_of(endings, [&](const Ending& ending) {
+  const std::vector<AttemptRecord>& exits = analysis.exits.all();
+  return std::ranges::all_of(exits, [&](const AttemptRecord& ending) {
     return ending.who.number != attempt || (ending.exit && (*ending.exit)->status.signal == 0 &&
                                             !ending.stop_requested && !(*ending.exit)->exception);
   });
@@ -68,7 +68,7 @@ std::optional<std::string> find_unread_last_save(const RunAnalysis& analysis) {
   const SaveLayout& layout = *analysis.layout;
   uint64_t usual = 0;
   for (const FileVersion& file : files.versions)
-    usual = std::max(usual, layout.bulk.contains(layout.key_of(file.name)) ? file.bytes : 0);
+    usual = std::max(usual, layout.largest_files.contains(layout.key_of(file.name)) ? file.bytes : 0);
   for (int index = 0; usual > 0 && index < std::ssize(files.versions); ++index) {
     const FileVersion& file = files.versions[index];
     const auto reads_it = [&](const TracedCall& call) {

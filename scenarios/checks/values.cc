@@ -38,13 +38,13 @@ using Position = std::pair<std::optional<int64_t>, int64_t>;
 using Extents = std::map<std::pair<std::string, std::string>, std::map<std::string, Position>>;
 
 // A task that ended well without saying what its peers said was not shown to agree with them.
-std::optional<std::string> find_missing_report(const Extents& extents, const ExitAttribution& endings) {
+std::optional<std::string> find_missing_report(const Extents& extents, const ExitAttribution& exits) {
   for (const auto& [key, tasks] : extents) {
     const auto& [role, name] = key;
     if (tasks.size() < 2) continue;
     Position furthest;
     for (const auto& [task, position] : tasks) furthest = std::max(furthest, position);
-    for (const Ending& ending : endings.all()) {
+    for (const AttemptRecord& ending : exits.all()) {
       if (role_of(*ending.task) != role || ending.replaced || ending.cause != Cause::own ||
           ending.has_failed())
         continue;
@@ -93,7 +93,7 @@ void agree_on_values(const Agreement& wanted, const Evidence& evidence, Judgemen
   }
   if (compared.empty())
     return judgement.doubt(FindingKind::not_checked, "no two ranks reported a value for the same step");
-  if (const auto missing = find_missing_report(extents, evidence.endings))
+  if (const auto missing = find_missing_report(extents, evidence.exits))
     return judgement.doubt(FindingKind::not_checked, *missing);
   judgement.confirm(
       fmt::format("the ranks agree on {} at every step", join({compared.begin(), compared.end()})));
@@ -117,7 +117,7 @@ void check_value(const ExpectedValue& wanted, const Evidence& evidence, Judgemen
   std::map<std::string, std::map<Moment, std::vector<std::string>>> reports;
   std::map<std::string, Moment> latest;
   for (const auto step : evidence.history.all<StepReported>()) {
-    const Ending* ending = evidence.endings.find(step->who);
+    const AttemptRecord* ending = evidence.exits.find(step->who);
     if (ending == nullptr || !is_named_by(*ending->task, wanted.task) ||
         wanted.step.value_or(step->step) != step->step)
       continue;
@@ -128,8 +128,8 @@ void check_value(const ExpectedValue& wanted, const Evidence& evidence, Judgemen
     }
   }
   // The job went on with fewer ranks, so these did not see the end.
-  for (const Ending& ending : evidence.endings.all()) {
-    if (!wanted.step && ending.replaced && !evidence.endings.find({ending.who.task, ending.who.number + 1}))
+  for (const AttemptRecord& ending : evidence.exits.all()) {
+    if (!wanted.step && ending.replaced && !evidence.exits.find({ending.who.task, ending.who.number + 1}))
       latest.erase(ending.who.task);
   }
   if (latest.empty())

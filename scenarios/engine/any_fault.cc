@@ -10,7 +10,7 @@
 
 namespace derail {
 
-Scenario for_any_fault(const Scenario& given, Judgement& judgement) {
+Scenario without_own_faults(const Scenario& given, Judgement& judgement) {
   Scenario scenario{.name = given.name, .job = given.job, .setup = given.setup, .then = given.then};
   scenario.job.faults.clear();
   scenario.job.relaunch.reset();

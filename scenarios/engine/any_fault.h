@@ -8,6 +8,6 @@ namespace derail {
 
 // Keeps what the file expects of any run. What it expects of its own faults goes with them, and is named in a
 // warning.
-Scenario for_any_fault(const Scenario& given, Judgement& judgement);
+Scenario without_own_faults(const Scenario& given, Judgement& judgement);
 
 }  // namespace derail

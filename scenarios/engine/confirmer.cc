@@ -36,7 +36,7 @@ Replays Confirmer::replay(TrialSpec spec, FindingKind kind, ReplayRule rule) con
   return replays;
 }
 
-void file_finding(Finding& finding, Scenario replay, FindingKind kind, const Path& from, const Path& home) {
+void store_finding(Finding& finding, Scenario replay, FindingKind kind, const Path& from, const Path& home) {
   std::error_code ignored;
   std::filesystem::rename(from, home, ignored);
   std::filesystem::create_directories(home);

@@ -7,8 +7,8 @@
 namespace derail {
 
 struct ReplayRule {
-  int needed = 2;  // Of the replays have to fail in the same way.
-  int least = 2;   // Are made in any case, and no more if none of them fails.
+  int needed = 2;  // How many replays must fail in the same way.
+  int least = 2;   // Replays that always run. If none of them fails, no more follow.
   int most = 4;
 };
 
@@ -36,7 +36,7 @@ class Confirmer {
 };
 
 // Moves the history and logs in `from` to `home`, and writes the finding's replay file beside them.
-void file_finding(Finding& finding, Scenario replay, FindingKind kind, const Path& from, const Path& home);
+void store_finding(Finding& finding, Scenario replay, FindingKind kind, const Path& from, const Path& home);
 
 // Removes what trials and findings have left in a scenario's folder.
 void remove_trials(const Path& scenario_folder);

@@ -272,7 +272,7 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
     if (history.outcome() == Outcome::completed && from_setup.contains(name) && from_setup.at(name) == times)
       remark(Limitation{fmt::format("{} is only what `setup` left; the job did not write it", name), true});
   }
-  if (plan.stage == Stage::baseline) usual_shapes_ = resting_shapes(history, StepIndex(history));
+  if (plan.stage == Stage::baseline) usual_shapes_ = find_final_shapes(history, StepIndex(history));
   for (EventData& data : inspect_folder(scenario, plan.stage)) remark(std::move(data));
 
   if (!plan.folder.empty() && !file.flush()) throw Error("cannot write " + history_path.native());

@@ -12,7 +12,7 @@ enum class Stage { baseline, trial, second_baseline };
 // Where a stage's history and logs go.
 Path folder_of(const Path& scenario_folder, Stage stage);
 
-// Jobs keep files of that name too.
+// Whether derail wrote this history file. A job may have a file of the same name.
 bool is_a_history(const Path& file);
 
 // Removes only what a run of derail has written there, so that none of it passes for a later run's.

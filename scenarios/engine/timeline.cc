@@ -57,7 +57,7 @@ void mark_saves(Timeline& timeline, const SaveLayout& layout) {
   }
   timeline.saves.clear();
   for (const ObservedSave& observed :
-       find_saves(history, trace_files(history, steps, layout.resting), steps, layout).all) {
+       find_saves(history, trace_files(history, steps, layout.final_shapes), steps, layout).all) {
     if (observed.events.front() < timeline.first_event) continue;
     Save save{operations.size(), timeline.saves.empty() ? 0 : timeline.saves.back().end, observed.has_data};
     for (const size_t event : observed.events) {

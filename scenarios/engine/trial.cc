@@ -138,7 +138,7 @@ TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpe
   const auto warm_starts = history.all<StartedWarm>();
   result.was_warm = spec.warm && !warm_starts.empty() &&
                     (spec.timeline == nullptr || warm_starts.back()->who.number > spec.timeline->attempt);
-  if (result.was_warm) result.wording = wording_of(spec.folder / "logs");
+  if (result.was_warm) result.output_digest = wording_of(spec.folder / "logs");
   result.has_timed_out = history.outcome() == Outcome::timed_out;
   result.elapsed = Clock::now() - start;
   return result;

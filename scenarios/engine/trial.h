@@ -42,7 +42,7 @@ struct ResumeFacts {
 struct FaultCost {
   bool has_fired = false;
   bool was_during_recovery = false;
-  std::optional<Duration> to_detect;   // Until a task has ended, or the watchdog has spoken.
+  std::optional<Duration> to_detect;   // Until a task has ended, or the watchdog has fired.
   std::optional<Duration> to_recover;  // Until the first step afterwards.
   std::optional<int64_t> steps_lost;
 };
@@ -51,7 +51,7 @@ struct TrialResult {
   std::vector<Finding> findings;  // The most severe first.
   bool has_landed = true;
   bool has_timed_out = false;
-  bool was_cut_off = false;  // By the budget. Then nothing else is set.
+  bool was_cut_off = false;  // The time budget ended it. Then nothing else is set.
   ResumeFacts resume;
   std::vector<FaultCost> costs;  // By fault, if they may miss.
 
@@ -62,7 +62,7 @@ struct TrialResult {
   std::vector<std::string> left_behind;  // Shared memory of killed tasks.
   std::vector<std::string> ignored_files;
   bool was_warm = false;
-  uint64_t wording = 0;  // A digest of the kinds of line that the job printed.
+  uint64_t output_digest = 0;  // A digest of the kinds of line that the job printed.
   Duration elapsed{};
 
   Verdict verdict() const { return Judgement{findings}.verdict(); }
@@ -76,7 +76,7 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec);
 // Returns the history from the job's start on, also where that part was not run again.
 History execute_trial(Testbed& testbed, const TrialSpec& spec, RunPlan plan);
 
-// Both of those, and the judgement.
+// Plans, executes and judges the trial.
 TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec);
 
 }  // namespace derail

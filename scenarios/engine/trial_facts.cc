@@ -14,9 +14,9 @@ std::optional<Duration> first_after(const History& history, Duration time, Test 
 }
 
 FaultCost cost_of(const Timed<FaultFired>& fault, bool is_mild, const History& history,
-                  const ExitAttribution& endings, const Resumes& resumes) {
+                  const ExitAttribution& exits, const Resumes& resumes) {
   FaultCost cost{.has_fired = true};
-  const Ending* victim = endings.find(fault->who);
+  const AttemptRecord* victim = exits.find(fault->who);
   if (victim == nullptr) return cost;
   const auto any = [](const auto&) { return true; };
   cost.was_during_recovery =
@@ -104,8 +104,8 @@ std::vector<FaultCost> fault_costs(const RunAnalysis& analysis, const std::vecto
   for (const auto fault : analysis.history.all<FaultFired>()) {
     FaultCost& cost = costs.at(fault->fault);
     const bool is_mild = faults[fault->fault].lasts || fault->effect == Effect::numbers;
-    if (!cost.has_fired && analysis.endings.has_landed(fault))
-      cost = cost_of(fault, is_mild, analysis.history, analysis.endings, analysis.resumes);
+    if (!cost.has_fired && analysis.exits.has_landed(fault))
+      cost = cost_of(fault, is_mild, analysis.history, analysis.exits, analysis.resumes);
   }
   return costs;
 }

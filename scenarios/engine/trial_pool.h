@@ -37,7 +37,7 @@ class TrialPool {
   std::deque<std::pair<TrialSpec, Callback>> to_repeat_;
 };
 
-// Takes the whole workspace.
+// Runs one trial with no other beside it.
 TrialResult run_alone(Testbed& testbed, const Baseline& baseline, TrialSpec spec, Deadline deadline = {});
 
 }  // namespace derail

@@ -102,10 +102,11 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
                         "it. Copy it before the save begins",
                         read)};
   }
-  return {"some state is never saved or restored",
-          fmt::format("the resume {} of a complete save, and went on otherwise. Whatever changes during "
-                      "training and is not loaded from there is lost",
-                      read)};
+  return {
+      "some state is never saved or restored",
+      fmt::format("the resume {} of a complete save, and then trained differently. Whatever changes during "
+                  "training and is not loaded from there is lost",
+                  read)};
 }
 
 Explanation explain_torn_save(const Bug& bug) {
@@ -211,7 +212,7 @@ Explanation explain_other_fault(const Bug& bug) {
                         call)};
   if (bug.family == FaultFamily::disk_full)
     return {"a full disk is not survived",
-            fmt::format("once the {} has failed, the job leaves nothing that it resumes from rightly. Keep "
+            fmt::format("once the {} has failed, the job leaves nothing that it resumes from correctly. Keep "
                         "the old checkpoint until the new one is whole",
                         call)};
   return {

@@ -52,8 +52,8 @@ std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Baseline& basel
       replays = {.folder = shown->duplicate_of != nullptr ? shown->duplicate_of->folder : shown->folder};
     }
     Finding& finding = findings.emplace_back(finding_for(bug, *shown, replays, resume_flags));
-    file_finding(finding, replay_of(baseline, *shown).scenario, shown->result.error()->kind, replays.folder,
-                 folder / fmt::format("finding-{}", findings.size()));
+    store_finding(finding, replay_of(baseline, *shown).scenario, shown->result.error()->kind, replays.folder,
+                  folder / fmt::format("finding-{}", findings.size()));
   }
   return findings;
 }

@@ -9,7 +9,7 @@ namespace derail {
 struct CrashPoint {
   size_t index = 0;
   std::string kind;   // Alike in every save.
-  size_t in_row = 0;  // Among the writes that follow each other on one file.
+  size_t in_row = 0;  // Its index in a run of consecutive writes to one file.
   size_t row = 1;
   size_t nth = 0;  // Among all of its kind.
   size_t of_kind = 0;
@@ -27,7 +27,7 @@ std::vector<const Save*> real_saves(const Timeline& timeline);
 // How much of a write lands when it is torn. Nothing if it cannot be.
 std::optional<uint64_t> half_of(const FileOperation& operation);
 
-// Gives each kind of trial its turn before any has its second.
+// Orders trials round-robin by kind.
 class TrialList {
  public:
   explicit TrialList(const Timeline& timeline) : timeline_(timeline) {}

@@ -133,8 +133,10 @@ class Explorer {
     for (const auto& [trial, warm] : warm_results) {
       repeated_cold_ += trial->result.was_warm ? 0 : 1;
       if (!was_interrupted() && !ends_alike(*trial, warm, trial->result))
-        return go_cold(scheduler,
-                       fmt::format("a warm trial passes and ends otherwise cold ({})", describe(*trial)));
+        return go_cold(
+            scheduler,
+            fmt::format("a trial passes with a warm start and ends differently with a cold one ({})",
+                        describe(*trial)));
     }
   }
 
@@ -251,7 +253,7 @@ ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options) 
       remove_results(folder_of(options.folder, stage));
     remove_findings(options.folder);
     remove_trials(options.folder);
-    Scenario plain = for_any_fault(scenario, result.judgement);
+    Scenario plain = without_own_faults(scenario, result.judgement);
     plain.job.restart = RestartPolicy::group;
     Explorer(plain, options, result).run();
 

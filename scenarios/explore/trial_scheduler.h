@@ -26,9 +26,9 @@ class TrialScheduler {
 
   // These are for the next `run`, in which they come first. A result stands until there is a new one.
   void repeat(Trial& trial);
-  // Takes back what warm trials have passed.
+  // Discards the passes of warm trials, and queues them again.
   void repeat_all_warm();
-  // Takes back what built states have passed, and has those kills made for real.
+  // Discards the passes of rebuilt crash states, and queues them as real kills.
   void repeat_with_real_kills();
 
   std::deque<Trial>& trials() { return trials_; }
@@ -58,7 +58,7 @@ class TrialScheduler {
 
   std::deque<Trial> trials_;
   std::multimap<int, Trial*> queue_;
-  std::set<std::string> shapes_;  // Those that have had their turn.
+  std::set<std::string> shapes_;  // The values of Trial::shape that already have a trial.
   uint64_t plan_ = 0;
   std::set<FaultFamily> left_to_others_;
   int64_t started_ = 0;

@@ -8,8 +8,8 @@
 #include "derail/core/text.h"
 #include "derail/inject/scratch.h"
 #include "derail/supervisor/loop/interruption.h"
-#include "derail/supervisor/python/hand_over.h"
 #include "derail/supervisor/python/hooks.h"
+#include "derail/supervisor/python/warm_starter.h"
 
 namespace derail {
 namespace {
@@ -150,7 +150,8 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline d
   const TrialResult warm = try_resume({}, plan_for(trial));
   if (!warm.was_warm)
     return give_up("a resumed job is not started in the same way twice, or a fork cannot take its place");
-  if (!ends_alike(trial, warm, cold)) give_up("a warm resume ends otherwise than a cold one");
+  if (!ends_alike(trial, warm, cold))
+    give_up("a resume ends differently with a warm start than with a cold one");
 }
 
 std::shared_ptr<const WarmPlan> WarmStart::plan_with(
@@ -209,11 +210,11 @@ std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials) {
         !result.has_landed || trial.timeline == nullptr || trial.is_for_another_shard)
       continue;
     ++passes;
-    if (!trial.live) wordings.insert(result.wording);
+    if (!trial.live) wordings.insert(result.output_digest);
     // A restore that has something to pass over may take another way than the one that was probed.
     const bool is_amid_later_save =
         !trial.timeline->is_between_saves(trial.cut) && result.resume.position > 0;
-    kinds[{trial.live ? 0 : result.wording, trial.family, is_amid_later_save}].push_back(&trial);
+    kinds[{trial.live ? 0 : result.output_digest, trial.family, is_amid_later_save}].push_back(&trial);
   }
   // First one for each way in which the job has spoken, then one for each fault, then any.
   std::vector<Trial*> sample;
@@ -221,8 +222,8 @@ std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials) {
   std::set<FaultFamily> families;
   std::multimap<int, Trial*> in_order;
   for (auto kind = kinds.rbegin(); kind != kinds.rend(); ++kind) {
-    const auto& [wording, family, is_amid] = kind->first;
-    const bool is_new_wording = wording != 0 && heard.insert(wording).second;
+    const auto& [output_digest, family, is_amid] = kind->first;
+    const bool is_new_wording = output_digest != 0 && heard.insert(output_digest).second;
     const bool is_new_family = families.insert(family).second;
     const std::vector<Trial*>& alike = kind->second;
     for (size_t index = 0; index < alike.size(); ++index) {

@@ -1,9 +1,7 @@
 #include "derail/scenarios/host/host.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -117,27 +115,14 @@ HostedRun::HostedRun(const Path& program, int descriptor) {
   {
     auto ends = make_socket_pair();
     channel_.emplace(std::move(ends.first));
-    // Out of the way of the numbers that they are about to get.
-    const ScopedFd far_end(fcntl(ends.second.get(), F_DUPFD_CLOEXEC, hosted_descriptor + 1));
-    const ScopedFd passed_on(fcntl(descriptor, F_DUPFD_CLOEXEC, hosted_descriptor + 1));
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, far_end.get(), channel_descriptor);
-    posix_spawn_file_actions_adddup2(&actions, passed_on.get(), hosted_descriptor);
-    posix_spawn_file_actions_addclosefrom_np(&actions, hosted_descriptor + 1);
-    std::string name = program;
-    std::string subcommand = "host";
-    const int error = posix_spawnp(&pid_, name.c_str(), &actions, nullptr,
-                                   std::array<char*, 3>{name.data(), subcommand.data()}.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw SystemError("run", name, error);
+    process_ = ChildProcess::spawn(
+        {program, "host"}, {{channel_descriptor, ends.second.get()}, {hosted_descriptor, descriptor}});
   }
   read_message({});
 }
 
 HostedRun::~HostedRun() {
   shutdown(channel_->descriptor(), SHUT_RDWR);  // Also for the copies that forks of this process hold.
-  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
 }
 
 bool HostedRun::read_message(std::optional<Clock::time_point> deadline) {

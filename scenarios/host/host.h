@@ -2,6 +2,7 @@
 // starts `derail host`, and steers the job through the supervisor's socket.
 #pragma once
 
+#include "derail/core/child_process.h"
 #include "derail/core/frames.h"
 #include "derail/scenarios/engine/runner.h"
 #include "derail/supervisor/control/client.h"
@@ -55,7 +56,7 @@ class HostedRun {
  private:
   bool read_message(std::optional<Clock::time_point> deadline);
 
-  pid_t pid_ = 0;
+  ChildProcess process_;  // It ends when the channel closes.
   std::optional<FrameReader> channel_;
   Path folder_;
   Path control_;

@@ -154,7 +154,7 @@ class RoleAssigner {
         lists.at(static_cast<size_t>(role))->push_back(file.name);
       if (role == FileRole::varying)
         roles_.has_varying_weights =
-            roles_.has_varying_weights || (has_weights(file.noise) && !file.is_kept_up);
+            roles_.has_varying_weights || (has_weights(file.noise) && !file.is_updated_while_training);
       if (role <= FileRole::state)
         roles_.has_state =
             roles_.has_state ||
@@ -184,7 +184,8 @@ class RoleAssigner {
   }
 
   static bool is_final(const LeftFile& file) {
-    return !file.is_in_saves && !file.is_from_start_up && !file.is_kept_up && !is_a_picture(file.place);
+    return !file.is_in_saves && !file.is_from_start_up && !file.is_updated_while_training &&
+           !is_a_picture(file.place);
   }
 
   template <typename Test>
@@ -324,11 +325,11 @@ class RoleAssigner {
     const bool varies_as_a_whole =
         any(file.noise, [](const ComparedValue& value) { return value.name.empty(); });
     // A job whose checkpoint only says how far it has come, as in batch inference, has its results elsewhere.
-    if (!saves_have_state_ && !is_checkpoint(file) && (file.is_kept_up || file.is_in_saves))
+    if (!saves_have_state_ && !is_checkpoint(file) && (file.is_updated_while_training || file.is_in_saves))
       return varies_as_a_whole ? FileRole::varying : FileRole::whole;
     if (file.is_older_save) return FileRole::uncompared;
     if (file.is_in_saves) return role_of_save(file);
-    if (!file.is_kept_up) return role_of_final(file);
+    if (!file.is_updated_while_training) return role_of_final(file);
     if (varies_as_a_whole) return FileRole::varying;
     return has(file.values, ValueKind::tensor) && !has_lost_rows(file) && file.noise.empty() &&
                    saves_have_weights_

@@ -51,11 +51,11 @@ void describe_steps(const Scenario& given, const Baseline& baseline, const Learn
   if (const auto& counter = learned.counter) {
     profile.facts.push_back({"steps", counter->guess.pattern,
                              counter->goes_on ? "printed during training, and goes on across a resume"
-                                              : "printed during training; no resume has shown more"});
+                                              : "printed during training; not confirmed by a resume"});
   } else if (!given.job.progress && !baseline.clean.layout->last_step) {
     profile.facts.push_back(
         {"steps", "none",
-         "no printed number keeps pace with the saves, so those tell where a resume begins"});
+         "no step counter was found in the output, so the saves tell where a resume begins"});
   }
 }
 

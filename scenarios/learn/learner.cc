@@ -32,7 +32,7 @@ std::vector<std::string> schedule_of(const History& run, const SaveLayout& layou
       layout.step_of_last_save && stride_of(steps.between(0, SIZE_MAX)) == layout.stride;
   std::vector<std::string> schedule;
   for (const ObservedSave& save :
-       find_saves(run, trace_files(run, steps, layout.resting), steps, layout).all) {
+       find_saves(run, trace_files(run, steps, layout.final_shapes), steps, layout).all) {
     if (save.has_data) schedule.push_back(has_exact_steps ? std::to_string(save.step.value_or(0)) : "");
   }
   return schedule;
@@ -205,10 +205,10 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
   if (!given_.job.checkpoints.empty()) keep_calls_on_checkpoints(candidates, nullptr, given_.job, workspace);
   SaveLayout layout = learn_layout(candidates, restored);
   const SaveLayout everywhere = learn_layout(first.history, restored);
-  layout.resting = everywhere.resting;
+  layout.final_shapes = everywhere.final_shapes;
   layout.keys = everywhere.keys;
   layout.parts = everywhere.parts;
-  const FileTrace files = trace_files(first.history, StepIndex(first.history), layout.resting);
+  const FileTrace files = trace_files(first.history, StepIndex(first.history), layout.final_shapes);
   const std::vector<std::string> schedule = schedule_of(first.history, layout);
   fewest_saves_ = static_cast<int>(schedule.size());
   learned_.is_regular = true;

@@ -23,7 +23,8 @@ class Examiner {
       --start_up_end_;
     if (seen_.resumed == nullptr) return;
     for (const FileVersion& file :
-         trace_files(seen_.resumed->history, StepIndex(seen_.resumed->history), layout_.resting).versions) {
+         trace_files(seen_.resumed->history, StepIndex(seen_.resumed->history), layout_.final_shapes)
+             .versions) {
       if (file.attempt > 0 && !file.path.empty())
         resumed_names_[layout_.key_of(file.name)].push_back(file.path);
     }
@@ -105,7 +106,7 @@ class Examiner {
       return other.first_event > file.first_event && other.first_event < file.last_event &&
              layout_.members.contains(layout_.key_of(other.name));
     });
-    left.is_kept_up = !left.is_in_saves && (file.bursts > 2 || spans_a_save || rewrites > 2);
+    left.is_updated_while_training = !left.is_in_saves && (file.bursts > 2 || spans_a_save || rewrites > 2);
     left.values = compare_each_value(left.place, left.place, seen_.rules);
     for (const Observation& later : seen_.later_runs) {
       for (ComparedValue& value : differences(left.place, place_in(later.snapshot, left.name)))

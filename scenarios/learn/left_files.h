@@ -10,7 +10,7 @@ namespace derail {
 struct Experiments {
   const Workspace& workspace;
   const Observation& first;  // With its steps, and with the calls on all files.
-  const FileTrace& files;    // Of that run, as is the layout.
+  const FileTrace& files;    // Of `first`, as is `layout`.
   const SaveLayout& layout;
   const PathNormalizer& normalizer;
   Path first_save;             // A snapshot.
@@ -29,7 +29,8 @@ struct LeftFile {
   bool is_older_save = false;  // It is written with the saves, but is not the last one's.
   bool is_restored = false;    // A resumed job reads it.
   bool is_from_start_up = false;
-  bool is_kept_up = false;  // It is appended to or rewritten as training goes on, and not with the saves.
+  bool is_updated_while_training =
+      false;  // It is appended to or rewritten as training goes on, and not with the saves.
 
   Values values;
   Values moving;   // Those that differ between the first save and the last, and keep their size.

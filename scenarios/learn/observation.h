@@ -1,4 +1,4 @@
-// A run that derail has watched without knowing the job, and the same run as it reads once that is known.
+// A run recorded before the job's steps and checkpoints are known, and its conversion once they are.
 #pragma once
 
 #include "derail/checkpoint/storage/journal.h"

@@ -7,8 +7,8 @@
 
 namespace derail {
 
-// The path with a wildcard where it differs from the others of its shape, or where `naming` has one. It is
-// the path itself, and no glob, if there is no such place.
+// The path with a wildcard where it differs from the others of its shape, or where `normalizer` has one. It
+// is the path itself, and no glob, if there is no such place.
 std::string glob_over(const std::string& path, const std::vector<std::string>& others,
                       const PathNormalizer& normalizer);
 

@@ -6,11 +6,11 @@ namespace derail {
 
 UnreadSave find_unread_save(const Observation& first, const std::set<std::string>& restored_files) {
   const SaveLayout layout = learn_layout(first.history, restored_files);
-  if (layout.bulk.empty() || layout.is_in_place) return {};
-  const FileTrace trace = trace_files(first.history, StepIndex(first.history), layout.resting);
+  if (layout.largest_files.empty() || layout.is_in_place) return {};
+  const FileTrace trace = trace_files(first.history, StepIndex(first.history), layout.final_shapes);
   std::map<std::string, std::vector<const FileVersion*>> by_key;
   for (const FileVersion& file : trace.versions) by_key[layout.key_of(file.name)].push_back(&file);
-  const std::vector<const FileVersion*> saves = by_key[*layout.bulk.begin()];
+  const std::vector<const FileVersion*> saves = by_key[*layout.largest_files.begin()];
   if (saves.empty()) return {};
   const uint64_t usual = saves.back()->bytes;
   for (const auto& entry : by_key) {

@@ -14,7 +14,7 @@ std::string format_seconds(double seconds) {
 
 std::string format_steps(double steps) { return fmt::format("{:.3g}", steps); }
 
-std::string format_figure(const Campaign::Figure& figure, std::string (*text_of)(double)) {
+std::string format_figure(const Campaign::Statistic& figure, std::string (*text_of)(double)) {
   if (figure.count == 0) return "-";
   return fmt::format("{} ({})", text_of(mean_of(figure)), text_of(figure.most));
 }

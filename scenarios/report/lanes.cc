@@ -29,7 +29,7 @@ class LaneBuilder {
   }
 
   Lanes build() {
-    for (const Ending& ending : attribution_.all()) add_run(ending);
+    for (const AttemptRecord& ending : attribution_.all()) add_run(ending);
     for (const Event& event : history_.events) {
       now_ = event.time;
       std::visit(
@@ -61,7 +61,7 @@ class LaneBuilder {
     return lane(task).marks.emplace_back(Lane::Mark{kind, now_, {}, std::move(label)});
   }
 
-  void add_run(const Ending& ending) {
+  void add_run(const AttemptRecord& ending) {
     Lane::Run run{ending.who.number, ending.started, ending.exit ? ending.exit->time : lanes_.length};
     run.until = std::max(run.from, run.until);
     if (!ending.steps.empty()) run.first_step = std::clamp(ending.steps.front(), run.from, run.until);
@@ -92,7 +92,7 @@ class LaneBuilder {
 
   void on(const FaultFired& fault) {
     Lane::Mark& added = mark(fault.who.task, Kind::fault, describe(fault), true);
-    const Ending* ending = attribution_.find(fault.who);
+    const AttemptRecord* ending = attribution_.find(fault.who);
     if (ending == nullptr) return;
     const bool lasts = fault.effect == Effect::stall || fault.effect == Effect::severance;
     if (const auto healed = ending->healed.find(fault.fault); healed != ending->healed.end()) {
@@ -114,7 +114,7 @@ class LaneBuilder {
   void on(const Crashed& crash) { mark(crash.who.task, Kind::crash, describe(crash), true); }
 
   void on(const TaskExited& exit) {
-    const Ending* ending = attribution_.find(exit.who);
+    const AttemptRecord* ending = attribution_.find(exit.who);
     if (exit.status.succeeded() || ending == nullptr || ending->cause == Cause::stopped) return;
     mark(exit.who.task, Kind::exit,
          fmt::format("{}{} ({})", describe(exit.status),
@@ -127,7 +127,7 @@ class LaneBuilder {
     mark("", Kind::note, fmt::format("the job {}; {}", describe(stall), diagnosis.summary));
     for (const StalledTask& task : stall.tasks) {
       const bool is_culprit = diagnosis.culprits.contains(task.who.task);
-      const Ending* ending = attribution_.find(task.who);
+      const AttemptRecord* ending = attribution_.find(task.who);
       Duration since =
           stall.whole_run_timed_out ? Duration() : now_ - std::clamp(stall.limit, Duration(), now_);
       if (ending != nullptr)

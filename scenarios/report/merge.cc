@@ -70,11 +70,11 @@ void combine(Exploration& total, const Exploration& part) {
   if (total.trial_times.empty()) total.trial_times = part.trial_times;
 }
 
-void combine(Campaign::Figure& total, const Campaign::Figure& part) {
+void combine(Campaign::Statistic& total, const Campaign::Statistic& part) {
   if (part.count == 0) return;
   total.most = total.count == 0 ? part.most : std::max(total.most, part.most);
   total.sum += part.sum;
-  add_up(total, part, &Campaign::Figure::count);
+  add_up(total, part, &Campaign::Statistic::count);
 }
 
 void combine(Campaign& total, const Campaign& part) {
@@ -187,7 +187,7 @@ MergedReport merge_shards(std::vector<ShardReport> shards, std::vector<std::stri
   }
   if (total.scenarios.empty() && problems.empty()) problems.emplace_back("no shard has run a scenario");
   if (!problems.empty()) {
-    total.scenarios.push_back({.name = "shards", .verdict = Verdict::inconclusive, .is_brief = true});
+    total.scenarios.push_back({.name = "shards", .verdict = Verdict::inconclusive, .lacks_details = true});
     for (const std::string& problem : problems)
       total.scenarios.back().judgement.doubt(FindingKind::not_checked, problem);
   }

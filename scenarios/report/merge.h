@@ -19,7 +19,7 @@ struct MergedReport {
   int shard_count = 0;  // 0 for a lone report that is no shard.
 
   // Of `merge_reports`.
-  int readable = 0;                  // How many of the reports were.
+  int readable = 0;                  // How many reports could be read.
   std::optional<StoredReport> lone;  // If there was only one, as it is: it knows nothing of other shards.
 };
 

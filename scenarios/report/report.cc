@@ -120,7 +120,7 @@ std::set<std::string> unsafe_faults_in(const Exploration::Run& run) {
   return faults;
 }
 
-double mean_of(const Campaign::Figure& figure) {
+double mean_of(const Campaign::Statistic& figure) {
   return figure.count > 0 ? figure.sum / static_cast<double>(figure.count) : 0;
 }
 

@@ -58,7 +58,7 @@ struct ScenarioReport {
   std::optional<uint64_t> history_bytes;  // When the scenario ended, so that a later loss can be noticed.
   Settings settings;
   SourceLines sources;
-  bool is_brief = false;  // It has none of the last four, as in the earliest reports.
+  bool lacks_details = false;  // As in old reports: no `folder`, `history_bytes`, `settings` or `sources`.
 };
 
 struct SkippedScenario {
@@ -89,6 +89,6 @@ std::string headline_of(const ScenarioReport& scenario);
 
 const char* name_of(Safety safety);
 std::set<std::string> unsafe_faults_in(const Exploration::Run& run);
-double mean_of(const Campaign::Figure& figure);
+double mean_of(const Campaign::Statistic& figure);
 
 }  // namespace derail

@@ -129,7 +129,7 @@ StoredReport read_report(const Path& folder) {
   FolderNames names;
   for (ScenarioReport& scenario : stored.report.scenarios) {
     const std::string usual_folder = names.next(scenario.name);
-    if (scenario.is_brief) scenario.folder = usual_folder;
+    if (scenario.lacks_details) scenario.folder = usual_folder;
     Judgement& judgement = scenario.judgement;
     if (scenario.verdict == Verdict::pass && is_history_cut_short(scenario, folder)) {
       judgement.doubt(FindingKind::not_checked, "it had passed, and its history has been cut short since");

@@ -318,7 +318,7 @@ void list_keys(Keys& keys, Exploration& exploration) {
   if (!times.empty()) keys.seconds("median_trial_seconds", times[times.size() / 2]);
 }
 
-void list_keys(Keys& keys, Campaign::Figure& figure) {
+void list_keys(Keys& keys, Campaign::Statistic& figure) {
   double mean = mean_of(figure);
   keys.count("count", figure.count);
   keys.plain("mean", mean);
@@ -381,10 +381,10 @@ void list_keys(Keys& keys, ScenarioReport& scenario) {
   keys.or_absent("exploration", scenario.exploration, scenario.exploration.has_value());
   keys.or_absent("campaign", scenario.campaign, scenario.campaign.has_value());
   std::string folder = scenario.folder;
-  if (scenario.is_brief) return keys.or_absent("folder", folder, !folder.empty());
+  if (scenario.lacks_details) return keys.or_absent("folder", folder, !folder.empty());
   keys.or_null("folder", folder);
   scenario.folder = folder;
-  scenario.is_brief = !keys.has("folder");
+  scenario.lacks_details = !keys.has("folder");
   keys.plain("history_bytes", scenario.history_bytes);
   keys.plain("settings", scenario.settings);
   std::vector<SourceEntry> sources(scenario.sources.begin(), scenario.sources.end());

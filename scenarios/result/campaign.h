@@ -11,7 +11,7 @@ namespace derail {
 
 struct Campaign {
   // A mean and a maximum, since those of several shards can be put together.
-  struct Figure {
+  struct Statistic {
     int64_t count = 0;
     double sum = 0;
     double most = 0;
@@ -26,9 +26,9 @@ struct Campaign {
     int64_t drawn = 0;
     int64_t fired = 0;
     int64_t during_recovery = 0;  // Of those: after a restart, and before its first step.
-    Figure seconds_to_detect;
-    Figure seconds_to_recover;
-    Figure steps_lost;
+    Statistic seconds_to_detect;
+    Statistic seconds_to_recover;
+    Statistic steps_lost;
   };
 
   uint64_t seed = 0;

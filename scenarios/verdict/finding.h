@@ -40,7 +40,7 @@ enum class Reason {
   protected_file,   // The job was kept from changing a file of the user's.
   unproven_resume,  // Nothing shows where the job went on from.
   over_the_limit,   // More steps were lost than the file allows.
-  thin_shard,       // Too little was tried in this shard alone.
+  thin_shard,       // Too little was tried in this shard alone. report_json.cc takes this for the last.
 };
 
 enum class Severity { warning, inconclusive, error };

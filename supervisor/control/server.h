@@ -16,7 +16,7 @@ class ControlServer {
                 bool accepts_commands);
   ~ControlServer();
 
-  // Answers those whose time has come, and sends what the sockets take.
+  // Answers the waiting requests whose condition now holds, and writes without blocking.
   void after_turn();
 
  private:

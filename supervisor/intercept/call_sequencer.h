@@ -1,9 +1,9 @@
 // Holds threads at their file calls, and lets one go whenever nothing else in the job can move. That makes
 // the order of several ranks' calls repeatable, and lets one rank fall as far behind as it really could.
 //
-// Nothing tells of a process that has got stuck, so the job's threads are sampled. One that runs or sleeps
-// is not stuck. If it goes on like that for the fault's patience with no progress in the job, it is taken to
-// be spinning or polling, and is not waited for again until it has made progress.
+// The kernel does not report that a process is blocked, so the job's threads are sampled. One that runs or
+// sleeps is not stuck. If it goes on like that for the fault's patience with no progress in the job, it is
+// taken to be spinning or polling, and is not waited for again until it has made progress.
 #pragma once
 
 #include <map>

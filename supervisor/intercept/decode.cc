@@ -51,9 +51,9 @@ const std::vector<KnownCall>& known_calls() {
   constexpr uint64_t creates_node = O_CREAT | O_EXCL | O_NOFOLLOW;
   const auto with_command = [](uint64_t command) { return TrapRule{0, 1, UINT32_MAX, command}; };
   static const std::vector<KnownCall> calls = {
-      {SYS_open, open, for_changes | for_shared_memory | for_looks, {path, flags}},
-      {SYS_openat, open, for_changes | for_shared_memory | for_looks, {base, path, flags}},
-      {SYS_openat2, open, for_changes | for_looks, {base, path, how}},
+      {SYS_open, open, for_changes | for_shared_memory | for_accesses, {path, flags}},
+      {SYS_openat, open, for_changes | for_shared_memory | for_accesses, {base, path, flags}},
+      {SYS_openat2, open, for_changes | for_accesses, {base, path, how}},
       {SYS_creat, open, for_changes | for_shared_memory, {path}, O_WRONLY | O_CREAT | O_TRUNC},
       {SYS_mknod, open, for_files, {path, node_mode}, creates_node},
       {SYS_mknodat, open, for_files, {base, path, node_mode}, creates_node},
@@ -125,15 +125,15 @@ const std::vector<KnownCall>& known_calls() {
       {SYS_bind, bind, for_sockets, {fd, address, length}},
       {SYS_connect, connect, for_sockets, {fd, address, length}},
       {SYS_listen, listen, for_sockets, {fd}},
-      {SYS_io_setup, async_setup, for_files | for_looks},
-      {SYS_io_uring_setup, async_setup, for_files | for_looks},
+      {SYS_io_setup, async_setup, for_files | for_accesses},
+      {SYS_io_uring_setup, async_setup, for_files | for_accesses},
 
-      {SYS_stat, look, for_looks, {path}},
-      {SYS_lstat, look, for_looks, {path}},
-      {SYS_newfstatat, look, for_looks, {base, path}},
-      {SYS_statx, look, for_looks, {base, path}},
-      {SYS_execve, look, for_looks, {path}},
-      {SYS_execveat, look, for_looks, {base, path}},
+      {SYS_stat, look, for_accesses, {path}},
+      {SYS_lstat, look, for_accesses, {path}},
+      {SYS_newfstatat, look, for_accesses, {base, path}},
+      {SYS_statx, look, for_accesses, {base, path}},
+      {SYS_execve, look, for_accesses, {path}},
+      {SYS_execveat, look, for_accesses, {base, path}},
       {SYS_shmget, make_segment, for_shared_memory},
       {SYS_seccomp, other, for_files},  // WriteTraps has threads make this call, and must see it return.
   };

@@ -11,12 +11,13 @@
 
 namespace derail {
 
-// Who has a call trapped, as bits. A watch is also shown the calls that are trapped for the others.
+// Bit flags for the watches that ask for a system call to be trapped. A watch is also shown the calls that
+// are trapped for the others.
 enum TrappedFor : unsigned {
   for_shared_memory = 1,
   for_guard = 2,
   for_files = 4,
-  for_looks = 8,
+  for_accesses = 8,
   for_sockets = 16,
 };
 

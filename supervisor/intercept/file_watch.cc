@@ -141,7 +141,7 @@ bool FileWatch::may_publish_stores(const DecodedCall& call) const {
   if (mapped_.empty() || call.is_plain_read()) return false;
   if (call.kind != CallKind::write || call.fd <= STDERR_FILENO) return true;
   const Path link = descriptor_link(call.thread, call.fd);
-  const Path path = workspace_.uncovered(path_behind(link));
+  const Path path = workspace_.path_in_copy(path_behind(link));
   return !calls_.is_log(journal_recorder_.node_behind(link)) &&
          journal_recorder_.operation_on(FileOp::write, path).is_on_checkpoints;
 }
@@ -151,7 +151,7 @@ void FileWatch::record_mapped_stores(pid_t thread) {
   for (MappedFiles::Stores& stores : mapped_.find_stores(tree)) {
     hooks_.catch_up(tree);
     FileOperation operation =
-        journal_recorder_.operation_on(FileOp::write, workspace_.uncovered(stores.path));
+        journal_recorder_.operation_on(FileOp::write, workspace_.path_in_copy(stores.path));
     name_caller(thread, operation.call);
     operation.node = stores.node;
     operation.is_mapped = true;

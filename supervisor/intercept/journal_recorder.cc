@@ -220,7 +220,7 @@ void JournalRecorder::check_size(const Path& path, NodeId node, const Path& name
 }
 
 std::optional<PlannedCall> JournalRecorder::plan_open(const DecodedCall& call) {
-  const Path path = workspace_.uncovered(call.path.resolved((call.flags & O_NOFOLLOW) == 0));
+  const Path path = workspace_.path_in_copy(call.path.resolved((call.flags & O_NOFOLLOW) == 0));
   const bool writes = (call.flags & O_ACCMODE) != O_RDONLY;
   const auto status = status_of(path);
   const bool is_nameless = (call.flags & O_TMPFILE) == O_TMPFILE;
@@ -253,7 +253,7 @@ std::optional<PlannedCall> JournalRecorder::plan_on_file(const DecodedCall& call
   const Path path = call.fd >= 0 ? descriptor_link(call.thread, call.fd) : call.path.resolved(true);
   NodeId node = node_behind(path);
   if (node == no_node && call.kind == CallKind::write) return std::nullopt;
-  const Path name = workspace_.uncovered(call.fd >= 0 ? path_behind(path) : path);
+  const Path name = workspace_.path_in_copy(call.fd >= 0 ? path_behind(path) : path);
   // The folder that holds an outside checkpoint is synced for that checkpoint's sake.
   const bool holds_a_place =
       std::ranges::any_of(places_, [&](const Path& place) { return place.parent_path() == name; });
@@ -275,7 +275,7 @@ std::optional<PlannedCall> JournalRecorder::plan_on_file(const DecodedCall& call
 
 std::optional<PlannedCall> JournalRecorder::plan_on_names(const DecodedCall& call) {
   const bool follows = call.kind == CallKind::link && (call.flags & (AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)) != 0;
-  const Path path = workspace_.uncovered(call.path.resolved(follows));
+  const Path path = workspace_.path_in_copy(call.path.resolved(follows));
   const auto status = status_of(path, follows);
   if (call.kind == CallKind::mkdir || call.kind == CallKind::symlink) {
     if (status || !is_watched(path)) return std::nullopt;
@@ -293,7 +293,7 @@ std::optional<PlannedCall> JournalRecorder::plan_on_names(const DecodedCall& cal
     return planned;
   }
 
-  const Path destination = workspace_.uncovered(call.destination.resolved(false));
+  const Path destination = workspace_.path_in_copy(call.destination.resolved(false));
   if (destination.empty() || destination == path || (!is_watched(path) && !is_watched(destination)))
     return std::nullopt;
   if (call.kind == CallKind::link && (!is_watched(destination) || is_present(destination)))
@@ -319,7 +319,7 @@ bool JournalRecorder::is_on_file_system_of_checkpoints(const Path& link) const {
   const auto device_standing_for = [&](const Path& name, const Path& path) {
     return device_of(!job_.source.empty() && is_within(name, copy) ? job_.source.parent_path() : path);
   };
-  const uint64_t synced = device_standing_for(workspace_.uncovered(path_behind(link)), link);
+  const uint64_t synced = device_standing_for(workspace_.path_in_copy(path_behind(link)), link);
   const std::vector<Path> places = checkpoints_.empty() ? std::vector{copy} : checkpoints_;
   return std::ranges::any_of(places,
                              [&](const Path& place) { return synced == device_standing_for(place, place); });

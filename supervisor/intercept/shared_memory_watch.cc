@@ -91,7 +91,7 @@ void SharedMemoryWatch::on_exit(pid_t process, ExitStatus status) {
 
 std::vector<SharedMemoryWatch::Leftover> SharedMemoryWatch::remove_leftovers() {
   std::vector<Leftover> found;
-  for (MadeMemory::Leftover& leftover : made_.remove()) {
+  for (SharedMemoryRegistry::Leftover& leftover : made_.remove()) {
     bool was_killed = false;
     for (std::optional<int> maker = leftover.owner; maker; maker = makers_[*maker].parent)
       was_killed = was_killed || makers_[*maker].was_killed;

@@ -58,7 +58,7 @@ class SharedMemoryWatch {
   std::map<pid_t, AwaitedCall> awaited_;  // By thread.
   std::vector<Maker> makers_;
   std::map<pid_t, int> living_makers_;
-  MadeMemory made_;  // Its owners are places in `makers_`.
+  SharedMemoryRegistry made_;  // Its owners are places in `makers_`.
 };
 
 }  // namespace derail

@@ -1,7 +1,7 @@
 #include "derail/supervisor/intercept/syscall_interceptor.h"
 
+#include "derail/supervisor/intercept/file_access_watch.h"
 #include "derail/supervisor/intercept/file_watch.h"
-#include "derail/supervisor/intercept/look_watch.h"
 #include "derail/supervisor/intercept/user_file_guard.h"
 
 namespace derail {
@@ -49,8 +49,8 @@ void SyscallInterceptor::start(EventLoop& loop, FaultSchedule& schedule, TaskHoo
     filters_.push_back(&files_->filter());
   }
   if (!options_.files_in_question.empty()) {
-    looks_ = std::make_unique<LookWatch>(options_.files_in_question, workspace_);
-    filters_.push_back(&looks_->filter());
+    access_watch_ = std::make_unique<FileAccessWatch>(options_.files_in_question, workspace_);
+    filters_.push_back(&access_watch_->filter());
   }
 }
 
@@ -59,7 +59,7 @@ Tracer::Next SyscallInterceptor::on_trapped_call(pid_t thread) {
   if (!registers) return Tracer::Next::proceed;
   DecodedCall call = decode_call(thread, registers->system_call());
   if (guard_ && guard_->refuses(call)) return Tracer::Next::proceed;
-  if (looks_) looks_->on_call(call);
+  if (access_watch_) access_watch_->on_call(call);
   const Tracer::Next next = shared_memory_.on_call(call);
   return files_ ? std::max(next, files_->on_call(std::move(call))) : next;
 }
@@ -99,7 +99,8 @@ void SyscallInterceptor::between_attempts() {
 void SyscallInterceptor::wrap_up() {
   if (files_ && tracer_.is_tracing()) files_->wrap_up();
   if (guard_ && options_.is_learning) recorder_.record(guard_->made());
-  if (looks_ && tracer_.is_tracing()) recorder_.record(looks_->summary(compared_files(job_, workspace_)));
+  if (access_watch_ && tracer_.is_tracing())
+    recorder_.record(access_watch_->summary(compared_files(job_, workspace_)));
 }
 
 std::vector<SharedMemoryWatch::Leftover> SyscallInterceptor::remove_leaked_memory() {

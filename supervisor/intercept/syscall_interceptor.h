@@ -16,7 +16,7 @@
 namespace derail {
 
 class FileWatch;
-class LookWatch;
+class FileAccessWatch;
 class UserFileGuard;
 
 class SyscallInterceptor {
@@ -51,7 +51,7 @@ class SyscallInterceptor {
   // At the job's end: records what the watches have found, and writes the journal.
   void wrap_up();
 
-  // Removes the shared memory that the job has left, and returns what it could have helped leaving.
+  // Removes the shared memory that the job has left, and returns the segments that count as leaks.
   std::vector<SharedMemoryWatch::Leftover> remove_leaked_memory();
 
  private:
@@ -63,7 +63,7 @@ class SyscallInterceptor {
   SharedMemoryWatch shared_memory_;
   std::unique_ptr<UserFileGuard> guard_;
   std::unique_ptr<FileWatch> files_;
-  std::unique_ptr<LookWatch> looks_;
+  std::unique_ptr<FileAccessWatch> access_watch_;
   std::vector<const Filter*> filters_;
 };
 

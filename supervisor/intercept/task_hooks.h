@@ -20,7 +20,7 @@ struct CallingTask {
 struct TaskHooks {
   std::function<CallingTask(ProcessTreeId)> task_of;
   std::function<pid_t(ProcessTreeId)> workload_of;
-  // Records what the job has reported so far, before a call of this task is.
+  // Records the job's pending output and steps, so that they precede this task's system call.
   std::function<void(ProcessTreeId)> catch_up;
   std::function<void(const std::vector<Firing>&)> fire;
   // A power loss that has killed the tasks, and whose changes to the disk are still to be made.

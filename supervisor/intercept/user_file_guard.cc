@@ -35,7 +35,7 @@ UserFileGuard::UserFileGuard(const Job& job, const Workspace& workspace, Recorde
 }
 
 bool UserFileGuard::is_outside(const Path& path) const {
-  return !workspace_.owns(workspace_.uncovered(path));
+  return !workspace_.owns(workspace_.path_in_copy(path));
 }
 
 bool UserFileGuard::belongs_to_user(const Path& path, bool changes_content) const {

@@ -77,7 +77,7 @@ struct Job {
   std::vector<std::string> writable;  // The user's files and folders that the job may change.
 };
 
-// Also if it only has a fault that needs them.
+// True if `separate_networks` is set, or the job has a network fault.
 bool has_separate_networks(const Job& job);
 
 // As a time-out: longer than any job runs, and still safe to add to a time.

@@ -14,7 +14,7 @@ class CheckpointWatch {
  public:
   CheckpointWatch(const Job& job, const Workspace& workspace, Recorder& recorder, Tracer& tracer);
 
-  // The job changes no file before what it has printed so far has been read.
+  // Call this if file calls are intercepted: output is then read before any file changes.
   void note_files_watched() { is_in_step_ = true; }
 
   // After the step has been recorded.

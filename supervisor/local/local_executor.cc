@@ -70,7 +70,7 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
     injector_.note_files_watched();
     progress_.note_files_watched();
   }
-  if (options.warm) hand_over_.emplace(*options.warm, tracer_);
+  if (options.warm) warm_starter_.emplace(*options.warm, tracer_);
 }
 
 // The processes have to be gone before their shared memory is removed.
@@ -210,12 +210,13 @@ void LocalExecutor::on_exec(ProcessTreeId tree, pid_t pid) {
   run.note_exec(pid);
   if (const auto rank = injector_.schedule().has_rank_targets() ? tracer_.own_rank(pid) : std::nullopt)
     injector_.schedule().rank_found(*rank, run.info.rank);
-  if (hand_over_ && tracer_.is_tracing() && hand_over_->on_exec(pid, run.who.number, interceptor_.filters()))
+  if (warm_starter_ && tracer_.is_tracing() &&
+      warm_starter_->on_exec(pid, run.who.number, interceptor_.filters()))
     recorder_.record(StartedWarm{run.who});
   if (!run.has_begun) injector_.task_began(run);
 }
 
-std::optional<WorkerLinks::Welcome> LocalExecutor::on_hello(const Attempt& who, pid_t pid) {
+std::optional<WorkerLinks::HelloReply> LocalExecutor::on_hello(const Attempt& who, pid_t pid) {
   TaskState* state = find_run(runs_, who.task);
   if (state == nullptr || state->who != who || !state->is_running()) return std::nullopt;
   TaskRun& run = TaskRun::of(*state);
@@ -223,7 +224,7 @@ std::optional<WorkerLinks::Welcome> LocalExecutor::on_hello(const Attempt& who, 
   run.linked_pid = pid;
   segment_->declare_back(run.info.rank);  // A wrapper may have started it again.
   injector_.schedule().task_linked(run.info.rank);
-  return WorkerLinks::Welcome{run.tree, segment_->descriptor(), run.losses_at_start};
+  return WorkerLinks::HelloReply{run.tree, segment_->descriptor(), run.losses_at_start};
 }
 
 void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status,
@@ -274,9 +275,7 @@ bool LocalExecutor::heal(TaskState& run) {
 
 Executor::Freeze LocalExecutor::freeze_of(const TaskState& run) {
   // A task that is slowed down stands still most of the time, and yet gets on.
-  const auto is_slow = [this](int fault) {
-    return type_of(injector_.schedule().kind(fault).name) == FaultType::slow;
-  };
+  const auto is_slow = [this](int fault) { return injector_.schedule().kind(fault).only_slows; };
   if (!run.is_running() || (!run.stalls.empty() && std::ranges::all_of(run.stalls, is_slow)))
     return Freeze::none;
   if (tracer_.is_halted(TaskRun::of(run).workload())) return Freeze::frozen;

@@ -8,7 +8,7 @@
 #include "derail/supervisor/local/progress_reader.h"
 #include "derail/supervisor/local/worker_links.h"
 #include "derail/supervisor/process/spawn.h"
-#include "derail/supervisor/python/hand_over.h"
+#include "derail/supervisor/python/warm_starter.h"
 #include "derail/supervisor/task/executor.h"
 #include "derail/supervisor/task/injector.h"
 #include "derail/supervisor/task/inspection.h"
@@ -67,7 +67,7 @@ class LocalExecutor final : public Executor {
   void on_exec(ProcessTreeId tree, pid_t pid);
   void on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status, Clock::time_point ending_since);
   void on_crash(ProcessTreeId tree, Crashed crash, Clock::time_point when);
-  std::optional<WorkerLinks::Welcome> on_hello(const Attempt& who, pid_t pid);
+  std::optional<WorkerLinks::HelloReply> on_hello(const Attempt& who, pid_t pid);
 
   const Job& job_;
   Workspace& workspace_;
@@ -85,7 +85,7 @@ class LocalExecutor final : public Executor {
   Injector injector_;
   ProgressReader progress_;
   std::optional<WorkerLinks> links_;
-  std::optional<HandOver> hand_over_;
+  std::optional<WarmStarter> warm_starter_;
   std::unique_ptr<Network> network_;
 
   // What the tasks share during one attempt of the job.

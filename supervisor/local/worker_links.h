@@ -13,7 +13,7 @@ namespace derail {
 
 class WorkerLinks {
  public:
-  struct Welcome {
+  struct HelloReply {
     ProcessTreeId tree;
     int segment;
     int64_t losses;
@@ -21,7 +21,7 @@ class WorkerLinks {
 
   struct Listener {
     // Nothing if no such attempt is running. The connection is closed then.
-    std::function<std::optional<Welcome>(const Attempt&, pid_t)> on_hello;
+    std::function<std::optional<HelloReply>(const Attempt&, pid_t)> on_hello;
     std::function<protocol::Answer(ProcessTreeId, const protocol::Message&, std::string_view text)>
         on_message;
   };

@@ -10,7 +10,7 @@ void catch_interruptions();
 
 bool was_interrupted();
 
-// For a fork that leaves them to its parent.
+// For a forked child, which leaves these signals to its parent.
 void forget_interruptions();
 
 // Yields a byte for each signal. -1 before `catch_interruptions`.

@@ -33,7 +33,7 @@ class Shutdown {
  private:
   enum class Phase { idle, stopping, awaiting_leftovers, killing, done };
 
-  // The others' processes may be leaks, which have to be seen first.
+  // The processes of a task that ended by itself may be leaks, so they are recorded first.
   bool must_lose_its_processes(const TaskState& run) const {
     return !ends_the_job() || !run.ended_by_itself();
   }

@@ -17,7 +17,7 @@ class Watchdog {
   void stop() { timer_ = {}; }
   void note_progress();
 
-  // For time in which the job could not be heard, through no fault of its own.
+  // Restarts the count, for when derail itself could not read the job's progress.
   void extend_deadline() { last_sign_ = Clock::now(); }
 
  private:

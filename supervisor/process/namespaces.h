@@ -23,7 +23,7 @@ void enter_namespaces(Namespaces wanted);
 // For a child that is about to execute a program which has to enter its siblings' namespaces.
 void keep_right_to_join_namespaces();
 
-// Tries it in a child, and there also what is to follow. Nothing if it works.
+// Enters the namespaces in a child and calls `next` there. Returns the error, if any.
 std::optional<std::string> why_namespaces_fail(Namespaces wanted, const std::function<void()>& next = {});
 
 void bind_mount(const Path& from, const Path& to);

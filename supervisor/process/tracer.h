@@ -67,7 +67,7 @@ class Tracer {
   ProcessTreeId tree_of(pid_t thread) const;
   pid_t process_of(pid_t thread) const;
   pid_t parent_of(pid_t process) const;
-  int64_t birth_of(pid_t thread) const;       // Its process's place among all that there have been.
+  int64_t birth_of(pid_t thread) const;       // Its process's number in order of creation.
   std::optional<int> own_rank(pid_t thread);  // As in proc.h, or by its place among the other ranks.
 
   // Oldest first.

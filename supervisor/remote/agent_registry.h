@@ -16,7 +16,7 @@ class AgentRegistry {
   struct Node : from_agent::Hello {  // With a name that is unique.
     bool is_lost = false;
     Clock::time_point last_heard;
-    // Round trips, each with where it puts time zero.
+    // Recent pings: the round-trip time, and the node's start time on our clock.
     std::deque<std::pair<Duration, Clock::time_point>> clock;
 
     // For a time of that node's recorder. It is out by at most half of the shortest recent round trip.

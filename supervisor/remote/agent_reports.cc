@@ -140,7 +140,7 @@ void RemoteExecutor::on_lost(int node) {
   recorder_.record(NodeLost{lost.name, was_injected});
   if (!was_injected)
     recorder_.record(
-        Limitation{fmt::format("the node {} was lost, and no fault of the scenario's did that", lost.name)});
+        Limitation{fmt::format("the node {} was lost, and not through an injected fault", lost.name)});
   for (TaskState* run : victims) {
     const Assignment& assigned = assignments_[run->info.rank];
     // Its peers may have noticed long before derail did.

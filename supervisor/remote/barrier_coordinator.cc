@@ -79,10 +79,10 @@ void BarrierCoordinator::time_out(int rank) {
 }
 
 void BarrierCoordinator::report_mismatch() {
-  std::vector<Participant> attendees;
-  attendees.reserve(waiting_.size());
-  for (const auto& [rank, waiter] : waiting_) attendees.push_back({members_[rank].name, waiter.operation});
-  for (const auto& [rank, waiter] : waiting_) fail(rank, mismatch_among(attendees, rank));
+  std::vector<Participant> participants;
+  participants.reserve(waiting_.size());
+  for (const auto& [rank, waiter] : waiting_) participants.push_back({members_[rank].name, waiter.operation});
+  for (const auto& [rank, waiter] : waiting_) fail(rank, mismatch_among(participants, rank));
 }
 
 void BarrierCoordinator::complete() {

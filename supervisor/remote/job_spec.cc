@@ -13,8 +13,7 @@ void check_nodes(const Job& job) {
   for (const Fault& fault : job.faults) {
     if (job.nodes == 0 && type_of(fault.kind) == FaultType::node_loss)
       throw InputError("`node-loss` needs --nodes");
-    if (job.nodes > 0 && (type_of(fault.kind) == FaultType::power_loss ||
-                          type_of(fault.kind) == FaultType::hold || is_network_fault(fault)))
+    if (job.nodes > 0 && kind_named(fault.kind).needs_one_machine)
       throw InputError("`" + fault.kind + "` needs all tasks on one machine, and does not go with --nodes");
   }
   if (job.nodes > 0 && job.private_network)

@@ -23,7 +23,7 @@ struct JobSpec {
 
 JobSpec job_spec_of(const Job& job, const Workspace& workspace, const RunOptions& options);
 
-// It keeps its place in the list, also if it is the coordinator's to fire.
+// The fault as sent to agents. Its index is unchanged, even if the coordinator fires it.
 Fault as_agents_see_it(Fault fault, const Job& job);
 
 // Throws an InputError for what cannot be done on several nodes, or only there.

@@ -30,8 +30,7 @@ struct AddFault {
 };
 struct Fire {
   Firing firing;
-  bool is_done =
-      false;  // On another node, and it is only to be counted. Otherwise just its trigger was there.
+  bool is_done = false;  // True: it fired on another node, so only count it. False: fire it here.
 };
 struct CollectiveEnded {
   std::optional<int> rank;  // By default all that wait.

@@ -56,7 +56,7 @@ ScopedFd make_write_rules(const std::vector<Path>& protected_paths, const Path& 
   return rules;
 }
 
-void obey_write_rules(int rules) {
+void enforce_write_rules(int rules) {
   checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up privileges");
   checked(syscall(SYS_landlock_restrict_self, rules, 0), "use Landlock");
 }

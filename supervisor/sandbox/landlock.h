@@ -18,6 +18,6 @@ bool has_landlock();
 ScopedFd make_write_rules(const std::vector<Path>& protected_paths, const Path& writable);
 
 // Binds the calling process and its descendants for good.
-void obey_write_rules(int rules);
+void enforce_write_rules(int rules);
 
 }  // namespace derail

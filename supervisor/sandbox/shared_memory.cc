@@ -21,7 +21,7 @@ bool was_made_by(int segment, pid_t process) {
 
 }  // namespace
 
-struct MadeMemory::Entry {
+struct SharedMemoryRegistry::Entry {
   enum class Kind { kept, file, segment, making_begun, making_ended };
   Kind kind = Kind::kept;
   Path path;
@@ -29,10 +29,10 @@ struct MadeMemory::Entry {
   pid_t creator = 0;
 };
 
-MadeMemory::MadeMemory(const Path& root, std::set<Path> kept)
+SharedMemoryRegistry::SharedMemoryRegistry(const Path& root, std::set<Path> kept)
     : kept_(std::move(kept)), list_path_(root / fmt::format("{}{}", list_prefix, getpid())) {}
 
-void MadeMemory::apply(const Entry& entry, int owner) {
+void SharedMemoryRegistry::apply(const Entry& entry, int owner) {
   if (entry.kind == Entry::Kind::kept) kept_.insert(entry.path);
   if (entry.kind == Entry::Kind::file) files_[entry.id] = owner;
   if (entry.kind == Entry::Kind::segment) segments_[static_cast<int>(entry.id)] = {owner, entry.creator};
@@ -41,7 +41,7 @@ void MadeMemory::apply(const Entry& entry, int owner) {
 }
 
 // The paths to keep come first, so that a list which is cut short can only remove too little.
-void MadeMemory::add(const Entry& entry, int owner) {
+void SharedMemoryRegistry::add(const Entry& entry, int owner) {
   apply(entry, owner);
   if (is_list_broken_) return;
   try {
@@ -56,15 +56,17 @@ void MadeMemory::add(const Entry& entry, int owner) {
   }
 }
 
-void MadeMemory::add_file(ino_t inode, int owner) { add({Entry::Kind::file, {}, inode}, owner); }
-void MadeMemory::begin_making(const Path& path, int owner) { add({Entry::Kind::making_begun, path}, owner); }
-void MadeMemory::end_making(const Path& path) { add({Entry::Kind::making_ended, path}, 0); }
+void SharedMemoryRegistry::add_file(ino_t inode, int owner) { add({Entry::Kind::file, {}, inode}, owner); }
+void SharedMemoryRegistry::begin_making(const Path& path, int owner) {
+  add({Entry::Kind::making_begun, path}, owner);
+}
+void SharedMemoryRegistry::end_making(const Path& path) { add({Entry::Kind::making_ended, path}, 0); }
 
-void MadeMemory::add_segment(int id, pid_t process, int owner) {
+void SharedMemoryRegistry::add_segment(int id, pid_t process, int owner) {
   if (was_made_by(id, process)) add({Entry::Kind::segment, {}, static_cast<uint64_t>(id), process}, owner);
 }
 
-std::vector<MadeMemory::Leftover> MadeMemory::remove() {
+std::vector<SharedMemoryRegistry::Leftover> SharedMemoryRegistry::remove() {
   std::vector<Leftover> found;
   for (const auto& [path, owner] : std::exchange(being_made_, {})) {
     // If it is that call's, nothing has been written to it.
@@ -90,9 +92,9 @@ std::vector<MadeMemory::Leftover> MadeMemory::remove() {
   return found;
 }
 
-void MadeMemory::remove_listed_in(const Path& root) {
+void SharedMemoryRegistry::remove_listed_in(const Path& root) {
   for (const Path& file : expand_glob(root, fmt::format("{}*", list_prefix))) {
-    MadeMemory made(root, {});
+    SharedMemoryRegistry made(root, {});
     FrameReader list(ScopedFd(open(file.c_str(), O_RDONLY | O_CLOEXEC)));
     try {
       while (const auto entry = list.next_message<Entry>()) made.apply(*entry, 0);

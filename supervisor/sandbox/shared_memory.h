@@ -16,7 +16,7 @@ namespace derail {
 
 inline constexpr const char* shared_memory_folder = "/dev/shm";
 
-class MadeMemory {
+class SharedMemoryRegistry {
  public:
   struct Leftover {
     int owner;
@@ -24,7 +24,7 @@ class MadeMemory {
   };
 
   // The list goes into the folder `root`. What is at one of the `kept` paths is never removed.
-  MadeMemory(const Path& root, std::set<Path> kept);
+  SharedMemoryRegistry(const Path& root, std::set<Path> kept);
 
   // `owner` is any number of the caller's. A System V segment counts only if `process` has made it.
   void add_file(ino_t inode, int owner);

@@ -116,14 +116,14 @@ bool is_nearly_full(const Path& folder) {
 
 // A supervisor that was killed has left its job's shared memory.
 void remove_root(const Path& root) {
-  MadeMemory::remove_listed_in(root);
-  for (const Path& slot : expand_glob(root, "slot-*")) MadeMemory::remove_listed_in(slot);
+  SharedMemoryRegistry::remove_listed_in(root);
+  for (const Path& slot : expand_glob(root, "slot-*")) SharedMemoryRegistry::remove_listed_in(slot);
   remove_tree(root);
 }
 
 }  // namespace
 
-void note_start_of_work() { start_of_work = wall_time(); }
+void mark_program_start() { start_of_work = wall_time(); }
 
 void check_owned_path(const Path& source, const std::string& path) {
   const Path place = relative_if_inside(source, path);
@@ -259,7 +259,7 @@ std::vector<Path> Workspace::places() const {
   return all;
 }
 
-Path Workspace::uncovered(Path path) const {
+Path Workspace::path_in_copy(Path path) const {
   if (protection_ != Protection::mounts || !is_within(path, source_) || is_within(path, root_)) return path;
   return normalized(folder_ / path.lexically_relative(source_));
 }
@@ -408,7 +408,7 @@ void Workspace::confine_supervisor() {
 }
 
 void Workspace::confine_task() const {
-  if (write_rules_) obey_write_rules(write_rules_.get());
+  if (write_rules_) enforce_write_rules(write_rules_.get());
 }
 
 std::vector<Limitation> Workspace::limitations() const {

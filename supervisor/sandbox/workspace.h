@@ -24,7 +24,7 @@ void check_workspace(const Job& job);
 void check_owned_path(const Path& source, const std::string& path);
 
 // For a program that makes several workspaces: what a job has made in an earlier one is then still the job's.
-void note_start_of_work();
+void mark_program_start();
 
 class Workspace {
  public:
@@ -62,7 +62,7 @@ class Workspace {
   Path output(const std::string& path) const;
 
   // A path that the job has reached through the source's name, under the name of the copy.
-  Path uncovered(Path path) const;
+  Path path_in_copy(Path path) const;
 
   // All that the job could mean by its own files, apart from those in its TMPDIR.
   std::vector<Path> places() const;
@@ -75,7 +75,7 @@ class Workspace {
   bool has_slots() const;
   void enter_slot(int slot);
 
-  // From now on, slots and supervisors are within reach of that process's descendants. 0 ends it.
+  // From now on, slots and supervisors join that process's user namespace. 0 turns this off.
   void share_user_namespace_of(pid_t process) { user_namespace_owner_ = process; }
 
   // Saves outputs from the next `reset`, and returns the snapshot that holds them.

@@ -16,7 +16,7 @@ class Executor {
     std::function<void(TaskState&)> on_exit;
     std::function<void(bool is_step)> on_progress;
     std::function<void()> on_fault;       // One has fired.
-    std::function<void()> on_loop_stall;  // The event loop was busy for a while, and heard nothing.
+    std::function<void()> on_loop_stall;  // The event loop was blocked, so progress may have gone unread.
   };
 
   struct Start {
@@ -46,7 +46,7 @@ class Executor {
   virtual void finalize(const CurrentRuns& ended) = 0;
   virtual void pass_restart_point(const CurrentRuns& ended) = 0;
 
-  // Takes in the rest once no process is left. Returns whether the tasks were traced.
+  // Records the remaining events once no process is left. Returns whether the tasks were traced.
   virtual bool close() = 0;
 
   // While the job runs. An `after` counts from now. Throws an InputError for a fault that cannot fire.

@@ -17,7 +17,7 @@ class LogFolder {
  public:
   explicit LogFolder(Path folder);  // Empty if no logs are kept.
 
-  ScopedFd open(const Attempt& who) const;  // Invalid then.
+  ScopedFd open(const Attempt& who) const;  // Invalid if no logs are kept.
 
  private:
   Path path_;

@@ -37,7 +37,7 @@ class TaskState {
 
   bool is_running() const { return is_started && !exit; }
   bool was_stopped() const { return was_stopped_; }
-  // What such a task leaves behind is its own doing.
+  // Neither derail nor a fault ended it, so what it leaves behind is a leak.
   bool ended_by_itself() const { return exit && !was_stopped_ && (exit->succeeded() || !was_hit); }
 
   void note_stop(Recorder& recorder);

@@ -56,7 +56,7 @@ TEST_F(Folder, ALargeFileIsReadableButSafe) {
 }
 
 TEST_F(Folder, AMountProtectsTheUsersCheckpoints) {
-  if (const auto cause = why_namespaces_fail({.mounts = true})) GTEST_SKIP() << *cause;
+  if (const auto cause = why_no_mount_namespace()) GTEST_SKIP() << *cause;
   EXPECT_EQ(run({"forbid", "landlock", "--", "derail", "run", write_attack()}, folder()).status, 0);
   expect_unharmed();
 }

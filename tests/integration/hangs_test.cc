@@ -106,8 +106,10 @@ TEST_F(Hangs, ARankThatWaitsForOneThatHasFinishedIsNoCulprit) {
 }
 
 TEST_F(Hangs, ASurvivorThatWaitsForADeadPeerIsNoCulprit) {
-  const Played played = play("test $RANK = 1 || exec sleep 1000; echo bye; exit 3", 2,
-                             "hang_timeout: 300ms\nstart_timeout: none\nexpect: {outcome: hung}");
+  // The watchdog starts with the first output, which comes once worker-1 has gone.
+  const Played played =
+      play("mkfifo p 2>&-; test $RANK = 0 || { exec 3>p; exit 3; }; cat p; echo alone; exec sleep 1000", 2,
+           "hang_timeout: 300ms\nstart_timeout: none\nexpect: {outcome: hung}");
   const Diagnosis diagnosis = diagnose(*played.history().all<Stalled>().at(0));
   EXPECT_THAT(diagnosis.summary, HasSubstr("after the loss of worker-1"));
   EXPECT_THAT(diagnosis.culprits, IsEmpty());

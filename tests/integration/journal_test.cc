@@ -82,7 +82,7 @@ TEST_F(Journalling, FollowsDescriptorsThatAShellHandsOn) {
 }
 
 TEST_F(Journalling, FollowsAbsolutePathsIntoTheSource) {
-  if (!Workspace(job_of({"true"})).has_slots()) GTEST_SKIP() << "this system forbids mount namespaces";
+  if (const auto cause = why_no_mount_namespace()) GTEST_SKIP() << *cause;
   EXPECT_THAT(check_rebuilds({"sh", "-c", R"(mkdir "$0/ckpt"; echo new >"$0/ckpt/state")", folder()}),
               IsSupersetOf({"write of ckpt/state"}));
 }
@@ -189,7 +189,7 @@ class RealPowerLoss : public Journalling, public ::testing::WithParamInterface<s
 TEST_P(RealPowerLoss, LeavesOnlyStatesThatTheModelAllows) {
   if (geteuid() != 0) GTEST_SKIP() << "a loop device needs root";
   // In a namespace of its own, no other test's process can keep the dead file system mounted.
-  if (const auto cause = why_namespaces_fail({.mounts = true})) GTEST_SKIP() << *cause;
+  if (const auto cause = why_no_mount_namespace()) GTEST_SKIP() << *cause;
   enter_namespaces({.mounts = true});
   const std::string mkfs = "mkfs." + GetParam();
   if (shell("command -v " + mkfs).status != 0) GTEST_SKIP() << mkfs << " is not installed";

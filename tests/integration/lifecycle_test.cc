@@ -140,10 +140,16 @@ timeout: 1m)");
   EXPECT_EQ(played.history().outcome(), Outcome::failed);
 }
 
-TEST_F(Lifecycle, ATimeOutKillsWhatIgnoresSigterm) {
-  const Played played = play("trap '' TERM; sleep 1000", 1, "timeout: 300ms\ngrace: 50ms");
+TEST_F(Lifecycle, ATimeOutEndsTheJob) {
+  const Played played = play("[sleep, 1000]", 1, "timeout: 100ms");
   EXPECT_THAT(played, FailsWith("timeout"));
   EXPECT_EQ(played.history().outcome(), Outcome::timed_out);
+}
+
+TEST_F(Lifecycle, WhatIgnoresSigtermIsKilled) {
+  const Played played = play("trap '' TERM; echo deaf; exec sleep 1000", 1,
+                             "hang_timeout: 100ms\nstart_timeout: none\ngrace: 50ms");
+  EXPECT_EQ(played.ending("worker-0"), "SIGKILL stopped");
 }
 
 TEST_F(Lifecycle, TheWatchdogGoesByProgressNotByNoise) {

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "derail/supervisor/network/network.h"
 #include "support/program.h"
 #include "support/sandbox.h"
 
@@ -14,7 +13,7 @@ using ::testing::HasSubstr;
 class NetworkFaults : public Sandbox {
  protected:
   void SetUp() override {
-    if (const auto cause = Network::why_impossible()) GTEST_SKIP() << *cause;
+    if (const auto cause = why_no_veth_devices()) GTEST_SKIP() << *cause;
     write("talker.py", read_file(source_folder() / "tests/victims/talker.py"));
   }
 

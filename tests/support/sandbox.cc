@@ -11,6 +11,7 @@
 #include "derail/core/signals.h"
 #include "derail/scenarios/report/summary.h"
 #include "derail/scenarios/spec/scenario_file.h"
+#include "support/program.h"
 
 namespace derail::test {
 namespace fs = std::filesystem;
@@ -22,6 +23,23 @@ bool has_io_uring() {
   io_uring_params parameters{};
   return ScopedFd(static_cast<int>(syscall(SYS_io_uring_setup, 1, &parameters))).get() >= 0;
 }
+
+namespace {
+
+std::optional<std::string> why_unshare_fails(const std::string& arguments) {
+  const Finished probe =
+      run({"sh", "-c",
+           fmt::format("PATH=$PATH:/usr/sbin; unshare {0} || unshare --map-root-user {0}", arguments)},
+          "/");
+  return probe.status != 0 ? std::optional(probe.text) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> why_no_mount_namespace() {
+  return why_unshare_fails("--mount mount --bind /tmp /tmp");
+}
+std::optional<std::string> why_no_veth_devices() { return why_unshare_fails("--net ip link add type veth"); }
 
 Path python_with_packages() {
   const Path home = source_folder() / ".deps/test";
@@ -40,8 +58,8 @@ std::vector<std::string> Played::kinds() const {
 std::string Played::summary() const { return format_summary(*this); }
 
 std::string Played::ending(const std::string& task, int attempt) const {
-  const ExitAttribution endings(history(), grace);
-  const Ending* found = endings.find({task, attempt});
+  const ExitAttribution exits(history(), grace);
+  const AttemptRecord* found = exits.find({task, attempt});
   if (found == nullptr || !found->exit) return "none";
   const ExitStatus& status = (*found->exit)->status;
   return fmt::format("{} {}", status.signal != 0 ? signal_name(status.signal) : std::to_string(status.code),

@@ -17,6 +17,9 @@ Path python_with_packages();
 
 // Asks the kernel, so that a test need not take a failure for the lack of it.
 bool has_io_uring();
+// These ask unshare(1) and ip(8), for the same reason. Nothing if it works.
+std::optional<std::string> why_no_mount_namespace();
+std::optional<std::string> why_no_veth_devices();
 
 struct Played : ScenarioResult {
   std::string output;  // The trial's, with prefixes.

@@ -5,7 +5,6 @@
 #include "derail/core/json.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/spec/scenario_file.h"
-#include "derail/supervisor/network/network.h"
 #include "support/sandbox.h"
 
 namespace derail::test {
@@ -99,7 +98,7 @@ TEST_F(Chaos, WritesSchedulesWithTheFieldsOfTheSample) {
 }
 
 TEST_F(Chaos, CutsTheNetworkOfAJobThatUsesOne) {
-  if (const auto cause = Network::why_impossible()) GTEST_SKIP() << *cause;
+  if (const auto cause = why_no_veth_devices()) GTEST_SKIP() << *cause;
   const Path file = write("job.yaml", R"(
 setup: [derail-ps generate]
 roles:

@@ -59,6 +59,9 @@ TEST_F(FirstUse, BashAndZshComplete) {
   EXPECT_EQ(in_bash("ctl st"), "status stacks");
   EXPECT_EQ(in_bash("run ''"), "");
   EXPECT_EQ(in_bash("launch -- python --"), "");
+}
+
+TEST_F(FirstUse, ZshCompletesToo) {
   if (!is_present("/usr/bin/zsh")) GTEST_SKIP() << "there is no zsh";
   EXPECT_EQ(run({"zsh", "-fc",
                  "compdef() { :; }; compadd() { print -n ${(P)2}; }; eval \"$(derail completion zsh)\"; "

@@ -30,7 +30,7 @@ class UserFiles : public Sandbox {
 };
 
 TEST_F(UserFiles, AWriteGoesToACopy) {
-  if (const auto cause = why_namespaces_fail({.mounts = true})) GTEST_SKIP() << *cause;
+  if (const auto cause = why_no_mount_namespace()) GTEST_SKIP() << *cause;
   fs::create_symlink(mine(), folder() / "link");
   fs::create_directory_symlink(outside() / "store", folder() / "out");
   for (const char* path : {"$OUTSIDE/store/model", "link", "out/model"}) {
@@ -87,7 +87,8 @@ TEST_F(UserFiles, AJobChangesItsOwnFilesElsewhereAndThoseThatAreWritable) {
 
 TEST_F(UserFiles, CorruptDamagesACopyOfAHardLinkedFile) {
   const Played played = play(
-      "mkdir -p ckpt; [ -e ckpt/base ] || { ln $OUTSIDE/store/model ckpt/base; echo linked; sleep 60; }; wc "
+      "mkdir -p ckpt; [ -e ckpt/base ] || { ln $OUTSIDE/store/model ckpt/base; echo linked; exec sleep 1000; "
+      "}; wc "
       "-c <ckpt/base",
       1, R"(checkpoints: ckpt
 restart: group

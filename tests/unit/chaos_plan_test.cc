@@ -74,7 +74,7 @@ TEST(AnyFault, KeepsWhatHoldsInEveryRunAndNamesTheRest) {
   given.job.faults = {{"kill"}};
   given.expect = {.tolerance = 0.5, .resumed_at = {4}, .max_lost_steps = 2};
   Judgement judgement;
-  const Scenario scenario = for_any_fault(given, judgement);
+  const Scenario scenario = without_own_faults(given, judgement);
   EXPECT_TRUE(scenario.job.faults.empty());
   EXPECT_TRUE(scenario.expect.same_as_baseline);
   EXPECT_EQ(scenario.expect.tolerance, 0.5);

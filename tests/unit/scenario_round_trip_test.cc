@@ -338,11 +338,8 @@ class RoundTrip : public Sandbox {
 };
 
 TEST_F(RoundTrip, AnyScenarioComesBackFromItsFile) {
-  try {
-    check_workspace({.separate_networks = true});
-  } catch (const InputError& error) {
-    GTEST_SKIP() << "the reader refuses network faults here: " << error.what();
-  }
+  if (const auto cause = why_no_veth_devices())
+    GTEST_SKIP() << "the reader refuses network faults here: " << *cause;
   Scenario blank;
   const spec::Type file = spec::nested([&] { return spec::scenario_table(blank); }).type;
   std::set<std::string> written;

@@ -54,7 +54,7 @@ Markup tallies_of(const Exploration& exploration) {
                 rows);
 }
 
-std::string mean_and_most(const Campaign::Figure& figure) {
+std::string mean_and_most(const Campaign::Statistic& figure) {
   return figure.count == 0 ? "-" : fmt::format("{:.3g} ({:.3g})", mean_of(figure), figure.most);
 }
 

@@ -56,7 +56,7 @@ class StackCards {
 
   // The innermost that lies in the job's folder, or else the first whose source is known.
   const Frame* own_frame(const std::vector<Frame>& frames) const {
-    const Frame* telling = telling_frame(frames);
+    const Frame* telling = first_relevant_frame(frames);
     const Frame* known = nullptr;
     for (const Frame& frame : frames) {
       const auto source = sources_.find({frame.file, frame.line});

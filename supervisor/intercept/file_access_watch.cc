@@ -1,4 +1,4 @@
-#include "derail/supervisor/intercept/look_watch.h"
+#include "derail/supervisor/intercept/file_access_watch.h"
 
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,15 +12,15 @@ constexpr size_t most_calls_after_last_file = 200;
 
 }  // namespace
 
-LookWatch::LookWatch(const std::vector<Path>& files, const Workspace& workspace)
-    : workspace_(workspace), filter_(trap_rules(for_looks)) {
+FileAccessWatch::FileAccessWatch(const std::vector<Path>& files, const Workspace& workspace)
+    : workspace_(workspace), filter_(trap_rules(for_accesses)) {
   for (const Path& file : files) {
     struct stat status {};
     if (lstat(file.c_str(), &status) == 0) unseen_.emplace(std::pair(status.st_dev, status.st_ino), file);
   }
 }
 
-void LookWatch::note(const Path& path) {
+void FileAccessWatch::note(const Path& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) < 0) return note_missing(path);
   unseen_.erase({status.st_dev, status.st_ino});
@@ -30,22 +30,22 @@ void LookWatch::note(const Path& path) {
 }
 
 // Imports look for thousands of files elsewhere, so this goes by the spelling alone.
-bool LookWatch::is_in_folder(const Path& spelling) const {
+bool FileAccessWatch::is_in_folder(const Path& spelling) const {
   const std::string& text = spelling.native();
   return text.find("/cwd/") != std::string::npos ||
          text.find(workspace_.folder().native()) != std::string::npos;
 }
 
-void LookWatch::note_missing(const Path& spelling) {
+void FileAccessWatch::note_missing(const Path& spelling) {
   constexpr size_t most_missing = 200;
   if (missing_.size() >= most_missing || !is_in_folder(spelling)) return;
   std::error_code ignored;
-  const Path path = workspace_.uncovered(fs::weakly_canonical(spelling, ignored));
+  const Path path = workspace_.path_in_copy(fs::weakly_canonical(spelling, ignored));
   if (is_within(path, workspace_.folder()))
     missing_.insert(normalized(path.lexically_relative(workspace_.folder())));
 }
 
-void LookWatch::note_open(const Path& path, uint64_t flags) {
+void FileAccessWatch::note_open(const Path& path, uint64_t flags) {
   struct stat status {};
   const bool empties = (flags & (O_TRUNC | O_PATH | O_EXCL | O_NOFOLLOW | O_DIRECTORY)) == O_TRUNC &&
                        stat(path.c_str(), &status) == 0 && (status.st_mode & S_IWUSR) != 0;
@@ -54,18 +54,18 @@ void LookWatch::note_open(const Path& path, uint64_t flags) {
   note(path);
 }
 
-void LookWatch::on_call(const DecodedCall& call) {
+void FileAccessWatch::on_call(const DecodedCall& call) {
   // A search for the checkpoint may go on after it has passed the last file.
   if (unseen_.empty() && ++calls_after_last_file_ > most_calls_after_last_file) return;
   if (call.kind == CallKind::async_setup) return unseen_.clear();
   // With no name it asks about a file descriptor, which it has opened before.
-  if ((call.trapped_for & for_looks) == 0 || call.path.text().empty()) return;
+  if ((call.trapped_for & for_accesses) == 0 || call.path.text().empty()) return;
   // openat2 has more ways to fail, so it is not trusted to empty a file.
   if (call.kind != CallKind::open || call.raw.number == SYS_openat2) return note(call.path.spelling());
   note_open(call.path.spelling(), call.flags);
 }
 
-FilesIgnored LookWatch::summary(const std::vector<Path>& outputs) {
+FilesIgnored FileAccessWatch::summary(const std::vector<Path>& outputs) {
   const std::vector<std::string> missing(missing_.begin(), missing_.end());
   for (const Path& output : outputs) {
     note(output);

@@ -20,9 +20,9 @@ struct WarmPlan {
   std::vector<Offer> offers;
 };
 
-class HandOver {
+class WarmStarter {
  public:
-  HandOver(const WarmPlan& plan, Tracer& tracer) : plan_(plan), tracer_(tracer) {}
+  WarmStarter(const WarmPlan& plan, Tracer& tracer) : plan_(plan), tracer_(tracer) {}
 
   // For a process that is stopped at the end of its exec. False if it is to go on by itself.
   bool on_exec(pid_t process, int attempt, const std::vector<const Filter*>& filters);

@@ -1,4 +1,4 @@
-#include "derail/supervisor/python/hand_over.h"
+#include "derail/supervisor/python/warm_starter.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -90,7 +90,7 @@ void copy_limits(pid_t from, pid_t to) {
 
 }  // namespace
 
-bool HandOver::on_exec(pid_t process, int attempt, const std::vector<const Filter*>& filters) {
+bool WarmStarter::on_exec(pid_t process, int attempt, const std::vector<const Filter*>& filters) {
   const ProcessStart start = start_of(process);
   const auto offer = std::ranges::find_if(plan_.offers, [&](const WarmPlan::Offer& one) {
     return one.attempt == attempt && one.program->is_started_by(start);

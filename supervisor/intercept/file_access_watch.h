@@ -12,9 +12,9 @@
 
 namespace derail {
 
-class LookWatch {
+class FileAccessWatch {
  public:
-  LookWatch(const std::vector<Path>& files, const Workspace& workspace);
+  FileAccessWatch(const std::vector<Path>& files, const Workspace& workspace);
 
   const Filter& filter() const { return filter_; }
   void on_call(const DecodedCall& call);
