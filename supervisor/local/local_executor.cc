@@ -320,6 +320,10 @@ bool LocalExecutor::close() {
   if (network_) network_->catch_up();
   read_last_output(runs_);
   interceptor_.wrap_up();
+  return tracer_.is_tracing();
+}
+
+void LocalExecutor::remove_leaked_memory() {
   for (SharedMemoryWatch::Leftover& leftover : interceptor_.remove_leaked_memory()) {
     const TaskRun* maker = leftover.tree != Tracer::no_tree ? &all_[leftover.tree] : nullptr;
     const bool had_no_chance = leftover.was_maker_killed ||
@@ -327,7 +331,6 @@ bool LocalExecutor::close() {
     recorder_.record(
         Leaked{maker != nullptr ? maker->who : Attempt{}, std::move(leftover.what), had_no_chance});
   }
-  return tracer_.is_tracing();
 }
 
 }  // namespace derail

@@ -39,6 +39,7 @@ class LocalExecutor final : public Executor {
   void finalize(const CurrentRuns& ended) override;
   void pass_restart_point(const CurrentRuns& ended) override { injector_.pass_restart_point(ended); }
   bool close() override;
+  void remove_leaked_memory() override;
   void add_fault(const Fault& fault) override { injector_.add(fault); }
   bool heal(TaskState& run) override;
   Stalled inspect() override { return inspect_tasks(runs_, *segment_, tracer_, outer_); }

@@ -47,6 +47,7 @@ void Supervisor::run(const std::function<void()>& after_each_turn) {
   if (recorder_.is_abandoned()) return;
   const bool was_traced = executor_.close();
   task_group_.record_watched_files(FilesSeen::Moment::end);
+  executor_.remove_leaked_memory();  // Only now, since a watched glob may match it.
   // There is no outcome if a task did not die for a restart.
   recorder_.record(JobEnded{next_.outcome.value_or(Outcome::hung), was_traced});
 }

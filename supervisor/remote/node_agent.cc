@@ -49,6 +49,7 @@ void NodeAgent::run() {
   });
   if (recorder_.is_abandoned()) return;
   const bool was_traced = executor_.close();
+  executor_.remove_leaked_memory();
   outbox_.emplace_back(from_agent::Closed{was_traced});
   report();
 }

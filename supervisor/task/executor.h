@@ -67,6 +67,7 @@ class Executor {
   virtual bool has_any_process() { return false; }
   virtual void record_leaked_processes() {}
   virtual void kill_all() {}
+  virtual void remove_leaked_memory() {}  // After `close`. It is recorded too.
 
   enum class Freeze { none, pending, frozen };
   virtual Freeze freeze_of(const TaskState& /*run*/) { return Freeze::none; }

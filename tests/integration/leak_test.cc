@@ -72,6 +72,18 @@ TEST_F(Leaks, AUsersFileThatTheJobReplacesStays) {
   EXPECT_EQ(read_file(segment("")), "b");
 }
 
+TEST_F(Leaks, AnExpectationOnFilesSeesASegmentBeforeItIsRemoved) {
+  write("job.sh", "[ -e again ] && exit; touch again /dev/shm/$NAME-left; echo made; exec sleep 600");
+  const std::string rest =
+      "restart: task\nfaults: [{do: kill, when: {output: made}}]\n"
+      "expect: {files: {absent: ['" +
+      segment("-*").native() + "']}}\n";
+  const Played played = play("[sh, job.sh]", 1, rest);
+  EXPECT_EQ(played.verdict(), Verdict::fail) << played.summary();
+  EXPECT_THAT(played.summary(), HasSubstr("is there in the end"));
+  EXPECT_FALSE(is_present(segment("-left")));
+}
+
 TEST_F(Leaks, WhatAKilledChildLeftIsOnlyLitterUnlessItsPoolHasEndedIt) {
   const Played killed = play("sh -c 'touch /dev/shm/$NAME; kill -KILL $$'; true");
   EXPECT_THAT(killed, Passes());
