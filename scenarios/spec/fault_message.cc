@@ -64,6 +64,8 @@ std::string write_fault_message(Fault fault, const Job& job) {
   const spec::Table table = spec::fault_table(fault, job, true);
   Node message{Node::Kind::map};
   add_message_fields(write_table(table), table, message);
+  // A run of an earlier release takes an empty target for a name, and not for `all`.
+  if (!message.find("target")) message.add("target", Node::scalar(fault.target));
   return to_json_text(message);
 }
 

@@ -403,6 +403,12 @@ TEST(FaultMessage, HasAFieldForEachKeyAndNoOther) {
   EXPECT_EQ(fields, wanted);
 }
 
+TEST(FaultMessage, AlwaysNamesItsTarget) {
+  const auto message = parse_document(write_fault_message({.kind = "corrupt"}, running_job), "message");
+  ASSERT_TRUE(message->find("target"));
+  EXPECT_EQ(message->find("target")->text, "all");
+}
+
 TEST(FaultMessage, IsCheckedLikeAFile) {
   for (const auto& [json, cause] : std::map<std::string, std::string>{
            {R"({"kind": "kil", "target": "all"})", "Did you mean 'kill'?"},
