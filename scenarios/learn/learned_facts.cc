@@ -123,7 +123,7 @@ JobProfile describe_learned_facts(const Scenario& given, const Baseline& baselin
   };
   if (const auto& roles = learned.roles) {
     add("state", list_of(roles->state_outputs),
-        "tensors decide, and the numbers beside them where there are none");
+        "the tensors are compared, or the numbers in a file that has none");
     add("products", list_of(roles->outputs), "compared in full");
     add("records", list_of(roles->records), "they describe the run, so a difference is a warning");
     std::set<std::string> clocks;

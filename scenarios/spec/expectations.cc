@@ -237,6 +237,10 @@ Table expectations_table(Scenario& scenario) {
       record<ExpectedValue>([&scenario](ExpectedValue& value) { return value_table(value, scenario); });
   Binding outputs = list_or_flag(job.outputs, expect.same_as_baseline, output_paths(job));
   if (!expect.same_as_baseline) outputs.write = nullptr;  // Any outputs are then those of `ranks_agree`.
+  Binding tolerance(expect.tolerance, number());
+  Binding ignore(expect.ignore, texts("glob"));
+  // A chaos schedule with a `bit-flip` gives up its baseline, and the reader refuses these without one.
+  if (!expect.same_as_baseline) tolerance.write = ignore.write = nullptr;
   const Reader implies_baseline = [&expect](const Field& field) {
     expect.same_as_baseline |= field.key() != "same_as_baseline" || !field.as_flag();
   };
@@ -260,11 +264,11 @@ Table expectations_table(Scenario& scenario) {
        implies_baseline},
       {"records", job.records, output_paths(job), "",
        "A difference from the baseline's is only the warning `records-differ`", implies_baseline},
-      {"tolerance", expect.tolerance, number(), "0",
+      {"tolerance", tolerance, "0",
        "Numbers may differ from the baseline's by this much times (1 + their size). Integers must still be "
        "equal",
        needs_baseline},
-      {"ignore", expect.ignore, texts("glob"), "",
+      {"ignore", ignore, "",
        "Keys, files and reported values are not compared if their name matches, or a part of it between dots "
        "or slashes. `FILE:NAME` leaves out one whole name in one of the listed files",
        needs_baseline},
@@ -274,14 +278,14 @@ Table expectations_table(Scenario& scenario) {
       {"resumed_at", expect.resumed_at, list_of(whole(0)), "",
        "Every resume, or each in turn, goes on from that many finished steps. In a log that skips steps, any "
        "step that fits the log will do"},
-      {"max_lost_steps", expect.max_lost_steps, whole(0), "", "No resume repeats more steps"},
-      {"crashes", expect.crashes, list_of(expected_crash(scenario)), "", "Each took place"},
+      {"max_lost_steps", expect.max_lost_steps, whole(0), "", "The most steps that a resume repeats"},
+      {"crashes", expect.crashes, list_of(expected_crash(scenario)), "", "Crashes that must take place"},
       {"exit_codes", expect.exit_codes, exit_codes(scenario), "",
        "By task or role, as in `{worker-0: 3, ps: [143, 0]}`: the last attempt has that code, or each "
        "attempt has its own"},
-      {"hang", expect.hang, expected_hang(scenario), "", "There was such a hang"},
+      {"hang", expect.hang, expected_hang(scenario), "", "A hang that must take place"},
       {"output", expected_output(scenario), "", "Lines that are printed, or that are not"},
-      {"files", expect.files, expected_files(job), "", "In the end"},
+      {"files", expect.files, expected_files(job), "", "Files that are there at the end, or are not"},
       {"files_after_fault", expect.files_after_fault, expected_files(job), "",
        "Once the first fault's victim is down, or right after the fault if the victim carries on",
        [&job](const Field& field) { field.require(!job.faults.empty(), "this scenario has no fault"); }},

@@ -70,9 +70,12 @@ std::string write_fault_message(Fault fault, const Job& job) {
 }
 
 Fault read_fault_message(const std::string& json, const Job& job) {
+  const auto message = parse_document(json, "the fault");
+  // Clients may send options that the kind does not take. Its table has no row for those, so they are
+  // dropped.
   Fault blank;
-  return read_running_fault(
-      keys_of_message(*parse_document(json, "the fault"), spec::fault_table(blank, job, true)), job);
+  if (const auto kind = message->find("kind")) blank.kind = kind->text;
+  return read_running_fault(keys_of_message(*message, spec::fault_table(blank, job, true)), job);
 }
 
 std::string message_field_for(const std::string& key) {

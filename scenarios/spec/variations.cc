@@ -18,7 +18,7 @@ void add_variables(const Field& field, Environment& environment) {
 [[gnu::cold]] Table phase_table(Role& role, const Job& job) {
   std::vector<Key> keys = {
       {"name", role.name, text(), "",
-       "Of its role. By default `setup`, `setup2`, ... or `then`, `then2`, ...",
+       "The name of its role. By default `setup`, `setup2`, ... or `then`, `then2`, ...",
        [](const Field& field) { check_role_name(field, field.text()); }},
       {"count", role.count, whole(0, max_tasks), "1", "How many tasks, at least one"},
       {"env", role.environment, variables(), "", "Variables on top of the job's"},

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "derail/core/local_socket.h"
+#include "derail/core/text.h"
 
 namespace derail::rpc {
 
@@ -23,7 +24,9 @@ Job job_of(const v1::StatusReply& status) {
   for (const auto& task : status.tasks()) {
     auto role = std::ranges::find_if(job.roles, [&](const Role& one) { return one.name == task.role(); });
     if (role == job.roles.end()) role = job.roles.insert(role, {task.role(), 0});
-    ++role->count;
+    // A test may have added a task, and left a gap before its number.
+    const int64_t index = parse_integer(task.name().substr(task.role().size() + 1)).value_or(0);
+    role->count = std::max(role->count, static_cast<int>(index) + 1);
   }
   return job;
 }

@@ -105,7 +105,7 @@ TEST_F(WarmStart, DoesNotSupplyOneThatOnlyARarePathForgets) {
 TEST_F(WarmStart, IsGivenUpIfAForkGivesOtherResults) {
   const Played played = explored("$PYTHON job.py shows-forks");
   EXPECT_THAT(played, Passes());
-  EXPECT_THAT(warmth_of(played).why_cold, HasSubstr("a warm resume ends otherwise"));
+  EXPECT_THAT(warmth_of(played).why_cold, HasSubstr("a resume ends differently with a warm start"));
   EXPECT_EQ(warmth_of(played).trials, 0);
 }
 
@@ -127,7 +127,7 @@ TEST_F(WarmStart, AFailureThatOnlyForksShowIsNoFinding) {
 TEST_F(WarmStart, TheColdSampleCatchesAFailureThatForksHide) {
   const Played played = explored("$PYTHON job.py needs-forks");
   EXPECT_THAT(played, FailsWith("resume-failed"));
-  EXPECT_THAT(warmth_of(played).why_cold, HasSubstr("ends otherwise cold"));
+  EXPECT_THAT(warmth_of(played).why_cold, HasSubstr("ends differently with a cold one"));
 }
 
 TEST_F(WarmStart, LeavesOutWhatAForkWouldNotGetRight) {

@@ -380,6 +380,13 @@ TEST_F(RoundTrip, AnyFaultComesBackFromItsMessage) {
   EXPECT_THAT(printer.members_that_never_varied(), ElementsAre());
 }
 
+TEST_F(RoundTrip, WithoutABaselineTheKeysThatNeedOneAreNotWritten) {
+  const Scenario scenario{"job",
+                          {.roles = {{"worker", 1, {"true"}}}, .source = folder()},
+                          {.tolerance = 0.5, .ignore = {"time"}}};
+  EXPECT_EQ(read_scenario(write("case.yaml", derail::write_scenario(scenario, ""))).expect.tolerance, 0);
+}
+
 TEST(FaultMessage, HasAFieldForEachKeyAndNoOther) {
   std::set<std::string> rows;
   list_rows(spec::one_fault(running_job, true).type, nullptr, rows);
@@ -413,7 +420,6 @@ TEST(FaultMessage, IsCheckedLikeAFile) {
   for (const auto& [json, cause] : std::map<std::string, std::string>{
            {R"({"kind": "kil", "target": "all"})", "Did you mean 'kill'?"},
            {R"({"kind": "kill", "target": "worker-2"})", "no task or role 'worker-2'"},
-           {R"({"kind": "kill", "target": "all", "lasts": 2})", "unknown key 'for'"},
            {R"({"kind": "exit", "target": "all", "code": 256})", "from 0 to 255"},
            {R"({"kind": "signal", "target": "all", "signal": 99})", "is no signal"},
            {R"({"kind": "freeze", "target": "all", "lasts": -1})", "expected a duration"},
@@ -424,10 +430,11 @@ TEST(FaultMessage, IsCheckedLikeAFile) {
   }
 }
 
-TEST(FaultMessage, NeedsNoTriggerAndMayHaveDefaultsThatDoNotApply) {
+TEST(FaultMessage, NeedsNoTriggerAndMayHaveOptionsThatDoNotApply) {
   const Fault fault = read_fault_message(
-      R"({"kind": "kill", "target": "all", "delay": 0.5, "nth": 1, "times": 1, "code": 1, "by": 0.1})",
+      R"({"kind": "kill", "target": "all", "delay": 0.5, "nth": 1, "times": 1, "code": 7, "lasts": 2})",
       running_job);
+  EXPECT_FALSE(fault.lasts);
   EXPECT_EQ(fault.when.after, Duration::zero());
   EXPECT_EQ(fault.when.delay, std::chrono::milliseconds(500));
 }
