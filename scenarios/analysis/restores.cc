@@ -164,7 +164,18 @@ class RestoreFinder {
     return is_off_schedule_ && has_read_it && made <= left + 2 ? Result::kept : Result::unproven;
   }
 
-  Result judge_progress(const Restore& restore, const std::vector<int64_t>& steps) const {
+  // Then it has trained those steps again, even if it makes just as many saves as were left, which a job that
+  // saves on a timer may by chance.
+  bool saves_an_earlier_step(const Attempt& attempt) const {
+    const std::optional<int64_t> due = saves_.all[due_].step;
+    return due && layout_.stride > 0 && !layout_.is_log_behind &&
+           std::ranges::any_of(saves_.all, [&](const ObservedSave& save) {
+             return save.attempt == attempt.number && save.has_data && save.step && *save.step < *due;
+           });
+  }
+
+  Result judge_progress(const Attempt& attempt, const Restore& restore,
+                        const std::vector<int64_t>& steps) const {
     if (!restore.due) return Result::kept;
     // A file that is updated in place holds every save.
     const bool has_read_it =
@@ -178,7 +189,8 @@ class RestoreFinder {
     const bool can_count = restore.saves_made && layout_.saves > 0;
     // A loop that skips the batches before its checkpoint may print them all the same.
     const bool has_skipped = can_count && has_read_it && layout_.is_regular != false && !is_off_schedule_ &&
-                             *restore.saves_made == layout_.saves - restore.due->number;
+                             *restore.saves_made == layout_.saves - restore.due->number &&
+                             !saves_an_earlier_step(attempt);
     if (by_steps != Result::unproven && !has_skipped) return by_steps;
     const Result by_saves =
         can_count ? judge_by_saves(*restore.saves_made, has_read_it, has_read_older) : Result::unproven;
@@ -200,7 +212,7 @@ class RestoreFinder {
     if (steps.empty() && count_saves(attempt) == 0 && !restore.saves_made) return restore;
     // The resume that failed is judged, and not the first command that follows it.
     const bool falls_back = std::get<Restarted>(history_.events[attempt.begin].data).without_resuming;
-    restore.result = falls_back ? Result::kept : judge_progress(restore, steps);
+    restore.result = falls_back ? Result::kept : judge_progress(attempt, restore, steps);
     const bool has_begun_again =
         restore.saves_made >= layout_.saves || (!steps.empty() && steps[0] <= layout_.stride);
     restore.has_started_over = restore.result == Result::lost ? !restore.read || has_begun_again

@@ -80,6 +80,25 @@ TEST(Restores, TheSavesThatAreLeftShowWhetherAReadOneWasUsed) {
   EXPECT_EQ(result_of(Calls().saves(1, 1).restart().reads(1).saves(1, 4).end()), Result::unproven);
 }
 
+TEST(Restores, StepsThatArePrintedAgainAreLostIfTheyAreSavedAgain) {
+  const auto train = [](Calls& run, int attempt, int last_step, const std::set<int>& saved_steps) -> Calls& {
+    for (int step = 1; step <= last_step; ++step) {
+      run.add(StepReported{{"a-0", attempt}, step});
+      if (saved_steps.contains(step)) run.saves(step, step);
+    }
+    return run;
+  };
+  Calls clean;
+  const Runs runs{.baseline = train(clean, 0, 20, {4, 8, 12, 15, 18}).end().history};
+  const auto result_with = [&](const std::set<int>& saved_steps) {
+    Calls run;
+    train(train(run, 0, 8, {4, 8}).restart().reads(8), 1, 20, saved_steps).end();
+    return RunAnalysis(run.history, runs, {}).restores.at(0).result;
+  };
+  EXPECT_EQ(result_with({12, 15, 18}), Result::kept) << "its loop prints the steps that it skips";
+  EXPECT_EQ(result_with({5, 11, 17}), Result::lost) << "its timer happens to fire three times";
+}
+
 TEST(Restores, AnUnfinishedSaveIsNotDue) {
   EXPECT_EQ(
       result_of(Calls().saves(1, 2).put("new/part-0").put("new/part-1").restart().reads(2).saves(3, 4).end()),
