@@ -87,7 +87,10 @@ def collective(kind, processes, repeats, peers):
 
 def barrier():
     compare(
-        "Barrier, 2 processes", collective("barrier", 2, 50000, ["Open MPI", "pthread"]), "Open MPI", at_least=1
+        "Barrier, 2 processes",
+        collective("barrier", 2, 50000, ["Open MPI", "pthread"]),
+        "Open MPI",
+        at_least=1,
     )
     for processes in (8, 64):
         times = collective("barrier", processes, 12800 // processes, ["pthread"])
