@@ -1,6 +1,6 @@
 """Makes a fork of a warm interpreter into a process that the job has just started.
 
-supervisor/python/warm_starter.cc is the other side. Whatever can fail comes before the fork gives its pid, for
+../warm_starter.cc is the other side. Whatever can fail comes before the fork gives its pid, for
 until then the job's own process can still go on by itself.
 """
 
