@@ -38,7 +38,11 @@ Codec<RestartPolicy> restart_policy() {
 template <typename Limit>
 Codec<Limit> time_limit(Limit unlimited) {
   return {either({duration().type, one_of({"none"})}),
-          [=](const Field& field) { return field.limit() ? Limit(*field.limit()) : unlimited; },
+          [=](const Field& field) -> Limit {
+            if (!field.limit()) return unlimited;
+            const Duration given = *field.limit();
+            return given;
+          },
           [](std::optional<Duration> limit) {
             return limit && limit < forever ? duration().write(*limit) : Node::scalar("none");
           }};

@@ -88,7 +88,7 @@ class JournalRecorder {
   void complete_write(const DecodedCall& call, PlannedCall& planned, uint64_t count);
   void complete_move(const DecodedCall& call, PlannedCall& planned);
 
-  NodeId new_node(const Path& path, const FileStatus& facts);
+  NodeId new_node(const Path& path, const FileStatus& status);
   NodeId adopt(const Path& path, bool with_children = false);
   NodeId import(const Path& path, FileOperation& operation);
   void give_name(const Path& path, NodeId node, FileOperation& operation);
