@@ -83,7 +83,7 @@ def test_a_node_whose_cable_is_pulled_stops_its_tasks_and_is_survived():
             subprocess.check_call(["ip", "link", "set", "node2", "up"])
         print(job.stdout.read())
     result = result_of(job.returncode)
-    assert any("no fault of the scenario's" in finding["message"] for finding in result["findings"])
+    assert any("not through an injected fault" in finding["message"] for finding in result["findings"])
     assert nodes_of(result, 1) == ["node1"] * 4
 
 
