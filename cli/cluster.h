@@ -1,7 +1,7 @@
 // The flags that spread work over machines, --nodes and --shard, and the Slurm variables that they read.
 #pragma once
 
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/run/runner.h"
 
 namespace derail::cli {
 

@@ -312,6 +312,44 @@ struct NodeLost {
   std::string node;
   bool was_injected = false;
 };
+struct StateSource {
+  std::string action;  // "made", "first used" or "changed".
+  std::string file;
+  int line = 0;
+  std::string function;
+};
+// A model, an optimizer, a generator or a variable of a resumed process.
+struct StatePart {
+  std::string id;  // The same in every run.
+  std::string name;
+  std::string kind = "variable";
+  bool is_equal = true;        // To that of the run which wrote the checkpoint, before the first update.
+  bool must_be_equal = false;  // Training uses it, so a difference counts even where noise hides its effect.
+  bool is_own = false;  // The job's own code changes it, rather than a library.
+  bool holds_weights = false;  // Or may.
+
+  // Only if it is worth putting back. The lowest is the likeliest cause.
+  std::optional<int> priority;
+  bool cannot_be_put_back = false;
+  std::string why = "unknown";
+  std::string detail;
+  std::string fix;
+  std::optional<StateSource> source;
+};
+// What one process has seen of its own state. It is added once the job has ended.
+struct StateCompared {
+  Attempt who;
+  int rank = 0;
+  bool is_resume = false;       // Otherwise it has only kept a record.
+  std::optional<int64_t> step;  // From which it went on.
+  bool is_exact = false;        // Otherwise the earlier run has left a record of its save alone, or none.
+  bool can_put_back = false;    // That run has kept its values.
+  std::vector<StatePart> parts;
+  std::string samples;                  // Those that it repeats or skips.
+  std::vector<std::string> unreadable;  // Objects that raised when they were looked at.
+  std::vector<std::string> noise;       // What may make its runs differ.
+  std::string failure;
+};
 struct JobEnded {
   Outcome outcome = Outcome::completed;
   bool watched_shared_memory = true;
@@ -323,7 +361,7 @@ using EventData =
                  Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared, TaskAdded,
                  FaultAdded, CrashHandedOver, RunAgain, CallReached, FaultFelt, LeftUnwritten, CheckpointRead,
                  OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored, NodeLost,
-                 FileCalled, LinePrinted, MadeOutside>;
+                 FileCalled, LinePrinted, MadeOutside, StateCompared>;
 
 struct Event {
   Duration time{};  // Since the job started.

@@ -104,6 +104,11 @@ STORED(FileCalled, op, path, destination, caller, thread, is_in_background, is_a
        modified)
 STORED(LinePrinted, who, text, is_redrawn)
 STORED(MadeOutside, paths)
+STORED(StateSource, action, file, line, function)
+STORED(StatePart, id, name, kind, is_equal, must_be_equal, is_own, holds_weights, priority, cannot_be_put_back, why,
+       detail, fix, source)
+STORED(StateCompared, who, rank, is_resume, step, is_exact, can_put_back, parts, samples, unreadable, noise,
+       failure)
 STORED(RankFilesCompared, pattern, likeness, detail)
 
 namespace {
@@ -151,7 +156,7 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "node-lost",
                                                               "file-called",
                                                               "line-printed",
-                                                              "made-outside"});
+                                                              "made-outside", "state-compared"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

@@ -23,6 +23,9 @@ enum class Topic : uint32_t {
   saved,    // number: the step of a checkpoint that is now complete.
   resumed,  // number: the step that was restored.
   offer,    // A point with a buffer. number: its count of floats. Text: the name.
+
+  // From the state watcher, which says no hello. number: the step. Text: "ATTEMPT TASK".
+  watched_step,
 };
 
 // Followed by the text.

@@ -7,7 +7,7 @@
 #include "derail/core/text.h"
 #include "derail/diagnosis/hangs.h"
 #include "derail/inject/pattern.h"
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/run/runner.h"
 
 namespace derail::testing {
 namespace {

@@ -8,7 +8,7 @@
 #include "derail/core/text.h"
 #include "derail/diagnosis/hangs.h"
 #include "derail/diagnosis/stack_text.h"
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/run/runner.h"
 #include "derail/scenarios/report/summary.h"
 
 namespace derail::testing {

@@ -1,5 +1,5 @@
 derail_library(worker
-  SOURCES barrier.cc collectives.cc remote_barrier.cc worker.cc
+  SOURCES barrier.cc collectives.cc offered_state.cc remote_barrier.cc worker.cc
   PUBLIC derail::core derail::in_process Threads::Threads)
 # So that a stack shows the call that the user wrote.
 target_compile_options(derail_worker PRIVATE -fno-optimize-sibling-calls)

@@ -57,6 +57,9 @@ int derail_point(const char* name) {
 int derail_offer(const char* name, float* values, size_t count) {
   return guarded([&](Worker& worker) { worker.point(name, {values, count}); });
 }
+int derail_state(const char* name, void* bytes, size_t size) {
+  return guarded([&](Worker& worker) { worker.state(name, {static_cast<std::byte*>(bytes), size}); });
+}
 int derail_saved(int64_t step) {
   return guarded([&](Worker& worker) { worker.saved(step); });
 }

@@ -31,6 +31,7 @@ int derail_step(int64_t finished_step);
 int derail_epoch(int64_t beginning_epoch);
 int derail_point(const char* name);
 int derail_offer(const char* name, float* values, size_t count);
+int derail_state(const char* name, void* bytes, size_t size);
 int derail_saved(int64_t step);
 int derail_resumed(int64_t step);
 

@@ -14,6 +14,7 @@
 #include "derail/inject/process/in_process.h"
 #include "derail/worker/collectives.h"
 #include "derail/worker/remote_barrier.h"
+#include "derail/worker/offered_state.h"
 
 namespace derail {
 namespace {
@@ -48,6 +49,8 @@ struct Worker::State {
   std::optional<RemoteBarrier> remote;
   std::mutex mutex;  // Pairs each message with its answer, and guards `values`.
   std::string values;
+  Path watch_folder;
+  std::optional<OfferedState> offered;  // Guarded too.
 
   protocol::Answer exchange(protocol::Message message, std::string_view text,
                             ScopedFd* descriptor = nullptr) const {
@@ -69,6 +72,9 @@ struct Worker::State {
     protocol::Answer answer;
     {
       const std::lock_guard lock(mutex);
+      if (offered && topic == Topic::step) offered->on_step(number);
+      if (offered && topic == Topic::saved) offered->on_saved(number);
+      if (offered && topic == Topic::resumed) offered->on_resumed(number);
       const std::string reported = topic == Topic::step ? std::exchange(values, {}) : "";
       answer = exchange({.topic = topic, .number = number, .awaits_answer = segment->slot(rank).must_ask},
                         topic == Topic::step ? reported : text);
@@ -106,6 +112,7 @@ void Worker::reconnect(const std::function<std::string(const std::string&)>& var
   state.task = variable("DERAIL_TASK");
   state.rank = number_in("DERAIL_RANK");
   state.attempt = number_in("DERAIL_ATTEMPT");
+  state.watch_folder = variable(state_variable);
   state.socket = connect_to(path, SOCK_SEQPACKET);
   ScopedFd memory;
   const protocol::Answer welcome = state.exchange(
@@ -155,6 +162,13 @@ void Worker::report(std::string_view name, double value) {
   if (!is_supervised()) return;
   const std::lock_guard lock(state_->mutex);
   state_->values += fmt::format("{}{}{}{}", name, '\0', value, '\0');
+}
+
+void Worker::state(std::string_view name, std::span<std::byte> bytes) {
+  if (state_->watch_folder.empty()) return;
+  const std::lock_guard lock(state_->mutex);
+  if (!state_->offered) state_->offered.emplace(state_->watch_folder, Attempt{task(), attempt()}, rank());
+  bytes.empty() ? state_->offered->remove(name) : state_->offered->add(name, bytes);
 }
 
 void Worker::barrier(Timeout timeout) {

@@ -25,6 +25,7 @@ void add_element(const Dtype& dtype, const char* expected, const char* actual, d
     if (!is_finite) continue;
     const double error = std::abs(found - wanted);
     all.largest_error = std::max(all.largest_error, error);
+    if (!is_exact) all.distance = std::max(all.distance, error / (1 + std::abs(wanted)));
     if (wanted != 0)
       all.largest_relative_error = std::max(all.largest_relative_error, error / std::abs(wanted));
   }

@@ -11,6 +11,7 @@ struct ArrayDifference {
   uint64_t differing = 0;  // Beyond the tolerance.
   double largest_error = 0;
   double largest_relative_error = 0;  // Where the expected element is not zero.
+  double distance = 0;                // The least tolerance that its finite numbers meet.
   uint64_t not_finite = 0;            // Of those that differ, on either side.
 };
 

@@ -22,6 +22,7 @@ constexpr size_t longest_quote = 60;
 struct LeafResult {
   Likeness likeness = Likeness::identical;
   std::string detail;
+  double distance = 0;
 };
 
 bool is_one_number(const Array& array) {
@@ -73,7 +74,7 @@ LeafResult compare_elements(const std::string& name, const Array& expected, cons
   if (difference.likeness == Likeness::identical) return {};
   if (is_one_number(expected) && number_in(expected) != number_in(actual))
     return {difference.likeness,
-            fmt::format("{} is {} instead of {}", name, number_in(actual), number_in(expected))};
+            fmt::format("{} is {} instead of {}", name, number_in(actual), number_in(expected)), difference.distance};
   std::string detail =
       fmt::format("{} of {} values of {} differ", difference.differing, expected.count(), name);
   if (difference.largest_error > 0) detail += fmt::format(", by up to {:.3g}", difference.largest_error);
@@ -81,7 +82,7 @@ LeafResult compare_elements(const std::string& name, const Array& expected, cons
     detail += fmt::format(" (relative {:.3g})", difference.largest_relative_error);
   if (difference.not_finite > 0)
     detail += fmt::format("; in {}, one side is NaN or infinite", difference.not_finite);
-  return {difference.likeness, detail};
+  return {difference.likeness, detail, difference.distance};
 }
 
 // They may hold numbers in some encoding of their own, so a tolerance leaves the answer open.
@@ -122,8 +123,10 @@ LeafResult compare(const std::string& name, const Value& expected, const Value& 
   if (expected.kind == Kind::real || actual.kind == Kind::real) {
     const std::optional<double> wanted = exact_number(expected);
     const std::optional<double> found = exact_number(actual);
-    return instead_of(name, expected, actual,
-                      wanted && found ? compare_numbers(*wanted, *found, tolerance) : Likeness::different);
+    if (!wanted || !found) return instead_of(name, expected, actual);
+    LeafResult result = instead_of(name, expected, actual, compare_numbers(*wanted, *found, tolerance));
+    if (std::isfinite(*found - *wanted)) result.distance = std::abs(*found - *wanted) / (1 + std::abs(*wanted));
+    return result;
   }
   if (expected.kind != actual.kind) return instead_of(name, expected, actual);
   if (expected.kind == Kind::blob)
@@ -167,6 +170,7 @@ ComparedValue compare_leaves(const std::string& name, const Value& expected, con
   if (expected.kind == Kind::literal) leaf.kind = describe_leaf(name, actual).kind;
   LeafResult outcome = compare(name, expected, actual, tolerance);
   leaf.likeness = outcome.likeness;
+  leaf.distance = outcome.distance;
   leaf.detail = std::move(outcome.detail);
   leaf.is_resized = expected.kind == Kind::array && actual.kind == Kind::array &&
                     expected.array->shape != actual.array->shape;

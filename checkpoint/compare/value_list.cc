@@ -35,6 +35,7 @@ void ValueList::add(ComparedValue leaf, const formats::Value* alone) {
   list.kind = has_reals ? ValueKind::tensor : ValueKind::bits;
   if (leaf.likeness > list.likeness) list.detail = leaf.detail;
   list.likeness = std::max(list.likeness, leaf.likeness);
+  list.distance = std::max(list.distance, leaf.distance);
   list.is_resized = list.is_resized || leaf.is_resized;
   if (list.is_resized && !list.is_absent) list.detail = list.name + " has another length";
 }

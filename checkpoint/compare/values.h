@@ -28,6 +28,7 @@ struct ComparedValue {
   bool is_absent = false;  // One side has nothing of that name, as opposed to fewer rows.
   bool is_extra = false;
   bool is_array = false;  // As opposed to a list of numbers.
+  double distance = 0;    // The least tolerance that its finite floating-point numbers meet.
 
   bool differs() const { return likeness > Likeness::close; }
   bool may_hold_weights() const { return kind == ValueKind::tensor || kind == ValueKind::bytes; }

@@ -15,6 +15,7 @@ from derail._worker import (
     report,
     resumed,
     saved,
+    state,
     step,
     world_size,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "report",
     "resumed",
     "saved",
+    "state",
     "step",
     "world_size",
 ]

@@ -1,8 +1,10 @@
 """What a training process tells derail. Outside derail every call does nothing, and nothing is loaded."""
 
+import contextlib
 import ctypes
 import functools
 import os
+import sys
 from pathlib import Path
 from typing import Any, SupportsFloat, SupportsIndex
 
@@ -26,6 +28,7 @@ class BarrierTimeout(Error):
 
 
 _FAILURES: dict[int, type[Exception]] = {2: Interrupted, 3: PeerLost, 4: BarrierTimeout, 5: MemoryError}
+_buffers: dict[str, memoryview] = {}  # Those that the library holds.
 
 
 def is_supervised() -> bool:
@@ -92,6 +95,17 @@ def saved(step: SupportsIndex) -> None:
 
 def resumed(step: SupportsIndex) -> None:
     _call("resumed", ctypes.c_int64(step.__index__()))
+
+
+def state(name: str, value: Any) -> None:
+    """Offers an object that the job changes in place as a part of its state, under that name."""
+    if (walk := sys.modules.get("derail_state.walk")) is not None:
+        walk.offered[name] = value
+    elif "DERAIL_STATE" in os.environ:
+        # The state watcher could not enter this Python, and the library takes only bytes.
+        with contextlib.suppress(TypeError):
+            view = _buffers[name] = memoryview(value).cast("B")
+            _call("state", name.encode(), (ctypes.c_char * len(view)).from_buffer(view), ctypes.c_size_t(len(view)))
 
 
 def point(name: str, buffer: Any = None) -> None:

@@ -63,8 +63,7 @@ class CampaignRunner {
         baseline_(learner_.baseline()) {}
 
   void run() {
-    if (!learner_.begin()) return;
-    learner_.add_clean_run();
+    if (!learner_.make_clean_runs()) return;
     const bool goes_on = learner_.conclude();
     if (options_.on_learned) options_.on_learned(result_.profile);
     if (!goes_on) return;
@@ -176,7 +175,7 @@ class CampaignRunner {
     for (const Finding& finding : trial.findings) {
       // These are not among the few that a pass may leave unjudged.
       if ((finding.reason == Reason::full_disk || finding.reason == Reason::protected_file ||
-           finding.reason == Reason::unproven_resume) &&
+           finding.reason == Reason::unproven_resume || (finding.reason == Reason::hidden_by_noise && finding.severity == Severity::inconclusive)) &&
           result_.judgement.verdict() == Verdict::pass)
         result_.judgement.doubt(finding.kind, fmt::format("in run {}, {}", number, finding.message));
       const bool is_worth_a_warning =

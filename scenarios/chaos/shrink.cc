@@ -8,6 +8,7 @@
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/engine/confirmer.h"
 #include "derail/supervisor/loop/interruption.h"
+#include "derail/scenarios/explain/lost_state.h"
 
 namespace derail {
 namespace {
@@ -125,6 +126,8 @@ Finding shrink(const FailingSchedule& failing, Testbed& testbed, const Baseline&
   for (const Fault& fault : spec.scenario.job.faults) faults.push_back(describe(fault));
   finding.shrinking = {failing.number, failing.alike, std::ssize(failing.schedule),
                        faults,         replays.count, replays.hits};
+  if (replays.is_confirmed && kind == FindingKind::diverged && !spec.scenario.job.faults.empty())
+    explain_lost_state(finding, testbed, baseline, spec);
   store_finding(finding, spec.scenario, kind, replays.folder, folder);
   return finding;
 }

@@ -60,10 +60,17 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
         FindingKind::baseline_failed,
         "the run differs from the baseline, and in a second run without faults, " + *failure);
   }
+  if (evidence.scenario.job.entropy && may_have_started_over(evidence.analysis) &&
+      differences_between(*evidence.runs.baseline, *second, evidence.scenario.expect).empty()) {
+    judgement.doubt(FindingKind::not_checked,
+                    "the job has no seed and was not seen to go on from a save, so it was bound to end "
+                    "differently; aim the fault after a save");
+    judgement.findings.back().reason = Reason::started_over;
+    return;
+  }
   std::vector<std::string> real;
   std::vector<std::string> noise = output_differences(*second, Likeness::different);
-  const auto clean_step = first_step_difference(
-      *evidence.runs.baseline, *second, evidence.scenario.expect.tolerance, evidence.scenario.expect.ignore);
+  const auto clean_step = first_step_difference(*evidence.runs.baseline, *second, evidence.scenario.expect);
   if (clean_step) noise.push_back(*clean_step);
   if (step && !clean_step) real.push_back(*step);
   const auto repeats = second->all<Compared>();
@@ -95,6 +102,18 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
 
 }  // namespace
 
+bool may_have_started_over(const RunAnalysis& analysis) {
+  if (!analysis.restores.empty()) {
+    return std::ranges::any_of(analysis.restores, [](const Restore& restore) {
+      return restore.result != Restore::Result::none &&
+             (restore.has_started_over || !restore.read || (!restore.due && !restore.is_after_training));
+    });
+  }
+  const std::vector<Resume>& resumes = analysis.resumes.found;
+  const bool was_restarted = !analysis.history.all<Restarted>().empty() || !analysis.history.all<RunAgain>().empty();
+  return was_restarted && (resumes.empty() || std::ranges::any_of(resumes, &Resume::from_scratch));
+}
+
 bool is_save_of_another_step(const Evidence& evidence, const Compared& output) {
   const SaveLayout& layout = *evidence.analysis.layout;
   if (output.scope != Compared::Scope::state || !output.may_be_of_another_step ||
@@ -113,8 +132,7 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.runs.baseline)
     return judgement.doubt(FindingKind::not_checked, "there is no baseline to compare with");
   const History& baseline = *evidence.runs.baseline;
-  const auto step = locate_step_difference(baseline, evidence.history, expect.tolerance, expect.ignore,
-                                           evidence.analysis.layout->is_log_behind);
+  const auto step = locate_step_difference(baseline, evidence.history, expect, evidence.analysis.layout->is_log_behind);
   const std::vector<const Compared*> outputs = deciding_outputs(evidence);
   if (step ||
       std::ranges::any_of(outputs, [](const Compared* one) { return one->likeness == Likeness::different; }))

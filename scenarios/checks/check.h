@@ -37,6 +37,7 @@ struct Evidence {
   CHECK(recovered_in_time)   \
   CHECK(ranks_agree)         \
   CHECK(same_as_baseline)    \
+  CHECK(exact_state)         \
   CHECK(expected_values)     \
   CHECK(same_records)        \
   CHECK(expected_output)     \
@@ -51,6 +52,8 @@ DERAIL_CHECKS(DERAIL_DECLARE_CHECK)
 // Questions that several checks ask.
 bool have_all_faults_landed(const Scenario& scenario, const History& history, const ExitAttribution& exits);
 bool is_expected(const Expectations& expect, const AttemptRecord& ending, const Crashed& crash);
+// Whether a restart may have begun training anew, which gives another result in a job without a seed.
+bool may_have_started_over(const RunAnalysis& analysis);
 // Whether this is a checkpoint of another step than the baseline's last, which is then bound to differ.
 bool is_save_of_another_step(const Evidence& evidence, const Compared& output);
 

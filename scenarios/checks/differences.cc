@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <cmath>
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/core/text.h"
@@ -52,8 +53,18 @@ bool is_evenly_spaced(const TaskSteps& task) {
   return gaps.size() <= 1;
 }
 
+// 0.001 for "1.250" and for "2.5e-02". A whole number is exact.
+double last_digit_of(const std::string& number) {
+  const size_t point = number.find('.');
+  const size_t end = std::min(number.find_first_of("eE"), number.size());
+  if (point == std::string::npos) return 0;
+  const double exponent = end < number.size() ? parse_number(number.substr(end + 1)).value_or(0) : 0;
+  return std::pow(10.0, exponent - static_cast<double>(end - point - 1));
+}
+
 std::optional<StepDifference> value_difference(const StepReported& expected, const StepReported& actual,
-                                               const CompareRules& rules) {
+                                               const Expectations& expect) {
+  const CompareRules rules{expect.tolerance, expect.ignore};
   if (actual.values.empty() && !expected.values.empty())
     return StepDifference{expected.values[0].first + " is not reported", &actual};
   for (const auto& [name, text] : actual.values) {
@@ -63,6 +74,7 @@ std::optional<StepDifference> value_difference(const StepReported& expected, con
     const auto left = parse_number(wanted->second);
     const auto right = parse_number(text);
     if (left && right && compare_numbers(*left, *right, rules.tolerance) != Likeness::different) continue;
+    if (expect.exact_state && printed_distance(wanted->second, text) <= rules.tolerance) continue;
     return StepDifference{fmt::format("{} is {} instead of {}", name, text, wanted->second), &actual, name};
   }
   return std::nullopt;
@@ -96,6 +108,14 @@ std::optional<std::string> extent_difference(const std::string& task, const Task
 
 }  // namespace
 
+double printed_distance(const std::string& expected, const std::string& actual) {
+  const auto left = parse_number(expected);
+  const auto right = parse_number(actual);
+  if (!left || !right || !std::isfinite(*right - *left)) return expected == actual ? 0 : INFINITY;
+  const double rounding = 1.001 * std::min(last_digit_of(expected), last_digit_of(actual));
+  return std::max(0.0, std::abs(*right - *left) - rounding) / (1 + std::abs(*left));
+}
+
 bool are_steps_only_numbers(const History& baseline, const History& run) {
   const auto steps = baseline.all<StepReported>();
   const auto outputs = run.all<Compared>();
@@ -114,10 +134,8 @@ std::vector<std::string> output_differences(const History& history, Likeness lik
 }
 
 std::optional<StepDifference> locate_step_difference(const History& baseline, const History& run,
-                                                     double tolerance, const std::vector<std::string>& ignore,
-                                                     bool may_lose_lines) {
+                                                     const Expectations& expect, bool may_lose_lines) {
   if (are_steps_only_numbers(baseline, run)) return std::nullopt;
-  const CompareRules rules{tolerance, ignore};
   const bool with_epoch = counts_per_epoch(baseline);
   const auto expected = steps_by_task(baseline, with_epoch);
   // How far these get before they are stopped is a matter of timing.
@@ -149,9 +167,9 @@ std::optional<StepDifference> locate_step_difference(const History& baseline, co
       continue;
     }
     if (std::all_of(first, last, [&](const auto& entry) {
-          return value_difference(*entry.second, *step, rules).has_value();
+          return value_difference(*entry.second, *step, expect).has_value();
         })) {
-      StepDifference difference = value_difference(*first->second, *step, rules).value_or(StepDifference());
+      StepDifference difference = value_difference(*first->second, *step, expect).value_or(StepDifference());
       difference.text = fmt::format("at {} of {}, {}", describe(key), who, difference.text);
       return difference;
     }
@@ -169,8 +187,8 @@ std::optional<StepDifference> locate_step_difference(const History& baseline, co
 }
 
 std::optional<std::string> first_step_difference(const History& baseline, const History& run,
-                                                 double tolerance, const std::vector<std::string>& ignore) {
-  const auto difference = locate_step_difference(baseline, run, tolerance, ignore);
+                                                 const Expectations& expect) {
+  const auto difference = locate_step_difference(baseline, run, expect);
   return difference ? std::optional(difference->text) : std::nullopt;
 }
 
@@ -179,7 +197,7 @@ bool differs_from_baseline(const Scenario& scenario, const History& baseline, co
   return std::ranges::any_of(
              outputs,
              [](const auto& one) { return one->likeness == Likeness::different || !one->records.empty(); }) ||
-         first_step_difference(baseline, trial, scenario.expect.tolerance, scenario.expect.ignore);
+         first_step_difference(baseline, trial, scenario.expect);
 }
 
 std::vector<std::string> differences_between(const History& baseline, const History& second,
@@ -187,7 +205,7 @@ std::vector<std::string> differences_between(const History& baseline, const Hist
   std::vector<std::string> found = output_differences(second, Likeness::different);
   for (std::string& unknown : output_differences(second, Likeness::unknown))
     found.push_back(std::move(unknown));
-  if (auto step = first_step_difference(baseline, second, expect.tolerance, expect.ignore))
+  if (auto step = first_step_difference(baseline, second, expect))
     found.push_back(std::move(*step));
   return found;
 }

@@ -13,11 +13,12 @@ struct StepDifference {
 
 // The first difference in steps or reported values, and the same as text alone.
 std::optional<StepDifference> locate_step_difference(const History& baseline, const History& run,
-                                                     double tolerance, const std::vector<std::string>& ignore,
-                                                     bool may_lose_lines = false);
+                                                     const Expectations& expect, bool may_lose_lines = false);
 std::optional<std::string> first_step_difference(const History& baseline, const History& run,
-                                                 double tolerance,
-                                                 const std::vector<std::string>& ignore = {});
+                                                 const Expectations& expect);
+
+// The least tolerance that two printed numbers meet, if their last digits may have been rounded apart.
+double printed_distance(const std::string& expected, const std::string& actual);
 
 // "PATH: DETAIL" for each output of that likeness.
 std::vector<std::string> output_differences(const History& history, Likeness likeness);

@@ -10,6 +10,7 @@ namespace derail::checks {
 
 void same_records(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.runs.second_baseline || evidence.history.outcome() != Outcome::completed) return;
+  if (evidence.scenario.job.entropy && may_have_started_over(evidence.analysis)) return;
   const auto clean = evidence.runs.second_baseline->all<Compared>();
   for (const auto output : evidence.history.all<Compared>()) {
     const bool differs_anyway = std::ranges::any_of(

@@ -37,10 +37,17 @@ std::optional<std::string> shared_resource(const Baseline& baseline, const Journ
 
 }  // namespace
 
+void apply_baseline(const Baseline& baseline, RunOptions& options) {
+  options.trace = baseline.trace;
+  if (!baseline.watches_steps) return;
+  if (!options.state) options.state.emplace();
+  options.state->reports_steps = true;
+}
+
 RunPlan plan_clean_run(const Baseline& baseline, Stage stage, const Path& scenario_folder) {
   RunPlan plan{stage, options_for(baseline.scenario, stage, baseline.clean),
                folder_of(scenario_folder, stage)};
-  plan.options.trace = baseline.trace;
+  apply_baseline(baseline, plan.options);
   return plan;
 }
 

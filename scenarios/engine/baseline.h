@@ -14,7 +14,11 @@ struct Baseline {
   TimingProfile timing;
   bool trace = true;
   std::vector<Fault> order;  // The `hold` faults that make a resumed run's calls come in a repeatable order.
+  bool watches_steps = false;  // The job reports none, so the state watcher counts them.
 };
+
+// What every run of the job has in common.
+void apply_baseline(const Baseline& baseline, RunOptions& options);
 
 // For a run without faults, whose history goes to its place in `scenario_folder`.
 RunPlan plan_clean_run(const Baseline& baseline, Stage stage, const Path& scenario_folder);

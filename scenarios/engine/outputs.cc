@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "derail/checkpoint/compare/lines.h"
 #include "derail/checkpoint/compare/values.h"
@@ -182,6 +183,21 @@ std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job
   for (Compared& compared : compare_state(states)) all.push_back(std::move(compared));
   for (const std::string& path : job.records) all.push_back(compare_record(pair_of(path), workspace));
   return all;
+}
+
+double spread_of_outputs(const Workspace& workspace, const std::vector<std::string>& paths,
+                         const CompareRules& rules, const Path& expected, const Path& actual) {
+  std::map<int, double> by_preference;
+  for (const std::string& path : paths) {
+    const Path other = actual.empty() ? workspace.output(path) : output_in(workspace, actual, path);
+    for (const ComparedValue& value :
+         compare_each_value(output_in(workspace, expected, path), other, rules.for_file(path))) {
+      if (value.distance == 0) continue;
+      double& spread = by_preference[value.kind != ValueKind::tensor ? 2 : value.is_array ? 0 : 1];
+      spread = std::max(spread, value.distance);
+    }
+  }
+  return by_preference.empty() ? 0 : by_preference.begin()->second;
 }
 
 }  // namespace derail

@@ -19,4 +19,9 @@ Path output_in(const Workspace& workspace, const Path& snapshot, const std::stri
 std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job, const CompareRules& rules,
                                       const Path& expected, const Path& actual = {});
 
+// The least tolerance that the weights in `paths` meet. Where there are no arrays, lists of numbers stand for
+// them, and else single numbers. The others may be times.
+double spread_of_outputs(const Workspace& workspace, const std::vector<std::string>& paths,
+                         const CompareRules& rules, const Path& expected, const Path& actual = {});
+
 }  // namespace derail

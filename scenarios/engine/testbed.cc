@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <fstream>
 
@@ -11,6 +13,8 @@
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
+#include "derail/core/paths.h"
+#include "derail/supervisor/python/hooks.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -124,14 +128,17 @@ void write_history(const History& history, const Path& folder) {
   write_file(folder / "history.jsonl", text);
 }
 
+Path state_folder_of(const Path& journal_file) { return journal_file.native() + ".state"; }
+
 RunOptions options_for(const Scenario& scenario, Stage stage, const Runs& clean) {
   const Job& job = scenario.job;
   RunOptions options;
   options.accepts_commands = stage == Stage::trial;
   options.record_file_calls =
       clean.layout || (!job.checkpoints.empty() && !job.faults.empty() && job.nodes == 0);
-  if (stage != Stage::trial) return options;
   const Expectations& expect = scenario.expect;
+  if (expect.exact_state && expect.same_as_baseline && job.nodes == 0) options.state = StateWatch{.records = true};
+  if (stage != Stage::trial) return options;
   for (const ExpectedOutput& output : expect.output) options.watched_output.push_back(output.pattern);
   for (const ExpectedFiles* files : {&expect.files, &expect.files_after_fault}) {
     options.watched_files.insert(options.watched_files.end(), files->present.begin(), files->present.end());
@@ -233,6 +240,25 @@ bool Testbed::is_only_a_copy(const Job& job, const std::string& pattern) const {
   });
 }
 
+// Adds what the job's processes have seen of their state to the history.
+History Testbed::run_watched(const Job& job, RunOptions options, const Observer& observer) {
+  if (!options.state) return run_job(job, workspace_, options, observer);
+  StateWatch& watch = *options.state;
+  const bool is_temporary = watch.folder.empty() && options.journal.empty();
+  if (watch.folder.empty())
+    watch.folder = state_folder_of(is_temporary ? workspace_.store() / std::to_string(getpid()) : options.journal);
+  watch.shared = workspace_.store() / "state-watcher";
+  for (const std::string& path : job.checkpoints) watch.checkpoints.push_back(workspace_.resolve(path));
+  watch.job_folders = {workspace_.folder(), job.source};
+  install_state_watcher(watch.shared);
+  write_state_watch(watch);
+  History history = run_job(job, workspace_, options, observer);
+  for (StateCompared& result : read_state_results(watch.folder))
+    observer.on_event(history.events.emplace_back(Event{history.events.back().time, std::move(result)}));
+  if (is_temporary) remove_tree(watch.folder);
+  return history;
+}
+
 History Testbed::run(const Scenario& scenario, RunPlan plan) {
   const Path history_path = plan.folder / "history.jsonl";
   std::ofstream file;
@@ -255,7 +281,7 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
   const auto from_setup = write_times(scenario, workspace_);
   if (plan.prepare) plan.prepare();
 
-  History history = run_job(job, workspace_, plan.options, {on_event, plan.observer.on_output});
+  History history = run_watched(job, plan.options, {on_event, plan.observer.on_output});
   for (const Phase& phase : scenario.then) {
     if (history.outcome() != Outcome::completed) break;
     const History earlier = history;

@@ -24,6 +24,9 @@ RunOptions options_for(const Scenario& scenario, Stage stage, const Runs& clean)
 
 void write_history(const History& history, const Path& folder);
 
+// Where a journalled run leaves the records of its state, for the resumes from its crash states.
+Path state_folder_of(const Path& journal_file);
+
 struct RunPlan {
   Stage stage = Stage::trial;
   RunOptions options;
@@ -45,7 +48,10 @@ class Testbed {
   // For outputs that were not known when the baseline ran.
   void compare_with(const Path& snapshot) { expected_ = snapshot; }
 
+  const Path& expected_outputs() const { return expected_; }
+
  private:
+  History run_watched(const Job& job, RunOptions options, const Observer& observer);
   void set_up(const Scenario& scenario, const Job& job, const RunPlan& plan);
   RankFilesCompared compare_ranks(const Scenario& scenario, const std::string& pattern) const;
   std::vector<EventData> inspect_folder(const Scenario& scenario, Stage stage);

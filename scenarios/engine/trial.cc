@@ -31,6 +31,14 @@ std::vector<Path> files_in_question(const Baseline& baseline, const TrialSpec& s
   return files;
 }
 
+// The earliest first.
+std::vector<std::string> state_folders_of(const Timeline& timeline) {
+  auto folders = timeline.parent != nullptr ? state_folders_of(*timeline.parent) : std::vector<std::string>();
+  const Path folder = state_folder_of(Path(timeline.journal.bytes).replace_extension());
+  if (is_present(folder)) folders.push_back(folder);
+  return folders;
+}
+
 // A restore that takes another way usually says something else. Only the start of each log is read.
 uint64_t wording_of(const Path& logs) {
   std::set<std::string> lines;
@@ -67,8 +75,14 @@ void take_findings(const Baseline& baseline, const TrialSpec& spec, const RunAna
                             !judged.job.faults.empty();
   for (Finding& finding : judge(judged, baseline.clean, analysis).findings) {
     if (finding.kind == FindingKind::fault_not_fired) result.has_landed = false;
+    // Other trials have more to be compared with.
+    if (finding.reason == Reason::started_over || (finding.reason == Reason::no_record && spec.timeline == nullptr)) {
+      result.resume.has_restored = false;
+      continue;
+    }
     const bool is_said_once =
-        finding.kind == FindingKind::fault_not_fired || finding.kind == FindingKind::not_repeatable ||
+        finding.kind == FindingKind::fault_not_fired ||
+        (finding.kind == FindingKind::not_repeatable && finding.reason != Reason::hidden_by_noise) ||
         (finding.kind == FindingKind::leak && leaks_anyway) ||
         (finding.kind == FindingKind::not_checked && finding.severity == Severity::warning);
     if (!is_said_once) result.findings.push_back(std::move(finding));
@@ -94,7 +108,7 @@ const Finding* TrialResult::error() const {
 RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   RunPlan plan{Stage::trial, options_for(spec.scenario, Stage::trial, baseline.clean), spec.folder};
   RunOptions& options = plan.options;
-  options.trace = baseline.trace;
+  apply_baseline(baseline, options);
   options.accepts_commands = false;
   if (spec.stops_peers_at_once) options.patience_with_peers = Duration::zero();
   options.name_call_sites = spec.name_call_sites;
@@ -102,7 +116,9 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   options.verify_journal = !spec.journal.empty();
   options.import_recorder = spec.import_recorder;
   options.warm = spec.warm;
+  if (spec.state) options.state = spec.state;
   if (spec.timeline == nullptr) return plan;
+  if (options.state && !spec.state) options.state->references = state_folders_of(*spec.timeline);
   options.first_attempt = spec.timeline->attempt + 1;
   options.has_saved = has_saved(*spec.timeline, spec.cut);
   options.files_in_question = files_in_question(baseline, spec);
@@ -139,6 +155,9 @@ TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpe
   result.was_warm = spec.warm && !warm_starts.empty() &&
                     (spec.timeline == nullptr || warm_starts.back()->who.number > spec.timeline->attempt);
   if (result.was_warm) result.output_digest = wording_of(spec.folder / "logs");
+  if (spec.state) {
+    for (const auto state : history.all<StateCompared>()) result.states.push_back(*state);
+  }
   result.has_timed_out = history.outcome() == Outcome::timed_out;
   result.elapsed = Clock::now() - start;
   return result;

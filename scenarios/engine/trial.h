@@ -24,6 +24,7 @@ struct TrialSpec {
   Path journal;
   Path import_recorder;
   std::shared_ptr<const WarmPlan> warm;
+  std::optional<StateWatch> state;  // In place of the one that the scenario calls for.
 };
 
 // What the job did after its last restart, as far as an explanation needs it.
@@ -64,6 +65,7 @@ struct TrialResult {
   bool was_warm = false;
   uint64_t output_digest = 0;  // A digest of the kinds of line that the job printed.
   Duration elapsed{};
+  std::vector<StateCompared> states;  // Only if the spec has asked for a watch of its own.
 
   Verdict verdict() const { return Judgement{findings}.verdict(); }
   // The one that says most of what went wrong, or null.

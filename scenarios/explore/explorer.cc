@@ -83,6 +83,7 @@ class Explorer {
       go_cold(scheduler, "a trial fails when it is warm, and its cold replays do not");
       findings = find_and_confirm(scheduler);
     }
+    explain(findings);
     conclude(scheduler, std::move(findings));
   }
 
@@ -91,24 +92,43 @@ class Explorer {
     if (options_.on_stage) options_.on_stage(stage);
   }
 
-  // The second clean run is warm if it can be, and then stands only if it equals the first.
-  bool learn() {
-    if (!learner_.begin()) return false;
-    warm_ = std::make_unique<WarmStart>(learner_.testbed(), baseline_.scenario.job, options_);
-    if (learner_.has_failed_with_recorder())
-      warm_->give_up("the job failed while its imports were being noted");
-    warm_->prepare(baseline_, learner_.timeline(), deadline_);
+  // The second clean run is warm if it can be, and then stands only if it equals the first. Returns how a warm one
+  // has differed.
+  std::optional<std::string> make_second_clean_run() {
     std::vector<std::string> differences = learner_.add_clean_run(warm_->plan_for_clean_run());
     const auto has_varying_weights = [&] {
       return learner_.learned().roles && learner_.learned().roles->has_varying_weights;
     };
-    if (warm_->is_on() && !was_interrupted() && (!differences.empty() || has_varying_weights())) {
-      learner_.drop_last_clean_run();
+    if (!warm_->is_on() || was_interrupted() || (differences.empty() && !has_varying_weights())) return std::nullopt;
+    learner_.drop_last_clean_run();
+    learner_.add_clean_run();
+    if (!differences.empty()) return differences[0];
+    return has_varying_weights() ? std::nullopt : std::optional("one of its files does");
+  }
+
+  void prepare_warm_start() {
+    warm_ = std::make_unique<WarmStart>(learner_.testbed(), baseline_.scenario.job, options_);
+    if (learner_.has_failed_with_recorder())
+      warm_->give_up("the job failed while its imports were being noted");
+    warm_->prepare(baseline_, learner_.timeline(), deadline_);
+  }
+
+  // A fork gets other entropy than a new process, so with recorded entropy only resumes are warm.
+  bool learn() {
+    if (!learner_.begin()) return false;
+    std::optional<std::string> difference;
+    if (baseline_.scenario.job.entropy) {
       learner_.add_clean_run();
-      if (differences.empty() && !has_varying_weights()) differences = {"one of its files does"};
-      if (!differences.empty())
-        warm_->give_up("a warm baseline differs from the cold one: " + differences[0]);
+    } else {
+      prepare_warm_start();
+      difference = make_second_clean_run();
     }
+    if (learner_.adapt_to_noise()) {
+      warm_.reset();
+      return learn();
+    }
+    if (difference) warm_->give_up("a warm baseline differs from the cold one: " + *difference);
+    if (!warm_) prepare_warm_start();
     const bool goes_on = learner_.conclude();
     if (options_.on_learned) options_.on_learned(result_.profile);
     return goes_on;
@@ -185,6 +205,15 @@ class Explorer {
       if (run_alone(learner_.testbed(), baseline_, again, deadline_).error() != nullptr) return true;
     }
     return false;
+  }
+
+  // Of one finding only, since that takes up to ten trials. Bugs come with the broadest cause first.
+  void explain(std::vector<Finding>& findings) {
+    for (size_t index = 0; index < bugs_.size(); ++index) {
+      if (findings[index].kind != FindingKind::diverged || bugs_[index].cause == Bug::Cause::no_fault) continue;
+      announce("looking for the state that is lost");
+      return explain_bug(bugs_[index], findings[index], learner_.testbed(), baseline_, deadline_);
+    }
   }
 
   // A temporary file that a framework names at random is nothing that the user can help.

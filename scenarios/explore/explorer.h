@@ -6,7 +6,7 @@
 
 #include <set>
 
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/run/runner.h"
 
 namespace derail {
 

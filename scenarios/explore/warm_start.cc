@@ -41,7 +41,7 @@ Cut cut_to_probe(const Timeline& clean_run) {
 }  // namespace
 
 WarmStart::WarmStart(Testbed& testbed, const Job& job, const ExploreOptions& options)
-    : testbed_(testbed), options_(options) {
+    : testbed_(testbed), options_(options), has_recorded_entropy_(job.entropy.has_value()) {
   for (const std::string& path : job.checkpoints) note_changing(job, path);
 }
 
@@ -82,7 +82,7 @@ void WarmStart::learn(const Path& resumed_run) {
 void WarmStart::start_interpreters(Duration patience) {
   std::vector<Interpreter> wanted;
   for (const PythonProgram& program : programs_) {
-    if (program.is_in_first_attempt) wanted.push_back({&program, 0});
+    if (program.is_in_first_attempt && !has_recorded_entropy_) wanted.push_back({&program, 0});
     if (program.is_in_resume) wanted.insert(wanted.end(), {{&program, 1}, {&program, 2}});
   }
   std::set<std::string> left_out;
@@ -180,7 +180,8 @@ std::shared_ptr<const WarmPlan> WarmStart::plan_for(const Trial& trial) const {
     const bool goes_by_the_clock =
         std::any_of(trial.live->begin(), trial.live->end(),
                     [](const Fault& fault) { return fault.when.after > Duration::zero(); });
-    return goes_by_the_clock ? nullptr : plan_with({{0, {0}}, {1, in_turn}});
+    if (goes_by_the_clock) return nullptr;
+    return has_recorded_entropy_ ? plan_with({{1, in_turn}}) : plan_with({{0, {0}}, {1, in_turn}});
   }
   if (trial.timeline->attempt > 0) return plan_with({{2, {2}}});
   return plan_with({{1, trial.journal_title.empty() ? in_turn : std::vector{1}}});

@@ -43,6 +43,7 @@ class WarmStart {
 
   Testbed& testbed_;
   const ExploreOptions& options_;
+  bool has_recorded_entropy_;  // Then first attempts are cold.
   std::set<Path> changing_;
   std::vector<PythonProgram> programs_;
   std::optional<Interpreters> interpreters_;

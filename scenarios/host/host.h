@@ -4,7 +4,7 @@
 
 #include "derail/core/child_process.h"
 #include "derail/core/frames.h"
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/run/runner.h"
 #include "derail/supervisor/control/client.h"
 
 namespace derail {

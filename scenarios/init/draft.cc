@@ -91,10 +91,7 @@ std::string file_for(Scenario scenario, Learner& learner, const Path& folder) {
 Draft draft_scenario(const Scenario& given, const LearnOptions& options, const Path& folder) {
   Draft draft;
   Learner learner(given, options, draft.result);
-  if (learner.begin()) {
-    learner.add_clean_run();
-    learner.conclude();
-  }
+  if (learner.make_clean_runs()) learner.conclude();
   Scenario scenario = learner.baseline().scenario;
   const Outcome outcome = learner.timeline().history.outcome();
   if (outcome != Outcome::completed) {

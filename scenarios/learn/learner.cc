@@ -14,9 +14,12 @@
 #include "derail/scenarios/learn/resume_flags.h"
 #include "derail/scenarios/learn/unread_saves.h"
 #include "derail/supervisor/loop/interruption.h"
+#include "derail/scenarios/engine/noise.h"
 
 namespace derail {
 namespace {
+
+constexpr int runs_to_adapt = 6;
 
 FileRoles without_given(FileRoles roles, const Job& given) {
   const std::vector<std::string> known = compared_paths(given);
@@ -54,7 +57,7 @@ bool is_same_schedule(const std::vector<std::string>& left, const std::vector<st
 }  // namespace
 
 Learner::Learner(Scenario scenario, LearnOptions options, ScenarioResult& result)
-    : given_(std::move(scenario)), options_(std::move(options)), result_(result) {}
+    : original_(scenario), given_(std::move(scenario)), options_(std::move(options)), result_(result), earlier_judgement_(result.judgement) {}
 
 void Learner::announce(const std::string& stage) const {
   if (options_.on_stage) options_.on_stage(stage);
@@ -157,7 +160,14 @@ void Learner::resume_once() {
 }
 
 bool Learner::begin() {
+  first_ = {};
   first_ = make_first_run(given_, options_);
+  if (before_change_ && baseline_failure(given_, first_.seen.history) && !was_interrupted() && !has_passed(options_.deadline)) {
+    why_noise_stays_ = "the job fails with recorded entropy, or while its state is watched";
+    given_ = *std::exchange(before_change_, std::nullopt);
+    may_adapt_ = false;
+    return begin();
+  }
   const bool is_usable = accept(first_.seen.history) && !is_out_of_time();
   if (first_.seen.history.events.empty()) return false;
   if (is_usable) resume_once();
@@ -170,10 +180,16 @@ bool Learner::begin() {
 std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> warm) {
   announce(is_concluded_ ? "another run without faults, to see whether that has changed"
                          : fmt::format("second baseline run{}", warm ? ", warm" : ""));
-  const Scenario scenario = scenario_for_experiments();
+  Scenario scenario = scenario_for_experiments();
+  if (is_measuring_) scenario.job.checkpoints = baseline_.scenario.job.checkpoints;
   RunPlan plan{Stage::second_baseline, options_for(scenario, Stage::second_baseline, {}),
                folder_of(options_.folder, Stage::second_baseline)};
   plan.options.warm = std::move(warm);
+  if (is_measuring_) plan.options.state = StateWatch{.records = true};
+  if (given_.expect.exact_state && plan.options.state) {
+    plan.options.state->compares_clean_runs = true;
+    plan.options.state->references = {state_folder_of(Path(first_.seen.journal.bytes).replace_extension())};
+  }
   Observation seen = observe(testbed(), scenario, std::move(plan));
   later_failure_ = baseline_failure(given_, seen.history);
   if (later_failure_) {
@@ -188,6 +204,64 @@ std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> 
   if (timeline_.history.all<Leaked>().empty() != second.all<Leaked>().empty())
     differences.emplace_back("only one of them leaves something behind");
   return differences;
+}
+
+// With one more run, which is watched. False if its state cannot be seen.
+bool Learner::measure_spread() {
+  const Scenario learned = baseline_.scenario;
+  std::vector<std::string> paths = learned.job.outputs;
+  paths.insert(paths.end(), learned.job.state_outputs.begin(), learned.job.state_outputs.end());
+  is_measuring_ = true;
+  add_clean_run();
+  is_measuring_ = false;
+  if (std::exchange(later_failure_, std::nullopt)) {
+    why_noise_stays_ = "the job fails while its state is watched";
+    return false;
+  }
+  for (const Observation& later : later_runs_) {
+    History history = later.history;
+    read_steps(history, nullptr, learned.job.progress);
+    spread_ = std::max({spread_, spread_of_steps(timeline_.history, history, learned.expect.ignore),
+                        spread_of_outputs(testbed().workspace(), paths, compare_rules_of(learned),
+                                          first_.seen.snapshot, later.snapshot)});
+  }
+  why_noise_stays_ = why_state_is_unseen(later_runs_.back().history).value_or("");
+  return why_noise_stays_.empty();
+}
+
+bool Learner::adapt_to_noise() {
+  const std::optional<History>& second = baseline_.clean.second_baseline;
+  const bool has_time = !options_.deadline || *options_.deadline - Clock::now() > runs_to_adapt * baseline_.timing.whole;
+  if (!may_adapt_ || !has_time || later_failure_ || was_interrupted() || !second ||
+      differences_between(timeline_.history, *second, baseline_.scenario.expect).empty())
+    return false;
+  const Scenario before = given_;
+  if (!given_.job.entropy) {
+    announce("the clean runs differ, so they are made again with the same entropy");
+    record_entropy(given_);
+    if (learned_.roles) known_clocks_ = learned_.roles->clocks;
+  } else if (may_be_noisy(given_)) {
+    announce("they still differ, so their spread is measured");
+    if (!measure_spread()) return false;
+    allow_noise(given_, spread_);
+    given_.job.checkpoints = baseline_.scenario.job.checkpoints;  // The watcher has to know them from the start.
+  } else {
+    return false;
+  }
+  before_change_ = before;
+  result_.judgement = earlier_judgement_;
+  later_runs_.clear();
+  resumed_.reset();
+  first_save_.clear();
+  return true;
+}
+
+bool Learner::make_clean_runs() {
+  while (begin()) {
+    add_clean_run();
+    if (!adapt_to_noise()) return true;
+  }
+  return false;
 }
 
 void Learner::drop_last_clean_run() {
@@ -251,6 +325,11 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
     job.state_outputs = roles->state_outputs;
     job.records.insert(job.records.end(), roles->records.begin(), roles->records.end());
     expect.ignore.insert(expect.ignore.end(), roles->clocks.begin(), roles->clocks.end());
+    for (const std::string& clock : known_clocks_) {
+      if (std::ranges::count(expect.ignore, clock) > 0) continue;
+      expect.ignore.push_back(clock);
+      learned_.roles->clocks.push_back(clock);
+    }
     testbed().compare_with(first.snapshot);
   }
   const auto steps = first.history.all<StepReported>();
@@ -344,6 +423,9 @@ void Learner::analyse() {
 void Learner::report() {
   result_.runs.baseline = timeline_.history;
   result_.profile = describe_learned_facts(given_, baseline_, learned_);
+  for (JobProfile::Fact& fact :
+       describe_noise(original_, given_, spread_, baseline_.clean.second_baseline.value_or(History())))
+    result_.profile.facts.push_back(std::move(fact));
   for (const auto& [stage, history] : {std::pair(Stage::baseline, &baseline_.clean.baseline),
                                        std::pair(Stage::second_baseline, &baseline_.clean.second_baseline)}) {
     if (*history && !options_.folder.empty()) write_history(**history, folder_of(options_.folder, stage));
@@ -384,6 +466,8 @@ bool Learner::conclude() {
   is_concluded_ = true;
   report();
   judge_learned_facts(given_, baseline_, timeline_, learned_, result_.judgement);
+  if (!why_noise_stays_.empty())
+    result_.judgement.warn(FindingKind::not_checked, "the noise was not allowed for, since " + why_noise_stays_);
   return learned_.has_saves && learned_.unnamed_place.empty();
 }
 

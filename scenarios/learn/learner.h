@@ -4,7 +4,7 @@
 // After each, everything is worked out afresh from all of them. What the user has given is never changed.
 #pragma once
 
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/result/scenario_result.h"
 #include "derail/scenarios/learn/first_run.h"
 #include "derail/scenarios/learn/learned_facts.h"
 
@@ -21,6 +21,13 @@ class Learner {
   // Returns how the run differs from the first. The last one that was added is the second baseline.
   std::vector<std::string> add_clean_run(std::shared_ptr<const WarmPlan> warm = {});
   void drop_last_clean_run();
+
+  // If the clean runs differ, this changes the scenario as engine/noise.h says. True if it has, and all is to be
+  // learned again from `begin` on, with a new testbed.
+  bool adapt_to_noise();
+
+  // All of the above, with no warm start.
+  bool make_clean_runs();
 
   // Says what was learned, and what that leaves open. False if trials would be no use.
   bool conclude();
@@ -39,6 +46,7 @@ class Learner {
 
  private:
   void announce(const std::string& stage) const;
+  bool measure_spread();
   bool accept(const History& history);
   bool is_out_of_time();
   Scenario scenario_for_experiments() const;
@@ -50,7 +58,8 @@ class Learner {
   std::shared_ptr<const SaveLayout> learn_save_layout(const std::optional<Observation>& resumed);
   void report();
 
-  Scenario given_;
+  const Scenario original_;
+  Scenario given_;  // With the changes for its noise.
   LearnOptions options_;
   ScenarioResult& result_;
   FirstRun first_;
@@ -65,6 +74,14 @@ class Learner {
   Timeline timeline_;
   LearnedFacts learned_;
   bool is_concluded_ = false;
+
+  Judgement earlier_judgement_;            // From before any run.
+  std::optional<Scenario> before_change_;  // To go back to, if the job fails with the last change for its noise.
+  bool may_adapt_ = true;
+  bool is_measuring_ = false;
+  double spread_ = 0;
+  std::string why_noise_stays_;
+  std::vector<std::string> known_clocks_;  // The same entropy would hide a run's random id.
 };
 
 }  // namespace derail

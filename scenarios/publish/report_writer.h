@@ -3,7 +3,7 @@
 #pragma once
 
 #include "derail/core/descriptor.h"
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/run/runner.h"
 #include "derail/scenarios/report/report_folder.h"
 
 namespace derail {

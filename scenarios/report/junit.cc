@@ -1,6 +1,7 @@
 #include "derail/scenarios/report/junit.h"
 
 #include "derail/core/markup.h"
+#include "derail/scenarios/report/state_text.h"
 
 namespace derail {
 namespace {
@@ -12,6 +13,11 @@ Markup case_of(const ScenarioReport& scenario) {
   for (const Finding& finding : findings) {
     Markup& lines = finding.severity == Severity::warning ? remarks : problems;
     lines.add("{} {}: {}\n", name_of(finding.severity), name_of(finding.kind), finding.message);
+    if (finding.state) {
+      for (const StateRow& row : lost_rows(*finding.state))
+        lines.add("  lost: {}{}{}: {}\n", row.name, row.ranks.empty() ? "" : " on ", row.ranks, row.status);
+      for (const auto& [label, remark] : state_remarks(*finding.state)) lines.add("  {}: {}\n", label, remark);
+    }
     if (finding.origin && finding.severity == Severity::error) lines.add("  fix: {}\n", finding.origin->fix);
     if (!finding.replay.empty() && finding.severity != Severity::warning)
       lines.add("  replay: {}\n", finding.replay);

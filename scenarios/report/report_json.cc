@@ -232,6 +232,38 @@ Severity severity_named(std::string_view name) {
   return name == "error" ? Severity::error : name == "warning" ? Severity::warning : Severity::inconclusive;
 }
 
+void list_keys(Keys& keys, StateSource& source) {
+  keys.plain("file", source.file);
+  keys.plain("line", source.line);
+  keys.or_null("function", source.function);
+  keys.plain("action", source.action);
+}
+
+void list_keys(Keys& keys, StateDiagnosis::Part& part) {
+  StatePart& seen = part.seen;
+  keys.plain("kind", seen.kind);
+  keys.plain("name", seen.name);
+  keys.plain("rank", part.rank);
+  keys.plain("equal", seen.is_equal);
+  if (!keys.is_reading() && seen.fix.empty()) return;
+  keys.plain("why", seen.why);
+  keys.plain("proved", part.is_proved);
+  if (keys.has_part("source", seen.source)) keys.plain("source", *seen.source);
+  if (!seen.source) keys.derived("source", seen.source);
+  keys.or_null("detail", seen.detail);
+  keys.plain("fix", seen.fix);
+}
+
+void list_keys(Keys& keys, StateDiagnosis& state) {
+  keys.plain("step", state.step);
+  keys.or_null("proof", state.proof);
+  keys.plain("samples", state.samples);
+  keys.or_null("next_save", state.next_save);
+  keys.plain("notes", state.notes);
+  keys.count("trials", state.trials);
+  keys.plain("other_parts", state.others);
+}
+
 void list_keys(Keys& keys, Finding& finding) {
   keys.named("kind", finding.kind, finding_kind_named);
   keys.named("severity", finding.severity, severity_named);
@@ -240,6 +272,10 @@ void list_keys(Keys& keys, Finding& finding) {
   keys.or_null("replay", finding.replay);
   if (keys.is_reading() || finding.reason != Reason::other)
     keys.named("reason", finding.reason, Reason::thin_shard);
+  if (auto& state = finding.state; keys.has_part("lost_state", state)) {
+    keys.plain("lost_state", state->lost);
+    keys.plain("state", *state);
+  }
   if (auto& shrinking = finding.shrinking; keys.has_part("replays", shrinking)) {
     keys.count("run", shrinking->run);
     keys.count("runs", shrinking->runs);

@@ -7,6 +7,7 @@
 #include "derail/core/text.h"
 #include "derail/scenarios/report/campaign_text.h"
 #include "derail/scenarios/report/exploration_text.h"
+#include "derail/scenarios/report/state_text.h"
 
 namespace derail {
 namespace {
@@ -26,6 +27,25 @@ std::string verdict_line(const ScenarioReport& scenario, const std::string& caus
   return printable(fmt::format("{} {}{}{}", uppercase(name_of(scenario.verdict)), scenario.name,
                                cause.empty() ? "" : ": ", cause)) +
          '\n';
+}
+
+std::string format_state(const StateDiagnosis& state) {
+  std::vector<StateRow> rows = lost_rows(state);
+  size_t name_width = 0;
+  size_t status_width = 0;
+  for (StateRow& row : rows) {
+    if (!row.ranks.empty()) row.name += " on " + row.ranks;
+    name_width = std::max(name_width, row.name.size());
+    status_width = std::max(status_width, row.status.size());
+  }
+  std::string text;
+  for (const StateRow& row : rows) {
+    const std::string line =
+        fmt::format("{:<{}}   {:<{}}   {}", row.name, name_width, row.status, status_width, row.source);
+    text += labelled_line("lost", std::string(trim(line)));
+  }
+  for (const auto& [label, remark] : state_remarks(state)) text += labelled_line(label, remark);
+  return text;
 }
 
 std::string format_origin(const Finding& finding, const Finding::Origin& origin) {
@@ -85,6 +105,7 @@ std::string format_summary(const ScenarioResult& result) {
   for (const Finding& finding : findings) {
     if (scenario.verdict == Verdict::pass || &finding != findings.data())
       text += labelled_line(finding.expected ? "known" : label_of(finding.severity), headline_of(finding));
+    if (finding.state) text += format_state(*finding.state);
     if (finding.origin) text += format_origin(finding, *finding.origin);
     if (finding.shrinking) text += format_shrinking(finding, *finding.shrinking);
   }
@@ -115,6 +136,7 @@ std::string format_summary(const Report& report, const Path& folder, int shards_
     text += verdict_line(scenario, cause);
     for (const Finding& finding : scenario.judgement.findings) {
       text += labelled_line(label_of(finding.severity), name_of(finding.kind) + ": " + finding.message);
+      if (finding.state) text += format_state(*finding.state);
       if (!finding.replay.empty() && finding.severity != Severity::warning)
         text += labelled_line("replay", normalized(folder / finding.replay));
     }

@@ -7,8 +7,15 @@
 #include "derail/scenarios/result/exploration.h"
 #include "derail/scenarios/result/job_profile.h"
 #include "derail/scenarios/verdict/finding.h"
+#include "derail/scenarios/spec/scenario.h"
 
 namespace derail {
+
+// One of `count` parts of the work, counting from 1. With a count of 0 it is not split.
+struct Shard {
+  int number = 1;
+  int count = 0;
+};
 
 struct ScenarioResult {
   std::string name;
@@ -24,5 +31,8 @@ struct ScenarioResult {
   // The trial, or the baseline if it did not come to a trial.
   const History& history() const;
 };
+
+// Times `work`, which fills in the result. A failure of derail's own becomes an inconclusive result.
+ScenarioResult result_of(const Scenario& scenario, const std::function<void(ScenarioResult&)>& work);
 
 }  // namespace derail

@@ -238,9 +238,10 @@ Table expectations_table(Scenario& scenario) {
   Binding outputs = list_or_flag(job.outputs, expect.same_as_baseline, output_paths(job));
   if (!expect.same_as_baseline) outputs.write = nullptr;  // Any outputs are then those of `ranks_agree`.
   Binding tolerance(expect.tolerance, number());
+  Binding exact_state(expect.exact_state, flag());
   Binding ignore(expect.ignore, texts("glob"));
   // A chaos schedule with a `bit-flip` gives up its baseline, and the reader refuses these without one.
-  if (!expect.same_as_baseline) tolerance.write = ignore.write = nullptr;
+  if (!expect.same_as_baseline) tolerance.write = exact_state.write = ignore.write = nullptr;
   const Reader implies_baseline = [&expect](const Field& field) {
     expect.same_as_baseline |= field.key() != "same_as_baseline" || !field.as_flag();
   };
@@ -267,6 +268,10 @@ Table expectations_table(Scenario& scenario) {
       {"tolerance", tolerance, "0",
        "Numbers may differ from the baseline's by this much times (1 + their size). Integers must still be "
        "equal",
+       needs_baseline},
+      {"exact_state", exact_state, "false",
+       "Before its first update, a resume has exactly the state of the run that wrote its checkpoint. derail "
+       "sets this and `tolerance` by itself for a job with noisy arithmetic",
        needs_baseline},
       {"ignore", ignore, "",
        "Keys, files and reported values are not compared if their name matches, or a part of it between dots "

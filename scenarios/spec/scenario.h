@@ -79,6 +79,7 @@ struct Expectations {
   std::optional<int64_t> resumed_at_least;  // For the last resume.
   std::vector<ExpectedValue> values;
   Agreement ranks_agree;
+  bool exact_state = false;
 };
 
 // A job of its own in the same folder, with the surroundings of the main one.

@@ -151,6 +151,9 @@ Table scenario_table(Scenario& scenario, const std::string& description) {
       {"conventions", job.conventions, conventions(), "",
        "Which frameworks' variables are set. By default `torch`, if there are several tasks"},
       {"seed", job.seed, whole(0), "", "Becomes `DERAIL_SEED`, and picks the bit that `corrupt` flips"},
+      {"entropy", job.entropy, whole(0), "",
+       "Seeds the bytes that the first attempt gets from `getrandom` and `/dev/urandom`. Later attempts get "
+       "the kernel's. derail sets this by itself for a job whose runs without faults differ"},
       {"restart", job.restart, restart_policy(), "none",
        "After a death or a hang, start the `task` or the whole `group` again"},
       {"max_restarts", job.max_restarts, whole(0, 1000000), "3",

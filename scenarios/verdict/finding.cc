@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "derail/core/text.h"
 
@@ -46,7 +47,7 @@ bool Judgement::fails_with(FindingKind kind) const {
 
 const char* name_of(Reason reason) {
   constexpr std::array names = {"other",           "full-disk",      "protected-file",
-                                "unproven-resume", "over-the-limit", "thin-shard"};
+                                "unproven-resume", "over-the-limit", "started-over", "no-record", "hidden-by-noise", "thin-shard"};
   return names.at(static_cast<size_t>(reason));
 }
 
@@ -64,8 +65,16 @@ Verdict verdict_named(std::string_view name) {
   return name == "pass" ? Verdict::pass : name == "fail" ? Verdict::fail : Verdict::inconclusive;
 }
 
+std::string describe_loss(const StateDiagnosis& state) {
+  std::set<std::string> names;
+  for (const StateDiagnosis::Part& part : state.lost) names.insert(part.seen.name);
+  return names.empty() ? "" : "the resume loses " + counted(std::ssize(names), "thing");
+}
+
 std::string headline_of(const Finding& finding) {
-  if (!finding.origin) return fmt::format("{}: {}", name_of(finding.kind), finding.message);
+  const std::string loss = finding.state ? describe_loss(*finding.state) : "";
+  if (!finding.origin)
+    return fmt::format("{}: {}{}", name_of(finding.kind), loss.empty() ? "" : loss + ", and ", finding.message);
   return fmt::format("{}: {} ({})", name_of(finding.kind), finding.origin->diagnosis,
                      counted(finding.origin->crash_points, "crash point"));
 }

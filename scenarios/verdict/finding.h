@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "derail/core/history.h"
+
 namespace derail {
 
 // The manual says what each kind means. Users see its name with dashes for the underscores.
@@ -40,11 +42,32 @@ enum class Reason {
   protected_file,   // The job was kept from changing a file of the user's.
   unproven_resume,  // Nothing shows where the job went on from.
   over_the_limit,   // More steps were lost than the file allows.
+  started_over,     // A job without a seed started again, so there is nothing to compare it with.
+  no_record,        // The run before a resume ended too soon to be compared with.
+  hidden_by_noise,  // A variable comes back wrong, and the tolerance is too wide to show its effect.
   thin_shard,       // Too little was tried in this shard alone. report_json.cc takes this for the last.
 };
 
 enum class Severity { warning, inconclusive, error };
 enum class Verdict { pass, inconclusive, fail };  // Each outranks those before it.
+
+// What a resume's state was like before its first update, and which differences are the cause of a failure.
+struct StateDiagnosis {
+  struct Part {
+    StatePart seen;
+    int rank = 0;
+    bool is_proved = false;  // With it put back the job rejoins the uninterrupted run, and without it not.
+  };
+
+  std::vector<Part> lost;
+  std::vector<Part> others;  // Equal ones, and those whose difference is no cause.
+  std::optional<int64_t> step;
+  std::vector<std::string> samples;  // Which are repeated or skipped, for each rank.
+  std::string proof;                 // What putting back has shown.
+  std::vector<std::string> notes;    // What could not be seen or done, and why.
+  std::string next_save;             // From outside: the keys of the first save that differs.
+  int64_t trials = 0;
+};
 
 struct Finding {
   // What the explorer knows of a bug.
@@ -79,6 +102,7 @@ struct Finding {
   std::optional<Shrinking> shrinking;
   Reason reason = Reason::other;
   std::vector<std::string> subjects;  // The outputs that it is about.
+  std::optional<StateDiagnosis> state;
 };
 
 struct Judgement {
@@ -112,6 +136,9 @@ Verdict verdict_named(std::string_view name);  // Inconclusive for one that is n
 
 // All that the explorer knows of a bug, in one text.
 std::string message_of(const Finding::Origin& origin);
+
+// "the resume loses 2 things", or nothing if none is named.
+std::string describe_loss(const StateDiagnosis& state);
 
 // "diverged: the job does not repeat the baseline".
 std::string headline_of(const Finding& finding);

@@ -51,8 +51,8 @@ const std::vector<KnownCall>& known_calls() {
   constexpr uint64_t creates_node = O_CREAT | O_EXCL | O_NOFOLLOW;
   const auto with_command = [](uint64_t command) { return TrapRule{0, 1, UINT32_MAX, command}; };
   static const std::vector<KnownCall> calls = {
-      {SYS_open, open, for_changes | for_shared_memory | for_accesses, {path, flags}},
-      {SYS_openat, open, for_changes | for_shared_memory | for_accesses, {base, path, flags}},
+      {SYS_open, open, for_changes | for_shared_memory | for_accesses | for_entropy, {path, flags}},
+      {SYS_openat, open, for_changes | for_shared_memory | for_accesses | for_entropy, {base, path, flags}},
       {SYS_openat2, open, for_changes | for_accesses, {base, path, how}},
       {SYS_creat, open, for_changes | for_shared_memory, {path}, O_WRONLY | O_CREAT | O_TRUNC},
       {SYS_mknod, open, for_files, {path, node_mode}, creates_node},
@@ -135,6 +135,7 @@ const std::vector<KnownCall>& known_calls() {
       {SYS_execve, look, for_accesses, {path}},
       {SYS_execveat, look, for_accesses, {base, path}},
       {SYS_shmget, make_segment, for_shared_memory},
+      {SYS_getrandom, CallKind::random, for_entropy, {address, length}},
       {SYS_seccomp, other, for_files},  // WriteTraps has threads make this call, and must see it return.
   };
   return calls;
@@ -186,6 +187,7 @@ DecodedCall decode_call(pid_t thread, const SystemCall& raw) {
   call.fd = static_cast<int>(given(fd, -1));
   call.path = {thread, static_cast<int>(given(base, AT_FDCWD)), given(path),
                (options.resolve & RESOLVE_IN_ROOT) != 0};
+  call.path_argument = position_of(path, *known);
   call.destination = {thread, static_cast<int>(given(to_base, AT_FDCWD)), given(to_path)};
   call.flags = given(flags) | known->implied_flags | options.flags;
   call.address = given(address, given(iovecs));

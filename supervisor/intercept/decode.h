@@ -19,6 +19,7 @@ enum TrappedFor : unsigned {
   for_files = 4,
   for_accesses = 8,
   for_sockets = 16,
+  for_entropy = 32,
 };
 
 // With `open_flags`, open and openat stop only if they have one of those. write and writev are never among
@@ -57,6 +58,7 @@ enum class CallKind {
   // And these have nothing to do with the journal.
   look,          // stat and exec.
   make_segment,  // Of System V shared memory.
+  random,        // getrandom.
   other,
 };
 
@@ -68,6 +70,7 @@ struct DecodedCall {
   SystemCall raw;
   unsigned trapped_for = 0;
   TraceePath path;
+  int path_argument = -1;
   TraceePath destination;
   uint64_t flags = 0;              // With those that the call implies, such as O_TRUNC for creat.
   uint64_t address = 0;            // Of a write's bytes or iovecs, of a socket address, or of a map.

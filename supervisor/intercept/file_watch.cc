@@ -8,6 +8,7 @@
 
 #include "derail/checkpoint/storage/rebuild.h"
 #include "derail/supervisor/intercept/output_relay.h"
+#include "derail/core/glob.h"
 
 namespace derail {
 namespace {
@@ -41,7 +42,7 @@ Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions
 }  // namespace
 
 bool FileWatch::is_needed(const Job& job, const RunOptions& options) {
-  return options.watch_reads || options.record_file_calls || !options.journal.empty() ||
+  return options.watch_reads || options.record_file_calls || (options.state && options.state->records) || !options.journal.empty() ||
          any_fault(job, [](const Fault& fault) {
            const FaultKind* kind = find_fault_kind(fault.kind);
            return fault.when.file || (kind != nullptr && kind->needs_file_watch);
@@ -308,6 +309,7 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   }
   if (call.op == FileOp::truncate) failed_writes_.on_truncated(operation.node);
   if (operation.is_on_checkpoints) last_write_ = {call.op == FileOp::write ? thread : 0, operation.node};
+  if (options_.state) count_save(call);
   operation.events = recorder_.events();
   operation.thread = thread;
   operation.is_in_background = tracer_.process_of(thread) != thread;
@@ -315,6 +317,15 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   const bool is_logged = calls_.add(operation, is_torn);
   if (call.op != FileOp::read || (options_.is_learning ? is_logged : operation.is_on_checkpoints))
     journal_recorder_.add(std::move(operation));
+}
+
+// So that the state watcher of every rank hears of a save, also of one that native code or another rank makes.
+void FileWatch::count_save(const FileCall& call) const {
+  if (call.op == FileOp::read || call.op == FileOp::write || !options_.state) return;
+  const Path path = workspace_.folder() / (call.destination.empty() ? call.path : call.destination);
+  const auto holds = [&](const std::string& place) { return is_within_match(normalized(path), place); };
+  if (std::ranges::any_of(options_.state->checkpoints, holds))
+    write_all(open_file(save_counter_in(options_.state->folder), O_WRONLY | O_APPEND).get(), ".", "a counter");
 }
 
 void FileWatch::follow_descriptor(pid_t thread, CallKind kind, int fd) {

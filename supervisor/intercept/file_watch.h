@@ -76,6 +76,7 @@ class FileWatch {
   void let_through(PendingSyscall& pending);
   void finish(PendingSyscall& pending, int64_t result);
   void record(pid_t thread, FileOperation operation, bool is_torn);
+  void count_save(const FileCall& call) const;
   void follow_descriptor(pid_t thread, CallKind kind, int fd);
 
   CallingTask task_of(pid_t thread) const { return hooks_.task_of(tracer_.tree_of(thread)); }

@@ -3,6 +3,7 @@
 #include "derail/supervisor/intercept/file_access_watch.h"
 #include "derail/supervisor/intercept/file_watch.h"
 #include "derail/supervisor/intercept/user_file_guard.h"
+#include "derail/supervisor/intercept/recorded_entropy.h"
 
 namespace derail {
 namespace {
@@ -43,6 +44,10 @@ void SyscallInterceptor::start(EventLoop& loop, FaultSchedule& schedule, TaskHoo
     guard_ = std::make_unique<UserFileGuard>(job_, workspace_, recorder_, options_.accepts_commands);
     filters_.push_back(&guard_->filter());
   }
+  if (job_.entropy && options_.first_attempt == 0) {
+    entropy_ = std::make_unique<RecordedEntropy>(*job_.entropy, workspace_.root(), tracer_, hooks);
+    filters_.push_back(&entropy_->filter());
+  }
   if (FileWatch::is_needed(job_, options_)) {
     files_ = std::make_unique<FileWatch>(job_, workspace_, options_, loop, tracer_, recorder_, schedule,
                                          std::move(hooks));
@@ -58,6 +63,7 @@ Tracer::Next SyscallInterceptor::on_trapped_call(pid_t thread) {
   const auto registers = Registers::of(thread);
   if (!registers) return Tracer::Next::proceed;
   DecodedCall call = decode_call(thread, registers->system_call());
+  if (const auto next = entropy_ ? entropy_->on_call(call) : std::nullopt) return *next;
   if (guard_ && guard_->refuses(call)) return Tracer::Next::proceed;
   if (access_watch_) access_watch_->on_call(call);
   const Tracer::Next next = shared_memory_.on_call(call);
@@ -65,6 +71,7 @@ Tracer::Next SyscallInterceptor::on_trapped_call(pid_t thread) {
 }
 
 void SyscallInterceptor::on_call_result(pid_t thread) {
+  if (entropy_) entropy_->on_result(thread);
   const auto registers = Registers::of(thread);
   const auto result = registers ? std::optional(registers->system_call().result) : std::nullopt;
   shared_memory_.on_result(thread, result.value_or(-ESRCH));

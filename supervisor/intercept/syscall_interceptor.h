@@ -1,5 +1,5 @@
 // The one way from an executor to all watches on a job's system calls: shared memory, the user's files, the
-// job's own files, and which files it looks at. It decides which of them a run needs, and decodes each
+// job's own files, which files it looks at, and entropy. It decides which of them a run needs, and decodes each
 // trapped call once for all of them.
 //
 // All of it runs on the event loop's thread. The tracer must be shut down before this is destroyed, because
@@ -17,6 +17,7 @@ namespace derail {
 
 class FileWatch;
 class FileAccessWatch;
+class RecordedEntropy;
 class UserFileGuard;
 
 class SyscallInterceptor {
@@ -64,6 +65,7 @@ class SyscallInterceptor {
   std::unique_ptr<UserFileGuard> guard_;
   std::unique_ptr<FileWatch> files_;
   std::unique_ptr<FileAccessWatch> access_watch_;
+  std::unique_ptr<RecordedEntropy> entropy_;
   std::vector<const Filter*> filters_;
 };
 

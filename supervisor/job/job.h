@@ -75,6 +75,8 @@ struct Job {
   std::vector<std::string> state_outputs;
   std::vector<std::string> records;
   std::vector<std::string> writable;  // The user's files and folders that the job may change.
+
+  std::optional<uint64_t> entropy;  // Seeds the random bytes that the first attempt gets.
 };
 
 // True if `separate_networks` is set, or the job has a network fault.

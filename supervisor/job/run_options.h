@@ -5,6 +5,7 @@
 #include <set>
 
 #include "derail/supervisor/job/job.h"
+#include "derail/core/state_watch.h"
 
 namespace derail {
 
@@ -35,6 +36,7 @@ struct ProcessOptions {
   int inherited_descriptor = -1;  // The tasks get it too.
   Path import_recorder;           // The folder of a hook that notes what each Python imports.
   std::shared_ptr<const WarmPlan> warm;
+  std::optional<StateWatch> state;  // Its request has been written, and the watcher installed.
 };
 
 // What is recorded of the tasks' output and files.

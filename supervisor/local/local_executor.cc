@@ -58,7 +58,8 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
                      std::bind_front(&LocalExecutor::on_hello, this),
                      [this](ProcessTreeId tree, const protocol::Message& message, std::string_view text) {
                        return progress_.on_message(all_[tree], message, text);
-                     }});
+                     },
+                     std::bind_front(&LocalExecutor::on_watched_step, this)});
   if (has_separate_networks(job)) {
     network_ = std::make_unique<Network>(all_tasks_of(job), job.seed.value_or(0), loop, recorder,
                                          [this] { listener_.on_loop_stall(); });
@@ -175,6 +176,10 @@ void LocalExecutor::launch(TaskRun& run, const Role& role, bool may_resume) {
     }
   };
   Environment environment = environments_->of(run.info, role, run.who.number);
+  if (options_.state) {
+    add_hook(options_.state->shared, environment);
+    environment[state_variable] = options_.state->folder;
+  }
   if (!options_.import_recorder.empty()) add_hook(options_.import_recorder, environment);
   const Command resume = may_resume ? resume_command_of(role, workspace_.folder()) : Command();
   run.is_resuming = !resume.empty();
@@ -225,6 +230,11 @@ std::optional<WorkerLinks::HelloReply> LocalExecutor::on_hello(const Attempt& wh
   segment_->declare_back(run.info.rank);  // A wrapper may have started it again.
   injector_.schedule().task_linked(run.info.rank);
   return WorkerLinks::HelloReply{run.tree, segment_->descriptor(), run.losses_at_start};
+}
+
+void LocalExecutor::on_watched_step(const Attempt& who, int64_t step) {
+  TaskState* run = find_run(runs_, who.task);
+  if (run != nullptr && run->who == who && !run->is_linked) progress_.on_watched_step(TaskRun::of(*run), step);
 }
 
 void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status,

@@ -66,6 +66,7 @@ class LocalExecutor final : public Executor {
   void read_last_output(const CurrentRuns& ended);
   void catch_up(TaskRun& caller);
   void on_exec(ProcessTreeId tree, pid_t pid);
+  void on_watched_step(const Attempt& who, int64_t step);
   void on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status, Clock::time_point ending_since);
   void on_crash(ProcessTreeId tree, Crashed crash, Clock::time_point when);
   std::optional<WorkerLinks::HelloReply> on_hello(const Attempt& who, pid_t pid);

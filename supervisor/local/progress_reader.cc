@@ -61,6 +61,13 @@ void ProgressReader::on_match(TaskRun& run, ProgressMatch match) {
   checkpoints_.on_step(run, *step);
 }
 
+void ProgressReader::on_watched_step(TaskRun& run, int64_t step) {
+  run.output.catch_up();
+  on_progress_(true);
+  on_step(run, bounded_step(step), {});
+  checkpoints_.on_step(run, bounded_step(step));
+}
+
 void ProgressReader::on_step(TaskRun& run, int64_t step, ReportedValues values) {
   run.last_step = step;
   run.has_lost_its_workload = false;

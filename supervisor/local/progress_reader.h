@@ -18,6 +18,7 @@ class ProgressReader {
   void on_bytes() const;
   void on_line(TaskRun& run, std::string_view line);
   protocol::Answer on_message(TaskRun& run, const protocol::Message& message, std::string_view text);
+  void on_watched_step(TaskRun& run, int64_t step);  // The task waits meanwhile.
 
   void note_files_watched() { checkpoints_.note_files_watched(); }
   void on_ended(const TaskRun& run) { checkpoints_.on_ended(run); }

@@ -8,6 +8,7 @@
 #include "derail/core/bytes.h"
 #include "derail/core/error.h"
 #include "derail/core/local_socket.h"
+#include "derail/core/text.h"
 
 namespace derail {
 namespace {
@@ -56,6 +57,12 @@ bool WorkerLinks::handle(Link& link, std::string_view packet) const {
     const protocol::Answer answer = listener_.on_message(link.tree, message, text);
     if (message.awaits_answer != 0) send_message(link.socket.get(), bytes_of(answer));
     return true;
+  }
+  if (message.topic == protocol::Topic::watched_step) {
+    const size_t blank = text.find(' ');
+    const auto attempt = static_cast<int>(parse_integer(text.substr(0, blank)).value_or(-1));
+    listener_.on_watched_step({std::string(text.substr(blank + 1)), attempt}, message.number);
+    return send_message(link.socket.get(), bytes_of(protocol::Answer()));
   }
   if (message.topic != protocol::Topic::hello) return false;
   const auto welcome = listener_.on_hello({std::string(text), static_cast<int>(message.number)},

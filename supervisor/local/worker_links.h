@@ -24,6 +24,7 @@ class WorkerLinks {
     std::function<std::optional<HelloReply>(const Attempt&, pid_t)> on_hello;
     std::function<protocol::Answer(ProcessTreeId, const protocol::Message&, std::string_view text)>
         on_message;
+    std::function<void(const Attempt&, int64_t step)> on_watched_step;
   };
 
   WorkerLinks(EventLoop& loop, const Path& socket, Listener listener);

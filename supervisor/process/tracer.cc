@@ -19,6 +19,7 @@ namespace {
 constexpr long trace_options = PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
                                PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT |
                                PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD;
+constexpr uint64_t lineage_base = 1000003;
 constexpr int call_result_stop = SIGTRAP | 0x80;
 
 // A thread that waits for a disk, or for its vfork child, does not stop when asked.
@@ -86,7 +87,9 @@ void Tracer::add_process(pid_t pid, pid_t parent, ProcessTreeId tree) {
   const auto creator = processes_.find(parent);
   // /proc shows no rank for a substitute, or for its forks.
   const auto rank = creator != processes_.end() ? creator->second.own_rank : std::nullopt;
-  processes_[pid] = {tree, parent, births_, {pid}, std::nullopt, rank};
+  const uint64_t lineage =
+      creator != processes_.end() ? creator->second.lineage * lineage_base + ++creator->second.children : 1;
+  processes_[pid] = {tree, parent, births_, {pid}, std::nullopt, rank, false, lineage};
   threads_[pid].process = pid;
   trees_[tree][births_++] = pid;
   if (all_killed_ || killed_.contains(tree)) ::kill(pid, SIGKILL);
@@ -117,6 +120,11 @@ pid_t Tracer::parent_of(pid_t process) const {
 int64_t Tracer::birth_of(pid_t thread) const {
   const auto found = processes_.find(process_of(thread));
   return found == processes_.end() ? 0 : static_cast<int64_t>(found->second.birth);
+}
+
+uint64_t Tracer::lineage_of(pid_t thread) const {
+  const auto found = processes_.find(process_of(thread));
+  return found == processes_.end() ? 0 : found->second.lineage;
 }
 
 std::vector<std::pair<pid_t, pid_t>> Tracer::threads() const {

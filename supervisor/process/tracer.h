@@ -68,6 +68,7 @@ class Tracer {
   pid_t process_of(pid_t thread) const;
   pid_t parent_of(pid_t process) const;
   int64_t birth_of(pid_t thread) const;       // Its process's number in order of creation.
+  uint64_t lineage_of(pid_t thread) const;    // Which child of which child it is. The same in every run.
   std::optional<int> own_rank(pid_t thread);  // As in proc.h, or by its place among the other ranks.
 
   // Oldest first.
@@ -110,6 +111,8 @@ class Tracer {
     std::optional<Clock::time_point> ending_since;
     std::optional<std::optional<int>> own_rank;  // Once it has been read.
     bool is_spawned = false;                     // By multiprocessing, and so perhaps as a rank.
+    uint64_t lineage = 1;
+    uint64_t children = 0;
   };
   struct Thread {
     pid_t process = 0;

@@ -1,6 +1,9 @@
 #include "derail/supervisor/python/hooks.h"
 
+#include <unistd.h>
+
 #include "derail/core/text.h"
+#include "state_watcher.inc"
 #include "warm_hooks.inc"
 
 namespace derail {
@@ -20,6 +23,18 @@ void write_hook(Hook hook, const Path& folder, const std::set<Path>& changing) {
   if (hook == Hook::record) return;
   write_file(folder / "derail_become.py", derail_become_source);
   write_file(folder / "derail_preload.py", derail_preload_source);
+}
+
+// Trials side by side may get here together.
+void install_state_watcher(const Path& folder) {
+  if (is_present(folder)) return;
+  const Path staging = folder.native() + "." + std::to_string(getpid());
+  std::filesystem::create_directories(staging / "derail_state");
+  write_file(staging / "sitecustomize.py", sitecustomize_source);
+  for (const auto& [name, text] : state_watcher_files) write_file(staging / "derail_state" / name, text);
+  std::error_code is_there;
+  std::filesystem::rename(staging, folder, is_there);
+  remove_tree(staging);
 }
 
 void add_hook(const Path& folder, Environment& environment) {

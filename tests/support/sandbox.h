@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/run/runner.h"
 
 namespace derail::test {
 

@@ -40,7 +40,7 @@ class MemberPrinter {
   MEMBERS(Scenario, name, job, expect, replay, baseline, setup, then, skipped_because)
   MEMBERS(Job, roles, environment, conventions, seed, private_network, gpus, source, checkpoints, outputs,
           progress, restart, max_restarts, relaunch, timeout, hang_timeout, start_timeout, grace, faults,
-          inherited, separate_networks, nodes, launcher, shared_folder, state_outputs, records, writable)
+          inherited, separate_networks, nodes, launcher, shared_folder, state_outputs, records, writable, entropy)
   MEMBERS(Role, name, count, command, resume_command, environment, service, chief, resume_count, resume_with)
   MEMBERS(Fault, kind, target, when, times, signal, code, lasts, grace, by, headroom, path, how, error, lose,
           patience, last, reverse, buffer, index, bit, peers, direction, jitter)
@@ -48,7 +48,7 @@ class MemberPrinter {
   MEMBERS(FileTrigger, op, path, by, is_after, bytes)
   MEMBERS(Expectations, outcome, crashes, exit_codes, hang, output, files, files_after_fault,
           same_as_baseline, tolerance, resumed_at, max_lost_steps, peers_exit_within, recovered_within,
-          findings, ignore, resumed_at_least, values, ranks_agree)
+          findings, ignore, resumed_at_least, values, ranks_agree, exact_state)
   MEMBERS(ExpectedCrash, task, attempt, signal, stack)
   MEMBERS(ExpectedHang, task, is_culprit, stack)
   MEMBERS(ExpectedOutput, pattern, task, attempt, present)
@@ -222,7 +222,8 @@ Job draw_job(const Path& source) {
           .hang_timeout = maybe(draw_duration),
           .start_timeout = draw_flag() ? forever : maybe(draw_duration),
           .grace = maybe(draw_duration).value_or(Job().grace),
-          .writable = some(draw_path)};
+          .writable = some(draw_path),
+ .entropy = maybe(draw_step)};
   job.conventions = maybe([] { return some([] { return static_cast<Convention>(draw(4)); }); });
   job.inherited = maybe([] { return some(draw_text); });
   if (job.inherited && !job.inherited->empty()) job.inherited->push_back("PATH");
@@ -257,6 +258,7 @@ void draw_expectations(Scenario& scenario) {
   if (!job.faults.empty()) expect.files_after_fault = {some(draw_path), some(draw_path)};
   if ((expect.same_as_baseline = draw_flag())) {
     for (auto* paths : {&job.outputs, &job.state_outputs, &job.records}) *paths = some(draw_path);
+    expect.exact_state = draw_flag();
     expect.tolerance = maybe(draw_number).value_or(0);
     expect.ignore = some(draw_text);
   }

@@ -210,7 +210,7 @@ Markup curves(const ScenarioReport& scenario, const History& run, const History*
   if (first == reports.end()) return {};
   const std::optional<StepDifference> difference =
       baseline != nullptr
-          ? locate_step_difference(*baseline, run, scenario.settings.tolerance, scenario.settings.ignore)
+          ? locate_step_difference(*baseline, run, {.tolerance = scenario.settings.tolerance, .ignore = scenario.settings.ignore})
           : std::nullopt;
   const bool is_located = difference && difference->report != nullptr;
   const std::string& task = is_located ? difference->report->who.task : (*first)->who.task;

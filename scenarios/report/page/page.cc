@@ -5,6 +5,7 @@
 #include "derail/core/text.h"
 #include "derail/scenarios/report/page/parts.h"
 #include "derail/scenarios/report/report_folder.h"
+#include "derail/scenarios/report/state_text.h"
 
 namespace derail {
 namespace {
@@ -30,9 +31,14 @@ std::string cause_of(const ScenarioReport& scenario) {
 
 Markup details_of(const Finding& finding) {
   Markup rows;
-  const auto row = [&](const char* label, const std::string& content) {
+  const auto row = [&](const std::string& label, const std::string& content) {
     if (!content.empty()) rows.add("<dt>{}</dt><dd>{}</dd>", label, content);
   };
+  if (const auto& state = finding.state) {
+    for (const StateRow& lost : lost_rows(*state))
+      row("Lost", fmt::format("{}{}: {}", lost.name, lost.ranks.empty() ? "" : " on " + lost.ranks, lost.status));
+    for (const auto& [label, remark] : state_remarks(*state)) row(uppercase(label.substr(0, 1)) + label.substr(1), remark);
+  }
   if (const auto& origin = finding.origin) {
     row("When", origin->moment);
     row("Where", origin->source);
@@ -79,6 +85,10 @@ Markup Page::run_section(const ScenarioReport& scenario, const std::vector<Saved
   if (!run.damage.empty()) body.add(R"(<p class="notice">This is not the whole run: {}.</p>)", run.damage);
   body += page::timeline(lanes, ++runs_);
   body += page::event_list(lanes);
+  for (const Finding& finding : scenario.judgement.findings) {
+    const bool is_its_run = run.kind == SavedRun::Kind::trial || run.folder == Path(finding.replay).parent_path();
+    if (finding.state && is_its_run) body += page::state_table(*finding.state);
+  }
   body += page::curves(scenario, run.history,
                        baseline != nullptr && baseline != &run ? &baseline->history : nullptr);
   body += page::stacks(run.history, scenario.sources);

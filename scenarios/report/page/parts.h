@@ -14,6 +14,8 @@ Markup event_list(const Lanes& lanes);
 // The reported values, against the baseline's if that is not null.
 Markup curves(const ScenarioReport& scenario, const History& run, const History* baseline);
 
+Markup state_table(const StateDiagnosis& state);
+
 Markup stacks(const History& history, const SourceLines& sources);
 
 // It shows about `budget` bytes of them, and those of notable tasks first.

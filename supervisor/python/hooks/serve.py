@@ -94,7 +94,10 @@ def run(folder: str) -> None:
         os.write(int(answers), "\n".join([*lines, "\0"]).encode(errors="replace"))
         os.close(int(answers))
         if listener is not None:
-            return serve(listener, variables)
+            serve(listener, variables)
+            if (watcher := sys.modules.get("derail_state")) is not None:
+                watcher.run(folder)
+            return
         atexit._run_exitfuncs()
     except BaseException as error:
         os.write(2, f"derail: {error!r}\n".encode(errors="replace"))

@@ -6,7 +6,8 @@ import sys
 
 def _start() -> None:
     folder = os.path.dirname(__file__)
-    hook = __import__("_derail_hook") if sys.version_info[:2] >= (3, 9) else None  # noqa: UP036
+    name = "derail_state" if os.path.isdir(f"{folder}/derail_state") else "_derail_hook"
+    hook = __import__(name) if sys.version_info[:2] >= (3, 9) else None  # noqa: UP036
     sys.path[:] = [entry for entry in sys.path if entry != folder]
     sys.path_importer_cache.pop(folder, None)
     this = sys.modules.pop(__name__)

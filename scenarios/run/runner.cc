@@ -1,4 +1,4 @@
-#include "derail/scenarios/engine/runner.h"
+#include "derail/scenarios/run/runner.h"
 
 #include <fmt/core.h>
 
@@ -8,6 +8,9 @@
 #include "derail/scenarios/checks/differences.h"
 #include "derail/scenarios/engine/confirmer.h"
 #include "derail/supervisor/loop/interruption.h"
+#include "derail/scenarios/engine/noise.h"
+#include "derail/scenarios/explain/lost_state.h"
+#include "derail/scenarios/engine/compare_rules.h"
 
 namespace derail {
 namespace {
@@ -20,17 +23,40 @@ bool needs_replay(const Finding& finding) {
           finding.kind == swallowed_error);
 }
 
+bool asks_for_steps(const Scenario& scenario) {
+  const Expectations& expect = scenario.expect;
+  return std::ranges::any_of(scenario.job.faults, [](const Fault& fault) { return fault.when.step.has_value(); }) ||
+         !expect.resumed_at.empty() || expect.max_lost_steps || expect.resumed_at_least > 1 || expect.recovered_within;
+}
+
 class Runner {
  public:
   Runner(const Scenario& scenario, const RunnerOptions& options, ScenarioResult& result)
       : options_(options),
         result_(result),
         baseline_{.scenario = scenario, .trace = options.trace},
-        testbed_(scenario.job, options.report_folder) {}
+        testbed_(scenario.job, options.report_folder) {
+    baseline_.watches_steps =
+        asks_for_steps(scenario) && !scenario.job.progress && scenario.job.nodes == 0 && !options.initial_tasks;
+  }
 
   void run() {
+    const Scenario given = baseline_.scenario;
+    run_and_judge();
+    if (does_not_repeat() && !given.job.entropy) repeat_with([](Scenario& scenario) { record_entropy(scenario); });
+    if (does_not_repeat() && may_be_noisy(baseline_.scenario) && measure_spread())
+      repeat_with([&](Scenario& scenario) { allow_noise(scenario, spread_); });
+    result_.profile.facts =
+        describe_noise(given, baseline_.scenario, spread_, result_.runs.baseline.value_or(History()));
+    for (const JobProfile::Fact& fact : does_not_repeat() ? std::vector<JobProfile::Fact>() : result_.profile.facts)
+      result_.judgement.confirm(fmt::format("{} ({})", fact.text, fact.evidence));
+    explain();
+  }
+
+ private:
+  void run_and_judge() {
     const Scenario& scenario = baseline_.scenario;
-    Runs& runs = result_.runs;
+    Runs& runs = result_.runs = baseline_.clean = {};
     if (scenario.expect.same_as_baseline)
       runs.baseline = baseline_.clean.baseline = run_stage(Stage::baseline);
     if ((!runs.baseline || !baseline_failure(scenario, *runs.baseline)) && !was_interrupted())
@@ -46,8 +72,67 @@ class Runner {
     if (can_replay(*runs.trial)) confirm();
   }
 
- private:
+  bool does_not_repeat() const {
+    const Judgement& judgement = result_.judgement;
+    const auto is_noise = [](const Finding& finding) {
+      return finding.kind == FindingKind::not_repeatable && finding.reason == Reason::other && !finding.expected;
+    };
+    return judgement.verdict() == Verdict::inconclusive && std::ranges::any_of(judgement.findings, is_noise) &&
+           options_.trace && !baseline_.scenario.baseline && result_.runs.trial && can_replay(*result_.runs.trial) &&
+           !was_interrupted();
+  }
+
+  // The change is taken back if the job fails with it.
+  void repeat_with(const std::function<void(Scenario&)>& change) {
+    const Scenario before = baseline_.scenario;
+    change(baseline_.scenario);
+    run_and_judge();
+    if (result_.runs.trial || was_interrupted()) return;
+    baseline_.scenario = before;
+    run_and_judge();
+  }
+
+  // From the clean run that has just ended, and one more that is watched. False if its state cannot be seen.
+  bool measure_spread() {
+    const Scenario& scenario = baseline_.scenario;
+    std::vector<std::string> paths = scenario.job.outputs;
+    paths.insert(paths.end(), scenario.job.state_outputs.begin(), scenario.job.state_outputs.end());
+    const auto add = [&](const History& run) {
+      spread_ = std::max(
+          {spread_, spread_of_steps(baseline_.clean.baseline.value_or(run), run, scenario.expect.ignore),
+           spread_of_outputs(testbed_.workspace(), paths, compare_rules_of(scenario), testbed_.expected_outputs())});
+    };
+    add(baseline_.clean.second_baseline.value_or(History()));
+    RunPlan plan = plan_clean_run(baseline_, Stage::second_baseline, {});
+    plan.options.state = StateWatch{.reports_steps = baseline_.watches_steps, .records = true};
+    const History watched = testbed_.run(scenario, std::move(plan));
+    add(watched);
+    const auto why = why_state_is_unseen(watched);
+    if (why) result_.judgement.warn(FindingKind::not_checked, "the noise was not allowed for, since " + *why);
+    return !why && !baseline_failure(scenario, watched);
+  }
+
+  void explain() {
+    std::vector<Finding>& findings = result_.judgement.findings;
+    const auto diverged = std::ranges::find_if(findings, [](const Finding& finding) {
+      return finding.kind == FindingKind::diverged && finding.severity == Severity::error;
+    });
+    const std::optional<History>& trial = result_.runs.trial;
+    if (diverged != findings.end() && trial && can_replay(*trial) && options_.trace && !baseline_.scenario.baseline &&
+        !trial->all<Restarted>().empty() && !result_.judgement.fails_with(FindingKind::lost_progress))
+      explain_lost_state(*diverged, testbed_, baseline_, {baseline_.scenario});
+  }
+
+  // A plain loop is found at its first save, so the watcher can count its steps only from the next run on.
   History run_stage(Stage stage) {
+    History history = run_once(stage);
+    const bool has_found_a_loop = baseline_.watches_steps && history.all<StepReported>().empty() &&
+                                  !history.all<StateCompared>().empty() && can_replay(history);
+    return has_found_a_loop && !std::exchange(has_found_a_loop_, true) && !was_interrupted() ? run_once(stage) : history;
+  }
+
+  History run_once(Stage stage) {
+    if (!options_.folder.empty()) remove_results(folder_of(options_.folder, stage));
     RunPlan plan =
         stage == Stage::trial
             ? plan_trial(baseline_,
@@ -99,23 +184,11 @@ class Runner {
   ScenarioResult& result_;
   Baseline baseline_;
   Testbed testbed_;
+  double spread_ = 0;
+  bool has_found_a_loop_ = false;
 };
 
 }  // namespace
-
-ScenarioResult result_of(const Scenario& scenario, const std::function<void(ScenarioResult&)>& work) {
-  const Clock::time_point start = Clock::now();
-  ScenarioResult result{.name = scenario.name, .grace = scenario.job.grace};
-  try {
-    work(result);
-  } catch (const std::runtime_error& error) {
-    result.judgement.doubt(FindingKind::not_checked,
-                           fmt::format("derail could not do its work: {}", error.what()));
-  }
-  result.judgement.sort();
-  result.elapsed = Clock::now() - start;
-  return result;
-}
 
 ScenarioResult run_scenario(const Scenario& scenario, const RunnerOptions& options) {
   return result_of(scenario, [&](ScenarioResult& result) {

@@ -9,12 +9,6 @@
 
 namespace derail {
 
-// One of `count` parts of the work, counting from 1. With a count of 0 it is not split.
-struct Shard {
-  int number = 1;
-  int count = 0;
-};
-
 struct RunnerOptions {
   bool trace = true;
   Path report_folder;  // The whole report's, if any. It is left out of the job's copy of its source.
@@ -29,9 +23,6 @@ struct RunnerOptions {
 
   std::function<void()> on_replay;  // Before a failure is replayed.
 };
-
-// Times `work`, which fills in the result. A failure of derail's own becomes an inconclusive result.
-ScenarioResult result_of(const Scenario& scenario, const std::function<void(ScenarioResult&)>& work);
 
 ScenarioResult run_scenario(const Scenario& scenario, const RunnerOptions& options);
 

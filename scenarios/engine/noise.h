@@ -1,0 +1,28 @@
+// What is changed in a scenario when its runs without faults differ: first they are given the same entropy, and
+// if they still differ, their own spread becomes the tolerance and the state at each resume has to be exact.
+#pragma once
+
+#include "derail/scenarios/engine/outputs.h"
+#include "derail/scenarios/result/job_profile.h"
+#include "derail/scenarios/spec/scenario.h"
+
+namespace derail {
+
+void record_entropy(Scenario& scenario);
+
+// Whether to measure the spread next. A tolerance of the user's stands.
+bool may_be_noisy(const Scenario& scenario);
+
+// The least tolerance that the values of the steps meet, beyond their rounding in print.
+double spread_of_steps(const History& first, const History& second, const std::vector<std::string>& ignore);
+
+void allow_noise(Scenario& scenario, double spread);
+
+// Why the state watcher has seen nothing in this run, if it has not.
+std::optional<std::string> why_state_is_unseen(const History& watched_run);
+
+// "entropy" and "noise", as far as the scenario has been changed from the given one.
+std::vector<JobProfile::Fact> describe_noise(const Scenario& given, const Scenario& changed, double spread,
+                                             const History& clean_run);
+
+}  // namespace derail

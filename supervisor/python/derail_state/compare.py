@@ -1,0 +1,174 @@
+"""Compares a resume's first boundary with the same boundary of an earlier run, part by part."""
+
+from __future__ import annotations
+
+import collections
+import functools
+
+from .records import DONE, MISSING, SAVE, UPDATE, Boundary, Leaf, Record
+from .tree import Path, name_of
+
+# Those with a low number are put back first. An experiment decides, so the order only saves trials.
+TYPED, TYPED_LATER, OWN_VARIABLE, CONSTANT_DATA, LIBRARY_VARIABLE, CONSTANT_NUMBER = range(6)
+LEARNED = ("model", "optimizer", "scheduler", "scaler")
+WEIGHT_OF_WEIGHTS = 10
+
+
+def is_of_a_loop(mark: str) -> bool:
+    return mark.startswith(("top ", "body "))
+
+
+def paired_marks(reference: Boundary, own: Boundary) -> list[tuple[str, str]]:
+    """A run that ended right after its save has no other mark."""
+    shared = [(mark, mark) for mark in own.marks if mark in reference.marks and mark != SAVE]
+    early = [mark for mark in own.marks if is_of_a_loop(mark)]
+    if any(is_of_a_loop(mark) or mark == UPDATE for mark, _ in shared) or not early:
+        return shared
+    return [(SAVE, early[-1])] if SAVE in reference.marks else []
+
+
+@functools.cache
+def digest_counts(record: Record) -> dict[Path, collections.Counter[bytes]]:
+    """For each leaf, at how many boundaries it has had each value."""
+    counts: dict[Path, collections.Counter[bytes]] = collections.defaultdict(collections.Counter)
+    for boundary in record.boundaries.values():
+        for path, digest in {pair for digests in boundary.marks.values() for pair in digests.items()}:
+            counts[path][digest] += 1
+    return counts
+
+
+def likeness(record: Record, reference: Boundary, own: Boundary) -> float:
+    """Each part that changes in training has a vote, which is weaker if other boundaries have its value too."""
+    pairs = [pair for pair in paired_marks(reference, own) if pair[0] != DONE and not pair[0].startswith("loader")]
+    counts = digest_counts(record)
+    votes = collections.defaultdict(list)
+    for path, leaf in record.leaves.items():
+        compared = [(reference.marks[theirs].get(path), own.marks[ours].get(path)) for theirs, ours in pairs]
+        if len(counts[path]) > 1 or len(record.boundaries) == 1:
+            equal = [counts[path][one] for one, other in compared if one is not None and one == other]
+            votes[leaf.group or path, leaf.kind].append(1 / min(equal) ** 2 if equal else 0)
+    weights = {"model": WEIGHT_OF_WEIGHTS}
+    return sum(weights.get(kind, 1) * sum(group) / len(group) for (_, kind), group in votes.items())
+
+
+def find_boundary(records: list[Record], own: Boundary, step: int | None) -> Boundary | None:
+    """The start is no candidate, since a resume that has lost much is more like it than like its save."""
+    whole = {one.step for record in records if record.is_reference for one in record.boundaries.values() if DONE in one.marks}
+    scored = [
+        (likeness(record, boundary, own), boundary.follows_a_save, index, -boundary.step, boundary)
+        for index, record in enumerate(records)
+        for boundary in record.boundaries.values()
+        if boundary.step > 0 and step in (None, boundary.step) and paired_marks(boundary, own)
+        and (DONE in boundary.marks or boundary.step not in whole)
+    ]
+    best = max(scored, key=lambda entry: entry[:4], default=None)
+    return best[4] if best is not None and (best[0] > 0 or step is not None) else None
+
+
+class Part:
+    """What is blamed and put back together: a model, an optimizer, a generator, or one variable."""
+
+    def __init__(self, path: Path, leaf: Leaf) -> None:
+        self.path, self.leaf = path, leaf
+        self.name = leaf.name or name_of(path)
+        self.paths: list[Path] = []
+        self.differing: list[Path] = []  # At the first mark at which any does.
+        self.first_differing_mark = ""
+        self.equal_at: dict[str, bool] = {}  # By mark, in order.
+        self.is_changing = False
+        self.changes_each_step = False
+
+    def before_the_update(self) -> list[bool]:
+        return [is_equal for mark, is_equal in self.equal_at.items() if mark != DONE and not mark.startswith("loader")]
+
+    def is_equal(self) -> bool:
+        """A model's buffers may differ at the update only because the batch did."""
+        marks = self.before_the_update()
+        if self.leaf.kind == "random":
+            return all(self.equal_at.values()) or (marks[-1] and self.equal_at.get(DONE, True))
+        return any(marks)
+
+    def priority(self) -> int | None:
+        """None for a difference that is not worth a trial."""
+        leaf, marks = self.leaf, self.before_the_update()
+        if all(self.equal_at.values()) or (all(marks) and leaf.kind != "random"):
+            return None
+        if leaf.is_offered or (leaf.kind != "variable" and self.is_changing):
+            if marks[0]:
+                return TYPED_LATER if leaf.kind in ("random", "data") else None
+            return TYPED if not marks[-1] or leaf.kind == "random" else LIBRARY_VARIABLE
+        if marks[0] or leaf.kind == "random" or not any(map(is_of_a_loop, self.equal_at)):
+            return None
+        if self.is_changing:
+            return OWN_VARIABLE if leaf.is_own else LIBRARY_VARIABLE
+        if leaf.kind in LEARNED or leaf.form in ("array", "collection"):
+            return CONSTANT_DATA if leaf.is_own or leaf.kind != "variable" else None
+        return CONSTANT_NUMBER if leaf.is_own and leaf.form == "number" and not leaf.is_blank else None
+
+    def must_be_equal(self, rates_differ: bool) -> bool:
+        """In a job whose later course cannot tell, because of its noise."""
+        if self.leaf.kind == "random":
+            return self.changes_each_step
+        if self.leaf.kind == "scheduler":
+            return rates_differ
+        return self.leaf.is_offered or (self.leaf.kind in LEARNED and self.is_changing)
+
+
+def changes_each_step(record: Record, path: Path) -> bool:
+    """Unlike a generator from which only a loader draws a seed, once in an epoch."""
+    changes = []
+    for boundary in record.boundaries.values():
+        marks = [digests[path] for mark, digests in boundary.marks.items() if path in digests and mark != SAVE]
+        if DONE in boundary.marks and len(marks) > 2:
+            changes.append(len(set(marks)) > 1)
+    return bool(changes) and all(changes)
+
+
+def array_trees(record: Record, differing: set[Path], compared: set[Path]) -> dict[Path, Path]:
+    """For each leaf of a tree of arrays in which all that changes differs, as a lost pytree does: its root."""
+    counts = digest_counts(record)
+    below = collections.defaultdict(list)
+    for path in compared:
+        if len(counts[path]) > 1 or path in differing:
+            for length in range(1, len(path)):
+                below[path[:length]].append(path)
+    roots: dict[Path, Path] = {}
+    for root in sorted(below, key=len):
+        leaves = [record.leaves[path] for path in below[root]]
+        is_one_tree = all(leaf.form == "array" and leaf.kind == "variable" for leaf in leaves)
+        if len(leaves) > 1 and is_one_tree and differing.issuperset(below[root]):
+            roots.update({path: root for path in below[root] if path not in roots})
+    return roots
+
+
+def compare(reference: Boundary, own: Boundary, set_in_loops: set[str], iterated: set[str]) -> list[Part]:
+    record = reference.run
+    assert record is not None
+    counts = digest_counts(record)
+    equal: dict[str, dict[Path, bool]] = {}
+    for theirs, ours in paired_marks(reference, own):
+        wanted, found = reference.marks[theirs], own.marks[ours]
+        equal[ours] = {path: found[path] == wanted[path] for path in wanted.keys() & found.keys() & record.leaves.keys()}
+    early = {path for mark in equal if mark != DONE and not mark.startswith("loader") for path in equal[mark]}
+    differing = {path for mark in equal if is_of_a_loop(mark) for path, same in equal[mark].items() if not same}
+    roots = array_trees(record, differing, early)
+
+    parts: dict[Path, Part] = {}
+    for path, leaf in record.leaves.items():
+        variable = str(path[0]).partition("@")[0]
+        if path not in early or (variable in iterated and leaf.kind == "variable" and leaf.form != "number"):
+            continue
+        key = leaf.group or roots.get(path, path)
+        part = parts.setdefault(key, Part(key, leaf))
+        part.paths.append(path)
+        part.is_changing |= len(counts[path].keys() - {MISSING}) > 1 or (len(path) == 1 and variable in set_in_loops)
+    for part in parts.values():
+        for mark, leaves in equal.items():
+            if known := [path for path in part.paths if path in leaves]:
+                wrong = [path for path in known if not leaves[path]]
+                part.equal_at[mark] = not wrong
+                if wrong and not part.differing:
+                    part.differing, part.first_differing_mark = wrong, mark
+        if part.leaf.kind == "random":
+            part.changes_each_step = any(changes_each_step(record, path) for path in part.paths)
+    return list(parts.values())

@@ -1,0 +1,70 @@
+"""Looks at the state at a mark: takes its digests, and logs them with the values."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from . import source, values
+from .loops import Loops
+from .records import DONE, MISSING, Boundary, Digests, Log
+from .tree import LARGEST_VARIABLE, Node, Path, name_of
+from .walk import Snapshot
+
+MOST_KEPT_BYTES = {False: 256 << 20, True: 8 << 30}  # By whether the boundary follows a save.
+
+
+def has_only_generators(mark: str) -> bool:
+    return mark == DONE or mark.startswith("loader")
+
+
+class Observer:
+    def __init__(self, loops: Loops) -> None:
+        self.loops = loops
+        self.digests = values.Digests()
+        self.unreadable: dict[str, str] = {}
+        self.loader_names: dict[str, str] = {}
+
+    def snapshot(self, frame: FrameType) -> Snapshot:
+        def has_state(one: FrameType) -> bool:
+            return source.is_own(one.f_code.co_filename) or self.loops.has_function(one.f_code)
+
+        return Snapshot(list(filter(has_state, source.stack_of(frame))))
+
+    def digests_of(self, snapshot: Snapshot, is_wanted: Callable[[Node], bool]) -> Digests:
+        digests = {}
+        for path, node in snapshot.leaves.items():
+            try:
+                if is_wanted(node) and not values.is_a_time(node.value):
+                    digests[path] = node.digest(self.digests)
+            except Exception as error:
+                snapshot.note_unreadable(node, error)
+        return digests
+
+    def name_loader(self, frame: FrameType, key: str, loader: Any) -> None:
+        if key not in self.loader_names:
+            paths = [path for path, node in self.snapshot(frame).containers.items() if node.value is loader]
+            self.loader_names[key] = name_of(paths[0]) if paths else "the loader"
+
+    def look(self, boundary: Boundary, mark: str, frame: FrameType, known: set[Path]) -> None:
+        """For a resume, which needs only the leaves that earlier runs had."""
+        snapshot, is_brief = self.snapshot(frame), has_only_generators(mark)
+        digests = self.digests_of(snapshot, lambda node: node.kind == "random" if is_brief else node.path in known)
+        if not is_brief:
+            digests.update({path: MISSING for path in known - snapshot.leaves.keys() if snapshot.could_hold(path)})
+            self.unreadable = snapshot.unreadable
+        boundary.add(mark, digests)
+
+    def record(self, boundary: Boundary, mark: str, frame: FrameType, log: Log) -> None:
+        snapshot, is_brief = self.snapshot(frame), has_only_generators(mark)
+        digests = self.digests_of(snapshot, lambda node: node.kind == "random" or not is_brief)
+        boundary.add(mark, digests)
+        boundary.has_values &= log.kept_bytes < MOST_KEPT_BYTES[boundary.follows_a_save]
+        for path, digest in digests.items() if boundary.has_values and mark != DONE else ():
+            node = snapshot.leaves[path]
+            if node.kind in ("model", "optimizer") or getattr(node.value, "nbytes", 0) <= LARGEST_VARIABLE:
+                with contextlib.suppress(TypeError):  # A long list may hold objects that its sample has not.
+                    log.keep(digest, node.value)
+        log.add_mark(boundary, mark, snapshot.leaves)
