@@ -7,7 +7,7 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ class Finding:
     severity: str
     message: str
     replay: Path | None
+    lost_state: tuple[dict[str, Any], ...] = field(default=(), hash=False)  # As in report.json.
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Result:
                 each["severity"],
                 each["message"],
                 each["replay"] and self.folder / each["replay"],
+                tuple(each.get("lost_state", ())),
             )
             for each in self._all("findings")
         ]

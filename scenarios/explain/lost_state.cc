@@ -200,7 +200,8 @@ class Diagnoser {
     });
     if (!proof.has_rejoined || !may_go_on()) {
       diagnosis_.proof = suspects.empty() ? "nothing that the watcher sees differs before the first update"
-                                          : "putting back what differs did not make the job rejoin";
+                         : can_put_back() ? "putting back what differs did not make the job rejoin"
+                                          : "the values at that step were not kept, so they cannot be put back";
       return blame_without_proof();
     }
     blame([&](const Part& part) { return part.seen.priority && contains(proof.needed, part.seen.id); }, true);

@@ -9,7 +9,7 @@ from .records import DONE, MISSING, SAVE, UPDATE, Boundary, Leaf, Record
 from .tree import Path, name_of
 
 # Those with a low number are put back first. An experiment decides, so the order only saves trials.
-TYPED, TYPED_LATER, OWN_VARIABLE, CONSTANT_DATA, LIBRARY_VARIABLE, CONSTANT_NUMBER = range(6)
+TYPED, TYPED_LATER, OWN_VARIABLE, CONSTANT_DATA, ITERATOR, CONSTANT_NUMBER, LIBRARY_VARIABLE = range(7)
 LEARNED = ("model", "optimizer", "scheduler", "scaler")
 WEIGHT_OF_WEIGHTS = 10
 
@@ -86,17 +86,21 @@ class Part:
         marks = self.before_the_update()
         if self.leaf.kind == "random":
             return all(self.equal_at.values()) or (marks[-1] and self.equal_at.get(DONE, True))
-        return any(marks)
+        # A generator function has no position before its first use.
+        return any(marks) or (self.leaf.form == "iterator" and self.equal_at.get(DONE, False))
 
     def priority(self) -> int | None:
         """None for a difference that is not worth a trial."""
         leaf, marks = self.leaf, self.before_the_update()
         if all(self.equal_at.values()) or (all(marks) and leaf.kind != "random"):
             return None
+        if leaf.form == "iterator":
+            return ITERATOR if not self.is_equal() and self.is_changing and leaf.is_own else None
         if leaf.is_offered or (leaf.kind != "variable" and self.is_changing):
             if marks[0]:
                 return TYPED_LATER if leaf.kind in ("random", "data") else None
-            return TYPED if not marks[-1] or leaf.kind == "random" else LIBRARY_VARIABLE
+            # One that comes right by itself, as when a loader skips batches, is a last resort.
+            return LIBRARY_VARIABLE if marks[-1] else TYPED
         if marks[0] or leaf.kind == "random" or not any(map(is_of_a_loop, self.equal_at)):
             return None
         if self.is_changing:

@@ -44,6 +44,8 @@ class Explainer:
             digest = next((self.reference.marks[one][path] for one in marks if path in self.reference.marks[one]), b"")
             with contextlib.suppress(OSError):
                 answers.append(self.files.holds(self.record.value(digest), str(path[-1]).partition("@")[0]))
+        if part.leaf.form == "iterator":
+            return None
         return False if False in answers else True if True in answers else None
 
     def why(self, part: Part) -> tuple[str, str, Place | None]:

@@ -51,7 +51,7 @@ class Observer:
     def look(self, boundary: Boundary, mark: str, frame: FrameType, known: set[Path]) -> None:
         """For a resume, which needs only the leaves that earlier runs had."""
         snapshot, is_brief = self.snapshot(frame), has_only_generators(mark)
-        digests = self.digests_of(snapshot, lambda node: node.kind == "random" if is_brief else node.path in known)
+        digests = self.digests_of(snapshot, lambda node: node.is_drawn_from() if is_brief else node.path in known)
         if not is_brief:
             digests.update({path: MISSING for path in known - snapshot.leaves.keys() if snapshot.could_hold(path)})
             self.unreadable = snapshot.unreadable
@@ -59,7 +59,7 @@ class Observer:
 
     def record(self, boundary: Boundary, mark: str, frame: FrameType, log: Log) -> None:
         snapshot, is_brief = self.snapshot(frame), has_only_generators(mark)
-        digests = self.digests_of(snapshot, lambda node: node.kind == "random" or not is_brief)
+        digests = self.digests_of(snapshot, lambda node: node.is_drawn_from() or not is_brief)
         boundary.add(mark, digests)
         boundary.has_values &= log.kept_bytes < MOST_KEPT_BYTES[boundary.follows_a_save]
         for path, digest in digests.items() if boundary.has_values and mark != DONE else ():

@@ -35,7 +35,7 @@ class Leaf(NamedTuple):
     @staticmethod
     def of(node: Node) -> Leaf:
         is_blank = type(node.value) in values.SCALARS and (not node.value or node.value in (1, -1))
-        form = values.form_of(node.value)
+        form = "iterator" if node.is_iterator else values.form_of(node.value)
         flags = node.is_own, node.is_offered, is_blank
         return Leaf(node.kind, node.group, node.name, form, *flags, node.origin, length_of(node))
 

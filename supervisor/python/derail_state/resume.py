@@ -77,9 +77,13 @@ class Resume:
         chosen = [(path, name) for path in digests for name in self.wanted if is_part_of(path, record, name)]
         # Advancing an iterator may draw from a generator.
         for path, name in sorted(chosen, key=lambda pair: record.leaves[pair[0]].kind != "data"):
-            if mark.startswith("loader") and record.leaves[path].kind != "random":
+            leaf = record.leaves[path]
+            if mark.startswith("loader") and leaf.kind != "random":
                 continue
-            if path in snapshot.leaves or snapshot.could_hold(path):
+            # The head of a loop may use such a variable to skip what is done.
+            if mark.startswith("top") and len(path) == 1 and leaf.form == "number":
+                continue
+            if name not in self.cannot_put_back and (path in snapshot.leaves or snapshot.could_hold(path)):
                 try:
                     snapshot.put(path, values.thaw(record.value(digests[path])))
                 except Exception:
@@ -110,14 +114,14 @@ class Resume:
         return result
 
     def row_of(self, part: compare.Part) -> dict[str, Any]:
-        may_hold_weights = part.leaf.form == "array" or part.leaf.length > 0  # A list that grows is a history.
+        may_hold_weights = part.leaf.form in ("array", "iterator") or part.leaf.length > 0  # A list that grows is a history.
         return {
             "id": repr(part.path),
             "name": part.name,
             "kind": part.leaf.kind,
             "is_equal": part.is_equal(),
             "must_be_equal": part.must_be_equal(self.rates_differ),
-            "is_own": part.priority() in (compare.OWN_VARIABLE, compare.CONSTANT_DATA),
+            "is_own": part.priority() in (compare.OWN_VARIABLE, compare.CONSTANT_DATA, compare.ITERATOR),
             "holds_weights": may_hold_weights,
             "priority": part.priority(),
             "cannot_be_put_back": repr(part.path) in self.cannot_put_back,

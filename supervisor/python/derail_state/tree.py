@@ -27,6 +27,7 @@ class Node:
         self.is_own = False  # The job's code holds it, rather than a library.
         self.is_copy = False  # `value` was made by a getter, so changing it would change nothing.
         self.is_offered = False
+        self.is_iterator = False
         self.library_hops = 0  # How many attributes of libraries' objects lead to it from the job's own.
         self.origin: tuple[Place, str, bool] | None = None  # The arguments of `where_set`.
         self.add: Callable[[Key, Any], object] | None = None  # For a dict or an object: sets a new child.
@@ -47,6 +48,10 @@ class Node:
         node.kind, node.value, node.replace, node.is_copy = kind, value, replace, True
         node.group = self.group if self.kind == kind else None
         return node
+
+    def is_drawn_from(self) -> bool:
+        """Then its state after the update says whether the update got the right numbers."""
+        return self.kind == "random" or self.is_iterator
 
     def digest(self, digests: values.Digests) -> bytes:
         is_learned = self.kind in ("model", "optimizer")

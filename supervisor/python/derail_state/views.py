@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 import sys
+import time
 import types
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from .tree import Node, name_of
 
 View = Callable[[Node, set[int]], Iterator[Node]]
 
-MOST_ADVANCES = 200_000
+SECONDS_TO_ADVANCE = 1.0
 MODULE_INTERNALS = {"_parameters", "_buffers", "_modules", "_non_persistent_buffers_set", "training"}
 
 
@@ -156,12 +157,19 @@ def keras_optimizer(node: Node, _seen: set[int], model: Any = None) -> Iterator[
     yield node.view("optimizer", variables(), assign)
 
 
+@functools.cache
+def variables_in_loops(code: types.CodeType, line: int) -> set[str]:
+    """Unlike a generator's arguments, which may say where a resume begins."""
+    return {name for loop in source.loops_around(code, line) for name in source.variables_of(loop)[0]}
+
+
 def position_of(iterator: Any) -> Any:
     if isinstance(iterator, types.GeneratorType):
         frame = iterator.gi_frame
         if frame is None:
             return None
-        return [frame.f_lasti, {name: one for name, one in frame.f_locals.items() if values.is_plain(one)}]
+        moving = variables_in_loops(frame.f_code, frame.f_lineno)
+        return {name: one for name, one in frame.f_locals.items() if name in moving and values.is_plain(one)}
     if hasattr(iterator, "__length_hint__"):
         return operator.length_hint(iterator)
     if type(iterator).__name__ == "count":
@@ -181,13 +189,16 @@ def iterator(node: Node, _seen: set[int]) -> Iterator[Node]:
     def advance(goal: Any) -> None:
         digests = values.Digests()
         wanted = digests.of(goal)
-        for _ in range(MOST_ADVANCES):
+        deadline = time.monotonic() + SECONDS_TO_ADVANCE
+        while time.monotonic() < deadline:
             if digests.of(position_of(node.value)) == wanted:
                 return
             next(node.value)
         raise ValueError("the iterator does not get to that position")
 
-    yield node.view("data", position_of(node.value), advance)
+    leaf = node.view("data", position_of(node.value), advance)
+    leaf.is_iterator = True
+    yield leaf
 
 
 def nothing(_node: Node, _seen: set[int]) -> Iterator[Node]:
