@@ -81,6 +81,7 @@ class Diagnoser {
     plan.options.state->folder = folder_ / "reference";
     plan.options.record_file_calls = true;
     plan.options.journal = folder_ / "clean";
+    remove_tree(plan.options.journal);
     ++diagnosis_.trials;
     const History history = testbed_.run(spec_.scenario, std::move(plan));
     const auto differences = [&](const History& run) {
@@ -94,6 +95,11 @@ class Diagnoser {
       note("the state was not compared, since a watched run differs from the others: " + differences(history)[0]);
       return false;
     }
+    // A plain loop is found at its first save, and its steps are counted from the start only in the next run.
+    const auto results = history.all<StateCompared>();
+    if (diagnosis_.trials == 1 &&
+        std::ranges::any_of(results, [](const auto& one) { return !one->step && one->failure.empty(); }))
+      return watch_clean_run();
     if (const auto why = why_state_is_unseen(history)) note("the state was not seen: " + *why);
     if (is_present(folder_ / "clean")) clean_ = Timeline{"", read_journal(folder_ / "clean"), history};
     return true;

@@ -1,5 +1,7 @@
 #include "derail/scenarios/learn/file_roles.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -22,6 +24,8 @@ constexpr double earliest_time = 1e9;  // In seconds since 1970.
 
 constexpr size_t longest_label = 30;   // A longer text may be a digest, or what a model has written.
 constexpr size_t longest_stamp = 100;  // Of a time or a path. A longer text may be a whole state, encoded.
+
+constexpr size_t longest_rounded_number = 8;  // In characters.
 
 constexpr size_t shortest_weights = 4;  // A scheduler keeps a few rates in a list.
 constexpr size_t most_summary_values = 20;
@@ -217,6 +221,14 @@ class RoleAssigner {
     });
   }
 
+  // Training has worked it out to the last digit in every clean run, unlike a rounded time, and the resume has not.
+  static bool has_lost_number(const LeftFile& file) {
+    return any(repeatable(file, file.resumed), [](const ComparedValue& value) {
+      return value.kind == ValueKind::real && !value.is_resized &&
+             fmt::format("{}", value.number).size() > longest_rounded_number;
+    });
+  }
+
   // A model may grow, as one of trees does, and is then in the checkpoint too.
   bool is_a_history(const LeftFile& file) const {
     return has_lost_rows(file) && !any(file.resumed, [&](const ComparedValue& value) {
@@ -299,7 +311,7 @@ class RoleAssigner {
       if (is_a_history(file) && (has_other_product || is_last_save_the_product)) return FileRole::record;
       const bool do_tensors_decide = has(file.values, ValueKind::tensor) &&
                                      !has(file.values, ValueKind::bits) && saves_have_weights_ &&
-                                     !has_saved_number(file);
+                                     !has_saved_number(file) && !has_lost_number(file);
       return do_tensors_decide ? FileRole::state : FileRole::whole;
     }
     // Settings that every save holds unchanged, as a model's configuration, count as they do there.

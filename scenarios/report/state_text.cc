@@ -23,8 +23,7 @@ std::string reason_in_words(const Part& part, bool is_any_proved) {
 std::string source_in_words(const StatePart& part) {
   if (!part.source) return "";
   const StateSource& source = *part.source;
-  const bool has_function = !source.function.empty() && source.function != "<module>";
-  return fmt::format("{}{} at {}:{}", source.action, has_function ? " in " + source.function : "", source.file,
+  return fmt::format("{}{} at {}:{}", source.action, source.function.empty() ? "" : " in " + source.function, source.file,
                      source.line);
 }
 

@@ -10,20 +10,6 @@ EXAMPLES = ROOT / "examples"
 STEPS = r"step (?P<step>\d+) loss (?P<loss>\S+)"
 
 
-@pytest.fixture
-def use(monkeypatch):
-    def use(framework):
-        home = ROOT / ".deps" / (framework if framework in ("jax", "paddle", "tensorflow") else "torch")
-        if not (home / "packages").exists():
-            pytest.skip(f"./dev frameworks has not installed {home.name}")
-        # The frameworks' environments take the package from the checkout, and its library from the build.
-        monkeypatch.setenv("PATH", f"{home / 'bin'}:{os.environ['PATH']}:{ROOT / 'build/bin'}")
-
-        monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
-
-    return use
-
-
 @pytest.mark.parametrize(
     "file", sorted(EXAMPLES.glob("[!g]*/*.yaml")), ids=lambda file: f"{file.parent.name}-{file.stem}"
 )
@@ -171,7 +157,7 @@ def test_a_correct_stock_trainer_passes_without_a_warning(derail, use, command):
             "lost-progress",
             ["the resume looked in lightning_logs/version_1"],
         ),
-        (f"{TORCHRUN} accelerate_loop.py --forget-scheduler", "diverged", ["never saved or restored"]),
+        (f"{TORCHRUN} accelerate_loop.py --forget-scheduler", "diverged", ["scheduler on rank-[0-1]", "never saved", "proved"]),
     ],
     ids=["transformers", "lightning", "accelerate"],
 )

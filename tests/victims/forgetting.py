@@ -61,7 +61,7 @@ def restore(generator, state):
 def main():
     seed = None if "unseeded" in FLAGS else 1
     random.seed(seed)
-    rng = random.Random(seed)
+    rng = random.Random(seed and seed + 2)
     data = [number / 7 for number in range(9)]
     random.Random(None if "split" in FLAGS else 2).shuffle(data)
     weights, momentum, best, start = [rng.random() for _ in range(6)], {}, 1e9, 0

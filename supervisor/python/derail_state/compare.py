@@ -37,8 +37,10 @@ def digest_counts(record: Record) -> dict[Path, collections.Counter[bytes]]:
     return counts
 
 
-def likeness(record: Record, reference: Boundary, own: Boundary) -> float:
+def likeness(reference: Boundary, own: Boundary) -> float:
     """Each part that changes in training has a vote, which is weaker if other boundaries have its value too."""
+    record = reference.run
+    assert record is not None
     pairs = [pair for pair in paired_marks(reference, own) if pair[0] != DONE and not pair[0].startswith("loader")]
     counts = digest_counts(record)
     votes = collections.defaultdict(list)
@@ -55,11 +57,11 @@ def find_boundary(records: list[Record], own: Boundary, step: int | None) -> Bou
     """The start is no candidate, since a resume that has lost much is more like it than like its save."""
     whole = {one.step for record in records if record.is_reference for one in record.boundaries.values() if DONE in one.marks}
     scored = [
-        (likeness(record, boundary, own), boundary.follows_a_save, index, -boundary.step, boundary)
+        (likeness(boundary, own), boundary.follows_a_save, index, -boundary.step, boundary)
         for index, record in enumerate(records)
         for boundary in record.boundaries.values()
         if boundary.step > 0 and step in (None, boundary.step) and paired_marks(boundary, own)
-        and (DONE in boundary.marks or boundary.step not in whole)
+        and (record.is_reference or boundary.step not in whole)
     ]
     best = max(scored, key=lambda entry: entry[:4], default=None)
     return best[4] if best is not None and (best[0] > 0 or step is not None) else None

@@ -27,11 +27,22 @@ class Resume:
         self.explanations: dict[Path, dict[str, Any]] = {}
         self.rates_differ = False
         self.is_exact = False
+        self.has_put_back = False
         self.cannot_put_back: set[str] = set()
         wanted = [one for one in plan.put_back if (one["attempt"], one["rank"]) == (plan.attempt, rank)]
         self.wanted: list[str] = wanted[0]["ids"] if wanted else []
-        found = [record.boundaries.get(one["step"]) for one in wanted for record in records]
-        self.source = max(filter(None, reversed(found)), key=lambda boundary: len(boundary.marks), default=None)
+        self.source = self.fullest_boundary(wanted[0]["step"]) if wanted else None
+
+    def fullest_boundary(self, step: int) -> Boundary | None:
+        found = [record.boundaries[step] for record in self.records if step in record.boundaries]
+        return max(found, key=lambda boundary: len(boundary.marks), default=None)
+
+    def check_source(self, own: Boundary) -> None:
+        """A fault that goes by the log may land after another save in each trial."""
+        best = compare.find_boundary(self.records, own, None)
+        if best is not None and self.source is not None and not self.has_put_back:
+            if compare.likeness(best, own) > compare.likeness(self.source, own) + 0.5:
+                self.source = self.fullest_boundary(best.step)
 
     def locate_by_weights(self, weights: bytes, optimizer: bytes) -> None:
         """A step with a rate of 0 changes only the optimizer."""
@@ -84,6 +95,7 @@ class Resume:
             if mark.startswith("top") and len(path) == 1 and leaf.form == "number":
                 continue
             if name not in self.cannot_put_back and (path in snapshot.leaves or snapshot.could_hold(path)):
+                self.has_put_back = True
                 try:
                     snapshot.put(path, values.thaw(record.value(digests[path])))
                 except Exception:

@@ -60,7 +60,8 @@ def stack_of(frame: FrameType | None) -> list[FrameType]:
 
 def own_place(frame: FrameType) -> Place | None:
     own = [one for one in stack_of(frame) if is_own(one.f_code.co_filename)]
-    return Place(own[-1].f_code.co_filename, own[-1].f_lineno, own[-1].f_code.co_name) if own else None
+    names = [one.f_code.co_name for one in own if not one.f_code.co_name.startswith("<")]
+    return Place(own[-1].f_code.co_filename, own[-1].f_lineno, names[-1] if names else "") if own else None
 
 
 @functools.cache

@@ -236,6 +236,8 @@ class Watcher:
         if self.resume is None or not self.is_resuming:
             return self.observer.record(boundary, mark, frame, self.begin())
         if self.resume.source is not None and mark != DONE:
+            self.observer.look(boundary, mark, frame, self.resume.paths)
+            self.resume.check_source(boundary)
             self.resume.put_back(self.observer.snapshot(frame), mark)
             self.observer.digests.forget()
         self.observer.look(boundary, mark, frame, self.resume.paths)
@@ -295,7 +297,9 @@ class Watcher:
 
     def publish_result(self) -> None:
         self.published_iterator = self.batches[-1].iterator if self.batches else 0
-        result = self.resume.report(self.batches, self.observer.loader_names) if self.resume is not None else {}
+        result: dict[str, Any] = {"step": 0 if self.is_step_known else None}
+        if self.resume is not None:
+            result = self.resume.report(self.batches, self.observer.loader_names)
         unreadable = [f"{name} ({error})" for name, error in self.observer.unreadable.items()]
         noise = [f"{name}, which is seeded anew in each run" for name in self.unseeded]
         self.publish(**result, unreadable=unreadable[:MOST_UNREADABLE], noise=noise or frameworks.causes_of_noise())
