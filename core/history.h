@@ -325,8 +325,8 @@ struct StatePart {
   std::string kind = "variable";
   bool is_equal = true;        // To that of the run which wrote the checkpoint, before the first update.
   bool must_be_equal = false;  // Training uses it, so a difference counts even where noise hides its effect.
-  bool is_own = false;  // The job's own code changes it, rather than a library.
-  bool holds_weights = false;  // Or may.
+  bool may_matter = false;  // It differs, and is a generator or a variable of the job's own, not a library's.
+  bool may_hold_weights = false;  // Or it steers training, as a generator does. Unlike a number or a history.
 
   // Only if it is worth putting back. The lowest is the likeliest cause.
   std::optional<int> priority;
@@ -342,7 +342,7 @@ struct StateCompared {
   int rank = 0;
   bool is_resume = false;       // Otherwise it has only kept a record.
   std::optional<int64_t> step;  // From which it went on.
-  bool is_exact = false;        // Otherwise the earlier run has left a record of its save alone, or none.
+  bool has_full_record = false;        // Of the earlier run. Otherwise there is one of its save at most.
   bool can_put_back = false;    // That run has kept its values.
   std::vector<StatePart> parts;
   std::string samples;                  // Those that it repeats or skips.

@@ -105,9 +105,9 @@ STORED(FileCalled, op, path, destination, caller, thread, is_in_background, is_a
 STORED(LinePrinted, who, text, is_redrawn)
 STORED(MadeOutside, paths)
 STORED(StateSource, action, file, line, function)
-STORED(StatePart, id, name, kind, is_equal, must_be_equal, is_own, holds_weights, priority, cannot_be_put_back, why,
+STORED(StatePart, id, name, kind, is_equal, must_be_equal, may_matter, may_hold_weights, priority, cannot_be_put_back, why,
        detail, fix, source)
-STORED(StateCompared, who, rank, is_resume, step, is_exact, can_put_back, parts, samples, unreadable, noise,
+STORED(StateCompared, who, rank, is_resume, step, has_full_record, can_put_back, parts, samples, unreadable, noise,
        failure)
 STORED(RankFilesCompared, pattern, likeness, detail)
 

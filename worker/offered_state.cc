@@ -26,10 +26,16 @@ Path OfferedState::record_in(const Path& folder, int64_t step) const {
 }
 
 void OfferedState::on_step(int64_t step) {
-  if (bytes_recorded_ < most_bytes_at_steps || contains(watch_.at_steps, step)) on_saved(step);
+  last_step_ = step;
+  if (bytes_recorded_ < most_bytes_at_steps || contains(watch_.at_steps, step)) record(step);
 }
 
+// A save in the background is announced when the state has moved on.
 void OfferedState::on_saved(int64_t step) {
+  if (step >= last_step_) record(step);
+}
+
+void OfferedState::record(int64_t step) {
   if (!watch_.records || buffers_.empty()) return;
   if (bytes_recorded_ == 0 && who_.number == 0) write_state_result(watch_.folder, {.who = who_, .rank = rank_, .step = 0});
   Values values;
@@ -55,11 +61,11 @@ void OfferedState::put_back(const Values& values, StateCompared& result) const {
 void OfferedState::on_resumed(int64_t step) {
   if (!watch_.records || buffers_.empty()) return;
   StateCompared result{.who = who_, .rank = rank_, .is_resume = true, .step = step};
-  std::optional<std::string> record = try_read_file(record_in(watch_.folder, step));
-  for (auto folder = watch_.references.rbegin(); !record && folder != watch_.references.rend(); ++folder)
-    record = try_read_file(record_in(*folder, step));
-  const Values values = record ? decode_message<Values>(*record) : Values();
-  result.is_exact = result.can_put_back = record.has_value();
+  std::optional<std::string> stored = try_read_file(record_in(watch_.folder, step));
+  for (auto folder = watch_.references.rbegin(); !stored && folder != watch_.references.rend(); ++folder)
+    stored = try_read_file(record_in(*folder, step));
+  const Values values = stored ? decode_message<Values>(*stored) : Values();
+  result.has_full_record = result.can_put_back = stored.has_value();
   for (const auto& [name, bytes] : buffers_) {
     if (!values.contains(name)) continue;
     const bool is_equal = text_of(bytes) == values.at(name);

@@ -24,6 +24,7 @@ class OfferedState {
  private:
   using Values = std::map<std::string, std::string>;
 
+  void record(int64_t step);
   Path record_in(const Path& folder, int64_t step) const;
   void put_back(const Values& values, StateCompared& result) const;
 
@@ -32,6 +33,7 @@ class OfferedState {
   int rank_;
   std::map<std::string, std::span<std::byte>> buffers_;
   size_t bytes_recorded_ = 0;
+  int64_t last_step_ = 0;
 };
 
 }  // namespace derail

@@ -102,13 +102,14 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
 
 }  // namespace
 
+bool may_have_started_over(const Restore& restore) {
+  return restore.result != Restore::Result::none &&
+         (restore.has_started_over || !restore.read || (!restore.due && !restore.is_after_training));
+}
+
 bool may_have_started_over(const RunAnalysis& analysis) {
-  if (!analysis.restores.empty()) {
-    return std::ranges::any_of(analysis.restores, [](const Restore& restore) {
-      return restore.result != Restore::Result::none &&
-             (restore.has_started_over || !restore.read || (!restore.due && !restore.is_after_training));
-    });
-  }
+  if (!analysis.restores.empty())
+    return std::ranges::any_of(analysis.restores, [](const Restore& one) { return may_have_started_over(one); });
   const std::vector<Resume>& resumes = analysis.resumes.found;
   const bool was_restarted = !analysis.history.all<Restarted>().empty() || !analysis.history.all<RunAgain>().empty();
   return was_restarted && (resumes.empty() || std::ranges::any_of(resumes, &Resume::from_scratch));

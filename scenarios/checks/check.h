@@ -54,6 +54,7 @@ bool have_all_faults_landed(const Scenario& scenario, const History& history, co
 bool is_expected(const Expectations& expect, const AttemptRecord& ending, const Crashed& crash);
 // Whether a restart may have begun training anew, which gives another result in a job without a seed.
 bool may_have_started_over(const RunAnalysis& analysis);
+bool may_have_started_over(const Restore& restore);
 // Whether this is a checkpoint of another step than the baseline's last, which is then bound to differ.
 bool is_save_of_another_step(const Evidence& evidence, const Compared& output);
 

@@ -12,49 +12,91 @@
 namespace derail::checks {
 namespace {
 
-// Beyond this, that the job ends within the tolerance says little of a variable that came back wrong.
-constexpr double largest_telling_tolerance = 0.05;
+// Beyond these tolerances, that the job ends within them says little of a variable that came back wrong.
+constexpr double telling_for_weights = 1e-3;
+constexpr double telling_for_numbers = 0.05;
 
 struct Differences {
   std::set<std::string> certain;
+  std::set<std::string> unsaved;    // Weights that differ from those at the save.
+  std::set<std::string> unchecked;  // Others that do, and may change after it.
   std::set<std::string> weights;    // Variables that may hold some.
-  std::set<std::string> variables;  // The others.
+  std::set<std::string> variables;  // The rest.
 };
 
 void add_differences(const StateCompared& result, const Expectations& expect, Differences& all) {
   for (const StatePart& part : result.parts) {
     if (part.is_equal || CompareRules{0, expect.ignore}.ignores(part.name)) continue;
+    const bool is_learned = part.kind == "model" || part.kind == "optimizer";
     if (part.must_be_equal) {
-      all.certain.insert(part.name);
-    } else if (part.priority && part.is_own && expect.tolerance > largest_telling_tolerance) {
-      (part.holds_weights ? all.weights : all.variables).insert(part.name);
+      (result.has_full_record ? all.certain : is_learned ? all.unsaved : all.unchecked).insert(part.name);
+    } else if (part.may_matter) {
+      (part.may_hold_weights ? all.weights : all.variables).insert(part.name);
     }
   }
 }
 
 std::string listed(const std::set<std::string>& names) { return join_some({names.begin(), names.end()}, 6); }
 
-void doubt_without_record(const std::string& why, Judgement& judgement) {
+void doubt(const std::string& why, Reason reason, Judgement& judgement) {
   judgement.doubt(FindingKind::not_checked, "the state of a resume was not compared exactly: " + why);
-  judgement.findings.back().reason = Reason::no_record;
+  judgement.findings.back().reason = reason;
 }
 
-// The ranks that the baseline has seen into, and of which the last attempt says nothing although it trained.
-size_t count_unseen_ranks(const Evidence& evidence) {
+bool has_gone_on_from_a_save(const RunAnalysis& analysis, int attempt) {
+  if (attempt > 0 && attempt <= std::ssize(analysis.restores))
+    return !may_have_started_over(analysis.restores[attempt - 1]);
+  return !may_have_started_over(analysis);
+}
+
+// Whether the last attempt has trained on a rank of which it says nothing.
+bool has_unseen_ranks(const Evidence& evidence) {
+  const RunAnalysis& analysis = evidence.analysis;
   const auto restarts = evidence.history.all<Restarted>();
-  const std::vector<Restore>& restores = evidence.analysis.restores;
-  if (restarts.empty()) return 0;
-  const bool has_stepped = evidence.analysis.steps.at(evidence.history.events.size()).has_value();
-  if (!restores.empty() &&
-      (restores.back().is_after_training || (!has_stepped && restores.back().saves_made.value_or(0) == 0)))
-    return 0;
+  const int attempt = static_cast<int>(restarts.size());
   const auto results = evidence.history.all<StateCompared>();
-  const size_t seen = std::ranges::count_if(results, [](const auto& one) { return one->is_resume; });
+  if (analysis.restores.empty()) {
+    const bool has_run_again = attempt > 0 || !evidence.history.all<RunAgain>().empty();
+    const std::vector<Resume>& resumes = analysis.resumes.found;
+    return has_run_again && !std::ranges::any_of(resumes, &Resume::from_scratch) &&
+           (resumes.empty() || std::ranges::none_of(results, [](const auto& one) { return one->is_resume; }));
+  }
+  const Restore& last = analysis.restores.back();
+  const bool has_trained = analysis.steps.at(evidence.history.events.size()) || last.saves_made > 0;
+  if (last.is_after_training || !has_trained || may_have_started_over(last)) return false;
+  const auto ranks_in = [](const History& run, int number) {
+    std::set<int> ranks;
+    for (const auto result : run.all<StateCompared>()) {
+      if (result->who.number == number) ranks.insert(result->rank);
+    }
+    return ranks.size();
+  };
   const std::vector<Role>& roles = evidence.scenario.job.roles;
-  const bool keeps_its_ranks = evidence.runs.baseline && !restores.empty() &&
+  const bool keeps_its_ranks = evidence.runs.baseline && !evidence.scenario.baseline &&
                                std::ranges::none_of(roles, [](const Role& role) { return role.resume_count.has_value(); });
-  const size_t wanted = keeps_its_ranks ? evidence.runs.baseline->all<StateCompared>().size() : 1;
-  return std::max<size_t>(wanted, 1) - std::min(std::max<size_t>(wanted, 1), seen);
+  return ranks_in(evidence.history, attempt) < std::max<size_t>(1, keeps_its_ranks ? ranks_in(*evidence.runs.baseline, 0) : 0);
+}
+
+// Only the job's end can tell whether these matter.
+void judge_variables(Differences& all, double tolerance, size_t equal_parts, Judgement& judgement) {
+  const bool hides_weights = !all.weights.empty() && tolerance > telling_for_weights;
+  if (hides_weights || (!all.variables.empty() && tolerance > telling_for_numbers)) {
+    const std::set<std::string>& names = hides_weights ? all.weights : all.variables;
+    return judgement.findings.push_back(
+        {.kind = FindingKind::not_repeatable,
+         .severity = hides_weights ? Severity::inconclusive : Severity::warning,
+         .message = fmt::format("a resume has other values in {}, and the job's noise is too large to show whether "
+                                "that matters. Restore them, or name them with `ignore`",
+                                listed(names)),
+         .reason = Reason::hidden_by_noise,
+         .subjects = {*names.begin()}});
+  }
+  all.variables.merge(all.weights);
+  if (equal_parts == 0) return;
+  judgement.confirm(fmt::format(
+      "the resume has the exact state of the run that wrote its checkpoint ({}){}",
+      counted(static_cast<int64_t>(equal_parts), "part"),
+      all.variables.empty() ? "" : fmt::format(", apart from {}, which the tolerance judges", listed(all.variables))));
 }
 
 }  // namespace
@@ -62,45 +104,35 @@ size_t count_unseen_ranks(const Evidence& evidence) {
 void exact_state(const Evidence& evidence, Judgement& judgement) {
   const Expectations& expect = evidence.scenario.expect;
   if (!expect.exact_state || !expect.same_as_baseline || evidence.history.outcome() != Outcome::completed ||
-      may_have_started_over(evidence.analysis))
+      judgement.verdict() == Verdict::fail)
     return;
-  Differences exact;
-  Differences from_save;
-  size_t parts = 0;
+  Differences all;
+  size_t equal_parts = 0;
+  bool lacks_a_record = false;
   for (const auto result : evidence.history.all<StateCompared>()) {
-    if (!result->failure.empty()) return judgement.doubt(FindingKind::not_checked, result->failure);
-    if (!result->is_resume) continue;
-    if (result->parts.empty())
-      return doubt_without_record("the run before it has left no record of that step", judgement);
-    add_differences(*result, expect, result->is_exact ? exact : from_save);
-    parts = std::max<size_t>(parts, std::ranges::count(result->parts, true, &StatePart::is_equal));
+    if (!result->failure.empty()) return doubt(result->failure, Reason::other, judgement);
+    if (!result->is_resume || !has_gone_on_from_a_save(evidence.analysis, result->who.number)) continue;
+    lacks_a_record = lacks_a_record || result->parts.empty();
+    add_differences(*result, expect, all);
+    equal_parts = std::max<size_t>(equal_parts, std::ranges::count(result->parts, true, &StatePart::is_equal));
   }
-  if (!exact.certain.empty()) {
-    if (judgement.fails_with(FindingKind::diverged)) return;
-    return judgement.fail(FindingKind::diverged,
-                          "before its first update, the resume differs from the run that wrote its checkpoint in " +
-                              listed(exact.certain));
+  if (!all.certain.empty()) {
+    judgement.fail(FindingKind::diverged,
+                   "before its first update, the resume differs from the run that wrote its checkpoint in " +
+                       listed(all.certain));
+    judgement.findings.back().reason = Reason::inexact_state;
+  } else if (!all.unsaved.empty()) {
+    doubt(fmt::format("the run before it ended with its save, and had other values in {} then", listed(all.unsaved)),
+          Reason::other, judgement);
+  } else if (has_unseen_ranks(evidence)) {
+    doubt("the state watcher did not see every rank go on from a save. Name the `checkpoints`, if you have not",
+          Reason::other, judgement);
+  } else if (lacks_a_record || !all.unchecked.empty()) {
+    doubt("the run before it has left no record of the step after its save; aim the fault a step later",
+          Reason::no_record, judgement);
+  } else {
+    judge_variables(all, expect.tolerance, equal_parts, judgement);
   }
-  if (!from_save.certain.empty())
-    return doubt_without_record("the run before it ended before its next step; aim the fault a step later",
-                                judgement);
-  if (const size_t unseen = count_unseen_ranks(evidence); unseen > 0)
-    return judgement.doubt(FindingKind::not_checked,
-                           fmt::format("the state watcher saw no step in {} of the resume",
-                                       counted(static_cast<int64_t>(unseen), "rank")));
-  if (const auto& names = exact.weights.empty() ? exact.variables : exact.weights; !names.empty()) {
-    judgement.findings.push_back(
-        {.kind = FindingKind::not_repeatable,
-         .severity = exact.weights.empty() ? Severity::warning : Severity::inconclusive,
-         .message = fmt::format("a resume has other values in {}, and the job's noise is too large to show whether "
-                                "that matters. Restore them, or name them with `ignore`",
-                                listed(names)),
-         .reason = Reason::hidden_by_noise,
-         .subjects = {*names.begin()}});
-  }
-  if (parts > 0)
-    judgement.confirm(fmt::format("the resume has the exact state of the run that wrote its checkpoint ({})",
-                                  counted(static_cast<int64_t>(parts), "part")));
 }
 
 }  // namespace derail::checks

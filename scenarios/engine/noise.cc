@@ -74,7 +74,7 @@ std::vector<JobProfile::Fact> describe_noise(const Scenario& given, const Scenar
              fmt::format("a resume must have the exact state, and a later error below {} of a value would be missed",
                          changed.expect.tolerance),
              fmt::format("clean runs with the same entropy differ by up to {:.1e}; {}", spread,
-                         causes.empty() ? "their generators agree, so it comes from their arithmetic"
+                         causes.empty() ? "the cause is not known"
                                         : "likely from " + join({causes.begin(), causes.end()}))}};
   }
   if (!changed.job.entropy || given.job.entropy) return {};

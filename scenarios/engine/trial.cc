@@ -78,6 +78,7 @@ void take_findings(const Baseline& baseline, const TrialSpec& spec, const RunAna
     // Other trials have more to be compared with.
     if (finding.reason == Reason::started_over || (finding.reason == Reason::no_record && spec.timeline == nullptr)) {
       result.resume.has_restored = false;
+      result.was_bound_to_differ |= finding.reason == Reason::started_over;
       continue;
     }
     const bool is_said_once =

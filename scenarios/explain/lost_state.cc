@@ -33,7 +33,7 @@ class Diagnoser {
         spec_(std::move(spec)),
         deadline_(deadline),
         folder_(testbed.workspace().store() / "diagnosis"),
-        is_noisy_(std::exchange(spec_.scenario.expect.exact_state, false)) {
+        is_noisy_(spec_.scenario.expect.exact_state) {
     Job& job = spec_.scenario.job;
     for (std::optional<Duration>* limit : {&job.timeout, &job.hang_timeout, &job.start_timeout}) {
       if (*limit && *limit < forever) *limit = slowdown_by_watching * **limit + time_for_watching;
@@ -53,7 +53,8 @@ class Diagnoser {
       if (!observe()) return std::move(diagnosis_);
     }
     collect_parts();
-    if (control_.error_of(FindingKind::diverged) == nullptr) {
+    const Finding* diverged = control_.error_of(FindingKind::diverged);
+    if (diverged == nullptr || diverged->reason == Reason::inexact_state) {
       diagnosis_.proof = is_noisy_ ? "the effect is within the job's noise, so putting back cannot show it"
                                    : "the job did not diverge while it was watched";
       blame_without_proof();
@@ -170,8 +171,10 @@ class Diagnoser {
         if (part.cannot_be_put_back) immutable_.insert(part.name);
       }
     }
-    return result.has_landed && std::ranges::all_of(result.findings, [&](const Finding& finding) {
-             return finding.severity == Severity::warning ||
+    return result.has_landed && !result.was_bound_to_differ && std::ranges::all_of(result.findings, [&](const Finding& finding) {
+             // What was not put back differs, of course. The proof is in how the job ends.
+             const bool is_of_the_state = finding.reason == Reason::inexact_state || finding.reason == Reason::hidden_by_noise;
+             return finding.severity == Severity::warning || is_of_the_state ||
                     (finding.kind != FindingKind::diverged && control_.error_of(finding.kind) != nullptr);
            });
   }
@@ -188,7 +191,7 @@ class Diagnoser {
     blame([](const Part& part) { return part.seen.kind == "data" && part.seen.priority == 0; }, false);
     std::set<std::string> variables;
     for (const Part& part : diagnosis_.others) {
-      if (part.seen.priority && part.seen.is_own) variables.insert(part.seen.name);
+      if (part.seen.priority && part.seen.may_matter) variables.insert(part.seen.name);
     }
     if (!variables.empty())
       note("these differ too, and may not matter: " + join_some({variables.begin(), variables.end()}, 6));

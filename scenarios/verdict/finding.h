@@ -45,6 +45,7 @@ enum class Reason {
   started_over,     // A job without a seed started again, so there is nothing to compare it with.
   no_record,        // The run before a resume ended too soon to be compared with.
   hidden_by_noise,  // A variable comes back wrong, and the tolerance is too wide to show its effect.
+  inexact_state,    // Only the state before the first update shows it.
   thin_shard,       // Too little was tried in this shard alone. report_json.cc takes this for the last.
 };
 

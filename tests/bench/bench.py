@@ -9,9 +9,10 @@ import agents
 import crash_points
 import growth
 import peers
+import watching
 
 BENCHMARKS = {
-    benchmark.__name__: benchmark for benchmark in (*peers.ALL, *crash_points.ALL, *growth.ALL, *agents.ALL)
+    benchmark.__name__: benchmark for benchmark in (*peers.ALL, *crash_points.ALL, *growth.ALL, *agents.ALL, *watching.ALL)
 }
 
 if unknown := set(sys.argv[1:]) - {*BENCHMARKS, *crash_points.CASES}:

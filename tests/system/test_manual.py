@@ -19,9 +19,10 @@ from jsonschema import Draft7Validator
 ROOT = Path(__file__).resolve().parents[2]
 README = ROOT / "README.md"
 TUTORIAL = ROOT / "docs/tutorial.md"
+STATE = ROOT / "docs/state.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 # These show their output, and are followed from top to bottom. The blocks of other pages each stand alone.
-WALK_THROUGHS = [README, TUTORIAL]
+WALK_THROUGHS = [README, TUTORIAL, STATE]
 
 # These are run by .ci/run, tests/package and tests/cluster, or only on a CI service.
 RUN_ELSEWHERE = re.compile(
@@ -49,7 +50,7 @@ def readers_folder(programs, monkeypatch):
         "PATH", os.environ["PATH"].replace(":/usr/bin", f":{Path(sys.executable).parent}:/usr/bin")
     )
     shutil.copy(ROOT / "tests/victims/manual_job.py", "train.py")
-    for example in ("examples/plain", "examples/tutorial"):
+    for example in ("examples/forgetful", "examples/plain", "examples/tutorial"):
         Path(example).mkdir(parents=True)
         shutil.copy(ROOT / example / "train.py", example)
     Path("derail.yaml").write_text(blocks("yaml", [ROOT / "docs/scenarios.md"])[0].values[0])
@@ -100,7 +101,7 @@ def follow(page):
             verdicts += re.findall(r"^(PASS|FAIL|INCONCLUSIVE) [\w-]+: (?:([\w-]+):)?", output, re.M)
         elif language == "text":
             assert_printed(text, output)
-        else:
+        elif language != "c":
             assert language == "diff"
             apply_diff(text, Path("train.py"))
     return [" ".join(verdict).strip() for verdict in verdicts]
@@ -108,6 +109,10 @@ def follow(page):
 
 def test_the_readme_finds_the_torn_save():
     assert follow(README) == ["FAIL resume-failed"]
+
+
+def test_the_page_on_lost_state_names_it():
+    assert follow(STATE) == ["FAIL diverged"]
 
 
 def test_the_tutorial_goes_from_its_findings_to_a_pass():

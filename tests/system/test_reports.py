@@ -72,6 +72,17 @@ def brightness(page, property_name):
     return sum(map(int, re.findall(r"\d+", colour)[:3])) / 3
 
 
+def test_the_page_has_a_row_for_each_part_of_the_state(call, look, root):
+    shutil.copy(root / "examples/forgetful/train.py", ".")
+    call(1, "explore", "--out", "out", "--", "python3", "train.py")
+    page = look()
+    assert "Proved" in page.inner_text(".finding")
+    rows = {row.locator("th").inner_text().strip(): row.inner_text() for row in page.locator(".run .state tr").all()}
+    assert "never saved" in rows["random"]
+    assert "saved, but never restored" in rows["average"]
+    assert "equal" in rows["weight"]
+
+
 def test_the_page_leads_with_the_cause_and_shows_the_run(call, look):
     call(1, "run", "--out", "out", write("job.json", DIVERGES))
     page = look()

@@ -10,6 +10,21 @@ ROOT = Path(__file__).resolve().parents[2]
 SOURCE = (ROOT / "tests/victims/forgetting.py").read_text().splitlines()
 PYTHONS = ["3.9", "3.10", "3.12", "3.13", "3.14", "3.15"]
 
+# Only the watcher asks this generator for its state.
+INTERRUPTED = """
+import random, signal
+def stop(*_): raise TimeoutError
+class Signalling(random.Random):
+    def getstate(self): signal.raise_signal(signal.SIGTERM)
+signal.signal(signal.SIGTERM, stop)
+generator = Signalling()
+try:
+    for step in range(3):
+        open("ckpt", "w").close()
+except TimeoutError:
+    with open("stopped", "w") as file: file.write("by its handler")
+"""
+
 
 class Result:
     def __init__(self, output):
@@ -98,6 +113,17 @@ def test_state_out_of_sight_blames_no_timer(explore):
 
 def test_an_object_that_raises_is_named(explore):
     assert "hostile[1] (RuntimeError)" in explore(1, "best hostile").output
+
+
+def test_the_jobs_signal_handler_can_raise_while_its_state_is_read(call):
+    Path("job.py").write_text(INTERRUPTED)
+    scenario = {
+        "roles": {"worker": {"command": ["python3", "job.py"]}},
+        "checkpoints": "ckpt",
+        "expect": {"same_as_baseline": ["stopped"], "exact_state": True},
+    }
+    Path("case.yaml").write_text(json.dumps(scenario))
+    assert "stopped equals" in call(0, "run", "case.yaml")
 
 
 def test_a_python_that_cannot_be_entered_keeps_its_verdict(explore):

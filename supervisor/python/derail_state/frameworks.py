@@ -7,9 +7,10 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from . import arrays, values
+from . import arrays, source, values
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -43,7 +44,7 @@ class TorchUpdates:
     def __init__(self, watcher: Watcher, torch: Any) -> None:
         self.watcher, self.torch = watcher, torch
         self.counted: Callable[[], object] = lambda: None
-        self.depth = 0  # A subclass's step may call its base class's.
+        self.outermost: FrameType | None = None  # A subclass's step may call its base class's.
         self.before: tuple[bytes, bytes] = (b"", b"")
         hooks = sys.modules["torch.optim.optimizer"]
         if hasattr(hooks, "register_optimizer_step_pre_hook"):
@@ -58,7 +59,7 @@ class TorchUpdates:
 
         def hook(*arguments: Any) -> None:
             if not is_compiling():
-                guarded(*arguments[:1])
+                guarded(*arguments[:1], sys._getframe(1))
 
         return hook
 
@@ -71,21 +72,17 @@ class TorchUpdates:
     def weights_of(self, optimizer: Any) -> list[Any]:
         return [one for group in optimizer.param_groups for one in group["params"] if one.requires_grad]
 
-    def on_step(self, optimizer: Any) -> None:
-        if not self.is_counted(optimizer):
+    def on_step(self, optimizer: Any, caller: FrameType) -> None:
+        if not self.is_counted(optimizer) or self.outermost in source.stack_of(caller):
             return
-        self.depth += 1
-        if self.depth == 1:
-            weights = self.weights_of(optimizer)
-            state = optimizer.state.get(weights[0], {}) if weights else {}
-            self.before = fingerprint(weights), fingerprint([one for one in state.values() if values.is_plain(one)])
-            self.watcher.on_update(self.before)
+        self.outermost, weights = caller, self.weights_of(optimizer)
+        state = optimizer.state.get(weights[0], {}) if weights else {}
+        self.before = fingerprint(weights), fingerprint([one for one in state.values() if values.is_plain(one)])
+        self.watcher.on_update(self.before)
 
-    def on_stepped(self, optimizer: Any) -> None:
-        if not self.is_counted(optimizer):
-            return
-        self.depth -= 1
-        if self.depth == 0:
+    def on_stepped(self, optimizer: Any, caller: FrameType) -> None:
+        if caller is self.outermost:
+            self.outermost = None
             rates = values.Digests().of([group.get("lr") for group in optimizer.param_groups])
             self.watcher.on_updated((self.before[0], fingerprint(self.weights_of(optimizer)), self.before[1], rates))
 
@@ -102,7 +99,10 @@ class TorchLoaders:
         next_index = iterator._next_index
 
         def indices(iterator: Any) -> Any:
-            notes = self.notes_of(iterator)
+            watcher.guarded(self.take_notes)(iterator)
+            notes = vars(iterator).get("_derail_notes")
+            if notes is None or watcher.guarded.has_failed:
+                return next_index(iterator)
             if notes["order"] is not None and not notes["order"]:
                 raise StopIteration
             found = next_index(iterator) if notes["order"] is None else list(notes["order"].popleft())
@@ -116,25 +116,27 @@ class TorchLoaders:
 
     def key_of(self, dataset: Any) -> str:
         """The same in every run. The length of a stream may take a pass over it."""
-        is_stream = ("torch", "IterableDataset") in arrays.ancestry(type(dataset))
-        has_length = not is_stream and hasattr(type(dataset), "__len__")
-        return f"{type(dataset).__name__} of {len(dataset)}" if has_length else ""
+        if ("torch", "IterableDataset") in arrays.ancestry(type(dataset)):
+            return ""
+        try:
+            return f"{type(dataset).__name__} of {len(dataset)}"
+        except (NotImplementedError, TypeError):
+            return type(dataset).__name__
 
-    def notes_of(self, iterator: Any) -> dict[str, Any]:
+    def take_notes(self, iterator: Any) -> None:
         """They begin anew with the sampler's iterator, since persistent workers keep theirs over the epochs."""
         notes: dict[str, Any] | None = vars(iterator).get("_derail_notes")
         if notes is None or notes["sampler"] is not iterator._sampler_iter:
             self.count += 1
             key = self.key_of(iterator._dataset)
             order = self.watcher.order_to_put_back(key)
-            notes = iterator._derail_notes = {
+            iterator._derail_notes = {
                 "sampler": iterator._sampler_iter,
                 "key": key,
                 "number": self.count,
                 "pending": collections.deque(),
                 "order": None if order is None else collections.deque(order),
             }
-        return notes
 
     def on_batch(self, iterator: Any) -> None:
         notes = vars(iterator).get("_derail_notes")

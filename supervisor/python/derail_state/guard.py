@@ -11,13 +11,18 @@ from collections.abc import Callable
 from typing import Any
 
 
-def is_from_a_signal_handler(error: Exception) -> bool:
-    """Such a handler of the job's may run, and raise, at any line of the watcher."""
-    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+def pass_on_the_jobs_error(error: Exception) -> None:
+    """A signal handler of the job's may run, and raise, at any line of the watcher."""
+    handlers = set()
+    for number in signal.valid_signals():
+        handler = signal.getsignal(number)
+        handler = getattr(handler, "func", handler)  # Of a partial.
+        handlers.add(getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None))
     trace = error.__traceback__
-    while trace is not None and trace.tb_frame.f_code not in handlers:
+    while trace is not None:
+        if trace.tb_frame.f_code in handlers:
+            raise error
         trace = trace.tb_next
-    return trace is not None
 
 
 class Guard:
@@ -42,8 +47,7 @@ class Guard:
             try:
                 action(*arguments)
             except Exception as error:
-                if is_from_a_signal_handler(error):
-                    raise
+                pass_on_the_jobs_error(error)
                 self.has_failed = True
                 with contextlib.suppress(Exception):
                     self.on_failure(error)

@@ -7,6 +7,7 @@ from typing import Any
 
 from . import batches, compare, values
 from .changes import Changes
+from .guard import pass_on_the_jobs_error
 from .plan import Plan
 from .records import SAVE, UPDATE, Batch, Boundary, Record, Update
 from .tree import Path
@@ -26,7 +27,7 @@ class Resume:
         self.parts: list[compare.Part] = []
         self.explanations: dict[Path, dict[str, Any]] = {}
         self.rates_differ = False
-        self.is_exact = False
+        self.has_full_record = False
         self.has_put_back = False
         self.cannot_put_back: set[str] = set()
         wanted = [one for one in plan.put_back if (one["attempt"], one["rank"]) == (plan.attempt, rank)]
@@ -58,7 +59,7 @@ class Resume:
         # The weights of the start may also be those of a resume that has restored all but them.
         if self.step != 0 or not self.plan.reports_steps:
             self.step = self.reference.step
-        self.is_exact = compare.paired_marks(self.reference, own)[0][0] != SAVE
+        self.has_full_record = compare.paired_marks(self.reference, own)[0][0] != SAVE
         self.parts = compare.compare(self.reference, own, set_in_loops, iterated)
         if self.plan.explains:
             from .explain import Explainer  # It takes long to import.
@@ -98,7 +99,8 @@ class Resume:
                 self.has_put_back = True
                 try:
                     snapshot.put(path, values.thaw(record.value(digests[path])))
-                except Exception:
+                except Exception as error:
+                    pass_on_the_jobs_error(error)
                     self.cannot_put_back.add(name)
 
     def order_to_put_back(self, loader: str) -> list[Any] | None:
@@ -113,7 +115,7 @@ class Resume:
         shown = [part for part in self.parts if part.leaf.kind != "variable" or part.leaf.is_own]
         shown = [part for part in shown if part.is_changing and part.priority() is None][:MOST_SUSPECTS]
         rows = [self.row_of(part) for part in suspects + shown]
-        result: dict[str, Any] = {"step": self.step, "parts": rows, "is_exact": self.is_exact}
+        result: dict[str, Any] = {"step": self.step, "parts": rows, "has_full_record": self.has_full_record}
         if self.reference is None or self.reference.run is None:
             return result
         result["can_put_back"] = self.reference.has_values and any(map(compare.is_of_a_loop, self.reference.marks))
@@ -126,15 +128,15 @@ class Resume:
         return result
 
     def row_of(self, part: compare.Part) -> dict[str, Any]:
-        may_hold_weights = part.leaf.form in ("array", "iterator") or part.leaf.length > 0  # A list that grows is a history.
+        may_hold_weights = part.leaf.form in ("array", "iterator") or part.leaf.length > 0 or part.leaf.kind in ("random", "data")  # A list that grows is a history.
         return {
             "id": repr(part.path),
             "name": part.name,
             "kind": part.leaf.kind,
             "is_equal": part.is_equal(),
             "must_be_equal": part.must_be_equal(self.rates_differ),
-            "is_own": part.priority() in (compare.OWN_VARIABLE, compare.CONSTANT_DATA, compare.ITERATOR),
-            "holds_weights": may_hold_weights,
+            "may_matter": part.priority() not in (None, compare.CONSTANT_NUMBER, compare.LIBRARY_VARIABLE),
+            "may_hold_weights": may_hold_weights,
             "priority": part.priority(),
             "cannot_be_put_back": repr(part.path) in self.cannot_put_back,
             **self.explanations.get(part.path, {}),

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import arrays, source, values, views
+from .guard import pass_on_the_jobs_error
 from .lines import set_local
 from .tree import Key, Node, Path, name_of
 
@@ -170,6 +171,7 @@ class Snapshot:
                 self.note_unreadable(node, error)
 
     def note_unreadable(self, node: Node, error: Exception) -> None:
+        pass_on_the_jobs_error(error)
         if node.is_own:
             self.unreadable[name_of(node.path)] = type(error).__name__
 

@@ -8,7 +8,6 @@ earlier visit until the work of the step begins, so iterations that a resume ski
 from __future__ import annotations
 
 import atexit
-import json
 import os
 import sys
 import threading
@@ -16,15 +15,14 @@ import traceback
 from types import CodeType, FrameType
 from typing import Any
 
-from . import frameworks, records, source
+from . import frameworks, records, results, source
 from .changes import Changes
-from .compare import compare
 from .guard import Guard
 from .lines import LineEvents
 from .loops import Loops
 from .observer import Observer
 from .plan import Plan, own_rank
-from .records import DONE, SAVE, UPDATE, Batch, Boundary, Log, Record, Update
+from .records import DONE, SAVE, UPDATE, Batch, Boundary, Log, Update
 from .resume import Resume
 from .source import Loop
 from .steps import StepReporter
@@ -51,7 +49,6 @@ class Watcher:
 
         self.rank = 0
         self.log: Log | None = None  # Once training has begun.
-        self.clean_run: Record | None = None
         self.resume: Resume | None = None
         self.is_resuming = False  # Until its first update is done.
 
@@ -65,7 +62,7 @@ class Watcher:
         self.step_of_marked_save = -1
         self.batches: list[Batch] = []
         self.published_iterator = 0
-        self.unseeded: list[str] = []
+        self.noise = results.NoiseSearch()
 
     def start(self) -> None:
         frameworks.ImportWatch(self)
@@ -88,7 +85,7 @@ class Watcher:
             self.log = Log(self.plan, self.rank)
             earlier = records.earlier_records(self.plan, self.rank)
             if self.plan.compares_clean_runs:
-                self.clean_run = earlier[-1] if earlier else None
+                self.noise.other = earlier[-1] if earlier else None
             elif self.plan.attempt > 0 or not all(record.is_reference for record in earlier):
                 self.resume, self.is_resuming = Resume(self.plan, self.rank, earlier, self.changes), True
             self.is_step_known = self.resume is None and self.loops.were_known
@@ -252,8 +249,8 @@ class Watcher:
         has_news = self.step == 0 or any(batch.iterator != self.published_iterator for batch in self.batches[-1:])
         if resume is not None and self.is_resuming:
             self.finish_resume(resume, boundary)
-        elif self.clean_run is not None and boundary is not None and not self.unseeded:
-            has_news |= self.compare_with_clean_run(self.clean_run, boundary)
+        elif boundary is not None and self.loops.has_updates:
+            self.noise.note(boundary)
         if fingerprints is not None and self.is_step_known:
             log.append(update := Update(self.step, *fingerprints))
             has_news |= resume is not None and resume.note_update(update)
@@ -272,14 +269,6 @@ class Watcher:
         for batch in self.batches:
             self.begin().append(batch)
 
-    def compare_with_clean_run(self, other: Record, boundary: Boundary) -> bool:
-        """True if generators differ, which means that the noise is not that of arithmetic."""
-        reference = other.boundaries.get(boundary.step)
-        if reference is not None and self.loops.has_updates:
-            parts = compare(reference, boundary, set(), set())
-            self.unseeded = [one.name for one in parts if one.changes_each_step and not one.is_equal()]
-        return bool(self.unseeded)
-
     def follows_changes(self) -> bool:
         is_before_training = self.log is None or self.is_resuming
         return self.plan.explains and self.plan.attempt > 0 and is_before_training and self.changes.has_room()
@@ -293,23 +282,17 @@ class Watcher:
             self.changes.note(self.observer.digests_of(snapshot, lambda _: True))
             self.changes.line = source.own_place(frame)
 
-    # The result, which is a StateCompared of core/history.h.
-
     def publish_result(self) -> None:
         self.published_iterator = self.batches[-1].iterator if self.batches else 0
         result: dict[str, Any] = {"step": 0 if self.is_step_known else None}
         if self.resume is not None:
             result = self.resume.report(self.batches, self.observer.loader_names)
         unreadable = [f"{name} ({error})" for name, error in self.observer.unreadable.items()]
-        noise = [f"{name}, which is seeded anew in each run" for name in self.unseeded]
-        self.publish(**result, unreadable=unreadable[:MOST_UNREADABLE], noise=noise or frameworks.causes_of_noise())
+        self.publish(**result, unreadable=unreadable[:MOST_UNREADABLE], noise=self.noise.causes())
 
     def on_failure(self, error: Exception) -> None:
         place = traceback.extract_tb(error.__traceback__)[-1]
         self.publish(failure=f"the state watcher stopped at {error!r:.200} in {place.name}")
 
     def publish(self, **members: Any) -> None:
-        who = {"task": self.plan.task, "number": self.plan.attempt}
-        event = {"event": "state-compared", "time": 0, "who": who, "rank": self.rank, **members}
-        file = f"{self.plan.folder}/{self.plan.attempt}.{self.rank}.{os.getpid()}.result"
-        records.publish(file, json.dumps({**event, "is_resume": self.resume is not None}).encode())
+        results.publish(self.plan, self.rank, is_resume=self.resume is not None, **members)
