@@ -340,10 +340,10 @@ struct StatePart {
 struct StateCompared {
   Attempt who;
   int rank = 0;
-  bool is_resume = false;       // Otherwise it has only kept a record.
-  std::optional<int64_t> step;  // From which it went on.
-  bool has_full_record = false;        // Of the earlier run. Otherwise there is one of its save at most.
-  bool can_put_back = false;    // That run has kept its values.
+  bool is_resume = false;        // Otherwise it has only kept a record.
+  std::optional<int64_t> step;   // From which it went on.
+  bool has_full_record = false;  // Of the earlier run. Otherwise there is one of its save at most.
+  bool can_put_back = false;     // That run has kept its values.
   std::vector<StatePart> parts;
   std::string samples;                  // Those that it repeats or skips.
   std::vector<std::string> unreadable;  // Objects that raised when they were looked at.

@@ -105,10 +105,10 @@ STORED(FileCalled, op, path, destination, caller, thread, is_in_background, is_a
 STORED(LinePrinted, who, text, is_redrawn)
 STORED(MadeOutside, paths)
 STORED(StateSource, action, file, line, function)
-STORED(StatePart, id, name, kind, is_equal, must_be_equal, may_matter, may_hold_weights, priority, cannot_be_put_back, why,
-       detail, fix, source)
-STORED(StateCompared, who, rank, is_resume, step, has_full_record, can_put_back, parts, samples, unreadable, noise,
-       failure)
+STORED(StatePart, id, name, kind, is_equal, must_be_equal, may_matter, may_hold_weights, priority,
+       cannot_be_put_back, why, detail, fix, source)
+STORED(StateCompared, who, rank, is_resume, step, has_full_record, can_put_back, parts, samples, unreadable,
+       noise, failure)
 STORED(RankFilesCompared, pattern, likeness, detail)
 
 namespace {
@@ -156,7 +156,8 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "node-lost",
                                                               "file-called",
                                                               "line-printed",
-                                                              "made-outside", "state-compared"});
+                                                              "made-outside",
+                                                              "state-compared"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

@@ -1,5 +1,5 @@
-// What derail asks of whatever watches a job's state from inside: the watcher in its Python processes, and the
-// worker library. The request is a file in a folder of the run's own, and the results are left beside it.
+// What derail asks of whatever watches a job's state from inside: the watcher in its Python processes, and
+// the worker library. The request is a file in a folder of the run's own, and the results are left beside it.
 #pragma once
 
 #include <string>
@@ -21,16 +21,16 @@ struct StateWatch {
     std::vector<std::string> ids;
   };
 
-  std::string folder;                    // By default a new one, which is removed after the run.
-  std::string shared;                    // The watcher's own folder, with what all runs of the job have in common.
+  std::string folder;  // By default a new one, which is removed after the run.
+  std::string shared;  // The watcher's own folder, with what all runs of the job have in common.
   std::vector<std::string> references;   // The folders of the runs that this one goes on from.
   std::vector<std::string> checkpoints;  // Absolute globs.
   std::vector<std::string> job_folders;  // The copy that it runs in, and its source, which leads there too.
 
   bool reports_steps = false;
-  bool records = false;              // Digests of the state between steps. A resume compares itself with them.
-  bool keeps_values = false;         // So that they can be put back.
-  bool explains = false;             // A resume looks for the reason of each difference.
+  bool records = false;       // Digests of the state between steps. A resume compares itself with them.
+  bool keeps_values = false;  // So that they can be put back.
+  bool explains = false;      // A resume looks for the reason of each difference.
   bool compares_clean_runs = false;  // This run is no resume, and is compared with its reference throughout.
   std::vector<int64_t> at_steps;     // These are recorded as if a save came before them.
   std::vector<PutBack> put_back;

@@ -8,8 +8,8 @@
 #include "derail/core/text.h"
 #include "derail/diagnosis/hangs.h"
 #include "derail/diagnosis/stack_text.h"
-#include "derail/scenarios/run/runner.h"
 #include "derail/scenarios/report/summary.h"
+#include "derail/scenarios/run/runner.h"
 
 namespace derail::testing {
 namespace {

@@ -37,7 +37,8 @@ void OfferedState::on_saved(int64_t step) {
 
 void OfferedState::record(int64_t step) {
   if (!watch_.records || buffers_.empty()) return;
-  if (bytes_recorded_ == 0 && who_.number == 0) write_state_result(watch_.folder, {.who = who_, .rank = rank_, .step = 0});
+  if (bytes_recorded_ == 0 && who_.number == 0)
+    write_state_result(watch_.folder, {.who = who_, .rank = rank_, .step = 0});
   Values values;
   for (const auto& [name, bytes] : buffers_) values[name] = text_of(bytes);
   const std::string encoded = encode_message(values);

@@ -13,8 +13,8 @@
 #include "derail/core/text.h"
 #include "derail/inject/process/in_process.h"
 #include "derail/worker/collectives.h"
-#include "derail/worker/remote_barrier.h"
 #include "derail/worker/offered_state.h"
+#include "derail/worker/remote_barrier.h"
 
 namespace derail {
 namespace {

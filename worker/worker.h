@@ -51,9 +51,9 @@ class Worker {
   // Adds a value to those that the next `step` reports.
   void report(std::string_view name, double value);
 
-  // Offers a part of the job's state under a name, in place of any earlier offer of that name. When derail looks
-  // for lost state, it reads the bytes within `step` and `saved`, and compares and may overwrite them within
-  // `resumed`. They have to stay where they are until an empty span withdraws them.
+  // Offers a part of the job's state under a name, in place of any earlier offer of that name. When derail
+  // looks for lost state, it reads the bytes within `step` and `saved`, and compares and may overwrite them
+  // within `resumed`. They have to stay where they are until an empty span withdraws them.
   void state(std::string_view name, std::span<std::byte> bytes);
 
   // Collectives. Every rank has to make the same calls in the same order. They throw PeerLost,

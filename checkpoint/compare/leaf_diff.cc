@@ -74,7 +74,8 @@ LeafResult compare_elements(const std::string& name, const Array& expected, cons
   if (difference.likeness == Likeness::identical) return {};
   if (is_one_number(expected) && number_in(expected) != number_in(actual))
     return {difference.likeness,
-            fmt::format("{} is {} instead of {}", name, number_in(actual), number_in(expected)), difference.distance};
+            fmt::format("{} is {} instead of {}", name, number_in(actual), number_in(expected)),
+            difference.distance};
   std::string detail =
       fmt::format("{} of {} values of {} differ", difference.differing, expected.count(), name);
   if (difference.largest_error > 0) detail += fmt::format(", by up to {:.3g}", difference.largest_error);
@@ -125,7 +126,8 @@ LeafResult compare(const std::string& name, const Value& expected, const Value& 
     const std::optional<double> found = exact_number(actual);
     if (!wanted || !found) return instead_of(name, expected, actual);
     LeafResult result = instead_of(name, expected, actual, compare_numbers(*wanted, *found, tolerance));
-    if (std::isfinite(*found - *wanted)) result.distance = std::abs(*found - *wanted) / (1 + std::abs(*wanted));
+    if (std::isfinite(*found - *wanted))
+      result.distance = std::abs(*found - *wanted) / (1 + std::abs(*wanted));
     return result;
   }
   if (expected.kind != actual.kind) return instead_of(name, expected, actual);

@@ -105,7 +105,12 @@ def state(name: str, value: Any) -> None:
         # The state watcher could not enter this Python, and the library takes only bytes.
         with contextlib.suppress(TypeError):
             view = _buffers[name] = memoryview(value).cast("B")
-            _call("state", name.encode(), (ctypes.c_char * len(view)).from_buffer(view), ctypes.c_size_t(len(view)))
+            _call(
+                "state",
+                name.encode(),
+                (ctypes.c_char * len(view)).from_buffer(view),
+                ctypes.c_size_t(len(view)),
+            )
 
 
 def point(name: str, buffer: Any = None) -> None:

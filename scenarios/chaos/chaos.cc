@@ -175,7 +175,8 @@ class CampaignRunner {
     for (const Finding& finding : trial.findings) {
       // These are not among the few that a pass may leave unjudged.
       if ((finding.reason == Reason::full_disk || finding.reason == Reason::protected_file ||
-           finding.reason == Reason::unproven_resume || (finding.reason == Reason::hidden_by_noise && finding.severity == Severity::inconclusive)) &&
+           finding.reason == Reason::unproven_resume ||
+           (finding.reason == Reason::hidden_by_noise && finding.severity == Severity::inconclusive)) &&
           result_.judgement.verdict() == Verdict::pass)
         result_.judgement.doubt(finding.kind, fmt::format("in run {}, {}", number, finding.message));
       const bool is_worth_a_warning =

@@ -7,8 +7,8 @@
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/engine/confirmer.h"
-#include "derail/supervisor/loop/interruption.h"
 #include "derail/scenarios/explain/lost_state.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {

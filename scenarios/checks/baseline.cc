@@ -109,9 +109,11 @@ bool may_have_started_over(const Restore& restore) {
 
 bool may_have_started_over(const RunAnalysis& analysis) {
   if (!analysis.restores.empty())
-    return std::ranges::any_of(analysis.restores, [](const Restore& one) { return may_have_started_over(one); });
+    return std::ranges::any_of(analysis.restores,
+                               [](const Restore& one) { return may_have_started_over(one); });
   const std::vector<Resume>& resumes = analysis.resumes.found;
-  const bool was_restarted = !analysis.history.all<Restarted>().empty() || !analysis.history.all<RunAgain>().empty();
+  const bool was_restarted =
+      !analysis.history.all<Restarted>().empty() || !analysis.history.all<RunAgain>().empty();
   return was_restarted && (resumes.empty() || std::ranges::any_of(resumes, &Resume::from_scratch));
 }
 
@@ -133,7 +135,8 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.runs.baseline)
     return judgement.doubt(FindingKind::not_checked, "there is no baseline to compare with");
   const History& baseline = *evidence.runs.baseline;
-  const auto step = locate_step_difference(baseline, evidence.history, expect, evidence.analysis.layout->is_log_behind);
+  const auto step =
+      locate_step_difference(baseline, evidence.history, expect, evidence.analysis.layout->is_log_behind);
   const std::vector<const Compared*> outputs = deciding_outputs(evidence);
   if (step ||
       std::ranges::any_of(outputs, [](const Compared* one) { return one->likeness == Likeness::different; }))

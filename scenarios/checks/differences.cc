@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 #include <cmath>
+#include <set>
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/core/text.h"
@@ -205,8 +205,7 @@ std::vector<std::string> differences_between(const History& baseline, const Hist
   std::vector<std::string> found = output_differences(second, Likeness::different);
   for (std::string& unknown : output_differences(second, Likeness::unknown))
     found.push_back(std::move(unknown));
-  if (auto step = first_step_difference(baseline, second, expect))
-    found.push_back(std::move(*step));
+  if (auto step = first_step_difference(baseline, second, expect)) found.push_back(std::move(*step));
   return found;
 }
 

@@ -15,12 +15,15 @@ namespace {
 // Beyond these tolerances, that the job ends within them says little of a variable that came back wrong.
 constexpr double telling_for_weights = 1e-3;
 constexpr double telling_for_numbers = 0.05;
+// Within this one, a generator has had no effect to speak of. It may only choose what to log.
+constexpr double telling_for_generators = 1e-4;
+constexpr int priority_of_changing_variables = 2;  // As in derail_state/compare.py.
 
 struct Differences {
   std::set<std::string> certain;
   std::set<std::string> unsaved;    // Weights that differ from those at the save.
   std::set<std::string> unchecked;  // Others that do, and may change after it.
-  std::set<std::string> weights;    // Variables that may hold some.
+  std::set<std::string> weights;    // Variables that may hold some, and whose effect may be hidden.
   std::set<std::string> variables;  // The rest.
 };
 
@@ -28,10 +31,13 @@ void add_differences(const StateCompared& result, const Expectations& expect, Di
   for (const StatePart& part : result.parts) {
     if (part.is_equal || CompareRules{0, expect.ignore}.ignores(part.name)) continue;
     const bool is_learned = part.kind == "model" || part.kind == "optimizer";
-    if (part.must_be_equal) {
+    if (part.must_be_equal && (part.kind != "random" || expect.tolerance > telling_for_generators)) {
       (result.has_full_record ? all.certain : is_learned ? all.unsaved : all.unchecked).insert(part.name);
     } else if (part.may_matter) {
-      (part.may_hold_weights ? all.weights : all.variables).insert(part.name);
+      // Training can get back to the same end from wrong weights, so no tolerance vouches for those.
+      const bool is_hidden =
+          part.priority == priority_of_changing_variables || expect.tolerance > telling_for_weights;
+      (part.may_hold_weights && is_hidden ? all.weights : all.variables).insert(part.name);
     }
   }
 }
@@ -72,31 +78,34 @@ bool has_unseen_ranks(const Evidence& evidence) {
     return ranks.size();
   };
   const std::vector<Role>& roles = evidence.scenario.job.roles;
-  const bool keeps_its_ranks = evidence.runs.baseline && !evidence.scenario.baseline &&
-                               std::ranges::none_of(roles, [](const Role& role) { return role.resume_count.has_value(); });
-  return ranks_in(evidence.history, attempt) < std::max<size_t>(1, keeps_its_ranks ? ranks_in(*evidence.runs.baseline, 0) : 0);
+  const bool keeps_its_ranks =
+      evidence.runs.baseline && !evidence.scenario.baseline &&
+      std::ranges::none_of(roles, [](const Role& role) { return role.resume_count.has_value(); });
+  return ranks_in(evidence.history, attempt) <
+         std::max<size_t>(1, keeps_its_ranks ? ranks_in(*evidence.runs.baseline, 0) : 0);
 }
 
 // Only the job's end can tell whether these matter.
-void judge_variables(Differences& all, double tolerance, size_t equal_parts, Judgement& judgement) {
-  const bool hides_weights = !all.weights.empty() && tolerance > telling_for_weights;
+void judge_variables(const Differences& all, double tolerance, size_t equal_parts, Judgement& judgement) {
+  const bool hides_weights = !all.weights.empty();
   if (hides_weights || (!all.variables.empty() && tolerance > telling_for_numbers)) {
     const std::set<std::string>& names = hides_weights ? all.weights : all.variables;
     return judgement.findings.push_back(
         {.kind = FindingKind::not_repeatable,
          .severity = hides_weights ? Severity::inconclusive : Severity::warning,
-         .message = fmt::format("a resume has other values in {}, and the job's noise is too large to show whether "
+         .message = fmt::format("a resume has other values in {}, and the job's noise may hide whether "
                                 "that matters. Restore them, or name them with `ignore`",
                                 listed(names)),
          .reason = Reason::hidden_by_noise,
          .subjects = {*names.begin()}});
   }
-  all.variables.merge(all.weights);
   if (equal_parts == 0) return;
-  judgement.confirm(fmt::format(
-      "the resume has the exact state of the run that wrote its checkpoint ({}){}",
-      counted(static_cast<int64_t>(equal_parts), "part"),
-      all.variables.empty() ? "" : fmt::format(", apart from {}, which the tolerance judges", listed(all.variables))));
+  judgement.confirm(
+      fmt::format("the resume has the exact state of the run that wrote its checkpoint ({}){}",
+                  counted(static_cast<int64_t>(equal_parts), "part"),
+                  all.variables.empty()
+                      ? ""
+                      : fmt::format(", apart from {}, which the tolerance judges", listed(all.variables))));
 }
 
 }  // namespace
@@ -114,19 +123,25 @@ void exact_state(const Evidence& evidence, Judgement& judgement) {
     if (!result->is_resume || !has_gone_on_from_a_save(evidence.analysis, result->who.number)) continue;
     lacks_a_record = lacks_a_record || result->parts.empty();
     add_differences(*result, expect, all);
-    equal_parts = std::max<size_t>(equal_parts, std::ranges::count(result->parts, true, &StatePart::is_equal));
+    equal_parts =
+        std::max<size_t>(equal_parts, std::ranges::count(result->parts, true, &StatePart::is_equal));
   }
   if (!all.certain.empty()) {
-    judgement.fail(FindingKind::diverged,
-                   "before its first update, the resume differs from the run that wrote its checkpoint in " +
-                       listed(all.certain));
+    judgement.fail(
+        FindingKind::diverged,
+        fmt::format(
+            "before its first update, the resume differs from the run that wrote its checkpoint in {}. If "
+            "training does not depend on that, name it with `ignore`",
+            listed(all.certain)));
     judgement.findings.back().reason = Reason::inexact_state;
   } else if (!all.unsaved.empty()) {
-    doubt(fmt::format("the run before it ended with its save, and had other values in {} then", listed(all.unsaved)),
+    doubt(fmt::format("the run before it ended with its save, and had other values in {} then",
+                      listed(all.unsaved)),
           Reason::other, judgement);
   } else if (has_unseen_ranks(evidence)) {
-    doubt("the state watcher did not see every rank go on from a save. Name the `checkpoints`, if you have not",
-          Reason::other, judgement);
+    doubt(
+        "the state watcher did not see every rank go on from a save. Name the `checkpoints`, if you have not",
+        Reason::other, judgement);
   } else if (lacks_a_record || !all.unchecked.empty()) {
     doubt("the run before it has left no record of the step after its save; aim the fault a step later",
           Reason::no_record, judgement);

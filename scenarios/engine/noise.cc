@@ -13,7 +13,8 @@
 namespace derail {
 namespace {
 
-// Three runs say little of how far a fourth may stray, and the exact state at the resume is the sharper check.
+// Three runs say little of how far a fourth may stray, and the exact state at the resume is the sharper
+// check.
 constexpr double margin = 30;
 constexpr double least_tolerance = 1e-6;
 
@@ -60,7 +61,8 @@ std::optional<std::string> why_state_is_unseen(const History& watched_run) {
     if (!result->failure.empty()) return result->failure;
   }
   if (!results.empty()) return std::nullopt;
-  return "no training loop in Python 3.9 or later was seen (-I, -E, -S and a new PYTHONPATH hide one), and the "
+  return "no training loop in Python 3.9 or later was seen (-I, -E, -S and a new PYTHONPATH hide one), and "
+         "the "
          "job offers no state through the worker library";
 }
 
@@ -71,8 +73,9 @@ std::vector<JobProfile::Fact> describe_noise(const Scenario& given, const Scenar
     for (const auto result : clean_run.all<StateCompared>())
       causes.insert(result->noise.begin(), result->noise.end());
     return {{"noise",
-             fmt::format("a resume must have the exact state, and a later error below {} of a value would be missed",
-                         changed.expect.tolerance),
+             fmt::format(
+                 "a resume must have the exact state, and a later error below {} of a value would be missed",
+                 changed.expect.tolerance),
              fmt::format("clean runs with the same entropy differ by up to {:.1e}; {}", spread,
                          causes.empty() ? "the cause is not known"
                                         : "likely from " + join({causes.begin(), causes.end()}))}};

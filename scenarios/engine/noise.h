@@ -1,5 +1,6 @@
-// What is changed in a scenario when its runs without faults differ: first they are given the same entropy, and
-// if they still differ, their own spread becomes the tolerance and the state at each resume has to be exact.
+// What is changed in a scenario when its runs without faults differ: first they are given the same entropy,
+// and if they still differ, their own spread becomes the tolerance and the state at each resume has to be
+// exact.
 #pragma once
 
 #include "derail/scenarios/engine/outputs.h"

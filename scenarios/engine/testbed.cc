@@ -10,10 +10,10 @@
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
+#include "derail/core/paths.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
-#include "derail/core/paths.h"
 #include "derail/supervisor/python/hooks.h"
 
 namespace derail {
@@ -137,7 +137,8 @@ RunOptions options_for(const Scenario& scenario, Stage stage, const Runs& clean)
   options.record_file_calls =
       clean.layout || (!job.checkpoints.empty() && !job.faults.empty() && job.nodes == 0);
   const Expectations& expect = scenario.expect;
-  if (expect.exact_state && expect.same_as_baseline && job.nodes == 0) options.state = StateWatch{.records = true};
+  if (expect.exact_state && expect.same_as_baseline && job.nodes == 0)
+    options.state = StateWatch{.records = true};
   if (stage != Stage::trial) return options;
   for (const ExpectedOutput& output : expect.output) options.watched_output.push_back(output.pattern);
   for (const ExpectedFiles* files : {&expect.files, &expect.files_after_fault}) {
@@ -246,7 +247,8 @@ History Testbed::run_watched(const Job& job, RunOptions options, const Observer&
   StateWatch& watch = *options.state;
   const bool is_temporary = watch.folder.empty() && options.journal.empty();
   if (watch.folder.empty())
-    watch.folder = state_folder_of(is_temporary ? workspace_.store() / std::to_string(getpid()) : options.journal);
+    watch.folder =
+        state_folder_of(is_temporary ? workspace_.store() / std::to_string(getpid()) : options.journal);
   watch.shared = workspace_.store() / "state-watcher";
   for (const std::string& path : job.checkpoints) watch.checkpoints.push_back(workspace_.resolve(path));
   watch.job_folders = {workspace_.folder(), job.source};

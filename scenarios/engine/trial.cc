@@ -76,7 +76,8 @@ void take_findings(const Baseline& baseline, const TrialSpec& spec, const RunAna
   for (Finding& finding : judge(judged, baseline.clean, analysis).findings) {
     if (finding.kind == FindingKind::fault_not_fired) result.has_landed = false;
     // Other trials have more to be compared with.
-    if (finding.reason == Reason::started_over || (finding.reason == Reason::no_record && spec.timeline == nullptr)) {
+    if (finding.reason == Reason::started_over ||
+        (finding.reason == Reason::no_record && spec.timeline == nullptr)) {
       result.resume.has_restored = false;
       result.was_bound_to_differ |= finding.reason == Reason::started_over;
       continue;

@@ -53,7 +53,7 @@ struct TrialResult {
   bool has_landed = true;
   bool has_timed_out = false;
   bool was_bound_to_differ = false;  // It has no seed and started over, so its end was not compared.
-  bool was_cut_off = false;  // The time budget ended it. Then nothing else is set.
+  bool was_cut_off = false;          // The time budget ended it. Then nothing else is set.
   ResumeFacts resume;
   std::vector<FaultCost> costs;  // By fault, if they may miss.
 

@@ -22,9 +22,9 @@ using Part = StateDiagnosis::Part;
 constexpr int slowdown_by_watching = 3;
 constexpr Duration time_for_watching = std::chrono::seconds(30);
 
-// A clean run is watched first and keeps its state, and then the failing trial is compared with it. That is the
-// very run which wrote the checkpoint, as far as the job repeats. If it has noise, each trial runs from the
-// start instead, and its first attempt is the reference.
+// A clean run is watched first and keeps its state, and then the failing trial is compared with it. That is
+// the very run which wrote the checkpoint, as far as the job repeats. If it has noise, each trial runs from
+// the start instead, and its first attempt is the reference.
 class Diagnoser {
  public:
   Diagnoser(Testbed& testbed, const Baseline& baseline, TrialSpec spec, Deadline deadline)
@@ -62,6 +62,11 @@ class Diagnoser {
       prove();
     }
     if (diagnosis_.lost.empty() && clean_) look_from_outside();
+    // A library's progress bars and thread ids are of no interest, and the innocent need no mending.
+    std::erase_if(diagnosis_.others, [](const Part& part) {
+      return part.seen.kind == "variable" && part.seen.priority && !part.seen.may_matter;
+    });
+    for (Part& part : diagnosis_.others) part.seen.fix.clear();
     return std::move(diagnosis_);
   }
 
@@ -84,7 +89,13 @@ class Diagnoser {
     plan.options.journal = folder_ / "clean";
     remove_tree(plan.options.journal);
     ++diagnosis_.trials;
-    const History history = testbed_.run(spec_.scenario, std::move(plan));
+    History history = testbed_.run(spec_.scenario, std::move(plan));
+    // Watching takes time, so a job that saves on a timer may make its last save at another step.
+    std::erase_if(history.events, [](const Event& event) {
+      const auto* compared = std::get_if<Compared>(&event.data);
+      return compared != nullptr && compared->may_be_of_another_step &&
+             compared->scope == Compared::Scope::state;
+    });
     const auto differences = [&](const History& run) {
       return differences_between(baseline_.clean.baseline.value_or(History()), run, spec_.scenario.expect);
     };
@@ -93,7 +104,8 @@ class Diagnoser {
       return false;
     }
     if (differences(history).size() > differences(baseline_.clean.second_baseline.value_or(history)).size()) {
-      note("the state was not compared, since a watched run differs from the others: " + differences(history)[0]);
+      note("the state was not compared, since a watched run differs from the others: " +
+           differences(history)[0]);
       return false;
     }
     // A plain loop is found at its first save, and its steps are counted from the start only in the next run.
@@ -142,13 +154,16 @@ class Diagnoser {
     for (const StateCompared& state : control_.states) {
       if (!diagnosis_.step) diagnosis_.step = state.step;
       if (state.parts.empty()) note("the state was not compared, since it is like that of no earlier step");
-      if (!state.samples.empty()) diagnosis_.samples.push_back(fmt::format("rank {}: {}", state.rank, state.samples));
+      if (!state.samples.empty())
+        diagnosis_.samples.push_back(fmt::format("rank {}: {}", state.rank, state.samples));
       if (!state.unreadable.empty()) note("these raised when they were looked at: " + join(state.unreadable));
       for (const StatePart& seen : state.parts) {
         const auto known = std::ranges::find_if(
             parts, [&](const Part& part) { return part.seen.id == seen.id && part.rank == state.rank; });
-        if (known == parts.end()) parts.push_back({seen, state.rank});
-        else if (!known->seen.priority && seen.priority) known->seen = seen;
+        if (known == parts.end())
+          parts.push_back({seen, state.rank});
+        else if (!known->seen.priority && seen.priority)
+          known->seen = seen;
       }
     }
   }
@@ -171,9 +186,11 @@ class Diagnoser {
         if (part.cannot_be_put_back) immutable_.insert(part.name);
       }
     }
-    return result.has_landed && !result.was_bound_to_differ && std::ranges::all_of(result.findings, [&](const Finding& finding) {
+    return result.has_landed && !result.was_bound_to_differ &&
+           std::ranges::all_of(result.findings, [&](const Finding& finding) {
              // What was not put back differs, of course. The proof is in how the job ends.
-             const bool is_of_the_state = finding.reason == Reason::inexact_state || finding.reason == Reason::hidden_by_noise;
+             const bool is_of_the_state =
+                 finding.reason == Reason::inexact_state || finding.reason == Reason::hidden_by_noise;
              return finding.severity == Severity::warning || is_of_the_state ||
                     (finding.kind != FindingKind::diverged && control_.error_of(finding.kind) != nullptr);
            });
@@ -191,11 +208,13 @@ class Diagnoser {
     blame([](const Part& part) { return part.seen.kind == "data" && part.seen.priority == 0; }, false);
     std::set<std::string> variables;
     for (const Part& part : diagnosis_.others) {
-      if (part.seen.priority && part.seen.may_matter) variables.insert(part.seen.name);
+      if (part.seen.may_matter && !part.seen.is_equal)
+        variables.insert(part.seen.name + (part.seen.detail.empty() ? "" : " (" + part.seen.detail + ")"));
     }
     if (!variables.empty())
       note("these differ too, and may not matter: " + join_some({variables.begin(), variables.end()}, 6));
-    if (!immutable_.empty()) note("these cannot be put back: " + join_some({immutable_.begin(), immutable_.end()}));
+    if (!immutable_.empty())
+      note("these cannot be put back: " + join_some({immutable_.begin(), immutable_.end()}));
   }
 
   void prove() {
@@ -209,16 +228,19 @@ class Diagnoser {
     });
     if (!proof.has_rejoined || !may_go_on()) {
       diagnosis_.proof = suspects.empty() ? "nothing that the watcher sees differs before the first update"
-                         : can_put_back() ? "putting back what differs did not make the job rejoin"
-                                          : "the values at that step were not kept, so they cannot be put back";
+                         : can_put_back()
+                             ? "putting back what differs did not make the job rejoin"
+                             : "the values at that step were not kept, so they cannot be put back";
       return blame_without_proof();
     }
     blame([&](const Part& part) { return part.seen.priority && contains(proof.needed, part.seen.id); }, true);
     if (proof.unsettled.empty()) clear_innocent_ranks();
     const size_t proved = diagnosis_.lost.size();
-    blame([&](const Part& part) {
-      return contains(proof.unsettled, part.seen.id) && !part.seen.is_equal && part.seen.must_be_equal;
-    }, false);
+    blame(
+        [&](const Part& part) {
+          return contains(proof.unsettled, part.seen.id) && !part.seen.is_equal && part.seen.must_be_equal;
+        },
+        false);
     std::set<std::string> names;
     for (const Part& part : diagnosis_.lost) names.insert(part.seen.name);
     const size_t more = proof.needed.size() + proof.unsettled.size() - names.size();
@@ -232,7 +254,8 @@ class Diagnoser {
             : "");
   }
 
-  // A part may differ on every rank and matter on one. With many ranks, it is proved for all of them together.
+  // A part may differ on every rank and matter on one. With many ranks, it is proved for all of them
+  // together.
   void clear_innocent_ranks() {
     std::vector<Part>& lost = diagnosis_.lost;
     const auto is_shared = [&](const Part& part) {
@@ -241,8 +264,9 @@ class Diagnoser {
     if (std::ranges::count_if(lost, is_shared) > trials_left()) return;
     for (size_t index = lost.size(); index-- > 0;) {
       const auto is_another = [&](const std::string& id, int rank) {
-        return std::ranges::any_of(
-            lost, [&](const Part& part) { return &part != &lost[index] && part.seen.id == id && part.rank == rank; });
+        return std::ranges::any_of(lost, [&](const Part& part) {
+          return &part != &lost[index] && part.seen.id == id && part.rank == rank;
+        });
       };
       if (!is_shared(lost[index]) || !rejoins(is_another)) continue;
       diagnosis_.others.push_back({lost[index].seen, lost[index].rank});
@@ -254,7 +278,8 @@ class Diagnoser {
 
   void look_from_outside() {
     if (!is_present(folder_ / "resumed") || !clean_) return;
-    Timeline resumed{"", read_journal(folder_ / "resumed"), read_history(folder_ / "control" / "history.jsonl")};
+    Timeline resumed{"", read_journal(folder_ / "resumed"),
+                     read_history(folder_ / "control" / "history.jsonl")};
     if (spec_.timeline != nullptr) {
       const size_t own_events = resumed.history.events.size();
       resumed.history = splice(*spec_.timeline, spec_.cut, {}, resumed.history);

@@ -40,7 +40,8 @@ SavedFiles files_of(const Timeline& timeline, const Save& save, Workspace& works
     const FileOperation& operation = timeline.journal.operations[index];
     const FileCall& call = operation.call;
     if (!is_saving(operation) || (call.op != FileOp::write && call.op != FileOp::rename)) continue;
-    for (const Path& file : files_below(workspace.resolve(call.destination.empty() ? call.path : call.destination)))
+    for (const Path& file :
+         files_below(workspace.resolve(call.destination.empty() ? call.path : call.destination)))
       names.insert(is_within(file, workspace.folder()) ? file.lexically_relative(workspace.folder()) : file);
   }
   const std::vector<std::string> listed(names.begin(), names.end());
@@ -65,8 +66,9 @@ std::string compare_saves(const SavedFiles& expected, const SavedFiles& actual, 
   for (const std::string& file : expected.names) {
     if (std::ranges::count(actual.names, file) == 0) continue;
     const size_t known = differing.size();
-    for (const ComparedValue& value : compare_each_value(output_in(workspace, expected.snapshot, file),
-                                                         output_in(workspace, actual.snapshot, file), rules)) {
+    for (const ComparedValue& value :
+         compare_each_value(output_in(workspace, expected.snapshot, file),
+                            output_in(workspace, actual.snapshot, file), rules)) {
       if (value.kind == ValueKind::text) continue;
       if (value.differs()) differing.push_back(value.name.empty() ? value.detail : value.name);
       if (!value.differs() && !value.name.empty()) equal.push_back(value.name);
@@ -80,7 +82,8 @@ std::string compare_saves(const SavedFiles& expected, const SavedFiles& actual, 
 
 }  // namespace
 
-std::string describe_next_save(Workspace& workspace, const Baseline& baseline, Timeline clean, Timeline resumed) {
+std::string describe_next_save(Workspace& workspace, const Baseline& baseline, Timeline clean,
+                               Timeline resumed) {
   const SaveLayout layout = baseline.clean.layout
                                 ? *baseline.clean.layout
                                 : learn_layout(clean.history, files_restored_in(resumed.history));
@@ -94,8 +97,8 @@ std::string describe_next_save(Workspace& workspace, const Baseline& baseline, T
     const SavedFiles found = files_of(resumed, actual[index], workspace);
     const std::string text = compare_saves(wanted, found, workspace, rules_for_saves(baseline.scenario));
     if (!text.empty())
-      return fmt::format("{} after the resume {}", index == 0 ? "the first save" : fmt::format("save {}", index + 1),
-                         text);
+      return fmt::format("{} after the resume {}",
+                         index == 0 ? "the first save" : fmt::format("save {}", index + 1), text);
   }
   return "";
 }

@@ -6,6 +6,7 @@
 namespace derail {
 
 // `resumed` includes its last restart. Empty if no save differs, or the saves cannot be paired.
-std::string describe_next_save(Workspace& workspace, const Baseline& baseline, Timeline clean, Timeline resumed);
+std::string describe_next_save(Workspace& workspace, const Baseline& baseline, Timeline clean,
+                               Timeline resumed);
 
 }  // namespace derail

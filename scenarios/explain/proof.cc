@@ -54,7 +54,8 @@ class ProofSearch {
       if (is_likely_cause(suspects_[count_ - 1].priority)) {
         middle = count_ - 1;
       } else if (is_first_try && !too_few_) {
-        middle = std::ranges::count_if(suspects_, [](const Suspect& one) { return is_likely_cause(one.priority); });
+        middle = std::ranges::count_if(suspects_,
+                                       [](const Suspect& one) { return is_likely_cause(one.priority); });
       }
       const std::optional<bool> has_rejoined = rejoins(middle);
       if (!has_rejoined) return false;

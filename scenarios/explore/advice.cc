@@ -106,7 +106,8 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
       "some state is never saved or restored",
       fmt::format("the resume {} of a complete save, and then trained differently. Whatever changes during "
                   "training and is not loaded from there is lost",
-                  read), true};
+                  read),
+      true};
 }
 
 Explanation explain_torn_save(const Bug& bug) {

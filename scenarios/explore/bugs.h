@@ -27,8 +27,8 @@ struct Bug {
 };
 
 struct Explanation {
-  std::string diagnosis;  // "a save can tear"
-  std::string advice;     // What was seen, and what would put that right.
+  std::string diagnosis;        // "a save can tear"
+  std::string advice;           // What was seen, and what would put that right.
   bool is_about_state = false;  // The names of what is lost would say more.
 };
 

@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 
 #include "derail/core/text.h"
-#include "derail/supervisor/loop/interruption.h"
 #include "derail/scenarios/explain/lost_state.h"
-#include "derail/core/ranges.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {
@@ -60,21 +59,20 @@ std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Baseline& basel
   return findings;
 }
 
-void explain_bug(const Bug& bug, Finding& finding, Testbed& testbed, const Baseline& baseline, Deadline deadline) {
+void explain_bug(const Bug& bug, Finding& finding, Testbed& testbed, const Baseline& baseline,
+                 Deadline deadline) {
   const auto shown = std::ranges::find_if(bug.trials, [](const Trial* trial) {
     return trial->result.resume.has_restored && trial->result.error_of(FindingKind::diverged) != nullptr;
   });
   const Trial& trial = shown != bug.trials.end() ? **shown : *bug.trials[0];
-  explain_lost_state(finding, testbed, baseline,
-                     baseline.scenario.expect.exact_state ? replay_of(baseline, trial) : spec_of(baseline, trial), deadline);
+  explain_lost_state(
+      finding, testbed, baseline,
+      baseline.scenario.expect.exact_state ? replay_of(baseline, trial) : spec_of(baseline, trial), deadline);
   // A torn save or a stale copy is a cause of its own, and the lost state only its symptom.
-  if (!finding.origin || !finding.state || finding.state->lost.empty() || !explain(bug, {}).is_about_state) return;
-  std::vector<std::string> fixes;
-  for (const StateDiagnosis::Part& part : finding.state->lost) {
-    if (!contains(fixes, part.seen.fix)) fixes.push_back(part.seen.fix);
-  }
+  if (!finding.origin || !finding.state || finding.state->lost.empty() || !explain(bug, {}).is_about_state)
+    return;
   finding.origin->diagnosis = describe_loss(*finding.state);
-  finding.origin->fix = join(fixes, "; ");
+  finding.origin->fix = fix_for(*finding.state);
   finding.message = message_of(*finding.origin);
 }
 

@@ -12,6 +12,7 @@ std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Baseline& basel
                              const std::vector<std::string>& resume_flags);
 
 // Adds the state that is lost to the bug's finding, which is a confirmed `diverged`.
-void explain_bug(const Bug& bug, Finding& finding, Testbed& testbed, const Baseline& baseline, Deadline deadline);
+void explain_bug(const Bug& bug, Finding& finding, Testbed& testbed, const Baseline& baseline,
+                 Deadline deadline);
 
 }  // namespace derail

@@ -92,14 +92,15 @@ class Explorer {
     if (options_.on_stage) options_.on_stage(stage);
   }
 
-  // The second clean run is warm if it can be, and then stands only if it equals the first. Returns how a warm one
-  // has differed.
+  // The second clean run is warm if it can be, and then stands only if it equals the first. Returns how a
+  // warm one has differed.
   std::optional<std::string> make_second_clean_run() {
     std::vector<std::string> differences = learner_.add_clean_run(warm_->plan_for_clean_run());
     const auto has_varying_weights = [&] {
       return learner_.learned().roles && learner_.learned().roles->has_varying_weights;
     };
-    if (!warm_->is_on() || was_interrupted() || (differences.empty() && !has_varying_weights())) return std::nullopt;
+    if (!warm_->is_on() || was_interrupted() || (differences.empty() && !has_varying_weights()))
+      return std::nullopt;
     learner_.drop_last_clean_run();
     learner_.add_clean_run();
     if (!differences.empty()) return differences[0];
@@ -210,7 +211,8 @@ class Explorer {
   // Of one finding only, since that takes up to ten trials. Bugs come with the broadest cause first.
   void explain(std::vector<Finding>& findings) {
     for (size_t index = 0; index < bugs_.size(); ++index) {
-      if (findings[index].kind != FindingKind::diverged || bugs_[index].cause == Bug::Cause::no_fault) continue;
+      if (findings[index].kind != FindingKind::diverged || bugs_[index].cause == Bug::Cause::no_fault)
+        continue;
       announce("looking for the state that is lost");
       return explain_bug(bugs_[index], findings[index], learner_.testbed(), baseline_, deadline_);
     }

@@ -13,9 +13,10 @@ namespace {
 Fault crash_of(const Baseline& baseline, const Trial& trial) {
   // The files are the same until the next call, and a run that gets that far has recorded its next step.
   const Cut& cut = trial.cut;
-  if (baseline.scenario.expect.exact_state && trial.is_plain_crash() && trial.timeline->is_between_saves(cut) &&
-      cut.operations < trial.timeline->journal.operations.size())
-    return {.kind = name_of(trial.family), .when = trigger_at(*trial.timeline, cut.operations, baseline.normalizer)};
+  if (baseline.scenario.expect.exact_state && trial.is_plain_crash() &&
+      trial.timeline->is_between_saves(cut) && cut.operations < trial.timeline->journal.operations.size())
+    return {.kind = name_of(trial.family),
+            .when = trigger_at(*trial.timeline, cut.operations, baseline.normalizer)};
   return fault_at(*trial.timeline, trial.cut, name_of(trial.family), baseline.normalizer);
 }
 

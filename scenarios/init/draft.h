@@ -1,8 +1,8 @@
 // The scenario file that `derail init` writes: what `derail explore` would learn, and one fault.
 #pragma once
 
-#include "derail/scenarios/result/scenario_result.h"
 #include "derail/scenarios/learn/first_run.h"
+#include "derail/scenarios/result/scenario_result.h"
 
 namespace derail {
 

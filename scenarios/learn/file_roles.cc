@@ -221,7 +221,8 @@ class RoleAssigner {
     });
   }
 
-  // Training has worked it out to the last digit in every clean run, unlike a rounded time, and the resume has not.
+  // Training has worked it out to the last digit in every clean run, unlike a rounded time, and the resume
+  // has not.
   static bool has_lost_number(const LeftFile& file) {
     return any(repeatable(file, file.resumed), [](const ComparedValue& value) {
       return value.kind == ValueKind::real && !value.is_resized &&

@@ -9,12 +9,12 @@
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/checks/differences.h"
 #include "derail/scenarios/engine/compare_rules.h"
+#include "derail/scenarios/engine/noise.h"
 #include "derail/scenarios/engine/outputs.h"
 #include "derail/scenarios/learn/missed_paths.h"
 #include "derail/scenarios/learn/resume_flags.h"
 #include "derail/scenarios/learn/unread_saves.h"
 #include "derail/supervisor/loop/interruption.h"
-#include "derail/scenarios/engine/noise.h"
 
 namespace derail {
 namespace {
@@ -57,7 +57,11 @@ bool is_same_schedule(const std::vector<std::string>& left, const std::vector<st
 }  // namespace
 
 Learner::Learner(Scenario scenario, LearnOptions options, ScenarioResult& result)
-    : original_(scenario), given_(std::move(scenario)), options_(std::move(options)), result_(result), earlier_judgement_(result.judgement) {}
+    : original_(scenario),
+      given_(std::move(scenario)),
+      options_(std::move(options)),
+      result_(result),
+      earlier_judgement_(result.judgement) {}
 
 void Learner::announce(const std::string& stage) const {
   if (options_.on_stage) options_.on_stage(stage);
@@ -162,7 +166,8 @@ void Learner::resume_once() {
 bool Learner::begin() {
   first_ = {};
   first_ = make_first_run(given_, options_);
-  if (before_change_ && baseline_failure(given_, first_.seen.history) && !was_interrupted() && !has_passed(options_.deadline)) {
+  if (before_change_ && baseline_failure(given_, first_.seen.history) && !was_interrupted() &&
+      !has_passed(options_.deadline)) {
     why_noise_stays_ = "the job fails with recorded entropy, or while its state is watched";
     given_ = *std::exchange(before_change_, std::nullopt);
     may_adapt_ = false;
@@ -231,7 +236,8 @@ bool Learner::measure_spread() {
 
 bool Learner::adapt_to_noise() {
   const std::optional<History>& second = baseline_.clean.second_baseline;
-  const bool has_time = !options_.deadline || *options_.deadline - Clock::now() > runs_to_adapt * baseline_.timing.whole;
+  const bool has_time =
+      !options_.deadline || *options_.deadline - Clock::now() > runs_to_adapt * baseline_.timing.whole;
   if (!may_adapt_ || !has_time || later_failure_ || was_interrupted() || !second ||
       differences_between(timeline_.history, *second, baseline_.scenario.expect).empty())
     return false;
@@ -244,7 +250,8 @@ bool Learner::adapt_to_noise() {
     announce("they still differ, so their spread is measured");
     if (!measure_spread()) return false;
     allow_noise(given_, spread_);
-    given_.job.checkpoints = baseline_.scenario.job.checkpoints;  // The watcher has to know them from the start.
+    given_.job.checkpoints =
+        baseline_.scenario.job.checkpoints;  // The watcher has to know them from the start.
   } else {
     return false;
   }
@@ -467,7 +474,8 @@ bool Learner::conclude() {
   report();
   judge_learned_facts(given_, baseline_, timeline_, learned_, result_.judgement);
   if (!why_noise_stays_.empty())
-    result_.judgement.warn(FindingKind::not_checked, "the noise was not allowed for, since " + why_noise_stays_);
+    result_.judgement.warn(FindingKind::not_checked,
+                           "the noise was not allowed for, since " + why_noise_stays_);
   return learned_.has_saves && learned_.unnamed_place.empty();
 }
 

@@ -4,9 +4,9 @@
 // After each, everything is worked out afresh from all of them. What the user has given is never changed.
 #pragma once
 
-#include "derail/scenarios/result/scenario_result.h"
 #include "derail/scenarios/learn/first_run.h"
 #include "derail/scenarios/learn/learned_facts.h"
+#include "derail/scenarios/result/scenario_result.h"
 
 namespace derail {
 
@@ -22,8 +22,8 @@ class Learner {
   std::vector<std::string> add_clean_run(std::shared_ptr<const WarmPlan> warm = {});
   void drop_last_clean_run();
 
-  // If the clean runs differ, this changes the scenario as engine/noise.h says. True if it has, and all is to be
-  // learned again from `begin` on, with a new testbed.
+  // If the clean runs differ, this changes the scenario as engine/noise.h says. True if it has, and all is to
+  // be learned again from `begin` on, with a new testbed.
   bool adapt_to_noise();
 
   // All of the above, with no warm start.
@@ -75,8 +75,9 @@ class Learner {
   LearnedFacts learned_;
   bool is_concluded_ = false;
 
-  Judgement earlier_judgement_;            // From before any run.
-  std::optional<Scenario> before_change_;  // To go back to, if the job fails with the last change for its noise.
+  Judgement earlier_judgement_;  // From before any run.
+  std::optional<Scenario>
+      before_change_;  // To go back to, if the job fails with the last change for its noise.
   bool may_adapt_ = true;
   bool is_measuring_ = false;
   double spread_ = 0;

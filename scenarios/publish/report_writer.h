@@ -3,8 +3,8 @@
 #pragma once
 
 #include "derail/core/descriptor.h"
-#include "derail/scenarios/run/runner.h"
 #include "derail/scenarios/report/report_folder.h"
+#include "derail/scenarios/run/runner.h"
 
 namespace derail {
 

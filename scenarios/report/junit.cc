@@ -16,7 +16,8 @@ Markup case_of(const ScenarioReport& scenario) {
     if (finding.state) {
       for (const StateRow& row : lost_rows(*finding.state))
         lines.add("  lost: {}{}{}: {}\n", row.name, row.ranks.empty() ? "" : " on ", row.ranks, row.status);
-      for (const auto& [label, remark] : state_remarks(*finding.state)) lines.add("  {}: {}\n", label, remark);
+      for (const auto& [label, remark] : state_remarks(*finding.state))
+        lines.add("  {}: {}\n", label, remark);
     }
     if (finding.origin && finding.severity == Severity::error) lines.add("  fix: {}\n", finding.origin->fix);
     if (!finding.replay.empty() && finding.severity != Severity::warning)

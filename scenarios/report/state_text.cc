@@ -23,8 +23,8 @@ std::string reason_in_words(const Part& part, bool is_any_proved) {
 std::string source_in_words(const StatePart& part) {
   if (!part.source) return "";
   const StateSource& source = *part.source;
-  return fmt::format("{}{} at {}:{}", source.action, source.function.empty() ? "" : " in " + source.function, source.file,
-                     source.line);
+  return fmt::format("{}{} at {}:{}", source.action, source.function.empty() ? "" : " in " + source.function,
+                     source.file, source.line);
 }
 
 bool has_several_ranks(const StateDiagnosis& state) {
@@ -38,9 +38,11 @@ std::vector<StateRow> rows_of(const std::vector<Part>& parts, const StateDiagnos
   std::vector<std::vector<std::string>> ranks;
   for (const Part& part : parts) {
     const StateRow row = row_of(part);
-    const size_t index = std::ranges::find_if(rows, [&](const StateRow& known) {
-                           return known.name == row.name && known.status == row.status;
-                         }) - rows.begin();
+    const size_t index = std::ranges::find_if(rows,
+                                              [&](const StateRow& known) {
+                                                return known.name == row.name && known.status == row.status;
+                                              }) -
+                         rows.begin();
     if (index == rows.size()) rows.push_back(row);
     ranks.resize(rows.size());
     ranks[index].push_back(fmt::format("rank-{}", part.rank));
@@ -61,15 +63,15 @@ std::vector<StateRow> lost_rows(const StateDiagnosis& state) {
     return StateRow{.name = part.seen.name,
                     .kind = part.seen.kind,
                     .status = reason_in_words(part, is_any_proved(state)),
-                    .source = source + (source.empty() || detail.empty() ? "" : "; ") + detail,
-                    .fix = part.seen.fix};
+                    .source = source + (source.empty() || detail.empty() ? "" : "; ") + detail};
   });
 }
 
 std::vector<StateRow> other_rows(const StateDiagnosis& state) {
   const char* differs = is_any_proved(state) ? "differs, and is no cause" : "differs";
   std::vector<StateRow> rows = rows_of(state.others, state, [&](const Part& part) {
-    return StateRow{.name = part.seen.name, .kind = part.seen.kind, .status = part.seen.is_equal ? "equal" : differs};
+    return StateRow{
+        .name = part.seen.name, .kind = part.seen.kind, .status = part.seen.is_equal ? "equal" : differs};
   });
   std::stable_partition(rows.begin(), rows.end(), [](const StateRow& row) { return row.kind != "variable"; });
   return rows;

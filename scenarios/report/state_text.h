@@ -12,7 +12,6 @@ struct StateRow {
   std::string ranks;   // Empty if the job has one.
   std::string status;  // "saved, but never restored", "equal".
   std::string source;  // "made at train.py:88".
-  std::string fix;
 };
 
 std::vector<StateRow> lost_rows(const StateDiagnosis& state);

@@ -106,6 +106,8 @@ std::string format_summary(const ScenarioResult& result) {
     if (scenario.verdict == Verdict::pass || &finding != findings.data())
       text += labelled_line(finding.expected ? "known" : label_of(finding.severity), headline_of(finding));
     if (finding.state) text += format_state(*finding.state);
+    if (const std::string fix = finding.state && !finding.origin ? fix_for(*finding.state) : ""; !fix.empty())
+      text += labelled_line("fix", fix);
     if (finding.origin) text += format_origin(finding, *finding.origin);
     if (finding.shrinking) text += format_shrinking(finding, *finding.shrinking);
   }

@@ -6,8 +6,8 @@
 #include "derail/scenarios/result/campaign.h"
 #include "derail/scenarios/result/exploration.h"
 #include "derail/scenarios/result/job_profile.h"
-#include "derail/scenarios/verdict/finding.h"
 #include "derail/scenarios/spec/scenario.h"
+#include "derail/scenarios/verdict/finding.h"
 
 namespace derail {
 

@@ -6,11 +6,11 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/differences.h"
+#include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/confirmer.h"
-#include "derail/supervisor/loop/interruption.h"
 #include "derail/scenarios/engine/noise.h"
 #include "derail/scenarios/explain/lost_state.h"
-#include "derail/scenarios/engine/compare_rules.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {
@@ -25,8 +25,10 @@ bool needs_replay(const Finding& finding) {
 
 bool asks_for_steps(const Scenario& scenario) {
   const Expectations& expect = scenario.expect;
-  return std::ranges::any_of(scenario.job.faults, [](const Fault& fault) { return fault.when.step.has_value(); }) ||
-         !expect.resumed_at.empty() || expect.max_lost_steps || expect.resumed_at_least > 1 || expect.recovered_within;
+  return std::ranges::any_of(scenario.job.faults,
+                             [](const Fault& fault) { return fault.when.step.has_value(); }) ||
+         !expect.resumed_at.empty() || expect.max_lost_steps || expect.resumed_at_least > 1 ||
+         expect.recovered_within;
 }
 
 class Runner {
@@ -36,19 +38,21 @@ class Runner {
         result_(result),
         baseline_{.scenario = scenario, .trace = options.trace},
         testbed_(scenario.job, options.report_folder) {
-    baseline_.watches_steps =
-        asks_for_steps(scenario) && !scenario.job.progress && scenario.job.nodes == 0 && !options.initial_tasks;
+    baseline_.watches_steps = asks_for_steps(scenario) && !scenario.job.progress && scenario.job.nodes == 0 &&
+                              !options.initial_tasks;
   }
 
   void run() {
     const Scenario given = baseline_.scenario;
     run_and_judge();
-    if (does_not_repeat() && !given.job.entropy) repeat_with([](Scenario& scenario) { record_entropy(scenario); });
+    if (does_not_repeat() && !given.job.entropy)
+      repeat_with([](Scenario& scenario) { record_entropy(scenario); });
     if (does_not_repeat() && may_be_noisy(baseline_.scenario) && measure_spread())
       repeat_with([&](Scenario& scenario) { allow_noise(scenario, spread_); });
     result_.profile.facts =
         describe_noise(given, baseline_.scenario, spread_, result_.runs.baseline.value_or(History()));
-    for (const JobProfile::Fact& fact : does_not_repeat() ? std::vector<JobProfile::Fact>() : result_.profile.facts)
+    for (const JobProfile::Fact& fact :
+         does_not_repeat() ? std::vector<JobProfile::Fact>() : result_.profile.facts)
       result_.judgement.confirm(fmt::format("{} ({})", fact.text, fact.evidence));
     explain();
   }
@@ -75,10 +79,12 @@ class Runner {
   bool does_not_repeat() const {
     const Judgement& judgement = result_.judgement;
     const auto is_noise = [](const Finding& finding) {
-      return finding.kind == FindingKind::not_repeatable && finding.reason == Reason::other && !finding.expected;
+      return finding.kind == FindingKind::not_repeatable && finding.reason == Reason::other &&
+             !finding.expected;
     };
-    return judgement.verdict() == Verdict::inconclusive && std::ranges::any_of(judgement.findings, is_noise) &&
-           options_.trace && !baseline_.scenario.baseline && result_.runs.trial && can_replay(*result_.runs.trial) &&
+    return judgement.verdict() == Verdict::inconclusive &&
+           std::ranges::any_of(judgement.findings, is_noise) && options_.trace &&
+           !baseline_.scenario.baseline && result_.runs.trial && can_replay(*result_.runs.trial) &&
            !was_interrupted();
   }
 
@@ -100,7 +106,8 @@ class Runner {
     const auto add = [&](const History& run) {
       spread_ = std::max(
           {spread_, spread_of_steps(baseline_.clean.baseline.value_or(run), run, scenario.expect.ignore),
-           spread_of_outputs(testbed_.workspace(), paths, compare_rules_of(scenario), testbed_.expected_outputs())});
+           spread_of_outputs(testbed_.workspace(), paths, compare_rules_of(scenario),
+                             testbed_.expected_outputs())});
     };
     add(baseline_.clean.second_baseline.value_or(History()));
     RunPlan plan = plan_clean_run(baseline_, Stage::second_baseline, {});
@@ -118,8 +125,9 @@ class Runner {
       return finding.kind == FindingKind::diverged && finding.severity == Severity::error;
     });
     const std::optional<History>& trial = result_.runs.trial;
-    if (diverged != findings.end() && trial && can_replay(*trial) && options_.trace && !baseline_.scenario.baseline &&
-        !trial->all<Restarted>().empty() && !result_.judgement.fails_with(FindingKind::lost_progress))
+    if (diverged != findings.end() && trial && can_replay(*trial) && options_.trace &&
+        !baseline_.scenario.baseline && !trial->all<Restarted>().empty() &&
+        !result_.judgement.fails_with(FindingKind::lost_progress))
       explain_lost_state(*diverged, testbed_, baseline_, {baseline_.scenario});
   }
 
@@ -128,7 +136,8 @@ class Runner {
     History history = run_once(stage);
     const bool has_found_a_loop = baseline_.watches_steps && history.all<StepReported>().empty() &&
                                   !history.all<StateCompared>().empty() && can_replay(history);
-    return has_found_a_loop && !std::exchange(has_found_a_loop_, true) && !was_interrupted() ? run_once(stage) : history;
+    return has_found_a_loop && !std::exchange(has_found_a_loop_, true) && !was_interrupted() ? run_once(stage)
+                                                                                             : history;
   }
 
   History run_once(Stage stage) {

@@ -46,8 +46,9 @@ bool Judgement::fails_with(FindingKind kind) const {
 }
 
 const char* name_of(Reason reason) {
-  constexpr std::array names = {"other",           "full-disk",      "protected-file",
-                                "unproven-resume", "over-the-limit", "started-over", "no-record", "hidden-by-noise", "inexact-state", "thin-shard"};
+  constexpr std::array names = {"other",          "full-disk",    "protected-file", "unproven-resume",
+                                "over-the-limit", "started-over", "no-record",      "hidden-by-noise",
+                                "inexact-state",  "thin-shard"};
   return names.at(static_cast<size_t>(reason));
 }
 
@@ -71,10 +72,19 @@ std::string describe_loss(const StateDiagnosis& state) {
   return names.empty() ? "" : "the resume loses " + counted(std::ssize(names), "thing");
 }
 
+std::string fix_for(const StateDiagnosis& state) {
+  std::vector<std::string> fixes;
+  for (const StateDiagnosis::Part& part : state.lost) {
+    if (std::ranges::count(fixes, part.seen.fix) == 0) fixes.push_back(part.seen.fix);
+  }
+  return join(fixes, "; ");
+}
+
 std::string headline_of(const Finding& finding) {
   const std::string loss = finding.state ? describe_loss(*finding.state) : "";
   if (!finding.origin)
-    return fmt::format("{}: {}{}", name_of(finding.kind), loss.empty() ? "" : loss + ", and ", finding.message);
+    return fmt::format("{}: {}{}", name_of(finding.kind), loss.empty() ? "" : loss + ", and ",
+                       finding.message);
   return fmt::format("{}: {} ({})", name_of(finding.kind), finding.origin->diagnosis,
                      counted(finding.origin->crash_points, "crash point"));
 }

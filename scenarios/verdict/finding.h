@@ -140,6 +140,7 @@ std::string message_of(const Finding::Origin& origin);
 
 // "the resume loses 2 things", or nothing if none is named.
 std::string describe_loss(const StateDiagnosis& state);
+std::string fix_for(const StateDiagnosis& state);
 
 // "diverged: the job does not repeat the baseline".
 std::string headline_of(const Finding& finding);

@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "derail/checkpoint/storage/rebuild.h"
-#include "derail/supervisor/intercept/output_relay.h"
 #include "derail/core/glob.h"
+#include "derail/supervisor/intercept/output_relay.h"
 
 namespace derail {
 namespace {
@@ -42,8 +42,8 @@ Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions
 }  // namespace
 
 bool FileWatch::is_needed(const Job& job, const RunOptions& options) {
-  return options.watch_reads || options.record_file_calls || (options.state && options.state->records) || !options.journal.empty() ||
-         any_fault(job, [](const Fault& fault) {
+  return options.watch_reads || options.record_file_calls || (options.state && options.state->records) ||
+         !options.journal.empty() || any_fault(job, [](const Fault& fault) {
            const FaultKind* kind = find_fault_kind(fault.kind);
            return fault.when.file || (kind != nullptr && kind->needs_file_watch);
          });
@@ -319,13 +319,15 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
     journal_recorder_.add(std::move(operation));
 }
 
-// So that the state watcher of every rank hears of a save, also of one that native code or another rank makes.
+// So that the state watcher of every rank hears of a save, also of one that native code or another rank
+// makes.
 void FileWatch::count_save(const FileCall& call) const {
   if (call.op == FileOp::read || call.op == FileOp::write || !options_.state) return;
   const Path path = workspace_.folder() / (call.destination.empty() ? call.path : call.destination);
   const auto holds = [&](const std::string& place) { return is_within_match(normalized(path), place); };
   if (std::ranges::any_of(options_.state->checkpoints, holds))
-    write_all(open_file(save_counter_in(options_.state->folder), O_WRONLY | O_APPEND).get(), ".", "a counter");
+    write_all(open_file(save_counter_in(options_.state->folder), O_WRONLY | O_APPEND).get(), ".",
+              "a counter");
 }
 
 void FileWatch::follow_descriptor(pid_t thread, CallKind kind, int fd) {

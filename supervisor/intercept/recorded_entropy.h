@@ -1,5 +1,6 @@
-// Gives the first attempt of a job the same random bytes in every run, in place of the kernel's. Later attempts
-// get the kernel's, as a real resume does: the same bytes there would hide an unseeded split of the data.
+// Gives the first attempt of a job the same random bytes in every run, in place of the kernel's. Later
+// attempts get the kernel's, as a real resume does: the same bytes there would hide an unseeded split of the
+// data.
 //
 // What a request gets depends on the process that makes it, on its size, and on how many of that size came
 // before. So ranks differ, and a library that asks for a temporary name does not shift another one's seed.

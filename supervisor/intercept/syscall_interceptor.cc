@@ -2,8 +2,8 @@
 
 #include "derail/supervisor/intercept/file_access_watch.h"
 #include "derail/supervisor/intercept/file_watch.h"
-#include "derail/supervisor/intercept/user_file_guard.h"
 #include "derail/supervisor/intercept/recorded_entropy.h"
+#include "derail/supervisor/intercept/user_file_guard.h"
 
 namespace derail {
 namespace {

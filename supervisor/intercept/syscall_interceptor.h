@@ -1,6 +1,6 @@
 // The one way from an executor to all watches on a job's system calls: shared memory, the user's files, the
-// job's own files, which files it looks at, and entropy. It decides which of them a run needs, and decodes each
-// trapped call once for all of them.
+// job's own files, which files it looks at, and entropy. It decides which of them a run needs, and decodes
+// each trapped call once for all of them.
 //
 // All of it runs on the event loop's thread. The tracer must be shut down before this is destroyed, because
 // that removes the shared memory which the job has left.

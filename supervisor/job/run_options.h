@@ -4,8 +4,8 @@
 #include <memory>
 #include <set>
 
-#include "derail/supervisor/job/job.h"
 #include "derail/core/state_watch.h"
+#include "derail/supervisor/job/job.h"
 
 namespace derail {
 

@@ -234,7 +234,8 @@ std::optional<WorkerLinks::HelloReply> LocalExecutor::on_hello(const Attempt& wh
 
 void LocalExecutor::on_watched_step(const Attempt& who, int64_t step) {
   TaskState* run = find_run(runs_, who.task);
-  if (run != nullptr && run->who == who && !run->is_linked) progress_.on_watched_step(TaskRun::of(*run), step);
+  if (run != nullptr && run->who == who && !run->is_linked)
+    progress_.on_watched_step(TaskRun::of(*run), step);
 }
 
 void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status,

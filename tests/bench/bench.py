@@ -12,7 +12,8 @@ import peers
 import watching
 
 BENCHMARKS = {
-    benchmark.__name__: benchmark for benchmark in (*peers.ALL, *crash_points.ALL, *growth.ALL, *agents.ALL, *watching.ALL)
+    benchmark.__name__: benchmark
+    for benchmark in (*peers.ALL, *crash_points.ALL, *growth.ALL, *agents.ALL, *watching.ALL)
 }
 
 if unknown := set(sys.argv[1:]) - {*BENCHMARKS, *crash_points.CASES}:

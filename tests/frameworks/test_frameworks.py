@@ -157,7 +157,11 @@ def test_a_correct_stock_trainer_passes_without_a_warning(derail, use, command):
             "lost-progress",
             ["the resume looked in lightning_logs/version_1"],
         ),
-        (f"{TORCHRUN} accelerate_loop.py --forget-scheduler", "diverged", ["scheduler on rank-[0-1]", "never saved", "proved"]),
+        (
+            f"{TORCHRUN} accelerate_loop.py --forget-scheduler",
+            "diverged",
+            ["scheduler on rank-[0-1]", "never saved", "proved"],
+        ),
     ],
     ids=["transformers", "lightning", "accelerate"],
 )

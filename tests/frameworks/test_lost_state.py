@@ -42,7 +42,14 @@ def test_lightning_has_exact_steps_and_loses_the_generator_of_its_shuffled_loade
 
 def test_keras_loses_the_generator_of_its_dropout(derail, use):
     use("keras")
-    result = crash(derail, "python train.py --dropout 0.2", 6, "final.keras", JOBS.parents[2] / "examples/keras", resumed_at=4)
+    result = crash(
+        derail,
+        "python train.py --dropout 0.2",
+        6,
+        "final.keras",
+        JOBS.parents[2] / "examples/keras",
+        resumed_at=4,
+    )
     result.assert_found("diverged")
     assert lost(result) == {("random", "torch.default_generator", 0, "not-saved")}
 
@@ -83,7 +90,9 @@ def test_a_torch_job_with_noise_and_no_seed(derail, use):
 
 def test_the_generator_of_a_gpu(derail, use):
     use("torch")
-    if subprocess.run(["python", "-c", "import torch; torch.zeros(1, device='cuda')"], capture_output=True).returncode:
+    if subprocess.run(
+        ["python", "-c", "import torch; torch.zeros(1, device='cuda')"], capture_output=True
+    ).returncode:
         pytest.skip("PyTorch has no GPU here")
     result = crash(derail, "python torch_loop.py cuda noisy random", 10)
     assert lost(result) == {("random", "torch.cuda.default_generators[0]", 0, "not-restored")}

@@ -162,7 +162,8 @@ with open("score.json", "w") as file:
 }
 
 TEST_F(Learning, AJobWithoutASeedIsJudgedLikeAnyOther) {
-  for (const std::string habits : {"unseeded", "unseeded scalars", "unseeded scalars ends-with-a-save timestamps"}) {
+  for (const std::string habits :
+       {"unseeded", "unseeded scalars", "unseeded scalars ends-with-a-save timestamps"}) {
     EXPECT_THAT(explored(job(habits)), Passes()) << habits;
     EXPECT_THAT(explored(job(habits + " forgets")), FailsWith("diverged")) << habits;
   }

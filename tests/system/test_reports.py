@@ -77,7 +77,10 @@ def test_the_page_has_a_row_for_each_part_of_the_state(call, look, root):
     call(1, "explore", "--out", "out", "--", "python3", "train.py")
     page = look()
     assert "Proved" in page.inner_text(".finding")
-    rows = {row.locator("th").inner_text().strip(): row.inner_text() for row in page.locator(".run .state tr").all()}
+    rows = {
+        row.locator("th").inner_text().strip(): row.inner_text()
+        for row in page.locator(".run .state tr").all()
+    }
     assert "never saved" in rows["random"]
     assert "saved, but never restored" in rows["average"]
     assert "equal" in rows["weight"]

@@ -25,6 +25,15 @@ except TimeoutError:
     with open("stopped", "w") as file: file.write("by its handler")
 """
 
+SAVES_FIRST = """
+import json, os
+start, weight = json.load(open("ckpt")) if os.path.exists("ckpt") else (0, 0.5)
+for step in range(start, 12):
+    if step % 3 == 0:
+        with open("ckpt", "w") as file: json.dump([step, weight], file)
+    weight = 0.9 * weight + 1
+"""
+
 
 class Result:
     def __init__(self, output):
@@ -78,6 +87,7 @@ def line_of(part):
         ("rng unsaved", {"rng": "not-saved"}),
         ("draws", {"rng": "changed-after-restore"}),
         ("momentum", {"momentum.speed": "not-restored"}),
+        ("momentum each-step", {"momentum.speed": "not-restored"}),
         ("best unsaved", {"best": "not-saved"}),
         ("global best momentum skips", dict.fromkeys(["random", "best", "momentum.speed"], "not-restored")),
         ("rng hostile silent", {"rng": "not-restored"}),
@@ -102,7 +112,9 @@ def test_the_lines_that_make_use_and_change_a_part(explore):
 
 def test_an_iterator_is_put_back_by_advancing_it(explore):
     result = explore(1, "stream")
-    assert [(name, part["kind"], part["proved"]) for name, part in result.lost.items()] == [("stream", "data", True)]
+    assert [(name, part["kind"], part["proved"]) for name, part in result.lost.items()] == [
+        ("stream", "data", True)
+    ]
 
 
 def test_state_out_of_sight_blames_no_timer(explore):
@@ -166,6 +178,24 @@ def test_a_noisy_job_passes_and_says_what_would_be_missed(explore, run):
     result = explore(0, "noisy graceful", "--faults", "kill,preempt")
     assert "would be missed" in result.learned["noise"]["text"]
     assert "has the exact state" in run(0, "noisy", [6]).output
+
+
+def test_a_generator_that_is_seeded_in_each_step_is_not_lost(run):
+    run(0, "chaotic reseeds global", [6], ignore=["losses", "seconds"])
+
+
+def test_a_loop_that_saves_before_its_work_resumes_at_that_step(call):
+    Path("job.py").write_text(SAVES_FIRST)
+    for status, expect in (0, {"resumed_at": 6}), (1, {"max_lost_steps": 0}):
+        scenario = {
+            "roles": {"worker": {"command": ["python3", "job.py"]}},
+            "checkpoints": "ckpt",
+            "restart": "group",
+            "faults": [{"do": "kill", "when": {"step": 7}}],
+            "expect": expect,
+        }
+        Path("case.yaml").write_text(json.dumps(scenario))
+        assert "resumed from step 6 after reaching step 7" in call(status, "run", "case.yaml")
 
 
 def test_noise_that_hides_the_effect_does_not_hide_the_loss(explore, call):

@@ -31,8 +31,8 @@ struct Search {
 };
 
 TEST(Proof, FindsExactlyTheCauses) {
-  for (const std::set<std::string>& causes :
-       std::vector<std::set<std::string>>{{"a"}, {"b"}, {"a", "b"}, {"a", "c"}, {"v0"}, {"v19"}, {"b", "v3", "v11"}}) {
+  for (const std::set<std::string>& causes : std::vector<std::set<std::string>>{
+           {"a"}, {"b"}, {"a", "b"}, {"a", "c"}, {"v0"}, {"v19"}, {"b", "v3", "v11"}}) {
     const Search search(causes, 100);
     EXPECT_THAT(search.proof.needed, UnorderedElementsAreArray(causes));
     EXPECT_THAT(search.proof.unsettled, IsEmpty());
@@ -97,13 +97,17 @@ Played judge_resume(const std::optional<StateCompared>& seen, double tolerance =
 }
 
 StateCompared seen_with(StatePart part) {
-  return {.who = {"a-0", 1}, .is_resume = true, .step = 4, .has_full_record = true,
+  return {.who = {"a-0", 1},
+          .is_resume = true,
+          .step = 4,
+          .has_full_record = true,
           .parts = {{.name = "model", .kind = "model", .must_be_equal = true}, std::move(part)}};
 }
 
 TEST(ExactState, WhatTrainingUsesHasToBeEqual) {
   EXPECT_THAT(judge_resume(seen_with({.name = "optimizer", .must_be_equal = true})), Passes());
-  StateCompared lost = seen_with({.name = "optimizer", .kind = "optimizer", .is_equal = false, .must_be_equal = true});
+  StateCompared lost =
+      seen_with({.name = "optimizer", .kind = "optimizer", .is_equal = false, .must_be_equal = true});
   EXPECT_THAT(judge_resume(lost), FailsWith("diverged"));
   lost.has_full_record = false;
   EXPECT_THAT(judge_resume(lost), IsInconclusiveWith("not-checked"));
@@ -111,20 +115,32 @@ TEST(ExactState, WhatTrainingUsesHasToBeEqual) {
 
 TEST(ExactState, AResumeThatWasNotSeenIsNoPass) {
   EXPECT_THAT(judge_resume(std::nullopt), IsInconclusiveWith("not-checked"));
-  EXPECT_THAT(judge_resume(StateCompared{.who = {"a-0", 1}, .is_resume = true}), IsInconclusiveWith("not-checked"));
-  EXPECT_THAT(judge_resume(StateCompared{.who = {"a-0", 1}, .failure = "it broke"}), IsInconclusiveWith("not-checked"));
+  EXPECT_THAT(judge_resume(StateCompared{.who = {"a-0", 1}, .is_resume = true}),
+              IsInconclusiveWith("not-checked"));
+  EXPECT_THAT(judge_resume(StateCompared{.who = {"a-0", 1}, .failure = "it broke"}),
+              IsInconclusiveWith("not-checked"));
 }
 
-TEST(ExactState, AVariableIsLeftToTheToleranceWhileThatIsSmall) {
-  StatePart variable{.name = "average", .is_equal = false, .may_matter = true, .may_hold_weights = true, .priority = 2};
-  const Played small = judge_resume(seen_with(variable));
+TEST(ExactState, NoToleranceVouchesForAnArrayThatTrainingChanges) {
+  const StatePart array{
+      .name = "w", .is_equal = false, .may_matter = true, .may_hold_weights = true, .priority = 2};
+  EXPECT_THAT(judge_resume(seen_with(array)), IsInconclusiveWith("not-repeatable"));
+}
+
+TEST(ExactState, ANumberIsLeftToTheToleranceAndNamed) {
+  const StatePart number{.name = "best", .is_equal = false, .may_matter = true, .priority = 2};
+  const Played small = judge_resume(seen_with(number));
   EXPECT_THAT(small, Passes());
-  EXPECT_THAT(small.summary(), HasSubstr("apart from average"));
-  EXPECT_THAT(judge_resume(seen_with(variable), 0.01), IsInconclusiveWith("not-repeatable"));
-  variable.may_hold_weights = false;
-  const Played large = judge_resume(seen_with(variable), 0.5);
+  EXPECT_THAT(small.summary(), HasSubstr("apart from best"));
+  const Played large = judge_resume(seen_with(number), 0.5);
   EXPECT_THAT(large, Passes());
   EXPECT_THAT(large.kinds(), ElementsAre("not-repeatable"));
+}
+
+TEST(ExactState, AGeneratorCountsUnlessTheEndShowsThatItHadNoEffect) {
+  const StatePart generator{.name = "rng", .kind = "random", .is_equal = false, .must_be_equal = true};
+  EXPECT_THAT(judge_resume(seen_with(generator), 1e-6), Passes());
+  EXPECT_THAT(judge_resume(seen_with(generator), 1e-2), FailsWith("diverged"));
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ class MemberPrinter {
   MEMBERS(Scenario, name, job, expect, replay, baseline, setup, then, skipped_because)
   MEMBERS(Job, roles, environment, conventions, seed, private_network, gpus, source, checkpoints, outputs,
           progress, restart, max_restarts, relaunch, timeout, hang_timeout, start_timeout, grace, faults,
-          inherited, separate_networks, nodes, launcher, shared_folder, state_outputs, records, writable, entropy)
+          inherited, separate_networks, nodes, launcher, shared_folder, state_outputs, records, writable,
+          entropy)
   MEMBERS(Role, name, count, command, resume_command, environment, service, chief, resume_count, resume_with)
   MEMBERS(Fault, kind, target, when, times, signal, code, lasts, grace, by, headroom, path, how, error, lose,
           patience, last, reverse, buffer, index, bit, peers, direction, jitter)
@@ -223,7 +224,7 @@ Job draw_job(const Path& source) {
           .start_timeout = draw_flag() ? forever : maybe(draw_duration),
           .grace = maybe(draw_duration).value_or(Job().grace),
           .writable = some(draw_path),
- .entropy = maybe(draw_step)};
+          .entropy = maybe(draw_step)};
   job.conventions = maybe([] { return some([] { return static_cast<Convention>(draw(4)); }); });
   job.inherited = maybe([] { return some(draw_text); });
   if (job.inherited && !job.inherited->empty()) job.inherited->push_back("PATH");

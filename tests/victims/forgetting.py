@@ -10,6 +10,8 @@ Also:    unsaved     what is lost is not saved either
          hostile     holds objects that raise, or count, when they are looked at
          opaque      keeps a counter where only its own code can reach it, and loses it
          silent      prints nothing
+         each-step   saves after every step
+         reseeds     seeds the global generator in each step, and so need not restore it
          graceful    saves and exits on SIGTERM
 """
 
@@ -22,7 +24,7 @@ import sys
 import time
 
 FLAGS = set(sys.argv[1:])
-STEPS, SAVE_EVERY = 14, 4
+STEPS, SAVE_EVERY = (6, 1) if "each-step" in FLAGS else (14, 4)
 
 
 class Touchy:
@@ -91,6 +93,8 @@ def main():
     for step in range(1 if "skips" in FLAGS else start + 1, STEPS + 1):
         if step <= start:
             continue
+        if "reseeds" in FLAGS:
+            random.seed(step)
         began = time.monotonic()
         target = next(stream) + rng.random() + (next(hidden) if "opaque" in FLAGS else 0)
         errors = [weight - target - random.random() for weight in weights]
@@ -106,7 +110,10 @@ def main():
         if (step % SAVE_EVERY == 0 or stops) and step < STEPS:
             state = {"step": step, "weights": weights, "momentum": momentum, "best": best}
             state.update({"rng": rng.getstate(), "global": random.getstate()})
-            publish({key: state[key] for key in state if "unsaved" not in FLAGS or key not in FLAGS}, "ckpt/state.json")
+            publish(
+                {key: state[key] for key in state if "unsaved" not in FLAGS or key not in FLAGS},
+                "ckpt/state.json",
+            )
             if stops:
                 sys.exit(143)
     publish({"weights": weights, "best": best, "looks": Touchy.looks}, "final.json")

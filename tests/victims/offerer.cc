@@ -15,8 +15,8 @@ namespace {
 using Numbers = std::array<double, 4>;
 
 void publish(const std::string& path, int step, const Numbers& weights, const Numbers& momentum) {
-  std::ofstream(path + ".tmp") << fmt::format(R"({{"step": {} , "weights": [ {} ], "momentum": [ {} ]}})", step,
-                                              fmt::join(weights, " , "), fmt::join(momentum, " , "));
+  std::ofstream(path + ".tmp") << fmt::format(R"({{"step": {} , "weights": [ {} ], "momentum": [ {} ]}})",
+                                              step, fmt::join(weights, " , "), fmt::join(momentum, " , "));
   std::rename((path + ".tmp").c_str(), path.c_str());
 }
 

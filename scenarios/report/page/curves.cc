@@ -209,9 +209,10 @@ Markup curves(const ScenarioReport& scenario, const History& run, const History*
   const auto first = std::ranges::find_if(reports, [](const auto& one) { return !one->values.empty(); });
   if (first == reports.end()) return {};
   const std::optional<StepDifference> difference =
-      baseline != nullptr
-          ? locate_step_difference(*baseline, run, {.tolerance = scenario.settings.tolerance, .ignore = scenario.settings.ignore})
-          : std::nullopt;
+      baseline != nullptr ? locate_step_difference(*baseline, run,
+                                                   {.tolerance = scenario.settings.tolerance,
+                                                    .ignore = scenario.settings.ignore})
+                          : std::nullopt;
   const bool is_located = difference && difference->report != nullptr;
   const std::string& task = is_located ? difference->report->who.task : (*first)->who.task;
   const History none;

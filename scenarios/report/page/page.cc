@@ -36,8 +36,11 @@ Markup details_of(const Finding& finding) {
   };
   if (const auto& state = finding.state) {
     for (const StateRow& lost : lost_rows(*state))
-      row("Lost", fmt::format("{}{}: {}", lost.name, lost.ranks.empty() ? "" : " on " + lost.ranks, lost.status));
-    for (const auto& [label, remark] : state_remarks(*state)) row(uppercase(label.substr(0, 1)) + label.substr(1), remark);
+      row("Lost",
+          fmt::format("{}{}: {}", lost.name, lost.ranks.empty() ? "" : " on " + lost.ranks, lost.status));
+    for (const auto& [label, remark] : state_remarks(*state))
+      row(uppercase(label.substr(0, 1)) + label.substr(1), remark);
+    if (!finding.origin) row("Fix", fix_for(*state));
   }
   if (const auto& origin = finding.origin) {
     row("When", origin->moment);
@@ -86,7 +89,8 @@ Markup Page::run_section(const ScenarioReport& scenario, const std::vector<Saved
   body += page::timeline(lanes, ++runs_);
   body += page::event_list(lanes);
   for (const Finding& finding : scenario.judgement.findings) {
-    const bool is_its_run = run.kind == SavedRun::Kind::trial || run.folder == Path(finding.replay).parent_path();
+    const bool is_its_run =
+        run.kind == SavedRun::Kind::trial || run.folder == Path(finding.replay).parent_path();
     if (finding.state && is_its_run) body += page::state_table(*finding.state);
   }
   body += page::curves(scenario, run.history,

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+Answer = TypeVar("Answer")
 
 LARGEST_HASHED = 1 << 16  # In bytes. Of a larger array the sums of its rows are hashed, on its own device.
 ROW_BYTES = 1 << 13
@@ -37,7 +40,11 @@ def ancestry(cls: type) -> list[tuple[str, str]]:
     return [(str(base.__module__).partition(".")[0], base.__name__) for base in cls.__mro__]
 
 
-@functools.cache
+def cached(question: Callable[[type], Answer]) -> Callable[[type], Answer]:
+    return functools.cache(question)
+
+
+@cached
 def library_of(cls: type) -> str:
     """Empty unless the class is an array."""
     return next((LIBRARIES[base] for base in ancestry(cls) if base in LIBRARIES), "")
@@ -114,7 +121,11 @@ def thaw_array(frozen: Frozen) -> Any:
     if frozen.library == "torch":
         torch = sys.modules["torch"]
         dtype = getattr(torch, frozen.dtype)
-        flat = torch.frombuffer(bytearray(frozen.data), dtype=dtype) if frozen.data else torch.empty(0, dtype=dtype)
+        flat = (
+            torch.frombuffer(bytearray(frozen.data), dtype=dtype)
+            if frozen.data
+            else torch.empty(0, dtype=dtype)
+        )
         return flat.reshape(frozen.shape).to(frozen.device, copy=True)
     array = sys.modules["numpy"].frombuffer(frozen.data, frozen.dtype).reshape(frozen.shape).copy()
     if frozen.library == "jax-key":

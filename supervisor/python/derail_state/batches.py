@@ -63,15 +63,22 @@ def account_for(reference: list[Batch], resumed: list[Batch], step: int) -> Acco
     usual = sum(batch.step == step for batch in training_batches(reference, epoch.loader))
     start = max(0, sum(batch.step <= step for batch in own) - usual)
     found = [batch.samples or () for batch in own[start:] if batch.iterator == own[start].iterator]
-    is_whole = epoch.is_whole and bool(found) and (own[-1].iterator != own[start].iterator or resumed[-1].samples is None)
+    is_whole = (
+        epoch.is_whole
+        and bool(found)
+        and (own[-1].iterator != own[start].iterator or resumed[-1].samples is None)
+    )
     length = None if is_whole else min(len(found), len(epoch.after))
     if found[:length] == epoch.after[:length]:
         return Account(False, "") if found else None
     before, wanted, got = (
-        collections.Counter(sample for batch in part for sample in batch) for part in (epoch.before, epoch.after, found)
+        collections.Counter(sample for batch in part for sample in batch)
+        for part in (epoch.before, epoch.after, found)
     )
     repeated = (got - wanted) & before
     skipped = wanted - got if is_whole else collections.Counter()
-    texts = [listed(verb, samples) for verb, samples in (("repeats", repeated), ("skips", skipped)) if samples]
+    texts = [
+        listed(verb, samples) for verb, samples in (("repeats", repeated), ("skips", skipped)) if samples
+    ]
     other = "takes the same samples in another order" if got == wanted else "takes other samples"
     return Account(True, f"in the epoch of the resume it {' and '.join(texts) or other}")

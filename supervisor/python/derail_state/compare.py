@@ -38,10 +38,12 @@ def digest_counts(record: Record) -> dict[Path, collections.Counter[bytes]]:
 
 
 def likeness(reference: Boundary, own: Boundary) -> float:
-    """Each part that changes in training has a vote, which is weaker if other boundaries have its value too."""
+    """Each part that changes in training has a vote, which is weaker if other steps have its value too."""
     record = reference.run
     assert record is not None
-    pairs = [pair for pair in paired_marks(reference, own) if pair[0] != DONE and not pair[0].startswith("loader")]
+    pairs = [
+        pair for pair in paired_marks(reference, own) if pair[0] != DONE and not pair[0].startswith("loader")
+    ]
     counts = digest_counts(record)
     votes = collections.defaultdict(list)
     for path, leaf in record.leaves.items():
@@ -55,12 +57,20 @@ def likeness(reference: Boundary, own: Boundary) -> float:
 
 def find_boundary(records: list[Record], own: Boundary, step: int | None) -> Boundary | None:
     """The start is no candidate, since a resume that has lost much is more like it than like its save."""
-    whole = {one.step for record in records if record.is_reference for one in record.boundaries.values() if DONE in one.marks}
+    whole = {
+        one.step
+        for record in records
+        if record.is_reference
+        for one in record.boundaries.values()
+        if DONE in one.marks
+    }
     scored = [
         (likeness(boundary, own), boundary.follows_a_save, index, -boundary.step, boundary)
         for index, record in enumerate(records)
         for boundary in record.boundaries.values()
-        if boundary.step > 0 and step in (None, boundary.step) and paired_marks(boundary, own)
+        if (boundary.step > 0 or SAVE in boundary.marks)
+        and step in (None, boundary.step)
+        and paired_marks(boundary, own)
         and (record.is_reference or boundary.step not in whole)
     ]
     best = max(scored, key=lambda entry: entry[:4], default=None)
@@ -72,22 +82,28 @@ class Part:
 
     def __init__(self, path: Path, leaf: Leaf) -> None:
         self.path, self.leaf = path, leaf
-        self.name = leaf.name or name_of(path)
+        length, alias = leaf.alias
+        self.name = leaf.name or name_of((alias, *path[length:]) if alias and length <= len(path) else path)
         self.paths: list[Path] = []
         self.differing: list[Path] = []  # At the first mark at which any does.
         self.first_differing_mark = ""
         self.equal_at: dict[str, bool] = {}  # By mark, in order.
         self.is_changing = False
         self.changes_each_step = False
+        self.is_set_once = False  # As a setting that is worked out at its first use.
 
     def before_the_update(self) -> list[bool]:
-        return [is_equal for mark, is_equal in self.equal_at.items() if mark != DONE and not mark.startswith("loader")]
+        return [
+            is_equal
+            for mark, is_equal in self.equal_at.items()
+            if mark != DONE and not mark.startswith("loader")
+        ]
 
     def is_equal(self) -> bool:
-        """A model's buffers may differ at the update only because the batch did."""
+        """A step may seed its generator anew, and buffers may differ at the update because the batch did."""
         marks = self.before_the_update()
         if self.leaf.kind == "random":
-            return all(self.equal_at.values()) or (marks[-1] and self.equal_at.get(DONE, True))
+            return self.equal_at.get(DONE, marks[-1])
         # A generator function has no position before its first use.
         return any(marks) or (self.leaf.form == "iterator" and self.equal_at.get(DONE, False))
 
@@ -105,8 +121,10 @@ class Part:
             return LIBRARY_VARIABLE if marks[-1] else TYPED
         if marks[0] or leaf.kind == "random" or not any(map(is_of_a_loop, self.equal_at)):
             return None
+        if self.is_changing and not leaf.is_own:
+            return LIBRARY_VARIABLE
         if self.is_changing:
-            return OWN_VARIABLE if leaf.is_own else LIBRARY_VARIABLE
+            return CONSTANT_NUMBER if self.is_set_once else OWN_VARIABLE
         if leaf.kind in LEARNED or leaf.form in ("array", "collection"):
             return CONSTANT_DATA if leaf.is_own or leaf.kind != "variable" else None
         return CONSTANT_NUMBER if leaf.is_own and leaf.form == "number" and not leaf.is_blank else None
@@ -124,14 +142,16 @@ def changes_each_step(record: Record, path: Path) -> bool:
     """Unlike a generator from which only a loader draws a seed, once in an epoch."""
     changes = []
     for boundary in record.boundaries.values():
-        marks = [digests[path] for mark, digests in boundary.marks.items() if path in digests and mark != SAVE]
+        marks = [
+            digests[path] for mark, digests in boundary.marks.items() if path in digests and mark != SAVE
+        ]
         if DONE in boundary.marks and len(marks) > 2:
             changes.append(len(set(marks)) > 1)
     return bool(changes) and all(changes)
 
 
 def array_trees(record: Record, differing: set[Path], compared: set[Path]) -> dict[Path, Path]:
-    """For each leaf of a tree of arrays in which all that changes differs, as a lost pytree does: its root."""
+    """The root for each leaf of a tree of arrays in which all that changes differs, as in a lost pytree."""
     counts = digest_counts(record)
     below = collections.defaultdict(list)
     for path in compared:
@@ -139,7 +159,7 @@ def array_trees(record: Record, differing: set[Path], compared: set[Path]) -> di
             for length in range(1, len(path)):
                 below[path[:length]].append(path)
     roots: dict[Path, Path] = {}
-    for root in sorted(below, key=len):
+    for root in sorted(below, key=lambda root: (-len(below[root]), -len(root))):
         leaves = [record.leaves[path] for path in below[root]]
         is_one_tree = all(leaf.form == "array" and leaf.kind == "variable" for leaf in leaves)
         if len(leaves) > 1 and is_one_tree and differing.issuperset(below[root]):
@@ -154,9 +174,13 @@ def compare(reference: Boundary, own: Boundary, set_in_loops: set[str], iterated
     equal: dict[str, dict[Path, bool]] = {}
     for theirs, ours in paired_marks(reference, own):
         wanted, found = reference.marks[theirs], own.marks[ours]
-        equal[ours] = {path: found[path] == wanted[path] for path in wanted.keys() & found.keys() & record.leaves.keys()}
+        equal[ours] = {
+            path: found[path] == wanted[path] for path in wanted.keys() & found.keys() & record.leaves.keys()
+        }
     early = {path for mark in equal if mark != DONE and not mark.startswith("loader") for path in equal[mark]}
-    differing = {path for mark in equal if is_of_a_loop(mark) for path, same in equal[mark].items() if not same}
+    differing = {
+        path for mark in equal if is_of_a_loop(mark) for path, same in equal[mark].items() if not same
+    }
     roots = array_trees(record, differing, early)
 
     parts: dict[Path, Part] = {}
@@ -167,7 +191,10 @@ def compare(reference: Boundary, own: Boundary, set_in_loops: set[str], iterated
         key = leaf.group or roots.get(path, path)
         part = parts.setdefault(key, Part(key, leaf))
         part.paths.append(path)
-        part.is_changing |= len(counts[path].keys() - {MISSING}) > 1 or (len(path) == 1 and variable in set_in_loops)
+        part.is_set_once = leaf.form == "number" and len(path) > 1 and len(counts[path]) == 2
+        part.is_changing |= len(counts[path].keys() - {MISSING}) > 1 or (
+            len(path) == 1 and variable in set_in_loops
+        )
     for part in parts.values():
         for mark, leaves in equal.items():
             if known := [path for path in part.paths if path in leaves]:

@@ -77,18 +77,23 @@ class TorchUpdates:
             return
         self.outermost, weights = caller, self.weights_of(optimizer)
         state = optimizer.state.get(weights[0], {}) if weights else {}
-        self.before = fingerprint(weights), fingerprint([one for one in state.values() if values.is_plain(one)])
+        self.before = (
+            fingerprint(weights),
+            fingerprint([one for one in state.values() if values.is_plain(one)]),
+        )
         self.watcher.on_update(self.before)
 
     def on_stepped(self, optimizer: Any, caller: FrameType) -> None:
         if caller is self.outermost:
             self.outermost = None
             rates = values.Digests().of([group.get("lr") for group in optimizer.param_groups])
-            self.watcher.on_updated((self.before[0], fingerprint(self.weights_of(optimizer)), self.before[1], rates))
+            self.watcher.on_updated(
+                (self.before[0], fingerprint(self.weights_of(optimizer)), self.before[1], rates)
+            )
 
 
 class TorchLoaders:
-    """Follows the indices that a DataLoader's sampler gives, up to the moment that their batch is handed out."""
+    """Follows the indices that a DataLoader's sampler gives, until their batch is handed out."""
 
     def __init__(self, watcher: Watcher, module: Any) -> None:
         self.watcher = watcher
@@ -124,7 +129,7 @@ class TorchLoaders:
             return type(dataset).__name__
 
     def take_notes(self, iterator: Any) -> None:
-        """They begin anew with the sampler's iterator, since persistent workers keep theirs over the epochs."""
+        """They go by the sampler's iterator, since persistent workers keep the loader's over the epochs."""
         notes: dict[str, Any] | None = vars(iterator).get("_derail_notes")
         if notes is None or notes["sampler"] is not iterator._sampler_iter:
             self.count += 1
@@ -143,7 +148,10 @@ class TorchLoaders:
         if notes is not None and notes["pending"]:
             found = notes["pending"].popleft()
             found = found.tolist() if arrays.library_of(type(found)) else found
-            samples = [one.item() if hasattr(one, "item") else one for one in (found if type(found) is list else [found])]
+            samples = [
+                one.item() if hasattr(one, "item") else one
+                for one in (found if type(found) is list else [found])
+            ]
             if notes["key"] and set(map(type, samples)) <= values.SCALARS:
                 self.watcher.on_batch(notes["key"], notes["number"], tuple(samples))
 
@@ -156,7 +164,9 @@ def follow_torch(watcher: Watcher, torch: Any) -> None:
 
 def follow_keras(watcher: Watcher, module: Any) -> None:
     """Its update is part of a compiled function, so a step is a batch."""
-    wrap(module.CallbackList, "on_train_batch_begin", after=watcher.guarded(lambda *_: watcher.on_update(None)))
+    wrap(
+        module.CallbackList, "on_train_batch_begin", after=watcher.guarded(lambda *_: watcher.on_update(None))
+    )
     wrap(module.CallbackList, "on_train_batch_end", watcher.guarded(lambda *_: watcher.on_updated(None)))
 
 

@@ -14,7 +14,9 @@ TOOL = 4  # Of sys.monitoring. The others are reserved for debuggers, coverage, 
 class LineEvents:
     """`on_line` returns False for a line that it need not hear of again."""
 
-    def __init__(self, is_wanted: Callable[[CodeType], bool], on_line: Callable[[FrameType, int], bool]) -> None:
+    def __init__(
+        self, is_wanted: Callable[[CodeType], bool], on_line: Callable[[FrameType, int], bool]
+    ) -> None:
         self.is_wanted, self.on_line = is_wanted, on_line
         self.monitoring: Any = getattr(sys, "monitoring", None)
         self.is_started = False

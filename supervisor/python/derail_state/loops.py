@@ -1,5 +1,5 @@
-"""The loops in which a job trains. They are found around an update or a save, and later runs are told of them,
-since a resume has to be watched from its first iteration."""
+"""The loops in which a job trains. They are found around an update or a save, and later runs are told of
+them, since a resume has to be watched from its first iteration."""
 
 from __future__ import annotations
 
@@ -12,9 +12,12 @@ from .plan import Plan
 from .records import publish
 from .source import Loop
 
+FEWEST_STATEMENTS = 3
+
 
 class Counts:
-    def __init__(self) -> None:
+    def __init__(self, outermost: Loop | None = None) -> None:
+        self.outermost = outermost
         self.quiet = 0  # Iterations without a save.
         self.saves = 0
 
@@ -25,11 +28,12 @@ class Loops:
         self.all: dict[Loop, Counts] = {}  # Outermost first.
         self.has_updates = False  # A framework tells of them, so steps are not counted by a loop.
         self.has_weights = False  # Each update comes with a fingerprint of them.
+        self.saves_first: bool | None = None  # A plain loop saves before the work of its step.
         if os.path.exists(self.file):
             with open(self.file, "rb") as file:
-                self.all, self.has_updates, self.has_weights = pickle.load(file)
+                self.all, self.has_updates, self.has_weights, self.saves_first = pickle.load(file)
         self.were_known = bool(self.all)
-        self.step_loop = self.best_step_loop()
+        self.step_loops = self.best_step_loops()
         self.saves_at: dict[Loop, int] = {}
         self.call_sites: set[tuple[object, ...]] = set()
         self.index()
@@ -39,9 +43,18 @@ class Loops:
         self.tops = {(loop.file, loop.top): loop for loop in self.all}
         self.bodies = {(loop.file, loop.body): loop for loop in self.all}
 
-    def best_step_loop(self) -> Loop | None:
-        """A loop over the files of one save has no iteration without a save."""
-        return max(self.all, key=lambda loop: (self.all[loop].quiet, self.all[loop].saves), default=None)
+    def best_step_loops(self) -> set[Loop]:
+        """One of each nest. A loop over the files of a save is short, and never goes without saving."""
+
+        def merit(loop: Loop) -> tuple[int, int, int]:
+            is_long = loop.statements >= FEWEST_STATEMENTS and source.is_own(loop.file)
+            return self.all[loop].quiet, self.all[loop].saves, list(self.all).index(loop) * is_long
+
+        nests = {counts.outermost for counts in self.all.values()}
+        best = {
+            max((loop for loop in self.all if self.all[loop].outermost == nest), key=merit) for nest in nests
+        }
+        return {loop for loop in best if self.all[loop].quiet or loop.statements >= FEWEST_STATEMENTS} or best
 
     def has_function(self, code: CodeType) -> bool:
         return (code.co_filename, code.co_name) in self.functions
@@ -70,9 +83,9 @@ class Loops:
         if self.were_known or self.has_updates:
             return False
         known = len(self.all)
-        for loop in self.around(frames):
-            self.all.setdefault(loop, Counts()).saves += 1
-        if len(self.all) > known or self.best_step_loop() != self.step_loop:
+        for loop in (around := self.around(frames)):
+            self.all.setdefault(loop, Counts(around[0])).saves += 1
+        if len(self.all) > known or self.best_step_loops() != self.step_loops:
             self.store()
         return len(self.all) > known
 
@@ -81,13 +94,13 @@ class Loops:
             return
         self.all[loop].quiet += self.saves_at.get(loop) == saves
         self.saves_at[loop] = saves
-        if self.best_step_loop() != self.step_loop:
+        if self.best_step_loops() != self.step_loops:
             self.store()
 
     def store(self) -> None:
-        self.step_loop = self.best_step_loop()
+        self.step_loops = self.best_step_loops()
         self.index()
-        publish(self.file, pickle.dumps((self.all, self.has_updates, self.has_weights)))
+        publish(self.file, pickle.dumps((self.all, self.has_updates, self.has_weights, self.saves_first)))
 
     def variables(self) -> tuple[set[str], set[str]]:
         """Those that any loop of the job's own sets, and those that any loop iterates with."""

@@ -25,6 +25,10 @@ class Observer:
         self.loops = loops
         self.digests = values.Digests()
         self.unreadable: dict[str, str] = {}
+        self.last_body: Digests = {}
+        self.moving: set[Path] = (
+            set()
+        )  # The leaves, other than counters, that have changed from one step to the next.
         self.loader_names: dict[str, str] = {}
 
     def snapshot(self, frame: FrameType) -> Snapshot:
@@ -43,6 +47,13 @@ class Observer:
                 snapshot.note_unreadable(node, error)
         return digests
 
+    def is_unchanged_since(self, boundary: Boundary, frame: FrameType) -> bool | None:
+        """Whether the work of the step is yet to come. None if there is nothing to tell by."""
+        earlier = [digests for mark, digests in boundary.marks.items() if mark.startswith("body")][-1:]
+        now = self.digests_of(self.snapshot(frame), lambda node: node.path in self.moving)
+        same = [now[path] == digests[path] for digests in earlier for path in now.keys() & digests.keys()]
+        return 2 * sum(same) > len(same) if same else None
+
     def name_loader(self, frame: FrameType, key: str, loader: Any) -> None:
         if key not in self.loader_names:
             paths = [path for path, node in self.snapshot(frame).containers.items() if node.value is loader]
@@ -51,9 +62,23 @@ class Observer:
     def look(self, boundary: Boundary, mark: str, frame: FrameType, known: set[Path]) -> None:
         """For a resume, which needs only the leaves that earlier runs had."""
         snapshot, is_brief = self.snapshot(frame), has_only_generators(mark)
-        digests = self.digests_of(snapshot, lambda node: node.is_drawn_from() if is_brief else node.path in known)
+        digests = self.digests_of(
+            snapshot, lambda node: node.is_drawn_from() if is_brief else node.path in known
+        )
         if not is_brief:
-            digests.update({path: MISSING for path in known - snapshot.leaves.keys() if snapshot.could_hold(path)})
+            # What is left of a loaded checkpoint, whose arrays the job's variables now hold.
+            held = {id(node.value) for path, node in snapshot.leaves.items() if len(path) == 1}
+            for path, node in snapshot.leaves.items():
+                if (
+                    len(path) > 1
+                    and node.kind == "variable"
+                    and values.form_of(node.value) in ("array", "collection")
+                    and id(node.value) in held
+                ):
+                    digests.pop(path, None)
+            digests.update(
+                {path: MISSING for path in known - snapshot.leaves.keys() if snapshot.could_hold(path)}
+            )
             self.unreadable = snapshot.unreadable
         boundary.add(mark, digests)
 
@@ -61,6 +86,15 @@ class Observer:
         snapshot, is_brief = self.snapshot(frame), has_only_generators(mark)
         digests = self.digests_of(snapshot, lambda node: node.is_drawn_from() or not is_brief)
         boundary.add(mark, digests)
+        if mark.startswith("body"):
+            changed = {path for path, digest in digests.items() if self.last_body.get(path, digest) != digest}
+            self.moving |= {
+                path
+                for path in changed
+                if values.form_of(snapshot.leaves[path].value) != "text"
+                and type(snapshot.leaves[path].value) is not int
+            }
+            self.last_body = digests
         boundary.has_values &= log.kept_bytes < MOST_KEPT_BYTES[boundary.follows_a_save]
         for path, digest in digests.items() if boundary.has_values and mark != DONE else ():
             node = snapshot.leaves[path]

@@ -9,7 +9,14 @@ import sys
 from typing import Any
 
 VARIABLE = "DERAIL_STATE"
-RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PADDLE_TRAINER_ID", "LOCAL_RANK", "DERAIL_RANK")
+RANK_VARIABLES = (
+    "RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PADDLE_TRAINER_ID",
+    "LOCAL_RANK",
+    "DERAIL_RANK",
+)
 
 
 class Plan:

@@ -30,6 +30,7 @@ class Leaf(NamedTuple):
     is_offered: bool
     is_blank: bool  # It is 0, 1, None or the like, as a job's bookkeeping is before any resume.
     origin: tuple[Place, str, bool] | None
+    alias: tuple[int, str]
     length: int  # Of a collection.
 
     @staticmethod
@@ -37,7 +38,7 @@ class Leaf(NamedTuple):
         is_blank = type(node.value) in values.SCALARS and (not node.value or node.value in (1, -1))
         form = "iterator" if node.is_iterator else values.form_of(node.value)
         flags = node.is_own, node.is_offered, is_blank
-        return Leaf(node.kind, node.group, node.name, form, *flags, node.origin, length_of(node))
+        return Leaf(node.kind, node.group, node.name, form, *flags, node.origin, node.alias, length_of(node))
 
 
 def length_of(node: Node) -> int:
@@ -115,7 +116,11 @@ def earlier_records(plan: Plan, rank: int) -> list[Record]:
     for folder in (*plan.references, plan.folder):
         names = [name for name in os.listdir(folder) if name.startswith(f"log.{rank}.")]
         names.sort(key=lambda name: int(name.split(".")[2]))
-        found += [Record(f"{folder}/{name}", folder != plan.folder) for name in names if name != log_name(plan, rank)]
+        found += [
+            Record(f"{folder}/{name}", folder != plan.folder)
+            for name in names
+            if name != log_name(plan, rank)
+        ]
     return found
 
 

@@ -36,4 +36,8 @@ class NoiseSearch:
 
     def causes(self) -> list[str]:
         seeds = [f"{name}, which is seeded anew in each run" for name in self.unseeded]
-        return seeds or frameworks.causes_of_noise() or ["their arithmetic, since their generators agree"] * self.has_compared
+        return (
+            seeds
+            or frameworks.causes_of_noise()
+            or ["their arithmetic, since their generators agree"] * self.has_compared
+        )

@@ -1,4 +1,4 @@
-"""A resumed process beside the runs before it: where it goes on, what differs there, and putting that back."""
+"""A resume beside the runs before it: where it goes on, what differs there, and putting that back."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from typing import Any
 
 from . import batches, compare, values
 from .changes import Changes
+from .explain import Explainer
 from .guard import pass_on_the_jobs_error
 from .plan import Plan
 from .records import SAVE, UPDATE, Batch, Boundary, Record, Update
+from .search import Checkpoints
 from .tree import Path
 from .walk import Snapshot
 
@@ -26,6 +28,7 @@ class Resume:
         self.step: int | None = None
         self.parts: list[compare.Part] = []
         self.explanations: dict[Path, dict[str, Any]] = {}
+        self.files = Checkpoints(plan.checkpoints) if plan.explains else None
         self.rates_differ = False
         self.has_full_record = False
         self.has_put_back = False
@@ -48,7 +51,9 @@ class Resume:
     def locate_by_weights(self, weights: bytes, optimizer: bytes) -> None:
         """A step with a rate of 0 changes only the optimizer."""
         updates = [update for record in self.records for update in record.updates.values()]
-        matches = [(one.optimizer_before == optimizer, one.step) for one in updates if one.weights_before == weights]
+        matches = [
+            (one.optimizer_before == optimizer, one.step) for one in updates if one.weights_before == weights
+        ]
         matches += [(False, one.step + 1) for one in updates if one.weights_after == weights]
         self.step = max(matches)[1] if matches else None
 
@@ -61,10 +66,9 @@ class Resume:
             self.step = self.reference.step
         self.has_full_record = compare.paired_marks(self.reference, own)[0][0] != SAVE
         self.parts = compare.compare(self.reference, own, set_in_loops, iterated)
-        if self.plan.explains:
-            from .explain import Explainer  # It takes long to import.
-
-            explainer = Explainer(self.reference, own, self.changes, self.plan)
+        if self.files is not None:
+            explainer = Explainer(self.reference, own, self.changes, self.plan, self.files)
+            self.files = None
             explainer.calibrate(self.parts)
             self.explanations = {part.path: explainer.describe(part) for part in self.suspects()}
 
@@ -87,6 +91,11 @@ class Resume:
             return
         digests = self.source.marks.get(mark, {})
         chosen = [(path, name) for path in digests for name in self.wanted if is_part_of(path, record, name)]
+        # A change in place must not reach a variable that is to stay as it is.
+        paths = {path for path, _ in chosen}
+        others = {id(node.value) for path, node in snapshot.leaves.items() if path not in paths}
+        for node in (snapshot.leaves[path] for path in paths & snapshot.leaves.keys()):
+            node.is_copy |= node.kind == "variable" and id(node.value) in others and node.replace is not None
         # Advancing an iterator may draw from a generator.
         for path, name in sorted(chosen, key=lambda pair: record.leaves[pair[0]].kind != "data"):
             leaf = record.leaves[path]
@@ -118,7 +127,9 @@ class Resume:
         result: dict[str, Any] = {"step": self.step, "parts": rows, "has_full_record": self.has_full_record}
         if self.reference is None or self.reference.run is None:
             return result
-        result["can_put_back"] = self.reference.has_values and any(map(compare.is_of_a_loop, self.reference.marks))
+        result["can_put_back"] = self.reference.has_values and any(
+            map(compare.is_of_a_loop, self.reference.marks)
+        )
         earlier = self.reference.run.batches
         account = batches.account_for(earlier, own_batches, self.reference.step)
         epoch = batches.epoch_at(earlier, self.reference.step)
@@ -128,7 +139,11 @@ class Resume:
         return result
 
     def row_of(self, part: compare.Part) -> dict[str, Any]:
-        may_hold_weights = part.leaf.form in ("array", "iterator") or part.leaf.length > 0 or part.leaf.kind in ("random", "data")  # A list that grows is a history.
+        may_hold_weights = (
+            part.leaf.form in ("array", "iterator")
+            or part.leaf.length > 0
+            or part.leaf.kind in ("random", "data")
+        )  # A list that grows is a history.
         return {
             "id": repr(part.path),
             "name": part.name,
@@ -146,7 +161,7 @@ class Resume:
 def order_row(account: batches.Account, epoch: batches.Epoch, loader: str) -> dict[str, Any]:
     """At the start of an epoch the order follows from generators and samplers, so those are tried first."""
     priority = compare.TYPED_LATER if epoch.before else compare.LIBRARY_VARIABLE
-    fix = "save the position within the epoch, and skip that many batches of the same order; or save between epochs"
+    fix = "save the position in the epoch, and skip that many batches of the same order"
     return {
         "id": ORDER,
         "name": f"position of {loader}" if epoch.before else f"order of {loader}",

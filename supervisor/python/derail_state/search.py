@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import contextlib
 import glob
-import gzip
 import io
 import math
 import mmap
@@ -13,7 +12,6 @@ import os
 import pickletools
 import re
 import struct
-import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,12 +19,21 @@ from . import values
 from .arrays import Frozen
 
 MOST_FILES = 2000
+MOST_BYTES_READ = 512 << 20
 LARGEST_UNPACKED = 64 << 20
 LARGEST_DOCUMENT = 4 << 20
 NEEDLE_BYTES = 32
 MOST_PROBES = 4
 SMALLEST_TELLING_INTEGER = 1 << 20
-CODES = {"float32": "f", "float64": "d", "float16": "e", "int64": "q", "int32": "i", "uint32": "I", "uint64": "Q"}
+CODES = {
+    "float32": "f",
+    "float64": "d",
+    "float16": "e",
+    "int64": "q",
+    "int32": "i",
+    "uint32": "I",
+    "uint64": "Q",
+}
 
 
 def files_at(patterns: list[str]) -> list[str]:
@@ -37,17 +44,27 @@ def files_at(patterns: list[str]) -> list[str]:
     return sorted(filter(os.path.isfile, found), key=os.path.getmtime)[-MOST_FILES:]
 
 
-def contents_of(path: str) -> Iterator[Any]:
-    with open(path, "rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        yield data
-        if data[:2] == b"\x1f\x8b":
-            yield gzip.GzipFile(fileobj=file).read(LARGEST_UNPACKED)
-        elif data[:2] == b"PK":
-            archive = zipfile.ZipFile(file)
-            for member in archive.infolist():
-                if member.file_size < LARGEST_UNPACKED and (member.compress_type or member.filename.endswith("pkl")):
-                    yield archive.read(member)
+def contents_of(data: Any) -> Iterator[Any]:
+    yield data
+    file = io.BytesIO(data) if type(data) is bytes else data
+    if data[:2] == b"\x1f\x8b":
+        import gzip
+
+        yield gzip.GzipFile(fileobj=file).read(LARGEST_UNPACKED)
+    elif data[:2] == b"PK":
+        import zipfile
+
+        archive = zipfile.ZipFile(file)
+        for member in archive.infolist():
+            if member.file_size < LARGEST_UNPACKED and (
+                member.compress_type or member.filename.endswith("pkl")
+            ):
+                yield archive.read(member)
+
+
+class Mapping(mmap.mmap):
+    def seekable(self) -> bool:
+        return True
 
 
 def spellings(number: float) -> list[bytes]:
@@ -57,7 +74,12 @@ def spellings(number: float) -> list[bytes]:
         return [b"%d" % number, *(abs(number).to_bytes(size, order) for order in orders)]
     narrow = struct.pack("<f", number) if abs(number) < 3e38 else b""
     is_narrow = narrow != b"" and struct.unpack("<f", narrow)[0] == number
-    return [repr(number).encode(), struct.pack("<d", number), struct.pack(">d", number), *[narrow] * is_narrow]
+    return [
+        repr(number).encode(),
+        struct.pack("<d", number),
+        struct.pack(">d", number),
+        *[narrow] * is_narrow,
+    ]
 
 
 def is_telling(number: object) -> bool:
@@ -68,7 +90,7 @@ def is_telling(number: object) -> bool:
 
 
 def probes_of(frozen: Any) -> Iterator[Any]:
-    """For each telling part of a value, the ways in which a file may spell it. Small numbers come as they are."""
+    """The ways in which a file may spell each telling part of a value. Small numbers come as they are."""
     if type(frozen) is Frozen:
         code = CODES.get(frozen.dtype, "")
         width = struct.calcsize(code) or 1
@@ -91,16 +113,26 @@ def probes_of(frozen: Any) -> Iterator[Any]:
 
 
 class Checkpoints:
-    """It maps the files, so they can be searched after the job has replaced them."""
+    """It reads the small files at once, since the resume's first step may replace them."""
 
     def __init__(self, patterns: list[str]) -> None:
+        self.files: dict[str, bytes | None] = {}
+        room = MOST_BYTES_READ
+        for path in reversed(files_at(patterns)):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                self.files[path] = file.read() if size <= room else None
+                room -= size if size <= room else 0
         self.contents: list[Any] = []
-        for path in files_at(patterns):
-            with contextlib.suppress(Exception):  # It may be torn, or empty.
-                for content in contents_of(path):
-                    self.contents.append(content)
         self.numbers: set[float] = set()
         self.has_documents = False
+
+    def load(self) -> None:
+        for path, data in self.files.items():
+            with contextlib.suppress(Exception), contextlib.ExitStack() as stack:  # It may be torn, or gone.
+                fd = stack.enter_context(open(path, "rb")).fileno() if data is None else -1
+                for content in contents_of(Mapping(fd, 0, access=mmap.ACCESS_READ) if data is None else data):
+                    self.contents.append(content)
         for content in self.contents:
             if len(content) <= LARGEST_DOCUMENT:
                 self.read_numbers(content[:])
@@ -108,7 +140,8 @@ class Checkpoints:
     def read_numbers(self, data: bytes) -> None:
         if data.startswith(b"\x80"):
             with contextlib.suppress(ValueError):
-                self.numbers.update(one for _, one, _ in pickletools.genops(io.BytesIO(data)) if type(one) in (int, float))
+                arguments = [one for _, one, _ in pickletools.genops(io.BytesIO(data))]
+                self.numbers.update(one for one in arguments if isinstance(one, (int, float)))
                 self.has_documents = True
         elif b"\0" not in data:
             self.numbers.update(map(float, re.findall(rb"(?<![\w.])-?\d+(?:\.\d+)?(?:e-?\d+)?", data)))

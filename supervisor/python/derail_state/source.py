@@ -27,6 +27,7 @@ class Loop(NamedTuple):
     function: str
     top: int  # The line of the `for` or `while`.
     body: int  # The first line of an iteration that is not skipped.
+    statements: int
 
 
 def is_installed(file: str) -> bool:
@@ -99,7 +100,11 @@ def loops_around(code: CodeType, line: int) -> list[Loop]:
         if isinstance(node, SCOPES):
             found = []
         elif isinstance(node, LOOPS) and line >= node.body[0].lineno:
-            found.append(Loop(code.co_filename, code.co_name, node.lineno, first_working_line(node.body)))
+            found.append(
+                Loop(
+                    code.co_filename, code.co_name, node.lineno, first_working_line(node.body), len(node.body)
+                )
+            )
         nodes += ast.iter_child_nodes(node)
     return found
 

@@ -17,7 +17,9 @@ LOCAL_RANKS = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID")
 def speaks_for_its_task() -> bool:
     """Of the ranks under one launcher, only the first does."""
     variables = os.environ
-    if variables.get("DERAIL_WORLD_SIZE", "1") != "1" and variables.get("RANK") == variables.get("DERAIL_RANK"):
+    if variables.get("DERAIL_WORLD_SIZE", "1") != "1" and variables.get("RANK") == variables.get(
+        "DERAIL_RANK"
+    ):
         return True
     multiprocessing = sys.modules.get("multiprocessing")
     is_first_child = multiprocessing is None or multiprocessing.current_process()._identity[:1] in ((), (1,))
@@ -48,5 +50,7 @@ class StepReporter:
         if self.is_needless() or not speaks_for_its_task():
             return
         self.socket = self.socket or self.connect()
-        self.socket.send(MESSAGE.pack(VERSION, WATCHED_STEP, step, 1) + f"{self.plan.attempt} {self.plan.task}".encode())
+        self.socket.send(
+            MESSAGE.pack(VERSION, WATCHED_STEP, step, 1) + f"{self.plan.attempt} {self.plan.task}".encode()
+        )
         self.socket.recv(MESSAGE.size)

@@ -24,6 +24,7 @@ class Node:
         self.kind = kind
         self.group: Path | None = None  # Of the object that it is blamed and put back with.
         self.name = ""  # If the path does not tell it.
+        self.alias = 0, ""  # A better name for that many of the path's first keys.
         self.is_own = False  # The job's code holds it, rather than a library.
         self.is_copy = False  # `value` was made by a getter, so changing it would change nothing.
         self.is_offered = False

@@ -34,14 +34,18 @@ def items_of(collection: Any) -> list[Any]:
     if len(collection) <= MOST_ITEMS:
         return list(source)
     stride = len(collection) // SAMPLED_ITEMS
-    return list(source[::stride] if type(source) in (list, tuple) else itertools.islice(source, 0, None, stride))
+    return list(
+        source[::stride] if type(source) in (list, tuple) else itertools.islice(source, 0, None, stride)
+    )
 
 
 def is_plain(value: Any, depth: int = 0) -> bool:
     cls = type(value)
     if cls in SCALARS or cls in BUFFERS or arrays.library_of(cls):
         return True
-    return cls in COLLECTIONS and depth < DEEPEST and all(is_plain(item, depth + 1) for item in items_of(value))
+    return (
+        cls in COLLECTIONS and depth < DEEPEST and all(is_plain(item, depth + 1) for item in items_of(value))
+    )
 
 
 def form_of(value: Any) -> str:
@@ -89,7 +93,12 @@ class Digests:
             return self.spell(dense.item(), largest)
         head = f"{arrays.dtype_of(dense)}{tuple(dense.shape)}".encode()
         size = len(arrays.as_bytes(dense))
-        if size > largest or size <= arrays.LARGEST_HASHED or not arrays.is_torch(dense) or dense.is_inference():
+        if (
+            size > largest
+            or size <= arrays.LARGEST_HASHED
+            or not arrays.is_torch(dense)
+            or dense.is_inference()
+        ):
             return head + arrays.summary_of(dense, sampled=size > largest)
         # A change through `.data` leaves the version as it is.
         key = (dense.data_ptr(), head, dense._version, arrays.summary_of(dense, sampled=True))

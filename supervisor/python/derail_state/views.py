@@ -27,7 +27,10 @@ def attribute(node: Node, name: str, value: Any) -> Node:
     child = node.child(name, value, functools.partial(object.__setattr__, node.value, name))
     file = source.file_of_module(type(node.value).__module__)
     if source.is_own(file):
-        child.is_own, child.library_hops, child.origin = True, 0, (source.Place(file, 1), name, True)
+        if node.library_hops > 1 and node.group is None:  # As a callback in a trainer's list.
+            child.alias = len(node.path), type(node.value).__name__
+        child.is_own, child.library_hops = True, 0
+        child.origin = (source.Place(file, 1), name, True) if node.group is None else node.origin
     elif source.is_installed(file):
         child.library_hops += 1
         child.is_own &= child.library_hops == 1 and not name.startswith("_")
@@ -66,11 +69,15 @@ def torch_optimizer(node: Node, _seen: set[int]) -> Iterator[Node]:
         parameters = [parameter for group in groups for parameter in group["params"]]
 
         def plain(entries: dict[str, Any]) -> dict[str, Any]:
-            return {key: value for key, value in entries.items() if key != "params" and values.is_plain(value)}
+            return {
+                key: value for key, value in entries.items() if key != "params" and values.is_plain(value)
+            }
 
         def set_entries(targets: list[Any], sources: list[Any]) -> None:
             for target, entries in zip(targets, sources):  # noqa: B905
-                target.update({key: new for key, new in entries.items() if not values.overwrite(target.get(key), new)})
+                target.update(
+                    {key: new for key, new in entries.items() if not values.overwrite(target.get(key), new)}
+                )
 
         def set_state(new: list[Any]) -> None:
             set_entries([state[parameter] for parameter in parameters], new)
@@ -112,7 +119,9 @@ def torch_module(node: Node, seen: set[int]) -> Iterator[Node]:
 
     for name, objects in ("training", [module.value for module in modules]), ("grad", parameters):
         current = [getattr(one, name) for one in objects]
-        leaf = node.child(name, None, None).view("variable", current, functools.partial(set_all, objects, name))
+        leaf = node.child(name, None, None).view(
+            "variable", current, functools.partial(set_all, objects, name)
+        )
         leaf.is_own = name == "training"  # Gradients mostly differ, since they are cleared before their use.
         yield leaf
 
@@ -235,13 +244,13 @@ KINDS = {
 }
 
 
-@functools.cache
+@arrays.cached
 def view_of(cls: type) -> View | None:
     found = [VIEWS[base] for base in arrays.ancestry(cls) if base in VIEWS]
     return keras_layer if keras_layer in found else next(iter(found), None)
 
 
-@functools.cache
+@arrays.cached
 def kind_of(cls: type) -> tuple[str, bool] | None:
     if cls.__module__.startswith("optax."):
         return "optimizer", True

@@ -22,16 +22,20 @@ OPEN_STANDARD_TYPES = {"SimpleNamespace", "Namespace"}  # The rest are handles, 
 offered: dict[str, Any] = {}  # By `derail.state`.
 
 
-@functools.cache
+@arrays.cached
 def is_opaque(cls: type) -> bool:
     file = source.file_of_module(cls.__module__)
-    return not source.is_own(file) and not source.is_installed(file) and cls.__name__ not in OPEN_STANDARD_TYPES
+    return (
+        not source.is_own(file) and not source.is_installed(file) and cls.__name__ not in OPEN_STANDARD_TYPES
+    )
 
 
-@functools.cache
+@arrays.cached
 def slots_of(cls: type) -> list[tuple[str, Any]]:
     fields = [field for base in cls.__mro__ for field in vars(base).items()]
-    return [(name, one) for name, one in fields if type(one) is types.MemberDescriptorType and name[:2] != "__"]
+    return [
+        (name, one) for name, one in fields if type(one) is types.MemberDescriptorType and name[:2] != "__"
+    ]
 
 
 @functools.cache
@@ -216,8 +220,10 @@ class Snapshot:
         """Whether a leaf is really missing, as opposed to out of sight or not yet assigned."""
         for length in range(len(path) - 1, 0, -1):
             if path[:length] in self.containers:
-                return self.nodes_left > 0 and type(self.containers[path[:length]].value) in values.DICTS or (
-                    length == len(path) - 1 and self.containers[path[:length]].is_own
+                return (
+                    self.nodes_left > 0
+                    and type(self.containers[path[:length]].value) in values.DICTS
+                    or (length == len(path) - 1 and self.containers[path[:length]].is_own)
                 )
             if path[:length] in self.leaves:
                 return self.leaves[path[:length]].value is None

@@ -113,7 +113,7 @@ class Watcher:
     def on_top(self, frame: FrameType, loop: Loop) -> None:
         self.begin()
         self.entered.add(loop)
-        if self.is_working and not self.loops.has_updates and loop == self.loops.step_loop:
+        if self.is_working and not self.loops.has_updates and loop in self.loops.step_loops:
             self.end_step(frame)
         self.visit(f"top {loop.function}:{loop.top}", frame)
 
@@ -125,7 +125,7 @@ class Watcher:
         self.loops.note_iteration(loop, self.count_saves())
         self.visit(f"body {loop.function}:{loop.top}", frame)
         self.is_in_a_body = self.changes.is_training = True
-        self.is_working |= not self.loops.has_updates and loop == self.loops.step_loop
+        self.is_working |= not self.loops.has_updates and loop in self.loops.step_loops
 
     def on_loader(self, key: str, loader: Any) -> None:
         if self.loops.all:
@@ -182,18 +182,24 @@ class Watcher:
         """Its mark is for a run that ends before its next step."""
         main = threading.main_thread()
         frames = source.stack_of(sys._current_frames().get(main.ident or 0))
-        if self.loops.note_save(frames):
+        if is_new := self.loops.note_save(frames):
             self.is_working = True
             self.trace_loops(frames)
-        if threading.current_thread() is not main or self.log is None or self.is_resuming:
+        if threading.current_thread() is not main or not self.loops.all:
             return
-        # In a plain loop, a save is the last part of its step.
-        step = self.step + (self.is_working and not self.loops.has_updates)
-        if self.step_of_marked_save != step and self.needs_boundaries():
-            self.step_of_marked_save = step
-            boundary = self.boundary if self.boundary is not None and step == self.step else Boundary(step)
-            boundary.follows_a_save, boundary.has_values = True, self.plan.keeps_values
-            self.observer.record(boundary, SAVE, frames[-1], self.log)
+        log = self.begin()
+        if self.is_resuming or self.step_of_marked_save == self.step or not self.needs_boundaries():
+            return
+        is_amid_step = self.is_working and not self.loops.has_updates
+        if is_amid_step and self.loops.saves_first is None and self.boundary is not None:
+            self.loops.saves_first = self.observer.is_unchanged_since(self.boundary, frames[-1])
+            self.loops.store()
+        step = self.step + (is_amid_step and not self.loops.saves_first)
+        boundary = self.boundary if self.boundary is not None and step == self.step else Boundary(step)
+        boundary.follows_a_save, boundary.has_values = True, self.plan.keeps_values
+        self.observer.record(boundary, SAVE, frames[-1], log)
+        self.step += is_new  # This run's numbers are provisional, and that save may be of either step.
+        self.step_of_marked_save = self.step
 
     def on_exit(self) -> None:
         if self.log is not None and not self.is_resuming:
@@ -211,6 +217,8 @@ class Watcher:
         saves = self.count_saves()
         follows_a_save, self.saves_seen = saves > self.saves_seen or self.step in self.plan.at_steps, saves
         allowed = FREE_SECONDS[self.plan.keeps_values] + SHARE_OF_TIME * self.guarded.seconds_passed()
+        if not self.loops.has_updates and self.loops.saves_first is None:
+            allowed += SECONDS_FOR_LINES
         is_due = follows_a_save or self.is_resuming or self.guarded.seconds_spent < allowed
         if self.boundary is None and is_due and self.needs_boundaries():
             self.boundary = Boundary(self.step)
@@ -240,13 +248,17 @@ class Watcher:
         self.observer.look(boundary, mark, frame, self.resume.paths)
         return self.changes.note(boundary.marks[mark])
 
-    def end_step(self, frame: FrameType, fingerprints: tuple[bytes, bytes, bytes, bytes] | None = None) -> None:
+    def end_step(
+        self, frame: FrameType, fingerprints: tuple[bytes, bytes, bytes, bytes] | None = None
+    ) -> None:
         log, boundary, resume = self.begin(), self.boundary, self.resume
         if boundary is not None:
             self.look(boundary, DONE, frame)
         self.boundary, self.is_working, self.is_in_a_body = None, False, False
         self.observer.digests.forget()
-        has_news = self.step == 0 or any(batch.iterator != self.published_iterator for batch in self.batches[-1:])
+        has_news = self.step == 0 or any(
+            batch.iterator != self.published_iterator for batch in self.batches[-1:]
+        )
         if resume is not None and self.is_resuming:
             self.finish_resume(resume, boundary)
         elif boundary is not None and self.loops.has_updates:

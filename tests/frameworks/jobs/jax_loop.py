@@ -1,4 +1,4 @@
-"""A JAX loop with Optax and a donated state. It restores all but what its arguments name: key, optimizer, average."""
+"""A JAX loop with donated arrays. It restores all but what its arguments name: key, optimizer, average."""
 
 import functools
 import os

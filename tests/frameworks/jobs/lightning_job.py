@@ -27,7 +27,9 @@ class Regression(lightning.LightningModule):
 
 lightning.seed_everything(0)
 inputs = torch.randn(16, 4)
-loader = DataLoader(TensorDataset(inputs, inputs.sum(dim=1, keepdim=True)), batch_size=4, shuffle=not IS_MID_EPOCH)
+loader = DataLoader(
+    TensorDataset(inputs, inputs.sum(dim=1, keepdim=True)), batch_size=4, shuffle=not IS_MID_EPOCH
+)
 checkpoint = ModelCheckpoint("ckpt", save_last=True, every_n_train_steps=3 if IS_MID_EPOCH else None)
 trainer = lightning.Trainer(
     max_epochs=4,

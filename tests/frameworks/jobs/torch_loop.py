@@ -3,7 +3,7 @@
 random, optimizer, scheduler, average, samples   are lost. With `rank-1`, only on that rank
 early      restores the generator before it makes the model
 unseeded   sets no seed
-noisy      has rounding errors that no seed controls: on a GPU those of atomic additions, and else made-up ones
+noisy      has rounding errors that no seed controls: those of atomic additions on a GPU, or made-up ones
 cuda       trains on a GPU
 workers    loads its data in another process
 """
@@ -84,9 +84,13 @@ def main():
 
     for epoch in range(step // BATCHES, EPOCHS):
         order = torch.Generator().manual_seed(epoch)
-        loader = DataLoader(data, batch_size=4, shuffle=True, generator=order, num_workers=int("workers" in FLAGS))
+        loader = DataLoader(
+            data, batch_size=4, shuffle=True, generator=order, num_workers=int("workers" in FLAGS)
+        )
         done = step % BATCHES
-        for batch, targets in itertools.islice(loader, *((BATCHES - done,) if "samples" in LOST else (done, None))):
+        for batch, targets in itertools.islice(
+            loader, *((BATCHES - done,) if "samples" in LOST else (done, None))
+        ):
             loss = (model(batch.to(DEVICE)) - targets.to(DEVICE)).square().mean()
             optimizer.zero_grad()
             loss.backward()
