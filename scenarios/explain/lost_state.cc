@@ -186,12 +186,16 @@ class Diagnoser {
         if (part.cannot_be_put_back) immutable_.insert(part.name);
       }
     }
+    // Watching slows a job down, and if it saves on a timer, its saves then no longer show that it has
+    // resumed.
+    const bool has_resumed = std::ranges::any_of(result.states, &StateCompared::has_full_record);
     return result.has_landed && !result.was_bound_to_differ &&
            std::ranges::all_of(result.findings, [&](const Finding& finding) {
              // What was not put back differs, of course. The proof is in how the job ends.
              const bool is_of_the_state =
                  finding.reason == Reason::inexact_state || finding.reason == Reason::hidden_by_noise;
              return finding.severity == Severity::warning || is_of_the_state ||
+                    (has_resumed && finding.reason == Reason::unproven_resume) ||
                     (finding.kind != FindingKind::diverged && control_.error_of(finding.kind) != nullptr);
            });
   }

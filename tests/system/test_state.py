@@ -180,6 +180,10 @@ def test_a_noisy_job_passes_and_says_what_would_be_missed(explore, run):
     assert "has the exact state" in run(0, "noisy", [6]).output
 
 
+def test_a_noisy_resume_is_matched_to_its_save_when_the_run_before_it_had_one_step_left(explore):
+    explore(0, "noisy each-step")
+
+
 def test_a_generator_that_is_seeded_in_each_step_is_not_lost(run):
     run(0, "chaotic reseeds global", [6], ignore=["losses", "seconds"])
 

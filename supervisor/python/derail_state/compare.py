@@ -37,7 +37,13 @@ def digest_counts(record: Record) -> dict[Path, collections.Counter[bytes]]:
     return counts
 
 
-def likeness(reference: Boundary, own: Boundary) -> float:
+def changing_leaves(records: list[Record]) -> set[Path]:
+    """All, if no run has come far enough to tell."""
+    found = {path for record in records for path, counts in digest_counts(record).items() if len(counts) > 1}
+    return found or {path for record in records for path in record.leaves}
+
+
+def likeness(reference: Boundary, own: Boundary, changing: set[Path]) -> float:
     """Each part that changes in training has a vote, which is weaker if other steps have its value too."""
     record = reference.run
     assert record is not None
@@ -48,7 +54,7 @@ def likeness(reference: Boundary, own: Boundary) -> float:
     votes = collections.defaultdict(list)
     for path, leaf in record.leaves.items():
         compared = [(reference.marks[theirs].get(path), own.marks[ours].get(path)) for theirs, ours in pairs]
-        if len(counts[path]) > 1 or len(record.boundaries) == 1:
+        if path in changing:
             equal = [counts[path][one] for one, other in compared if one is not None and one == other]
             votes[leaf.group or path, leaf.kind].append(1 / min(equal) ** 2 if equal else 0)
     weights = {"model": WEIGHT_OF_WEIGHTS}
@@ -64,8 +70,9 @@ def find_boundary(records: list[Record], own: Boundary, step: int | None) -> Bou
         for one in record.boundaries.values()
         if DONE in one.marks
     }
+    changing = changing_leaves(records)
     scored = [
-        (likeness(boundary, own), boundary.follows_a_save, index, -boundary.step, boundary)
+        (likeness(boundary, own, changing), boundary.follows_a_save, index, -boundary.step, boundary)
         for index, record in enumerate(records)
         for boundary in record.boundaries.values()
         if (boundary.step > 0 or SAVE in boundary.marks)
@@ -74,7 +81,10 @@ def find_boundary(records: list[Record], own: Boundary, step: int | None) -> Bou
         and (record.is_reference or boundary.step not in whole)
     ]
     best = max(scored, key=lambda entry: entry[:4], default=None)
-    return best[4] if best is not None and (best[0] > 0 or step is not None) else None
+    if best is None or (best[0] == 0 and step is None):
+        return None
+    # Of the runs that have come to that step, the latest wrote the checkpoint.
+    return [entry[4] for entry in scored if entry[4].step == best[4].step][-1]
 
 
 class Part:

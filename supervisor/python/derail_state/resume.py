@@ -45,7 +45,8 @@ class Resume:
         """A fault that goes by the log may land after another save in each trial."""
         best = compare.find_boundary(self.records, own, None)
         if best is not None and self.source is not None and not self.has_put_back:
-            if compare.likeness(best, own) > compare.likeness(self.source, own) + 0.5:
+            changing = compare.changing_leaves(self.records)
+            if compare.likeness(best, own, changing) > compare.likeness(self.source, own, changing) + 0.5:
                 self.source = self.fullest_boundary(best.step)
 
     def locate_by_weights(self, weights: bytes, optimizer: bytes) -> None:
