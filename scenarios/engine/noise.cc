@@ -9,6 +9,7 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/differences.h"
+#include "derail/scenarios/engine/compare_rules.h"
 
 namespace derail {
 namespace {
@@ -18,18 +19,7 @@ namespace {
 constexpr double margin = 30;
 constexpr double least_tolerance = 1e-6;
 
-}  // namespace
-
-// It is drawn anew each time, since the job may make keys of it.
-void record_entropy(Scenario& scenario) {
-  std::random_device device;
-  scenario.job.entropy = std::uniform_int_distribution<uint64_t>(0, INT64_MAX)(device);
-}
-
-bool may_be_noisy(const Scenario& scenario) {
-  return scenario.job.entropy && !scenario.expect.exact_state && scenario.expect.tolerance == 0;
-}
-
+// Beyond their rounding in print.
 double spread_of_steps(const History& first, const History& second, const std::vector<std::string>& ignore) {
   using Key = std::tuple<std::string, std::optional<int64_t>, int64_t, std::string>;
   std::multimap<Key, std::string> expected;  // Several ranks may print into one task's pipe.
@@ -47,6 +37,29 @@ double spread_of_steps(const History& first, const History& second, const std::v
     }
   }
   return spread;
+}
+
+}  // namespace
+
+// It is drawn anew each time, since the job may make keys of it.
+void record_entropy(Scenario& scenario) {
+  std::random_device device;
+  scenario.job.entropy = std::uniform_int_distribution<uint64_t>(0, INT64_MAX)(device);
+}
+
+bool may_be_noisy(const Scenario& scenario) {
+  return scenario.job.entropy && !scenario.expect.exact_state && scenario.expect.tolerance == 0;
+}
+
+double spread_between(const Scenario& scenario, const Workspace& workspace, const History& first,
+                      const History& later, const Path& first_outputs, const Path& later_outputs) {
+  std::vector<std::string> paths = scenario.job.outputs;
+  paths.insert(paths.end(), scenario.job.state_outputs.begin(), scenario.job.state_outputs.end());
+  const double of_outputs =
+      spread_of_outputs(workspace, paths, compare_rules_of(scenario), first_outputs, later_outputs);
+  return of_outputs == 0 && !paths.empty()
+             ? 0
+             : std::max(of_outputs, spread_of_steps(first, later, scenario.expect.ignore));
 }
 
 void allow_noise(Scenario& scenario, double spread) {

@@ -14,8 +14,10 @@ void record_entropy(Scenario& scenario);
 // Whether to measure the spread next. A tolerance of the user's stands.
 bool may_be_noisy(const Scenario& scenario);
 
-// The least tolerance that the values of the steps meet, beyond their rounding in print.
-double spread_of_steps(const History& first, const History& second, const std::vector<std::string>& ignore);
+// How far a later clean run has strayed from the first, as a tolerance. Without `later_outputs` it is the run
+// that has just ended. 0 if its weights are the same, since what differs then is no noise in the arithmetic.
+double spread_between(const Scenario& scenario, const Workspace& workspace, const History& first,
+                      const History& later, const Path& first_outputs, const Path& later_outputs = {});
 
 void allow_noise(Scenario& scenario, double spread);
 

@@ -187,17 +187,22 @@ std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job
 
 double spread_of_outputs(const Workspace& workspace, const std::vector<std::string>& paths,
                          const CompareRules& rules, const Path& expected, const Path& actual) {
-  std::map<int, double> by_preference;
+  enum Form { arrays, lists, numbers };
+  std::map<Form, std::vector<double>> distances;
   for (const std::string& path : paths) {
     const Path other = actual.empty() ? workspace.output(path) : output_in(workspace, actual, path);
     for (const ComparedValue& value :
          compare_each_value(output_in(workspace, expected, path), other, rules.for_file(path))) {
-      if (value.distance == 0) continue;
-      double& spread = by_preference[value.kind != ValueKind::tensor ? 2 : value.is_array ? 0 : 1];
-      spread = std::max(spread, value.distance);
+      if (value.kind == ValueKind::real) distances[numbers].push_back(value.distance);
+      if (value.kind == ValueKind::tensor)
+        distances[value.is_array ? arrays : lists].push_back(value.distance);
     }
   }
-  return by_preference.empty() ? 0 : by_preference.begin()->second;
+  if (distances.empty()) return 0;
+  const auto& [form, all] = *distances.begin();
+  // Noise reaches most of a job's numbers, and a time is only one of them.
+  const bool do_most_repeat = 2 * std::ranges::count(all, 0.0) >= std::ssize(all);
+  return form != arrays && do_most_repeat ? 0 : *std::ranges::max_element(all);
 }
 
 }  // namespace derail

@@ -65,15 +65,17 @@ std::string compare_saves(const SavedFiles& expected, const SavedFiles& actual, 
   std::vector<std::string> files;
   for (const std::string& file : expected.names) {
     if (std::ranges::count(actual.names, file) == 0) continue;
-    const size_t known = differing.size();
+    bool has_differed = false;
     for (const ComparedValue& value :
          compare_each_value(output_in(workspace, expected.snapshot, file),
                             output_in(workspace, actual.snapshot, file), rules)) {
       if (value.kind == ValueKind::text) continue;
-      if (value.differs()) differing.push_back(value.name.empty() ? value.detail : value.name);
-      if (!value.differs() && !value.name.empty()) equal.push_back(value.name);
+      has_differed = has_differed || value.differs();
+      std::vector<std::string>& names = value.differs() ? differing : equal;
+      const std::string& name = value.name.empty() ? value.detail : value.name;
+      if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
     }
-    if (differing.size() > known) files.push_back(file);
+    if (has_differed) files.push_back(file);
   }
   if (differing.empty()) return "";
   return fmt::format("({}) differs in {}{}", join_some(files), join_some(differing, most_keys_named),

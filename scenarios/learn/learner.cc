@@ -213,9 +213,15 @@ std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> 
 
 // With one more run, which is watched. False if its state cannot be seen.
 bool Learner::measure_spread() {
-  const Scenario learned = baseline_.scenario;
-  std::vector<std::string> paths = learned.job.outputs;
-  paths.insert(paths.end(), learned.job.state_outputs.begin(), learned.job.state_outputs.end());
+  const auto add_spread = [&, learned = baseline_.scenario] {
+    History history = later_runs_.back().history;
+    read_steps(history, nullptr, learned.job.progress);
+    spread_ = std::max(spread_, spread_between(learned, testbed().workspace(), timeline_.history, history,
+                                               first_.seen.snapshot, later_runs_.back().snapshot));
+  };
+  add_spread();
+  if (spread_ == 0) return false;
+  announce("they still differ, so their spread is measured");
   is_measuring_ = true;
   add_clean_run();
   is_measuring_ = false;
@@ -223,13 +229,7 @@ bool Learner::measure_spread() {
     why_noise_stays_ = "the job fails while its state is watched";
     return false;
   }
-  for (const Observation& later : later_runs_) {
-    History history = later.history;
-    read_steps(history, nullptr, learned.job.progress);
-    spread_ = std::max({spread_, spread_of_steps(timeline_.history, history, learned.expect.ignore),
-                        spread_of_outputs(testbed().workspace(), paths, compare_rules_of(learned),
-                                          first_.seen.snapshot, later.snapshot)});
-  }
+  add_spread();
   why_noise_stays_ = why_state_is_unseen(later_runs_.back().history).value_or("");
   return why_noise_stays_.empty();
 }
@@ -247,7 +247,6 @@ bool Learner::adapt_to_noise() {
     record_entropy(given_);
     if (learned_.roles) known_clocks_ = learned_.roles->clocks;
   } else if (may_be_noisy(given_)) {
-    announce("they still differ, so their spread is measured");
     if (!measure_spread()) return false;
     allow_noise(given_, spread_);
     given_.job.checkpoints =

@@ -6,7 +6,6 @@
 
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/differences.h"
-#include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/confirmer.h"
 #include "derail/scenarios/engine/noise.h"
 #include "derail/scenarios/explain/lost_state.h"
@@ -101,15 +100,13 @@ class Runner {
   // From the clean run that has just ended, and one more that is watched. False if its state cannot be seen.
   bool measure_spread() {
     const Scenario& scenario = baseline_.scenario;
-    std::vector<std::string> paths = scenario.job.outputs;
-    paths.insert(paths.end(), scenario.job.state_outputs.begin(), scenario.job.state_outputs.end());
     const auto add = [&](const History& run) {
       spread_ = std::max(
-          {spread_, spread_of_steps(baseline_.clean.baseline.value_or(run), run, scenario.expect.ignore),
-           spread_of_outputs(testbed_.workspace(), paths, compare_rules_of(scenario),
-                             testbed_.expected_outputs())});
+          spread_, spread_between(scenario, testbed_.workspace(), baseline_.clean.baseline.value_or(run), run,
+                                  testbed_.expected_outputs()));
     };
     add(baseline_.clean.second_baseline.value_or(History()));
+    if (spread_ == 0) return false;
     RunPlan plan = plan_clean_run(baseline_, Stage::second_baseline, {});
     plan.options.state = StateWatch{.reports_steps = baseline_.watches_steps, .records = true};
     const History watched = testbed_.run(scenario, std::move(plan));

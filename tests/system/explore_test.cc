@@ -96,7 +96,7 @@ INSTANTIATE_TEST_SUITE_P(
         {"overwrites", {kill, disk_full}, 1, "resume-failed", "a save can tear"},
         {"copies-in", {kill}, 1, "resume-failed", "of ckpt/state"},
         {"splits", {kill}, 1, "diverged", "parts that do not match"},
-        {"forgets-momentum", all_faults, 1, "diverged", "the resume loses 1 thing"},
+        {"forgets-momentum", all_faults, 1, "diverged", "never saved or restored"},
         {"keeps-loaded-momentum", {kill}, 1, "diverged", "a resumed job's own saves"},
         {"rewrites-on-load", {kill}, 1, "resume-failed", "in load at saver.py"},
         {"removes-first random-names", {kill}, 1, "lost-progress", "after worker-0's remove of ckpt/state"},

@@ -54,17 +54,17 @@ void PrintTo(const Case& one, std::ostream* out) { *out << one.habits; }
 
 std::vector<Case> all_cases() {
   std::vector<Case> cases = {
-      {"forgets-average", "diverged", "the resume loses 1 thing"},
+      {"forgets-average", "diverged", "never saved or restored"},
       {"silent numbered sorts-as-text", "lost-progress", "order as text"},
       {"dated looks-in-the-new-folder", "lost-progress", "the resume looked in work/"},
       {"needs-a-flag settings", "lost-progress", "likely ones are --continue-training"},
       {"tears", "resume-failed", "is there under its final name"},
       {"silent sharded tears", "resume-failed", "DONE is there"},
       {"silent sharded"},
-      {"silent sharded forgets", "diverged", "the resume loses 1 thing"},
+      {"silent sharded forgets", "diverged", "never saved or restored"},
       {"database per-epoch logs"},
       {"database timestamps table"},
-      {"database forgets", "diverged", "the resume loses 1 thing"},
+      {"database forgets", "diverged", "never saved or restored"},
       {"samples-meanwhile"},
       {"samples-meanwhile forgets", "diverged", "which a background thread had written"},
       {"samples-meanwhile starts-over", "lost-progress", "a complete save is not used"}};
@@ -73,7 +73,7 @@ std::vector<Case> all_cases() {
         "silent saves-on-resume", "run-id numbered", "dated timestamps ends-with-a-save", "scalars history",
         "history ends-with-a-save", "silent saves-last", "timer", "silent cleans-up settings"}) {
     cases.push_back({habits});
-    cases.push_back({fmt::format("{} forgets", habits), "diverged", "the resume loses 1 thing"});
+    cases.push_back({fmt::format("{} forgets", habits), "diverged", "never saved or restored"});
     cases.push_back({fmt::format("{} starts-over", habits), "lost-progress", "a complete save is not used"});
   }
   return cases;
@@ -162,8 +162,7 @@ with open("score.json", "w") as file:
 }
 
 TEST_F(Learning, AJobWithoutASeedIsJudgedLikeAnyOther) {
-  for (const std::string habits :
-       {"unseeded", "unseeded scalars", "unseeded scalars ends-with-a-save timestamps"}) {
+  for (const std::string habits : {"unseeded", "unseeded scalars", "unseeded ends-with-a-save timestamps"}) {
     EXPECT_THAT(explored(job(habits)), Passes()) << habits;
     EXPECT_THAT(explored(job(habits + " forgets")), FailsWith("diverged")) << habits;
   }

@@ -202,6 +202,11 @@ def test_a_loop_that_saves_before_its_work_resumes_at_that_step(call):
         assert "resumed from step 6 after reaching step 7" in call(status, "run", "case.yaml")
 
 
+def test_a_time_in_the_result_is_not_taken_for_noise(run):
+    result = run(3, "timed", [6])
+    assert (result.findings[0]["kind"], "noise" in result.learned) == ("not-repeatable", False)
+
+
 def test_noise_that_hides_the_effect_does_not_hide_the_loss(explore, call):
     result = explore(1, "chaotic rng")
     assert [(name, part["proved"]) for name, part in result.lost.items()] == [("rng", False)]

@@ -9,7 +9,6 @@
 namespace derail::test {
 namespace {
 
-using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::UnorderedElementsAreArray;
@@ -134,7 +133,7 @@ TEST(ExactState, ANumberIsLeftToTheToleranceAndNamed) {
   EXPECT_THAT(small.summary(), HasSubstr("apart from best"));
   const Played large = judge_resume(seen_with(number), 0.5);
   EXPECT_THAT(large, Passes());
-  EXPECT_THAT(large.kinds(), ElementsAre("not-repeatable"));
+  EXPECT_THAT(large.summary(), HasSubstr("warning not-repeatable: a resume has other values in best"));
 }
 
 TEST(ExactState, AGeneratorCountsUnlessTheEndShowsThatItHadNoEffect) {

@@ -9,6 +9,7 @@ Also:    unsaved     what is lost is not saved either
          skips       goes through the finished steps with `continue`
          hostile     holds objects that raise, or count, when they are looked at
          opaque      keeps a counter where only its own code can reach it, and loses it
+         timed       writes how long it took into its result
          silent      prints nothing
          each-step   saves after every step
          reseeds     seeds the global generator in each step, and so need not restore it
@@ -116,7 +117,10 @@ def main():
             )
             if stops:
                 sys.exit(143)
-    publish({"weights": weights, "best": best, "looks": Touchy.looks}, "final.json")
+    publish(
+        {"weights": weights, "best": best, "looks": Touchy.looks, "took": seconds * ("timed" in FLAGS)},
+        "final.json",
+    )
 
 
 main()
