@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "derail/core/text.h"
 #include "derail/scenarios/explain/lost_state.h"
 #include "derail/supervisor/loop/interruption.h"
