@@ -16,7 +16,7 @@ namespace {
 
 // Three runs say little of how far a fourth may stray, and the exact state at the resume is the sharper
 // check.
-constexpr double margin = 30;
+constexpr double times_the_spread = 30;
 constexpr double least_tolerance = 1e-6;
 
 // Beyond their rounding in print.
@@ -65,7 +65,7 @@ double spread_between(const Scenario& scenario, const Workspace& workspace, cons
 void allow_noise(Scenario& scenario, double spread) {
   scenario.expect.exact_state = true;
   scenario.expect.tolerance =
-      parse_number(fmt::format("{:.0e}", std::max(margin * spread, least_tolerance))).value_or(0);
+      parse_number(fmt::format("{:.0e}", std::max(times_the_spread * spread, least_tolerance))).value_or(0);
 }
 
 std::optional<std::string> why_state_is_unseen(const History& watched_run) {
