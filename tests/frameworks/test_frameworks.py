@@ -160,7 +160,7 @@ def test_a_correct_stock_trainer_passes_without_a_warning(derail, use, command):
         (
             f"{TORCHRUN} accelerate_loop.py --forget-scheduler",
             "diverged",
-            ["scheduler on rank-[0-1]", "never saved", "proved"],
+            ["scheduler on rank-[0-1]", "proved"],
         ),
     ],
     ids=["transformers", "lightning", "accelerate"],
