@@ -10,7 +10,7 @@ namespace derail {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateWatch::PutBack, attempt, rank, step, ids)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateWatch, folder, shared, references, checkpoints, job_folders,
                                    reports_steps, records, keeps_values, explains, compares_clean_runs,
-                                   at_steps, put_back)
+                                   at_steps, put_back, sought_numbers, tolerance)
 
 namespace {
 

@@ -34,6 +34,10 @@ struct StateWatch {
   bool compares_clean_runs = false;  // This run is no resume, and is compared with its reference throughout.
   std::vector<int64_t> at_steps;     // These are recorded as if a save came before them.
   std::vector<PutBack> put_back;
+
+  // The result has a part for each of these that a variable holds at the last saves. Its id is the index.
+  std::vector<double> sought_numbers;
+  double tolerance = 0;
 };
 
 // Makes the folder, and writes the request into it.

@@ -1,7 +1,5 @@
 #include "derail/scenarios/learn/file_roles.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -24,8 +22,6 @@ constexpr double earliest_time = 1e9;  // In seconds since 1970.
 
 constexpr size_t longest_label = 30;   // A longer text may be a digest, or what a model has written.
 constexpr size_t longest_stamp = 100;  // Of a time or a path. A longer text may be a whole state, encoded.
-
-constexpr size_t longest_rounded_number = 8;  // In characters.
 
 constexpr size_t shortest_weights = 4;  // A scheduler keeps a few rates in a list.
 constexpr size_t most_summary_values = 20;
@@ -118,8 +114,8 @@ bool has_lost_rows(const LeftFile& file) {
 
 class RoleAssigner {
  public:
-  RoleAssigner(const std::vector<LeftFile>& files, const SaveLayout& layout)
-      : files_(files), layout_(layout) {
+  RoleAssigner(const std::vector<LeftFile>& files, const SaveLayout& layout, const std::set<double>& held)
+      : files_(files), layout_(layout), held_(held) {
     ends_with_a_save_ = !layout.step_of_last_save || layout.step_of_last_save >= layout.last_step;
     for (const LeftFile& file : files) {
       if (!is_checkpoint(file)) continue;
@@ -166,6 +162,7 @@ class RoleAssigner {
                         layout_) ||
             holds_state(file.place, repeatable(file, file.growing), layout_);
       if (role > FileRole::record) continue;
+      if (role != FileRole::record) note_changed_numbers(file, role);
       // Arguments and paths in a file that derail has chosen to compare in full.
       for (const ComparedValue& value :
            role == FileRole::whole && has_weights(file.values) ? file.resumed : Values()) {
@@ -221,13 +218,30 @@ class RoleAssigner {
     });
   }
 
-  // Training has worked it out to the last digit in every clean run, unlike a rounded time, and the resume
-  // has not.
-  static bool has_lost_number(const LeftFile& file) {
-    return any(repeatable(file, file.resumed), [](const ComparedValue& value) {
-      return value.kind == ValueKind::real && !value.is_resized &&
-             fmt::format("{}", value.number).size() > longest_rounded_number;
+  // Clean runs agree on these, no checkpoint holds them, and the resume has changed them.
+  Values changed_numbers(const LeftFile& file) const {
+    Values values = repeatable(file, file.resumed);
+    std::erase_if(values, [&](const ComparedValue& value) {
+      return value.kind != ValueKind::real || value.is_resized || !std::isfinite(value.number) ||
+             saved_numbers_.contains(short_name_of(value));
     });
+    return values;
+  }
+
+  bool has_lost_number(const LeftFile& file) const {
+    return any(changed_numbers(file),
+               [&](const ComparedValue& value) { return held_.contains(value.number); });
+  }
+
+  // Unless the job carries them from save to save, numbers beside its weights describe the last process.
+  void note_changed_numbers(const LeftFile& file, FileRole role) {
+    if (!is_final(file) || !has(file.values, ValueKind::tensor) || !saves_have_weights_) return;
+    for (const ComparedValue& value : changed_numbers(file)) {
+      roles_.changed_numbers.push_back(value.number);
+      if (role == FileRole::whole && !held_.contains(value.number) &&
+          value.name.find('[') == std::string::npos)
+        roles_.clocks.push_back(file.name + ":" + glob_for_value(value.name));
+    }
   }
 
   // A model may grow, as one of trees does, and is then in the checkpoint too.
@@ -361,6 +375,7 @@ class RoleAssigner {
 
   const std::vector<LeftFile>& files_;
   const SaveLayout& layout_;
+  const std::set<double>& held_;
   FileRoles roles_;
   bool ends_with_a_save_ = true;  // Or may, for all that the log says.
   bool saves_have_tensors_ = false;
@@ -390,8 +405,9 @@ bool holds_state(const Path& place, const std::vector<ComparedValue>& values, co
   });
 }
 
-FileRoles assign_roles(const std::vector<LeftFile>& files, const SaveLayout& layout) {
-  return RoleAssigner(files, layout).run();
+FileRoles assign_roles(const std::vector<LeftFile>& files, const SaveLayout& layout,
+                       const std::set<double>& held_numbers) {
+  return RoleAssigner(files, layout, held_numbers).run();
 }
 
 }  // namespace derail

@@ -2,6 +2,8 @@
 // they behave, never by their names.
 #pragma once
 
+#include <set>
+
 #include "derail/scenarios/learn/left_files.h"
 
 namespace derail {
@@ -19,9 +21,13 @@ struct FileRoles {
   bool has_varying_weights = false;     // Among the `varying`.
   bool do_saves_change = false;         // Numbers in them differ from one to the next.
   bool do_last_saves_differ = false;    // The clean runs made theirs at different steps.
+
+  std::vector<double> changed_numbers;  // They lie beside the final weights, and the resume has others.
 };
 
-FileRoles assign_roles(const std::vector<LeftFile>& files, const SaveLayout& layout);
+// `held_numbers` are those of the changed numbers that the job is known to carry from save to save.
+FileRoles assign_roles(const std::vector<LeftFile>& files, const SaveLayout& layout,
+                       const std::set<double>& held_numbers);
 
 // Whether the file or folder holds more than step numbers.
 bool holds_state(const Path& place, const std::vector<ComparedValue>& values, const SaveLayout& layout);

@@ -129,7 +129,7 @@ JobProfile describe_learned_facts(const Scenario& given, const Baseline& baselin
     std::set<std::string> clocks;
     for (const std::string& clock : roles->clocks) clocks.insert(clock.substr(clock.rfind(':') + 1));
     add("ignored", join_some({clocks.begin(), clocks.end()}, 2 * most_named),
-        "they differ between clean runs, or are text that a resume changes");
+        "they differ between clean runs, or describe only the last process");
     add("ignored", list_of(roles->varying), "they differ between clean runs");
     add("ignored", list_of(roles->uncompared), "written at start-up, pictures, or not comparable by value");
   }

@@ -3,14 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/checks/differences.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/noise.h"
-#include "derail/scenarios/engine/outputs.h"
 #include "derail/scenarios/learn/missed_paths.h"
 #include "derail/scenarios/learn/resume_flags.h"
 #include "derail/scenarios/learn/unread_saves.h"
@@ -20,39 +18,6 @@ namespace derail {
 namespace {
 
 constexpr int runs_to_adapt = 6;
-
-FileRoles without_given(FileRoles roles, const Job& given) {
-  const std::vector<std::string> known = compared_paths(given);
-  for (auto* list : {&roles.outputs, &roles.state_outputs, &roles.records})
-    std::erase_if(*list, [&](const std::string& path) { return std::ranges::count(known, path) > 0; });
-  return roles;
-}
-
-// For each save its step, if the log is sure to tell.
-std::vector<std::string> schedule_of(const History& run, const SaveLayout& layout) {
-  const StepIndex steps(run);
-  const bool has_exact_steps =
-      layout.step_of_last_save && stride_of(steps.between(0, SIZE_MAX)) == layout.stride;
-  std::vector<std::string> schedule;
-  for (const ObservedSave& save :
-       find_saves(run, trace_files(run, steps, layout.final_shapes), steps, layout).all) {
-    if (save.has_data) schedule.push_back(has_exact_steps ? std::to_string(save.step.value_or(0)) : "");
-  }
-  return schedule;
-}
-
-// So it is no step, and the user has named it as the job's result.
-bool is_a_number_beyond(const Path& file, std::optional<int64_t> last_step) {
-  int64_t number = 0;
-  return last_step && std::ifstream(file) >> number && number > *last_step + 1;
-}
-
-bool is_same_schedule(const std::vector<std::string>& left, const std::vector<std::string>& right) {
-  return std::equal(left.begin(), left.end(), right.begin(), right.end(),
-                    [](const std::string& one, const std::string& other) {
-                      return one.empty() || other.empty() || one == other;
-                    });
-}
 
 }  // namespace
 
@@ -274,158 +239,6 @@ void Learner::drop_last_clean_run() {
   if (!later_failure_) later_runs_.pop_back();
 }
 
-void Learner::choose_files(const Observation& first, const std::optional<Observation>& resumed) {
-  Job& job = baseline_.scenario.job;
-  Expectations& expect = baseline_.scenario.expect;
-  const Workspace& workspace = testbed().workspace();
-  const std::set<std::string> restored =
-      resumed ? files_restored_in(resumed->history) : std::set<std::string>();
-  // The saves are sought where the user says that they are.
-  History candidates = first.history;
-  if (!given_.job.checkpoints.empty()) keep_calls_on_checkpoints(candidates, nullptr, given_.job, workspace);
-  SaveLayout layout = learn_layout(candidates, restored);
-  const SaveLayout everywhere = learn_layout(first.history, restored);
-  layout.final_shapes = everywhere.final_shapes;
-  layout.keys = everywhere.keys;
-  layout.parts = everywhere.parts;
-  const FileTrace files = trace_files(first.history, StepIndex(first.history), layout.final_shapes);
-  const std::vector<std::string> schedule = schedule_of(first.history, layout);
-  fewest_saves_ = static_cast<int>(schedule.size());
-  learned_.is_regular = true;
-  for (const Observation& later : later_runs_) {
-    History history = later.history;
-    read_steps(history, nullptr, job.progress);
-    const std::vector<std::string> other = schedule_of(history, layout);
-    fewest_saves_ = std::min(fewest_saves_, static_cast<int>(other.size()));
-    learned_.is_regular = learned_.is_regular && is_same_schedule(schedule, other);
-  }
-  layout.is_regular = learned_.is_regular;
-  for (const FileVersion& file : files.versions) {
-    if (!file.path.empty()) learned_.files_written.push_back(file.path);
-  }
-  learned_.has_saves = layout.saves > 0;
-
-  const CompareRules rules = compare_rules_of(baseline_.scenario);
-  if (given_.job.checkpoints.empty() || !names_outputs(given_)) {
-    const bool has_completed = resumed && resumed->history.outcome() == Outcome::completed;
-    const FileRoles roles = assign_roles(
-        examine_left_files(
-            {workspace, first, files, layout, baseline_.normalizer, first_save_,
-             has_completed ? &*resumed : nullptr, later_runs_, rules,
-             [&](const std::string& glob) { return reaches_users_files(glob, job.source, first_.hidden); }}),
-        layout);
-    learned_.is_regular = learned_.is_regular && !roles.do_last_saves_differ;
-    // Files that no resume reads are saves only if they look the part in every other way.
-    if (given_.job.checkpoints.empty() && layout.restored.empty())
-      learned_.has_saves = layout.saves > 1 && !layout.is_in_place && roles.do_saves_change;
-    if (!names_outputs(given_)) learned_.roles = without_given(roles, given_.job);
-  }
-  if (given_.job.checkpoints.empty() && learned_.has_saves) {
-    SavePlaces places = find_save_places(files, layout, baseline_.normalizer, job.source, first_.hidden);
-    job.checkpoints = std::move(places.paths);
-    job.checkpoints.insert(job.checkpoints.end(), first_.outside.begin(), first_.outside.end());
-    learned_.unnamed_place = places.unnamed;
-  }
-  if (const auto& roles = learned_.roles) {
-    job.outputs.insert(job.outputs.end(), roles->outputs.begin(), roles->outputs.end());
-    job.state_outputs = roles->state_outputs;
-    job.records.insert(job.records.end(), roles->records.begin(), roles->records.end());
-    expect.ignore.insert(expect.ignore.end(), roles->clocks.begin(), roles->clocks.end());
-    for (const std::string& clock : known_clocks_) {
-      if (std::ranges::count(expect.ignore, clock) > 0) continue;
-      expect.ignore.push_back(clock);
-      learned_.roles->clocks.push_back(clock);
-    }
-    testbed().compare_with(first.snapshot);
-  }
-  const auto steps = first.history.all<StepReported>();
-  learned_.has_state =
-      (learned_.roles && learned_.roles->has_state) || std::ranges::any_of(steps, [&](const auto& step) {
-        return std::ranges::any_of(step->values,
-                                   [&](const auto& value) { return !rules.ignores(value.first); });
-      });
-  for (const auto* list : {&given_.job.outputs, &given_.job.state_outputs}) {
-    for (const std::string& path : *list) {
-      const Path place = output_in(workspace, first.snapshot, path);
-      learned_.has_state = learned_.has_state ||
-                           holds_state(place, compare_each_value(place, place, rules), layout) ||
-                           is_a_number_beyond(place, layout.last_step);
-    }
-  }
-}
-
-std::shared_ptr<const SaveLayout> Learner::learn_save_layout(const std::optional<Observation>& resumed) {
-  const std::set<std::string> restored =
-      resumed ? files_restored_in(resumed->history) : std::set<std::string>();
-  learned_.files_read = {restored.begin(), restored.end()};
-  const auto layout = std::make_shared<SaveLayout>(learn_layout(timeline_.history, restored));
-  layout->is_regular = learned_.is_regular;
-  layout->fewest_saves = std::min(layout->saves, fewest_saves_);
-  if (!resumed) return layout;
-  const RunAnalysis analysis(resumed->history, {.layout = layout}, {});
-  const Restore restore = analysis.restores.empty() ? Restore() : analysis.restores.back();
-  if (!restore.read || !restore.saves_made) return layout;
-  layout->has_skipped_saves = 2 * *restore.saves_made <= layout->fewest_saves;
-  const int beyond = *restore.saves_made - (layout->saves - restore.read->number);
-  if (*restore.saves_made < layout->saves && (beyond == 0 || beyond == 1)) layout->saves_on_resume = beyond;
-  return layout;
-}
-
-void Learner::analyse() {
-  const Workspace& workspace = testbed().workspace();
-  const Job timed = baseline_.scenario.job;
-  learned_ = {.resume_flags = learned_.resume_flags};
-  baseline_.scenario = given_;
-  Job& job = baseline_.scenario.job;
-  if (is_concluded_)
-    std::tie(job.timeout, job.hang_timeout, job.start_timeout) =
-        std::tie(timed.timeout, timed.hang_timeout, timed.start_timeout);
-
-  Observation first = first_.seen;
-  std::optional<Observation> resumed = resumed_;
-  // Trials that have been planned count on the steps and the names as they were.
-  if (!is_concluded_) {
-    const bool has_steps = job.progress || !first.history.all<StepReported>().empty();
-    counter_ = has_steps
-                   ? std::nullopt
-                   : find_step_counter(first.history, resumed ? &resumed->history : nullptr, later_runs_);
-    baseline_.normalizer =
-        PathNormalizer(first.journal, later_runs_.empty() ? first.journal : later_runs_[0].journal);
-  }
-  learned_.counter = counter_;
-  if (counter_) job.progress = counter_->guess.pattern;
-  read_steps(first.history, &first.journal, job.progress);
-  if (resumed) read_steps(resumed->history, nullptr, job.progress);
-  choose_files(first, resumed);
-
-  keep_calls_on_checkpoints(first.history, &first.journal, job, workspace);
-  if (resumed) keep_calls_on_checkpoints(resumed->history, nullptr, job, workspace);
-  timeline_ = {"", std::move(first.journal), first.history};
-  baseline_.clean = {.baseline = first.history, .layout = learn_save_layout(resumed)};
-  mark_saves(timeline_, *baseline_.clean.layout);
-  baseline_.timing = {};
-  baseline_.timing.learn(first.history);
-  size_t most_differences = 0;
-  for (const Observation& later : later_runs_) {
-    History history = later.history;
-    read_steps(history, nullptr, job.progress);
-    keep_calls_on_checkpoints(history, nullptr, job, workspace);
-    baseline_.timing.learn(history);
-    const CompareRules rules = compare_rules_of(baseline_.scenario);
-    if (learned_.roles)
-      std::erase_if(history.events,
-                    [](const Event& event) { return std::holds_alternative<Compared>(event.data); });
-    for (Compared& compared : learned_.roles
-                                  ? compare_outputs(workspace, job, rules, first.snapshot, later.snapshot)
-                                  : std::vector<Compared>())
-      history.events.push_back({history.events.back().time, std::move(compared)});
-    const size_t differences = differences_between(first.history, history, baseline_.scenario.expect).size();
-    if (differences < most_differences) continue;
-    most_differences = differences;
-    baseline_.clean.second_baseline = std::move(history);
-  }
-}
-
 void Learner::report() {
   result_.runs.baseline = timeline_.history;
   result_.profile = describe_learned_facts(given_, baseline_, learned_);
@@ -459,8 +272,31 @@ void Learner::try_unread_save() {
           save.file));
 }
 
+// A plain loop is found at its first save, so only a second run sees how it begins.
+void Learner::find_held_numbers() {
+  const std::vector<double> sought = learned_.roles ? learned_.roles->changed_numbers : std::vector<double>();
+  if (sought.empty() || was_interrupted()) return;
+  announce("one more run, to see which numbers beside the weights are state");
+  const auto watch = [&] {
+    Scenario scenario = scenario_for_experiments();
+    scenario.job.checkpoints = baseline_.scenario.job.checkpoints;
+    RunPlan plan{Stage::second_baseline, options_for(scenario, Stage::second_baseline, {})};
+    plan.options.state =
+        StateWatch{.records = true, .sought_numbers = sought, .tolerance = given_.expect.tolerance};
+    return testbed().run(scenario, std::move(plan));
+  };
+  History run = watch();
+  if (std::ranges::any_of(run.all<StateCompared>(), [](const auto& one) { return !one->step; }))
+    run = watch();
+  for (const auto result : run.all<StateCompared>()) {
+    for (const StatePart& part : result->parts) held_numbers_.insert(sought.at(std::stoul(part.id)));
+  }
+  analyse();
+}
+
 bool Learner::conclude() {
   if (later_failure_ && !accept(failed_run_)) return false;
+  find_held_numbers();
   const std::vector<Role>& roles = given_.job.roles;
   const bool needs_a_flag =
       learned_.has_saves && learned_.files_read.empty() && resumed_ &&

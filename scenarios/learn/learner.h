@@ -53,9 +53,13 @@ class Learner {
   void resume_once();
   void resume_from(const Timeline& timeline, const Cut& cut);
   void try_unread_save();
+  void find_held_numbers();
+
+  // What follows from the experiments so far, in learner_analysis.cc.
   void analyse();
   void choose_files(const Observation& first, const std::optional<Observation>& resumed);
   std::shared_ptr<const SaveLayout> learn_save_layout(const std::optional<Observation>& resumed);
+
   void report();
 
   const Scenario original_;
@@ -66,6 +70,7 @@ class Learner {
   Path first_save_;  // A snapshot.
   std::optional<Observation> resumed_;
   std::vector<Observation> later_runs_;
+  std::set<double> held_numbers_;
   int fewest_saves_ = 0;
   std::optional<std::string> later_failure_;
   History failed_run_;

@@ -71,6 +71,37 @@ def test_a_generator_that_is_restored_too_early_and_samples_that_are_repeated(de
     assert "skips 8 samples" in result.output
 
 
+def test_a_scaler(derail, use):
+    use("torch")
+    assert lost(crash(derail, "python torch_loop.py scaler", 10)) == {("scaler", "scaler", 0, "not-restored")}
+
+
+def test_a_watched_run_ends_bit_for_bit_as_an_unwatched_one(derail, use, tmp_path):
+    use("torch")
+    subprocess.run(["python", JOBS / "torch_loop.py", "workers"], cwd=tmp_path, check=True)
+    command = f"python torch_loop.py workers && cmp final.pt {tmp_path}/final.pt"
+    result = derail.run(
+        {
+            "source": str(JOBS),
+            "roles": {"worker": {"command": ["sh", "-c", command]}},
+            "network": "private",
+            "checkpoints": "ckpt",
+            "restart": "group",
+            "faults": [{"do": "kill", "when": {"step": 10}}],
+            "expect": {"same_state": ["final.pt"], "exact_state": True},
+        }
+    )
+    result.assert_passed()
+    assert "has the exact state" in result.output
+
+
+def test_tf_keras_has_exact_steps_and_loses_its_optimizer(derail, use):
+    use("tensorflow")
+    result = crash(derail, "python tf_keras_job.py", 6, "final.npz", resumed_at=4)
+    assert "resumed from step 4 after reaching step 6" in result.output
+    assert [kind for kind, *_ in lost(result)] == ["optimizer"]
+
+
 def test_pytrees_in_jax(derail, use):
     use("jax")
     result = crash(derail, "python jax_loop.py key optimizer average", 10, "final.pkl")

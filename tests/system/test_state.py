@@ -34,6 +34,23 @@ for step in range(start, 12):
     weight = 0.9 * weight + 1
 """
 
+OFFERS = """
+import json, os, derail
+def make():
+    speed = [0.0]
+    derail.state("velocity", speed)
+    return speed.pop, speed.append
+take, give = make()
+start, weights = json.load(open("ckpt")) if os.path.exists("ckpt") else (0, [0.5] * 4)
+for step in range(start + 1, 11):
+    give(speed := 0.9 * take() + 1 - weights[0])
+    weights = [weight + 0.1 * speed for weight in weights]
+    if step % 3 == 0:
+        with open("next", "w") as file: json.dump([step, weights], file)
+        os.replace("next", "ckpt")
+with open("final.json", "w") as file: json.dump(weights, file)
+"""
+
 
 class Result:
     def __init__(self, output):
@@ -100,6 +117,19 @@ def test_what_is_lost_is_named_and_nothing_else(explore, arguments, lost):
     assert (result.proved(), len(result.lost)) == (lost, len(lost)), result.output
     assert f"diverged: the resume loses {len(lost)} thing" in result.output
     assert result.findings[0]["state"]["trials"] <= 10
+
+
+def test_a_mean_loss_beside_the_weights_is_a_record_and_a_best_score_is_not(explore):
+    result = explore(0, "summary best unsaved", "--ignore", "best")
+    assert [one["kind"] for one in result.findings] == ["records-differ"]
+    explore(0, "summary")
+    assert explore(1, "summary best unsaved").proved() == {"best": "not-saved"}
+
+
+def test_a_python_job_can_offer_what_the_watcher_cannot_reach(explore, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
+    Path("job.py").write_text(OFFERS)
+    assert set(explore(1, "", command=("python3", "job.py")).proved()) == {"velocity"}
 
 
 def test_the_lines_that_make_use_and_change_a_part(explore):

@@ -10,6 +10,7 @@ Also:    unsaved     what is lost is not saved either
          hostile     holds objects that raise, or count, when they are looked at
          opaque      keeps a counter where only its own code can reach it, and loses it
          timed       writes how long it took into its result
+         summary     writes the mean loss of this process into its result
          silent      prints nothing
          each-step   saves after every step
          reseeds     seeds the global generator in each step, and so need not restore it
@@ -117,10 +118,10 @@ def main():
             )
             if stops:
                 sys.exit(143)
-    publish(
-        {"weights": weights, "best": best, "looks": Touchy.looks, "took": seconds * ("timed" in FLAGS)},
-        "final.json",
-    )
+    result = {"weights": weights, "best": best, "looks": Touchy.looks, "took": seconds * ("timed" in FLAGS)}
+    if "summary" in FLAGS:
+        result["loss"] = sum(losses) / len(losses)
+    publish(result, "final.json")
 
 
 main()

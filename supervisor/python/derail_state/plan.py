@@ -35,6 +35,8 @@ class Plan:
         self.compares_clean_runs: bool = keys["compares_clean_runs"]
         self.at_steps: list[int] = keys["at_steps"]
         self.put_back: list[dict[str, Any]] = keys["put_back"]
+        self.sought_numbers: list[float] = keys["sought_numbers"]
+        self.tolerance: float = keys["tolerance"]
         self.task = os.environ.get("DERAIL_TASK", "")
         self.attempt = int(os.environ.get("DERAIL_ATTEMPT", "0"))
 

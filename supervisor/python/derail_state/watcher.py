@@ -18,6 +18,7 @@ from typing import Any
 from . import frameworks, records, results, source
 from .changes import Changes
 from .guard import Guard
+from .held import HeldNumbers
 from .lines import LineEvents
 from .loops import Loops
 from .observer import Observer
@@ -45,6 +46,7 @@ class Watcher:
         self.lines = LineEvents(self.is_wanted, self.on_line)
         self.observer = Observer(self.loops)
         self.changes = Changes()
+        self.held = HeldNumbers(plan.sought_numbers, plan.tolerance)
         self.reporter = StepReporter(plan)
 
         self.rank = 0
@@ -198,6 +200,8 @@ class Watcher:
         boundary = self.boundary if self.boundary is not None and step == self.step else Boundary(step)
         boundary.follows_a_save, boundary.has_values = True, self.plan.keeps_values
         self.observer.record(boundary, SAVE, frames[-1], log)
+        if self.held.sought:
+            self.held.note_save(self.observer.snapshot(frames[-1]))
         self.step += is_new  # This run's numbers are provisional, and that save may be of either step.
         self.step_of_marked_save = self.step
 
@@ -228,6 +232,8 @@ class Watcher:
         return self.boundary
 
     def visit(self, mark: str, frame: FrameType) -> None:
+        if self.held.needs_start():
+            self.held.note_start(self.observer.snapshot(frame))
         boundary = None if self.is_working else self.open_boundary()
         if boundary is None:
             return
@@ -297,6 +303,7 @@ class Watcher:
     def publish_result(self) -> None:
         self.published_iterator = self.batches[-1].iterator if self.batches else 0
         result: dict[str, Any] = {"step": 0 if self.is_step_known else None}
+        result["parts"] = [{"id": str(place), "name": ""} for place in self.held.found()]
         if self.resume is not None:
             result = self.resume.report(self.batches, self.observer.loader_names)
         unreadable = [f"{name} ({error})" for name, error in self.observer.unreadable.items()]

@@ -1,6 +1,6 @@
 """A PyTorch loop that restores all of its state, except what its arguments name. Also under torchrun.
 
-random, optimizer, scheduler, average, samples   are lost. With `rank-1`, only on that rank
+random, optimizer, scheduler, scaler, average, samples   are lost. With `rank-1`, only on that rank
 early      restores the generator before it makes the model
 unseeded   sets no seed
 noisy      has rounding errors that no seed controls: those of atomic additions on a GPU, or made-up ones
@@ -73,7 +73,12 @@ def main():
     average = copy.deepcopy(network)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
     scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: 1 - done / 20)
+    # A scale that is no power of two changes the rounding.
+    scaler = torch.amp.GradScaler(
+        DEVICE, 3.0, growth_factor=1.7, growth_interval=3, enabled="scaler" in FLAGS
+    )
     parts = {"network": network, "average": average, "optimizer": optimizer, "scheduler": scheduler}
+    parts["scaler"] = scaler
     step, started = 0, time.time()
     if saved:
         step = saved["step"]
@@ -93,8 +98,9 @@ def main():
         ):
             loss = (model(batch.to(DEVICE)) - targets.to(DEVICE)).square().mean()
             optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
             scheduler.step()
             for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
                 mean.data.lerp_(weight.data, 0.1)
