@@ -8,6 +8,7 @@
 #include "derail/cli/examples.h"
 #include "derail/cli/flags.h"
 #include "derail/cli/terminal.h"
+#include "derail/scenarios/deploy/deployed_job.h"
 #include "derail/scenarios/host/host.h"
 #include "derail/scenarios/spec/schema.h"
 #include "derail/supervisor/remote/agent.h"
@@ -45,14 +46,17 @@ Action parse_arguments(int argc, char** argv) {
     });
   };
 
-  CLI::App& init_command =
-      add(app, "init", "Learn a job by running it, and write a scenario file for it", [values] {
-        Scenario scenario{.job = {.roles = {values->role}, .timeout = std::nullopt}};
-        apply_flags(*values, scenario);
-        return init(scenario, values->file, values->output.quiet);
-      });
+  const bool has_dashes = std::find(argv, argv + argc, std::string_view("--")) != argv + argc;
+  CLI::App& init_command = add(app, "init", "Learn a job by running it, and write a scenario file for it",
+                               [values, has_dashes] { return init(init_request(*values, has_dashes)); });
   add_job_options(init_command, *values);
   add_init_options(init_command, *values);
+  init_command.get_option("command")->description(
+      "The program and its arguments, or an sbatch script or a Kubernetes manifest");
+  // Flags may follow such a file, and may not follow a program, whose own they would be.
+  const bool begins_with_a_deployment =
+      argc > 2 && argv[1] == std::string_view("init") && !has_dashes && is_a_deployment_file(argv[2]);
+  if (!begins_with_a_deployment) init_command.positionals_at_end();
 
   CLI::App& run_command = add(app, "run", "Run scenario files", [values] {
     return run(values->paths, values->selection, values->nodes, values->output);
@@ -71,7 +75,6 @@ Action parse_arguments(int argc, char** argv) {
   add_job_options(launch_command, *values);
   add_launch_options(launch_command, values->job);
 
-  const bool has_dashes = std::find(argv, argv + argc, std::string_view("--")) != argv + argc;
   CLI::App& explore_command =
       add(app, "explore", "Find every moment at which a job cannot die and come back right",
           [values, has_dashes] { return explore(explore_request(*values, has_dashes), values->output); });

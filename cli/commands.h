@@ -25,13 +25,21 @@ struct ExploreRequest {
   bool names_a_file = false;
   std::function<void(Scenario&)> apply_flags;  // To a scenario from that file.
   ExploreOptions options;
+  bool has_chosen_faults = false;
+};
+
+struct InitRequest {
+  Scenario scenario;
+  std::vector<JobProfile::Fact> deployment_facts;  // If it was read from a batch script or a manifest.
+  Path file;
+  bool quiet = false;
 };
 
 inline ExitCode exit_code_of(Verdict verdict) {
   return verdict == Verdict::pass ? passed : verdict == Verdict::fail ? failed : inconclusive;
 }
 
-ExitCode init(Scenario scenario, const Path& file, bool quiet);
+ExitCode init(const InitRequest& request);
 ExitCode doctor();
 ExitCode show_library();
 ExitCode explore(const ExploreRequest& request, const OutputOptions& output);

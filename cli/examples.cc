@@ -15,6 +15,8 @@ Exit status: 0 pass, 1 the job failed a check, 2 bad input, 3 inconclusive.
       {"init", R"(  derail init -- python train.py --steps 40
   derail init -n 2 --file two-ranks.yaml -- python train.py
   derail init --checkpoints out/saves --timeout 5m -- ./train.sh
+  derail init train.sbatch
+  derail init pytorchjob.yaml
 
 Give the job settings with which it ends soon and saves at least three times. It runs in a copy of this folder.)"},
       {"run", R"(  derail run --out report crash.yaml

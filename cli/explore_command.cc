@@ -40,6 +40,7 @@ Scenario scenario_of(const ExploreRequest& request) {
 ExitCode explore(const ExploreRequest& request, const OutputOptions& output) {
   const Scenario scenario = scenario_of(request);
   ExploreOptions options = request.options;
+  if (scenario.job.deployment && !request.has_chosen_faults) options.families.insert(FaultFamily::preempt);
   std::string work = "explore";
   for (const FaultFamily family : options.families) work += " " + name_of(family);
   Search search(scenario, output, options.shard, work + " " + shard_work_of(scenario));

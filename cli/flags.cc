@@ -1,10 +1,14 @@
 #include "derail/cli/flags.h"
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 
 #include "derail/core/error.h"
 #include "derail/core/paths.h"
+#include "derail/core/ranges.h"
 #include "derail/core/text.h"
+#include "derail/scenarios/deploy/deployed_job.h"
 
 namespace derail::cli {
 namespace {
@@ -42,6 +46,7 @@ void add_output_options(CLI::App& command, OutputOptions& options) {
 void add_job_options(CLI::App& command, Values& values) {
   const auto change = [&values](const std::function<void(Job&)>& apply) { values.changes.push_back(apply); };
   command.add_option("-n,--tasks", values.role.count, "How many tasks to start")
+      ->each([&values](const std::string&) { values.has_a_count = true; })
       ->check(CLI::Range(1, max_tasks));
   const auto add_time = [&](const char* name, auto member, const char* help) {
     add_duration(
@@ -173,7 +178,6 @@ void add_init_options(CLI::App& command, Values& values) {
       ->capture_default_str();
   add_recovery_options(command, values);
   command.add_flag("-q,--quiet", values.output.quiet, "Do not show the tasks' output");
-  command.positionals_at_end();
 }
 
 void add_chaos_options(CLI::App& command, Values& values) {
@@ -216,14 +220,18 @@ void add_explore_options(CLI::App& command, Values& values) {
   for (const auto& [name, family] : fault_families()) names.push_back(name);
   const auto set_faults = [&values](const std::vector<std::string>& chosen) {
     values.explore.families.clear();
+    values.has_chosen_faults = true;
     for (const auto& [name, family] : fault_families()) {
-      if (std::count(chosen.begin(), chosen.end(), name) + std::count(chosen.begin(), chosen.end(), "all") >
-          0)
+      const bool is_named = contains(chosen, name);
+      if (is_named || (contains(chosen, "all") && family != FaultFamily::overlap))
         values.explore.families.insert(family);
+      if (!is_named && (family == FaultFamily::raise || family == FaultFamily::io_error))
+        values.explore.optional_families.insert(family);
     }
   };
   command
-      .add_option_function<std::vector<std::string>>("--faults", set_faults, "What to try; kill by default")
+      .add_option_function<std::vector<std::string>>(
+          "--faults", set_faults, "What to try; kill by default, and all is all but overlap")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->transform(CLI::IsMember(names, CLI::ignore_case));
@@ -256,6 +264,26 @@ void apply_flags(const Values& values, Scenario& scenario) {
   if (!values.rules.ignore.empty()) scenario.expect.ignore = values.rules.ignore;
 }
 
+InitRequest init_request(const Values& values, bool has_dashes) {
+  InitRequest request{{.job = {.roles = {values.role}}}, {}, values.file, values.output.quiet};
+  Command words = values.role.command;
+  const bool is_submitted = words.size() > 1 && words[0] == "sbatch" && !words[1].starts_with('-');
+  if (is_submitted) words.erase(words.begin());
+  if (is_submitted ||
+      (is_a_deployment_file(words.at(0)) && (!has_dashes || access(words[0].c_str(), X_OK) < 0))) {
+    DeployedJob deployed =
+        read_deployment(words, std::filesystem::current_path(), values.has_a_count ? values.role.count : 0);
+    request.scenario = {.name = Path(words[0]).stem(), .job = std::move(deployed.job)};
+    request.deployment_facts = std::move(deployed.facts);
+    for (Role& role : request.scenario.job.roles)
+      std::tie(role.resume_command, role.resume_with) =
+          std::tie(values.role.resume_command, values.role.resume_with);
+  }
+  request.scenario.job.timeout.reset();
+  apply_flags(values, request.scenario);
+  return request;
+}
+
 ExploreRequest explore_request(const Values& values, bool has_dashes) {
   const Command& words = values.role.command;
   const std::string extension = lowercase(Path(words.at(0)).extension().native());
@@ -264,7 +292,8 @@ ExploreRequest explore_request(const Values& values, bool has_dashes) {
       {.job = {.roles = {values.role}}},
       words.size() == 1 && (is_scenario || (!has_dashes && values.job.checkpoints.empty())),
       [&values](Scenario& scenario) { apply_flags(values, scenario); },
-      values.explore};
+      values.explore,
+      values.has_chosen_faults};
   if (request.names_a_file && (values.role.count != 1 || values.role.has_own_resume()))
     throw InputError(
         "-n, --resume and --resume-with go with a command; a scenario file has `count`, `resume_command` and "

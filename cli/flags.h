@@ -17,6 +17,8 @@ struct Values {
   Role role{"worker"};
   Job job{.timeout = std::nullopt};
   Selection selection;
+  bool has_a_count = false;
+  bool has_chosen_faults = false;
   bool lists_names = false;
   bool as_markdown = false;
   CompareRules rules;
@@ -46,5 +48,6 @@ void apply_flags(const Values& values, Scenario& scenario);
 
 // `has_dashes` is whether "--" came before the command.
 ExploreRequest explore_request(const Values& values, bool has_dashes);
+InitRequest init_request(const Values& values, bool has_dashes);
 
 }  // namespace derail::cli

@@ -9,6 +9,7 @@
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/init/draft.h"
+#include "derail/scenarios/report/summary.h"
 #include "derail/scenarios/spec/programs.h"
 #include "derail/scenarios/spec/scenario_file.h"
 #include "derail/supervisor/loop/interruption.h"
@@ -28,7 +29,9 @@ void write_new_file(const Path& file, const std::string& text) {
 
 }  // namespace
 
-ExitCode init(Scenario scenario, const Path& file, bool quiet) {
+ExitCode init(const InitRequest& request) {
+  const Path& file = request.file;
+  Scenario scenario = request.scenario;
   Job& job = scenario.job;
   job.source = std::filesystem::current_path();
   const Path folder = normalized(std::filesystem::absolute(file).parent_path());
@@ -42,12 +45,16 @@ ExitCode init(Scenario scenario, const Path& file, bool quiet) {
   scenario.expect.same_as_baseline = true;
   job.restart = RestartPolicy::group;
 
+  if (!request.deployment_facts.empty()) {
+    print_heading("init", "read from the deployment");
+    print(format_profile({request.deployment_facts}));
+  }
   catch_interruptions();
   const Draft draft =
       draft_scenario(scenario,
                      {.on_stage = [](const std::string& stage) { print_heading("init", stage); },
-                      .on_output = [&](std::string_view lines) { print(quiet ? "" : lines); }},
-                     folder);
+                      .on_output = [&](std::string_view lines) { print(request.quiet ? "" : lines); }},
+                     folder, request.deployment_facts);
   const Judgement& judgement = draft.result.judgement;
   const std::string& text = draft.text;
   if (text.empty()) {

@@ -63,6 +63,16 @@ void LiveLog::on(const TaskExited& exit) const {
   }
 }
 
+void LiveLog::on(const RankExited& exit) const {
+  if (exit.status.succeeded() || stopped_.contains(exit.who)) return;
+  print_lines(printable(fmt::format("rank {} of {} {}{}", exit.rank, exit.who.task, describe(exit.status),
+                                    exit.exception ? " after " + exit.exception->message : "")));
+}
+
+void LiveLog::on(const RequeueRequested& request) const {
+  print_lines(request.who.task + " asks to be requeued");
+}
+
 void LiveLog::on(const Stalled& stall) const { print_lines(format_stall(stall)); }
 
 void LiveLog::on(const Restarted& restart) {

@@ -23,6 +23,8 @@ class LiveLog {
   void on(const Crashed& crash) const;
   void on(const StopRequested& stop) { stopped_.insert(stop.who); }
   void on(const TaskExited& exit) const;
+  void on(const RankExited& exit) const;
+  void on(const RequeueRequested& request) const;
   void on(const Stalled& stall) const;
   void on(const Restarted& restart);
   void on(const Resumed& resume);

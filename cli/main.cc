@@ -4,12 +4,14 @@
 #include <csignal>
 
 #include "derail/cli/commands.h"
+#include "derail/cli/slurm_commands.h"
 #include "derail/cli/terminal.h"
 #include "derail/core/error.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
 int main(int argc, char** argv) {
   namespace cli = derail::cli;
+  if (const std::optional<int> code = cli::act_as_slurm_command(argc, argv)) return *code;
   // If a standard stream is closed, the next file that is opened would take its place.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);

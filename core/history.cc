@@ -10,6 +10,8 @@ bool is_named_by(const TaskInfo& task, const std::string& target) {
   return target == "all" || target == task.name || target == task.role;
 }
 
+std::string name_of_rank(const std::string& task, int rank) { return task + ".rank-" + std::to_string(rank); }
+
 std::string describe(const ExitStatus& status) {
   if (status.signal == 0) return fmt::format("exited with code {}", status.code);
   return fmt::format("died of {} ({})", signal_name(status.signal), signal_description(status.signal));

@@ -36,6 +36,9 @@ struct TaskInfo {
 // Whether `target` (a task, a role or "all") names this task.
 bool is_named_by(const TaskInfo& task, const std::string& target);
 
+// "worker-0.rank-1", for a rank under a launcher within the task.
+std::string name_of_rank(const std::string& task, int rank);
+
 // How a process ended.
 struct ExitStatus {
   int code = 0;
@@ -67,7 +70,7 @@ enum class Likeness {
   different,
 };
 
-enum class FileOp { create, write, truncate, sync, rename, link, remove, mkdir, read };
+enum class FileOp { create, write, truncate, sync, rename, link, remove, mkdir, read, close };
 
 // As text, so that nothing is lost between the job and the comparison.
 using ReportedValues = std::vector<std::pair<std::string, std::string>>;
@@ -116,11 +119,17 @@ struct FaultFired {
   int signal = 0;  // The signal that it ends in, if any.
   std::optional<int64_t> step;
   std::string detail;
-  int pid = 0;               // The workload at that moment.
-  bool inescapable = false;  // If the workload finishes all the same, the fault came too late.
-  bool is_ignored = false;   // The workload was set to take no notice of the signal.
-  std::optional<int> rank;   // If it hit only this rank under a launcher.
-  std::string file;          // If it damaged one.
+  int pid = 0;                 // The workload at that moment.
+  bool inescapable = false;    // If the workload finishes all the same, the fault came too late.
+  bool is_ignored = false;     // The workload was set to take no notice of the signal.
+  std::optional<int> rank;     // If it hit only this rank under a launcher.
+  std::string file;            // If it damaged one.
+  std::string process;         // If it hit another than the workload: "launcher", for one.
+  Duration grace{};            // Until the SIGKILL that follows a warning signal.
+  bool has_a_handler = false;  // The process that trains had one for the signal, whoever got it.
+  bool is_lasting = false;     // Calls fail for longer than a job would wait.
+
+  bool is_on_a_part() const { return rank || !process.empty(); }
 };
 // Through the control plane, while the job ran.
 struct FaultAdded {
@@ -180,6 +189,7 @@ struct Stalled {
   std::vector<StalledTask> tasks;
   std::vector<std::string> missing;  // Tasks that have failed or were never started.
   std::vector<std::string> finished;
+  int after_signal = 0;  // If this warning signal is about to be followed by a kill. That may be no hang.
 };
 struct Restarted {
   std::vector<Attempt> ended;     // The attempts that are being replaced.
@@ -350,6 +360,68 @@ struct StateCompared {
   std::vector<std::string> noise;       // What may make its runs differ.
   std::string failure;
 };
+// A launcher within the task has started a rank. A later event for the same rank replaces this one.
+struct RankStarted {
+  Attempt who;
+  int rank = 0;
+  int pid = 0;
+};
+// As that rank has reported it. The task's own steps are those of all its ranks together.
+struct RankStepped {
+  Attempt who;
+  int rank = 0;
+  int64_t step = 0;
+  std::optional<int64_t> epoch;
+  ReportedValues values;
+};
+struct RankExited {
+  Attempt who;
+  int rank = 0;
+  ExitStatus status;
+  std::optional<Exception> exception;
+};
+// A process has set a handler for a warning signal. Only while derail learns the job.
+struct HandlerInstalled {
+  enum class By { workload, shell, other, python_itself };
+
+  int signal = 0;
+  int pid = 0;
+  std::optional<int> rank;
+  By by = By::workload;
+};
+// The task has had a loader's worker. Only while derail learns the job.
+struct LoaderSeen {
+  Attempt who;
+  std::optional<int> rank;
+};
+// A warning signal has reached a process that trains, after a fault.
+struct SignalReceived {
+  Attempt who;
+  int signal = 0;
+  std::optional<int> rank;
+  bool is_caught = false;
+};
+// The job has asked its scheduler to start it again.
+struct RequeueRequested {
+  Attempt who;
+};
+// A call on the checkpoints by an attempt that has been replaced, and lives on.
+struct StaleCall {
+  FileCalled call;
+};
+// A line of a Python job's own code that runs again and again while it trains.
+struct TrainingLine {
+  std::string place;  // "train.py:41"
+  int nth = 1;        // Which time it runs in the middle of the job.
+  bool may_raise = false;
+  bool holds_a_lock = false;
+};
+// In the order in which one process has first run them. It is added once the job has ended.
+struct LinesRun {
+  Attempt who;
+  int rank = 0;
+  std::vector<TrainingLine> lines;
+};
 struct JobEnded {
   Outcome outcome = Outcome::completed;
   bool watched_shared_memory = true;
@@ -361,7 +433,8 @@ using EventData =
                  Restarted, Leaked, OutputMatched, FilesSeen, Limitation, JobEnded, Compared, TaskAdded,
                  FaultAdded, CrashHandedOver, RunAgain, CallReached, FaultFelt, LeftUnwritten, CheckpointRead,
                  OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored, NodeLost,
-                 FileCalled, LinePrinted, MadeOutside, StateCompared>;
+                 FileCalled, LinePrinted, MadeOutside, StateCompared, RankStarted, RankStepped, RankExited,
+                 HandlerInstalled, LoaderSeen, SignalReceived, RequeueRequested, StaleCall, LinesRun>;
 
 struct Event {
   Duration time{};  // Since the job started.

@@ -48,7 +48,12 @@ NLOHMANN_JSON_SERIALIZE_ENUM(FileOp, {{FileOp::create, "create"},
                                       {FileOp::link, "link"},
                                       {FileOp::remove, "remove"},
                                       {FileOp::mkdir, "mkdir"},
-                                      {FileOp::read, "read"}})
+                                      {FileOp::read, "read"},
+                                      {FileOp::close, "close"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(HandlerInstalled::By, {{HandlerInstalled::By::other, "other"},
+                                                    {HandlerInstalled::By::workload, "workload"},
+                                                    {HandlerInstalled::By::shell, "shell"},
+                                                    {HandlerInstalled::By::python_itself, "python-itself"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Limitation::Cause, {{Limitation::Cause::other, "other"},
                                                  {Limitation::Cause::full_disk, "full-disk"},
                                                  {Limitation::Cause::protected_file, "protected-file"}})
@@ -69,7 +74,8 @@ STORED(EpochReported, who, epoch)
 STORED(Saved, who, step)
 STORED(Resumed, who, step)
 STORED(CheckpointsWritten, who, after_step, files)
-STORED(FaultFired, fault, kind, who, effect, signal, step, detail, pid, inescapable, is_ignored, rank, file)
+STORED(FaultFired, fault, kind, who, effect, signal, step, detail, pid, inescapable, is_ignored, rank, file,
+       process, grace, has_a_handler, is_lasting)
 STORED(FaultMisfired, fault, reason)
 STORED(FaultHealed, fault, who)
 STORED(Crashed, who, signal, address, detail, last_step, process)
@@ -77,7 +83,7 @@ STORED(StopRequested, who)
 STORED(Exception, message, frames, is_last_output)
 STORED(TaskExited, who, status, ending_since, last_lines, exception)
 STORED(StalledTask, who, last_step, processes, waits_at, is_outsider)
-STORED(Stalled, whole_run_timed_out, before_first_progress, limit, tasks, missing, finished)
+STORED(Stalled, whole_run_timed_out, before_first_progress, limit, tasks, missing, finished, after_signal)
 STORED(Restarted, ended, without_resuming)
 STORED(Leaked, who, what, had_no_chance)
 STORED(TaskAdded, tasks)
@@ -110,6 +116,16 @@ STORED(StatePart, id, name, kind, is_equal, must_be_equal, may_matter, may_hold_
 STORED(StateCompared, who, rank, is_resume, step, has_full_record, can_put_back, parts, samples, unreadable,
        noise, failure)
 STORED(RankFilesCompared, pattern, likeness, detail)
+STORED(RankStarted, who, rank, pid)
+STORED(RankStepped, who, rank, step, epoch, values)
+STORED(RankExited, who, rank, status, exception)
+STORED(HandlerInstalled, signal, pid, rank, by)
+STORED(LoaderSeen, who, rank)
+STORED(SignalReceived, who, signal, rank, is_caught)
+STORED(RequeueRequested, who)
+STORED(StaleCall, call)
+STORED(TrainingLine, place, nth, may_raise, holds_a_lock)
+STORED(LinesRun, who, rank, lines)
 
 namespace {
 
@@ -157,7 +173,16 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "file-called",
                                                               "line-printed",
                                                               "made-outside",
-                                                              "state-compared"});
+                                                              "state-compared",
+                                                              "rank-started",
+                                                              "rank-stepped",
+                                                              "rank-exited",
+                                                              "handler-installed",
+                                                              "loader-seen",
+                                                              "signal-received",
+                                                              "requeue-requested",
+                                                              "stale-call",
+                                                              "lines-run"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>
@@ -204,6 +229,9 @@ void check_header(std::string_view line) {
 Event decode_stored_event(std::string_view line) {
   Event event = decoding(line, most_json_items, event_in);
   const auto* exit = std::get_if<TaskExited>(&event.data);
+  const auto* fault = std::get_if<FaultFired>(&event.data);
+  if (fault != nullptr && (fault->grace < Duration() || fault->grace > 20 * longest_run))
+    throw Error("a grace period is out of range");
   for (const Duration time : {event.time, exit != nullptr ? exit->ending_since : Duration()}) {
     if (time < -longest_run || time > longest_run)
       throw Error("a time is more than ten years from the start");

@@ -24,9 +24,21 @@ enum class Topic : uint32_t {
   resumed,  // number: the step that was restored.
   offer,    // A point with a buffer. number: its count of floats. Text: the name.
 
-  // From the state watcher, which says no hello. number: the step. Text: "ATTEMPT TASK".
-  watched_step,
+  // These come without a hello, and their text begins with "ATTEMPT TASK".
+  watched_step,       // From the state watcher. number: the step.
+  watched_rank_step,  // The same from a rank that does not speak for its task.
+  source_line,        // Python is at the "FILE:LINE" that follows a blank. number: for which time, or 0.
+                      // The answer's argument is 1 more than the fault whose exception it is to raise.
+  requeue,            // number: 1 if the job is to be ended too. The argument is 1 if it is refused.
+  cannot_raise,       // After such an answer. number: the fault. The reason follows a blank.
 };
+
+// In a hello's `awaits_answer`: the worker can be a rank under a launcher. The upper half of the answer's
+// argument is then 1 more than that rank, and the segment is that of the launcher's ranks.
+inline constexpr uint64_t accepts_a_rank = 2;
+
+// Has a Python process tell of the next line of its own code.
+inline constexpr int next_line_signal = 45;
 
 // Followed by the text.
 struct Message {

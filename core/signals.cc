@@ -34,6 +34,11 @@ bool is_harmless_signal(int signal) {
   return signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
 }
 
+const std::vector<int>& warning_signals() {
+  static const std::vector<int> signals = {SIGTERM, SIGUSR1, SIGUSR2, SIGINT, SIGHUP, SIGQUIT, SIGXCPU};
+  return signals;
+}
+
 bool is_crash_signal(int signal) {
   return is_hardware_signal(signal) || signal == SIGABRT || signal == SIGSYS || signal == SIGXCPU ||
          signal == SIGXFSZ;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace derail {
 
@@ -18,6 +19,9 @@ bool is_hardware_signal(int signal);
 
 // Whether a process that has no handler for this signal carries on.
 bool is_harmless_signal(int signal);
+
+// Those with which schedulers and people ask a job to wind up.
+const std::vector<int>& warning_signals();
 
 // Whether dying of this signal is a crash, as opposed to being told to go.
 bool is_crash_signal(int signal);

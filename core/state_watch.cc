@@ -10,7 +10,8 @@ namespace derail {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateWatch::PutBack, attempt, rank, step, ids)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateWatch, folder, shared, references, checkpoints, job_folders,
                                    reports_steps, records, keeps_values, explains, compares_clean_runs,
-                                   at_steps, put_back, sought_numbers, tolerance)
+                                   at_steps, put_back, sought_numbers, tolerance, exceptions, fault_lines,
+                                   lists_lines)
 
 namespace {
 
@@ -35,11 +36,12 @@ void write_state_result(const Path& folder, const StateCompared& result) {
   std::filesystem::rename(file, file.native() + ".result");
 }
 
-std::vector<StateCompared> read_state_results(const Path& folder) {
-  std::vector<StateCompared> results;
+std::vector<EventData> read_state_results(const Path& folder) {
+  std::vector<EventData> results;
   for (const Path& file : expand_glob(folder, "*.result")) {
     Event event = decode_event(read_file(file, largest_result));
-    if (auto* result = std::get_if<StateCompared>(&event.data)) results.push_back(std::move(*result));
+    if (std::holds_alternative<StateCompared>(event.data) || std::holds_alternative<LinesRun>(event.data))
+      results.push_back(std::move(event.data));
   }
   return results;
 }

@@ -38,6 +38,13 @@ struct StateWatch {
   // The result has a part for each of these that a variable holds at the last saves. Its id is the index.
   std::vector<double> sought_numbers;
   double tolerance = 0;
+
+  // For faults. These need no watching of the state.
+  std::vector<std::string> exceptions;                   // What each of the job's faults raises, if anything.
+  std::vector<std::pair<std::string, int>> fault_lines;  // "FILE:LINE", and for which time it is told of.
+  bool lists_lines = false;                              // The result is a LinesRun.
+
+  bool watches_state() const { return reports_steps || records; }
 };
 
 // Makes the folder, and writes the request into it.
@@ -48,6 +55,6 @@ StateWatch read_state_watch(const Path& folder);
 Path save_counter_in(const Path& folder);
 
 void write_state_result(const Path& folder, const StateCompared& result);
-std::vector<StateCompared> read_state_results(const Path& folder);
+std::vector<EventData> read_state_results(const Path& folder);
 
 }  // namespace derail

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/diagnosis/stack_match.h"
 #include "derail/inject/pattern.h"
@@ -172,6 +173,9 @@ const std::vector<Frame>& main_stack(const StalledTask& task) {
 std::string describe(const Stalled& stall) {
   const std::string limit = format_duration(stall.limit);
   if (stall.whole_run_timed_out) return fmt::format("did not end within {}", limit);
+  if (stall.after_signal != 0)
+    return fmt::format("had made no progress for {} when the kill after {} was due", limit,
+                       signal_name(stall.after_signal));
   if (stall.before_first_progress)
     return fmt::format("showed no progress in its first {} (`start_timeout` allows a slow start)", limit);
   return fmt::format("made no progress for {}", limit);

@@ -1,5 +1,8 @@
 #include "derail/inject/fault.h"
 
+#include "derail/core/signals.h"
+#include "derail/inject/kinds.h"
+
 #include <fmt/core.h>
 
 #include <array>
@@ -20,6 +23,22 @@ const std::vector<std::pair<std::string, Direction>>& directions() {
   return table;
 }
 
+const std::vector<std::pair<std::string, ProcessChoice>>& process_choices() {
+  using enum ProcessChoice;
+  static const std::vector<std::pair<std::string, ProcessChoice>> table = {
+      {"workload", workload}, {"launcher", launcher}, {"loader", loader},
+      {"first", first},       {"srun", srun},         {"all", all}};
+  return table;
+}
+
+const std::string& name_of(ProcessChoice choice) {
+  return process_choices()[static_cast<size_t>(choice)].first;
+}
+
+bool needs_python_hook(const Fault& fault) {
+  return fault.when.line || type_of(fault.kind) == FaultType::raise;
+}
+
 std::string describe_loss(Loss loss, const std::string& only) {
   constexpr std::array texts = {"all that is unsynced is lost",
                                 "unsynced data is lost",
@@ -31,9 +50,23 @@ std::string describe_loss(Loss loss, const std::string& only) {
   return only.empty() ? text : fmt::format("{} in {}", text, only);
 }
 
+std::string describe_action(const Fault& fault) {
+  constexpr std::array processes = {"",     "the launcher", "a loader's worker", "the first process",
+                                    "srun", "all processes"};
+  std::string text = fault.kind;
+  const FaultType type = type_of(fault.kind);
+  if (type == FaultType::preempt && fault.signal != 0) text += " with " + signal_name(fault.signal);
+  if (type == FaultType::raise) text += " of " + fault.exception;
+  if (fault.process != ProcessChoice::workload)
+    return fmt::format("{} on {}{}", text, processes.at(static_cast<size_t>(fault.process)),
+                       fault.target == "all" ? "" : " of " + fault.target);
+  return fault.target == "all" ? text : fmt::format("{} on {}", text, fault.target);
+}
+
 std::string describe(const Fault& fault) {
   const Trigger& when = fault.when;
-  std::string text = fault.target == "all" ? fault.kind : fmt::format("{} on {}", fault.kind, fault.target);
+  std::string text = describe_action(fault);
+  if (when.line) text += " at " + *when.line;
   if (when.step) text += fmt::format(" at step {}", *when.step);
   if (when.epoch) text += fmt::format(" at epoch {}", *when.epoch);
   if (when.point) text += fmt::format(" at point '{}'", *when.point);

@@ -11,7 +11,7 @@
 
 namespace derail {
 
-// At most one of the first five and `file` is set. With none, the fault is due at once.
+// At most one of the first five, `file` and `line` is set. With none, the fault is due at once.
 struct Trigger {
   std::optional<int64_t> step;
   std::optional<int64_t> epoch;
@@ -20,9 +20,10 @@ struct Trigger {
   std::optional<Duration> after;      // Since the target's attempt began.
 
   std::optional<int> attempt;  // Any, if not set.
-  int nth = 1;                 // For `point`, `output` and `file`: which occurrence within an attempt.
+  int nth = 1;  // For `point`, `output`, `file` and `line`: which occurrence within an attempt.
   Duration delay{};
   std::optional<FileTrigger> file;
+  std::optional<std::string> line;  // "train.py:41"
 };
 
 enum class Corruption { truncate, flip, remove };
@@ -44,6 +45,14 @@ std::string describe_loss(Loss loss, const std::string& only);
 // Of traffic, as the target sees it.
 enum class Direction { both, in, out };
 const std::vector<std::pair<std::string, Direction>>& directions();
+
+// Which of its target's processes a fault hits.
+enum class ProcessChoice { workload, launcher, loader, first, srun, all };
+const std::vector<std::pair<std::string, ProcessChoice>>& process_choices();
+const std::string& name_of(ProcessChoice choice);
+
+// As a fault's `path`: whatever the job's `checkpoints` name.
+inline constexpr const char* all_checkpoints = "{checkpoints}";
 
 struct Fault {
   static constexpr int always = INT32_MAX;
@@ -73,9 +82,18 @@ struct Fault {
   std::vector<std::string> peers;  // Tasks or roles.
   Direction direction = Direction::both;
   Duration jitter{};
+  ProcessChoice process = ProcessChoice::workload;
+  std::string exception = "RuntimeError";
+  std::vector<FileOp> calls;  // That fail. By default writes and syncs.
+  bool drops_data = false;
+  bool pauses = false;
 };
+
+// Whether it takes derail's hook in the job's Python processes.
+bool needs_python_hook(const Fault& fault);
 
 // "segfault on worker-1 at step 7".
 std::string describe(const Fault& fault);
+std::string describe_action(const Fault& fault);  // Without its trigger.
 
 }  // namespace derail

@@ -11,7 +11,7 @@ const std::vector<std::pair<std::string, FileOp>>& file_ops() {
   using enum FileOp;
   static const std::vector<std::pair<std::string, FileOp>> ops = {
       {"create", create}, {"write", write},   {"truncate", truncate}, {"sync", sync}, {"rename", rename},
-      {"link", link},     {"remove", remove}, {"mkdir", mkdir},       {"read", read}};
+      {"link", link},     {"remove", remove}, {"mkdir", mkdir},       {"read", read}, {"close", close}};
   return ops;
 }
 
@@ -28,7 +28,7 @@ bool path_matches(const std::string& glob, const std::string& path) { return glo
 
 bool matches(const FileTrigger& trigger, const FileCall& call) {
   const bool is_the_op = trigger.op ? trigger.op == call.op || (trigger.op == FileOp::create && call.is_open)
-                                    : call.op != FileOp::read;
+                                    : call.op < FileOp::read;
   return is_the_op && (path_matches(trigger.path, call.path) ||
                        (!call.destination.empty() && path_matches(trigger.path, call.destination)));
 }

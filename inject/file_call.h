@@ -22,6 +22,7 @@ struct FileCall {
   TaskInfo task;
   std::optional<int> own_rank;  // If a launcher within the task gave the process one.
   bool is_open = false;         // An open that empties a file counts as `create` too.
+  bool is_on_checkpoints = false;
 
   int rank() const { return own_rank.value_or(task.rank); }
   std::string caller() const;  // "worker-1", or "rank-3" under a launcher.
@@ -31,7 +32,7 @@ struct FileCall {
 std::string describe(const FileCall& call);
 
 struct FileTrigger {
-  std::optional<FileOp> op;  // By default any but `read`.
+  std::optional<FileOp> op;  // By default any but `read` and `close`.
   std::string path;          // A glob. By default any.
   std::string by;            // By default the fault's target.
   bool is_after = false;

@@ -42,6 +42,8 @@ const std::vector<FaultKind>& fault_kinds() {
       DERAIL_FAULT_KIND(node_loss),
       DERAIL_FAULT_KIND(nan),
       DERAIL_FAULT_KIND(bit_flip),
+      DERAIL_FAULT_KIND(raise),
+      DERAIL_FAULT_KIND(overlap),
   };
   // clang-format on
   return kinds;

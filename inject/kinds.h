@@ -18,6 +18,7 @@ struct FaultResult {
   std::string detail;
   bool inescapable = false;  // Fatal faults always are.
   std::string file;          // If it damaged one.
+  Duration grace{};          // Until the kill that follows.
 };
 
 // The kinds that code elsewhere treats specially. A new kind needs no entry.
@@ -40,7 +41,10 @@ enum class FaultType {
   delay,
   reset,
   node_loss,
-  other
+  other,
+  io_error,
+  raise,
+  overlap
 };
 
 struct FaultKind {

@@ -1,6 +1,7 @@
 #include "derail/inject/schedule.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "derail/core/error.h"
 
@@ -9,6 +10,16 @@ namespace {
 
 bool is_among(const std::vector<size_t>& sorted, size_t rank) {
   return std::binary_search(sorted.begin(), sorted.end(), rank);
+}
+
+// Logs skip steps, so passing the number counts too. Resuming beyond it does not.
+bool reaches(int64_t goal, std::optional<int64_t> last, int64_t value, int attempt) {
+  return last ? (*last < goal && value >= goal) || (value == goal && *last > value)
+              : value == goal || (value > goal && attempt == 0);
+}
+
+bool is_for_another_rank(const Fault& fault, std::optional<int> own_rank) {
+  return own_rank && rank_in(fault.target).value_or(*own_rank) != *own_rank;
 }
 
 }  // namespace
@@ -29,7 +40,7 @@ size_t FaultSchedule::add_fault(const Fault& fault) {
   if (entry.kind->type == FaultType::signal && fault.signal == 0)
     throw InputError("the fault 'signal' needs a signal");
   Trigger& when = entry.fault.when;
-  if (!when.step && !when.epoch && !when.point && !when.output && !when.after && !when.file)
+  if (!when.step && !when.epoch && !when.point && !when.output && !when.after && !when.file && !when.line)
     when.after = Duration::zero();
   if (when.output) entry.pattern.emplace(*when.output);
   watches_lines_ = watches_lines_ || entry.pattern;
@@ -59,6 +70,7 @@ void FaultSchedule::task_started(size_t rank, int attempt) {
   task.alive = true;
   task.linked = false;
   task.steps.last = task.epochs.last = std::nullopt;
+  task.rank_steps.clear();
   for (Entry& entry : entries_) {
     entry.occurrences[rank] = 0;
     const auto& file = entry.fault.when.file;
@@ -108,14 +120,12 @@ std::vector<Firing> FaultSchedule::on_count(size_t rank, int64_t value, Counter 
   for (size_t index = 0; index < entries_.size(); ++index) {
     const Entry& entry = entries_[index];
     const std::optional<int64_t> goal = entry.fault.when.*wanted;
-    if (!goal) continue;
-    // Logs skip steps, so passing the number counts too. Resuming beyond it does not.
-    const bool reached =
-        count.last ? (*count.last < *goal && value >= *goal) || (value == *goal && *count.last > value)
-                   : value == *goal || (value > *goal && tasks_[rank].attempt == 0);
-    if (!reached) continue;
+    if (!goal || !reaches(*goal, count.last, value, tasks_[rank].attempt)) continue;
     for (const size_t target : entry.targets) {
-      if (is_armed(entry, target) && speaks_for(rank, target, counter)) due.push_back({index, target});
+      const bool counts_itself = counter == &Task::steps &&
+                                 tasks_[target].rank_steps.contains(rank_in(entry.fault.target).value_or(-1));
+      if (!counts_itself && is_armed(entry, target) && speaks_for(rank, target, counter))
+        due.push_back({index, target});
     }
   }
   count = {value, true};
@@ -126,15 +136,43 @@ std::vector<Firing> FaultSchedule::on_step(size_t rank, int64_t step) {
   return on_count(rank, step, &Task::steps, &Trigger::step);
 }
 
+std::vector<Firing> FaultSchedule::on_rank_step(size_t rank, int own_rank, int64_t step) {
+  const std::optional<int64_t> last = std::exchange(tasks_[rank].rank_steps[own_rank], step);
+  std::vector<Firing> due;
+  for (size_t index = 0; index < entries_.size(); ++index) {
+    const Entry& entry = entries_[index];
+    const std::optional<int64_t> goal = entry.fault.when.step;
+    if (goal && rank_in(entry.fault.target) == own_rank && is_among(entry.targets, rank) &&
+        is_armed(entry, rank) && reaches(*goal, last, step, tasks_[rank].attempt))
+      due.push_back({index, rank});
+  }
+  return due;
+}
+
+std::vector<Firing> FaultSchedule::on_source_line(size_t rank, std::optional<int> own_rank,
+                                                  std::string_view place, int64_t nth) {
+  std::vector<Firing> due;
+  for (size_t index = 0; index < entries_.size(); ++index) {
+    const Entry& entry = entries_[index];
+    if (entry.fault.when.line == place && entry.fault.when.nth == nth && is_among(entry.targets, rank) &&
+        !is_for_another_rank(entry.fault, own_rank) && is_armed(entry, rank))
+      due.push_back({index, rank});
+  }
+  return due;
+}
+
 std::vector<Firing> FaultSchedule::on_epoch(size_t rank, int64_t epoch) {
   return on_count(rank, epoch, &Task::epochs, &Trigger::epoch);
 }
 
-std::vector<Firing> FaultSchedule::on_point(size_t rank, std::string_view point) {
+std::vector<Firing> FaultSchedule::on_point(size_t rank, std::string_view point,
+                                            std::optional<int> own_rank) {
   std::vector<Firing> due;
   for (size_t index = 0; index < entries_.size(); ++index) {
     Entry& entry = entries_[index];
-    if (entry.fault.when.point != point || !is_among(entry.targets, rank)) continue;
+    if (entry.fault.when.point != point || !is_among(entry.targets, rank) ||
+        is_for_another_rank(entry.fault, own_rank))
+      continue;
     if (++entry.occurrences[rank] >= entry.fault.when.nth && is_armed(entry, rank))
       due.push_back({index, rank});
   }

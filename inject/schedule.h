@@ -5,6 +5,7 @@
 // was stopped before its turn is not hit in the next attempt instead.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -50,8 +51,14 @@ class FaultSchedule {
   // Each returns the faults that are due now, in the order of the list. Call `claim` for each in turn.
   std::vector<Firing> on_step(size_t rank, int64_t step);
   std::vector<Firing> on_epoch(size_t rank, int64_t epoch);
-  std::vector<Firing> on_point(size_t rank, std::string_view point);
+  std::vector<Firing> on_point(size_t rank, std::string_view point, std::optional<int> own_rank = {});
   std::vector<Firing> on_line(size_t rank, std::string_view line);
+
+  // A rank under a launcher that reports steps sets its own faults off. Otherwise its task's steps do.
+  std::vector<Firing> on_rank_step(size_t rank, int own_rank, int64_t step);
+  // A Python process is at this line for the nth time.
+  std::vector<Firing> on_source_line(size_t rank, std::optional<int> own_rank, std::string_view place,
+                                     int64_t nth);
 
   // The calls of all whom `by` names count together, and the fault is due on all its targets at once.
   // `counted_by` gets the faults that the call counts for, which `discount` takes back if it then fails.
@@ -83,6 +90,7 @@ class FaultSchedule {
     bool linked = false;
     Counter steps;
     Counter epochs;
+    std::map<int, std::optional<int64_t>> rank_steps;  // In the current attempt.
   };
   struct Entry {
     Fault fault;

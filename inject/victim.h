@@ -94,7 +94,8 @@ struct BufferFault {
   protocol::Action action = protocol::Action::set_nan;
   uint64_t index = 0;  // Modulo the buffer's size.
   int bit = 0;
-  int number = 0;  // The fault's place in the job's list.
+  int number = 0;           // The fault's place in the job's list.
+  std::optional<int> rank;  // If only this rank under a launcher is meant.
 };
 
 // What a fault may know of the job, and do to it.
@@ -117,6 +118,12 @@ struct FaultContext {
   std::function<void()> lose_node;
 
   int64_t workspace_created = 0;  // On the wall clock. A file that is older is the user's.
+
+  Victim* task = nullptr;  // All of it, where the victim is only some of its processes.
+  // A kill is near. This takes the job's stacks, if it has stood still since the warning signal.
+  std::function<void(int signal)> look_before_kill;
+  std::function<void()> raise_exception;  // Throws an Error unless derail's hook is in the victim.
+  std::function<void(Duration lasts, bool pauses)> abandon;
 };
 
 }  // namespace derail

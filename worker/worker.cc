@@ -116,12 +116,14 @@ void Worker::reconnect(const std::function<std::string(const std::string&)>& var
   state.socket = connect_to(path, SOCK_SEQPACKET);
   ScopedFd memory;
   const protocol::Answer welcome = state.exchange(
-      {.topic = Topic::hello, .number = state.attempt, .awaits_answer = 1}, state.task, &memory);
+      {.topic = Topic::hello, .number = state.attempt, .awaits_answer = protocol::accepts_a_rank}, state.task,
+      &memory);
+  if (const auto own_rank = static_cast<int>(welcome.argument >> 32)) state.rank = own_rank - 1;
   const Segment& segment = state.segment.emplace(std::move(memory));
   if (state.rank < 0 || static_cast<size_t>(state.rank) >= segment.tasks())
     throw Error("DERAIL_RANK has been changed");
   state.world_size = static_cast<int>(segment.members());
-  state.barrier.emplace(segment, state.rank, welcome.argument);
+  state.barrier.emplace(segment, state.rank, static_cast<uint32_t>(welcome.argument));
   if (const std::string remote = variable(protocol::barrier_variable); !remote.empty())
     state.remote.emplace(remote, state.rank, state.attempt);
 }

@@ -17,6 +17,7 @@ DiskFault* find_disk_fault(std::vector<DiskFault>& faults, DiskFault::Action act
 }
 
 bool is_on_path(const FileCall& call, const std::string& glob) {
+  if (glob == all_checkpoints) return call.is_on_checkpoints;
   return path_matches(glob, call.path) || (!call.destination.empty() && path_matches(glob, call.destination));
 }
 

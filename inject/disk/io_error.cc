@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "derail/core/ranges.h"
 #include "derail/inject/disk/disk_fault.h"
 #include "derail/inject/kinds.h"
 
@@ -9,8 +10,10 @@ namespace derail {
 namespace {
 
 bool fails_with_io_error(const DiskFault& active, const FileCall& call) {
-  return (call.op == FileOp::write || call.op == FileOp::sync) && is_on_path(call, active.fault.path) &&
-         (active.fault.lasts || !active.was_felt);
+  const std::vector<FileOp>& calls = active.fault.calls;
+  const bool is_such_a_call = calls.empty() ? call.op == FileOp::write || call.op == FileOp::sync
+                                            : contains(calls, call.is_open ? FileOp::create : call.op);
+  return is_such_a_call && is_on_path(call, active.fault.path) && (active.fault.lasts || !active.was_felt);
 }
 
 FaultResult fire_io_error(const Fault& fault, const FaultContext& context) {
@@ -24,12 +27,13 @@ FaultResult fire_io_error(const Fault& fault, const FaultContext& context) {
 FaultKind io_error_kind() {
   return {.name = "io-error",
           .summary =
-              "The call of a `file` trigger fails with `error` (`EIO`), or else the next write or sync does. "
+              "The call of a `file` trigger fails with `error` (`EIO`), or else the next of `calls` does. "
               "With `for`, all do for that long. `path` narrows it to some files.",
           .effect = Effect::refusal,
-          .options = {"error", "path", "for"},
+          .options = {"error", "path", "for", "calls", "drop_data"},
           .fire = fire_io_error,
           .needs_file_watch = true,
+          .type = FaultType::io_error,
           .chaos = {.family = "disk", .ending_weight = 6}};
 }
 

@@ -14,8 +14,9 @@ FaultResult fire_kill(const Fault& /*fault*/, const FaultContext& context) {
 
 FaultKind kill_kind() {
   return {.name = "kill",
-          .summary = "Sends SIGKILL to all of the task's processes.",
+          .summary = "Sends SIGKILL to all of the task's processes, or to the one that `process` names.",
           .effect = Effect::fatal,
+          .options = {"process"},
           .fire = fire_kill,
           .type = FaultType::kill,
           .chaos = {.family = "process", .ending_weight = 12}};

@@ -2,17 +2,30 @@
 
 #include <csignal>
 
+#include "derail/core/signals.h"
 #include "derail/inject/kinds.h"
 
 namespace derail {
 namespace {
 
+// torchrun kills its ranks 30 s after it has passed a signal on, however long the grace period is.
+constexpr Duration before_a_launchers_kill = std::chrono::seconds(28);
+
 FaultResult fire_preempt(const Fault& fault, const FaultContext& context) {
-  Victim* victim = context.victim;
+  const int signal = fault.signal != 0 ? fault.signal : SIGTERM;
   const Duration grace = fault.grace.value_or(context.grace);
-  victim->signal_workload(SIGTERM);
-  victim->after(grace, [victim] { victim->signal_all(SIGKILL); });
-  return {SIGTERM, fmt::format("SIGTERM, then SIGKILL after {}", format_duration(grace))};
+  const bool is_for_one = fault.process == ProcessChoice::workload || fault.process == ProcessChoice::loader;
+  Victim* doomed = is_for_one ? context.victim : context.task;
+  const auto look = [look = context.look_before_kill, signal] { look(signal); };
+  context.victim->signal_workload(signal);
+  if (grace > before_a_launchers_kill) doomed->after(before_a_launchers_kill, look);
+  doomed->after(grace, [doomed, look] {
+    look();
+    doomed->signal_all(SIGKILL);
+  });
+  return {.signal = signal,
+          .detail = fmt::format("{}, then SIGKILL after {}", signal_name(signal), format_duration(grace)),
+          .grace = grace};
 }
 
 }  // namespace
@@ -20,10 +33,11 @@ FaultResult fire_preempt(const Fault& fault, const FaultContext& context) {
 FaultKind preempt_kind() {
   return {.name = "preempt",
           .summary =
-              "Sends SIGTERM, and SIGKILL after `grace` (the job's). The job is then started again, also if "
+              "Sends `signal` (SIGTERM), and SIGKILL after `grace` (the job's). The job is then started "
+              "again, also if "
               "it exited with 0.",
           .effect = Effect::notice,
-          .options = {"grace"},
+          .options = {"grace", "signal", "process"},
           .fire = fire_preempt,
           .relaunches = true,
           .type = FaultType::preempt,

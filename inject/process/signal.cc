@@ -15,7 +15,7 @@ FaultKind signal_kind() {
   return {.name = "signal",
           .summary = "Sends the signal that `signal` names.",
           .effect = Effect::notice,
-          .options = {"signal"},
+          .options = {"signal", "process"},
           .fire = fire_signal,
           .type = FaultType::signal};
 }

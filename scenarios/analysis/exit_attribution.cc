@@ -5,6 +5,7 @@
 #include <csignal>
 #include <set>
 
+#include "derail/core/ranges.h"
 #include "derail/core/signals.h"
 #include "derail/inject/kinds.h"
 
@@ -13,6 +14,7 @@ namespace {
 
 // Steps that were reported before a death may be read this much after it.
 constexpr Duration reading_lag = std::chrono::milliseconds(100);
+constexpr Duration time_to_die = std::chrono::seconds(1);
 constexpr Duration never = Duration::max() / 2;
 
 bool died_of(const ExitStatus& status, int signal) {
@@ -30,7 +32,7 @@ bool is_in_force(const Timed<FaultFired>& fault, const AttemptRecord& ending, Du
 
 // The task's first process lives on, and may end as it sees fit or start the victim again.
 bool hit_a_part(const FaultFired& fault, const AttemptRecord& ending) {
-  return fault.pid != ending.pid && (fault.signal != SIGKILL || fault.rank);
+  return fault.pid != ending.pid && (fault.signal != SIGKILL || fault.is_on_a_part());
 }
 
 // In the words of derail's collectives, or in those of a broken connection.
@@ -91,12 +93,24 @@ void ExitAttribution::gather(const History& history) {
   for (const auto healing : history.all<FaultHealed>())
     of(healing->who).healed[healing->fault] = healing.time;
   for (const auto felt : history.all<FaultFelt>()) of(felt->who).felt[felt->fault] = felt.time;
+  for (const auto misfire : history.all<FaultMisfired>()) {
+    for (AttemptRecord& ending : exits_) {
+      const auto is_that_raise = [&](const auto& fault) {
+        return fault->fault == misfire->fault && type_of(fault->kind) == FaultType::raise &&
+               fault.time <= misfire.time;
+      };
+      if (!ending.faults.empty() && is_that_raise(ending.faults.back()) &&
+          (!ending.exit || ending.exit->time >= misfire.time))
+        ending.felt.erase(misfire->fault);
+    }
+  }
   std::set<int> handed_over;
   for (const auto handover : history.all<CrashHandedOver>()) handed_over.insert(handover->pid);
   for (const auto crash : history.all<Crashed>()) {
     if (!handed_over.contains(crash->process.pid)) of(crash->who).crashes.push_back({crash});
   }
   for (const auto again : history.all<RunAgain>()) of(again->who).was_run_again = true;
+  for (const auto exit : history.all<RankExited>()) of(exit->who).rank_exits.push_back(exit);
   for (const auto exit : history.all<TaskExited>()) of(exit->who).exit = exit;
   for (const auto step : history.all<StepReported>()) {
     of(step->who).steps.push_back(step.time);
@@ -130,6 +144,7 @@ bool ExitAttribution::is_cut_off(const AttemptRecord& ending, Duration time) con
 
 void ExitAttribution::find_outages() {
   for (const AttemptRecord& ending : exits_) {
+    if (ending.was_overlapped()) continue;
     const Duration end = ending.exit ? ending.exit->time : never;
     for (const auto& fault : ending.faults) {
       if (fault->effect == Effect::severance) add_network_outage(fault, ending);
@@ -185,7 +200,21 @@ bool ExitAttribution::explains(const Timed<FaultFired>& fault, const AttemptReco
   if (fault->effect == Effect::refusal)
     return ending.felt.contains(fault->fault) && (status.signal == 0 || status.signal == SIGABRT ||
                                                   (ending.stop_requested && !is_crash_signal(status.signal)));
+  if (type_of(fault->kind) == FaultType::overlap) return false;
+  if (type_of(fault->kind) == FaultType::raise)
+    return ending.felt.contains(fault->fault) && !is_hardware_signal(status.signal) &&
+           !went_on(ending, ending.felt.at(fault->fault), ending.exit->time);
   if (fault->effect == Effect::notice) {
+    const Duration last_moment = fault.time + std::max(grace_, fault->grace);
+    // A launcher may take its time to own up to a rank that has gone.
+    if (!ending.was_run_again && !is_crash_signal(status.signal) &&
+        std::ranges::any_of(ending.rank_exits,
+                            [&](const auto& rank) {
+                              return !rank->status.succeeded() && rank.time >= fault.time &&
+                                     rank.time <= last_moment + time_to_die;
+                            }) &&
+        type_of(fault->kind) == FaultType::preempt)
+      return true;
     const bool ends_in_kill =
         type_of(fault->kind) == FaultType::preempt || type_of(fault->kind) == FaultType::out_of_memory;
     if (ends_in_kill && died_of(status, SIGKILL)) return true;
@@ -193,12 +222,12 @@ bool ExitAttribution::explains(const Timed<FaultFired>& fault, const AttemptReco
     if (died_of(status, fault->signal)) return true;
     if (is_crash_signal(status.signal) && type_of(fault->kind) != FaultType::out_of_memory) return false;
     // A preempted job may well finish its epoch before it leaves.
-    const bool is_prompt = ending.exit->time <= fault.time + grace_;
+    const bool is_prompt = ending.exit->time <= last_moment;
     if (all_steps_.empty() || (is_prompt && type_of(fault->kind) == FaultType::preempt)) return is_prompt;
     return !went_on(ending, fault.time, ending.exit->time);
   }
   // A launcher may wait for its other ranks before it owns up to the dead one.
-  if (fault->rank && !ending.was_run_again && ending.has_failed()) return true;
+  if (fault->is_on_a_part() && !ending.was_run_again && ending.has_failed()) return true;
   if (hit_a_part(*fault, ending)) return !went_on(ending, fault.time, ending.exit->time);
   if (fault->signal == 0) return status.signal == 0;
   return died_of(status, fault->signal) || !ending.crashes.empty();
@@ -207,8 +236,13 @@ bool ExitAttribution::explains(const Timed<FaultFired>& fault, const AttemptReco
 Cause ExitAttribution::cause_of_crash(const AttemptRecord& ending, size_t index) const {
   const Timed<Crashed>& crash = ending.crashes[index].event;
   for (const auto& fault : ending.faults) {
-    if (fault->effect == Effect::refusal && crash->signal == SIGABRT && ending.felt.contains(fault->fault) &&
+    const bool throws = fault->effect == Effect::refusal || type_of(fault->kind) == FaultType::raise;
+    if (throws && crash->signal == SIGABRT && ending.felt.contains(fault->fault) &&
         ending.felt.at(fault->fault) <= crash.time)
+      return Cause::injected;
+    // A launcher passes SIGQUIT on.
+    if (fault.time <= crash.time && fault->effect == Effect::notice && fault->signal == crash->signal &&
+        contains(warning_signals(), crash->signal))
       return Cause::injected;
     if (fault.time > crash.time || fault->pid != crash->process.pid) continue;
     const bool fits = crash->signal == fault->signal ||
@@ -230,6 +264,20 @@ Cause ExitAttribution::cause_of_crash(const AttemptRecord& ending, size_t index)
   return was_stopped_before(ending, crash.time) && was_cut_short_ ? Cause::stopped : Cause::own;
 }
 
+// It has failed before its first step, while an old attempt lived on, and was then started again.
+bool ExitAttribution::is_refusal_to_overlap(const AttemptRecord& ending) const {
+  return ending.has_failed() && ending.replaced && ending.steps.empty() &&
+         std::ranges::any_of(exits_, [&](const AttemptRecord& old) {
+           return old.who.number + 1 == ending.who.number && old.was_overlapped() &&
+                  (!old.exit || old.exit->time > ending.started);
+         });
+}
+
+bool AttemptRecord::was_overlapped() const {
+  return std::ranges::any_of(faults,
+                             [](const auto& fault) { return type_of(fault->kind) == FaultType::overlap; });
+}
+
 Cause ExitAttribution::cause_of_exit(const AttemptRecord& ending) const {
   if (!ending.exit) return Cause::stopped;
   for (const JudgedCrash& crash : ending.crashes) {
@@ -244,6 +292,7 @@ Cause ExitAttribution::cause_of_exit(const AttemptRecord& ending) const {
       return Cause::injected;
   }
   if (was_stopped) return Cause::stopped;
+  if (is_refusal_to_overlap(ending)) return Cause::fallout;
   return ending.has_failed() && is_fallout(ending, since, false) &&
                  (ending.crashes.empty() || ending.crashes[0].cause != Cause::own)
              ? Cause::fallout
@@ -259,40 +308,48 @@ bool ExitAttribution::was_slowed(const Timed<Stalled>& stall) const {
   });
 }
 
-bool ExitAttribution::had_a_full_disk(const Timed<Stalled>& stall) const {
+bool ExitAttribution::had_a_bad_disk(const Timed<Stalled>& stall) const {
   return std::ranges::any_of(stall->tasks, [&](const StalledTask& task) {
     const AttemptRecord* ending = find(task.who);
     return ending != nullptr && std::ranges::any_of(ending->faults, [&](const auto& fault) {
-             return type_of(fault->kind) == FaultType::disk_full && ending->felt.contains(fault->fault);
+             return fault->effect == Effect::refusal &&
+                    (type_of(fault->kind) == FaultType::disk_full || fault->is_lasting) &&
+                    ending->felt.contains(fault->fault);
            });
   });
 }
 
-bool ExitAttribution::is_accounted_for(const Timed<Stalled>& stall) const {
+bool ExitAttribution::is_held_by_a_fault(const Timed<Stalled>& stall) const {
   return std::ranges::any_of(stall->tasks, [&](const StalledTask& task) {
     const AttemptRecord* ending = find(task.who);
-    if (ending == nullptr) return false;
-    if (is_cut_off(*ending, stall.time)) return true;
-    for (const auto& fault : ending->faults) {
-      if (fault->effect == Effect::stall && !kind_named(fault->kind).only_slows &&
-          is_in_force(fault, *ending, stall.time))
-        return true;
-      if (fault->signal == SIGSTOP) return true;
-    }
-    // A peer's death leaves a task waiting. A fault that its victim got over does not.
-    return std::ranges::any_of(outages_, [&](const Outage& outage) {
-      const AttemptRecord& other = *outage.of;
-      const bool has_died = other.exit && other.exit->time < stall.time && outage.until == other.exit->time;
-      return has_died && !(other.replaced && other.replaced->time <= ending->started) &&
-             !went_on(*ending, outage.until, stall.time);
-    });
+    return ending != nullptr &&
+           (is_cut_off(*ending, stall.time) || std::ranges::any_of(ending->faults, [&](const auto& fault) {
+              return fault->signal == SIGSTOP ||
+                     (fault->effect == Effect::stall && !kind_named(fault->kind).only_slows &&
+                      is_in_force(fault, *ending, stall.time));
+            }));
   });
+}
+
+bool ExitAttribution::is_accounted_for(const Timed<Stalled>& stall) const {
+  return is_held_by_a_fault(stall) || std::ranges::any_of(stall->tasks, [&](const StalledTask& task) {
+           const AttemptRecord* ending = find(task.who);
+           if (ending == nullptr) return false;
+           // A peer's death leaves a task waiting. A fault that its victim got over does not.
+           return std::ranges::any_of(outages_, [&](const Outage& outage) {
+             const AttemptRecord& other = *outage.of;
+             const bool has_died =
+                 other.exit && other.exit->time < stall.time && outage.until == other.exit->time;
+             return has_died && !(other.replaced && other.replaced->time <= ending->started) &&
+                    !went_on(*ending, outage.until, stall.time);
+           });
+         });
 }
 
 // If training goes on although its wrapper did not start the victim again, the victim was not the trainer.
 bool ExitAttribution::has_missed_the_trainer(const Timed<FaultFired>& fault,
                                              const AttemptRecord& victim) const {
-  if (fault->effect != Effect::fatal || fault->rank || fault->pid == victim.pid ||
+  if (fault->effect != Effect::fatal || fault->is_on_a_part() || fault->pid == victim.pid ||
       victim.cause == Cause::injected)
     return false;
   return went_on(victim, fault.time, victim.exit->time) && !victim.was_run_again;
@@ -300,6 +357,9 @@ bool ExitAttribution::has_missed_the_trainer(const Timed<FaultFired>& fault,
 
 bool ExitAttribution::has_landed(const Timed<FaultFired>& fault) const {
   const AttemptRecord* victim = find(fault->who);
+  if (victim != nullptr && type_of(fault->kind) == FaultType::raise)
+    return victim->felt.contains(fault->fault);
+  if (victim != nullptr && type_of(fault->kind) == FaultType::overlap) return victim->replaced.has_value();
   if (victim != nullptr && fault->effect > Effect::damage)
     return type_of(fault->kind) == FaultType::hold || victim->felt.contains(fault->fault);
   if (victim == nullptr || !fault->inescapable || !victim->exit) return true;

@@ -35,10 +35,12 @@ struct AttemptRecord {
   std::vector<Duration> steps;
   std::vector<JudgedCrash> crashes;
   std::optional<Timed<TaskExited>> exit;
+  std::vector<Timed<RankExited>> rank_exits;
   bool was_run_again = false;
   Cause cause = Cause::own;
 
   bool has_failed() const { return exit && !(*exit)->status.succeeded(); }
+  bool was_overlapped() const;
 };
 
 class ExitAttribution {
@@ -52,8 +54,9 @@ class ExitAttribution {
   // Whether a stall is the doing of a fault, or of a death that came before it.
   bool is_accounted_for(const Timed<Stalled>& stall) const;
 
+  bool is_held_by_a_fault(const Timed<Stalled>& stall) const;
   bool was_slowed(const Timed<Stalled>& stall) const;
-  bool had_a_full_disk(const Timed<Stalled>& stall) const;
+  bool had_a_bad_disk(const Timed<Stalled>& stall) const;  // One that was full, or failed for good.
 
   // Whether the fault took effect. It may not have, if its victim was already exiting.
   bool has_landed(const Timed<FaultFired>& fault) const;
@@ -75,6 +78,7 @@ class ExitAttribution {
   bool is_fallout(const AttemptRecord& ending, Duration time, bool of_itself_too) const;
   bool explains(const Timed<FaultFired>& fault, const AttemptRecord& ending) const;
   bool has_missed_the_trainer(const Timed<FaultFired>& fault, const AttemptRecord& victim) const;
+  bool is_refusal_to_overlap(const AttemptRecord& ending) const;
   Cause cause_of_crash(const AttemptRecord& ending, size_t index) const;
   Cause cause_of_exit(const AttemptRecord& ending) const;
 

@@ -65,6 +65,12 @@ class CampaignRunner {
   void run() {
     if (!learner_.make_clean_runs()) return;
     const bool goes_on = learner_.conclude();
+    if (goes_on) {
+      const std::set<std::string>& chosen = options_.faults;
+      survey_processes(baseline_, learner_.testbed(),
+                       chosen.empty() || chosen.contains("raise") || chosen.contains("process"));
+      add_facts_of_processes(baseline_.processes, result_.profile);
+    }
     if (options_.on_learned) options_.on_learned(result_.profile);
     if (!goes_on) return;
     std::string why_one;
@@ -73,7 +79,8 @@ class CampaignRunner {
     if (!why_one.empty()) announce("one run at a time, since " + why_one);
     Scenario learned = baseline_.scenario;
     learned.job.faults = file_.job.faults;
-    space_ = make_fault_space(learned, learner_.timeline(), baseline_.normalizer, options_);
+    space_ =
+        make_fault_space(learned, learner_.timeline(), baseline_.normalizer, options_, baseline_.processes);
     try_the_network();
     campaign_.left_out = space_.left_out;
     if (space_.faults.empty())
@@ -175,7 +182,7 @@ class CampaignRunner {
     for (const Finding& finding : trial.findings) {
       // These are not among the few that a pass may leave unjudged.
       if ((finding.reason == Reason::full_disk || finding.reason == Reason::protected_file ||
-           finding.reason == Reason::unproven_resume ||
+           finding.reason == Reason::unproven_resume || finding.reason == Reason::skipped_work ||
            (finding.reason == Reason::hidden_by_noise && finding.severity == Severity::inconclusive)) &&
           result_.judgement.verdict() == Verdict::pass)
         result_.judgement.doubt(finding.kind, fmt::format("in run {}, {}", number, finding.message));

@@ -66,11 +66,13 @@ void FaultSpace::leave_out(const std::string& family_or_kind, const std::string&
 }
 
 FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, const PathNormalizer& normalizer,
-                            const ChaosOptions& options) {
+                            const ChaosOptions& options, const JobProcesses& processes) {
   FaultSpace space{.faults = all_weighted_faults(),
                    .tasks = tasks_of(file.job),
                    .calls = calls_in(clean_run, normalizer),
-                   .checkpoints = file.job.checkpoints};
+                   .checkpoints = file.job.checkpoints,
+                   .processes = processes,
+                   .deployment = file.job.deployment};
   note_steps(clean_run, space);
   space.announces_saves = !clean_run.history.all<Saved>().empty();
   space.has_library = space.announces_saves || (!space.steps.empty() && !file.job.progress);
@@ -93,6 +95,13 @@ FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, con
   if (!space.after_two_saves) space.leave_out("corrupt", "the job does not get to a third save");
   if (space.calls.empty()) space.faults.clear();
   if (!space.has_library) space.leave_out("interrupt", "it needs the worker library");
+  if (std::ranges::none_of(processes.lines, [](const auto& one) {
+        return std::ranges::any_of(one.lines, &TrainingLine::may_raise);
+      }))
+    space.leave_out("raise", "the job runs no Python code of its own that derail can enter");
+  if (!options.faults.contains("overlap") &&
+      std::ranges::count(file.job.faults, "overlap", &Fault::kind) == 0)
+    space.leave_out("overlap", "it is drawn only if --faults names it or the file has one");
   if (space.tasks.size() < 2) space.leave_out("network", "the job has one task");
   return space;
 }

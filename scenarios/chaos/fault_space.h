@@ -3,6 +3,7 @@
 #pragma once
 
 #include "derail/scenarios/chaos/chaos.h"
+#include "derail/scenarios/engine/job_processes.h"
 #include "derail/scenarios/engine/timeline.h"
 
 namespace derail {
@@ -30,11 +31,13 @@ struct FaultSpace {
   std::optional<int64_t> after_two_saves;
   bool has_library = false;
   bool announces_saves = false;
+  JobProcesses processes;
+  std::optional<Deployment> deployment;
 
   void leave_out(const std::string& family_or_kind, const std::string& reason);
 };
 
 FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, const PathNormalizer& normalizer,
-                            const ChaosOptions& options);
+                            const ChaosOptions& options, const JobProcesses& processes = {});
 
 }  // namespace derail

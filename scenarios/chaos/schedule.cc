@@ -1,10 +1,12 @@
 #include "derail/scenarios/chaos/schedule.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <random>
 
 #include "derail/inject/kinds.h"
 #include "derail/inject/schedule.h"
+#include "derail/scenarios/engine/baseline.h"
 
 namespace derail {
 namespace {
@@ -121,6 +123,55 @@ class ScheduleGenerator {
     if (type_of(fault.kind) == FaultType::delay) fault.jitter = fault.by * pick({0, 1, 2}) / 2;
   }
 
+  // A rank under the job's own launcher, that launcher, a loader's worker, or whom the scheduler warns.
+  void pick_process(Fault& fault) {
+    const JobProcesses& processes = space_.processes;
+    const FaultKind& kind = kind_named(fault.kind);
+    if (kind.type == FaultType::preempt && space_.deployment) {
+      fault.target = "all";
+      fault.signal = space_.deployment->signal;
+      fault.process = space_.deployment->process;
+      return;
+    }
+    if (kind.type == FaultType::preempt && !processes.signals.empty() && one_in(2))
+      fault.signal = pick_from(std::vector(processes.signals.begin(), processes.signals.end()));
+    if (kind.effect > Effect::stall || kind.hits_every_task) return;
+    const bool takes_a_process = kind.type == FaultType::kill || kind.type == FaultType::preempt;
+    if (kind.type == FaultType::kill && processes.with_loader && one_in(4)) {
+      std::tie(fault.target, fault.process) = std::pair(*processes.with_loader, ProcessChoice::loader);
+    } else if (!processes.ranks.empty() && takes_a_process && one_in(3)) {
+      fault.process = one_in(2) ? ProcessChoice::launcher : ProcessChoice::all;
+    } else if (!processes.ranks.empty() && (!takes_a_process || !one_in(3))) {
+      fault.target = "rank-" + std::to_string(pick_from(processes.ranks));
+    }
+  }
+
+  void pick_exception(Fault& fault) {
+    auto [target, lines] = pick_from(space_.processes.lines);
+    std::erase_if(lines, [](const TrainingLine& line) { return !line.may_raise; });
+    fault.target = target;
+    fault.exception = pick_from(
+        std::vector<std::string>{"RuntimeError", "MemoryError", "cuda-out-of-memory", "collective-error"});
+    if (lines.empty()) return;
+    // A resumed job has fewer steps left.
+    const TrainingLine& line = pick_from(lines);
+    fault.when = {.nth = 1 + static_cast<int>(below(std::max(1, 2 * line.nth / (2 * attempt_ + 1) - 1))),
+                  .line = line.place};
+  }
+
+  void pick_write_error(Fault& fault) {
+    fault.error = static_cast<int>(pick({EIO, EIO, EACCES, EDQUOT, ESTALE}));
+    if (!fault.when.file || one_in(2)) return;
+    const FaultSpace::Call& call = pick_from(space_.calls);
+    if (call.trigger.op != FileOp::create && call.trigger.op != FileOp::rename &&
+        call.trigger.op != FileOp::write)
+      return;
+    fault.when = {.file = call.trigger};
+    fault.target = call.trigger.by;
+    fault.drops_data = call.trigger.op == FileOp::write;
+    if (fault.drops_data) fault.when.file->op = FileOp::close;
+  }
+
   void add_own(const FaultSpace::WeightedFault& choice) {
     std::vector<Fault> alike = space_.own;
     std::erase_if(alike, [&](const Fault& fault) { return fault.kind != choice.kind; });
@@ -150,6 +201,12 @@ class ScheduleGenerator {
     Fault fault{.kind = choice->kind, .when = trigger_for(*choice)};
     fault.target = pick_target(fault);
     pick_options(*choice, fault);
+    pick_process(fault);
+    if (type_of(fault.kind) == FaultType::raise) pick_exception(fault);
+    if (type_of(fault.kind) == FaultType::io_error) pick_write_error(fault);
+    if (type_of(fault.kind) == FaultType::overlap)
+      std::tie(fault.target, fault.lasts, fault.pauses) =
+          std::tuple("all", milliseconds(pick({100, 1000, 3000})), one_in(2));
     schedule_.push_back({fault, choice->family, ends_attempt});
     attempt_ += ends_attempt ? 1 : 0;
   }
@@ -181,8 +238,7 @@ Scenario scenario_with(const Scenario& plain, const Schedule& schedule) {
   // A mild fault may end an attempt too, if it outlasts a deadline of the job's.
   const size_t each = job.restart == RestartPolicy::task ? tasks_of(job).size() : 1;
   job.max_restarts = static_cast<int>(schedule.size() * each);
-  const auto preempts = [](const Fault& fault) { return type_of(fault.kind) == FaultType::preempt; };
-  if (job.hang_timeout && std::ranges::any_of(job.faults, preempts)) *job.hang_timeout += job.grace;
+  allow_for_faults(job);
   return scenario;
 }
 

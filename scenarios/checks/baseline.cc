@@ -135,8 +135,10 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   if (!evidence.runs.baseline)
     return judgement.doubt(FindingKind::not_checked, "there is no baseline to compare with");
   const History& baseline = *evidence.runs.baseline;
-  const auto step =
-      locate_step_difference(baseline, evidence.history, expect, evidence.analysis.layout->is_log_behind);
+  // The steps of an attempt that lives on are not recorded, and the next may go on from one of its saves.
+  const bool may_lose_lines = evidence.analysis.layout->is_log_behind ||
+                              std::ranges::any_of(evidence.exits.all(), &AttemptRecord::was_overlapped);
+  const auto step = locate_step_difference(baseline, evidence.history, expect, may_lose_lines);
   const std::vector<const Compared*> outputs = deciding_outputs(evidence);
   if (step ||
       std::ranges::any_of(outputs, [](const Compared* one) { return one->likeness == Likeness::different; }))

@@ -26,6 +26,9 @@ struct Evidence {
 // In this order, causes come before their consequences.
 #define DERAIL_CHECKS(CHECK) \
   CHECK(failures)            \
+  CHECK(signal_answers)      \
+  CHECK(exit_statuses)       \
+  CHECK(stale_saves)         \
   CHECK(faults_fired)        \
   CHECK(outcome)             \
   CHECK(expected_crashes)    \

@@ -28,6 +28,8 @@ std::string why_not_reached(const Fault& fault, const Job& job, const History& h
   if (fault.when.file)
     return history.all<JobEnded>().back()->watched_shared_memory ? "the job made no such call"
                                                                  : "watching files needs tracing";
+  if (fault.when.line) return "no Python 3.9 or later that derail could enter ran that line so often";
+  if (fault.process == ProcessChoice::loader) return "the target had no loader's worker from then on";
   if (fault.when.point) return "the target did not get to that point; points come from the worker library";
   return fault.when.output ? "no line matched while the target ran" : "the target had ended by then";
 }
@@ -42,6 +44,10 @@ std::optional<std::string> why_missed(size_t index, const Scenario& scenario, co
   for (const auto fired : history.all<FaultFired>()) {
     if (fired->fault != static_cast<int>(index)) continue;
     if (exits.has_landed(fired)) return std::nullopt;
+    if (type_of(fired->kind) == FaultType::raise) {
+      reason = reason.value_or("the job ran no further line of its own code");
+      continue;
+    }
     reason =
         is_network_fault(scenario.job.faults[index])
             ? "no traffic that it applies to passed between the tasks' addresses while it lasted"

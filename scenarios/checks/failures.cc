@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "derail/core/ranges.h"
 #include "derail/core/signals.h"
@@ -9,6 +10,7 @@
 #include "derail/diagnosis/hangs.h"
 #include "derail/diagnosis/stack_match.h"
 #include "derail/inject/kinds.h"
+#include "derail/scenarios/analysis/signal_answers.h"
 #include "derail/scenarios/checks/check.h"
 
 namespace derail::checks {
@@ -64,6 +66,17 @@ Failure exit_failure(const AttemptRecord& ending, const TaskExited& exit) {
           ending.started};
 }
 
+// A launcher's own last words say little of the cause.
+void name_the_failed_rank(const AttemptRecord& ending, Failure& failure) {
+  const auto first =
+      std::ranges::find_if(ending.rank_exits, [](const auto& rank) { return !rank->status.succeeded(); });
+  if (first == ending.rank_exits.end() || !(*first)->exception) return;
+  const Failure own = exit_failure(ending, {ending.who, (*first)->status, {}, {}, (*first)->exception});
+  failure.subject = fmt::format("rank {} of {}", (*first)->rank, failure.subject);
+  failure.event = own.event;
+  failure.last_line.clear();
+}
+
 bool is_expected_exit(const Expectations& expect, const AttemptRecord& ending, const ExitStatus& status) {
   if (status.signal != 0) return is_expected(expect, ending, Crashed{.signal = status.signal});
   return std::ranges::any_of(expect.exit_codes, [&](const auto& entry) {
@@ -101,6 +114,7 @@ void add_deaths(const Evidence& evidence, std::vector<Failure>& failures) {
     if (ending.has_failed() && ending.cause == Cause::own && !follows_crash &&
         !is_expected_exit(expect, ending, (*ending.exit)->status)) {
       failures.push_back(exit_failure(ending, **ending.exit));
+      name_the_failed_rank(ending, failures.back());
     }
     for (size_t index = known; index < failures.size(); ++index) {
       failures[index].is_of_a_later_phase = ending.task->is_later;
@@ -111,15 +125,16 @@ void add_deaths(const Evidence& evidence, std::vector<Failure>& failures) {
 
 void add_stalls(const Evidence& evidence, std::vector<Failure>& failures, Judgement& judgement) {
   const Expectations& expect = evidence.scenario.expect;
+  const std::vector<SignalAnswer> answers = find_signal_answers(evidence.analysis);
   for (const auto stall : evidence.history.all<Stalled>()) {
     const bool expected = stall->whole_run_timed_out ? expect.outcome == Outcome::timed_out
                                                      : expect.outcome == Outcome::hung || expect.hang;
-    if (expected || evidence.exits.is_accounted_for(stall)) continue;
-    if (evidence.exits.had_a_full_disk(stall)) {
-      judgement.warn(
-          FindingKind::hang,
-          fmt::format("on a full disk the job {} and did not end. It may have been waiting for room",
-                      describe(*stall)));
+    if (expected || is_an_answer(stall, answers) || evidence.exits.is_accounted_for(stall)) continue;
+    if (evidence.exits.had_a_bad_disk(stall)) {
+      judgement.warn(FindingKind::hang,
+                     fmt::format("while its writes failed, the job {} and did not end. It may have been "
+                                 "waiting for room, or for the disk to come back",
+                                 describe(*stall)));
       continue;
     }
     if (evidence.exits.was_slowed(stall)) {
@@ -146,11 +161,30 @@ void warn_of_failed_handlers(const Evidence& evidence, Judgement& judgement) {
     if (ending.cause != Cause::injected || !ending.exit || ending.faults.empty() ||
         type_of(ending.faults.back()->kind) != FaultType::preempt)
       continue;
-    const TaskExited& exit = **ending.exit;
-    if (exit.status.code != 1 || is_expected_exit(evidence.scenario.expect, ending, exit.status)) continue;
+    const int signal = ending.faults.back()->signal;
+    TaskExited exit = **ending.exit;
+    std::string who = ending.who.task;
+    // A launcher exits with 1 whatever its ranks did, and a rank fails too once it has lost a peer.
+    if (!ending.rank_exits.empty()) {
+      const RankExited& first = *ending.rank_exits.front();
+      if (!first.exception ||
+          ending.rank_exits.size() >
+              static_cast<size_t>(std::ranges::count_if(ending.rank_exits, [&](const auto& rank) {
+                return rank->status.code == 1 && rank->exception &&
+                       rank->exception->message == first.exception->message;
+              })))
+        continue;
+      exit = {ending.who, first.status, {}, {}, first.exception};
+      who = name_of_rank(who, first.rank);
+    }
+    // A launcher's ranks may not have ended yet.
+    const bool was_for_a_launcher = ending.rank_exits.empty() && !evidence.history.all<RankStarted>().empty();
+    if (exit.status.code != 1 || signal == SIGINT || was_for_a_launcher ||
+        is_expected_exit(evidence.scenario.expect, ending, exit.status))
+      continue;
     return judgement.warn(FindingKind::bad_exit,
-                          fmt::format("after SIGTERM, {} {}, so its handler may have failed", ending.who.task,
-                                      exit_failure(ending, exit).event));
+                          fmt::format("after {}, {} {}, so its handler may have failed", signal_name(signal),
+                                      who, exit_failure(ending, exit).event));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "derail/core/text.h"
+#include "derail/inject/kinds.h"
 #include "derail/scenarios/analysis/file_purpose.h"
 #include "derail/scenarios/checks/check.h"
 
@@ -46,6 +47,31 @@ std::vector<std::string> damage_to_checkpoints(const LeftUnwritten& left, const 
   return damage;
 }
 
+// Its saves failed from the first on, and it trained to the end. The error may come up only then.
+bool has_trained_without_a_save(const Evidence& evidence, const Timed<FaultFelt>& failed) {
+  const RunAnalysis& analysis = evidence.analysis;
+  const AttemptRecord* victim = evidence.exits.find(failed->who);
+  const SaveLayout& layout = *analysis.layout;
+  if (victim == nullptr || failed->who.number > 0 || !evidence.runs.baseline || layout.saves < 3 ||
+      !layout.are_all_whole ||
+      std::ranges::none_of(victim->faults,
+                           [](const auto& fault) {
+                             return type_of(fault->kind) == FaultType::io_error && fault->is_lasting;
+                           }) ||
+      std::ranges::any_of(analysis.saves.all, [&](const ObservedSave& save) {
+        return save.attempt == 0 && save.has_data && is_whole(save, layout);
+      }))
+    return false;
+  const size_t end =
+      std::ranges::find_if(evidence.history.events,
+                           [](const Event& event) { return std::holds_alternative<Restarted>(event.data); }) -
+      evidence.history.events.begin();
+  const bool has_finished =
+      victim->exit && !victim->has_failed() && !victim->stop_requested && !victim->replaced;
+  return has_finished || (layout.last_step && layout.step_of_last_save < layout.last_step &&
+                          analysis.steps.at(end) >= layout.last_step);
+}
+
 // The job's writes failed, and it claimed success all the same.
 void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
   const auto restarts = evidence.history.all<Restarted>();
@@ -74,6 +100,11 @@ void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
                           fmt::format("the job exited with 0 although a {} had failed; {}", (*failed)->call,
                                       join(damage, "; ")));
   }
+  if (failed != felt.end() && has_trained_without_a_save(evidence, *failed))
+    judgement.fail(
+        FindingKind::swallowed_error,
+        fmt::format("the job trained to its end without a usable checkpoint, although a {} had failed",
+                    (*failed)->call));
 }
 
 // In the words of the C library, which most programs pass on.
@@ -119,6 +150,10 @@ void doubt_failures_with_outside_causes(const History& history, Judgement& judge
 
 void reconcile(const Evidence& evidence, Judgement& judgement) {
   report_swallowed_error(evidence, judgement);
+  // A job that has stopped early and was not started again is bound to lack its results.
+  if (judgement.fails_with(FindingKind::early_success) && evidence.history.all<Restarted>().empty())
+    std::erase_if(judgement.findings,
+                  [](const Finding& finding) { return finding.kind == FindingKind::diverged; });
   // Records follow from the state, so they are reported only while that is right.
   if (judgement.verdict() == Verdict::fail)
     std::erase_if(judgement.findings,

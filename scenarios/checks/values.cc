@@ -33,6 +33,31 @@ std::string describe(const Reports& reports) {
 
 std::string role_of(const TaskInfo& task) { return task.chief ? "worker" : task.role; }
 
+// A step of a task, or of one of the ranks under its launcher if those report any.
+struct StepReport {
+  StepReported step;  // `who` names the rank.
+  const AttemptRecord* of;
+  std::optional<int> rank;
+};
+
+std::vector<StepReport> reports_in(const Evidence& evidence) {
+  std::vector<StepReport> reports;
+  std::set<Attempt> with_ranks;
+  for (const auto step : evidence.history.all<RankStepped>()) {
+    if (step->values.empty()) continue;
+    with_ranks.insert(step->who);
+    reports.push_back(
+        {{{fmt::format("rank-{}", step->rank), step->who.number}, step->step, step->epoch, step->values},
+         evidence.exits.find(step->who),
+         step->rank});
+  }
+  for (const auto step : evidence.history.all<StepReported>()) {
+    if (!with_ranks.contains(step->who)) reports.push_back({*step, evidence.exits.find(step->who)});
+  }
+  std::erase_if(reports, [](const StepReport& report) { return report.of == nullptr; });
+  return reports;
+}
+
 // For a role and the name of a value: the furthest epoch and step for which each task has reported it.
 using Position = std::pair<std::optional<int64_t>, int64_t>;
 using Extents = std::map<std::pair<std::string, std::string>, std::map<std::string, Position>>;
@@ -48,9 +73,15 @@ std::optional<std::string> find_missing_report(const Extents& extents, const Exi
       if (role_of(*ending.task) != role || ending.replaced || ending.cause != Cause::own ||
           ending.has_failed())
         continue;
-      const auto own = tasks.find(ending.who.task);
-      if (own == tasks.end() || own->second < furthest)
-        return fmt::format("{} did not report {} for step {}", ending.who.task, name, furthest.second);
+      std::vector<std::string> reporters;
+      for (const auto& rank :
+           tasks.contains(ending.who.task) ? std::vector<Timed<RankExited>>() : ending.rank_exits)
+        reporters.push_back(fmt::format("rank-{}", rank->rank));
+      for (const std::string& reporter : reporters.empty() ? std::vector{ending.who.task} : reporters) {
+        const auto own = tasks.find(reporter);
+        if (own == tasks.end() || own->second < furthest)
+          return fmt::format("{} did not report {} for step {}", reporter, name, furthest.second);
+      }
     }
   }
   return std::nullopt;
@@ -59,18 +90,18 @@ std::optional<std::string> find_missing_report(const Extents& extents, const Exi
 void agree_on_values(const Agreement& wanted, const Evidence& evidence, Judgement& judgement) {
   // By round, epoch, step, role and name, so that the first disagreement comes first.
   std::map<std::tuple<int, Position, std::string, std::string>, Reports> reports;
-  std::map<std::string, std::string> roles;
-  for (const TaskInfo& task : evidence.history.tasks()) roles[task.name] = role_of(task);
   // A task that is started again on its own rejoins peers that are still in their first attempt.
   const bool has_rounds = evidence.scenario.job.restart != RestartPolicy::task;
   Extents extents;
-  for (const auto step : evidence.history.all<StepReported>()) {
+  for (const StepReport& report : reports_in(evidence)) {
+    const StepReported* step = &report.step;
     const std::string& task = step->who.task;
+    const std::string role = role_of(*report.of->task);
     const Position position(step->epoch, step->step);
     for (const auto& [name, value] : step->values) {
       if (!wanted.all_values && !contains(wanted.values, name)) continue;
-      reports[{has_rounds ? step->who.number : 0, position, roles[task], name}].emplace_back(task, value);
-      Position& furthest = extents[{roles[task], name}][task];
+      reports[{has_rounds ? step->who.number : 0, position, role, name}].emplace_back(task, value);
+      Position& furthest = extents[{role, name}][task];
       furthest = std::max(furthest, position);
     }
   }
@@ -112,15 +143,15 @@ void check_value(const ExpectedValue& wanted, const Evidence& evidence, Judgemen
   if (wanted.above) limits.push_back(fmt::format("above {}", *wanted.above));
   if (wanted.below) limits.push_back(fmt::format("below {}", *wanted.below));
   const std::string when = wanted.step ? fmt::format("at step {}", *wanted.step) : "in the end";
-  // By task, its reports for the step that it reported last. Under a launcher, each rank adds one.
+  // By task or rank, its reports for the step that it reported last.
   using Moment = std::pair<int, Position>;
   std::map<std::string, std::map<Moment, std::vector<std::string>>> reports;
   std::map<std::string, Moment> latest;
-  for (const auto step : evidence.history.all<StepReported>()) {
-    const AttemptRecord* ending = evidence.exits.find(step->who);
-    if (ending == nullptr || !is_named_by(*ending->task, wanted.task) ||
-        wanted.step.value_or(step->step) != step->step)
-      continue;
+  for (const StepReport& report : reports_in(evidence)) {
+    const StepReported* step = &report.step;
+    const bool is_meant = is_named_by(*report.of->task, wanted.task) ||
+                          rank_in(wanted.task) == report.rank.value_or(report.of->task->rank);
+    if (!is_meant || wanted.step.value_or(step->step) != step->step) continue;
     for (const auto& [name, text] : step->values) {
       if (name != wanted.name) continue;
       const Moment& moment = latest[step->who.task] = {step->who.number, {step->epoch, step->step}};

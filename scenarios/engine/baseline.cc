@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "derail/core/system.h"
+#include "derail/inject/kinds.h"
 
 namespace derail {
 namespace {
 
 constexpr int most_default_slots = 16;
+constexpr int slowdown_by_listing_lines = 30;
+constexpr Duration longest_pause = std::chrono::seconds(35);
 
 OutsideUsed outside_of(const std::optional<History>& run) {
   const auto used = run ? run->all<OutsideUsed>() : std::vector<Timed<OutsideUsed>>();
@@ -51,10 +54,34 @@ RunPlan plan_clean_run(const Baseline& baseline, Stage stage, const Path& scenar
   return plan;
 }
 
+void survey_processes(Baseline& baseline, Testbed& testbed, bool wants_lines) {
+  baseline.processes = processes_in(baseline.clean.baseline.value_or(History()));
+  if (!wants_lines || !baseline.processes.runs_python) return;
+  Scenario scenario = baseline.scenario;
+  scenario.job.hang_timeout = scenario.job.start_timeout = std::nullopt;
+  scenario.job.timeout = slowdown_by_listing_lines * baseline.timing.whole + longest_pause;
+  RunPlan plan = plan_clean_run(baseline, Stage::second_baseline, {});
+  plan.options.state = StateWatch{.lists_lines = true};
+  baseline.processes.lines = lines_in(testbed.run(scenario, std::move(plan)), baseline.processes);
+}
+
+// An emergency save shows no progress, and a job may wait before it tries a failed call again.
+void allow_for_faults(Job& job) {
+  Duration more{};
+  for (const Fault& fault : job.faults) {
+    if (type_of(fault.kind) == FaultType::preempt)
+      more = std::max(more, std::min(fault.grace.value_or(job.grace), longest_pause));
+    if (type_of(fault.kind) == FaultType::io_error && !fault.lasts) more = longest_pause;
+  }
+  if (job.hang_timeout) *job.hang_timeout += more;
+  if (job.start_timeout) *job.start_timeout += more;
+}
+
 int choose_slots(Baseline& baseline, const Journal& clean_run, const Workspace& workspace, int wanted,
                  std::string& why_one) {
   const int cores = core_count();
-  const int tasks = static_cast<int>(tasks_of(baseline.scenario.job).size());
+  const int tasks =
+      static_cast<int>(std::max(tasks_of(baseline.scenario.job).size(), baseline.processes.ranks.size()));
   int slots = wanted > 0 ? wanted : std::clamp(cores / tasks, std::min(cores, 2), most_default_slots);
   const auto shared = shared_resource(baseline, clean_run);
   if (slots > 1 && (shared || !workspace.has_slots())) {

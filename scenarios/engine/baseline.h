@@ -2,6 +2,7 @@
 #pragma once
 
 #include "derail/scenarios/analysis/path_normalizer.h"
+#include "derail/scenarios/engine/job_processes.h"
 #include "derail/scenarios/engine/testbed.h"
 #include "derail/scenarios/engine/timing_profile.h"
 
@@ -15,6 +16,7 @@ struct Baseline {
   bool trace = true;
   std::vector<Fault> order;  // The `hold` faults that make a resumed run's calls come in a repeatable order.
   bool watches_steps = false;  // The job reports none, so the state watcher counts them.
+  JobProcesses processes;
 };
 
 // What every run of the job has in common.
@@ -22,6 +24,12 @@ void apply_baseline(const Baseline& baseline, RunOptions& options);
 
 // For a run without faults, whose history goes to its place in `scenario_folder`.
 RunPlan plan_clean_run(const Baseline& baseline, Stage stage, const Path& scenario_folder);
+
+// Fills in the processes, and with `wants_lines` makes one more run if the job is in Python.
+void survey_processes(Baseline& baseline, Testbed& testbed, bool wants_lines);
+
+// Gives the job the time that its faults may rightly take.
+void allow_for_faults(Job& job);
 
 // How many trials may run side by side, if `wanted` is 0 or more than that. Sets the time-outs to suit, and
 // says in `why_one` why it is only one.

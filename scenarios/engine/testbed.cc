@@ -11,6 +11,7 @@
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
 #include "derail/core/paths.h"
+#include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
@@ -145,6 +146,12 @@ RunOptions options_for(const Scenario& scenario, Stage stage, const Runs& clean)
     options.watched_files.insert(options.watched_files.end(), files->present.begin(), files->present.end());
     options.watched_files.insert(options.watched_files.end(), files->absent.begin(), files->absent.end());
   }
+  const bool may_end_early = std::ranges::any_of(job.faults, [](const Fault& fault) {
+    return kind_named(fault.kind).effect == Effect::notice || rank_in(fault.target) ||
+           fault.process != ProcessChoice::workload;
+  });
+  for (const std::string& output : may_end_early ? final_outputs(job) : std::vector<std::string>())
+    options.watched_files.push_back(output);
   if (expect.peers_exit_within) options.patience_with_peers = *expect.peers_exit_within + margin_for_peers;
   if (expect.outcome == Outcome::hung || expect.outcome == Outcome::timed_out) {
     options.patience_with_peers = forever;
@@ -243,8 +250,14 @@ bool Testbed::is_only_a_copy(const Job& job, const std::string& pattern) const {
 
 // Adds what the job's processes have seen of their state to the history.
 History Testbed::run_watched(const Job& job, RunOptions options, const Observer& observer) {
+  if (!options.state && job.nodes == 0 && std::ranges::any_of(job.faults, needs_python_hook))
+    options.state.emplace();
   if (!options.state) return run_job(job, workspace_, options, observer);
   StateWatch& watch = *options.state;
+  for (const Fault& fault : job.faults) {
+    watch.exceptions.push_back(type_of(fault.kind) == FaultType::raise ? fault.exception : "");
+    if (fault.when.line) watch.fault_lines.emplace_back(*fault.when.line, fault.when.nth);
+  }
   const bool is_temporary = watch.folder.empty() && options.journal.empty();
   if (watch.folder.empty())
     watch.folder =
@@ -255,7 +268,7 @@ History Testbed::run_watched(const Job& job, RunOptions options, const Observer&
   install_state_watcher(watch.shared);
   write_state_watch(watch);
   History history = run_job(job, workspace_, options, observer);
-  for (StateCompared& result : read_state_results(watch.folder))
+  for (EventData& result : read_state_results(watch.folder))
     observer.on_event(history.events.emplace_back(Event{history.events.back().time, std::move(result)}));
   if (is_temporary) remove_tree(watch.folder);
   return history;

@@ -6,8 +6,12 @@
 #include <fcntl.h>
 
 #include "derail/core/descriptor.h"
+#include "derail/core/ranges.h"
+#include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/diagnosis/stack_match.h"
+#include "derail/inject/kinds.h"
+#include "derail/scenarios/analysis/signal_answers.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/engine/trial_facts.h"
 
@@ -67,13 +71,38 @@ std::string source_of(const std::vector<Frame>& frames) {
          std::to_string(library->line);
 }
 
+// Skipping a batch that does not fit is a choice, and nothing tells it from going on with half an update.
+void excuse_skipped_work(const RunAnalysis& analysis, Finding& finding) {
+  const auto has_trained_on = [](const AttemptRecord& ending) {
+    return ending.exit && !ending.has_failed() && std::ranges::any_of(ending.faults, [&](const auto& fault) {
+             return type_of(fault->kind) == FaultType::raise && ending.felt.contains(fault->fault) &&
+                    (ending.steps.empty() || ending.steps.back() > fault.time);
+           });
+  };
+  if (finding.kind != FindingKind::diverged || std::ranges::none_of(analysis.exits.all(), has_trained_on))
+    return;
+  finding = {.severity = Severity::inconclusive,
+             .message =
+                 "the job caught an exception and trained on, and then ends differently. If it means to skip "
+                 "that batch, leave `raise` out of --faults; if not, it went on with a step half done",
+             .reason = Reason::skipped_work};
+}
+
 void take_findings(const Baseline& baseline, const TrialSpec& spec, const RunAnalysis& analysis,
                    TrialResult& result) {
   Scenario judged = spec.scenario;
   if (spec.faults_may_miss) judged.job.faults.clear();
   const bool leaks_anyway = baseline.clean.baseline && !baseline.clean.baseline->all<Leaked>().empty() &&
                             !judged.job.faults.empty();
-  for (Finding& finding : judge(judged, baseline.clean, analysis).findings) {
+  Judgement judgement = judge(judged, baseline.clean, analysis);
+  const bool has_stopped_early =
+      std::ranges::count(judgement.findings, FindingKind::early_success, &Finding::kind) > 0;
+  for (Finding& finding : judgement.findings) {
+    if (!has_stopped_early && (spec.stops_peers_at_once || spec.faults_may_miss))
+      excuse_skipped_work(analysis, finding);
+  }
+  judgement.sort();
+  for (Finding& finding : judgement.findings) {
     if (finding.kind == FindingKind::fault_not_fired) result.has_landed = false;
     // Other trials have more to be compared with.
     if (finding.reason == Reason::started_over ||
@@ -145,7 +174,13 @@ TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpe
   take_findings(baseline, spec, analysis, result);
   if (spec.faults_may_miss) result.costs = fault_costs(analysis, spec.scenario.job.faults);
   const auto exits = history.all<TaskExited>();
-  result.was_unhandled = !exits.empty() && (exits[0]->status.signal == SIGTERM);
+  result.was_unhandled = !exits.empty() && contains(warning_signals(), exits[0]->status.signal);
+  for (const SignalAnswer& answer : find_signal_answers(analysis)) {
+    if (answer.was_caught)
+      std::tie(result.caught_signal, result.saved_after, result.ended_after) =
+          std::tie(answer.fault->signal, answer.saved_after, answer.ended_after);
+  }
+  result.has_stopped_for_the_signal = !result.resume.is_after_training && result.resume.has_restored;
   result.has_crossed_mounts = !history.all<MountsCrossed>().empty();
   for (const auto reached : history.all<CallReached>()) {
     result.source = source_of(reached->frames);

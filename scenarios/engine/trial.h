@@ -57,6 +57,12 @@ struct TrialResult {
   ResumeFacts resume;
   std::vector<FaultCost> costs;  // By fault, if they may miss.
 
+  // After a warning signal that the job has caught.
+  int caught_signal = 0;
+  std::optional<Duration> saved_after;
+  std::optional<Duration> ended_after;
+  bool has_stopped_for_the_signal = false;  // The next attempt had work left.
+
   bool was_unhandled = false;  // The first victim died of the signal, with no handler of its own.
   bool has_crossed_mounts = false;
   std::string source;                    // The lines that made the call at which the fault came.

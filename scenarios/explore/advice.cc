@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 
+#include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/inject/scratch.h"
 #include "derail/scenarios/explore/bugs.h"
@@ -186,26 +188,83 @@ Explanation explain_power_loss(const Bug& bug) {
                                  join_some(unsynced))};
 }
 
-Explanation explain_preemption(const Trial& trial) {
+Explanation explain_preemption(const Bug& bug) {
+  const Trial& trial = *bug.trials[0];
+  const int number = trial.live && trial.live->back().signal != 0 ? trial.live->back().signal : SIGTERM;
+  const std::string signal = signal_name(number);
   const char* diagnosis = "a preemption is not survived";
+  if (bug.kind == FindingKind::hang)
+    return {"the job hangs after a warning signal",
+            "have the handler only set a flag, and have all ranks agree on it between steps, so that they "
+            "save and leave together. If the job was only slow, raise --grace"};
+  if (bug.kind == FindingKind::early_success)
+    return {"the job passes for finished after a warning signal",
+            "exit with 128 plus the signal's number, or requeue the job before it exits"};
   if (trial.result.resume.has_read_a_save_after_the_signal) {
     return {diagnosis,
-            fmt::format("the resume read {}, which was saved after SIGTERM, and saves at other times are "
+            fmt::format("the resume read {}, which was saved after {}, and saves at other times are "
                         "fine. That one has to hold all the state of one finished step, on every rank",
-                        read_by(trial))};
+                        read_by(trial), signal)};
   }
+  if (bug.kind == FindingKind::bad_exit)
+    return {diagnosis, "end with a status after which the job is started again"};
   if (trial.result.was_unhandled)
-    return {diagnosis, "the job died of SIGTERM at once. What it left then is what the resume fails on"};
-  return {diagnosis,
-          "the job caught SIGTERM, and the resume read no save from after that. Look at what it does or "
-          "removes on its way out"};
+    return {diagnosis,
+            fmt::format("the job died of {} at once. What it left then is what the resume fails on", signal)};
+  return {diagnosis, fmt::format("the job caught {}, and the resume read no save from after that. Look at "
+                                 "what it does or removes on its way out",
+                                 signal)};
+}
+
+Explanation explain_exception(const Bug& bug) {
+  const Trial& trial = *bug.trials[0];
+  if (trial.result.resume.has_read_a_save_after_the_signal)
+    return {"an exception leads to a bad save",
+            fmt::format("the resume read {}, which was saved after the exception, amid a step or a save. "
+                        "Save nothing then, or a copy of the last whole step",
+                        read_by(trial))};
+  if (bug.kind == FindingKind::hang)
+    return {"the job hangs after an exception",
+            "let it end the process. Its way out must not wait for a thread, or for ranks that know nothing "
+            "of it"};
+  return {"an exception is not survived",
+          "a kill at the same moment is. Look at what the job's `except` and `finally` blocks do, and at its "
+          "status"};
+}
+
+Explanation explain_partial_kill(const Bug& bug) {
+  if (bug.kind == FindingKind::hang)
+    return {"the death of one process goes unnoticed",
+            "watch each process that the job starts, and end the job or start that one again when it dies"};
+  if (bug.kind == FindingKind::early_success)
+    return {
+        "the job passes for finished although one of its processes has died",
+        "exit with an error unless every process has succeeded; a bare `wait` in a script always gives 0"};
+  return {"the death of one process is not survived",
+          "a kill of the whole job is. Look at what the other processes do, save or remove once they have "
+          "lost it"};
 }
 
 Explanation explain_other_fault(const Bug& bug) {
   const Trial& trial = *bug.trials[0];
   if (bug.family == FaultFamily::power_loss && trial.is_at_a_call()) return explain_power_loss(bug);
-  if (bug.family == FaultFamily::preempt) return explain_preemption(trial);
+  if (bug.family == FaultFamily::preempt) return explain_preemption(bug);
+  if (bug.family == FaultFamily::raise) return explain_exception(bug);
+  if (trial.is_a_partial_kill()) return explain_partial_kill(bug);
+  if (bug.family == FaultFamily::overlap)
+    return {"two attempts at once are not survived",
+            "fence the old one out: hold a lock for the whole run, or have each start take a new token and "
+            "check it before each save"};
   const std::string call = trial.is_at_a_call() ? describe(operation_of(trial).call) : "write";
+  if (bug.family == FaultFamily::io_error && bug.kind == FindingKind::swallowed_error)
+    return {"a failed save goes unnoticed",
+            "let the error end the job, or try the whole save again. That goes for a close, a sync and a "
+            "background writer too"};
+  if (bug.family == FaultFamily::io_error)
+    return {"a write error is not survived", bug.kind == FindingKind::hang
+                                                 ? "pass a writer's error on to whoever waits for it"
+                                                 : "publish nothing of a save in which a call has failed, "
+                                                   "and keep the old checkpoint until the new one is whole"};
   if (bug.family == FaultFamily::disk_full && bug.kind == FindingKind::swallowed_error)
     return {"a failed write goes unnoticed",
             fmt::format("the {} failed, and the job went on to exit with 0. Let the error end it, and "

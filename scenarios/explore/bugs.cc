@@ -78,7 +78,9 @@ class BugClassifier {
   size_t add(const Trial& trial, Cause cause, bool is_apart = false) {
     auto bug = std::ranges::find_if(bugs_, [&](const Bug& known) {
       return !is_apart && known.cause == cause && name_of(known.kind) == kind_of(trial) &&
-             (cause != Cause::other_fault || known.family == trial.family);
+             (cause != Cause::other_fault ||
+              (known.family == trial.family &&
+               known.trials[0]->is_a_partial_kill() == trial.is_a_partial_kill()));
     });
     if (bug == bugs_.end()) bug = bugs_.insert(bug, {cause, trial.family, trial.result.error()->kind});
     return join(trial, bug - bugs_.begin());
@@ -140,7 +142,10 @@ class BugClassifier {
     if (window == windows_.end() && trial.result.error()->kind == FindingKind::resume_failed)
       window = windows_.find(without_numbers(trial.result.error()->message));
     // A job without a handler dies of SIGTERM as it does of SIGKILL, wherever it happens to be.
-    if (window == windows_.end() && (trial.result.was_unhandled || trial.family == FaultFamily::disk_full))
+    if (window == windows_.end() &&
+        (trial.result.was_unhandled || trial.family == FaultFamily::disk_full ||
+         trial.family == FaultFamily::io_error || trial.is_a_partial_kill() ||
+         (trial.family == FaultFamily::raise && trial.result.error()->kind == FindingKind::resume_failed)))
       window = windows_.find(kind_of(trial));
     return window != windows_.end() && !is_between_saves(trial) ? std::optional(window->second)
                                                                 : std::nullopt;

@@ -21,7 +21,8 @@ Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>&
   for (const Trial& trial : trials) {
     if (trial.timeline != &timeline || !trial.is_at_a_call()) continue;
     // A live kill comes before its call.
-    if (trial.live && trial.family == FaultFamily::kill) continue;
+    if (trial.live && (trial.family == FaultFamily::kill || trial.live->back().when.delay > Duration::zero()))
+      continue;
     Safety& mark = marks[timeline.index_of(trial.cut)][name_of(trial.family)];
     if (trial.is_known() && !trial.is_for_another_shard)
       mark = std::max(mark, trial.result.error() != nullptr ? Safety::unsafe : Safety::safe);
@@ -86,7 +87,9 @@ void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {
       if (!said.insert(finding.subjects.empty() ? without_numbers(finding.message) : finding.subjects[0])
                .second)
         continue;
-      const bool is_alike = finding.kind == FindingKind::litter || finding.reason == Reason::unproven_resume;
+      const bool is_alike = finding.kind == FindingKind::litter ||
+                            finding.kind == FindingKind::early_success ||
+                            finding.reason == Reason::unproven_resume;
       if (++counts[{finding.kind, finding.severity}] > (is_alike ? 1 : most_warnings)) continue;
       judgement.findings.push_back(
           {finding.kind, finding.severity, fmt::format("{} (after a {})", finding.message, describe(trial))});
@@ -120,6 +123,12 @@ Exploration tally(const std::deque<Trial>& trials) {
     std::sort(exploration.runs.begin() + 1, exploration.runs.end(),
               [](const auto& left, const auto& right) { return left.title < right.title; });
   return exploration;
+}
+
+const char* why_inapplicable(FaultFamily family) {
+  return family == FaultFamily::raise
+             ? "the job runs no Python code of its own while it trains, or none that derail can enter"
+             : "the job makes no call that it applies to";
 }
 
 void judge_coverage(const std::deque<Trial>& trials, const Exploration& exploration,
@@ -160,10 +169,10 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
     const Exploration::Tally counts =
         exploration.tallies.contains(fault) ? exploration.tallies.at(fault) : Exploration::Tally();
     if (counts.tried + counts.identical > 0) continue;
-    judgement.doubt(FindingKind::fault_not_fired,
-                    fmt::format("no {} took place: {}", fault,
-                                counts.late > 0 ? "the job had always ended by then"
-                                                : "the job makes no call that it applies to"));
+    judgement.doubt(
+        FindingKind::fault_not_fired,
+        fmt::format("no {} took place: {}", fault,
+                    counts.late > 0 ? "the job had always ended by then" : why_inapplicable(family)));
   }
   if (untried > 0 && judgement.verdict() == Verdict::pass)
     judgement.doubt(FindingKind::fault_not_fired,

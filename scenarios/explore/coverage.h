@@ -13,4 +13,7 @@ Exploration tally(const std::deque<Trial>& trials);
 void judge_coverage(const std::deque<Trial>& trials, const Exploration& exploration,
                     const std::set<FaultFamily>& families, Judgement& judgement);
 
+// Why the job has no point for such a fault.
+const char* why_inapplicable(FaultFamily family);
+
 }  // namespace derail

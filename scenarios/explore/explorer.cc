@@ -9,6 +9,7 @@
 #include "derail/scenarios/engine/any_fault.h"
 #include "derail/scenarios/explore/confirm.h"
 #include "derail/scenarios/explore/coverage.h"
+#include "derail/scenarios/explore/signal_report.h"
 #include "derail/scenarios/explore/trial_scheduler.h"
 #include "derail/scenarios/learn/learner.h"
 #include "derail/supervisor/loop/interruption.h"
@@ -21,13 +22,15 @@ bool has_passed_its_trial(const Trial& trial) { return trial.is_known() && trial
 // Whether the one real kill has failed where the state that was built for the same moment has not.
 bool does_a_real_kill_differ(const std::deque<Trial>& trials) {
   return std::ranges::any_of(trials, [&](const Trial& real) {
-    if (!real.live || real.family != FaultFamily::kill || !real.is_at_a_call() || !real.is_known() ||
-        has_passed_its_trial(real))
+    if (!real.live || real.family != FaultFamily::kill || real.is_a_partial_kill() || !real.is_at_a_call() ||
+        !real.is_known() || has_passed_its_trial(real))
       return false;
+    const bool is_after = real.live->back().when.file.value_or(FileTrigger()).is_after;
     const Trial* before = nullptr;
     for (const Trial& built : trials) {
       const bool is_earlier = built.timeline == real.timeline && built.is_plain_crash() && built.is_known() &&
-                              !built.cut.bytes && built.cut.operations < real.cut.operations;
+                              !built.cut.bytes &&
+                              built.cut.operations < real.cut.operations + (is_after ? 1 : 0);
       if (is_earlier && (before == nullptr || built.cut.operations > before->cut.operations)) before = &built;
     }
     return before != nullptr && has_passed_its_trial(*before) &&
@@ -131,8 +134,17 @@ class Explorer {
     if (difference) warm_->give_up("a warm baseline differs from the cold one: " + *difference);
     if (!warm_) prepare_warm_start();
     const bool goes_on = learner_.conclude();
+    if (goes_on) survey();
     if (options_.on_learned) options_.on_learned(result_.profile);
     return goes_on;
+  }
+
+  void survey() {
+    const bool has_a_handler = !processes_in(baseline_.clean.baseline.value_or(History())).signals.empty();
+    const bool wants_lines = options_.families.contains(FaultFamily::raise) ||
+                             (has_a_handler && options_.families.contains(FaultFamily::preempt));
+    survey_processes(baseline_, learner_.testbed(), wants_lines && !was_interrupted());
+    add_facts_of_processes(baseline_.processes, result_.profile);
   }
 
   void go_cold(TrialScheduler& scheduler, const std::string& reason) {
@@ -167,6 +179,7 @@ class Explorer {
         trials, [](const Trial& trial) { return trial.is_known() && !has_passed_its_trial(trial); });
     const bool has_warned = std::ranges::any_of(trials, depends_on_the_baseline) && !has_passed(deadline_);
     if ((!has_failed && !has_warned) || was_interrupted() || !learner_.recheck_baseline()) return;
+    add_facts_of_processes(baseline_.processes, result_.profile);
     if (options_.on_learned) options_.on_learned(result_.profile);
     for (Trial& trial : trials) {
       if (!depends_on_the_baseline(trial)) continue;
@@ -259,8 +272,14 @@ class Explorer {
     // A shard need not have a point of every fault.
     std::set<FaultFamily> families = options_.families;
     std::erase_if(families, [&](FaultFamily family) {
-      return !exploration.tallies.contains(name_of(family)) && scheduler.has_left_to_others(family);
+      if (exploration.tallies.contains(name_of(family))) return false;
+      const bool is_passed_over =
+          options_.optional_families.contains(family) && !scheduler.has_left_to_others(family);
+      if (is_passed_over)
+        judgement.confirm(fmt::format("{} does not apply: {}", name_of(family), why_inapplicable(family)));
+      return is_passed_over || scheduler.has_left_to_others(family);
     });
+    report_signal_answers(scheduler.trials(), baseline_.scenario.job.grace, judgement);
     judge_coverage(scheduler.trials(), exploration, families, judgement);
   }
 

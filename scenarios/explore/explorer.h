@@ -26,6 +26,7 @@ struct ExploreOptions {
   Warm warm = Warm::if_it_pays;
   Shard shard;
   std::function<void(const JobProfile&)> on_learned;
+  std::set<FaultFamily> optional_families;  // Those of `families` that are passed over if they do not apply.
 };
 
 // Of the scenario it takes the job without its faults, and what has to hold in any run. The rest is learned.

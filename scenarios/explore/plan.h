@@ -14,8 +14,8 @@ std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile
 std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
                                const std::set<FaultFamily>& families, bool with_second_kills);
 
-// What takes a running job: full disks, preemptions, and one real kill.
+// What takes a running job: all but the states.
 std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
-                             const std::set<FaultFamily>& families, const TimingProfile& timing);
+                             const std::set<FaultFamily>& families);
 
 }  // namespace derail

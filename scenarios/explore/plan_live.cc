@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "derail/scenarios/explore/crash_points.h"
+#include "derail/scenarios/explore/live_faults.h"
 #include "derail/scenarios/explore/plan.h"
 
 namespace derail {
@@ -39,57 +39,6 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
       trial.shape = op == FileOp::write && matters ? "disk-full " + point.kind : "";
 
       if (is_skipped) trial.state = Trial::State::skipped;
-    }
-  }
-}
-
-void add_preemptions(const Baseline& baseline, const Timeline& timeline,
-                     const std::vector<CrashPoint>& points, const TimingProfile& timing, TrialList& plan) {
-  std::vector<std::pair<Trigger, Cut>> moments;
-  std::vector<int64_t> steps;
-  const auto reports = timeline.history.all<StepReported>();
-  for (const auto report : reports) {
-    if (report->who == reports[0]->who) steps.push_back(report->step);
-  }
-  const bool has_steps = steps.size() > 2 && std::is_sorted(steps.begin(), steps.end());
-  // Pairs of a place in the run, in sixteenths, and one within the step, in eighths.
-  for (const auto& [place, part] :
-       {std::pair(6, 4), {9, 6}, {11, 0}, {10, 2}, {2, 5}, {7, 7}, {8, 1}, {13, 3}}) {
-    const Duration start = reports.empty() ? Duration::zero() : timing.start;
-    const Duration time =
-        has_steps ? timing.usual_step * part / 8 : start + (timing.whole - start) * (place + 2) / 16;
-    const Duration rounded = std::chrono::round<std::chrono::microseconds>(time);
-    moments.push_back({has_steps ? Trigger{.step = steps[(steps.size() - 1) * place / 16], .delay = rounded}
-                                 : Trigger{.after = rounded},
-                       {}});
-  }
-  moments.push_back({{.after = std::chrono::round<std::chrono::milliseconds>(timing.start / 2)}, {}});
-  std::set<FileOp> seen;
-  for (const CrashPoint& point : points) {
-    const FileOperation& operation = timeline.journal.operations[point.index];
-    const FileOp op = operation.call.op;
-    if (is_saving(operation) && !operation.is_mapped &&
-        (op == FileOp::write || op == FileOp::rename || op == FileOp::remove) && seen.insert(op).second)
-      moments.push_back({trigger_at(timeline, point.index, baseline.normalizer), {point.index + 1}});
-  }
-
-  std::vector<std::string> targets = {"all"};
-  std::vector<TaskInfo> tasks = tasks_of(baseline.scenario.job);
-  std::erase_if(tasks, [](const TaskInfo& task) { return task.service; });
-  std::set<int> own_ranks;
-  for (const FileOperation& operation : timeline.journal.operations) {
-    if (operation.call.own_rank) own_ranks.insert({*operation.call.own_rank, 0});
-  }
-  if (own_ranks.empty() && tasks.size() > 1)
-    targets.insert(targets.end(), {tasks.front().name, tasks.back().name});
-  if (!own_ranks.empty())
-    targets.insert(targets.end(), {"rank-0", fmt::format("rank-{}", std::max(1, *own_ranks.rbegin()))});
-  for (auto& [when, cut] : moments) {
-    when.attempt = 0;
-    for (const std::string& target : targets) {
-      Trial& trial = plan.add(FaultFamily::preempt, cut, target + (when.file ? " file" : ""));
-      trial.live = {Fault{"preempt", target, when}};
-      trial.shape = "preempt " + target;  // A fast job outruns all but the signals that are sent at a call.
     }
   }
 }
@@ -135,17 +84,15 @@ std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile
 }
 
 std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
-                             const std::set<FaultFamily>& families, const TimingProfile& timing) {
+                             const std::set<FaultFamily>& families) {
   TrialList plan(timeline);
   const std::vector<CrashPoint> points = find_crash_points(timeline, baseline.normalizer);
-  // A journal knows nothing of shared memory, or of files elsewhere.
-  if (const auto saves = real_saves(timeline); families.contains(FaultFamily::kill) && !saves.empty()) {
-    const size_t index = saves[std::min<size_t>(1, saves.size() - 1)]->begin;
-    plan.add(FaultFamily::kill, {index + 1}, "real").live = {
-        Fault{"kill", "all", trigger_at(timeline, index, baseline.normalizer)}};
-  }
+  if (families.contains(FaultFamily::kill)) add_real_kills(baseline, timeline, points, plan);
   if (families.contains(FaultFamily::disk_full)) add_full_disks(timeline, points, baseline.normalizer, plan);
-  if (families.contains(FaultFamily::preempt)) add_preemptions(baseline, timeline, points, timing, plan);
+  if (families.contains(FaultFamily::preempt)) add_preemptions(baseline, timeline, points, plan);
+  if (families.contains(FaultFamily::io_error)) add_write_errors(baseline, timeline, points, plan);
+  if (families.contains(FaultFamily::raise)) add_exceptions(baseline, plan);
+  if (families.contains(FaultFamily::overlap)) add_overlaps(baseline, timeline, plan);
   return plan.take();
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "derail/core/history_format.h"
 #include "derail/inject/kinds.h"
@@ -34,7 +35,8 @@ TrialSpec replay_of(const Baseline& baseline, const Trial& trial) {
     fault.when.attempt = trial.timeline->attempt + 1;
     job.faults.push_back(std::move(fault));
   }
-  if (trial.family == FaultFamily::preempt && job.hang_timeout) *job.hang_timeout += job.grace;
+  if (trial.relaunches) job.relaunch = true;
+  allow_for_faults(job);
   return spec;
 }
 
@@ -62,13 +64,18 @@ std::string describe(const Trial& trial) {
   const FileOperation& operation = trial.timeline->operation_of(trial.cut);
   const std::optional<int64_t> step = trial.timeline->steps[trial.timeline->index_of(trial.cut)];
   const std::string moment = trial.cut.bytes ? fmt::format("{} bytes into", *trial.cut.bytes)
-                             : trial.live    ? "at"
-                                             : "after";
-  const std::string target =
-      trial.live && trial.live->back().target != "all" ? " of " + trial.live->back().target : "";
+                             : trial.live && !trial.live->back().when.file.value_or(FileTrigger()).is_after
+                                 ? "at"
+                                 : "after";
+  std::string action = trial.live ? describe_action(trial.live->back()) : name_of(trial.family);
+  if (trial.family == FaultFamily::io_error && trial.live)
+    action = fmt::format(
+        "{} {}{}", trial.live->back().lasts ? "lasting" : "passing",
+        strerrorname_np(trial.live->back().error),
+        trial.live->back().when.file.value_or(FileTrigger()).op == FileOp::close ? " in the close" : "");
   std::string text =
-      fmt::format("{}{} {} {}'s {}{}", name_of(trial.family), target, moment, operation.call.caller(),
-                  describe(operation.call), operation.is_mapped ? " through a memory map" : "");
+      fmt::format("{} {} {}'s {}{}", action, moment, operation.call.caller(), describe(operation.call),
+                  operation.is_mapped ? " through a memory map" : "");
   if (step) text += fmt::format(", after step {}", *step);
   if (trial.family == FaultFamily::power_loss)
     text += fmt::format(" ({})", describe_loss(trial.cut.lose, trial.cut.only));

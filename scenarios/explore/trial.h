@@ -23,6 +23,7 @@ struct Trial {
   std::string journal_title;          // If it is set, this run becomes a timeline too.
   bool is_for_another_shard = false;  // Then it is run only for the timeline that it gives.
   bool must_be_cold = false;
+  bool relaunches = false;       // The job is started again on what it has left, even if it exits with 0.
   bool needs_real_kill = false;  // A built state would lack what a kill leaves elsewhere.
 
   State state = State::waiting;
@@ -34,6 +35,11 @@ struct Trial {
   bool is_known() const { return (state == State::done || state == State::identical) && result.has_landed; }
   // A state from the journal in which nothing is lost, as a kill leaves it.
   bool is_plain_crash() const { return !live && cut.lose == Loss::nothing; }
+  // Of a rank, a launcher or a loader's worker, which the rest of the job has to notice.
+  bool is_a_partial_kill() const {
+    return live && family == FaultFamily::kill && !live->empty() && live->back().kind == "kill" &&
+           (live->back().target != "all" || live->back().process != ProcessChoice::workload);
+  }
   bool is_at_a_call() const { return timeline != nullptr && (cut.operations > 0 || cut.bytes); }
 };
 

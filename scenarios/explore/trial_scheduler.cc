@@ -63,7 +63,7 @@ void TrialScheduler::enqueue(Trial& trial) {
 void TrialScheduler::add_points_of(const Timeline& timeline) {
   const bool is_first = !std::exchange(has_explored_one_, true);
   add(plan_states(baseline_, timeline, options_.families, is_first));
-  if (is_first) add(plan_live(baseline_, timeline, options_.families, baseline_.timing));
+  if (is_first) add(plan_live(baseline_, timeline, options_.families));
 }
 
 void TrialScheduler::start(Trial& trial, TrialPool& pool) {

@@ -37,7 +37,7 @@ std::string add_first_fault(Learner& learner, Job& job) {
   std::vector<Save> saves = timeline.saves;
   std::erase_if(saves, [](const Save& save) { return !save.has_data; });
   if (saves.empty() || !learner.learned().has_saves) {
-    job.faults = {{.kind = "kill", .target = "worker-0", .when = {.point = "to-do"}}};
+    job.faults = {{.kind = "kill", .target = tasks_of(job).at(0).name, .when = {.point = "to-do"}}};
     return "TO DO: no save was seen. Have the job save at least three times, and aim this at a step after a "
            "save.";
   }
@@ -57,9 +57,40 @@ std::string add_first_fault(Learner& learner, Job& job) {
                      later > 0 ? "as a later save begins" : "after the save");
 }
 
+// After a kill, in case the job takes no notice of the signal and finishes.
+std::string add_warning_signal(Learner& learner, const Deployment& deployment, Job& job) {
+  const Timeline& timeline = learner.timeline();
+  const std::vector<FileOperation>& operations = timeline.journal.operations;
+  const auto is_a_start = [](const FileOperation& one) {
+    return is_saving(one) && one.call.op == FileOp::write && !one.is_mapped;
+  };
+  const auto first = std::ranges::find_if(operations, is_a_start);
+  std::vector<Save> saves = timeline.saves;
+  std::erase_if(saves, [&](const Save& save) { return !save.has_data; });
+  if (first == operations.end()) return "A kill as a save begins.";
+  std::string shape = learner.baseline().normalizer.shape_of(first->call);
+  std::ranges::replace(shape, '#', '*');
+  const bool kills_too = job.max_restarts > 1 && saves.size() > 2;
+  const auto second = kills_too ? std::find_if(operations.begin() + static_cast<ptrdiff_t>(saves[1].begin),
+                                               operations.end(), is_a_start)
+                                : operations.end();
+  job.faults.clear();
+  if (second != operations.end())
+    job.faults.push_back(
+        {.kind = "kill",
+         .when = trigger_at(timeline, second - operations.begin(), learner.baseline().normalizer)});
+  job.faults.push_back(
+      {.kind = "preempt",
+       .when = {.attempt = static_cast<int>(job.faults.size()), .file = FileTrigger{FileOp::write, shape}},
+       .signal = deployment.signal,
+       .process = deployment.process});
+  return fmt::format("{}he scheduler's warning amid a save.",
+                     job.faults.size() > 1 ? "A kill amid the second save, and then t" : "T");
+}
+
 std::string file_for(Scenario scenario, Learner& learner, const Path& folder) {
   Job& job = scenario.job;
-  scenario.name = name_after(job.roles.at(0).command);
+  if (scenario.name.empty()) scenario.name = name_after(job.roles.at(0).command);
   job.restart = RestartPolicy::group;
   std::error_code error;
   job.source = std::filesystem::equivalent(folder, job.source, error)
@@ -68,7 +99,9 @@ std::string file_for(Scenario scenario, Learner& learner, const Path& folder) {
   const TimingProfile& timing = learner.baseline().timing;
   if (!job.timeout) job.timeout = std::chrono::minutes(1);
   timing.set_time_outs(job, 1);
-  const std::string about_fault = add_first_fault(learner, job);
+  std::string about_fault = add_first_fault(learner, job);
+  if (job.deployment && job.faults[0].when.file)
+    about_fault = add_warning_signal(learner, *job.deployment, job);
   return with_comments(
       write_scenario(scenario, ""),
       {{"    command:",
@@ -77,6 +110,8 @@ std::string file_for(Scenario scenario, Learner& learner, const Path& folder) {
             : "resume_with: [--resume, '{newest:ckpt/*}']   # if the job needs a flag to resume"},
        {"timeout:", "For each run. One without faults took " + format_duration(timing.whole)},
        {"hang_timeout:", "Stop with stacks after this long without progress"},
+       {"deployment:",
+        "Exit code 0 with work left is a failure here, unless the job has asked for a requeue"},
        {"faults:", about_fault},
        {"expect:", "The run is compared with an uninterrupted one"},
        {"  same_as_baseline:", scenario.expect.tolerance > 0
@@ -88,7 +123,8 @@ std::string file_for(Scenario scenario, Learner& learner, const Path& folder) {
 
 }  // namespace
 
-Draft draft_scenario(const Scenario& given, const LearnOptions& options, const Path& folder) {
+Draft draft_scenario(const Scenario& given, const LearnOptions& options, const Path& folder,
+                     const std::vector<JobProfile::Fact>& deployment_facts) {
   Draft draft;
   Learner learner(given, options, draft.result);
   if (learner.make_clean_runs()) learner.conclude();
@@ -104,6 +140,8 @@ Draft draft_scenario(const Scenario& given, const LearnOptions& options, const P
   std::string head = comment("`derail init` learned this from running the job. Next:") +
                      comment("  derail run --out report FILE       tries the fault below") +
                      comment("  derail explore --out report FILE   tries every moment of every save") + "#\n";
+  std::vector<JobProfile::Fact>& facts = draft.result.profile.facts;
+  facts.insert(facts.begin(), deployment_facts.begin(), deployment_facts.end());
   for (const JobProfile::Fact& fact : draft.result.profile.facts)
     head += comment(fmt::format("{:<10}{} ({})", fact.topic, fact.text, fact.evidence));
   for (const Finding& finding : draft.result.judgement.findings)

@@ -12,6 +12,7 @@ struct Draft {
 };
 
 // `folder` is where the file is to go. A time-out that the job does not have is learned.
-Draft draft_scenario(const Scenario& given, const LearnOptions& options, const Path& folder);
+Draft draft_scenario(const Scenario& given, const LearnOptions& options, const Path& folder,
+                     const std::vector<JobProfile::Fact>& deployment_facts = {});
 
 }  // namespace derail

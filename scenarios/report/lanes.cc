@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/diagnosis/hangs.h"
 #include "derail/diagnosis/stack_outline.h"
@@ -23,7 +24,12 @@ class LaneBuilder {
  public:
   LaneBuilder(const History& history, Duration grace) : history_(history), attribution_(history, grace) {
     lane("");
-    for (const TaskInfo& task : history.tasks()) lane(task.name);
+    std::map<std::string, std::set<int>> ranks;
+    for (const auto start : history.all<RankStarted>()) ranks[start->who.task].insert(start->rank);
+    for (const TaskInfo& task : history.tasks()) {
+      lane(task.name);
+      for (const int rank : ranks[task.name]) lane(name_of_rank(task.name, rank));
+    }
     for (const Event& event : history.events) lanes_.length = std::max(lanes_.length, event.time);
     has_saves_ = !history.all<Saved>().empty();
   }
@@ -73,6 +79,52 @@ class LaneBuilder {
     lane(ending.who.task).runs.push_back(std::move(run));
   }
 
+  // The rank's lane, if it has one.
+  std::string lane_of(const Attempt& who, std::optional<int> rank) const {
+    return rank && index_.contains(name_of_rank(who.task, *rank)) ? name_of_rank(who.task, *rank) : who.task;
+  }
+
+  void on(const RankStarted& start) {
+    Lane& own = lane(name_of_rank(start.who.task, start.rank));
+    if (running_.contains(own.task) && running_[own.task].first == start.who.number) own.runs.pop_back();
+    running_[own.task] = {start.who.number, 0};
+    own.runs.push_back({start.who.number,
+                        now_,
+                        lanes_.length,
+                        {},
+                        fmt::format("attempt {}: still running where the history ends", start.who.number)});
+  }
+
+  void on(const RankStepped& step) {
+    const auto running = running_.find(name_of_rank(step.who.task, step.rank));
+    if (running != running_.end() && running->second.second++ == 0)
+      lane(running->first).runs.back().first_step = now_;
+  }
+
+  void on(const RankExited& exit) {
+    const std::string name = name_of_rank(exit.who.task, exit.rank);
+    const auto run = std::ranges::find_if(lane(name).runs, [&](const Lane::Run& one) {
+      return one.attempt == exit.who.number && one.until == lanes_.length;
+    });
+    if (run == lane(name).runs.end()) return;
+    const bool is_latest = running_.contains(name) && running_[name].first == exit.who.number;
+    run->until = std::max(run->from, now_);
+    run->label =
+        fmt::format("attempt {}: {}{}", run->attempt,
+                    is_latest ? counted(running_[name].second, "step") + ", " : "", describe(exit.status));
+    if (is_latest) running_.erase(name);
+    if (!exit.status.succeeded())
+      mark(name, Kind::exit,
+           describe(exit.status) + (exit.exception ? " after " + exit.exception->message : ""));
+  }
+
+  void on(const SignalReceived& signal) {
+    mark(lane_of(signal.who, signal.rank), Kind::note,
+         (signal.is_caught ? "catches " : "gets ") + signal_name(signal.signal));
+  }
+
+  void on(const RequeueRequested& request) { mark(request.who.task, Kind::note, "asks to be requeued"); }
+
   void on(const Saved& save) { mark(save.who.task, Kind::save, fmt::format("saved step {}", save.step)); }
 
   void on(const CheckpointsWritten& written) {
@@ -91,7 +143,8 @@ class LaneBuilder {
   void on(const CheckpointRead& read) { mark(read.who.task, Kind::restore, "opened " + read.file); }
 
   void on(const FaultFired& fault) {
-    Lane::Mark& added = mark(fault.who.task, Kind::fault, describe(fault), true);
+    Lane::Mark& added = mark(lane_of(fault.who, fault.process.empty() ? fault.rank : std::nullopt),
+                             Kind::fault, describe(fault), true);
     const AttemptRecord* ending = attribution_.find(fault.who);
     if (ending == nullptr) return;
     const bool lasts = fault.effect == Effect::stall || fault.effect == Effect::severance;
@@ -111,7 +164,10 @@ class LaneBuilder {
       mark(felt.who.task, Kind::note, fmt::format("{} fails: {}", felt.call, std::strerror(felt.error)));
   }
 
-  void on(const Crashed& crash) { mark(crash.who.task, Kind::crash, describe(crash), true); }
+  void on(const Crashed& crash) {
+    mark(lane_of(crash.who, crash.process.has_own_rank ? crash.process.rank : std::nullopt), Kind::crash,
+         describe(crash), true);
+  }
 
   void on(const TaskExited& exit) {
     const AttemptRecord* ending = attribution_.find(exit.who);
@@ -158,6 +214,8 @@ class LaneBuilder {
   const ExitAttribution attribution_;
   Lanes lanes_;
   std::map<std::string, size_t> index_;
+  std::map<std::string, std::pair<int, int64_t>>
+      running_;  // By a rank's lane: its attempt, and its steps so far.
   std::set<Attempt> restored_;
   bool has_saves_ = false;
   Duration now_{};
@@ -175,7 +233,9 @@ Lanes lanes_of(const History& history, Duration grace) { return LaneBuilder(hist
 std::string describe(const FaultFired& fault) {
   std::string text = fault.kind;
   if (!fault.who.task.empty())
-    text += " on " + (fault.rank ? fmt::format("rank {} of ", *fault.rank) : "") + fault.who.task;
+    text += " on " + (fault.process.empty() ? "" : "the process `" + fault.process + "` of ") +
+            (fault.rank && fault.process != "launcher" ? fmt::format("rank {} of ", *fault.rank) : "") +
+            fault.who.task;
   if (fault.step && !fault.who.task.empty()) text += fmt::format(" after step {}", *fault.step);
   return fault.detail.empty() ? text : fmt::format("{} ({})", text, fault.detail);
 }

@@ -52,6 +52,7 @@ std::vector<ScenarioReport::Exit> exits_in(const History& history, Duration grac
   for (const auto& ending : attribution.all()) {
     if (!ending.exit) continue;
     exits.push_back({.event = **ending.exit, .cause = ending.cause, .node = nodes[ending.who]});
+    for (const auto& rank : ending.rank_exits) exits.back().ranks.push_back(*rank);
     for (const auto& crash : ending.crashes) exits.back().crashes.push_back({*crash.event, crash.cause});
   }
   return exits;

@@ -25,7 +25,8 @@ struct ScenarioReport {
     TaskExited event;
     Cause cause = Cause::own;
     std::vector<Crash> crashes;
-    std::string node;  // If the job spans several.
+    std::string node;
+    std::vector<RankExited> ranks;  // Under its own launcher, in the order of their ends.
   };
   struct Hang {
     StalledTask task;

@@ -198,6 +198,13 @@ void list_keys(Keys& keys, ScenarioReport::Crash& crash) {
   list_keys(keys, event.process);
 }
 
+void list_keys(Keys& keys, RankExited& exit) {
+  keys.plain("rank", exit.rank);
+  keys.or_null("code", exit.status.code, exit.status.signal == 0);
+  keys.signal("signal", exit.status.signal);
+  keys.or_absent("exception", exit.exception, exit.exception.has_value());
+}
+
 std::vector<Frame> stack_of_exit(const ScenarioReport::Exit& exit) {
   if (!exit.crashes.empty() && !exit.crashes[0].event.process.threads.empty())
     return exit.crashes[0].event.process.threads[0].frames;
@@ -215,6 +222,7 @@ void list_keys(Keys& keys, ScenarioReport::Exit& exit) {
   keys.plain("crashes", exit.crashes);
   keys.or_absent("exception", event.exception, event.exception.has_value());
   keys.or_absent("node", exit.node, !exit.node.empty());
+  keys.or_absent("ranks", exit.ranks, !exit.ranks.empty());
 }
 
 void list_keys(Keys& keys, ScenarioReport::Hang& hang) {

@@ -111,6 +111,9 @@ std::string format_summary(const ScenarioResult& result) {
     if (finding.origin) text += format_origin(finding, *finding.origin);
     if (finding.shrinking) text += format_shrinking(finding, *finding.shrinking);
   }
+  for (const std::string& fact :
+       scenario.exploration ? scenario.judgement.confirmed : std::vector<std::string>())
+    text += labelled_line("note", fact);
   const char* gap = text.ends_with("\n\n") ? "" : "\n";
   if (const auto& exploration = scenario.exploration)
     return exploration->tallies.empty() ? text

@@ -5,7 +5,8 @@ namespace derail {
 const std::vector<std::pair<std::string, FaultFamily>>& fault_families() {
   using enum FaultFamily;
   static const std::vector<std::pair<std::string, FaultFamily>> families = {
-      {"kill", kill}, {"power-loss", power_loss}, {"disk-full", disk_full}, {"preempt", preempt}};
+      {"kill", kill},         {"power-loss", power_loss}, {"disk-full", disk_full}, {"preempt", preempt},
+      {"io-error", io_error}, {"raise", raise},           {"overlap", overlap}};
   return families;
 }
 

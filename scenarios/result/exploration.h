@@ -11,7 +11,7 @@
 
 namespace derail {
 
-enum class FaultFamily { kill, power_loss, disk_full, preempt };
+enum class FaultFamily { kill, power_loss, disk_full, preempt, io_error, raise, overlap };
 const std::vector<std::pair<std::string, FaultFamily>>& fault_families();
 const std::string& name_of(FaultFamily family);
 

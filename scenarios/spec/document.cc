@@ -214,37 +214,48 @@ std::shared_ptr<const Node> Node::find(std::string_view key) const {
   return found != members.end() ? found->value : nullptr;
 }
 
-std::shared_ptr<const Node> read_document(const Path& file) {
-  std::string text;
+std::string read_input_file(const Path& file) {
   try {
-    text = read_file(file, max_file_bytes);
+    return read_file(file, max_file_bytes);
   } catch (const Error& error) {
     throw InputError(error.what());
   }
-  return parse_document(text, file);
 }
 
-std::shared_ptr<const Node> parse_document(std::string_view source, const Path& file) {
+std::shared_ptr<const Node> read_document(const Path& file) {
+  return parse_document(read_input_file(file), file);
+}
+
+std::vector<std::shared_ptr<const Node>> parse_documents(std::string_view source, const Path& file) {
   const std::string text = mend_syntax(source);
   std::istringstream stream(text);
   try {
     YAML::Parser parser(stream);
     TreeBuilder builder;
-    NodePointer found;
+    std::vector<NodePointer> found;
     // Empty documents, as around a stray "---", are skipped. The bound is for input that the parser loops on.
     for (int count = 0; parser.HandleNextDocument(builder); ++count) {
       NodePointer root = builder.take_root();
-      if (count > 100) refuse(root->line, "this is not valid YAML");
-      if (root->kind == Node::Kind::null) continue;
-      if (found) refuse(root->line, "a second document begins here, and a file holds one scenario");
-      found = std::move(root);
+      if (count > 100)
+        refuse(root->line,
+               found.size() > 100 ? "a file holds at most 100 documents" : "this is not valid YAML");
+      if (root->kind != Node::Kind::null) found.push_back(std::move(root));
     }
-    if (!found) refuse(1, "the file is empty; a scenario needs at least `roles`");
     return found;
   } catch (const YAML::Exception& error) {
     throw InputError(fmt::format("{}:{}: {}{}", file.native(), std::max(1, error.mark.line + 1), error.msg,
                                  hint_for(text, error.mark.line)));
   }
+}
+
+std::shared_ptr<const Node> parse_document(std::string_view source, const Path& file) {
+  const std::vector<NodePointer> found = parse_documents(source, file);
+  if (found.empty())
+    throw InputError(file.native() + ":1: the file is empty; a scenario needs at least `roles`");
+  if (found.size() > 1)
+    throw InputError(fmt::format("{}:{}: a second document begins here, and a file holds one scenario",
+                                 file.native(), found[1]->line));
+  return found[0];
 }
 
 bool has_map_under(const std::string& key, std::string_view source) {

@@ -41,6 +41,9 @@ struct Node {
 std::shared_ptr<const Node> read_document(const Path& file);
 std::shared_ptr<const Node> parse_document(std::string_view source, const Path& file);
 
+std::vector<std::shared_ptr<const Node>> parse_documents(std::string_view source, const Path& file);
+std::string read_input_file(const Path& file);
+
 // Whether there is a map under this key at the top level, as far as the text can be parsed.
 bool has_map_under(const std::string& key, std::string_view source);
 

@@ -152,7 +152,10 @@ Codec<std::map<std::string, std::vector<int>>> exit_codes(const Scenario& scenar
   });
   std::vector<Key> keys = {
       {"name", value.name, text(), required, "As the job reports it"},
-      task_key(value.task, scenario),
+      {"task", value.task, judged_task(scenario).reading([&scenario](const Field& field) {
+         return rank_in(field.text()) ? field.text() : judged_task(scenario).read(field);
+       }),
+       "all", "The tasks that this is about, or `rank-N`"},
       {"step", value.step, whole(0), "", "By default each task's last report"},
       {"equals", value.equals, text(), "", "Its value"},
       {"above", value.above, bound, "", "A lower bound"},

@@ -1,9 +1,11 @@
 // The keys of a fault and of its trigger.
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 
 #include "derail/core/ranges.h"
 #include "derail/core/text.h"
+#include "derail/inject/pattern.h"
 #include "derail/inject/schedule.h"
 #include "derail/scenarios/spec/tables.h"
 
@@ -30,6 +32,38 @@ Codec<int> error_number() {
   return choice(names);
 }
 
+Codec<std::string> exception_name() {
+  return text("exception").reading([](const Field& field) {
+    static const Pattern name(R"(^(?:cuda-out-of-memory|collective-error|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)$)");
+    field.require(name.is_found_in(field.text()),
+                  "expected cuda-out-of-memory, collective-error, or a Python exception such as MemoryError "
+                  "or queue.Full");
+    return field.text();
+  });
+}
+
+Binding signal_of(Fault& fault) {
+  Binding binding(fault.signal, signal_number());
+  if (fault.signal == 0) binding.write = nullptr;
+  return binding;
+}
+
+// The schema and the reference page have one row for the key, which takes both.
+Binding error_of(Fault& fault) {
+  Binding binding = type_of(fault.kind) == FaultType::raise ? Binding(fault.exception, exception_name())
+                                                            : Binding(fault.error, error_number());
+  if (fault.kind.empty()) binding.type = either({binding.type, exception_name().type});
+  return binding;
+}
+
+Codec<std::string> source_line(const Job& job) {
+  return text("`FILE:LINE`").reading([&job](const Field& field) {
+    static const Pattern place(R"(^.+:[1-9]\d{0,8}$)");
+    field.require(place.is_found_in(field.text()), "expected a file and a line, such as train.py:41");
+    return Path(glob_in_source(job).read(field)).lexically_normal().native();
+  });
+}
+
 Codec<int> repetitions() {
   return {either({whole(1).type, one_of({"always"})}),
           [](const Field& field) {
@@ -49,7 +83,8 @@ Codec<std::string> kind_of_fault() {
 [[gnu::cold]] Table file_trigger_table(FileTrigger& file, int& nth, const Job& job) {
   std::vector<Key> keys = {
       {"op", file.op, choice(file_ops()), "",
-       "By default any but `read`, which is an open for reading. An open that empties a file is both "
+       "By default any but `read`, which is an open for reading, and `close`, which is the first after a "
+       "write. An open that empties a file is both "
        "`truncate` and `create`"},
       {"path", file.path, glob_in_source(job), "",
        "Relative to the job's folder, or starting with `$TMPDIR`; by default any. `*` also matches slashes, "
@@ -75,12 +110,14 @@ Codec<std::string> kind_of_fault() {
 }
 
 void check_trigger(const Field& map, const Trigger& when) {
-  const bool is_counted = when.point || when.output || when.file;
+  const bool is_counted = when.point || when.output || when.file || when.line;
   const auto given = {when.step.has_value(),   when.epoch.has_value(), when.point.has_value(),
-                      when.output.has_value(), when.after.has_value(), when.file.has_value()};
+                      when.output.has_value(), when.after.has_value(), when.file.has_value(),
+                      when.line.has_value()};
   map.require(std::ranges::count(given, true) == 1,
-              "give exactly one of step, epoch, point, output, after and file");
-  if (const auto nth = map.find("nth")) nth->require(is_counted, "it goes only with point, output or file");
+              "give exactly one of step, epoch, point, output, after, file and line");
+  if (const auto nth = map.find("nth"))
+    nth->require(is_counted, "it goes only with point, output, file or line");
 }
 
 [[gnu::cold]] Table trigger_table(Trigger& when, const Job& job) {
@@ -98,13 +135,16 @@ void check_trigger(const Field& map, const Trigger& when) {
       {"output", when.output, pattern(), "", "When any task prints a matching line"},
       {"after", when.after, duration(), "", "This long after the target's attempt began"},
       {"file", when.file, call, "", "At a call on a file"},
+      {"line", when.line, source_line(job), "",
+       "Before the main thread of a Python job runs this line of its own code. The file is relative to the "
+       "job's folder"},
       {"attempt", when.attempt, whole(0, INT32_MAX), "",
        "Only in this attempt, counted from 0. By default in any"},
       {"delay", when.delay, duration(), "0", "Wait this long before firing"},
       {"nth", nth, "1", "Which occurrence of the point, line or call within the attempt"},
   };
   return {"Trigger",
-          "It has exactly one of the first six keys. With the worker library and no `delay`, a step, an "
+          "It has exactly one of the first seven keys. With the worker library and no `delay`, a step, an "
           "epoch or a point fires inside the call.",
           std::move(keys), [&when](const Field& map) { check_trigger(map, when); }};
 }
@@ -120,6 +160,8 @@ void check_fault(const Field& map, const Fault& fault, const Job& job, bool is_r
     map.refuse("a network fault lies between tasks, and this job has only one; make each rank a task");
   if (!hits_task && fault.path.empty() && job.checkpoints.empty() && !is_running)
     map.refuse("corrupt needs a `path`, or the job's `checkpoints`");
+  if (type_of(fault.kind) == FaultType::preempt && (fault.signal == SIGKILL || fault.signal == SIGSTOP))
+    map.get("signal").refuse("a warning has to be a signal that the job can catch");
   if (hits_task && fault.when.point == restart_point)
     map.get("when").refuse("no task runs at the point 'restart', so only corrupt can fire there");
 }
@@ -141,17 +183,27 @@ Table fault_table(Fault& fault, const Job& job, bool is_running) {
        "the process with that rank under your own launcher, or else the task with it"},
       {"times", fault.times, repetitions(), "1",
        "How often it fires on each of its targets; at most a million"},
-      {"signal", fault.signal, signal_number(), fault.kind == "signal" ? required : "",
+      {"signal", signal_of(fault), fault.kind == "signal" ? required : "",
        "The signal to send, which `do: signal` requires"},
+      {"process", fault.process, choice(process_choices()), "workload",
+       "[Which of the target's processes](launchers.md#aiming-at-one-process) is hit"},
       {"code", fault.code, whole(0, 255), "1", "The exit code"},
       {"for", fault.lasts, duration(), "", "How long it lasts"},
       {"grace", fault.grace, duration(), "", "Until SIGKILL. Each kind has its own default"},
       {"by", fault.by, duration(), "100ms", "How much longer each step, call or packet takes"},
       {"headroom", fault.headroom, byte_size(), "0", "How much more memory the task may take"},
       {"path", fault.path, text("glob"), "",
-       "The files that it applies to. By default all, and for `corrupt` the `checkpoints`"},
+       "The files that it applies to. By default all, and for `corrupt` the `checkpoints`. For calls that "
+       "fail or wait, `'{checkpoints}'` means those"},
       {"how", fault.how, corruption, "truncate", "What is done to the file"},
-      {"error", fault.error, error_number(), "eio", "How calls fail"},
+      {"error", error_of(fault), type_of(fault.kind) == FaultType::raise ? "RuntimeError" : "eio",
+       "How calls fail. For `raise` it is `RuntimeError` by default, and may be `cuda-out-of-memory`, "
+       "`collective-error`, or the name of any Python exception, with dots for its module"},
+      {"calls", fault.calls, list_of(choice(file_ops())), "",
+       "Those that fail. By default `write` and `sync`"},
+      {"drop_data", fault.drops_data, flag(), "false",
+       "A failed `sync` or `close` also loses the second half of what was written since the last sync"},
+      {"pause", fault.pauses, flag(), "false", "The old attempt stands still at first"},
       {"lose", fault.lose, choice(losses()), "all", "Which unsynced changes go"},
       {"patience", fault.patience, duration(), "1s", "Until a busy thread counts as polling"},
       {"last", fault.last, whole(0, INT32_MAX), "", "The rank whose held calls go on last"},

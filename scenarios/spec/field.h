@@ -17,6 +17,7 @@ class Field {
       : file_(&file), node_(&node), key_(std::move(key)), line_(line) {}
 
   const std::string& key() const { return key_; }
+  int line() const { return line_; }
   bool is_map() const { return node_->kind == Node::Kind::map; }
   bool is_list() const { return node_->kind == Node::Kind::list; }
   bool is_null() const { return node_->kind == Node::Kind::null; }

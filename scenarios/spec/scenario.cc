@@ -15,4 +15,11 @@ std::vector<std::string> for_each_rank(const std::string& path, const Job& job) 
   return paths;
 }
 
+std::vector<std::string> final_outputs(const Job& job) {
+  std::vector<std::string> paths = job.outputs;
+  paths.insert(paths.end(), job.state_outputs.begin(), job.state_outputs.end());
+  std::erase_if(paths, [](const std::string& path) { return path.find('{') != std::string::npos; });
+  return paths;
+}
+
 }  // namespace derail

@@ -57,6 +57,9 @@ struct Agreement {
 // The path with each rank in place of "{rank}", or else the path alone.
 std::vector<std::string> for_each_rank(const std::string& path, const Job& job);
 
+// The outputs with a fixed name, which a job that has finished must have written.
+std::vector<std::string> final_outputs(const Job& job);
+
 struct Expectations {
   Outcome outcome = Outcome::completed;
   std::vector<ExpectedCrash> crashes;

@@ -111,6 +111,42 @@ std::vector<std::string> read_paths(const Field& field, const Job& job) {
   return all;
 }
 
+Codec<std::pair<int, int>> exit_code_range() {
+  return {text("code or range").type,
+          [](const Field& field) {
+            const std::vector<std::string_view> ends = split(field.text(), '-');
+            const int64_t first = ends.empty() ? 0 : parse_integer(ends.front()).value_or(0);
+            const int64_t last = ends.empty() ? 0 : parse_integer(ends.back()).value_or(0);
+            field.require(ends.size() <= 2 && first >= 1 && first <= last && last <= 255,
+                          "expected an exit code, or a range such as 1-127");
+            return std::pair(static_cast<int>(first), static_cast<int>(last));
+          },
+          [](const std::pair<int, int>& range) {
+            return Node::scalar(range.first == range.second
+                                    ? std::to_string(range.first)
+                                    : fmt::format("{}-{}", range.first, range.second));
+          }};
+}
+
+[[gnu::cold]] Table deployment_table(Deployment& deployment) {
+  std::vector<Key> keys = {
+      {"scheduler", deployment.scheduler,
+       choice<Scheduler>({{"slurm", Scheduler::slurm}, {"kubernetes", Scheduler::kubernetes}}), required,
+       "Whose variables, commands and rules the job gets"},
+      {"signal", deployment.signal, signal_number(), "SIGTERM",
+       "The warning that `explore` and `chaos` send"},
+      {"process", deployment.process, choice(process_choices()), "workload",
+       "Which of each task's processes gets it"},
+      {"requeue", deployment.may_requeue, flag(), "true", "Whether `scontrol requeue` is allowed"},
+      {"final_exit_codes", deployment.final_exit_codes, list_of(exit_code_range()), "",
+       "After these the scheduler gives the job up, so they are a failure after a warning"},
+  };
+  return {"Deployment",
+          "`derail init` [derives it](deployments.md) from a batch script or a manifest. With it, "
+          "`early-success` is a failure.",
+          std::move(keys)};
+}
+
 }  // namespace
 
 Codec<std::vector<std::string>> paths(const Job& job) {
@@ -161,7 +197,8 @@ Table scenario_table(Scenario& scenario, const std::string& description) {
        "first step is not tried again"},
       {"relaunch", job.relaunch, flag(), "",
        "Start the job again after a fault even if it exited with 0, and even without `restart`. By default "
-       "true after `preempt` and `disk-full`, unless an outcome other than `completed` is expected"},
+       "true after `preempt`, `raise` and `disk-full`, unless an outcome other than `completed` is expected"},
+      {"deployment", job.deployment, record<Deployment>(deployment_table), "", "Where the job really runs"},
       {"roles", job.roles, roles(job), required,
        "The job's tasks, at most 4,096. Role `worker` has the tasks `worker-0`, `worker-1`, ..."},
       {"checkpoints", job.checkpoints, output_paths(job), "",

@@ -30,7 +30,8 @@ namespace derail {
   KIND(nothing_to_explore)         \
   KIND(not_confirmed)              \
   KIND(ranks_disagree)             \
-  KIND(records_differ)
+  KIND(records_differ)             \
+  KIND(early_success)
 
 #define DERAIL_ENUMERATOR(name) name,
 enum class FindingKind { DERAIL_FINDING_KINDS(DERAIL_ENUMERATOR) };
@@ -46,6 +47,7 @@ enum class Reason {
   no_record,        // The run before a resume ended too soon to be compared with.
   hidden_by_noise,  // A variable comes back wrong, and the tolerance is too wide to show its effect.
   inexact_state,    // Only the state before the first update shows it.
+  skipped_work,     // The job has trained on after an exception, perhaps without that batch.
   thin_shard,       // Too little was tried in this shard alone. report_json.cc takes this for the last.
 };
 

@@ -136,6 +136,7 @@ const std::vector<KnownCall>& known_calls() {
       {SYS_execveat, look, for_accesses, {base, path}},
       {SYS_shmget, make_segment, for_shared_memory},
       {SYS_getrandom, CallKind::random, for_entropy, {address, length}},
+      {SYS_close, CallKind::close, for_closes, {fd}},
       {SYS_seccomp, other, for_files},  // WriteTraps has threads make this call, and must see it return.
   };
   return calls;

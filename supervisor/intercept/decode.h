@@ -20,6 +20,7 @@ enum TrappedFor : unsigned {
   for_accesses = 8,
   for_sockets = 16,
   for_entropy = 32,
+  for_closes = 64,
 };
 
 // With `open_flags`, open and openat stop only if they have one of those. write and writev are never among
@@ -59,6 +60,7 @@ enum class CallKind {
   look,          // stat and exec.
   make_segment,  // Of System V shared memory.
   random,        // getrandom.
+  close,
   other,
 };
 

@@ -14,6 +14,7 @@ class FailedWrites {
   void on_refused(const DecodedCall& call, const PlannedCall& planned);
   void on_let_through(const DecodedCall& call, const PlannedCall& planned);
 
+  void on_data_lost(NodeId node) { incomplete_[node] = ""; }
   void on_truncated(NodeId file) { incomplete_.erase(file); }
 
   // What is wrong with the outputs and the checkpoints, if a call has been refused since the last time.

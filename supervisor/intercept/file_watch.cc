@@ -8,6 +8,7 @@
 
 #include "derail/checkpoint/storage/rebuild.h"
 #include "derail/core/glob.h"
+#include "derail/core/ranges.h"
 #include "derail/supervisor/intercept/output_relay.h"
 
 namespace derail {
@@ -28,8 +29,12 @@ std::vector<TrapRule> file_watch_rules(const Job& job, const RunOptions& options
       options.watch_reads || options.record_file_calls || any_fault(job, [](const Fault& fault) {
         return fault.when.file && fault.when.file->op == FileOp::read;
       });
-  return trap_rules(options.journal.empty() ? unsigned{for_files} : for_files | for_sockets,
-                    needs_reads ? std::vector<uint64_t>() : flags_that_change_files);
+  const bool needs_closes = any_fault(job, [](const Fault& fault) {
+    return (fault.when.file && fault.when.file->op == FileOp::close) || contains(fault.calls, FileOp::close);
+  });
+  return trap_rules(
+      for_files | (options.journal.empty() ? 0U : for_sockets) | (needs_closes ? for_closes : 0U),
+      needs_reads ? std::vector<uint64_t>() : flags_that_change_files);
 }
 
 Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions& options) {
@@ -74,6 +79,7 @@ FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOption
 Next FileWatch::on_call(DecodedCall call) {
   const pid_t thread = call.thread;
   if (traps_.is_loading(thread)) return Next::await_result;
+  if (call.kind == CallKind::close && tracer_.tree_of(thread) != Tracer::no_tree) return on_close(call);
   if (call.kind >= CallKind::look || tracer_.tree_of(thread) == Tracer::no_tree) {
     pending_.erase(thread);
     return Next::proceed;
@@ -99,7 +105,7 @@ Next FileWatch::advance(PendingSyscall& pending) {
   if (waits_for_its_turn(pending)) return Next::stay;
 
   if (const FileCall& file_call = pending.planned->operation.call; !pending.due) {
-    pending.due = triggers_.count(file_call);
+    pending.due = task_of(call.thread).is_abandoned ? FileTriggers::Due() : triggers_.count(file_call);
     if (triggers_.fire(call.thread, file_call, pending.due->before)) {
       call.start_again();
       return Next::proceed;
@@ -112,7 +118,7 @@ Next FileWatch::advance(PendingSyscall& pending) {
     return Next::stay;
   }
   if (const DiskFault* failure = meet_disk_fault(pending, DiskFault::Action::fail)) {
-    refuse(pending, failure->error);
+    refuse(pending, *failure);
     return Next::proceed;
   }
   let_through(pending);
@@ -224,24 +230,6 @@ bool FileWatch::waits_for_its_turn(PendingSyscall& pending) {
   return hold != nullptr;
 }
 
-const DiskFault* FileWatch::meet_disk_fault(const PendingSyscall& pending, DiskFault::Action action) {
-  const FileCall& call = pending.planned->operation.call;
-  const CallingTask task = task_of(pending.call.thread);
-  DiskFault* met = find_disk_fault(task.disk_faults, action, call, !pending.due->before.empty());
-  if (met != nullptr && !std::exchange(met->was_felt, true))
-    recorder_.record(FaultFelt{met->number, task.who, describe(call), met->error});
-  return met;
-}
-
-void FileWatch::refuse(const PendingSyscall& pending, int error) {
-  failed_writes_.on_refused(pending.call, *pending.planned);
-  const FileOperation& operation = pending.planned->operation;
-  if (operation.call.op == FileOp::sync && operation.node != no_node)
-    journal_recorder_.note_failed_sync(operation.node, operation.synced_range.value_or(FileRange()));
-  pending.call.fail_with(error);
-  pending_.erase(pid_t{pending.call.thread});
-}
-
 void FileWatch::let_through(PendingSyscall& pending) {
   FileOperation& operation = pending.planned->operation;
   if (pending.due->torn_at) pending.torn.emplace(pending.call, *pending.due->torn_at);
@@ -268,6 +256,7 @@ void FileWatch::on_result(pid_t thread, std::optional<int64_t> result) {
     has_lost_a_descriptor_ = has_lost_a_descriptor_ || result.value_or(0) != 0;
     return traps_.finish_loading(thread);
   }
+  finish_close(thread);
   const auto found = pending_.find(thread);
   if (found == pending_.end() || !result) return;
   PendingSyscall& pending = found->second;
@@ -301,6 +290,8 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
 
 void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   const FileCall& call = operation.call;
+  if (task_of(thread).is_abandoned) return record_stale_call(std::move(operation));
+  note_unflushed(thread, operation);
   if (call.op == FileOp::create || call.is_open) own_files_.insert(operation.node);
   if (call.op == FileOp::read && operation.is_on_checkpoints && !options_.is_learning &&
       !own_files_.contains(operation.node)) {
@@ -317,6 +308,19 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   const bool is_logged = calls_.add(operation, is_torn);
   if (call.op != FileOp::read || (options_.is_learning ? is_logged : operation.is_on_checkpoints))
     journal_recorder_.add(std::move(operation));
+}
+
+void FileWatch::record_stale_call(FileOperation operation) {
+  const FileCall& call = operation.call;
+  if (call.op == FileOp::read) return;
+  if (operation.is_on_checkpoints && call.op != FileOp::write && call.op != FileOp::sync)
+    recorder_.record(StaleCall{{.op = call.op,
+                                .path = call.path,
+                                .destination = call.destination,
+                                .caller = call.caller(),
+                                .is_at_open = call.is_open}});
+  mapped_.update_copy(operation);
+  journal_recorder_.add(std::move(operation));
 }
 
 // So that the state watcher of every rank hears of a save, also of one that native code or another rank
@@ -349,6 +353,7 @@ void FileWatch::follow_descriptor(pid_t thread, CallKind kind, int fd) {
 // A call that was under way when the thread was killed may have taken effect all the same.
 void FileWatch::on_thread_gone(pid_t thread) {
   traps_.forget_thread(thread);
+  failing_closes_.erase(thread);
   sequencer_.forget(thread);
   std::erase(lock_queue_, thread);
   release_change_lock(thread);
@@ -369,6 +374,7 @@ void FileWatch::on_thread_ending(pid_t thread) {
 
 void FileWatch::between_attempts() {
   own_files_.clear();
+  unflushed_.clear();
   if (std::optional<LeftUnwritten> left = failed_writes_.take_summary(journal_recorder_, calls_))
     recorder_.record(std::move(*left));
   calls_.end_attempt();

@@ -60,6 +60,13 @@ class FileWatch {
     EventLoop::Handle timer;
   };
 
+  // What has been written to a file since it was opened, and what of that since its last sync.
+  struct Unflushed {
+    pid_t writer = 0;
+    uint64_t from = UINT64_MAX;
+    uint64_t bytes = 0;
+  };
+
   Tracer::Next advance(PendingSyscall& pending);
   void resume(pid_t thread);
   void resume_after(Duration delay, PendingSyscall& pending);
@@ -71,13 +78,21 @@ class FileWatch {
   std::optional<PlannedCall> plan(const DecodedCall& call);
   Tracer::Next let_through_unplanned(const DecodedCall& call);
   bool waits_for_its_turn(PendingSyscall& pending);
-  const DiskFault* meet_disk_fault(const PendingSyscall& pending, DiskFault::Action action);
-  void refuse(const PendingSyscall& pending, int error);
   void let_through(PendingSyscall& pending);
   void finish(PendingSyscall& pending, int64_t result);
   void record(pid_t thread, FileOperation operation, bool is_torn);
   void count_save(const FileCall& call) const;
   void follow_descriptor(pid_t thread, CallKind kind, int fd);
+
+  void record_stale_call(FileOperation operation);
+
+  // In write_errors.cc.
+  const DiskFault* meet_disk_fault(const PendingSyscall& pending, DiskFault::Action action);
+  void refuse(const PendingSyscall& pending, const DiskFault& failure);
+  void note_unflushed(pid_t thread, const FileOperation& operation);
+  void drop_unflushed(const DecodedCall& call, const FileOperation& operation);
+  Tracer::Next on_close(const DecodedCall& call);
+  void finish_close(pid_t thread);
 
   CallingTask task_of(pid_t thread) const { return hooks_.task_of(tracer_.tree_of(thread)); }
   void name_caller(pid_t thread, FileCall& call) const;
@@ -101,6 +116,8 @@ class FileWatch {
   FailedWrites failed_writes_;
   CallLog calls_;
   std::map<pid_t, PendingSyscall> pending_;  // By thread.
+  std::map<NodeId, Unflushed> unflushed_;
+  std::map<pid_t, int> failing_closes_;  // By thread, with the error.
 
   // The change lock keeps the invariant.
   pid_t lock_holder_ = 0;

@@ -129,6 +129,7 @@ FileOperation JournalRecorder::operation_on(FileOp op, const Path& path, const P
            });
   };
   operation.is_on_checkpoints = touches(checkpoints_) || (is_learning_ && touches({places_[0]}));
+  operation.call.is_on_checkpoints = operation.is_on_checkpoints;
   operation.is_on_outputs = touches(outputs_);
   return operation;
 }

@@ -14,6 +14,7 @@ struct CallingTask {
   const Attempt& who;
   bool is_being_stopped;
   std::vector<DiskFault>& disk_faults;
+  bool is_abandoned;  // Another attempt has taken its place.
 };
 
 // None is called with Tracer::no_tree.

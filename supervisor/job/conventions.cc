@@ -111,6 +111,14 @@ void jax(const ClusterLayout& cluster, const TaskInfo& task, Environment& enviro
   environment["SLURM_LOCALID"] = ranks_on_its_node(cluster, task, task.rank);
 }
 
+// Each task is a node, and torchrun takes its flags from these.
+void kubeflow(const ClusterLayout& cluster, const TaskInfo& task, Environment& environment) {
+  environment["PET_NNODES"] = std::to_string(cluster.world_size);
+  environment["PET_NODE_RANK"] = std::to_string(task.rank);
+  environment["PET_MASTER_ADDR"] = cluster.host_of(0);
+  environment["PET_MASTER_PORT"] = std::to_string(cluster.master_port);
+}
+
 }  // namespace
 
 std::string ClusterLayout::host_of(int rank) const {
@@ -123,7 +131,7 @@ std::string ClusterLayout::address_of(int rank) const {
 
 void apply_convention(Convention convention, const ClusterLayout& cluster, const TaskInfo& task,
                       Environment& environment) {
-  constexpr std::array functions = {torch, tensorflow, paddle, jax};
+  constexpr std::array functions = {torch, tensorflow, paddle, jax, kubeflow};
   functions.at(static_cast<size_t>(convention))(cluster, task, environment);
 }
 

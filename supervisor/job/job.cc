@@ -13,7 +13,8 @@ const std::vector<std::pair<std::string, Convention>>& all_conventions() {
       {"torch", Convention::torch},
       {"tensorflow", Convention::tensorflow},
       {"paddle", Convention::paddle},
-      {"jax", Convention::jax}};
+      {"jax", Convention::jax},
+      {"kubeflow", Convention::kubeflow}};
   return names;
 }
 

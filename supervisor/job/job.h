@@ -1,6 +1,7 @@
 // What to run and how to supervise it.
 #pragma once
 
+#include <csignal>
 #include <map>
 #include <optional>
 #include <string>
@@ -32,9 +33,20 @@ struct Role {
   bool has_own_resume() const { return !resume_command.empty() || !resume_with.empty(); }
 };
 
-enum class Convention { torch, tensorflow, paddle, jax };
+enum class Convention { torch, tensorflow, paddle, jax, kubeflow };
 const std::vector<std::pair<std::string, Convention>>& all_conventions();
 const std::string& name_of(Convention convention);
+
+enum class Scheduler { slurm, kubernetes };
+
+// Where the job really runs, and so how it is warned and when it is started again.
+struct Deployment {
+  Scheduler scheduler = Scheduler::slurm;
+  int signal = SIGTERM;
+  ProcessChoice process = ProcessChoice::workload;
+  bool may_requeue = true;
+  std::vector<std::pair<int, int>> final_exit_codes;  // Ranges of those after which it is not started again.
+};
 
 struct Job {
   std::vector<Role> roles;
@@ -77,6 +89,9 @@ struct Job {
   std::vector<std::string> writable;  // The user's files and folders that the job may change.
 
   std::optional<uint64_t> entropy;  // Seeds the random bytes that the first attempt gets.
+  std::optional<Deployment> deployment;
+
+  bool runs_under(Scheduler scheduler) const { return deployment && deployment->scheduler == scheduler; }
 };
 
 // True if `separate_networks` is set, or the job has a network fault.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "derail/core/ranges.h"
 #include "derail/core/signals.h"
 #include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/network/network.h"
@@ -31,13 +32,10 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
       outer_(std::move(outer)),
       logs_(options.logs),
       tracer_(loop, options.trace,
-              {[this](pid_t thread, int signal) { crashes_.on_signal(thread, signal); },
-               [this](pid_t thread) {
-                 interceptor_.on_thread_ending(thread);
-                 crashes_.on_thread_ending(thread);
-               },
-               std::bind_front(&SyscallInterceptor::on_trapped_call, &interceptor_),
-               std::bind_front(&SyscallInterceptor::on_call_result, &interceptor_),
+              {std::bind_front(&LocalExecutor::on_signal, this),
+               std::bind_front(&LocalExecutor::on_thread_ending, this),
+               std::bind_front(&LocalExecutor::on_trapped_call, this),
+               std::bind_front(&LocalExecutor::on_call_result, this),
                std::bind_front(&SyscallInterceptor::on_thread_gone, &interceptor_),
                std::bind_front(&LocalExecutor::on_exec, this),
                std::bind_front(&LocalExecutor::on_process_exit, this)}),
@@ -47,19 +45,15 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
                          std::bind_front(&LocalExecutor::on_crash, this)}),
       interceptor_(job, workspace, options, tracer_, recorder),
       tools_{loop, recorder, tracer_, crashes_},
-      injector_(job, workspace, options, tools_, runs_, [this] { listener_.on_fault(); }),
-      progress_(job, workspace, options, recorder, tracer_, injector_, [this](bool is_step) {
-        if (is_step) interceptor_.on_step();
-        listener_.on_progress(is_step);
-      }) {
+      injector_(job, workspace, options, tools_, runs_, listener_),
+      progress_(job, workspace, options, recorder, tracer_, injector_,
+                [this](bool is_step) {
+                  if (is_step) interceptor_.on_step();
+                  listener_.on_progress(is_step);
+                }),
+      ranks_(tools_, logs_, std::bind_front(&ProgressReader::on_rank_line, &progress_)) {
   workspace.confine_supervisor();
-  links_.emplace(loop, worker_socket(workspace.root()),
-                 WorkerLinks::Listener{
-                     std::bind_front(&LocalExecutor::on_hello, this),
-                     [this](ProcessTreeId tree, const protocol::Message& message, std::string_view text) {
-                       return progress_.on_message(all_[tree], message, text);
-                     },
-                     std::bind_front(&LocalExecutor::on_watched_step, this)});
+  links_.emplace(loop, worker_socket(workspace.root()), link_listener());
   if (has_separate_networks(job)) {
     network_ = std::make_unique<Network>(all_tasks_of(job), job.seed.value_or(0), loop, recorder,
                                          [this] { listener_.on_loop_stall(); });
@@ -71,6 +65,7 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
     injector_.note_files_watched();
     progress_.note_files_watched();
   }
+  if (options.is_learning && !options.warm) survey_.emplace(tracer_, recorder);
   if (options.warm) warm_starter_.emplace(*options.warm, tracer_);
 }
 
@@ -81,7 +76,7 @@ TaskHooks LocalExecutor::task_hooks() {
   return {.task_of =
               [this](ProcessTreeId tree) {
                 TaskRun& run = all_[tree];
-                return CallingTask{run.info, run.who, run.was_stopped(), run.disk_faults};
+                return CallingTask{run.info, run.who, run.was_stopped(), run.disk_faults, run.is_abandoned};
               },
           .workload_of = [this](ProcessTreeId tree) { return all_[tree].workload(); },
           .catch_up = [this](ProcessTreeId tree) { catch_up(all_[tree]); },
@@ -103,10 +98,12 @@ void LocalExecutor::begin_attempt(int attempt) {
 
 void LocalExecutor::place(int attempt, const Placement& placement) {
   const std::vector<TaskInfo> tasks = tasks_of(job_, attempt);
+  is_on_a_node_ = !placement.nodes.empty();
   environments_.emplace(job_, tasks, workspace_, placement);
   for (const TaskInfo& task : added_tasks_) environments_->add(task);
   if (std::exchange(attempt_, attempt) == attempt) return;
   injector_.schedule().job_restarting();
+  ranks_.begin_attempt();
   std::vector<std::string> names;
   for (const TaskInfo& task : tasks) names.push_back(task.name);
   if (options_.initial_tasks) names.resize(names.size() + most_added_tasks);
@@ -174,9 +171,14 @@ void LocalExecutor::launch(TaskRun& run, const Role& role, bool may_resume) {
     for (const Filter* filter : interceptor_.filters()) {
       if (is_traced) filter->install();
     }
+    if (survey_ && is_traced) survey_->filter().install();
   };
   Environment environment = environments_->of(run.info, role, run.who.number);
-  if (options_.state) {
+  const bool has_a_fault_in_python = std::ranges::any_of(job_.faults, [&](const Fault& fault) {
+    return needs_python_hook(fault) && fault.when.attempt.value_or(run.who.number) == run.who.number;
+  });
+  if (options_.state &&
+      (options_.state->watches_state() || options_.state->lists_lines || has_a_fault_in_python)) {
     add_hook(options_.state->shared, environment);
     environment[state_variable] = options_.state->folder;
   }
@@ -202,6 +204,7 @@ void LocalExecutor::launch(TaskRun& run, const Role& role, bool may_resume) {
 
 // In a large job, the first rank's reports stand for the others'.
 void LocalExecutor::catch_up(TaskRun& caller) {
+  find_ranks(caller, 0);
   for (TaskState* state : runs_.size() <= most_tasks_caught_up ? runs_ : CurrentRuns{runs_[0], &caller}) {
     TaskRun& run = TaskRun::of(*state);
     if (run.is_linked) links_->drain(run.tree);
@@ -218,24 +221,52 @@ void LocalExecutor::on_exec(ProcessTreeId tree, pid_t pid) {
   if (warm_starter_ && tracer_.is_tracing() &&
       warm_starter_->on_exec(pid, run.who.number, interceptor_.filters()))
     recorder_.record(StartedWarm{run.who});
+  if (survey_) survey_->on_exec(pid);
+  find_ranks(run, pid);
   if (!run.has_begun) injector_.task_began(run);
 }
 
-std::optional<WorkerLinks::HelloReply> LocalExecutor::on_hello(const Attempt& who, pid_t pid) {
-  TaskState* state = find_run(runs_, who.task);
-  if (state == nullptr || state->who != who || !state->is_running()) return std::nullopt;
-  TaskRun& run = TaskRun::of(*state);
-  run.is_linked = true;
-  run.linked_pid = pid;
-  segment_->declare_back(run.info.rank);  // A wrapper may have started it again.
-  injector_.schedule().task_linked(run.info.rank);
-  return WorkerLinks::HelloReply{run.tree, segment_->descriptor(), run.losses_at_start};
+// The ranks of torch.multiprocessing show only once they have met, so this is called again and again.
+void LocalExecutor::find_ranks(TaskRun& run, pid_t process) {
+  if (!ranks_.is_concerned(run, process)) return;
+  for (const int rank : ranks_.update(run)) injector_.schedule().rank_found(rank, run.info.rank);
 }
 
-void LocalExecutor::on_watched_step(const Attempt& who, int64_t step) {
-  TaskState* run = find_run(runs_, who.task);
-  if (run != nullptr && run->who == who && !run->is_linked)
-    progress_.on_watched_step(TaskRun::of(*run), step);
+void LocalExecutor::on_signal(pid_t thread, int signal) {
+  crashes_.on_signal(thread, signal);
+  const ProcessTreeId tree = tracer_.tree_of(thread);
+  if (tree == Tracer::no_tree || !contains(warning_signals(), signal)) return;
+  const TaskRun& run = all_[tree];
+  const pid_t process = tracer_.process_of(thread);
+  const std::optional<int> rank = tracer_.own_rank(process);
+  if (!run.is_running() || run.was_stopped() || std::ranges::none_of(runs_, &TaskState::was_hit)) return;
+  if (rank && ranks_.has_lost_a_rank(run) && listener_.on_launcher_stopping) listener_.on_launcher_stopping();
+  if (process == find_trainer(tracer_, run, rank))
+    recorder_.record(SignalReceived{run.who, signal, rank,
+                                    proc::status(process).value_or(proc::Status{}).catches(signal)});
+}
+
+void LocalExecutor::on_thread_ending(pid_t thread) {
+  interceptor_.on_thread_ending(thread);
+  crashes_.on_thread_ending(thread);
+  if (survey_ && tracer_.process_of(thread) == thread && tracer_.tree_of(thread) != Tracer::no_tree)
+    survey_->on_process_ending(all_[tracer_.tree_of(thread)], thread);
+}
+
+Tracer::Next LocalExecutor::on_trapped_call(pid_t thread) {
+  const Tracer::Next next = interceptor_.on_trapped_call(thread);
+  const ProcessTreeId tree = tracer_.tree_of(thread);
+  if (tree == Tracer::no_tree) return next;
+  if (survey_) survey_->on_trapped_call(all_[tree], thread);
+  if (!ranks_.is_printing(thread)) return next;
+  find_ranks(all_[tree], 0);
+  return std::max(next, Tracer::Next::await_result);
+}
+
+void LocalExecutor::on_call_result(pid_t thread) {
+  if (const ProcessTreeId tree = tracer_.tree_of(thread); tree != Tracer::no_tree)
+    ranks_.copy_output(all_[tree], thread);
+  interceptor_.on_call_result(thread);
 }
 
 void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status,
@@ -244,6 +275,8 @@ void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus st
   interceptor_.on_exit(pid, status);
   if (tree == Tracer::no_tree) return;
   TaskRun& run = all_[tree];
+  if (run.is_linked && pid != run.pid) links_->drain(tree);
+  ranks_.on_exit(run, pid, status);
   if (run.is_running() && pid == run.pid) {
     injector_.schedule().task_ending(run.info.rank);
     links_->drain(tree);
@@ -252,13 +285,13 @@ void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus st
       if (auto crash = outer_->take_crash(pid)) on_crash(tree, std::move(*crash), ending_since);
     }
   }
-  if (run.note_exit(pid, status, ending_since)) listener_.on_exit(run);
+  if (run.note_exit(pid, status, ending_since) && !run.is_abandoned) listener_.on_exit(run);
 }
 
 void LocalExecutor::on_crash(ProcessTreeId tree, Crashed crash, Clock::time_point when) {
   listener_.on_loop_stall();
   TaskRun& run = all_[tree];
-  if (crash.process.pid == run.pid) injector_.schedule().task_ending(run.info.rank);
+  if (crash.process.pid == run.pid && !run.is_abandoned) injector_.schedule().task_ending(run.info.rank);
   links_->drain(tree);
   run.output.drain();
   crash.who = run.who;

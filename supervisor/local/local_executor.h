@@ -5,6 +5,8 @@
 #include <deque>
 
 #include "derail/supervisor/intercept/syscall_interceptor.h"
+#include "derail/supervisor/local/launched_ranks.h"
+#include "derail/supervisor/local/process_survey.h"
 #include "derail/supervisor/local/progress_reader.h"
 #include "derail/supervisor/local/worker_links.h"
 #include "derail/supervisor/process/spawn.h"
@@ -50,6 +52,7 @@ class LocalExecutor final : public Executor {
   bool has_any_process() override { return tracer_.has_children(); }
   void record_leaked_processes() override;
   void kill_all() override { tracer_.kill_all(); }
+  void signal_all(TaskState& run, int signal) override { TaskRun::of(run).signal_all(signal); }
   Freeze freeze_of(const TaskState& run) override;
   void add_task(const TaskInfo& task) override;
   Environment start_external(TaskState& run, const Role& role) override;
@@ -66,10 +69,21 @@ class LocalExecutor final : public Executor {
   void read_last_output(const CurrentRuns& ended);
   void catch_up(TaskRun& caller);
   void on_exec(ProcessTreeId tree, pid_t pid);
-  void on_watched_step(const Attempt& who, int64_t step);
+  void on_signal(pid_t thread, int signal);
+  void on_thread_ending(pid_t thread);
+  Tracer::Next on_trapped_call(pid_t thread);
+  void on_call_result(pid_t thread);
+  void find_ranks(TaskRun& run, pid_t process);
   void on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus status, Clock::time_point ending_since);
   void on_crash(ProcessTreeId tree, Crashed crash, Clock::time_point when);
-  std::optional<WorkerLinks::HelloReply> on_hello(const Attempt& who, pid_t pid);
+
+  // What comes through the workers' socket, in worker_messages.cc.
+  WorkerLinks::Listener link_listener();
+  TaskRun* running(const Attempt& who);
+  std::optional<WorkerLinks::HelloReply> on_hello(const Attempt& who, pid_t pid, bool accepts_a_rank);
+  protocol::Answer on_lone_message(const Attempt& who, pid_t pid, const protocol::Message& message,
+                                   std::string_view text);
+  bool requeue(TaskRun& run, bool ends_it);
 
   const Job& job_;
   Workspace& workspace_;
@@ -86,6 +100,8 @@ class LocalExecutor final : public Executor {
   std::deque<TaskRun> all_;  // By process tree.
   Injector injector_;
   ProgressReader progress_;
+  LaunchedRanks ranks_;
+  std::optional<ProcessSurvey> survey_;
   std::optional<WorkerLinks> links_;
   std::optional<WarmStarter> warm_starter_;
   std::unique_ptr<Network> network_;
@@ -97,6 +113,8 @@ class LocalExecutor final : public Executor {
 
   std::vector<TaskInfo> added_tasks_;
   std::deque<Crashed> recent_crashes_;
+  std::map<pid_t, std::optional<int>> linked_ranks_;  // A message may be read after its sender has gone.
+  bool is_on_a_node_ = false;
   bool output_paused_ = false;
   bool has_spawned_ = false;
 };

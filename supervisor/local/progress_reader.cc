@@ -28,6 +28,7 @@ void ProgressReader::on_bytes() const {
 }
 
 void ProgressReader::on_line(TaskRun& run, std::string_view line) {
+  if (run.is_abandoned) return;
   for (size_t index = 0; index < watched_.size(); ++index) {
     if (run.matched_patterns.contains(index) || !watched_[index].is_found_in(line)) continue;
     run.matched_patterns.insert(index);
@@ -61,6 +62,21 @@ void ProgressReader::on_match(TaskRun& run, ProgressMatch match) {
   checkpoints_.on_step(run, *step);
 }
 
+void ProgressReader::on_rank_line(TaskRun& run, int rank, std::string_view line, bool is_redrawn) {
+  if (!progress_ || run.steps_through_library) return;
+  for (ProgressMatch& match : read_progress(*progress_, line, is_redrawn)) {
+    if (match.epoch) rank_epochs_[{run.who, rank}] = match.epoch;
+    if (match.step && !match.is_empty_bar)
+      on_rank_step(run, rank, bounded_step(*match.step), std::move(match.values));
+  }
+}
+
+void ProgressReader::on_rank_step(TaskRun& run, int rank, int64_t step, ReportedValues values) {
+  if (run.is_abandoned) return;
+  recorder_.record(RankStepped{run.who, rank, step, rank_epochs_[{run.who, rank}], std::move(values)});
+  if (run.is_running()) faults_.fire(faults_.schedule().on_rank_step(run.info.rank, rank, step));
+}
+
 void ProgressReader::on_watched_step(TaskRun& run, int64_t step) {
   run.output.catch_up();
   on_progress_(true);
@@ -82,14 +98,16 @@ void ProgressReader::on_epoch(TaskRun& run, int64_t epoch) {
   if (run.is_running()) faults_.fire(faults_.schedule().on_epoch(run.info.rank, epoch));
 }
 
-protocol::Answer ProgressReader::on_message(TaskRun& run, const protocol::Message& message,
-                                            std::string_view text) {
+protocol::Answer ProgressReader::on_message(TaskRun& run, std::optional<int> own_rank,
+                                            const protocol::Message& message, std::string_view text) {
+  if (run.is_abandoned) return {};
   // What it printed before the call comes first.
   if (message.awaits_answer != 0) run.output.catch_up();
-  return run.answer_call(message, text, [&] { on_call(run, message, text); });
+  return run.answer_call(message, text, own_rank, [&] { on_call(run, own_rank, message, text); });
 }
 
-void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std::string_view text) {
+void ProgressReader::on_call(TaskRun& run, std::optional<int> own_rank, const protocol::Message& message,
+                             std::string_view text) {
   using protocol::Topic;
   on_progress_(message.topic == Topic::step);
   const int64_t number = bounded_step(message.number);
@@ -101,12 +119,14 @@ void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std
       ReportedValues values;
       for (size_t index = 0; index + 1 < fields.size(); index += 2)
         values.emplace_back(fields[index], fields[index + 1]);
-      on_step(run, number, std::move(values));
+      on_step(run, number, values);
+      if (own_rank) on_rank_step(run, *own_rank, number, std::move(values));
       // Only while the worker waits is it certain that it has not run ahead.
       if (run.is_in_call() && !has_announced_a_save_) checkpoints_.on_step(run, number);
       return;
     }
     case Topic::epoch:
+      if (own_rank) rank_epochs_[{run.who, *own_rank}] = number;
       return on_epoch(run, number);
     case Topic::saved:
       has_announced_a_save_ = true;
@@ -123,7 +143,7 @@ void ProgressReader::on_call(TaskRun& run, const protocol::Message& message, std
     default:
       return;
   }
-  if (run.is_running()) faults_.fire(faults_.schedule().on_point(run.info.rank, point));
+  if (run.is_running()) faults_.fire(faults_.schedule().on_point(run.info.rank, point, own_rank));
 }
 
 }  // namespace derail

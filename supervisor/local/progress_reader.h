@@ -17,7 +17,12 @@ class ProgressReader {
 
   void on_bytes() const;
   void on_line(TaskRun& run, std::string_view line);
-  protocol::Answer on_message(TaskRun& run, const protocol::Message& message, std::string_view text);
+  protocol::Answer on_message(TaskRun& run, std::optional<int> own_rank, const protocol::Message& message,
+                              std::string_view text);
+
+  // The same for one rank under a launcher. Its task has these too, or soon will.
+  void on_rank_line(TaskRun& run, int rank, std::string_view line, bool is_redrawn);
+  void on_rank_step(TaskRun& run, int rank, int64_t step, ReportedValues values = {});
   void on_watched_step(TaskRun& run, int64_t step);  // The task waits meanwhile.
 
   void note_files_watched() { checkpoints_.note_files_watched(); }
@@ -30,8 +35,10 @@ class ProgressReader {
   void on_match(TaskRun& run, ProgressMatch match);
   void on_step(TaskRun& run, int64_t step, ReportedValues values);
   void on_epoch(TaskRun& run, int64_t epoch);
-  void on_call(TaskRun& run, const protocol::Message& message, std::string_view text);
+  void on_call(TaskRun& run, std::optional<int> own_rank, const protocol::Message& message,
+               std::string_view text);
 
+  std::map<std::pair<Attempt, int>, std::optional<int64_t>> rank_epochs_;
   Recorder& recorder_;
   FaultDispatcher& faults_;
   std::function<void(bool)> on_progress_;

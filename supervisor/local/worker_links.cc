@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -31,6 +32,7 @@ void WorkerLinks::accept_links() {
     if (!socket && (errno == EAGAIN || errno == ECONNABORTED)) return;
     checked(socket.get(), "accept a worker's connection");
     const auto link = links_.insert(links_.end(), {std::move(socket)});
+    link->process = peer_process(link->socket.get());
     link->watch = loop_.on_readable(link->socket.get(), [this, link] { serve(link, messages_per_turn); });
   }
 }
@@ -54,23 +56,29 @@ bool WorkerLinks::handle(Link& link, std::string_view packet) const {
   const std::string_view text = packet.substr(sizeof(message));
   if (message.protocol_version != protocol::version) return false;
   if (link.tree != Tracer::no_tree) {
-    const protocol::Answer answer = listener_.on_message(link.tree, message, text);
+    const protocol::Answer answer = listener_.on_message(link.tree, link.process, message, text);
     if (message.awaits_answer != 0) send_message(link.socket.get(), bytes_of(answer));
     return true;
   }
-  if (message.topic == protocol::Topic::watched_step) {
-    const size_t blank = text.find(' ');
-    const auto attempt = static_cast<int>(parse_integer(text.substr(0, blank)).value_or(-1));
-    listener_.on_watched_step({std::string(text.substr(blank + 1)), attempt}, message.number);
-    return send_message(link.socket.get(), bytes_of(protocol::Answer()));
+  if (message.topic >= protocol::Topic::watched_step) {
+    std::string_view rest = text;
+    const auto take_word = [&rest] {
+      const std::string_view word = rest.substr(0, rest.find(' '));
+      rest.remove_prefix(std::min(rest.size(), word.size() + 1));
+      return word;
+    };
+    const auto attempt = static_cast<int>(parse_integer(take_word()).value_or(-1));
+    const Attempt who{std::string(take_word()), attempt};
+    return send_message(link.socket.get(),
+                        bytes_of(listener_.on_lone_message(who, link.process, message, rest)));
   }
   if (message.topic != protocol::Topic::hello) return false;
-  const auto welcome = listener_.on_hello({std::string(text), static_cast<int>(message.number)},
-                                          peer_process(link.socket.get()));
+  const auto welcome = listener_.on_hello({std::string(text), static_cast<int>(message.number)}, link.process,
+                                          message.awaits_answer == protocol::accepts_a_rank);
   if (!welcome) return false;
   link.tree = welcome->tree;
-  return send_message(link.socket.get(), bytes_of(protocol::Answer{.argument = welcome->losses}),
-                      welcome->segment);
+  const int64_t argument = welcome->losses | (int64_t{welcome->own_rank.value_or(-1) + 1} << 32);
+  return send_message(link.socket.get(), bytes_of(protocol::Answer{.argument = argument}), welcome->segment);
 }
 
 void WorkerLinks::drain(ProcessTreeId tree) {

@@ -17,14 +17,17 @@ class WorkerLinks {
     ProcessTreeId tree;
     int segment;
     int64_t losses;
+    std::optional<int> own_rank;  // If the segment is that of a launcher's ranks.
   };
 
   struct Listener {
     // Nothing if no such attempt is running. The connection is closed then.
-    std::function<std::optional<HelloReply>(const Attempt&, pid_t)> on_hello;
-    std::function<protocol::Answer(ProcessTreeId, const protocol::Message&, std::string_view text)>
+    std::function<std::optional<HelloReply>(const Attempt&, pid_t, bool accepts_a_rank)> on_hello;
+    std::function<protocol::Answer(ProcessTreeId, pid_t, const protocol::Message&, std::string_view text)>
         on_message;
-    std::function<void(const Attempt&, int64_t step)> on_watched_step;
+    // For the topics that come without a hello. The text is what follows the task's name.
+    std::function<protocol::Answer(const Attempt&, pid_t, const protocol::Message&, std::string_view text)>
+        on_lone_message;
   };
 
   WorkerLinks(EventLoop& loop, const Path& socket, Listener listener);
@@ -37,6 +40,7 @@ class WorkerLinks {
     ScopedFd socket;
     ProcessTreeId tree = Tracer::no_tree;
     EventLoop::Handle watch;
+    pid_t process = 0;
   };
   using Links = std::list<Link>;
 

@@ -1,11 +1,15 @@
 #include "derail/supervisor/policy/supervisor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {
+
+constexpr Duration shortest_stall = std::chrono::milliseconds(500);
+constexpr Duration time_for_a_launcher_to_stop = std::chrono::seconds(32);  // torchrun waits for 30 s.
 
 bool is_working(const TaskState& run) { return run.is_running() && !run.info.service; }
 
@@ -21,11 +25,15 @@ Supervisor::Supervisor(const Job& job, const PolicyOptions& options, WatchedFile
       watchdog_(loop, job, std::bind_front(&Supervisor::on_hang, this)),
       task_group_(job, executor, recorder, std::move(watched)),
       shutdown_(loop, recorder, executor, job.grace),
+      old_attempts_(loop, recorder, executor),
       is_open_(options.initial_tasks.has_value()) {
-  executor.set_listener({.on_exit = std::bind_front(&Supervisor::on_exit, this),
-                         .on_progress = std::bind_front(&Supervisor::on_progress, this),
-                         .on_fault = [this] { task_group_.record_watched_files(FilesSeen::Moment::fault); },
-                         .on_loop_stall = [this] { watchdog_.extend_deadline(); }});
+  executor.set_listener(
+      {.on_exit = std::bind_front(&Supervisor::on_exit, this),
+       .on_progress = std::bind_front(&Supervisor::on_progress, this),
+       .on_fault = [this] { task_group_.record_watched_files(FilesSeen::Moment::fault); },
+       .on_loop_stall = [this] { watchdog_.extend_deadline(); },
+       .on_kill_near = std::bind_front(&Supervisor::on_kill_near, this),
+       .on_launcher_stopping = [this] { watchdog_.extend_deadline(time_for_a_launcher_to_stop); }});
 }
 
 void Supervisor::run(const std::function<void()>& after_each_turn) {
@@ -35,6 +43,7 @@ void Supervisor::run(const std::function<void()>& after_each_turn) {
     if (phase_ != Phase::done) stop({Outcome::interrupted});
   });
   task_group_.start_first_attempt(options_);
+  last_progress_ = Clock::now();
   watchdog_.start();
   loop_.run([&] {
     while (advance()) continue;
@@ -118,6 +127,10 @@ bool Supervisor::repeats_a_failed_resume(const TaskState& run) {
 }
 
 void Supervisor::on_failure(TaskState& run) {
+  // A new attempt may rightly refuse to start while the old one lives. That costs no restart.
+  if (old_attempts_.has_any() &&
+      !any_run([](const TaskState& other) { return other.was_hit || other.last_step; }))
+    return await_peers({}, Duration::zero());
   const bool alone = job_.restart == RestartPolicy::task;
   // Many scripts cannot resume before there is something to resume from. That costs no restart.
   const auto is_affected = [&](const TaskState& other) { return !alone || &other == &run; };
@@ -141,11 +154,28 @@ void Supervisor::on_failure(TaskState& run) {
 
 void Supervisor::on_progress(bool is_step) {
   watchdog_.note_progress();
+  last_progress_ = Clock::now();
   if (is_step && phase_ == Phase::awaiting_peers && next_.outcome == Outcome::failed)
     patient_until_ = Clock::now() + patience_;
 }
 
+// Whether that is a hang depends on what the job has saved, which is for the checks to say.
+void Supervisor::on_kill_near(int signal) {
+  const Clock::time_point now = Clock::now();
+  if (now - last_progress_ < shortest_stall || now - last_look_ < shortest_stall) return;
+  Stalled stall = inspect();
+  stall.limit = now - last_progress_;
+  stall.after_signal = signal;
+  recorder_.record(std::move(stall), now);
+  last_look_ = Clock::now();
+}
+
 void Supervisor::on_hang(Duration limit, bool before_first_progress) {
+  // The new attempt may be waiting for a lock that the old one holds.
+  if (old_attempts_.has_any()) {
+    old_attempts_.wake();
+    return watchdog_.start();
+  }
   if (recorder_.is_congested() || !any_run(&TaskState::is_running)) return watchdog_.start();
   Stalled stall = inspect();
   stall.limit = limit;
@@ -205,14 +235,30 @@ void Supervisor::replace_ended_tasks() {
   watchdog_.start();
 }
 
+bool Supervisor::is_waiting_for_old_attempts() {
+  old_attempts_.wake();
+  return old_attempts_.has_any();
+}
+
 // Takes the next step that needs no waiting. False if there is none.
 bool Supervisor::advance() {
+  if (std::exchange(has_had_old_attempts_, old_attempts_.has_any()) && !has_had_old_attempts_)
+    watchdog_.extend_deadline();
   switch (phase_) {
     case Phase::running:
+      if (old_attempts_.abandon_overlapped()) {
+        being_replaced_.clear();
+        has_had_a_fault_ = true;
+        ++job_restarts_;
+        task_group_.restart_all(true);
+        watchdog_.start();
+        return true;
+      }
       if (!being_replaced_.empty()) replace_ended_tasks();
       if (is_open_ || any_run([&](const TaskState& run) {
             return is_working(run) || (!run.info.service && being_replaced_.contains(run.info.rank));
-          }))
+          }) ||
+          is_waiting_for_old_attempts())
         return false;
       stop({has_failed_ ? Outcome::failed : Outcome::completed});
       return true;
@@ -226,6 +272,7 @@ bool Supervisor::advance() {
         end_of_patience_ = loop_.at(until, [] {});
         return false;
       }
+      if (is_waiting_for_old_attempts()) return false;
       stop(next_);
       return true;
     }
@@ -235,6 +282,7 @@ bool Supervisor::advance() {
       if (phase_ == Phase::done) return false;
       shutdown_.reset();
       task_group_.restart_all(next_.may_resume);
+      last_progress_ = Clock::now();
       watchdog_.start();
       return false;
     case Phase::done:

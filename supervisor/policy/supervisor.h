@@ -7,6 +7,7 @@
 // It judges nothing. Whether an end was a fault's doing or a bug is for the checks to say.
 #pragma once
 
+#include "derail/supervisor/policy/old_attempts.h"
 #include "derail/supervisor/policy/shutdown.h"
 #include "derail/supervisor/policy/task_group.h"
 #include "derail/supervisor/policy/watchdog.h"
@@ -48,6 +49,7 @@ class Supervisor {
   void on_failure(TaskState& run);
   bool repeats_a_failed_resume(const TaskState& run);
   void on_progress(bool is_step);
+  void on_kill_near(int signal);
   void on_hang(Duration limit, bool before_first_progress);
 
   bool any_run(const std::function<bool(const TaskState&)>& test) const;
@@ -56,6 +58,7 @@ class Supervisor {
   void await_peers(NextAction next, Duration patience);
   void stop(NextAction next);
   void replace_ended_tasks();
+  bool is_waiting_for_old_attempts();
   bool advance();
 
   const Job& job_;
@@ -66,6 +69,7 @@ class Supervisor {
   Watchdog watchdog_;
   TaskGroup task_group_;
   Shutdown shutdown_;
+  OldAttempts old_attempts_;
 
   Phase phase_ = Phase::running;
   NextAction next_;
@@ -78,6 +82,9 @@ class Supervisor {
   bool has_failed_ = false;             // And the others were left to go on.
   bool has_had_a_fault_ = false;
   std::string last_failed_resume_;  // How it ended.
+  bool has_had_old_attempts_ = false;
+  Clock::time_point last_progress_;
+  Clock::time_point last_look_;  // For a kill that was near.
   EventLoop::Handle end_of_patience_;
   EventLoop::Handle timeout_;
 };

@@ -12,7 +12,7 @@ Duration Watchdog::limit() const { return is_starting_ ? start_timeout_ : hang_t
 
 void Watchdog::start() {
   is_starting_ = true;
-  extend_deadline();
+  last_sign_ = Clock::now();
   arm();
 }
 

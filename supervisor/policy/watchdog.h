@@ -1,6 +1,7 @@
 // Raises the alarm when a job has made no progress for too long.
 #pragma once
 
+#include <algorithm>
 #include "derail/supervisor/job/job.h"
 #include "derail/supervisor/loop/event_loop.h"
 
@@ -18,7 +19,7 @@ class Watchdog {
   void note_progress();
 
   // Restarts the count, for when derail itself could not read the job's progress.
-  void extend_deadline() { last_sign_ = Clock::now(); }
+  void extend_deadline(Duration more = {}) { last_sign_ = std::max(last_sign_, Clock::now() + more); }
 
  private:
   Duration limit() const;

@@ -138,7 +138,17 @@ std::optional<int> own_rank(pid_t thread) {
   if (!rank && number("PADDLE_TRAINERS_NUM") && number("PADDLE_TRAINERS_NUM") != number("DERAIL_WORLD_SIZE"))
     rank = number("PADDLE_TRAINER_ID");
   for (const char* name : {"PMI_RANK", "PMIX_RANK"}) rank = rank ? rank : number(name);
+  if (!rank && number("SLURM_STEP_NUM_TASKS") > 1) rank = number("SLURM_PROCID");
   return rank && *rank >= 0 && *rank <= INT32_MAX ? std::optional(static_cast<int>(*rank)) : std::nullopt;
+}
+
+int64_t own_world_size(pid_t thread) {
+  for (const char* name :
+       {"OMPI_COMM_WORLD_SIZE", "WORLD_SIZE", "PADDLE_TRAINERS_NUM", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const std::optional<std::string> size = variable(thread, name);
+    if (size && size != variable(thread, "DERAIL_WORLD_SIZE")) return parse_integer(*size).value_or(0);
+  }
+  return 0;
 }
 
 std::string program(pid_t thread) {

@@ -55,6 +55,7 @@ std::optional<std::string> variable(pid_t thread, std::string_view name);
 
 // The rank that a launcher within a task has given the process.
 std::optional<int> own_rank(pid_t thread);
+int64_t own_world_size(pid_t thread);  // 0 if that launcher does not say.
 
 // The file name of the executable, which for a script is its interpreter.
 std::string program(pid_t thread);

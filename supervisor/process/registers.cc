@@ -45,8 +45,12 @@ void Registers::skip_call(int64_t result) {
 }
 
 void Registers::repeat_call(const SystemCall& call) {
+  prepare_call(instruction() - system_call_instruction.size(), call);
+}
+
+void Registers::prepare_call(uint64_t system_call_address, const SystemCall& call) {
   set_arguments(call);
-  jump(instruction() - system_call_instruction.size(), stack());
+  jump(system_call_address, stack());
   values_.rax = call.number;
 }
 

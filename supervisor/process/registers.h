@@ -45,10 +45,12 @@ class Registers {
 
   // Also abandons a system call that was interrupted, which the kernel would otherwise restart.
   void jump(uint64_t instruction, uint64_t stack);
+  void prepare_call(uint64_t system_call_address, const SystemCall& call);
   void prepare_exit(uint64_t system_call_address, int code);
 
   // For a thread that has stopped in a system call.
   void set_arguments(const SystemCall& call);
+  void set_result(int64_t result) { values_.rax = result; }
   void skip_call(int64_t result);
   void repeat_call(const SystemCall& call);  // It goes back to the instruction, and makes this call with it.
 

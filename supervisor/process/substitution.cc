@@ -29,7 +29,7 @@ bool Tracer::substitute(pid_t original, pid_t fork) {
                       std::nullopt,
                       std::optional(rank),
                       std::exchange(placeholder.is_spawned, false)};
-
+  processes_[fork].has_run_a_program = true;
   threads_[fork].process = fork;
   trees_[placeholder.tree][std::exchange(placeholder.birth, births_++)] = fork;
   placeholders_[original] = {

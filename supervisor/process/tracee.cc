@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstring>
 
@@ -131,6 +132,18 @@ DescriptorState descriptor_state(pid_t thread, int fd) {
     return at == std::string::npos ? 0 : std::strtoull(&text[at + key.size()], nullptr, base);
   };
   return {field("pos:", 10), field("flags:", 8)};
+}
+
+std::optional<uint64_t> find_system_call(pid_t thread) {
+  constexpr uint64_t most_searched = uint64_t{256} << 10;
+  const std::vector<proc::Mapping> mappings = proc::mappings(thread);
+  for (auto mapping = mappings.rbegin(); mapping != mappings.rend(); ++mapping) {
+    std::string code(mapping->executable ? std::min(mapping->end - mapping->start, most_searched) : 0, '\0');
+    if (code.empty() || !read_memory(thread, mapping->start, code.data(), code.size())) continue;
+    if (const size_t at = code.find(Registers::system_call_instruction); at != std::string::npos)
+      return mapping->start + at;
+  }
+  return std::nullopt;
 }
 
 }  // namespace derail

@@ -55,4 +55,7 @@ struct DescriptorState {
 };
 DescriptorState descriptor_state(pid_t thread, int fd);
 
+// The address of a system call instruction, with which the thread can be made to make any.
+std::optional<uint64_t> find_system_call(pid_t thread);
+
 }  // namespace derail

@@ -90,6 +90,7 @@ void Tracer::add_process(pid_t pid, pid_t parent, ProcessTreeId tree) {
   const uint64_t lineage =
       creator != processes_.end() ? creator->second.lineage * lineage_base + ++creator->second.children : 1;
   processes_[pid] = {tree, parent, births_, {pid}, std::nullopt, rank, false, lineage};
+  processes_[pid].has_added_filter = creator != processes_.end() && creator->second.has_added_filter;
   threads_[pid].process = pid;
   trees_[tree][births_++] = pid;
   if (all_killed_ || killed_.contains(tree)) ::kill(pid, SIGKILL);
@@ -140,7 +141,8 @@ void Tracer::resume(pid_t thread, Next next) {
     return;
   Thread& state = threads_.at(thread);
   state.stopped = false;
-  if (state.on_interrupt) ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
+  if (state.on_interrupt || state.filter_to_load != nullptr)
+    ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
   ptrace(next == Next::await_result ? PTRACE_SYSCALL : PTRACE_CONT, thread, nullptr, 0);
 }
 
@@ -245,6 +247,7 @@ void Tracer::handle_stop(pid_t thread, int status) {
       if (const pid_t former = event_message(thread); former != thread) threads_.erase(former);
       process.threads = {thread};
       process.ending_since.reset();
+      process.has_run_a_program = true;
       find_ranks_at_exec(thread);
       listener_.on_exec(process.tree, thread);
       break;
@@ -254,15 +257,18 @@ void Tracer::handle_stop(pid_t thread, int status) {
       listener_.on_thread_ending(thread);
       process.threads.erase(thread);
       threads_.at(thread).on_interrupt = nullptr;
+      threads_.at(thread).filter_to_load = nullptr;
       break;
     default:
       break;
   }
   Thread& state = threads_.at(thread);
-  if (state.on_interrupt && event == PTRACE_EVENT_STOP) {
+  if (state.filter_to_load != nullptr && event == PTRACE_EVENT_STOP && !group_stop) {
+    if (!load_filter(thread, *std::exchange(state.filter_to_load, nullptr))) return;
+  } else if (state.on_interrupt && event == PTRACE_EVENT_STOP) {
     state.held = !std::exchange(state.on_interrupt, nullptr)(thread);
     if (state.held) return;
-  } else if (state.on_interrupt) {
+  } else if (state.on_interrupt || (state.filter_to_load != nullptr && !group_stop)) {
     ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);  // Any other stop uses the request up.
   }
   state.stopped = state.held = false;

@@ -18,6 +18,7 @@
 
 #include "derail/core/history.h"
 #include "derail/supervisor/loop/event_loop.h"
+#include "derail/supervisor/process/filter.h"
 #include "derail/supervisor/process/registers.h"
 
 namespace derail {
@@ -71,6 +72,14 @@ class Tracer {
   uint64_t lineage_of(pid_t thread) const;    // Which child of which child it is. The same in every run.
   std::optional<int> own_rank(pid_t thread);  // As in proc.h, or by its place among the other ranks.
 
+  bool is_first_of_its_rank(pid_t process);  // The others with its rank descend from it.
+  bool may_become_a_rank(pid_t process) const;
+  // A copy of its parent that works for it, as a data loader's workers are.
+  bool is_a_loader(pid_t process);
+
+  // Has a running process load one more filter, once. Its later children inherit it.
+  void add_filter(pid_t process, const Filter& filter);
+
   // Oldest first.
   std::vector<pid_t> members(ProcessTreeId tree);
   std::vector<pid_t> processes() const;
@@ -113,6 +122,8 @@ class Tracer {
     bool is_spawned = false;                     // By multiprocessing, and so perhaps as a rank.
     uint64_t lineage = 1;
     uint64_t children = 0;
+    bool has_run_a_program = false;  // Since it was forked.
+    bool has_added_filter = false;
   };
   struct Thread {
     pid_t process = 0;
@@ -120,6 +131,7 @@ class Tracer {
     bool held = false;
     bool in_group_stop = false;
     std::function<bool(pid_t)> on_interrupt;
+    const Filter* filter_to_load = nullptr;
   };
   struct Placeholder {
     pid_t substitute = 0;      // Until that one has ended.
@@ -144,6 +156,7 @@ class Tracer {
   void remove_process(pid_t pid);
   void find_ranks_at_exec(pid_t pid);
   void find_untraced();
+  bool load_filter(pid_t thread, const Filter& filter);  // False if it has not stayed in our hands.
 
   bool tracing_;
   std::string why_not_tracing_;

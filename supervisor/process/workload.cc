@@ -8,8 +8,12 @@
 
 namespace derail {
 
-pid_t find_workload(const Tracer& tracer, const std::vector<pid_t>& members) {
+bool is_a_shell(const std::string& program) {
   static const std::set<std::string> shells = {"sh", "ash", "bash", "busybox", "dash", "ksh", "zsh", "fish"};
+  return shells.contains(program);
+}
+
+pid_t find_workload(const Tracer& tracer, const std::vector<pid_t>& members) {
   static const std::set<std::string> helpers = {
       "env",   "flock",      "make", "nice",  "nohup", "setsid",     "stdbuf", "time",     "timeout", "uv",
       "xargs", "micromamba", "awk",  "gawk",  "mawk",  "cat",        "cp",     "cut",      "date",    "dd",
@@ -21,12 +25,12 @@ pid_t find_workload(const Tracer& tracer, const std::vector<pid_t>& members) {
   for (const pid_t pid : members) {
     const std::string program = proc::program(pid);
     const proc::Status status = proc::status(pid).value_or(proc::Status{.state = 'Z'});
-    if (shells.contains(program)) {
+    if (is_a_shell(program)) {
       if (proc::command_line(pid) != proc::command_line(tracer.parent_of(pid))) script = pid;
     } else if (!helpers.contains(program) && status.state != 'Z') {
       // A script has whatever it starts with "&" ignore SIGQUIT.
       if (!status.ignores(SIGQUIT)) return pid;
-      if (shells.contains(proc::program(tracer.parent_of(pid))) || in_background == 0) in_background = pid;
+      if (is_a_shell(proc::program(tracer.parent_of(pid))) || in_background == 0) in_background = pid;
     }
   }
   return in_background != 0 ? in_background : script;

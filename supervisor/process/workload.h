@@ -11,4 +11,6 @@ namespace derail {
 // subshell. 0 if there is no process.
 pid_t find_workload(const Tracer& tracer, const std::vector<pid_t>& members);
 
+bool is_a_shell(const std::string& program);
+
 }  // namespace derail

@@ -8,7 +8,7 @@
 
 #include "derail/core/signals.h"
 #include "derail/supervisor/process/proc.h"
-#include "derail/supervisor/stack/address_space.h"
+#include "derail/supervisor/process/tracee.h"
 #include "derail/supervisor/stack/capture.h"
 
 namespace derail {
@@ -33,18 +33,6 @@ uint64_t beyond_stack(pid_t thread, uint64_t pointer) {
     }
   }
   return page / 2;
-}
-
-std::optional<uint64_t> find_system_call(pid_t thread) {
-  AddressSpace space(thread, AddressSpace::open_memory(thread));
-  for (auto mapping = space.mappings().rbegin(); mapping != space.mappings().rend(); ++mapping) {
-    if (!mapping->executable) continue;
-    const std::string code =
-        space.read_bytes(mapping->start, std::min(mapping->end - mapping->start, 64 * page));
-    if (const size_t at = code.find(Registers::system_call_instruction); at != std::string::npos)
-      return mapping->start + at;
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -114,11 +102,14 @@ void CrashWatch::report(pid_t thread, const CrashSignal& crash_signal) {
   std::vector<PausedThread> threads = tracer_.pause({process})[process];
   std::erase_if(threads, [&](const PausedThread& other) { return other.id == thread; });
   threads.insert(threads.begin(), {thread, crash_signal.registers});
+  ProcessStacks stacks = capture_stacks({{process, threads}}).front();
+  if (const std::optional<int> rank = tracer_.own_rank(process))
+    std::tie(stacks.rank, stacks.has_own_rank) = std::pair(rank, true);
   listener_.on_crash(tree,
                      {.signal = crash_signal.signal,
                       .address = crash_signal.address,
                       .detail = crash_signal.detail,
-                      .process = capture_stacks({{process, threads}}).front()},
+                      .process = std::move(stacks)},
                      when);
 }
 

@@ -17,6 +17,8 @@ class Executor {
     std::function<void(bool is_step)> on_progress;
     std::function<void()> on_fault;       // One has fired.
     std::function<void()> on_loop_stall;  // The event loop was blocked, so progress may have gone unread.
+    std::function<void(int signal)> on_kill_near;  // After that warning signal.
+    std::function<void()> on_launcher_stopping;    // It has lost a rank, and has asked the others to end.
   };
 
   struct Start {
@@ -68,6 +70,8 @@ class Executor {
   virtual void record_leaked_processes() {}
   virtual void kill_all() {}
   virtual void remove_leaked_memory() {}  // After `close`. It is recorded too.
+
+  virtual void signal_all(TaskState& /*run*/, int /*signal*/) { refuse(); }
 
   enum class Freeze { none, pending, frozen };
   virtual Freeze freeze_of(const TaskState& /*run*/) { return Freeze::none; }

@@ -108,6 +108,8 @@ void FaultDispatcher::fire(const std::vector<Firing>& due) {
 }
 
 void FaultDispatcher::fire_now(size_t index, TaskState& run) {
+  if (const std::optional<Duration> wait = time_to_wait(index, run))
+    return run.set_timer(loop_, *wait, [this, index, &run] { fire_now(index, run); });
   const Clock::time_point when = Clock::now();
   FaultFired fired;
   try {
@@ -140,7 +142,10 @@ FaultFired FaultDispatcher::apply(size_t index, const TaskState& run, const Faul
           .step = last_step_of(run, runs_),
           .detail = result.detail,
           .inescapable = result.inescapable || kind.effect == Effect::fatal,
-          .file = result.file};
+          .file = result.file,
+          .grace = result.grace,
+          .is_lasting = kind.effect == Effect::refusal &&
+                        schedule_.fault(index).lasts >= job_.hang_timeout.value_or(forever)};
 }
 
 void FaultDispatcher::note_fired_elsewhere(const FaultFired& fired, TaskState& run) {

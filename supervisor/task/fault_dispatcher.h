@@ -36,6 +36,8 @@ class FaultDispatcher {
   virtual bool can_fire(const FaultKind& kind) const { return kind.effect == Effect::damage; }
   // Throws an Error if it misfires.
   virtual FaultFired fire_at(size_t index, TaskState& run) { return apply(index, run, context_for(index)); }
+  // Nothing unless what the fault is aimed at is yet to come.
+  virtual std::optional<Duration> time_to_wait(size_t /*index*/, TaskState& /*run*/) { return std::nullopt; }
   virtual void on_schedule_changed(TaskState& /*run*/) {}
 
   FaultContext context_for(size_t index) const;

@@ -55,6 +55,9 @@ std::vector<ProcessStacks> take_stacks(const std::vector<pid_t>& pids, Tracer& t
     process.activity = stopped.contains(process.pid)    ? Activity::stopped
                        : spinners.contains(process.pid) ? Activity::spinning
                                                         : Activity::waiting;
+    // Not every launcher says so in the environment.
+    if (const std::optional<int> rank = tracer.own_rank(process.pid)) process.rank = rank;
+    process.has_own_rank = tracer.own_rank(process.pid).has_value();
   }
   return stacks;
 }

@@ -5,6 +5,7 @@
 #include "derail/core/protocol.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/job/environment.h"
+#include "derail/supervisor/job/slurm.h"
 #include "derail/supervisor/job/sockets.h"
 
 namespace derail {
@@ -32,6 +33,7 @@ TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& 
       common_[name] = placement.interface;
   }
   if (!placement.nodes.empty()) common_[protocol::barrier_variable] = barrier_socket(workspace.root());
+  if (job.runs_under(Scheduler::slurm)) enter_slurm_job(workspace.root(), workspace.folder(), common_);
   for (const TaskInfo& task : tasks) add(task);
 
   cluster_.world_size = world_size;
@@ -56,9 +58,14 @@ Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int att
     environment["CUDA_VISIBLE_DEVICES"] = join(share, ",");
   }
   for (const Convention convention : conventions_) apply_convention(convention, cluster_, task, environment);
+  if (job_.runs_under(Scheduler::kubernetes))
+    environment["JOB_COMPLETION_INDEX"] = std::to_string(task.index);
+  if (job_.runs_under(Scheduler::slurm) && attempt > 0)
+    environment["SLURM_RESTART_COUNT"] = std::to_string(attempt);
   for (const Environment* chosen : {&job_.environment, &role.environment}) {
     for (const auto& [name, value] : *chosen) environment[name] = value;
   }
+  if (job_.runs_under(Scheduler::slurm)) put_slurm_commands_first(environment);
   environment["DERAIL_TASK"] = task.name;
   environment["DERAIL_RANK"] = std::to_string(task.rank);
   environment["DERAIL_ATTEMPT"] = std::to_string(attempt);

@@ -32,11 +32,13 @@ LogFolder::LogFolder(Path folder)
     : path_(std::move(folder)),
       folder_(path_.empty() ? ScopedFd() : open_file(path_, O_PATH | O_DIRECTORY)) {}
 
-ScopedFd LogFolder::open(const Attempt& who) const {
+ScopedFd LogFolder::open(const Attempt& who, std::optional<int> rank) const {
   if (!folder_) return {};
-  const std::string name = fmt::format("{}.attempt-{}.log", who.task, who.number);
-  return ScopedFd(checked(openat(folder_.get(), name.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
-                          "create", (path_ / name).native()));
+  const std::string name =
+      fmt::format("{}.attempt-{}.log", rank ? name_of_rank(who.task, *rank) : who.task, who.number);
+  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (rank ? O_APPEND : O_TRUNC);
+  return ScopedFd(
+      checked(openat(folder_.get(), name.c_str(), flags, 0666), "create", (path_ / name).native()));
 }
 
 void append_to_log(ScopedFd& log, std::string_view bytes, Recorder& recorder) {
@@ -58,6 +60,18 @@ void TaskOutput::open(ScopedFd pipe, ScopedFd log, Listener listener) {
   log_ = std::move(log);
   listener_ = std::move(listener);
   set_nonblocking(pipe_.get());
+}
+
+void TaskOutput::open_copy(ScopedFd log, Listener listener) {
+  prefix_.clear();
+  log_ = std::move(log);
+  listener_ = std::move(listener);
+}
+
+void TaskOutput::add(std::string_view bytes) {
+  append_to_log(log_, bytes, recorder_);
+  listener_.on_bytes();
+  take(bytes);
 }
 
 void TaskOutput::set_paused(bool paused) {
@@ -85,10 +99,7 @@ size_t TaskOutput::read_once() {
     drain();
     return 0;
   }
-  const std::string_view bytes(buffer.data(), count);
-  append_to_log(log_, bytes, recorder_);
-  listener_.on_bytes();
-  take(bytes);
+  add({buffer.data(), static_cast<size_t>(count)});
   return count;
 }
 
@@ -117,7 +128,7 @@ void TaskOutput::end_line(std::string_view line) {
   static std::string text;  // Shared by all tasks, so that an idle one holds no buffer.
   text.clear();
   append_printable(text, line);
-  recorder_.echo(prefix_, text);
+  if (!prefix_.empty()) recorder_.echo(prefix_, text);
   if (!text.empty()) {
     if (last_lines_.size() < kept_lines) last_lines_.emplace_back();
     last_lines_[lines_seen_++ % kept_lines].assign(text, 0, kept_line_bytes);

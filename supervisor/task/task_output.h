@@ -17,7 +17,8 @@ class LogFolder {
  public:
   explicit LogFolder(Path folder);  // Empty if no logs are kept.
 
-  ScopedFd open(const Attempt& who) const;  // Invalid if no logs are kept.
+  // Invalid if no logs are kept. A rank that is started again adds to its log.
+  ScopedFd open(const Attempt& who, std::optional<int> rank = {}) const;
 
  private:
   Path path_;
@@ -43,6 +44,10 @@ class TaskOutput {
   void open(ScopedFd pipe, ScopedFd log, Listener listener);
   void set_paused(bool paused);
 
+  // For the output of one rank, which has no pipe and is shown with its task's.
+  void open_copy(ScopedFd log, Listener listener);
+  void add(std::string_view bytes);
+
   // Both take in what has been written so far. `drain` also treats an unfinished line as finished.
   void catch_up();
   void drain();
@@ -63,7 +68,7 @@ class TaskOutput {
 
   EventLoop& loop_;
   Recorder& recorder_;
-  std::string prefix_;
+  std::string prefix_;  // Empty if the lines are not shown.
   ScopedFd pipe_;
   ScopedFd log_;
   Listener listener_;

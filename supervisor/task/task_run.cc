@@ -110,7 +110,7 @@ bool TaskRun::heal() {
 }
 
 protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::string_view text,
-                                      const std::function<void()>& handle) {
+                                      std::optional<int> own_rank, const std::function<void()>& handle) {
   const bool awaits_answer = message.awaits_answer != 0;
   in_call_ = awaits_answer;
   handle();
@@ -118,7 +118,7 @@ protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::str
   protocol::Answer answer;
   const auto fault = std::ranges::find_if(buffer_faults_, [&](const BufferFault& one) {
     return message.topic == protocol::Topic::offer && message.number > 0 &&
-           (one.buffer.empty() || one.buffer == text);
+           (!one.rank || one.rank == own_rank) && (one.buffer.empty() || one.buffer == text);
   });
   if (awaits_answer && fault != buffer_faults_.end()) {
     const auto index = static_cast<int64_t>(fault->index % message.number);
@@ -136,9 +136,16 @@ protocol::Answer TaskRun::answer_call(const protocol::Message& message, std::str
 }
 
 void TaskRun::update_must_ask() const {
-  if (is_running())
-    slot().must_ask = points_watched_ || !pending_actions_.empty() || !buffer_faults_.empty() ||
-                      sleep_per_step_ > Duration::zero();
+  if (!is_running()) return;
+  slot().must_ask = points_watched_ || !pending_actions_.empty() || !buffer_faults_.empty() ||
+                    sleep_per_step_ > Duration::zero();
+  for (const auto& [own_rank, segment] : rank_slots_)
+    segment->slot(own_rank).must_ask = slot().must_ask.load();
+}
+
+void TaskRun::add_rank_slot(std::shared_ptr<const Segment> segment, int own_rank) {
+  rank_slots_[own_rank] = std::move(segment);
+  update_must_ask();
 }
 
 void TaskRun::set_points_watched(bool watched) {

@@ -30,8 +30,9 @@ class TaskRun : public TaskState, public Victim {
 
   const ProcessTreeId tree;
   TaskOutput output;
-  bool is_external = false;  // A test's own process plays it, so it has no process here and no pid.
-  pid_t linked_pid = 0;      // The last process that connected through the worker library.
+  bool is_external = false;          // A test's own process plays it, so it has no process here and no pid.
+  pid_t linked_pid = 0;              // The last process that connected through the worker library.
+  bool is_linked_as_a_task = false;  // And not as a rank under a launcher.
   int64_t losses_at_start = 0;
   std::vector<DiskFault> disk_faults;
 
@@ -60,7 +61,8 @@ class TaskRun : public TaskState, public Victim {
 
   // Runs `handle` on a message from the library, and returns what the worker is to do about it.
   protocol::Answer answer_call(const protocol::Message& message, std::string_view text,
-                               const std::function<void()>& handle);
+                               std::optional<int> own_rank, const std::function<void()>& handle);
+  void add_rank_slot(std::shared_ptr<const Segment> segment, int own_rank);
   void set_points_watched(bool watched);
   void add_buffer_fault(BufferFault fault);
 
@@ -86,6 +88,7 @@ class TaskRun : public TaskState, public Victim {
 
   Tools tools_;
   const Segment* segment_ = nullptr;
+  std::map<int, std::shared_ptr<const Segment>> rank_slots_;  // Of the ranks that use the library.
   ExitStatus last_child_status_;
   Clock::time_point last_child_ending_;
   pid_t victim_ = 0;

@@ -35,7 +35,15 @@ class TaskState {
   std::set<int> stalls;                 // The faults that hold it back now.
   Clock::time_point fault_lasts_until;  // A fault is to run its course before the task is stopped.
 
-  bool is_running() const { return is_started && !exit; }
+  // Set by `overlap`. Once it is abandoned it counts as ended, although its processes live on.
+  struct Overlap {
+    Duration lasts{};
+    bool pauses = false;
+  };
+  std::optional<Overlap> overlap;
+  bool is_abandoned = false;
+
+  bool is_running() const { return is_started && !exit && !is_abandoned; }
   bool was_stopped() const { return was_stopped_; }
   // Neither derail nor a fault ended it, so what it leaves behind is a leak.
   bool ended_by_itself() const { return exit && !was_stopped_ && (exit->succeeded() || !was_hit); }

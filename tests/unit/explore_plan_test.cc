@@ -123,7 +123,7 @@ TEST(Planning, APowerLossTakesDataOnlyWhereThereWasNoFsync) {
 
 TEST(Planning, OneKillIsMadeForReal) {
   const Timeline timeline = JournalledRun().train(3).timeline();
-  EXPECT_THAT(described(plan_live(baseline_of(timeline), timeline, {kill}, {})),
+  EXPECT_THAT(described(plan_live(baseline_of(timeline), timeline, {kill})),
               ElementsAre("kill at worker-0's create of new, after step 4"));
 }
 

@@ -47,6 +47,7 @@ const std::vector<std::string> layers = {
     "scenarios/analysis/",
     "scenarios/checks/",
     "scenarios/result/",
+    "scenarios/deploy/",
     "scenarios/engine/",
     "scenarios/learn/",
     "scenarios/explain/",

@@ -41,11 +41,13 @@ class MemberPrinter {
   MEMBERS(Job, roles, environment, conventions, seed, private_network, gpus, source, checkpoints, outputs,
           progress, restart, max_restarts, relaunch, timeout, hang_timeout, start_timeout, grace, faults,
           inherited, separate_networks, nodes, launcher, shared_folder, state_outputs, records, writable,
-          entropy)
+          entropy, deployment)
+  MEMBERS(Deployment, scheduler, signal, process, may_requeue, final_exit_codes)
   MEMBERS(Role, name, count, command, resume_command, environment, service, chief, resume_count, resume_with)
   MEMBERS(Fault, kind, target, when, times, signal, code, lasts, grace, by, headroom, path, how, error, lose,
-          patience, last, reverse, buffer, index, bit, peers, direction, jitter)
-  MEMBERS(Trigger, step, epoch, point, output, after, attempt, nth, delay, file)
+          patience, last, reverse, buffer, index, bit, peers, direction, jitter, process, exception, calls,
+          drops_data, pauses)
+  MEMBERS(Trigger, step, epoch, point, output, after, attempt, nth, delay, file, line)
   MEMBERS(FileTrigger, op, path, by, is_after, bytes)
   MEMBERS(Expectations, outcome, crashes, exit_codes, hang, output, files, files_after_fault,
           same_as_baseline, tolerance, resumed_at, max_lost_steps, peers_exit_within, recovered_within,
@@ -167,14 +169,15 @@ Role draw_role(const std::string& name, int count) {
 
 Trigger draw_trigger() {
   Trigger when{.attempt = maybe(draw_attempt), .delay = maybe(draw_duration).value_or(Duration())};
-  const int64_t kind = draw(7);
+  const int64_t kind = draw(8);
   if (kind == 0) when.step = draw_step();
   if (kind == 1) when.epoch = draw_step();
   if (kind == 2) when.after = maybe(draw_duration).value_or(Duration());
   if (kind == 3) when.point = draw_text();
   if (kind == 4) when.output = draw_pattern();
   if (kind >= 3) when.nth = 1 + draw_int(3);
-  if (kind >= 5) {
+  if (kind == 5) when.line = "model/train.py:41";
+  if (kind >= 6) {
     when.file = {maybe([] { return file_ops()[draw(std::ssize(file_ops()))].second; }), draw_text(),
                  draw_from({"", "rank-3", "worker-0"}), draw_flag()};
     if (when.file->op == FileOp::write) when.file->bytes = draw(int64_t{1} << 46);
@@ -187,7 +190,12 @@ Fault draw_fault() {
   Fault fault{kind.name, draw_flag() ? draw_task() : "rank-1", draw_trigger(),
               draw_flag() ? Fault::always : 1 + draw_int(3)};
   const std::map<std::string, std::function<void()>> options = {
-      {"signal", [&] { fault.signal = draw_signal(); }},
+      {"signal",
+       [&] { fault.signal = kind.type == FaultType::preempt ? (draw_flag() ? 0 : SIGUSR1) : draw_signal(); }},
+      {"process", [&] { fault.process = static_cast<ProcessChoice>(draw(6)); }},
+      {"calls", [&] { fault.calls = some([] { return static_cast<FileOp>(draw(10)); }); }},
+      {"drop_data", [&] { fault.drops_data = draw_flag(); }},
+      {"pause", [&] { fault.pauses = draw_flag(); }},
       {"code", [&] { fault.code = draw_int(3); }},
       {"for", [&] { fault.lasts = maybe(draw_duration); }},
       {"grace", [&] { fault.grace = maybe(draw_duration); }},
@@ -195,7 +203,13 @@ Fault draw_fault() {
       {"headroom", [&] { fault.headroom = draw(2) * draw(int64_t{1} << 46); }},
       {"path", [&] { fault.path = kind.effect == Effect::damage ? draw_path() : draw_text(); }},
       {"how", [&] { fault.how = static_cast<Corruption>(draw(3)); }},
-      {"error", [&] { fault.error = draw_flag() ? EIO : EROFS; }},
+      {"error",
+       [&] {
+         if (kind.type == FaultType::raise)
+           fault.exception = draw_from({"RuntimeError", "queue.Full", "collective-error"});
+         else
+           fault.error = draw_flag() ? EIO : EROFS;
+       }},
       {"lose", [&] { fault.lose = static_cast<Loss>(draw(6)); }},
       {"patience", [&] { fault.patience = maybe(draw_duration).value_or(fault.patience); }},
       {"last", [&] { fault.last = maybe(draw_attempt); }},
@@ -225,7 +239,11 @@ Job draw_job(const Path& source) {
           .grace = maybe(draw_duration).value_or(Job().grace),
           .writable = some(draw_path),
           .entropy = maybe(draw_step)};
-  job.conventions = maybe([] { return some([] { return static_cast<Convention>(draw(4)); }); });
+  job.conventions = maybe([] { return some([] { return static_cast<Convention>(draw(5)); }); });
+  job.deployment = maybe([] {
+    return Deployment{static_cast<Scheduler>(draw(2)), draw_signal(), static_cast<ProcessChoice>(draw(6)),
+                      draw_flag(), some([] { return std::pair(1 + draw_int(2), 3 + draw_int(2) * 124); })};
+  });
   job.inherited = maybe([] { return some(draw_text); });
   if (job.inherited && !job.inherited->empty()) job.inherited->push_back("PATH");
   job.roles = {draw_role(draw_from({"chief", "first"}), 1), draw_role("worker", 2 + draw_int(2))};

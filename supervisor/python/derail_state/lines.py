@@ -12,14 +12,27 @@ TOOL = 4  # Of sys.monitoring. The others are reserved for debuggers, coverage, 
 
 
 class LineEvents:
-    """`on_line` returns False for a line that it need not hear of again."""
+    """Python has one tracer, so all who want lines share this."""
 
-    def __init__(
-        self, is_wanted: Callable[[CodeType], bool], on_line: Callable[[FrameType, int], bool]
-    ) -> None:
-        self.is_wanted, self.on_line = is_wanted, on_line
+    def __init__(self) -> None:
+        self.listeners: list[tuple[Callable[[CodeType], bool], Callable[[FrameType, int], bool]]] = []
         self.monitoring: Any = getattr(sys, "monitoring", None)
         self.is_started = False
+
+    def listen(
+        self, is_wanted: Callable[[CodeType], bool], on_line: Callable[[FrameType, int], bool]
+    ) -> None:
+        """`on_line` hears of the others' lines too. It returns False if it is done with one."""
+        self.listeners.append((is_wanted, on_line))
+
+    def is_wanted(self, code: CodeType) -> bool:
+        for is_wanted, _ in self.listeners:  # noqa: SIM110  Before Python 3.12 this runs for every call.
+            if is_wanted(code):
+                return True
+        return False
+
+    def on_line(self, frame: FrameType, line: int) -> bool:
+        return sum(on_line(frame, line) for _, on_line in self.listeners) > 0
 
     def start(self, running: list[FrameType]) -> None:
         """Call it again whenever more functions or lines are wanted."""

@@ -6,6 +6,7 @@ import fnmatch
 import json
 import os
 import sys
+from types import CodeType
 from typing import Any
 
 VARIABLE = "DERAIL_STATE"
@@ -15,6 +16,7 @@ RANK_VARIABLES = (
     "PMI_RANK",
     "PADDLE_TRAINER_ID",
     "LOCAL_RANK",
+    "SLURM_PROCID",
     "DERAIL_RANK",
 )
 
@@ -37,12 +39,22 @@ class Plan:
         self.put_back: list[dict[str, Any]] = keys["put_back"]
         self.sought_numbers: list[float] = keys["sought_numbers"]
         self.tolerance: float = keys["tolerance"]
+        self.exceptions: list[str] = keys["exceptions"]
+        self.fault_lines: list[tuple[str, int]] = keys["fault_lines"]
+        self.lists_lines: bool = keys["lists_lines"]
+        self.names: dict[str, str] = {}
         self.task = os.environ.get("DERAIL_TASK", "")
         self.attempt = int(os.environ.get("DERAIL_ATTEMPT", "0"))
 
     def name_of(self, file: str) -> str:
         """As the user knows it."""
         return next((file[len(one) + 1 :] for one in self.job_folders if file.startswith(one + "/")), file)
+
+    def place_of(self, code: CodeType, line: int) -> str:
+        """As a `line` trigger spells it."""
+        if code.co_filename not in self.names:
+            self.names[code.co_filename] = self.name_of(os.path.abspath(code.co_filename))
+        return f"{self.names[code.co_filename]}:{line}"
 
     def is_a_checkpoint(self, file: str) -> bool:
         """If the checkpoints are not known, any file in the job's folder may be one."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import os
 import sys
@@ -39,6 +40,10 @@ def is_own(file: str) -> bool:
     if is_installed(file) or file.startswith((STANDARD_LIBRARY, WATCHER)):
         return False
     return not file.startswith("<") or (file == "<string>" and sys.argv[0] == "-c")
+
+
+def lines_in(code: CodeType) -> set[int]:
+    return {line for _, line in dis.findlinestarts(code) if line is not None}
 
 
 def file_of_module(name: str) -> str:

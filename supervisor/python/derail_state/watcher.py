@@ -39,11 +39,11 @@ MOST_UNREADABLE = 8
 
 
 class Watcher:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, lines: LineEvents) -> None:
         self.plan = plan
         self.guarded = Guard(self.on_failure)
         self.loops = Loops(plan)
-        self.lines = LineEvents(self.is_wanted, self.on_line)
+        self.lines = lines
         self.observer = Observer(self.loops)
         self.changes = Changes()
         self.held = HeldNumbers(plan.sought_numbers, plan.tolerance)
@@ -67,6 +67,7 @@ class Watcher:
         self.noise = results.NoiseSearch()
 
     def start(self) -> None:
+        self.lines.listen(self.is_wanted, self.on_line)
         frameworks.ImportWatch(self)
         sys.addaudithook(self.on_audit_event)
         atexit.register(self.guarded(self.on_exit))

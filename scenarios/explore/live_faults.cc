@@ -1,0 +1,56 @@
+#include "derail/scenarios/explore/live_faults.h"
+
+#include <algorithm>
+
+namespace derail {
+namespace {
+
+Duration in_microseconds(Duration time) { return std::chrono::round<std::chrono::microseconds>(time); }
+
+}  // namespace
+
+Moment amid_a_step(const Baseline& baseline, const Timeline& timeline, int place, int part) {
+  const TimingProfile& timing = baseline.timing;
+  std::vector<int64_t> steps;
+  const auto reports = timeline.history.all<StepReported>();
+  for (const auto report : reports) {
+    // Ranks that share a pipe may be a step apart.
+    if (report->who == reports[0]->who &&
+        (steps.empty() || (report->step != steps.back() && report->step + 1 != steps.back())))
+      steps.push_back(report->step);
+  }
+  if (steps.size() > 2 && std::ranges::is_sorted(steps))
+    return {{.step = steps[(steps.size() - 1) * place / 16],
+             .attempt = 0,
+             .delay = in_microseconds(timing.usual_step * part / 8)}};
+  const Duration start = reports.empty() ? Duration::zero() : timing.start;
+  return {{.after = in_microseconds(start + (timing.whole - start) * (place + 2) / 16), .attempt = 0}};
+}
+
+Moment at_a_call(const Baseline& baseline, const Timeline& timeline, size_t operation, bool is_after) {
+  Moment moment{trigger_at(timeline, operation, baseline.normalizer), {operation + 1}};
+  if (moment.when.file) moment.when.file->is_after = is_after;
+  return moment;
+}
+
+Moment at_a_line(const TrainingLine& line) { return {{.attempt = 0, .nth = line.nth, .line = line.place}}; }
+
+Moment after_the_first_save(const Baseline& baseline, const Timeline& timeline, int part) {
+  const std::vector<const Save*> saves = real_saves(timeline);
+  if (saves.empty()) return amid_a_step(baseline, timeline, 8, part);
+  const std::vector<FileOperation>& operations = timeline.journal.operations;
+  size_t last = saves[0]->end - 1;
+  while (last > saves[0]->begin && (!is_saving(operations[last]) || operations[last].is_mapped)) --last;
+  Moment moment = at_a_call(baseline, timeline, last, true);
+  if (saves.size() > 1)
+    moment.when.delay = in_microseconds(
+        Duration(std::max<int64_t>(0, operations[saves[1]->begin].time - operations[last].time)) * part / 8);
+  return moment;
+}
+
+const Save* telling_save(const Timeline& timeline) {
+  const std::vector<const Save*> saves = real_saves(timeline);
+  return saves.empty() ? nullptr : saves[std::min<size_t>(1, saves.size() - 1)];
+}
+
+}  // namespace derail

@@ -1,0 +1,48 @@
+// The planners of the faults that take a running job, each in a file of its own, and the moments that they
+// share.
+#pragma once
+
+#include "derail/scenarios/explore/crash_points.h"
+
+namespace derail {
+
+void add_real_kills(const Baseline& baseline, const Timeline& timeline, const std::vector<CrashPoint>& points,
+                    TrialList& plan);
+void add_preemptions(const Baseline& baseline, const Timeline& timeline,
+                     const std::vector<CrashPoint>& points, TrialList& plan);
+void add_write_errors(const Baseline& baseline, const Timeline& timeline,
+                      const std::vector<CrashPoint>& points, TrialList& plan);
+void add_exceptions(const Baseline& baseline, TrialList& plan);
+void add_overlaps(const Baseline& baseline, const Timeline& timeline, TrialList& plan);
+
+// When a live fault comes. The cut has operations if that is at a call.
+struct Moment {
+  Trigger when;
+  Cut cut;
+};
+
+// At `place` sixteenths of the run and `part` eighths of a step. Without steps it goes by the clock.
+Moment amid_a_step(const Baseline& baseline, const Timeline& timeline, int place, int part);
+
+// Before the operation, or after it.
+Moment at_a_call(const Baseline& baseline, const Timeline& timeline, size_t operation, bool is_after = false);
+
+Moment at_a_line(const TrainingLine& line);
+
+// After the first save, and `part` eighths of the way to the next. Unlike a step, that cannot be outrun.
+Moment after_the_first_save(const Baseline& baseline, const Timeline& timeline, int part);
+
+// The second, or else the only one. Null if the job makes none while it trains.
+const Save* telling_save(const Timeline& timeline);
+
+// At most so many, evenly spaced and with both ends.
+template <typename Item>
+std::vector<Item> spread_over(const std::vector<Item>& items, size_t most) {
+  if (items.size() <= most) return items;
+  std::vector<Item> chosen;
+  for (size_t index = 0; index < most; ++index)
+    chosen.push_back(items[index * (items.size() - 1) / std::max<size_t>(most - 1, 1)]);
+  return chosen;
+}
+
+}  // namespace derail

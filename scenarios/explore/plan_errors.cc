@@ -1,0 +1,151 @@
+// Write errors and exceptions.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "derail/scenarios/explore/live_faults.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t most_passing_errors = 10;
+constexpr size_t most_errors_in_outputs = 2;
+constexpr size_t most_lines_raising = 12;
+constexpr size_t most_lines_of_another_rank = 4;
+constexpr Duration for_good = std::chrono::hours(24);
+
+// A call that can be made to fail. That of a close comes after the file's last write.
+struct FallibleCall {
+  size_t index = 0;
+  FileOp op = FileOp::write;
+  std::string kind;
+};
+
+bool is_synced_later(const std::vector<FileOperation>& operations, size_t write) {
+  return std::any_of(operations.begin() + static_cast<ptrdiff_t>(write), operations.end(),
+                     [&](const FileOperation& later) {
+                       return later.call.op == FileOp::sync && later.node == operations[write].node;
+                     });
+}
+
+// The first of each kind among these operations, in their order.
+std::vector<FallibleCall> fallible_calls(const Timeline& timeline, std::vector<CrashPoint> points,
+                                         const std::function<bool(size_t)>& is_chosen) {
+  const std::vector<FileOperation>& operations = timeline.journal.operations;
+  std::ranges::sort(points, {}, &CrashPoint::index);
+  std::set<NodeId> written;
+  std::vector<FallibleCall> calls;
+  const auto add = [&](const CrashPoint& point, FileOp op) {
+    const std::string kind = name_of(op) + point.kind;
+    if (std::ranges::count(calls, kind, &FallibleCall::kind) == 0) calls.push_back({point.index, op, kind});
+  };
+  for (const CrashPoint& point : points) {
+    const FileOperation& operation = operations[point.index];
+    const FileOp op = operation.call.is_open ? FileOp::create : operation.call.op;
+    if (!is_chosen(point.index) || operation.is_mapped) continue;
+    // Many file systems refuse to sync a folder, so jobs rightly pass over that.
+    if (op == FileOp::create || op == FileOp::rename ||
+        (op == FileOp::sync && written.contains(operation.node)))
+      add(point, op);
+    if (op != FileOp::write || point.in_row + 1 != point.row) continue;
+    written.insert(operation.node);
+    add(point, op);
+    if (!is_synced_later(operations, point.index)) add(point, FileOp::close);
+  }
+  return calls;
+}
+
+Trigger trigger_of(const Baseline& baseline, const Timeline& timeline, const std::vector<CrashPoint>& points,
+                   const FallibleCall& call) {
+  Trigger when = trigger_at(timeline, call.index, baseline.normalizer);
+  if (call.op != FileOp::close || !when.file) return when;
+  const FileTrigger write = *when.file;
+  when.nth = static_cast<int>(std::ranges::count_if(points, [&](const CrashPoint& point) {
+    const FileCall& earlier = timeline.journal.operations[point.index].call;
+    return point.index <= call.index && point.in_row + 1 == point.row && is_made_by(earlier, write.by) &&
+           matches(write, earlier);
+  }));
+  when.file->op = FileOp::close;
+  return when;
+}
+
+// Those that each call is known for.
+std::vector<int> errors_of(FileOp op) {
+  if (op == FileOp::create) return {EACCES, EDQUOT};
+  if (op == FileOp::rename) return {ESTALE, EACCES};
+  return op == FileOp::write  ? std::vector{EIO, ESTALE}
+         : op == FileOp::sync ? std::vector{EIO, EDQUOT}
+                              : std::vector{EDQUOT, EIO};
+}
+
+}  // namespace
+
+// An error that lasts begins with the first save, so a job that carries on has no checkpoint. One that passes
+// hits the last save, which no later one can make up for, and the job is then started on what it has left.
+void add_write_errors(const Baseline& baseline, const Timeline& timeline,
+                      const std::vector<CrashPoint>& points, TrialList& plan) {
+  const std::vector<FileOperation>& operations = timeline.journal.operations;
+  const std::vector<const Save*> saves = real_saves(timeline);
+  if (saves.empty()) return;
+  const auto calls_of = [&](const Save* save) {
+    return fallible_calls(timeline, points, [&](size_t index) {
+      return index >= save->begin && index < save->end && is_saving(operations[index]);
+    });
+  };
+  const auto add = [&](const FallibleCall& call, int error, bool lasts) -> Trial& {
+    Fault fault{.kind = "io-error", .when = trigger_of(baseline, timeline, points, call), .error = error};
+    fault.drops_data = call.op == FileOp::sync || call.op == FileOp::close;
+    if (lasts)
+      std::tie(fault.lasts, fault.path, fault.calls) =
+          std::tuple(for_good, all_checkpoints, std::vector{call.op});
+    // Each task would fail one call of its own.
+    if (!lasts) fault.target = operations[call.index].call.caller();
+    Trial& trial = plan.add(FaultFamily::io_error, {call.index + 1},
+                            fmt::format("{} {}", lasts ? "lasting" : "passing", name_of(call.op)));
+    trial.live = {fault};
+    if (call.op == FileOp::close) trial.shape.clear();  // The journal does not show whether the job makes it.
+    return trial;
+  };
+  std::set<FileOp> seen;
+  std::set<int> errors;
+  const std::vector<FallibleCall> first = calls_of(saves.front());
+  for (const FallibleCall& call : first) {
+    if (!seen.insert(call.op).second || call.op == FileOp::close) continue;
+    errors.insert(errors_of(call.op)[0]);
+    add(call, errors_of(call.op)[0], true);
+  }
+  for (const int error : {EACCES, EIO, EDQUOT, ESTALE}) {
+    if (!errors.contains(error) && !first.empty())
+      add(first[std::min<size_t>(1, first.size() - 1)], error, true);
+  }
+  for (const FallibleCall& call : spread_over(calls_of(saves.back()), most_passing_errors))
+    add(call, errors_of(call.op)[1], false).relaunches = true;
+  std::vector<FallibleCall> last = fallible_calls(timeline, points, [&](size_t index) {
+    return index >= timeline.last_step_at && operations[index].is_on_outputs && !is_saving(operations[index]);
+  });
+  std::erase_if(
+      last, [](const FallibleCall& call) { return call.op != FileOp::write && call.op != FileOp::rename; });
+  for (const FallibleCall& call : spread_over(last, most_errors_in_outputs))
+    add(call, errors_of(call.op)[0], false);
+}
+
+// A handler may look for one kind of error, so each line gets the likelier one, and some get the others.
+void add_exceptions(const Baseline& baseline, TrialList& plan) {
+  const std::vector<JobProcesses::Lines>& all = baseline.processes.lines;
+  for (const auto& [target, lines] : all) {
+    std::vector<TrainingLine> fallible;
+    std::ranges::copy_if(lines, std::back_inserter(fallible), &TrainingLine::may_raise);
+    const auto add = [&, &target = target](const char* exception, size_t most) {
+      for (const TrainingLine& line : spread_over(fallible, most))
+        plan.add(FaultFamily::raise, {}, target + " " + exception).live = {
+            Fault{.kind = "raise", .target = target, .when = at_a_line(line).when, .exception = exception}};
+    };
+    const bool is_first = target == all[0].target;
+    add(is_first ? "cuda-out-of-memory" : "collective-error",
+        is_first ? most_lines_raising : most_lines_of_another_rank);
+    if (is_first) add("collective-error", most_lines_of_another_rank);
+  }
+}
+
+}  // namespace derail

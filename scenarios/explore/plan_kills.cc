@@ -1,0 +1,101 @@
+// The kills that a state built from the journal cannot stand for, and overlaps.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "derail/scenarios/explore/live_faults.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t most_ranks_killed = 8;
+constexpr size_t most_kills_for_leftovers = 8;
+
+// Files that every run writes outside its folder under the same name, as locks and shared memory are.
+bool leaves_things_elsewhere(const Baseline& baseline) {
+  const auto files_of = [](const std::optional<History>& run) {
+    const auto used = run ? run->all<OutsideUsed>() : std::vector<Timed<OutsideUsed>>();
+    return used.empty() ? std::vector<std::string>() : used[0]->files;
+  };
+  const std::vector<std::string> first = files_of(baseline.clean.baseline);
+  return std::ranges::find_first_of(first, files_of(baseline.clean.second_baseline)) != first.end();
+}
+
+void add_kill(TrialList& plan, const Moment& moment, const std::string& kind, Fault fault = {}) {
+  fault.kind = "kill";
+  fault.when = moment.when;
+  plan.add(FaultFamily::kill, moment.cut, kind).live = {fault};
+}
+
+// A journal knows nothing of shared memory, or of files elsewhere.
+void add_whole_kills(const Baseline& baseline, const Timeline& timeline,
+                     const std::vector<CrashPoint>& points, const Save& save, TrialList& plan) {
+  add_kill(plan, at_a_call(baseline, timeline, save.begin), "real");
+  if (!leaves_things_elsewhere(baseline)) return;
+  std::vector<size_t> calls;
+  for (const CrashPoint& point : points) {
+    const FileOperation& operation = timeline.journal.operations[point.index];
+    if (point.index > save.begin && point.index < save.end && point.in_row == 0 && is_saving(operation) &&
+        !operation.is_mapped)
+      calls.push_back(point.index);
+  }
+  for (const size_t call : spread_over(calls, most_kills_for_leftovers))
+    add_kill(plan, at_a_call(baseline, timeline, call), "real");
+  for (const int part : {2, 3, 5}) add_kill(plan, after_the_first_save(baseline, timeline, part), "real");
+}
+
+// The rank's last call of the save, or else the save's last one while the rank waits for it.
+Moment amid_the_save(const Baseline& baseline, const Timeline& timeline, const Save& save, int rank) {
+  const std::vector<FileOperation>& operations = timeline.journal.operations;
+  size_t chosen = save.begin;
+  for (size_t index = save.begin; index < save.end; ++index) {
+    const FileOperation& operation = operations[index];
+    if (is_saving(operation) && !operation.is_mapped && operation.call.op == FileOp::write &&
+        (operation.call.rank() == rank || operations[chosen].call.rank() != rank || chosen == save.begin))
+      chosen = index;
+  }
+  return at_a_call(baseline, timeline, chosen);
+}
+
+}  // namespace
+
+void add_real_kills(const Baseline& baseline, const Timeline& timeline, const std::vector<CrashPoint>& points,
+                    TrialList& plan) {
+  const Save* save = telling_save(timeline);
+  if (save == nullptr) return;
+  add_whole_kills(baseline, timeline, points, *save, plan);
+  const JobProcesses& processes = baseline.processes;
+  const Moment in_training = after_the_first_save(baseline, timeline, 3);
+  for (const int rank : spread_over(processes.ranks, most_ranks_killed)) {
+    const std::string target = fmt::format("rank-{}", rank);
+    add_kill(plan, in_training, target, {.target = target});
+    add_kill(plan, amid_the_save(baseline, timeline, *save, rank), target, {.target = target});
+  }
+  const Moment after_a_save = after_the_first_save(baseline, timeline, 0);
+  if (!processes.ranks.empty())
+    add_kill(plan, after_a_save, "launcher",
+             {.target = fmt::format("rank-{}", processes.ranks.back()), .process = ProcessChoice::launcher});
+  if (!processes.with_loader) return;
+  // It may be there only while the job starts or ends, so a pass does not need this one.
+  Trial& trial = plan.add(FaultFamily::kill, after_a_save.cut, "loader");
+  trial.live = {Fault{.kind = "kill",
+                      .target = *processes.with_loader,
+                      .when = after_a_save.when,
+                      .process = ProcessChoice::loader}};
+  trial.shape.clear();
+}
+
+// An old attempt that goes on at once races with the new one. One that pauses is sure to be behind it.
+void add_overlaps(const Baseline& baseline, const Timeline& timeline, TrialList& plan) {
+  if (telling_save(timeline) == nullptr) return;
+  const Duration lasts = std::chrono::ceil<std::chrono::seconds>(2 * baseline.timing.whole);
+  for (const bool pauses : {true, false}) {
+    for (const int part : {3, 0}) {
+      const Moment moment = after_the_first_save(baseline, timeline, part);
+      plan.add(FaultFamily::overlap, moment.cut, pauses ? "paused" : "running").live = {
+          Fault{.kind = "overlap", .when = moment.when, .lasts = lasts, .pauses = pauses}};
+    }
+  }
+}
+
+}  // namespace derail

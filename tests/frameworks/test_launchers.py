@@ -1,0 +1,83 @@
+"""Two ranks under the real launchers: they are told apart, and their answers to signals are judged."""
+
+from pathlib import Path
+
+import pytest
+
+JOBS = Path(__file__).resolve().parent / "jobs"
+PROGRESS = r"step (?P<step>\d+) norm (?P<norm>\S+)"
+TORCHRUN = "torchrun --standalone --nproc-per-node 2"
+ACCELERATE = "accelerate launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 accelerate_job.py"
+LIGHTNING = "python lightning_job.py two-ranks"
+AT_A_SAVE = {"file": {"op": "rename", "path": "ckpt/*", "nth": 2, "by": "all"}}
+
+
+@pytest.fixture
+def run(derail, use):
+    def run(command, *faults, **keys):
+        use("torch")
+        scenario = {
+            "source": str(JOBS),
+            "roles": {"worker": {"command": command.split()}},
+            "network": "private",
+            "checkpoints": "ckpt",
+            "restart": "group",
+            "faults": list(faults),
+            "expect": {"same_state": ["final.pt"]},
+        }
+        result = derail.run(scenario | keys)
+        print(result.output)
+        return result
+
+    return run
+
+
+def ranks_of(result):
+    scenario = result.report["scenarios"][0]
+    return {rank["rank"]: rank for rank in scenario["exits"][0]["ranks"]}
+
+
+@pytest.mark.parametrize("command", [f"{TORCHRUN} accelerate_job.py", ACCELERATE, LIGHTNING])
+def test_one_rank_is_killed_at_its_own_step_and_the_ranks_agree(run, command):
+    fault = {"do": "kill", "target": "rank-1", "when": {"step": 6}}
+    result = run(command, fault, progress=PROGRESS, expect={"same_state": ["final.pt"], "ranks_agree": True})
+    result.assert_passed()
+    assert "the ranks agree on norm" in result.output
+    assert (ranks_of(result)[1]["signal"], len(ranks_of(result))) == ("SIGKILL", 2)
+
+
+@pytest.mark.parametrize("command", [f"{TORCHRUN} accelerate_job.py", ACCELERATE])
+def test_the_launcher_passes_a_warning_on_and_the_emergency_save_is_timed(run, command):
+    line = next(
+        number
+        for number, text in enumerate((JOBS / "accelerate_job.py").read_text().splitlines(), 1)
+        if "optimizer.step()" in text
+    )
+    fault = {"do": "preempt", "process": "all", "when": {"line": f"accelerate_job.py:{line}", "nth": 6}}
+    result = run(command, fault, progress=PROGRESS, grace="20s")
+    result.assert_passed()
+    assert ("the job had saved" in result.output, result.findings) == (True, [])
+
+
+def test_ranks_that_decide_alone_hang_until_torchrun_kills_them(run):
+    fault = {"do": "preempt", "process": "all", "when": {"step": 5}}
+    result = run(f"{TORCHRUN} accelerate_job.py alone", fault, progress=PROGRESS, grace="2m")
+    result.assert_found("hang")
+    assert "its own launcher" in result.output
+
+
+def test_lightning_does_not_leave_in_good_order_when_one_rank_is_warned(run):
+    fault = {"do": "preempt", "target": "rank-0", "when": {"step": 6}}
+    result = run(LIGHTNING, fault, progress=PROGRESS, grace="15s")
+    assert {finding.kind for finding in result.findings} & {"hang", "early-success", "bad-exit"}
+
+
+def test_the_exceptions_of_a_gpu_have_pytorchs_types(run):
+    faults = [
+        {"do": "raise", "error": error, "when": AT_A_SAVE | {"attempt": attempt}}
+        for attempt, error in enumerate(["cuda-out-of-memory", "collective-error"])
+    ]
+    result = run("python torch_loop.py", *faults)
+    result.assert_passed()
+    assert "torch.OutOfMemoryError: CUDA out of memory" in result.output
+    assert "torch.distributed.DistBackendError: NCCL error" in result.output
