@@ -407,6 +407,7 @@ struct RequeueRequested {
 };
 // A call on the checkpoints by an attempt that has been replaced, and lives on.
 struct StaleCall {
+  int attempt = 0;
   FileCalled call;
 };
 // A line of a Python job's own code that runs again and again while it trains.

@@ -123,7 +123,7 @@ STORED(HandlerInstalled, signal, pid, rank, by)
 STORED(LoaderSeen, who, rank)
 STORED(SignalReceived, who, signal, rank, is_caught)
 STORED(RequeueRequested, who)
-STORED(StaleCall, call)
+STORED(StaleCall, attempt, call)
 STORED(TrainingLine, place, nth, may_raise, holds_a_lock)
 STORED(LinesRun, who, rank, lines)
 

@@ -58,7 +58,7 @@ def _identity() -> list[int]:
 
 
 def rank() -> int:
-    """That of the task. A launcher within the task has its own."""
+    """The one that a launcher within the task has given the process, or else the task's."""
     return _identity()[0]
 
 
@@ -125,8 +125,8 @@ def point(name: str, buffer: Any = None) -> None:
 
 
 def barrier(timeout: float | None = None) -> None:
-    """Waits for all of derail's tasks, for at most `timeout` seconds."""
+    """Waits for all ranks, for at most `timeout` seconds."""
     ranks = os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("WORLD_SIZE")
     if is_supervised() and ranks and int(ranks) != world_size():
-        raise Error("the barrier is for derail's tasks, and cannot hold the ranks of a launcher within one")
+        raise Error("the barrier cannot hold these ranks: one used derail before its launcher had set it up")
     _call("barrier", ctypes.c_double(-1 if timeout is None else timeout))

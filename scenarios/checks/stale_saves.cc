@@ -21,9 +21,8 @@ bool makes_a_version(const FileCalled& call) {
          (call.op == FileOp::truncate && call.is_at_open);
 }
 
-}  // namespace
-
-void stale_saves(const Evidence& evidence, Judgement& judgement) {
+// Nothing if that attempt has done no harm.
+std::optional<std::string> find_stale_save(const Evidence& evidence, int old_attempt, Duration since) {
   struct Versions {
     int of_new = 0;
     int of_old = 0;
@@ -31,29 +30,44 @@ void stale_saves(const Evidence& evidence, Judgement& judgement) {
   };
   std::map<std::string, Versions> files;
   const SaveLayout& layout = *evidence.analysis.layout;
-  bool has_overlapped = false;
   for (const Event& event : evidence.history.events) {
-    if (std::holds_alternative<Restarted>(event.data)) files.clear();
     const auto* stale = std::get_if<StaleCall>(&event.data);
     const auto* call = stale != nullptr ? &stale->call : std::get_if<FileCalled>(&event.data);
-    if (call == nullptr) continue;
-    has_overlapped = has_overlapped || stale != nullptr;
+    if (call == nullptr || event.time < since || (!makes_a_version(*call) && call->op != FileOp::remove))
+      continue;
     Versions& file = files[target_of(*call)];
-    const bool is_restored = layout.members.contains(layout.key_of(target_of(*call)));
-    if (stale != nullptr && (makes_a_version(*call) || call->op == FileOp::remove) && is_restored &&
-        file.is_the_new_ones && file.of_old + 1 < file.of_new) {
-      return judgement.fail(
-          FindingKind::lost_progress,
-          fmt::format("the old attempt {} {} when the new one had saved it {} times, so a later resume would "
-                      "go back to an older state",
-                      call->op == FileOp::remove ? "removed" : "replaced", target_of(*call), file.of_new));
-    }
-    if (makes_a_version(*call)) ++(stale != nullptr ? file.of_old : file.of_new);
-    if (makes_a_version(*call) || call->op == FileOp::remove)
-      file.is_the_new_ones = stale == nullptr && call->op != FileOp::remove;
+    const bool is_old = stale != nullptr && stale->attempt == old_attempt;
+    if (is_old && file.is_the_new_ones && file.of_old + 1 < file.of_new &&
+        layout.members.contains(layout.key_of(target_of(*call))))
+      return fmt::format("{} {} when the new one had saved it {} times",
+                         call->op == FileOp::remove ? "removed" : "replaced", target_of(*call), file.of_new);
+    file.of_old += is_old && makes_a_version(*call) ? 1 : 0;
+    file.of_new += stale == nullptr && makes_a_version(*call) ? 1 : 0;
+    file.is_the_new_ones = stale == nullptr && makes_a_version(*call);
     if (call->op == FileOp::rename) files[call->path].is_the_new_ones = false;
   }
-  if (has_overlapped) judgement.confirm("the old attempt put no older save in the place of a newer one");
+  return std::nullopt;
+}
+
+}  // namespace
+
+void stale_saves(const Evidence& evidence, Judgement& judgement) {
+  std::map<int, Duration> replaced;
+  for (const AttemptRecord& ending : evidence.exits.all()) {
+    if (ending.was_overlapped() && ending.replaced) replaced[ending.who.number] = ending.replaced->time;
+  }
+  for (const auto& [attempt, time] : replaced) {
+    if (const auto harm = find_stale_save(evidence, attempt, time))
+      return judgement.fail(
+          FindingKind::lost_progress,
+          fmt::format("the old attempt {}, so a later resume would go back to an older state", *harm));
+  }
+  if (replaced.empty()) return;
+  evidence.analysis.layout->members.empty()
+      ? judgement.doubt(FindingKind::not_checked,
+                        "no save was seen, so what the old attempt did to the saves was not checked; name "
+                        "the `checkpoints`")
+      : judgement.confirm("the old attempt put no older save in the place of a newer one");
 }
 
 }  // namespace derail::checks

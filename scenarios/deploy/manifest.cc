@@ -78,7 +78,7 @@ class ManifestReader {
       if (!codes && action != "Ignore")
         deployed_.unused.push_back(fmt::format("a rule of podFailurePolicy (line {})", rule.line()));
       if (!codes) continue;
-      const bool is_in = codes->get("operator").one_of({"In", "NotIn"}) == 0;
+      const bool is_in = codes->get("operator").one_of({"in", "notin"}) == 0;
       std::set<int> listed;
       for (const Field& code : codes->get("values").items()) listed.insert(code.small_integer(0, 255));
       for (int code = 1; code <= 255; ++code) {
@@ -104,7 +104,7 @@ class ManifestReader {
     note_restarts(count_at(limit, usual_backoff_limit, 0), limit);
     if (const auto policy = spec.find("podFailurePolicy")) read_failure_policy(*policy);
     if (const auto policy = find_below(spec, "template.spec.restartPolicy"))
-      policy->one_of({"Never", "OnFailure"});
+      policy->one_of({"never", "onfailure"});
     const int at_once = count_at(spec.find("parallelism"), 1);
     return std::min(at_once, count_at(spec.find("completions"), at_once));
   }
@@ -165,7 +165,7 @@ class ManifestReader {
       const int count = replica ? count_at(replica->find("replicas"), 1, 0) : 0;
       if (!replica || count == 0) continue;
       const auto policy = replica->find("restartPolicy");
-      const size_t choice = policy ? policy->one_of({"OnFailure", "ExitCode", "Always", "Never"}) : 0;
+      const size_t choice = policy ? policy->one_of({"onfailure", "exitcode", "always", "never"}) : 0;
       note_restarts(choice == 3 ? 0 : count_at(limit, most_restarts, 0),
                     choice != 3 && limit ? limit : policy);
       if (choice == 1) deployment_.final_exit_codes = {{1, 127}};

@@ -103,7 +103,8 @@ std::vector<FaultCost> fault_costs(const RunAnalysis& analysis, const std::vecto
   std::vector<FaultCost> costs(faults.size());
   for (const auto fault : analysis.history.all<FaultFired>()) {
     FaultCost& cost = costs.at(fault->fault);
-    const bool is_mild = faults[fault->fault].lasts || fault->effect == Effect::numbers;
+    const bool is_mild =
+        (faults[fault->fault].lasts && fault->effect != Effect::notice) || fault->effect == Effect::numbers;
     if (!cost.has_fired && analysis.exits.has_landed(fault))
       cost = cost_of(fault, is_mild, analysis.history, analysis.exits, analysis.resumes);
   }

@@ -67,10 +67,6 @@ void explain_bug(const Bug& bug, Finding& finding, Testbed& testbed, const Basel
     return trial->result.resume.has_restored && trial->result.error_of(FindingKind::diverged) != nullptr;
   });
   const Trial& trial = shown != bug.trials.end() ? **shown : *bug.trials[0];
-  // What is wrong after these is the save, and no state is lost on the way back.
-  if (bug.cause == Bug::Cause::other_fault &&
-      (bug.family >= FaultFamily::io_error || trial.is_a_partial_kill()))
-    return;
   explain_lost_state(
       finding, testbed, baseline,
       baseline.scenario.expect.exact_state ? replay_of(baseline, trial) : spec_of(baseline, trial), deadline);

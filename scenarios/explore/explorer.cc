@@ -47,6 +47,12 @@ bool depends_on_the_baseline(const Trial& trial) {
          });
 }
 
+// Then no state is lost on the way back.
+bool is_a_bad_save(const Bug& bug) {
+  return bug.cause == Bug::Cause::other_fault &&
+         (bug.family >= FaultFamily::io_error || bug.trials[0]->is_a_partial_kill());
+}
+
 class Explorer {
  public:
   Explorer(const Scenario& scenario, const ExploreOptions& options, ScenarioResult& result)
@@ -224,7 +230,8 @@ class Explorer {
   // Of one finding only, since that takes up to ten trials. Bugs come with the broadest cause first.
   void explain(std::vector<Finding>& findings) {
     for (size_t index = 0; index < bugs_.size(); ++index) {
-      if (findings[index].kind != FindingKind::diverged || bugs_[index].cause == Bug::Cause::no_fault)
+      if (findings[index].kind != FindingKind::diverged || bugs_[index].cause == Bug::Cause::no_fault ||
+          is_a_bad_save(bugs_[index]))
         continue;
       announce("looking for the state that is lost");
       return explain_bug(bugs_[index], findings[index], learner_.testbed(), baseline_, deadline_);

@@ -35,13 +35,14 @@ Moment after_the_first_save(const Baseline& baseline, const Timeline& timeline, 
 // The second, or else the only one. Null if the job makes none while it trains.
 const Save* telling_save(const Timeline& timeline);
 
-// At most so many, evenly spaced and with both ends.
+// At most so many, evenly spaced and with both ends. One is the last.
 template <typename Item>
 std::vector<Item> spread_over(const std::vector<Item>& items, size_t most) {
   if (items.size() <= most) return items;
   std::vector<Item> chosen;
+  if (most == 1) return {items.back()};
   for (size_t index = 0; index < most; ++index)
-    chosen.push_back(items[index * (items.size() - 1) / std::max<size_t>(most - 1, 1)]);
+    chosen.push_back(items[index * (items.size() - 1) / (most - 1)]);
   return chosen;
 }
 

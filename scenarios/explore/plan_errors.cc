@@ -11,8 +11,8 @@ namespace {
 
 constexpr size_t most_passing_errors = 10;
 constexpr size_t most_errors_in_outputs = 2;
-constexpr size_t most_lines_raising = 12;
-constexpr size_t most_lines_of_another_rank = 4;
+constexpr size_t most_lines_raising = 10;
+constexpr size_t most_lines_for_a_collective = 3;
 constexpr Duration for_good = std::chrono::hours(24);
 
 // A call that can be made to fail. That of a close comes after the file's last write.
@@ -143,8 +143,8 @@ void add_exceptions(const Baseline& baseline, TrialList& plan) {
     };
     const bool is_first = target == all[0].target;
     add(is_first ? "cuda-out-of-memory" : "collective-error",
-        is_first ? most_lines_raising : most_lines_of_another_rank);
-    if (is_first) add("collective-error", most_lines_of_another_rank);
+        is_first ? most_lines_raising : most_lines_for_a_collective);
+    if (is_first) add("collective-error", most_lines_for_a_collective);
   }
 }
 

@@ -9,6 +9,7 @@ namespace derail {
 namespace {
 
 constexpr size_t most_ranks_killed = 8;
+constexpr Duration shortest_sure_delay = std::chrono::milliseconds(20);
 constexpr size_t most_kills_for_leftovers = 8;
 
 // Files that every run writes outside its folder under the same name, as locks and shared memory are.
@@ -92,6 +93,8 @@ void add_overlaps(const Baseline& baseline, const Timeline& timeline, TrialList&
   for (const bool pauses : {true, false}) {
     for (const int part : {3, 0}) {
       const Moment moment = after_the_first_save(baseline, timeline, part);
+      // No fence holds if the old attempt stops between its check and its save, as it might in a fast job.
+      if (part > 0 && moment.when.delay < shortest_sure_delay) continue;
       plan.add(FaultFamily::overlap, moment.cut, pauses ? "paused" : "running").live = {
           Fault{.kind = "overlap", .when = moment.when, .lasts = lasts, .pauses = pauses}};
     }

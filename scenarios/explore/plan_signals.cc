@@ -11,9 +11,9 @@
 namespace derail {
 namespace {
 
-constexpr size_t most_lines_signalled = 4;
-constexpr size_t most_locked_lines = 3;
-constexpr size_t moments_for_a_later_signal = 3;
+constexpr size_t most_lines_signalled = 3;
+constexpr size_t most_locked_lines = 2;
+constexpr size_t moments_for_a_later_signal = 2;
 constexpr int times_the_longest_gap = 5;  // Enough for checks/signals.cc to tell a hang.
 
 struct Recipient {
@@ -55,10 +55,10 @@ std::vector<Moment> moments_in_time(const Baseline& baseline, const Timeline& ti
   }
   moments.insert(moments.begin() + std::min<ptrdiff_t>(1, std::ssize(moments)),
                  after_the_first_save(baseline, timeline, 3));
-  std::vector<std::pair<int, int>> places = {{6, 4}, {9, 6}, {11, 0}, {10, 2}};
+  std::vector<std::pair<int, int>> places = {{9, 6}, {11, 0}};
   // Lines do better than the clock, and without a handler the signal is only another kill.
   if (has_a_handler && baseline.processes.lines.empty())
-    places.insert(places.end(), {{2, 5}, {7, 7}, {8, 1}, {13, 3}});
+    places.insert(places.end(), {{6, 4}, {10, 2}, {7, 7}, {8, 1}});
   for (const auto& [place, part] : places) moments.push_back(amid_a_step(baseline, timeline, place, part));
   moments.push_back(
       {{.after = std::chrono::round<std::chrono::milliseconds>(baseline.timing.start / 2), .attempt = 0}});
@@ -73,7 +73,7 @@ std::vector<Moment> moments_in_lines(const Baseline& baseline, const std::string
   for (const TrainingLine& line : (own != all.end() ? *own : all[0]).lines)
     lines.at(line.holds_a_lock ? 1 : 0).push_back(line);
   std::vector<Moment> moments;
-  for (const TrainingLine& line : spread_over(lines[1], most_locked_lines))
+  for (const TrainingLine& line : spread_over(lines[1], only_locks ? 1 : most_locked_lines))
     moments.push_back(at_a_line(line));
   for (const TrainingLine& line : spread_over(lines[0], only_locks ? 0 : most_lines_signalled))
     moments.push_back(at_a_line(line));

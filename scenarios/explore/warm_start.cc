@@ -181,10 +181,7 @@ std::shared_ptr<const WarmPlan> WarmStart::plan_for(const Trial& trial) const {
         std::any_of(trial.live->begin(), trial.live->end(),
                     [](const Fault& fault) { return fault.when.after > Duration::zero(); });
     if (goes_by_the_clock) return nullptr;
-    // A fork has no hook for faults.
-    return has_recorded_entropy_ || std::ranges::any_of(*trial.live, needs_python_hook)
-               ? plan_with({{1, in_turn}})
-               : plan_with({{0, {0}}, {1, in_turn}});
+    return has_recorded_entropy_ ? plan_with({{1, in_turn}}) : plan_with({{0, {0}}, {1, in_turn}});
   }
   if (trial.timeline->attempt > 0) return plan_with({{2, {2}}});
   return plan_with({{1, trial.journal_title.empty() ? in_turn : std::vector{1}}});

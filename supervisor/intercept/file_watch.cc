@@ -290,7 +290,8 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
 
 void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   const FileCall& call = operation.call;
-  if (task_of(thread).is_abandoned) return record_stale_call(std::move(operation));
+  if (task_of(thread).is_abandoned)
+    return record_stale_call(task_of(thread).who.number, std::move(operation));
   note_unflushed(thread, operation);
   if (call.op == FileOp::create || call.is_open) own_files_.insert(operation.node);
   if (call.op == FileOp::read && operation.is_on_checkpoints && !options_.is_learning &&
@@ -310,11 +311,12 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
     journal_recorder_.add(std::move(operation));
 }
 
-void FileWatch::record_stale_call(FileOperation operation) {
+void FileWatch::record_stale_call(int attempt, FileOperation operation) {
   const FileCall& call = operation.call;
   if (call.op == FileOp::read) return;
   if (operation.is_on_checkpoints && call.op != FileOp::write && call.op != FileOp::sync)
-    recorder_.record(StaleCall{{.op = call.op,
+    recorder_.record(StaleCall{attempt,
+                               {.op = call.op,
                                 .path = call.path,
                                 .destination = call.destination,
                                 .caller = call.caller(),

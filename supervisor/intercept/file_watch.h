@@ -84,7 +84,7 @@ class FileWatch {
   void count_save(const FileCall& call) const;
   void follow_descriptor(pid_t thread, CallKind kind, int fd);
 
-  void record_stale_call(FileOperation operation);
+  void record_stale_call(int attempt, FileOperation operation);
 
   // In write_errors.cc.
   const DiskFault* meet_disk_fault(const PendingSyscall& pending, DiskFault::Action action);

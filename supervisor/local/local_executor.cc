@@ -66,7 +66,9 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
     progress_.note_files_watched();
   }
   if (options.is_learning && !options.warm) survey_.emplace(tracer_, recorder);
-  if (options.warm) warm_starter_.emplace(*options.warm, tracer_);
+  if (options.warm)
+    warm_starter_.emplace(*options.warm, tracer_,
+                          options.state && !options.state->watches_state() ? options.state->shared : "");
 }
 
 // The processes have to be gone before their shared memory is removed.

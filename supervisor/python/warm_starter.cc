@@ -14,9 +14,11 @@
 
 #include "derail/core/error.h"
 #include "derail/core/local_socket.h"
+#include "derail/core/state_watch.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/process/proc.h"
 #include "derail/supervisor/process/tracee.h"
+#include "derail/supervisor/python/hooks.h"
 
 namespace derail {
 namespace {
@@ -92,8 +94,13 @@ void copy_limits(pid_t from, pid_t to) {
 
 bool WarmStarter::on_exec(pid_t process, int attempt, const std::vector<const Filter*>& filters) {
   const ProcessStart start = start_of(process);
+  ProcessStart usual = start;
+  if (!hook_for_faults_.empty() && usual.environment.erase(state_variable) > 0) {
+    if (!usual.environment["PYTHONPATH"].starts_with(hook_for_faults_.native())) return false;
+    remove_hook(hook_for_faults_, usual.environment);
+  }
   const auto offer = std::ranges::find_if(plan_.offers, [&](const WarmPlan::Offer& one) {
-    return one.attempt == attempt && one.program->is_started_by(start);
+    return one.attempt == attempt && one.program->is_started_by(usual);
   });
   if (offer == plan_.offers.end() || has_surroundings_of_its_own(process)) return false;
   auto& served = served_[&*offer];

@@ -22,7 +22,10 @@ struct WarmPlan {
 
 class WarmStarter {
  public:
-  WarmStarter(const WarmPlan& plan, Tracer& tracer) : plan_(plan), tracer_(tracer) {}
+  // A fork starts the hook in that folder by itself. It is empty if there is none, or if it watches the
+  // state.
+  WarmStarter(const WarmPlan& plan, Tracer& tracer, Path hook_for_faults)
+      : plan_(plan), tracer_(tracer), hook_for_faults_(std::move(hook_for_faults)) {}
 
   // For a process that is stopped at the end of its exec. False if it is to go on by itself.
   bool on_exec(pid_t process, int attempt, const std::vector<const Filter*>& filters);
@@ -30,6 +33,7 @@ class WarmStarter {
  private:
   const WarmPlan& plan_;
   Tracer& tracer_;
+  Path hook_for_faults_;
   std::map<const WarmPlan::Offer*, std::set<std::pair<ProcessTreeId, std::optional<int>>>> served_;
 };
 

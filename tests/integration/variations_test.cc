@@ -226,7 +226,7 @@ TEST_F(Variations, ALauncherMayLetItsOtherRanksFinishFirst) {
   const std::string kill = "- {do: kill, target: rank-1, when: {output: ready}}\n";
   EXPECT_THAT(with(kill), Passes());
   EXPECT_THAT(with("- {do: nan, target: rank-1, when: {output: ready}}\n" + kill).summary(),
-              HasSubstr("cannot be told apart"));
+              HasSubstr("no call or buffer that it applies to"));
 }
 
 TEST_F(Variations, ConventionsDescribeTheCluster) {

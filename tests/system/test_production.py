@@ -116,7 +116,7 @@ def test_the_library_gives_ranks_their_numbers_barrier_and_buffers(run, monkeypa
         ("kill", "two-ranks blind", "hang", "the death of one process goes unnoticed"),
         ("kill", "two-ranks hides", "early-success", "exited with 0 after step"),
         ("kill", "loader trusts", "hang", "a loader's worker"),
-        ("kill", "once", "resume-failed", "has done its last step"),
+        ("kill", "once", "resume-failed", "final.json is there already"),
         ("preempt", "two-ranks graceful alone", "hang", "neither trained, saved nor ended"),
         ("preempt", "in-handler", "hang", "preempt with SIGUSR1 at mortal.py:"),
         *(
@@ -231,7 +231,7 @@ def test_an_earlier_run_with_other_settings(run):
     """The recipe in the manual."""
     Path("job.sh").write_text('[ -e ckpt ] || echo "$1" > ckpt; cp ckpt final')
     keys = {
-        "setup": [{"earlier": {"command": '[ -n "$FRESH" ] || sh job.sh 0.5'}}],
+        "setup": [{"command": '[ -n "$FRESH" ] || sh job.sh 0.5'}],
         "baseline": {"env": {"FRESH": "1"}},
         "expect": {"same_as_baseline": ["final"]},
     }

@@ -80,7 +80,9 @@ def publish(text, path):
     file = call("open", os.open, partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     if file is None:
         return
-    call("write", os.write, file, text.encode())
+    rest = text.encode()
+    while rest:
+        rest = rest[call("write", os.write, file, rest) or len(rest) :]
     if FLAGS.get("swallows") != "close":
         call("fsync", os.fsync, file)
     call("close", os.close, file)

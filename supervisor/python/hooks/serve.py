@@ -83,6 +83,16 @@ def serve(listener: socket.socket, variables_at_start: dict[bytes, bytes]) -> No
         connection.close()
 
 
+def start_hook_for_faults() -> None:
+    """The process that this fork stands for had it first on its path."""
+    if "DERAIL_STATE" in os.environ:
+        folder = os.environ["PYTHONPATH"].partition(":")[0]
+        sys.path.insert(0, folder)
+        hook = __import__("derail_state")
+        sys.path.remove(folder)
+        hook.run(folder)
+
+
 def run(folder: str) -> None:
     try:
         with open("/proc/self/environ", "rb") as file:
@@ -95,8 +105,7 @@ def run(folder: str) -> None:
         os.close(int(answers))
         if listener is not None:
             serve(listener, variables)
-            if (watcher := sys.modules.get("derail_state")) is not None:
-                watcher.run(folder)
+            start_hook_for_faults()
             return
         atexit._run_exitfuncs()
     except BaseException as error:
