@@ -110,6 +110,8 @@ void LiveLog::on(const CallReached& reached) const {
 }
 
 void LiveLog::on(const FaultFelt& felt) const {
+  if (felt.call.starts_with("line "))
+    return print_lines(printable(fmt::format("{} raises it at {}", felt.who.task, felt.call)));
   print_lines(printable(
       fmt::format("{}'s {} {}", felt.who.task, felt.call,
                   felt.error != 0 ? fmt::format("fails: {}", std::strerror(felt.error)) : "is affected")));

@@ -94,10 +94,11 @@ bool judge_stall(const Evidence& evidence, const SignalAnswer& answer, const Tim
   if (evidence.scenario.expect.hang) return true;
   judgement.findings.push_back(
       {FindingKind::hang, are_saves_seen ? Severity::error : Severity::warning,
-       fmt::format(
-           "the job caught {}, and then neither trained{} nor ended for {}, until it was killed; {}{}",
-           signal, are_saves_seen ? ", saved" : "", format_duration(*still), diagnose(*stall).summary,
-           are_saves_seen ? "" : ". Name its `checkpoints`, to show whether it had saved")});
+       fmt::format("the job caught {}, and then neither trained{} nor ended for {}, until {}; {}{}", signal,
+                   are_saves_seen ? ", saved" : "", format_duration(*still),
+                   answer.killed_by_launcher ? "it was ended by " + describe_kill(answer) : "it was killed",
+                   diagnose(*stall).summary,
+                   are_saves_seen ? "" : ". Name its `checkpoints`, to show whether it had saved")});
   return true;
 }
 

@@ -9,7 +9,7 @@ PROGRESS = r"step (?P<step>\d+) norm (?P<norm>\S+)"
 TORCHRUN = "torchrun --standalone --nproc-per-node 2"
 ACCELERATE = "accelerate launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 accelerate_job.py"
 LIGHTNING = "python lightning_job.py two-ranks"
-AT_A_SAVE = {"file": {"op": "rename", "path": "ckpt/*", "nth": 2, "by": "all"}}
+AT_A_SAVE = {"file": {"op": "rename", "path": "ckpt/*", "by": "all"}}
 
 
 @pytest.fixture
@@ -66,10 +66,13 @@ def test_ranks_that_decide_alone_hang_until_torchrun_kills_them(run):
     assert "its own launcher" in result.output
 
 
-def test_lightning_does_not_leave_in_good_order_when_one_rank_is_warned(run):
+def test_lightning_exits_with_zero_after_a_warning(run):
     fault = {"do": "preempt", "target": "rank-0", "when": {"step": 6}}
     result = run(LIGHTNING, fault, progress=PROGRESS, grace="15s")
-    assert {finding.kind for finding in result.findings} & {"hang", "early-success", "bad-exit"}
+    assert {finding.kind for finding in result.findings} & {
+        "early-success",
+        "hang",
+    }  # Its handler may deadlock.
 
 
 def test_the_exceptions_of_a_gpu_have_pytorchs_types(run):

@@ -1,4 +1,4 @@
-"""Accelerate on two ranks, which save and leave together on SIGTERM. With `alone`, each decides by itself."""
+"""Accelerate on two ranks, which save and leave together on SIGTERM. With `alone`, only the first does."""
 
 import os
 import signal
@@ -37,9 +37,8 @@ while step < 14:
     optimizer.step()
     step += 1
     os.write(1, f"step {step} norm {network.weight.norm().item()!r}\n".encode())
-    stops = bool(asked) if "alone" in sys.argv else accelerator.reduce(torch.tensor(len(asked))).item() > 0
-    if stops and "alone" in sys.argv:
-        accelerator.wait_for_everyone() if accelerator.is_main_process else signal.pause()
+    votes = len(asked) * accelerator.is_main_process
+    stops = votes if "alone" in sys.argv else accelerator.reduce(torch.tensor(len(asked))).item()
     if stops or step % 4 == 0:
         save()
     if stops:
@@ -48,4 +47,4 @@ else:
     if accelerator.is_main_process:
         torch.save(network.state_dict(), "final.pt")
 accelerator.end_training()
-sys.exit(143 if step < 14 else 0)
+os._exit(143 if step < 14 else 0)  # Gloo's threads may abort a Python that shuts down.
