@@ -53,10 +53,15 @@ Action parse_arguments(int argc, char** argv) {
   add_init_options(init_command, *values);
   init_command.get_option("command")->description(
       "The program and its arguments, or an sbatch script or a Kubernetes manifest");
-  // Flags may follow such a file, and may not follow a program, whose own they would be.
+  // derail's flags may follow such a file, and may not follow a program, whose own they would be.
   const bool begins_with_a_deployment =
       argc > 2 && argv[1] == std::string_view("init") && !has_dashes && is_a_deployment_file(argv[2]);
-  if (!begins_with_a_deployment) init_command.positionals_at_end();
+  const auto is_the_scripts = [&](const std::string& word) {
+    const size_t length = word.starts_with("--") ? word.find('=') : 2;
+    return word.starts_with('-') && init_command.get_option_no_throw(word.substr(0, length)) == nullptr;
+  };
+  if (!begins_with_a_deployment || std::any_of(argv + 3, argv + argc, is_the_scripts))
+    init_command.positionals_at_end();
 
   CLI::App& run_command = add(app, "run", "Run scenario files", [values] {
     return run(values->paths, values->selection, values->nodes, values->output);

@@ -70,7 +70,7 @@ void LiveLog::on(const RankExited& exit) const {
 }
 
 void LiveLog::on(const RequeueRequested& request) const {
-  print_lines(request.who.task + " asks to be requeued");
+  print_lines(request.who.task + (request.is_another_job ? " submits another job" : " asks to be requeued"));
 }
 
 void LiveLog::on(const Stalled& stall) const { print_lines(format_stall(stall)); }

@@ -32,10 +32,10 @@ int64_t count_in(const std::string& text, int64_t otherwise) {
 }
 
 // False if it is refused.
-bool ask_for_a_requeue(bool ends_the_job) {
+bool ask_for_a_requeue(protocol::Requeue how) {
   const ScopedFd socket = connect_to(variable(protocol::socket_variable), SOCK_SEQPACKET);
   const protocol::Message message{
-      .topic = protocol::Topic::requeue, .number = ends_the_job ? 1 : 0, .awaits_answer = 1};
+      .topic = protocol::Topic::requeue, .number = static_cast<int64_t>(how), .awaits_answer = 1};
   protocol::Answer answer;
   send_message(socket.get(), bytes_of(message) + variable("DERAIL_ATTEMPT") + " " + variable("DERAIL_TASK"));
   receive_message(socket.get(), {reinterpret_cast<char*>(&answer), sizeof(answer)});
@@ -45,7 +45,7 @@ bool ask_for_a_requeue(bool ends_the_job) {
 int scontrol(Command words) {
   std::erase_if(words, [](const std::string& word) { return word.starts_with('-'); });
   if (!words.empty() && words[0].starts_with("requeue")) {
-    if (ask_for_a_requeue(true)) return 0;
+    if (ask_for_a_requeue(protocol::Requeue::end_and_restart)) return 0;
     throw InputError("Requested operation is presently disabled, since the job has --no-requeue");
   }
   if (words.size() >= 2 && words[0] == "show" && words[1].starts_with("host")) {
@@ -54,6 +54,21 @@ int scontrol(Command words) {
     return 0;
   }
   throw InputError("derail stands in for `scontrol requeue` and `scontrol show hostnames` only");
+}
+
+int sbatch(const Command& words) {
+  const SlurmOptions options(words, false);
+  const std::string own_command = variable(slurm_command_variable);
+  const bool is_own_script =
+      !options.rest.empty() && std::ranges::any_of(split(own_command, '\n'), [&](std::string_view word) {
+        return Path(word).filename() == Path(options.rest[0]).filename();
+      });
+  // A job that fails is started again in any case.
+  const std::string dependency = options.find("dependency").value_or("");
+  if (!dependency.starts_with("afternotok") || dependency.find('?') != std::string::npos)
+    ask_for_a_requeue(is_own_script ? protocol::Requeue::submit_again : protocol::Requeue::submit_another);
+  fmt::print("{}4243\n", options.find("parsable") ? "" : "Submitted batch job ");
+  return 0;
 }
 
 struct JobStep {
@@ -150,9 +165,7 @@ std::optional<int> act_as_slurm_command(int argc, char** argv) {
   try {
     if (name == "srun") return srun(words);
     if (name == "scontrol") return scontrol(words);
-    if (name == "sbatch" && ask_for_a_requeue(false))
-      fmt::print("{}4243\n", contains(words, "--parsable") ? "" : "Submitted batch job ");
-    return 0;
+    return name == "sbatch" ? sbatch(words) : 0;
   } catch (const Error& error) {
     fmt::print(stderr, "{}: {}\n", name, error.what());
     return 1;

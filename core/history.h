@@ -404,6 +404,7 @@ struct SignalReceived {
 // The job has asked its scheduler to start it again.
 struct RequeueRequested {
   Attempt who;
+  bool is_another_job = false;  // It has submitted another script, which may or may not go on with its work.
 };
 // A call on the checkpoints by an attempt that has been replaced, and lives on.
 struct StaleCall {

@@ -14,6 +14,8 @@ inline constexpr const char* socket_variable = "DERAIL_SOCKET";
 inline constexpr const char* barrier_variable = "DERAIL_MEETING";  // Set if the job spans nodes.
 inline constexpr size_t max_piece_bytes = 131072;
 
+enum class Requeue { submit_again, end_and_restart, submit_another };
+
 enum class Topic : uint32_t {
   hello,    // number: the attempt. Text: the task. Answered with the segment, and as the
             // argument its count of losses when the task was started.
@@ -29,7 +31,7 @@ enum class Topic : uint32_t {
   watched_rank_step,  // The same from a rank that does not speak for its task.
   source_line,        // Python is at the "FILE:LINE" that follows a blank. number: for which time, or 0.
                       // The answer's argument is 1 more than the fault whose exception it is to raise.
-  requeue,            // number: 1 if the job is to be ended too. The argument is 1 if it is refused.
+  requeue,            // number: a Requeue. The argument is 1 if it is refused.
   cannot_raise,       // After such an answer. number: the fault. The reason follows a blank.
 };
 

@@ -51,6 +51,9 @@ enum class ProcessChoice { workload, launcher, loader, first, srun, all };
 const std::vector<std::pair<std::string, ProcessChoice>>& process_choices();
 const std::string& name_of(ProcessChoice choice);
 
+// torchrun kills its ranks this long after it has passed a signal on, however long the grace period is.
+inline constexpr Duration launchers_patience = std::chrono::seconds(30);
+
 // As a fault's `path`: whatever the job's `checkpoints` name.
 inline constexpr const char* all_checkpoints = "{checkpoints}";
 

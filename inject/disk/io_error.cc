@@ -28,7 +28,8 @@ FaultKind io_error_kind() {
   return {.name = "io-error",
           .summary =
               "The call of a `file` trigger fails with `error` (`EIO`), or else the next of `calls` does. "
-              "With `for`, all do for that long. `path` narrows it to some files.",
+              "With `for`, all do for that long. `path` narrows it to some files. With `drop_data`, a "
+              "failed sync or close loses data too.",
           .effect = Effect::refusal,
           .options = {"error", "path", "for", "calls", "drop_data"},
           .fire = fire_io_error,

@@ -8,8 +8,7 @@
 namespace derail {
 namespace {
 
-// torchrun kills its ranks 30 s after it has passed a signal on, however long the grace period is.
-constexpr Duration before_a_launchers_kill = std::chrono::seconds(28);
+constexpr Duration before_a_launchers_kill = launchers_patience - std::chrono::seconds(2);
 
 FaultResult fire_preempt(const Fault& fault, const FaultContext& context) {
   const int signal = fault.signal != 0 ? fault.signal : SIGTERM;
@@ -33,9 +32,8 @@ FaultResult fire_preempt(const Fault& fault, const FaultContext& context) {
 FaultKind preempt_kind() {
   return {.name = "preempt",
           .summary =
-              "Sends `signal` (SIGTERM), and SIGKILL after `grace` (the job's). The job is then started "
-              "again, also if "
-              "it exited with 0.",
+              "Sends `signal` (SIGTERM) to `process`, and SIGKILL after `grace` (the job's). The job is then "
+              "started again, also if it exited with 0.",
           .effect = Effect::notice,
           .options = {"grace", "signal", "process"},
           .fire = fire_preempt,

@@ -14,8 +14,7 @@ FaultKind raise_kind() {
   return {.name = "raise",
           .summary =
               "Raises `error` (`RuntimeError`) in a Python job, at the next line of its own code. The job is "
-              "then "
-              "started again, also if it exited with 0.",
+              "then started again, also if it exited with 0.",
           .effect = Effect::notice,
           .options = {"error"},
           .fire = fire_raise,

@@ -12,12 +12,13 @@ FaultResult fire_signal(const Fault& fault, const FaultContext& context) {
 }  // namespace
 
 FaultKind signal_kind() {
-  return {.name = "signal",
-          .summary = "Sends the signal that `signal` names.",
-          .effect = Effect::notice,
-          .options = {"signal", "process"},
-          .fire = fire_signal,
-          .type = FaultType::signal};
+  return {
+      .name = "signal",
+      .summary = "Sends the signal that `signal` names, by default to the workload, or else to `process`.",
+      .effect = Effect::notice,
+      .options = {"signal", "process"},
+      .fire = fire_signal,
+      .type = FaultType::signal};
 }
 
 }  // namespace derail

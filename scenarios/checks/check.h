@@ -55,6 +55,8 @@ DERAIL_CHECKS(DERAIL_DECLARE_CHECK)
 // Questions that several checks ask.
 bool have_all_faults_landed(const Scenario& scenario, const History& history, const ExitAttribution& exits);
 bool is_expected(const Expectations& expect, const AttemptRecord& ending, const Crashed& crash);
+// Not every look at a silent job before its kill shows one.
+bool is_a_hang(const Evidence& evidence, const Timed<Stalled>& stall);
 // Whether a restart may have begun training anew, which gives another result in a job without a seed.
 bool may_have_started_over(const RunAnalysis& analysis);
 bool may_have_started_over(const Restore& restore);

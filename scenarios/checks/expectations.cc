@@ -144,6 +144,7 @@ void expected_hang(const Evidence& evidence, Judgement& judgement) {
   std::string seen = "there was none";
   bool lacks_stack = false;
   for (const auto stall : evidence.history.all<Stalled>()) {
+    if (!is_a_hang(evidence, stall)) continue;
     const Diagnosis diagnosis = diagnose(*stall);
     seen = diagnosis.summary;
     for (const StalledTask& task : stall->tasks) {

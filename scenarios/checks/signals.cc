@@ -44,20 +44,33 @@ bool is_any_trainer_busy(const Stalled& stall) {
     return std::ranges::any_of(task.processes, [&](const ProcessStacks& process) {
       const std::vector<Frame>& stack = first_stack(process);
       const bool sleeps = std::any_of(
-          stack.begin(), stack.begin() + std::min<ptrdiff_t>(std::ssize(stack), 4),
-          [](const Frame& frame) { return frame.function.find("nanosleep") != std::string::npos; });
+          stack.begin(), stack.begin() + std::min<ptrdiff_t>(std::ssize(stack), 4), [](const Frame& frame) {
+            return frame.function.find("nanosleep") != std::string::npos || frame.function.ends_with("pause");
+          });
       return (has_ranks ? process.has_own_rank : &process == task.processes.data()) &&
              (sleeps || process.activity == Activity::spinning);
     });
   });
 }
 
-// It has saved somewhere else than under `checkpoints`.
-bool has_lost_no_step(const Evidence& evidence, const SignalAnswer& answer) {
-  return std::ranges::any_of(evidence.analysis.resumes.found, [&](const Resume& resume) {
+// It has saved somewhere else than under `checkpoints`, or rests because it had just saved.
+bool has_nothing_left_to_save(const Evidence& evidence, const SignalAnswer& answer, const Stalled& stall) {
+  const RunAnalysis& analysis = evidence.analysis;
+  const std::vector<Event>& events = evidence.history.events;
+  const bool has_lost_no_step = std::ranges::any_of(analysis.resumes.found, [&](const Resume& resume) {
     return resume.who.number == answer.fault->who.number + 1 && !resume.from_scratch &&
            resume.from_at_least >= resume.reached;
   });
+  const auto is_a_step = [&](const Event& event) {
+    const auto* step = std::get_if<StepReported>(&event.data);
+    return step != nullptr && step->who == answer.fault->who;
+  };
+  const bool had_just_saved = std::ranges::any_of(analysis.saves.read, [&](const auto& read) {
+    if (read.second < 0 || events[read.first].time < answer.fault.time) return false;
+    const auto end = events.begin() + static_cast<ptrdiff_t>(analysis.saves.all[read.second].events.back());
+    return end->time <= answer.fault.time && std::count_if(end, events.end(), is_a_step) <= 1;
+  });
+  return has_lost_no_step && (!had_just_saved || is_any_trainer_busy(stall));
 }
 
 std::string describe_kill(const SignalAnswer& answer) {
@@ -76,7 +89,7 @@ bool judge_stall(const Evidence& evidence, const SignalAnswer& answer, const Tim
                                    answer.ended_after <= answer.fault->grace &&
                                    !evidence.exits.find(answer.fault->who)->stop_requested;
   if (stall->after_signal == 0 || answer.saved_after || answer.has_lost_a_peer || has_ended_after_all ||
-      has_lost_no_step(evidence, answer) || evidence.exits.was_slowed(stall) ||
+      has_nothing_left_to_save(evidence, answer, *stall) || evidence.exits.was_slowed(stall) ||
       evidence.exits.had_a_bad_disk(stall) || evidence.exits.is_held_by_a_fault(stall) ||
       (answer.has_begun_a_save && is_any_trainer_busy(*stall)))
     return false;
@@ -132,6 +145,15 @@ void warn_of_a_lost_signal(const Evidence& evidence, const SignalAnswer& answer,
 }
 
 }  // namespace
+
+bool is_a_hang(const Evidence& evidence, const Timed<Stalled>& stall) {
+  Judgement unused;
+  return stall->after_signal == 0 ||
+         std::ranges::any_of(find_signal_answers(evidence.analysis), [&](const SignalAnswer& answer) {
+           return answer.was_caught && answer.stall && answer.stall->time == stall.time &&
+                  judge_stall(evidence, answer, stall, unused);
+         });
+}
 
 void signal_answers(const Evidence& evidence, Judgement& judgement) {
   for (const SignalAnswer& answer : find_signal_answers(evidence.analysis))

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "derail/core/ranges.h"
 #include "derail/core/signals.h"
@@ -55,9 +56,10 @@ bool has_a_failed_peer(const Evidence& evidence, const AttemptRecord& ending) {
   });
 }
 
-bool has_asked_for_a_requeue(const Evidence& evidence, const AttemptRecord& ending) {
-  return std::ranges::any_of(evidence.history.all<RequeueRequested>(),
-                             [&](const auto& one) { return one->who.number == ending.who.number; });
+bool has_asked_for_a_requeue(const Evidence& evidence, const AttemptRecord& ending, bool of_another_job) {
+  return std::ranges::any_of(evidence.history.all<RequeueRequested>(), [&](const auto& one) {
+    return one->who.number == ending.who.number && one->is_another_job == of_another_job;
+  });
 }
 
 std::string cause_of(const FaultFired& fault) {
@@ -78,8 +80,13 @@ bool judge_success(const Evidence& evidence, const AttemptRecord& ending, const 
                            ? "and without `scontrol requeue`, so Slurm takes it for finished"
                        : job.deployment ? "so Kubernetes takes it for finished"
                                         : "so a scheduler would not start it again";
+  Severity severity = is_final ? Severity::error : Severity::warning;
+  if (is_final && has_asked_for_a_requeue(evidence, ending, true)) {
+    severity = Severity::inconclusive;
+    advice = "and submitted another script. If that goes on with the training, set `relaunch: true`";
+  }
   judgement.findings.push_back(
-      {FindingKind::early_success, is_final ? Severity::error : Severity::warning,
+      {FindingKind::early_success, severity,
        fmt::format("after {}, {} exited with 0 {}, {}", cause_of(fault), ending.who.task, *work, advice)});
   judgement.findings.back().subjects = {cause_of(fault)};
   return true;
@@ -88,7 +95,9 @@ bool judge_success(const Evidence& evidence, const AttemptRecord& ending, const 
 bool judge_failure(const Evidence& evidence, const AttemptRecord& ending, const Timed<TaskExited>& exit,
                    const FaultFired& fault, Judgement& judgement) {
   const ExitStatus& status = exit->status;
-  const int code = status.signal != 0 ? 128 + status.signal : status.code;
+  // A job that takes no notice of the warning is killed, unless it is as short as a test.
+  const int signal = fault.is_ignored ? SIGKILL : status.signal;
+  const int code = signal != 0 ? 128 + signal : status.code;
   const auto is_final = [&](const std::pair<int, int>& range) {
     return code >= range.first && code <= range.second;
   };
@@ -98,8 +107,11 @@ bool judge_failure(const Evidence& evidence, const AttemptRecord& ending, const 
     return false;
   judgement.fail(
       FindingKind::bad_exit,
-      fmt::format("after {}, {} ended with code {}, and the deployment does not start it again after that",
-                  cause_of(fault), ending.who.task, code));
+      fmt::format("{} with code {}, and the deployment does not start it again after that",
+                  fault.is_ignored ? fmt::format("{} takes no notice of {}, so a preemption ends it",
+                                                 ending.who.task, cause_of(fault))
+                                   : fmt::format("after {}, {} ended", cause_of(fault), ending.who.task),
+                  code));
   return true;
 }
 
@@ -109,15 +121,16 @@ void exit_statuses(const Evidence& evidence, Judgement& judgement) {
   if (evidence.scenario.expect.outcome != Outcome::completed) return;
   for (const AttemptRecord& ending : evidence.exits.all()) {
     if (!ending.exit || ending.stop_requested || ending.task->service ||
-        has_asked_for_a_requeue(evidence, ending))
+        has_asked_for_a_requeue(evidence, ending, false))
       continue;
     const auto fault = std::find_if(ending.faults.rbegin(), ending.faults.rend(), [&](const auto& one) {
+      if (one->is_ignored) return type_of(one->kind) == FaultType::preempt;
       return (one->effect == Effect::notice || (one->effect == Effect::fatal && one->is_on_a_part())) &&
-             !one->is_ignored && evidence.exits.has_landed(one);
+             evidence.exits.has_landed(one);
     });
     if (fault == ending.faults.rend() || type_of((*fault)->kind) == FaultType::exit) continue;
-    if ((ending.has_failed() ? judge_failure : judge_success)(evidence, ending, *ending.exit, **fault,
-                                                              judgement))
+    if ((ending.has_failed() || (*fault)->is_ignored ? judge_failure : judge_success)(
+            evidence, ending, *ending.exit, **fault, judgement))
       return;
   }
 }

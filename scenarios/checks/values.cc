@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "derail/checkpoint/compare/compare.h"
@@ -38,24 +39,53 @@ struct StepReport {
   StepReported step;  // `who` names the rank.
   const AttemptRecord* of;
   std::optional<int> rank;
+  bool is_beside_ranks = false;  // It is the task's own, such as that of an evaluation after the launcher.
 };
 
+// In the order of the history. The task's copy of what a rank has reported is left out.
 std::vector<StepReport> reports_in(const Evidence& evidence) {
-  std::vector<StepReport> reports;
   std::set<Attempt> with_ranks;
+  std::set<std::tuple<Attempt, int64_t, std::string, std::string>> of_ranks;
   for (const auto step : evidence.history.all<RankStepped>()) {
-    if (step->values.empty()) continue;
-    with_ranks.insert(step->who);
-    reports.push_back(
-        {{{fmt::format("rank-{}", step->rank), step->who.number}, step->step, step->epoch, step->values},
-         evidence.exits.find(step->who),
-         step->rank});
+    for (const auto& [name, value] : step->values) {
+      with_ranks.insert(step->who);
+      of_ranks.emplace(step->who, step->step, name, value);
+    }
   }
-  for (const auto step : evidence.history.all<StepReported>()) {
-    if (!with_ranks.contains(step->who)) reports.push_back({*step, evidence.exits.find(step->who)});
+  std::vector<StepReport> reports;
+  for (const Event& event : evidence.history.events) {
+    if (const auto* step = std::get_if<RankStepped>(&event.data))
+      reports.push_back(
+          {{{fmt::format("rank-{}", step->rank), step->who.number}, step->step, step->epoch, step->values},
+           evidence.exits.find(step->who),
+           step->rank});
+    if (const auto* step = std::get_if<StepReported>(&event.data)) {
+      reports.push_back({*step, evidence.exits.find(step->who), {}, with_ranks.contains(step->who)});
+      std::erase_if(reports.back().step.values, [&](const auto& value) {
+        return of_ranks.contains({step->who, step->step, value.first, value.second});
+      });
+    }
   }
   std::erase_if(reports, [](const StepReport& report) { return report.of == nullptr; });
   return reports;
+}
+
+// The job went on with fewer tasks or ranks, so this one did not see the end.
+bool has_left_early(const Evidence& evidence, const StepReport& last) {
+  const AttemptRecord& ending = *last.of;
+  if (!last.rank) {
+    const AttemptRecord* latest = &ending;
+    while (const AttemptRecord* next = evidence.exits.find({ending.who.task, latest->who.number + 1}))
+      latest = next;
+    return latest->replaced.has_value();
+  }
+  const auto ranks = evidence.history.all<RankStarted>();
+  int final_attempt = 0;
+  for (const auto rank : ranks) final_attempt = std::max(final_attempt, rank->who.number);
+  return ending.replaced && std::ranges::none_of(ranks, [&](const auto& rank) {
+           return rank->rank == last.rank &&
+                  (rank->who.number == final_attempt || evidence.scenario.job.restart == RestartPolicy::task);
+         });
 }
 
 // For a role and the name of a value: the furthest epoch and step for which each task has reported it.
@@ -77,6 +107,10 @@ std::optional<std::string> find_missing_report(const Extents& extents, const Exi
       for (const auto& rank :
            tasks.contains(ending.who.task) ? std::vector<Timed<RankExited>>() : ending.rank_exits)
         reporters.push_back(fmt::format("rank-{}", rank->rank));
+      // Often only the first rank of each node prints.
+      const auto has_reported = [&, &tasks = tasks](const std::string& rank) { return tasks.contains(rank); };
+      if (std::ranges::count_if(reporters, has_reported) == 1)
+        std::erase_if(reporters, std::not_fn(has_reported));
       for (const std::string& reporter : reporters.empty() ? std::vector{ending.who.task} : reporters) {
         const auto own = tasks.find(reporter);
         if (own == tasks.end() || own->second < furthest)
@@ -94,6 +128,7 @@ void agree_on_values(const Agreement& wanted, const Evidence& evidence, Judgemen
   const bool has_rounds = evidence.scenario.job.restart != RestartPolicy::task;
   Extents extents;
   for (const StepReport& report : reports_in(evidence)) {
+    if (report.is_beside_ranks) continue;
     const StepReported* step = &report.step;
     const std::string& task = step->who.task;
     const std::string role = role_of(*report.of->task);
@@ -146,30 +181,38 @@ void check_value(const ExpectedValue& wanted, const Evidence& evidence, Judgemen
   // By task or rank, its reports for the step that it reported last.
   using Moment = std::pair<int, Position>;
   std::map<std::string, std::map<Moment, std::vector<std::string>>> reports;
-  std::map<std::string, Moment> latest;
-  for (const StepReport& report : reports_in(evidence)) {
-    const StepReported* step = &report.step;
-    const bool is_meant = is_named_by(*report.of->task, wanted.task) ||
-                          rank_in(wanted.task) == report.rank.value_or(report.of->task->rank);
-    if (!is_meant || wanted.step.value_or(step->step) != step->step) continue;
-    for (const auto& [name, text] : step->values) {
+  const auto moment_of = [](const StepReported& step) {
+    return Moment(step.who.number, {step.epoch, step.step});
+  };
+  const std::vector<StepReport> all = reports_in(evidence);
+  std::map<std::string, const StepReport*> latest;
+  for (const StepReport& report : all) {
+    const StepReported& step = report.step;
+    const bool is_meant =
+        is_named_by(*report.of->task, wanted.task) ||
+        (!report.is_beside_ranks && rank_in(wanted.task) == report.rank.value_or(report.of->task->rank));
+    if (!is_meant || wanted.step.value_or(step.step) != step.step) continue;
+    for (const auto& [name, text] : step.values) {
       if (name != wanted.name) continue;
-      const Moment& moment = latest[step->who.task] = {step->who.number, {step->epoch, step->step}};
-      reports[step->who.task][moment].push_back(text);
+      // What the task says before or after its ranks is earlier or later, and not beside them.
+      if (!latest.contains(step.who.task))
+        std::erase_if(latest, [&](const auto& one) {
+          return one.second->of->task == report.of->task &&
+                 one.second->rank.has_value() != report.rank.has_value();
+        });
+      latest[step.who.task] = &report;
+      reports[step.who.task][moment_of(step)].push_back(text);
     }
   }
-  // The job went on with fewer ranks, so these did not see the end.
-  for (const AttemptRecord& ending : evidence.exits.all()) {
-    if (!wanted.step && ending.replaced && !evidence.exits.find({ending.who.task, ending.who.number + 1}))
-      latest.erase(ending.who.task);
-  }
+  std::erase_if(latest,
+                [&](const auto& one) { return !wanted.step && has_left_early(evidence, *one.second); });
   if (latest.empty())
     return judgement.doubt(FindingKind::not_checked,
                            fmt::format("no value '{}' was reported {}", wanted.name, when));
   std::vector<std::string> tasks;
-  for (const auto& [task, moment] : latest) {
+  for (const auto& [task, last] : latest) {
     tasks.push_back(task);
-    for (const std::string& text : reports[task][moment]) {
+    for (const std::string& text : reports[task][moment_of(last->step)]) {
       if (!holds(wanted, text))
         return judgement.fail(FindingKind::expectation,
                               fmt::format("{}'s {} is {} {}, and should be {}", task, wanted.name, text, when,

@@ -16,7 +16,6 @@ namespace {
 constexpr Duration usual_grace = std::chrono::seconds(30);
 constexpr int usual_backoff_limit = 6;
 constexpr int most_restarts = 1000000;
-constexpr const char* rest_of_a_host = R"((?:\.[a-z0-9-]+)*)";
 
 // A name of Kubernetes within a pattern.
 std::string escaped(const Field& name) {
@@ -45,7 +44,11 @@ class ManifestReader {
     const Field spec = root.get("spec");
     const auto name = find_below(root, "metadata.name");
     name_ = name ? escaped(*name) : "job";
-    if (kind == "Job") read_job(spec, "worker", 1, name_ + R"(-\d+\.[a-z0-9-]+)");
+    const auto space = find_below(root, "metadata.namespace");
+    rest_of_a_host_ =
+        R"((?:\.[a-z0-9-]+\.svc(?:\.[a-z0-9-]+)*|\.)" + (space ? escaped(*space) : "default") + ")?";
+    if (kind == "Job")
+      read_job(spec, "worker", 1, name_ + R"(-\d+\.)" + subdomain_at(spec, "template.spec.subdomain"));
     if (kind == "JobSet") read_job_set(spec);
     if (kind == "PyTorchJob") read_pytorch_job(spec);
     if (kind == "TrainJob") read_train_job(spec);
@@ -58,6 +61,11 @@ class ManifestReader {
   }
 
  private:
+  std::string subdomain_at(const Field& spec, const std::string& keys) const {
+    const auto given = find_below(spec, keys);
+    return given ? escaped(*given) : name_;
+  }
+
   int pods_of(int64_t count) const {
     return tasks_ > 0 && count > 1 ? tasks_ : static_cast<int>(std::min<int64_t>(count, INT32_MAX));
   }
@@ -111,7 +119,7 @@ class ManifestReader {
 
   void read_job(const Field& spec, const std::string& role, int replicas, const std::string& hosts) {
     const int pods = read_job_policy(spec);
-    PodReader pod(source_, hosts + rest_of_a_host, deployed_);
+    PodReader pod(source_, hosts + rest_of_a_host_, deployed_);
     const Field pod_spec = spec.get("template").get("spec");
     pod.read_pod(pod_spec);
     pod.add_role(role, pods_of(int64_t{pods} * replicas), pod_spec.get("containers"));
@@ -139,7 +147,7 @@ class ManifestReader {
       note_unused(job, {"replicas", "template"}, deployed_);
       if (const int replicas = count_at(job.find("replicas"), 1, 0); replicas > 0)
         read_job(job.get("template").get("spec"), role, replicas,
-                 name_ + R"(-[a-z0-9-]+-\d+-\d+\.[a-z0-9-]+)");
+                 name_ + R"(-[a-z0-9-]+-\d+-\d+\.)" + subdomain_at(spec, "network.subdomain"));
     }
     jobs.require(!job_.roles.empty(), "no job has any replica");
   }
@@ -170,7 +178,7 @@ class ManifestReader {
                     choice != 3 && limit ? limit : policy);
       if (choice == 1) deployment_.final_exit_codes = {{1, 127}};
       if (choice == 2) job_.relaunch = true;
-      PodReader pod(source_, name_ + R"(-(?:master|worker)-\d+)" + rest_of_a_host, deployed_);
+      PodReader pod(source_, name_ + R"(-(?:master|worker)-\d+)" + rest_of_a_host_, deployed_);
       const Field pod_spec = replica->get("template").get("spec");
       pod.read_pod(pod_spec);
       const bool is_beside_a_master = tasks_ > 0 && !job_.roles.empty();
@@ -194,7 +202,7 @@ class ManifestReader {
       return other.get("kind").text().ends_with("TrainingRuntime") && name &&
              name->text() == reference.text();
     });
-    PodReader pod(source_, name_ + R"(-node-\d+-\d+\.[a-z0-9-]+)" + rest_of_a_host, deployed_);
+    PodReader pod(source_, name_ + R"(-node-\d+-\d+\.)" + name_ + rest_of_a_host_, deployed_);
     std::optional<Field> nodes;
     std::optional<Field> each;
     if (runtime != documents_.end()) {
@@ -252,6 +260,7 @@ class ManifestReader {
   Job& job_ = deployed_.job;
   Deployment deployment_{.scheduler = Scheduler::kubernetes, .process = ProcessChoice::first};
   std::string name_;  // As a pattern.
+  std::string rest_of_a_host_;
   std::optional<int> restarts_;
   std::string restarts_evidence_;
   std::set<int> decided_codes_;  // The first rule that matches an exit code decides.

@@ -10,7 +10,9 @@ namespace {
 
 constexpr int most_default_slots = 16;
 constexpr int slowdown_by_listing_lines = 30;
-constexpr Duration longest_pause = std::chrono::seconds(35);
+constexpr Duration time_to_start_listing = std::chrono::seconds(30);
+constexpr Duration longest_emergency_save = launchers_patience + std::chrono::seconds(5);
+constexpr Duration longest_wait_to_retry = std::chrono::seconds(35);
 
 OutsideUsed outside_of(const std::optional<History>& run) {
   const auto used = run ? run->all<OutsideUsed>() : std::vector<Timed<OutsideUsed>>();
@@ -59,7 +61,7 @@ void survey_processes(Baseline& baseline, Testbed& testbed, bool wants_lines) {
   if (!wants_lines || !baseline.processes.runs_python) return;
   Scenario scenario = baseline.scenario;
   scenario.job.hang_timeout = scenario.job.start_timeout = std::nullopt;
-  scenario.job.timeout = slowdown_by_listing_lines * baseline.timing.whole + longest_pause;
+  scenario.job.timeout = slowdown_by_listing_lines * baseline.timing.whole + time_to_start_listing;
   RunPlan plan = plan_clean_run(baseline, Stage::second_baseline, {});
   plan.options.state = StateWatch{.lists_lines = true};
   baseline.processes.lines = lines_in(testbed.run(scenario, std::move(plan)), baseline.processes);
@@ -70,8 +72,8 @@ void allow_for_faults(Job& job) {
   Duration more{};
   for (const Fault& fault : job.faults) {
     if (type_of(fault.kind) == FaultType::preempt)
-      more = std::max(more, std::min(fault.grace.value_or(job.grace), longest_pause));
-    if (type_of(fault.kind) == FaultType::io_error && !fault.lasts) more = longest_pause;
+      more = std::max(more, std::min(fault.grace.value_or(job.grace), longest_emergency_save));
+    if (type_of(fault.kind) == FaultType::io_error && !fault.lasts) more = longest_wait_to_retry;
   }
   if (job.hang_timeout) *job.hang_timeout += more;
   if (job.start_timeout) *job.start_timeout += more;

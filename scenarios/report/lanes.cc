@@ -123,7 +123,10 @@ class LaneBuilder {
          (signal.is_caught ? "catches " : "gets ") + signal_name(signal.signal));
   }
 
-  void on(const RequeueRequested& request) { mark(request.who.task, Kind::note, "asks to be requeued"); }
+  void on(const RequeueRequested& request) {
+    mark(request.who.task, Kind::note,
+         request.is_another_job ? "submits another job" : "asks to be requeued");
+  }
 
   void on(const Saved& save) { mark(save.who.task, Kind::save, fmt::format("saved step {}", save.step)); }
 

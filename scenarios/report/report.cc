@@ -58,9 +58,11 @@ std::vector<ScenarioReport::Exit> exits_in(const History& history, Duration grac
   return exits;
 }
 
-std::vector<ScenarioReport::Hang> hangs_in(const History& history) {
+std::vector<ScenarioReport::Hang> hangs_in(const ScenarioResult& result) {
+  const bool has_use_for_any_stacks = result.expects_a_hang || !result.judgement.findings.empty();
   std::vector<ScenarioReport::Hang> hangs;
-  for (const auto stall : history.all<Stalled>()) {
+  for (const auto stall : result.history().all<Stalled>()) {
+    if (stall->after_signal != 0 && !has_use_for_any_stacks) continue;
     const Diagnosis diagnosis = diagnose(*stall);
     for (const StalledTask& task : stall->tasks)
       hangs.push_back({task, diagnosis.culprits.contains(task.who.task), diagnosis.summary});
@@ -87,7 +89,7 @@ ScenarioReport report_of(const ScenarioResult& result) {
                           .elapsed = result.elapsed,
                           .judgement = result.judgement,
                           .exits = exits_in(result.history(), result.grace),
-                          .hangs = hangs_in(result.history()),
+                          .hangs = hangs_in(result),
                           .profile = result.profile,
                           .exploration = result.exploration,
                           .campaign = result.campaign,

@@ -12,7 +12,8 @@ const History& ScenarioResult::history() const {
 
 ScenarioResult result_of(const Scenario& scenario, const std::function<void(ScenarioResult&)>& work) {
   const Clock::time_point start = Clock::now();
-  ScenarioResult result{.name = scenario.name, .grace = scenario.job.grace};
+  ScenarioResult result{
+      .name = scenario.name, .grace = scenario.job.grace, .expects_a_hang = scenario.expect.hang.has_value()};
   try {
     work(result);
   } catch (const std::runtime_error& error) {

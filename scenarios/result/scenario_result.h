@@ -22,6 +22,7 @@ struct ScenarioResult {
   Runs runs;
   Judgement judgement;
   Duration grace{};
+  bool expects_a_hang = false;
   Duration elapsed{};
   Path replay;  // Empty if none was written.
   std::optional<Exploration> exploration;

@@ -260,8 +260,8 @@ Table expectations_table(Scenario& scenario) {
        }},
       {"same_as_baseline", outputs, "false",
        "These files or folders, the steps and the reported values equal those of the baseline, a run without "
-       "faults. With "
-       "`true`, `run` compares steps and values alone, and `explore` and `chaos` learn the files",
+       "faults. With `true`, `run` compares steps and values alone, and `explore` and `chaos` learn the "
+       "files",
        implies_baseline},
       {"same_state", job.state_outputs, output_paths(job), "",
        "The training state in these equals the baseline's. Other numbers in them are records",

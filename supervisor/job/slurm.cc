@@ -13,19 +13,14 @@ constexpr const char* commands_variable = "DERAIL_SLURM_COMMANDS";
 // As in the manual pages of Slurm 22.05, with the later options that jobs use.
 constexpr std::string_view with_values =
     "A:account a:array b:begin B:extra-node-info c:cpus-per-task C:constraint d:dependency D:chdir e:error "
-    "F:nodefile "
-    "G:gpus i:input J:job-name L:licenses m:distribution M:clusters n:ntasks N:nodes o:output p:partition "
-    "q:qos "
-    "r:relative S:core-spec t:time T:threads w:nodelist x:exclude";
+    "F:nodefile G:gpus i:input J:job-name L:licenses m:distribution M:clusters n:ntasks N:nodes o:output "
+    "p:partition q:qos r:relative S:core-spec t:time T:threads w:nodelist x:exclude";
 constexpr std::string_view without_values =
     "E:preserve-env H:hold I:immediate k:no-kill K:kill-on-bad-exit l:label O:overcommit Q:quiet "
-    "s:oversubscribe "
-    "u:unbuffered v:verbose X:disable-status Z:no-allocate :bcast :compress :contiguous :exact :exclusive "
-    ":get-user-env "
-    ":ignore-pbs :multi-prog :nice :no-requeue :overlap :parsable :propagate :pty :quit-on-interrupt :reboot "
-    ":requeue "
-    ":resv-ports :send-libs :spread-job :test-only :use-min-nodes :whole :x11 :no-container-mount-home "
-    ":container-writable";
+    "s:oversubscribe u:unbuffered v:verbose X:disable-status Z:no-allocate :bcast :compress :contiguous "
+    ":exact :exclusive :get-user-env :ignore-pbs :multi-prog :nice :no-requeue :overlap :parsable "
+    ":propagate :pty :quit-on-interrupt :reboot :requeue :resv-ports :send-libs :spread-job :test-only "
+    ":use-min-nodes :whole :x11 :no-container-mount-home :container-writable";
 
 std::optional<std::string> long_name_in(std::string_view table, char letter) {
   for (const std::string_view entry : split(table, ' ')) {
@@ -96,7 +91,8 @@ void enter_slurm_job(const Path& root, const Path& folder, Environment& environm
   environment["SLURM_PROCID"] = environment["SLURM_NODEID"] = environment["SLURM_LOCALID"] = "0";
 }
 
-void put_slurm_commands_first(Environment& environment) {
+void put_slurm_commands_first(const Command& command, Environment& environment) {
+  environment[slurm_command_variable] = join(command, "\n");
   environment["PATH"] = environment[commands_variable] + ":" + environment["PATH"];
 }
 

@@ -6,6 +6,8 @@
 namespace derail {
 
 inline constexpr const char* slurm_job_id = "4242";
+// The task's own command, a word on each line.
+inline constexpr const char* slurm_command_variable = "DERAIL_SLURM_BATCH_COMMAND";
 
 // The options of sbatch or srun by their long names, and the words after them. Throws an InputError.
 struct SlurmOptions {
@@ -24,6 +26,6 @@ const std::vector<std::string>& slurm_commands();
 void enter_slurm_job(const Path& root, const Path& folder, Environment& environment);
 
 // Once the user's own PATH has been set.
-void put_slurm_commands_first(Environment& environment);
+void put_slurm_commands_first(const Command& command, Environment& environment);
 
 }  // namespace derail

@@ -94,7 +94,8 @@ void LaunchedRanks::add(TaskRun& run, int number, pid_t process) {
       {[] {}, [this, &run, number, output = rank.output.get()](
                   std::string_view line) { on_line_(run, number, line, output->is_redrawn()); }});
   const int64_t said = proc::own_world_size(process);
-  world_size_ = said > number ? said : std::max<int64_t>(world_size_, number + 1);
+  int64_t& size = world_sizes_[run.tree];
+  size = said > number ? said : std::max<int64_t>(size, number + 1);
   tools_.recorder.record(RankStarted{run.who, number, process});
 }
 
@@ -132,7 +133,8 @@ void LaunchedRanks::on_exit(TaskRun& run, pid_t process, ExitStatus status) {
     tools_.recorder.record(std::move(exited));
     rank.output.reset();
     rank.has_failed = !status.succeeded();
-    if (segment_ && run.is_running()) segment_->declare_gone(number, describe(status));
+    if (segment_ && run.is_running() && at_the_barrier_.contains(run.tree))
+      segment_->declare_gone(number, describe(status));
   }
 }
 
@@ -141,13 +143,15 @@ bool LaunchedRanks::has_lost_a_rank(const TaskRun& run) const {
          std::ranges::any_of(ranks_.at(run.tree), [](const auto& one) { return one.second.has_failed; });
 }
 
-std::shared_ptr<const Segment> LaunchedRanks::join_barrier(int rank) {
-  if (world_size_ < 2 || world_size_ > max_tasks || rank >= world_size_) return nullptr;
-  if (!segment_ || std::cmp_not_equal(segment_->members(), world_size_)) {
+std::shared_ptr<const Segment> LaunchedRanks::join_barrier(const TaskRun& run, int rank) {
+  const int64_t world_size = world_sizes_[run.tree];
+  if (world_size < 2 || world_size > max_tasks || rank >= world_size) return nullptr;
+  if (!segment_ || std::cmp_not_equal(segment_->members(), world_size)) {
     std::vector<std::string> names;
-    for (int64_t number = 0; number < world_size_; ++number) names.push_back(fmt::format("rank-{}", number));
+    for (int64_t number = 0; number < world_size; ++number) names.push_back(fmt::format("rank-{}", number));
     segment_ = std::make_shared<const Segment>(Segment::create(names, names.size()));
   }
+  at_the_barrier_.insert(run.tree);
   segment_->declare_back(rank);
   return segment_;
 }

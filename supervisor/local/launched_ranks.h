@@ -28,7 +28,7 @@ class LaunchedRanks {
   bool has_lost_a_rank(const TaskRun& run) const;
 
   // The segment for a rank that connects through the library. Null if its launcher's size is not known.
-  std::shared_ptr<const Segment> join_barrier(int rank);
+  std::shared_ptr<const Segment> join_barrier(const TaskRun& run, int rank);
   void begin_attempt() { segment_.reset(); }
 
  private:
@@ -46,7 +46,8 @@ class LaunchedRanks {
   std::optional<Filter> filter_;
   std::map<ProcessTreeId, std::map<int, Rank>> ranks_;
   std::set<ProcessTreeId> undecided_;
-  int64_t world_size_ = 0;  // As the latest rank's launcher says, or as far as ranks have been seen.
+  std::map<ProcessTreeId, int64_t> world_sizes_;  // As each launcher says, or as far as ranks have been seen.
+  std::set<ProcessTreeId> at_the_barrier_;
   std::shared_ptr<const Segment> segment_;
 };
 

@@ -83,7 +83,7 @@ class LocalExecutor final : public Executor {
   std::optional<WorkerLinks::HelloReply> on_hello(const Attempt& who, pid_t pid, bool accepts_a_rank);
   protocol::Answer on_lone_message(const Attempt& who, pid_t pid, const protocol::Message& message,
                                    std::string_view text);
-  bool requeue(TaskRun& run, bool ends_it);
+  bool requeue(TaskRun& run, protocol::Requeue how);
 
   const Job& job_;
   Workspace& workspace_;

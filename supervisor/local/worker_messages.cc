@@ -42,7 +42,7 @@ std::optional<WorkerLinks::HelloReply> LocalExecutor::on_hello(const Attempt& wh
   const std::optional<int> rank = linked_ranks_[pid] = tracer_.own_rank(pid);
   // A rank that connected before it was known as one would never come to the others' barrier.
   const bool meets_as_a_rank = rank && accepts_a_rank && !run->is_linked_as_a_task && !is_on_a_node_;
-  if (const auto segment = meets_as_a_rank ? ranks_.join_barrier(*rank) : nullptr) {
+  if (const auto segment = meets_as_a_rank ? ranks_.join_barrier(*run, *rank) : nullptr) {
     run->add_rank_slot(segment, *rank);
     return WorkerLinks::HelloReply{run->tree, segment->descriptor(),
                                    static_cast<int64_t>(segment->header().state.load().losses), rank};
@@ -57,7 +57,8 @@ protocol::Answer LocalExecutor::on_lone_message(const Attempt& who, pid_t pid,
   TaskRun* run = running(who);
   if (run == nullptr) return {};
   find_ranks(*run, 0);
-  if (message.topic == Topic::requeue) return {.argument = requeue(*run, message.number != 0) ? 0 : 1};
+  if (message.topic == Topic::requeue)
+    return {.argument = requeue(*run, static_cast<protocol::Requeue>(message.number)) ? 0 : 1};
   if (message.topic == Topic::source_line) {
     catch_up(*run);
     const std::optional<int> fault = injector_.on_source_line(*run, pid, text, message.number);
@@ -75,10 +76,12 @@ protocol::Answer LocalExecutor::on_lone_message(const Attempt& who, pid_t pid,
 
 // Slurm ends a job that it requeues. derail does so only after a fault, since the job would never finish
 // otherwise.
-bool LocalExecutor::requeue(TaskRun& run, bool ends_it) {
+bool LocalExecutor::requeue(TaskRun& run, protocol::Requeue how) {
+  const bool ends_it = how == protocol::Requeue::end_and_restart;
+  const bool is_another_job = how == protocol::Requeue::submit_another;
   if (!job_.deployment || (ends_it && !job_.deployment->may_requeue)) return false;
-  recorder_.record(RequeueRequested{run.who});
-  if (!run.was_hit) return true;
+  recorder_.record(RequeueRequested{run.who, is_another_job});
+  if (!run.was_hit || is_another_job) return true;
   run.wants_relaunch = true;
   if (!ends_it) return true;
   run.after(until_a_requeue_acts, [&run] { run.signal_all(SIGTERM); });

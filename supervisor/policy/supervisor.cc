@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "derail/inject/fault.h"
 #include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {
 
 constexpr Duration shortest_stall = std::chrono::milliseconds(500);
-constexpr Duration time_for_a_launcher_to_stop = std::chrono::seconds(32);  // torchrun waits for 30 s.
+constexpr Duration time_for_a_launcher_to_stop = launchers_patience + std::chrono::seconds(2);
+constexpr Duration silence_that_ends_a_pause = std::chrono::seconds(10);
 
 bool is_working(const TaskState& run) { return run.is_running() && !run.info.service; }
 
@@ -240,20 +242,30 @@ bool Supervisor::is_waiting_for_old_attempts() {
   return old_attempts_.has_any();
 }
 
+// Without a watchdog, nothing else would show that the new attempt waits for the old one.
+void Supervisor::end_a_pause_after_silence() {
+  const Clock::time_point end = last_progress_ + silence_that_ends_a_pause;
+  if (Clock::now() >= end) return old_attempts_.wake();
+  end_of_pause_ = loop_.at(end, [] {});
+}
+
 // Takes the next step that needs no waiting. False if there is none.
 bool Supervisor::advance() {
   if (std::exchange(has_had_old_attempts_, old_attempts_.has_any()) && !has_had_old_attempts_)
     watchdog_.extend_deadline();
   switch (phase_) {
     case Phase::running:
-      if (old_attempts_.abandon_overlapped()) {
+      if (overlaps_ < std::max(1, job_.max_restarts) && old_attempts_.abandon_overlapped()) {
+        ++overlaps_;
         being_replaced_.clear();
         has_had_a_fault_ = true;
         ++job_restarts_;
         task_group_.restart_all(true);
+        last_progress_ = Clock::now();
         watchdog_.start();
         return true;
       }
+      if (has_had_old_attempts_ && !job_.hang_timeout) end_a_pause_after_silence();
       if (!being_replaced_.empty()) replace_ended_tasks();
       if (is_open_ || any_run([&](const TaskState& run) {
             return is_working(run) || (!run.info.service && being_replaced_.contains(run.info.rank));

@@ -59,6 +59,7 @@ class Supervisor {
   void stop(NextAction next);
   void replace_ended_tasks();
   bool is_waiting_for_old_attempts();
+  void end_a_pause_after_silence();
   bool advance();
 
   const Job& job_;
@@ -83,6 +84,8 @@ class Supervisor {
   bool has_had_a_fault_ = false;
   std::string last_failed_resume_;  // How it ended.
   bool has_had_old_attempts_ = false;
+  int overlaps_ = 0;
+  EventLoop::Handle end_of_pause_;
   Clock::time_point last_progress_;
   Clock::time_point last_look_;  // For a kill that was near.
   EventLoop::Handle end_of_patience_;

@@ -1,6 +1,7 @@
 // The part of the Tracer that has a running process load a seccomp filter.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -9,10 +10,23 @@
 #include <csignal>
 #include <utility>
 
+#include "derail/supervisor/process/proc.h"
 #include "derail/supervisor/process/tracee.h"
 #include "derail/supervisor/process/tracer.h"
 
 namespace derail {
+namespace {
+
+// A main thread that was killed is not reported while the others wait in their exit stops.
+bool await_stop(pid_t thread, int& status) {
+  while (true) {
+    if (const pid_t found = waitpid(thread, &status, __WALL | WNOHANG); found != 0) return found > 0;
+    if (proc::status(thread).value_or(proc::Status{.state = 'Z'}).state == 'Z') return false;
+    sched_yield();
+  }
+}
+
+}  // namespace
 
 void Tracer::add_filter(pid_t process, const Filter& filter) {
   const auto found = processes_.find(process);
@@ -48,7 +62,7 @@ bool Tracer::load_filter(pid_t thread, const Filter& filter) {
   for (int stops = 0; stops < 2;) {  // One as the call begins, and one as it ends.
     ptrace(PTRACE_SYSCALL, thread, nullptr, 0);
     int status = 0;
-    if (TEMP_FAILURE_RETRY(waitpid(thread, &status, __WALL)) < 0) return false;
+    if (!await_stop(thread, status)) return false;
     if (!WIFSTOPPED(status) || status >> 16 == PTRACE_EVENT_EXIT) {
       events_.push_back({thread, status});
       return false;

@@ -145,7 +145,7 @@ FaultFired FaultDispatcher::apply(size_t index, const TaskState& run, const Faul
           .file = result.file,
           .grace = result.grace,
           .is_lasting = kind.effect == Effect::refusal &&
-                        schedule_.fault(index).lasts >= job_.hang_timeout.value_or(forever)};
+                        schedule_.fault(index).lasts >= job_.hang_timeout.value_or(std::chrono::minutes(1))};
 }
 
 void FaultDispatcher::note_fired_elsewhere(const FaultFired& fired, TaskState& run) {

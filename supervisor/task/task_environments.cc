@@ -65,7 +65,7 @@ Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int att
   for (const Environment* chosen : {&job_.environment, &role.environment}) {
     for (const auto& [name, value] : *chosen) environment[name] = value;
   }
-  if (job_.runs_under(Scheduler::slurm)) put_slurm_commands_first(environment);
+  if (job_.runs_under(Scheduler::slurm)) put_slurm_commands_first(role.command, environment);
   environment["DERAIL_TASK"] = task.name;
   environment["DERAIL_RANK"] = std::to_string(task.rank);
   environment["DERAIL_ATTEMPT"] = std::to_string(attempt);

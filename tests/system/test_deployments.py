@@ -55,7 +55,7 @@ spec:
 POD = {
     "name": "pytorch",
     "command": ["sh", "/app/pod.sh"],
-    "args": ["$(FOLDER)/a", "$(INDEX)", "$$(FOLDER)", "tcp://HOST:1"],
+    "args": ["$(FOLDER)/a", "$(INDEX)", "$$(FOLDER)", "tcp://HOST:1", "train-1.yaml", "train-master-0.log"],
     "env": [
         {"name": "FOLDER", "value": "/mnt/saves"},
         {
@@ -67,10 +67,10 @@ POD = {
     ],
     "volumeMounts": [{"name": "saves", "mountPath": "/mnt/saves"}],
 }
-TEMPLATE = {"spec": {"containers": [POD]}}
+TEMPLATE = {"spec": {"subdomain": "peers", "containers": [POD]}}
 INDEXED = {"parallelism": 2, "completions": 2, "completionMode": "Indexed", "template": TEMPLATE}
 SPECS = {
-    "Job": ("train-0.peers", INDEXED, "1 tcp://127.0.0.1:1 ///"),
+    "Job": ("train-0.peers.default.svc.cluster.local", INDEXED, "1 tcp://127.0.0.1:1 ///"),
     "JobSet": (
         "train-ranks-0-0.train",
         {"replicatedJobs": [{"name": "ranks", "template": {"spec": INDEXED}}]},
@@ -123,6 +123,19 @@ def test_exit_code_zero_without_a_requeue_fails_under_slurm(init, call):
     assert "presently disabled" in call(1, "run", "derail.yaml")
 
 
+@pytest.mark.parametrize(
+    ("arguments", "status"), [("$0", 0), ("--dependency=afternotok:$SLURM_JOB_ID $0", 1), ("eval.sbatch", 3)]
+)
+def test_only_the_same_script_is_sure_to_go_on(init, call, arguments, status):
+    init("job.sbatch", TRAPS.format(f"sbatch {arguments}; exit 0"))
+    assert ("early-success" in call(status, "run", "derail.yaml")) == (status != 0)
+
+
+def test_a_batch_script_keeps_its_own_flags(call):
+    Path("job.sh").write_text('#!/bin/sh\n#SBATCH -N 1\necho "given $*"; exec python3 mortal.py graceful\n')
+    assert "given --lr 0.1" in call(0, "init", "job.sh", "--lr", "0.1")
+
+
 def test_srun_passes_the_warning_on_and_a_script_without_it_is_told_so(init, call):
     script = "#!/bin/sh\n#SBATCH --signal=USR1@20\n{} python3 mortal.py graceful {}\n"
     init("job.sh", script.format("srun", "zero"))
@@ -154,17 +167,21 @@ def test_the_policy_of_a_kubernetes_job(init, call):
     assert "does not start it again" in call(1, "run", "derail.yaml")
     init("job.yaml", manifest(["sh", "-c", "python3 mortal.py graceful; echo done"]))
     assert "the signal does not reach it" in call(0, "run", "derail.yaml")
+    init("job.yaml", manifest(["python3", "mortal.py"], limit=0))
+    assert "takes no notice of SIGTERM" in call(1, "run", "derail.yaml")
 
 
 @pytest.mark.parametrize("kind", SPECS)
 def test_each_pod_gets_its_command_and_variables(init, kind):
     host, spec, wanted = SPECS[kind]
     Path("pod.sh").write_text(
-        'echo "pod $1 $3 $2 $4 $RANK/$PET_NNODES/$PET_NODE_RANK/$PET_NPROC_PER_NODE"\n'
+        'echo "pod $1 $3 $2 $4 $RANK/$PET_NNODES/$PET_NODE_RANK/$PET_NPROC_PER_NODE $5 $6"\n'
         '[ "$DERAIL_RANK" = 1 ] || RANK=0 exec python3 mortal.py'
     )
     manifest = json.dumps({"kind": kind, "metadata": {"name": "train"}, "spec": spec}, indent=1)
-    assert f"pod ./a $(FOLDER) {wanted}\n" in init("job.json", manifest.replace("HOST", host))
+    assert f"pod ./a $(FOLDER) {wanted} train-1.yaml train-master-0.log\n" in init(
+        "job.json", manifest.replace("HOST", host)
+    )
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,31 @@ def test_ranks_are_told_apart_wherever_their_output_goes(run):
         run(status, two_ranks("sh rank.sh 1"), progress=PROGRESS, expect={"values": values})
 
 
+def test_values_are_those_of_the_end_whoever_reports_them(run):
+    Path("rank.sh").write_text("for step in 1 2 3; do echo step $step loss $1; done")
+    keys = {"progress": PROGRESS, "expect": {"values": [{"name": "loss", "below": 2}]}}
+    run(0, two_ranks("sh rank.sh 5") + "; echo step 3 loss 1", **keys)
+    run(1, two_ranks("sh rank.sh 1") + "; echo step 3 loss 5", **keys)
+    first = two_ranks("sh rank.sh 5") + "; exec tail -f /dev/null"
+    roles = {"worker": {"command": first, "resume_command": "WORLD_SIZE=2 RANK=0 sh rank.sh 1"}}
+    fault = {"do": "kill", "when": {"output": "step 3", "nth": 2}}
+    run(0, "", fault, roles=roles, restart="group", **keys)
+
+
+def test_a_paused_attempt_goes_on_when_the_new_one_waits_for_its_lock(crash):
+    crash(0, "locks", {"do": "overlap", "pause": True, "for": "1s", "when": AT_THE_SECOND_SAVE})
+
+
+def test_a_job_that_trains_on_without_any_save_has_swallowed_the_error(crash):
+    fault = {"do": "io-error", "for": "1h", "calls": ["rename"], "path": "ckpt/*", "when": {"after": 0}}
+    assert "without a usable checkpoint" in crash(1, "swallows=rename", fault).output
+
+
+def test_a_hang_counts_even_if_every_step_is_saved(crash):
+    when = {"line": line_with('state["step"] += 1'), "nth": 6}
+    assert crash(1, "in-handler often", {"do": "preempt", "signal": "USR1", "when": when}).errors == {"hang"}
+
+
 def test_the_library_gives_ranks_their_numbers_barrier_and_buffers(run, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     Path("meets.py").write_text(MEETS)
@@ -107,7 +132,7 @@ def test_the_library_gives_ranks_their_numbers_barrier_and_buffers(run, monkeypa
         assert "4 on rank-0" in result.output
     fault = {"do": "kill", "target": "rank-1", "when": {"step": 1}}
     launcher = "export WORLD_SIZE=2; RANK=1 python3 meets.py & RANK=0 python3 meets.py"
-    assert "rank-1 was killed" in run(0, launcher, fault, expect={"outcome": "failed"}).output
+    assert "cannot complete: rank-1 died of SIGKILL" in run(0, launcher, fault, expect={"outcome": "failed"}).output
 
 
 @pytest.mark.parametrize(
@@ -178,7 +203,8 @@ def test_a_hang_after_a_signal_has_stacks_from_before_the_kill(crash):
 def test_waiting_for_the_kill_after_a_save_is_no_hang_and_neither_is_a_slow_save(crash):
     fault = {"do": "preempt", "when": AT_THE_SECOND_SAVE}
     result = crash(0, "idles", fault)
-    assert (result.findings, "the job had saved" in result.output) == ([], True)
+    assert (result.findings, result.scenario["hangs"], "the job had saved" in result.output) == ([], [], True)
+    assert crash(1, "idles", fault, expect={"hang": {}}).errors == {"expectation"}
     fault = {"do": "preempt", "when": {"line": line_with('state["step"] += 1'), "nth": 6}}
     assert (
         "cut short by the kill at the end of its grace period of 1" in crash(0, "idles slowly", fault).output

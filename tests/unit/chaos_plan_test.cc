@@ -41,8 +41,8 @@ std::set<std::string> kinds_drawn_from(const FaultSpace& space) {
 
 TEST(FaultSpaces, LeaveOutWhatTheJobCannotHaveAndSaySo) {
   const FaultSpace alone = space_of(job_of(1));
-  EXPECT_THAT(alone.left_out,
-              ElementsAre(Key("bit-flip"), Key("corrupt"), Key("interrupt"), Key("nan"), Key("network")));
+  EXPECT_THAT(alone.left_out, ElementsAre(Key("bit-flip"), Key("corrupt"), Key("interrupt"), Key("nan"),
+                                          Key("network"), Key("overlap"), Key("raise")));
   EXPECT_THAT(kinds_drawn_from(alone),
               AllOf(Contains("kill"), Contains("power-loss"), Not(Contains("partition"))));
   EXPECT_THAT(kinds_drawn_from(space_of(job_of(2))), Contains("partition"));

@@ -116,7 +116,8 @@ TEST(TrapRules, AWatchStopsOnlyTheCallsThatItNeeds) {
   for (const TrapRule& rule : trap_rules(for_shared_memory)) numbers.insert(rule.number);
   EXPECT_THAT(numbers, UnorderedElementsAre(SYS_open, SYS_openat, SYS_creat, SYS_shmget));
   for (const int number : {SYS_write, SYS_writev, SYS_read, SYS_close})
-    EXPECT_THAT(conditions_on(number, trap_rules(~0U)), IsEmpty()) << number;
+    EXPECT_THAT(conditions_on(number, trap_rules(~unsigned{for_closes})), IsEmpty()) << number;
+  EXPECT_THAT(conditions_on(SYS_close, trap_rules(for_closes)), ElementsAre(Pair(0, 0)));
   EXPECT_THAT(conditions_on(SYS_connect, trap_rules(for_files)), IsEmpty());
   EXPECT_THAT(conditions_on(SYS_fsync, trap_rules(for_guard)), IsEmpty());
 }

@@ -7,6 +7,7 @@ Launcher:  two-ranks     starts two ranks, and ends with the first that fails
 Signals:   graceful      saves and leaves on SIGTERM and SIGUSR1. With `zero`, its exit code is 0
            alone         each rank decides by itself when to stop
            in-handler    saves in its SIGUSR1 handler, under a lock that the step holds too
+           often         saves after every step
            idles         saves on SIGTERM, and waits to be killed. With `slowly`, that save never ends
            requeues      calls `scontrol requeue` before it leaves
 Errors:    swallows=OP   passes over an error in that call of a save: open, write, fsync, close or rename
@@ -35,7 +36,7 @@ from pathlib import Path
 
 FLAGS = dict(word.partition("=")[::2] for word in sys.argv[1:])
 RANK = int(os.environ.get("RANK", "0"))
-STEPS, SAVE_EVERY = 14, 4
+STEPS, SAVE_EVERY = 14, 1 if "often" in FLAGS else 4
 CHECKPOINT, TOKEN = Path("ckpt/state.json"), str(uuid.uuid4())
 lock, asked = threading.Lock(), []
 
