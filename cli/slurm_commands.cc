@@ -67,7 +67,8 @@ int sbatch(const Command& words) {
   const std::string dependency = options.find("dependency").value_or("");
   if (!dependency.starts_with("afternotok") || dependency.find('?') != std::string::npos)
     ask_for_a_requeue(is_own_script ? protocol::Requeue::submit_again : protocol::Requeue::submit_another);
-  fmt::print("{}4243\n", options.find("parsable") ? "" : "Submitted batch job ");
+  fmt::print("{}{}\n", options.find("parsable") ? "" : "Submitted batch job ",
+             parse_integer(variable("SLURM_JOB_ID")).value_or(0) + 1);
   return 0;
 }
 

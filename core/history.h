@@ -313,7 +313,7 @@ struct LinePrinted {
   bool is_redrawn = false;  // It follows a carriage return, as a progress bar does.
 };
 
-// What the job has created outside its folder. Only while derail learns where it saves.
+// What the job has created outside its folder, or has tried to.
 struct MadeOutside {
   std::vector<std::string> paths;
 };

@@ -28,6 +28,7 @@ struct Evidence {
   CHECK(failures)            \
   CHECK(signal_answers)      \
   CHECK(exit_statuses)       \
+  CHECK(lasting_volumes)     \
   CHECK(stale_saves)         \
   CHECK(faults_fired)        \
   CHECK(outcome)             \

@@ -140,8 +140,9 @@ void warn_of_a_lost_signal(const Evidence& evidence, const SignalAnswer& answer,
     judgement.warn(
         FindingKind::lost_progress,
         fmt::format("the job has a handler for {}, but the signal does not reach it from where the scheduler "
-                    "sends it. Start the trainer with `exec` or `srun`, or pass the signal on",
-                    signal_name(answer.fault->signal)));
+                    "sends it. Start the trainer with {}, or pass the signal on",
+                    signal_name(answer.fault->signal),
+                    job.deployment->process == ProcessChoice::srun ? "`srun`" : "`exec`"));
 }
 
 }  // namespace

@@ -4,8 +4,10 @@
 // ones.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
+#include "derail/core/paths.h"
 #include "derail/scenarios/checks/check.h"
 
 namespace derail::checks {
@@ -49,6 +51,39 @@ std::optional<std::string> find_stale_save(const Evidence& evidence, int old_att
   return std::nullopt;
 }
 
+// With numbered saves nothing is replaced, but the old attempt's rotation may take the new one's last.
+std::optional<std::string> find_stale_removal(const Evidence& evidence, int old_attempt) {
+  const std::vector<Event>& events = evidence.history.events;
+  const SaveLayout& layout = *evidence.analysis.layout;
+  std::map<std::string, std::set<std::string>> made;  // By the old attempt, and by shape.
+  for (size_t index = 0; index < events.size(); ++index) {
+    const auto* stale = std::get_if<StaleCall>(&events[index].data);
+    if (stale == nullptr || stale->attempt != old_attempt) continue;
+    const FileCalled& call = stale->call;
+    if (makes_a_version(call)) made[PathShape(target_of(call)).shape].insert(target_of(call));
+    if (call.op != FileOp::remove && call.op != FileOp::rename) continue;
+    const ObservedSave* newest = nullptr;
+    size_t count = 0;
+    for (const ObservedSave& save : evidence.analysis.saves.all) {
+      if (save.attempt <= old_attempt || save.events.back() > index || !is_whole(save, layout)) continue;
+      newest = &save;
+      ++count;
+    }
+    if (newest == nullptr || !is_within(newest->file, call.path)) continue;
+    size_t own = 0;
+    bool has_made_it_too = false;
+    for (const auto& [shape, paths] : made) {
+      own = std::max(own, paths.size());
+      has_made_it_too = has_made_it_too || std::ranges::any_of(paths, [&](const auto& path) {
+                          return is_within(newest->file, path);
+                        });
+    }
+    if (own < count && !has_made_it_too)
+      return fmt::format("removed {}, which was the new one's last save", call.path);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void stale_saves(const Evidence& evidence, Judgement& judgement) {
@@ -57,7 +92,8 @@ void stale_saves(const Evidence& evidence, Judgement& judgement) {
     if (ending.was_overlapped() && ending.replaced) replaced[ending.who.number] = ending.replaced->time;
   }
   for (const auto& [attempt, time] : replaced) {
-    if (const auto harm = find_stale_save(evidence, attempt, time))
+    const std::optional<std::string> replacement = find_stale_save(evidence, attempt, time);
+    if (const auto harm = replacement ? replacement : find_stale_removal(evidence, attempt))
       return judgement.fail(
           FindingKind::lost_progress,
           fmt::format("the old attempt {}, so a later resume would go back to an older state", *harm));
@@ -67,7 +103,7 @@ void stale_saves(const Evidence& evidence, Judgement& judgement) {
       ? judgement.doubt(FindingKind::not_checked,
                         "no save was seen, so what the old attempt did to the saves was not checked; name "
                         "the `checkpoints`")
-      : judgement.confirm("the old attempt put no older save in the place of a newer one");
+      : judgement.confirm("the old attempt neither replaced nor removed a newer save");
 }
 
 }  // namespace derail::checks

@@ -76,8 +76,10 @@ bool judge_success(const Evidence& evidence, const AttemptRecord& ending, const 
   const std::optional<std::string> work = unfinished_work(evidence, ending, exit.time);
   if (!work || has_a_failed_peer(evidence, ending)) return false;
   const bool is_final = (job.deployment || fault.effect == Effect::fatal) && job.relaunch != true;
-  const char* advice = job.runs_under(Scheduler::slurm)
-                           ? "and without `scontrol requeue`, so Slurm takes it for finished"
+  const bool is_under_slurm = job.deployment && job.runs_under(Scheduler::slurm);
+  const char* advice = is_under_slurm && !job.deployment->may_requeue
+                           ? "and --no-requeue forbids a requeue, so Slurm takes it for finished"
+                       : is_under_slurm ? "and without `scontrol requeue`, so Slurm takes it for finished"
                        : job.deployment ? "so Kubernetes takes it for finished"
                                         : "so a scheduler would not start it again";
   Severity severity = is_final ? Severity::error : Severity::warning;
@@ -102,9 +104,18 @@ bool judge_failure(const Evidence& evidence, const AttemptRecord& ending, const 
     return code >= range.first && code <= range.second;
   };
   const std::optional<Deployment>& deployment = evidence.scenario.job.deployment;
-  if (!deployment || type_of(fault.kind) != FaultType::preempt ||
-      std::ranges::none_of(deployment->final_exit_codes, is_final))
-    return false;
+  if (!deployment || type_of(fault.kind) != FaultType::preempt) return false;
+  if (std::ranges::none_of(deployment->final_exit_codes, is_final)) {
+    if (deployment->scheduler != Scheduler::slurm || !ending.has_failed() ||
+        evidence.scenario.job.relaunch == true)
+      return false;
+    judgement.warn(
+        FindingKind::bad_exit,
+        fmt::format("after {}, the job ended with an error and asked for no requeue. Slurm does not "
+                    "start it again at its time limit, so the verdict assumes that you do",
+                    cause_of(fault)));
+    return true;
+  }
   judgement.fail(
       FindingKind::bad_exit,
       fmt::format("{} with code {}, and the deployment does not start it again after that",

@@ -44,6 +44,9 @@ class BatchScriptReader {
       ++number;
     }
     if (command.empty()) refuse(1, "the interpreter is missing");
+    // A login shell would set a PATH without the stand-ins.
+    if (std::erase_if(command, [](const std::string& word) { return word == "-l" || word == "--login"; }) > 0)
+      deployed_.unused.emplace_back("the login shell (line 1)");
     if (!has_commands_) refuse(static_cast<int>(lines.size()), "the script has no command");
     const Path script = normalized(std::filesystem::absolute(file_));
     command.push_back(is_within(script, source) ? script.lexically_relative(source) : script);

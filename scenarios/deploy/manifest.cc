@@ -76,27 +76,40 @@ class ManifestReader {
     restarts_evidence_ = field ? fmt::format("{} in line {}", field->key(), field->line()) : "the default";
   }
 
+  // Such a rule decides for a pod that is evicted or preempted, however it ends.
+  void read_rule_on_conditions(const Field& rule) {
+    const std::string& action = rule.get("action").text();
+    const std::vector<Field> conditions = rule.get("onPodConditions").items();
+    if (std::ranges::none_of(conditions,
+                             [](const Field& one) { return one.get("type").text() == "DisruptionTarget"; }))
+      return deployed_.unused.push_back(fmt::format("a rule of podFailurePolicy (line {})", rule.line()));
+    if (action == "Ignore" && !line_that_gives_up_)
+      is_disruption_free_ = is_disruption_free_ || deployment_.final_exit_codes.empty();
+    if (action.starts_with("Fail") && !is_disruption_free_) line_that_gives_up_ = rule.line();
+  }
+
+  void add_final_code(int code) {
+    auto& ranges = deployment_.final_exit_codes;
+    if (ranges.empty() || ranges.back().second + 1 != code) ranges.emplace_back(code, code);
+    ranges.back().second = code;
+  }
+
   void read_failure_policy(const Field& policy) {
     for (const Field& rule : policy.get("rules").items()) {
       const std::string& action = rule.get("action").text();
       const auto codes = rule.find("onExitCodes");
-      // A pod that is evicted or preempted then costs no restart, however it ends.
-      if (!codes && action == "Ignore")
-        is_disruption_free_ = is_disruption_free_ || deployment_.final_exit_codes.empty();
-      if (!codes && action != "Ignore")
-        deployed_.unused.push_back(fmt::format("a rule of podFailurePolicy (line {})", rule.line()));
-      if (!codes) continue;
+      if (!codes) {
+        read_rule_on_conditions(rule);
+        continue;
+      }
       const bool is_in = codes->get("operator").one_of({"in", "notin"}) == 0;
       std::set<int> listed;
       for (const Field& code : codes->get("values").items()) listed.insert(code.small_integer(0, 255));
       for (int code = 1; code <= 255; ++code) {
-        if (listed.contains(code) != is_in || !decided_codes_.insert(code).second ||
-            !action.starts_with("Fail"))
+        if (listed.contains(code) != is_in || line_that_gives_up_ || !decided_codes_.insert(code).second)
           continue;
-        auto& ranges = deployment_.final_exit_codes;
-        ranges.empty() || ranges.back().second + 1 != code
-            ? static_cast<void>(ranges.emplace_back(code, code))
-            : static_cast<void>(++ranges.back().second);
+        if (action == "Ignore") free_codes_.insert(code);
+        if (action.starts_with("Fail")) add_final_code(code);
       }
     }
   }
@@ -121,6 +134,8 @@ class ManifestReader {
     const int pods = read_job_policy(spec);
     PodReader pod(source_, hosts + rest_of_a_host_, deployed_);
     const Field pod_spec = spec.get("template").get("spec");
+    const auto mode = spec.find("completionMode");
+    if (!is_in_a_set_ && (!mode || mode->text() != "Indexed")) pod.change_the_host_name();
     pod.read_pod(pod_spec);
     pod.add_role(role, pods_of(int64_t{pods} * replicas), pod_spec.get("containers"));
     job_.conventions.emplace();  // Kubernetes sets none of PyTorch's variables.
@@ -134,6 +149,7 @@ class ManifestReader {
   }
 
   void read_job_set(const Field& spec) {
+    is_in_a_set_ = true;
     read_set_policy(spec);
     const Field jobs = spec.get("replicatedJobs");
     jobs.require(!jobs.items().empty(), "a JobSet needs a job");
@@ -179,6 +195,7 @@ class ManifestReader {
       if (choice == 1) deployment_.final_exit_codes = {{1, 127}};
       if (choice == 2) job_.relaunch = true;
       PodReader pod(source_, name_ + R"(-(?:master|worker)-\d+)" + rest_of_a_host_, deployed_);
+      pod.keep_the_name();
       const Field pod_spec = replica->get("template").get("spec");
       pod.read_pod(pod_spec);
       const bool is_beside_a_master = tasks_ > 0 && !job_.roles.empty();
@@ -235,22 +252,33 @@ class ManifestReader {
 
   void conclude() {
     const int restarts = restarts_.value_or(0);
-    if (restarts == 0) deployment_.final_exit_codes = {{1, 255}};
-    if (is_disruption_free_) deployment_.final_exit_codes.clear();
-    deployment_.signal = job_.deployment.value_or(deployment_).signal;
-    job_.deployment = deployment_;
+    if (restarts == 0 || line_that_gives_up_ || is_disruption_free_) deployment_.final_exit_codes.clear();
+    for (int code = 1; code <= 255 && (restarts == 0 || line_that_gives_up_) && !is_disruption_free_;
+         ++code) {
+      if (!free_codes_.contains(code)) add_final_code(code);
+    }
+    Deployment of_pods = job_.deployment.value_or(deployment_);
+    of_pods.final_exit_codes = deployment_.final_exit_codes;
+    job_.deployment = deployment_ = of_pods;
     job_.max_restarts = std::max(1, restarts);
     add_fact(deployed_, "signal",
              fmt::format("{} to each pod's first process, {} before the kill",
                          signal_name(deployment_.signal), format_duration(job_.grace)),
              "terminationGracePeriodSeconds, 30 by default");
-    const std::string times = restarts == most_restarts ? "" : " up to " + counted(restarts, "time");
-    add_fact(deployed_, "restart",
-             restarts == 0 && !is_disruption_free_
-                 ? "never, so a preemption is a failure"
-                 : fmt::format("all pods together{}, {}", times,
-                               job_.relaunch == true ? "however they end" : "and not after exit code 0"),
-             restarts_evidence_);
+    std::string policy = fmt::format(
+        "all pods together{}, {}", restarts == most_restarts ? "" : " up to " + counted(restarts, "time"),
+        job_.relaunch == true ? "however they end" : "and not after exit code 0");
+    if (restarts == 0 || line_that_gives_up_)
+      policy = is_disruption_free_ || !free_codes_.empty() ? "only after what podFailurePolicy ignores"
+               : restarts == 0                             ? "never, so a preemption is a failure"
+                                                           : "not after a preemption, so that is a failure";
+    add_fact(
+        deployed_, "restart", policy,
+        line_that_gives_up_ ? fmt::format("the rule in line {}", *line_that_gives_up_) : restarts_evidence_);
+    if (!deployment_.ephemeral.empty())
+      add_fact(deployed_, "volumes",
+               "a new pod does not find what was written under " + join(deployment_.ephemeral),
+               "no lasting volume is mounted there");
   }
 
   Path source_;
@@ -264,7 +292,10 @@ class ManifestReader {
   std::optional<int> restarts_;
   std::string restarts_evidence_;
   std::set<int> decided_codes_;  // The first rule that matches an exit code decides.
+  std::set<int> free_codes_;     // They cost no restart.
   bool is_disruption_free_ = false;
+  std::optional<int> line_that_gives_up_;  // A disruption fails the job.
+  bool is_in_a_set_ = false;
 };
 
 bool is_a_job(const Field& document) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "derail/core/paths.h"
 #include "derail/core/ranges.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
@@ -17,8 +18,9 @@ constexpr int64_t longest_grace = int64_t{365} * 24 * 3600;
 // derail gives each task its own value of these, so only a shell can put them into a command.
 bool is_set_for_each_task(const std::string& name) {
   static const std::set<std::string> names = {
-      "JOB_COMPLETION_INDEX", "RANK",          "WORLD_SIZE",      "MASTER_ADDR",    "MASTER_PORT",
-      "PET_NNODES",           "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT"};
+      "JOB_COMPLETION_INDEX", "RANK",        "WORLD_SIZE",    "MASTER_ADDR",
+      "MASTER_PORT",          "PET_NNODES",  "PET_NODE_RANK", "PET_MASTER_ADDR",
+      "PET_MASTER_PORT",      "DERAIL_RANK", "DERAIL_TASK",   "DERAIL_ATTEMPT"};
   return names.contains(name);
 }
 
@@ -60,7 +62,15 @@ void note_unused(const Field& map, const std::set<std::string>& known, DeployedJ
 }
 
 void PodReader::read_pod(const Field& spec) {
-  note_unused(spec, {"containers", "terminationGracePeriodSeconds", "restartPolicy", "subdomain"}, deployed_);
+  note_unused(spec, {"containers", "terminationGracePeriodSeconds", "restartPolicy", "subdomain", "volumes"},
+              deployed_);
+  has_a_pod_ = true;
+  for (const Field& volume : spec.find("volumes") ? spec.get("volumes").items() : std::vector<Field>()) {
+    const std::vector<Field> keys = volume.members();
+    if (std::ranges::any_of(
+            keys, [](const Field& one) { return one.key() == "emptyDir" || one.key() == "ephemeral"; }))
+      volumes_of_the_pod_.insert(volume.get("name").text());
+  }
   if (const auto grace = spec.find("terminationGracePeriodSeconds"))
     deployed_.job.grace = std::chrono::seconds(grace->integer(0, longest_grace));
   const Field container = trainer_among(spec.get("containers"), deployed_);
@@ -74,11 +84,16 @@ void PodReader::read_container(const Field& container) {
     command_place_ = command;
   }
   if (const auto arguments = container.find("args")) arguments_ = arguments->texts();
-  if (const auto folder = container.find("workingDir")) folders_.insert(folder->text());
+  if (const auto folder = container.find("workingDir"))
+    folders_.insert(working_folder_.emplace(folder->text()));
   const auto items_of = [&](const char* key) {
     return container.find(key) ? container.get(key).items() : std::vector<Field>();
   };
-  for (const Field& mount : items_of("volumeMounts")) folders_.insert(mount.get("mountPath").text());
+  for (const Field& mount : items_of("volumeMounts")) {
+    folders_.insert(mount.get("mountPath").text());
+    mounts_[normalized(mount.get("mountPath").text())] =
+        !mount.find("name") || !volumes_of_the_pod_.contains(mount.get("name").text());
+  }
   for (const Field& variable : items_of("env")) read_variable(variable);
   if (const auto lifecycle = container.find("lifecycle")) {
     note_unused(*lifecycle, {"stopSignal"}, deployed_);
@@ -100,8 +115,13 @@ void PodReader::read_variable(const Field& variable) {
     if (name != "JOB_COMPLETION_INDEX") variables_.emplace_back(name, "$(JOB_COMPLETION_INDEX)");
   } else if (field && (field->text() == "status.podIP" || field->text() == "status.hostIP")) {
     variables_.emplace_back(name, "127.0.0.1");
+  } else if (field && field->text() == "metadata.name") {
+    variables_.emplace_back(name, keeps_its_name_ ? "$(DERAIL_TASK)" : "$(DERAIL_TASK)-$(DERAIL_ATTEMPT)");
+  } else if (field && field->text() == "metadata.namespace") {
+    variables_.emplace_back(name, "default");
   } else if (variable.find("valueFrom")) {
-    deployed_.unused.push_back(fmt::format("the value of {} (line {})", name, variable.line()));
+    const std::string entry = fmt::format("the value of {} (line {})", name, variable.line());
+    if (!contains(deployed_.unused, entry)) deployed_.unused.push_back(entry);
   } else {
     variables_.emplace_back(name, variable.find("value") ? variable.get("value").text() : "");
   }
@@ -109,6 +129,30 @@ void PodReader::read_variable(const Field& variable) {
 
 bool PodReader::has_variable(const std::string& name) const {
   return std::ranges::any_of(variables_, [&](const auto& variable) { return variable.first == name; });
+}
+
+void PodReader::note_place(const std::string& in_container, const std::string& here) {
+  bool lasts = false;
+  for (const auto& [mount, outlasts_the_pod] : mounts_)
+    lasts = is_within(normalized(in_container), mount) ? outlasts_the_pod : lasts;
+  const std::string place = normalized(here);
+  places_.emplace(place.empty() ? "." : place, lasts);
+}
+
+// All of the container's folders are one here, so a place counts only if no lasting one may be meant by it.
+void PodReader::add_ephemeral_places() const {
+  std::optional<Deployment>& deployment = deployed_.job.deployment;
+  if (!deployment || !has_a_pod_) return;
+  const bool has_volumes =
+      std::ranges::any_of(mounts_, [](const auto& mount) { return !mount.first.starts_with("/dev/"); });
+  deployment->has_volumes = deployment->has_volumes && has_volumes;
+  for (const auto& [place, lasts] : has_volumes ? places_ : decltype(places_)()) {
+    const auto may_be_meant = [&place = place](const auto& other) {
+      return other.second && (place == "." || is_within(other.first, place));
+    };
+    if (!lasts && std::ranges::none_of(places_, may_be_meant) && !contains(deployment->ephemeral, place))
+      deployment->ephemeral.push_back(place);
+  }
 }
 
 // The container's folders become the job's, and its peers' names this machine's address.
@@ -128,6 +172,9 @@ std::string PodReader::on_this_machine(std::string text) {
       if ((at > 0 && (is_part_of_a_name(text[at - 1]) || text[at - 1] == '/')) ||
           (end < text.size() && is_part_of_a_name(text[end])))
         continue;
+      size_t last = end;
+      while (last < text.size() && (is_part_of_a_name(text[last]) || text[last] == '/')) ++last;
+      note_place(text.substr(at, last - at), "." + text.substr(end, last - end));
       text.replace(at, path.size(), ".");
       replaced_.insert(path);
     }
@@ -180,7 +227,15 @@ void PodReader::add_role(const std::string& name, int count, const Field& place)
     return expanded(text, false).find('\0') != std::string::npos;
   };
   std::string script;
-  const auto all = std::exchange(variables_, {});
+  auto all = std::exchange(variables_, {});
+  const auto names_the_host = [](const std::string& text) {
+    return text.find("HOSTNAME") != std::string::npos;
+  };
+  // An address, since the job may also connect to it.
+  if (changes_its_host_name_ &&
+      (std::ranges::any_of(words, names_the_host) ||
+       std::ranges::any_of(all, names_the_host, &decltype(all)::value_type::second)))
+    all.insert(all.begin(), {"HOSTNAME", "127.0.$(DERAIL_RANK).1$(DERAIL_ATTEMPT)"});
   for (const auto& [variable, given] : all) {
     const std::string value = on_this_machine(given);
     if (needs_a_shell(value)) {
@@ -194,6 +249,11 @@ void PodReader::add_role(const std::string& name, int count, const Field& place)
   const bool has_a_script = !script.empty() || std::ranges::any_of(words, needs_a_shell);
   for (std::string& word : words) word = expanded(word, has_a_script);
   role.command = has_a_script ? shell_command(script + "exec " + join(words, " ")) : words;
+  // Without a `workingDir` it is the image's, which may be on any of the volumes.
+  if (working_folder_) note_place(*working_folder_, ".");
+  if (!working_folder_)
+    places_.emplace(".", std::ranges::any_of(mounts_, [](const auto& mount) { return mount.second; }));
+  add_ephemeral_places();
   Job here = deployed_.job;
   here.source = source_;
   command_place_.value_or(place).checking(

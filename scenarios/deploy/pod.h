@@ -25,6 +25,11 @@ class PodReader {
   // A TrainJob gives the keys of a container by themselves. They win over those of its runtime's pod.
   void read_container(const Field& container);
 
+  // By default a pod that replaces another has a new name.
+  void keep_the_name() { keeps_its_name_ = true; }
+  // Where the job mentions $HOSTNAME, a new pod gets another.
+  void change_the_host_name() { changes_its_host_name_ = true; }
+
   std::optional<int64_t> gpus() const { return gpus_; }
   bool has_variable(const std::string& name) const;
 
@@ -33,6 +38,8 @@ class PodReader {
 
  private:
   void read_variable(const Field& variable);
+  void note_place(const std::string& in_container, const std::string& here);
+  void add_ephemeral_places() const;
   std::string on_this_machine(std::string text);
   std::string expanded(const std::string& text, bool for_a_shell) const;
 
@@ -46,6 +53,13 @@ class PodReader {
       variables_;                  // In order, since one may name an earlier one.
   std::set<std::string> folders_;  // Of the container, which become the job's.
   std::set<std::string> replaced_;
+  std::set<std::string> volumes_of_the_pod_;  // By name: those that end with it.
+  std::map<std::string, bool> mounts_;        // Whether each outlasts the pod.
+  std::optional<std::string> working_folder_;
+  std::set<std::pair<std::string, bool>> places_;  // In the job's folder, likewise.
+  bool has_a_pod_ = false;
+  bool keeps_its_name_ = false;
+  bool changes_its_host_name_ = false;
   std::optional<int64_t> gpus_;
 };
 

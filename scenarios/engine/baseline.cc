@@ -31,16 +31,24 @@ std::optional<std::string> shared_resource(const Baseline& baseline, const Journ
   }
   const OutsideUsed first = outside_of(baseline.clean.baseline);
   const OutsideUsed second = outside_of(baseline.clean.second_baseline);
-  for (const auto list : {&OutsideUsed::claims, &OutsideUsed::files}) {
-    if (list == &OutsideUsed::claims && baseline.scenario.job.private_network) continue;
-    const auto both = std::find_first_of((first.*list).begin(), (first.*list).end(), (second.*list).begin(),
-                                         (second.*list).end());
-    if (both != (first.*list).end()) return *both;
-  }
-  return std::nullopt;
+  const auto claim = std::ranges::find_first_of(first.claims, second.claims);
+  if (claim != first.claims.end() && !baseline.scenario.job.private_network) return *claim;
+  return shared_outside_file(baseline);
 }
 
 }  // namespace
+
+std::optional<std::string> shared_outside_file(const Baseline& baseline) {
+  const auto files_of = [](const std::optional<History>& run) {
+    std::vector<std::string> files = outside_of(run).files;
+    for (const auto made : run ? run->all<MadeOutside>() : std::vector<Timed<MadeOutside>>())
+      files.insert(files.end(), made->paths.begin(), made->paths.end());
+    return files;
+  };
+  const std::vector<std::string> first = files_of(baseline.clean.baseline);
+  const auto both = std::ranges::find_first_of(first, files_of(baseline.clean.second_baseline));
+  return both != first.end() ? std::optional(*both) : std::nullopt;
+}
 
 void apply_baseline(const Baseline& baseline, RunOptions& options) {
   options.trace = baseline.trace;

@@ -28,6 +28,9 @@ RunPlan plan_clean_run(const Baseline& baseline, Stage stage, const Path& scenar
 // Fills in the processes, and with `wants_lines` makes one more run if the job is in Python.
 void survey_processes(Baseline& baseline, Testbed& testbed, bool wants_lines);
 
+// One that every run makes or writes outside its folder under the same name, such as a lock or shared memory.
+std::optional<std::string> shared_outside_file(const Baseline& baseline);
+
 // Gives the job the time that its faults may rightly take.
 void allow_for_faults(Job& job);
 

@@ -248,6 +248,17 @@ bool Testbed::is_only_a_copy(const Job& job, const std::string& pattern) const {
   });
 }
 
+// A lock that a killed job has left is in the way of its own restart, and must not be in that of other runs.
+void Testbed::clear_locks_outside(const History& history, Stage stage) {
+  for (const auto made : history.all<MadeOutside>()) {
+    for (auto path = made->paths.rbegin(); path != made->paths.rend(); ++path) {
+      if (stage == Stage::baseline && !is_present(*path)) locks_outside_.insert(*path);
+      if (std::error_code ignored; stage == Stage::trial && locks_outside_.contains(*path))
+        fs::remove(*path, ignored);
+    }
+  }
+}
+
 // Adds what the job's processes have seen of their state to the history.
 History Testbed::run_watched(const Job& job, RunOptions options, const Observer& observer) {
   if (!options.state && job.nodes == 0 && std::ranges::any_of(job.faults, needs_python_hook))
@@ -306,6 +317,7 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
     run_job(job_of_phase(scenario, job, phase), workspace_, options_of_phase(plan.options),
             {add, plan.observer.on_output});
   }
+  clear_locks_outside(history, plan.stage);
   const auto remark = [&](EventData data) {
     on_event(history.events.emplace_back(Event{history.events.back().time, std::move(data)}));
   };

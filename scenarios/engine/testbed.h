@@ -57,10 +57,12 @@ class Testbed {
   std::vector<EventData> inspect_folder(const Scenario& scenario, Stage stage);
   bool is_only_a_copy(const Job& job, const std::string& pattern) const;
   Littered unusual_checkpoints(const Job& job) const;
+  void clear_locks_outside(const History& history, Stage stage);
 
   Workspace workspace_;
-  Path expected_;                       // A snapshot of the baseline's outputs.
-  std::set<std::string> usual_shapes_;  // Of the files that it leaves.
+  Path expected_;                        // A snapshot of the baseline's outputs.
+  std::set<std::string> usual_shapes_;   // Of the files that it leaves.
+  std::set<std::string> locks_outside_;  // What it makes outside its folder and removes again.
 };
 
 }  // namespace derail

@@ -193,13 +193,18 @@ Explanation explain_preemption(const Bug& bug) {
   const int number = trial.live && trial.live->back().signal != 0 ? trial.live->back().signal : SIGTERM;
   const std::string signal = signal_name(number);
   const char* diagnosis = "a preemption is not survived";
+  if (const Finding* error = trial.result.error();
+      error != nullptr && error->reason == Reason::lost_with_the_pod)
+    return {"the checkpoints end with the pod", "save them on a persistent volume"};
   if (bug.kind == FindingKind::hang)
     return {"the job hangs after a warning signal",
             "have the handler only set a flag, and have all ranks agree on it between steps, so that they "
             "save and leave together. If the job was only slow, raise --grace"};
   if (bug.kind == FindingKind::early_success)
-    return {"the job passes for finished after a warning signal",
-            "exit with 128 plus the signal's number, or requeue the job before it exits"};
+    return {
+        "the job passes for finished after a warning signal",
+        "under Slurm, requeue the job before it exits. Elsewhere, exit with 128 plus the signal's number. A "
+        "script has to pass its trainer's status on, also of one that dies before it has set its handler"};
   if (trial.result.resume.has_read_a_save_after_the_signal) {
     return {diagnosis,
             fmt::format("the resume read {}, which was saved after {}, and saves at other times are "
@@ -207,7 +212,8 @@ Explanation explain_preemption(const Bug& bug) {
                         read_by(trial), signal)};
   }
   if (bug.kind == FindingKind::bad_exit)
-    return {diagnosis, "end with a status after which the job is started again"};
+    return {diagnosis,
+            "allow the job a restart in its manifest, or end with a status after which it gets one"};
   if (trial.result.was_unhandled)
     return {diagnosis,
             fmt::format("the job died of {} at once. What it left then is what the resume fails on", signal)};

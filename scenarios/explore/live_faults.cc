@@ -48,8 +48,17 @@ Moment after_the_first_save(const Baseline& baseline, const Timeline& timeline, 
   return moment;
 }
 
+std::vector<const Save*> saves_to_aim_at(const Timeline& timeline) {
+  std::vector<const Save*> saves = real_saves(timeline);
+  const bool takes_late_ones = saves.empty();
+  for (const Save& save : timeline.saves) {
+    if (takes_late_ones && save.has_data) saves.push_back(&save);
+  }
+  return saves;
+}
+
 const Save* telling_save(const Timeline& timeline) {
-  const std::vector<const Save*> saves = real_saves(timeline);
+  const std::vector<const Save*> saves = saves_to_aim_at(timeline);
   return saves.empty() ? nullptr : saves[std::min<size_t>(1, saves.size() - 1)];
 }
 

@@ -32,6 +32,8 @@ Moment at_a_line(const TrainingLine& line);
 // After the first save, and `part` eighths of the way to the next. Unlike a step, that cannot be outrun.
 Moment after_the_first_save(const Baseline& baseline, const Timeline& timeline, int part);
 
+// Those before the last step, or all if a slow writer has finished none by then.
+std::vector<const Save*> saves_to_aim_at(const Timeline& timeline);
 // The second, or else the only one. Null if the job makes none while it trains.
 const Save* telling_save(const Timeline& timeline);
 

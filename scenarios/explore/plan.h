@@ -14,7 +14,8 @@ std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile
 std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
                                const std::set<FaultFamily>& families, bool with_second_kills);
 
-// What takes a running job: all but the states.
+// What takes a running job: all but the states. `timeline` is the clean run, or one with its writers held
+// back.
 std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
                              const std::set<FaultFamily>& families);
 

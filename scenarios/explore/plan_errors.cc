@@ -10,6 +10,7 @@ namespace derail {
 namespace {
 
 constexpr size_t most_passing_errors = 10;
+constexpr size_t most_failing_alone = 4;
 constexpr size_t most_errors_in_outputs = 2;
 constexpr size_t most_lines_raising = 10;
 constexpr size_t most_lines_for_a_collective = 3;
@@ -70,6 +71,19 @@ Trigger trigger_of(const Baseline& baseline, const Timeline& timeline, const std
   return when;
 }
 
+// None if one caller makes the whole save.
+std::vector<size_t> first_writes_of_each_caller(const Timeline& timeline, const Save& save) {
+  std::set<std::string> callers;
+  std::vector<size_t> writes;
+  for (size_t index = save.begin; index < save.end; ++index) {
+    const FileOperation& operation = timeline.journal.operations[index];
+    if (is_saving(operation) && operation.call.op == FileOp::write && !operation.is_mapped &&
+        callers.insert(operation.call.caller()).second)
+      writes.push_back(index);
+  }
+  return writes.size() > 1 ? spread_over(writes, most_failing_alone) : std::vector<size_t>();
+}
+
 // Those that each call is known for.
 std::vector<int> errors_of(FileOp op) {
   if (op == FileOp::create) return {EACCES, EDQUOT};
@@ -86,7 +100,7 @@ std::vector<int> errors_of(FileOp op) {
 void add_write_errors(const Baseline& baseline, const Timeline& timeline,
                       const std::vector<CrashPoint>& points, TrialList& plan) {
   const std::vector<FileOperation>& operations = timeline.journal.operations;
-  const std::vector<const Save*> saves = real_saves(timeline);
+  const std::vector<const Save*> saves = saves_to_aim_at(timeline);
   if (saves.empty()) return;
   const auto calls_of = [&](const Save* save) {
     return fallible_calls(timeline, points, [&](size_t index) {
@@ -119,6 +133,16 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
     if (!errors.contains(error) && !first.empty())
       add(first[std::min<size_t>(1, first.size() - 1)], error, true);
   }
+  // One rank's exit would hide that another carries on.
+  for (const size_t write : first_writes_of_each_caller(timeline, *saves.front())) {
+    Trial& trial = add({write, FileOp::write}, EIO, true);
+    if (trial.live) trial.live->back().target = operations[write].call.caller();
+    trial.shape += " " + operations[write].call.caller();
+  }
+  // With a checkpoint on the disk, a job may carry on, but has to keep that one.
+  const std::vector<FallibleCall> later = saves.size() > 1 ? calls_of(saves[1]) : std::vector<FallibleCall>();
+  if (const auto write = std::ranges::find(later, FileOp::write, &FallibleCall::op); write != later.end())
+    add(*write, EIO, true).shape += " later";
   for (const FallibleCall& call : spread_over(calls_of(saves.back()), most_passing_errors))
     add(call, errors_of(call.op)[1], false).relaunches = true;
   std::vector<FallibleCall> last = fallible_calls(timeline, points, [&](size_t index) {

@@ -12,16 +12,6 @@ constexpr size_t most_ranks_killed = 8;
 constexpr Duration shortest_sure_delay = std::chrono::milliseconds(20);
 constexpr size_t most_kills_for_leftovers = 8;
 
-// Files that every run writes outside its folder under the same name, as locks and shared memory are.
-bool leaves_things_elsewhere(const Baseline& baseline) {
-  const auto files_of = [](const std::optional<History>& run) {
-    const auto used = run ? run->all<OutsideUsed>() : std::vector<Timed<OutsideUsed>>();
-    return used.empty() ? std::vector<std::string>() : used[0]->files;
-  };
-  const std::vector<std::string> first = files_of(baseline.clean.baseline);
-  return std::ranges::find_first_of(first, files_of(baseline.clean.second_baseline)) != first.end();
-}
-
 void add_kill(TrialList& plan, const Moment& moment, const std::string& kind, Fault fault = {}) {
   fault.kind = "kill";
   fault.when = moment.when;
@@ -32,7 +22,7 @@ void add_kill(TrialList& plan, const Moment& moment, const std::string& kind, Fa
 void add_whole_kills(const Baseline& baseline, const Timeline& timeline,
                      const std::vector<CrashPoint>& points, const Save& save, TrialList& plan) {
   add_kill(plan, at_a_call(baseline, timeline, save.begin), "real");
-  if (!leaves_things_elsewhere(baseline)) return;
+  if (!shared_outside_file(baseline)) return;
   std::vector<size_t> calls;
   for (const CrashPoint& point : points) {
     const FileOperation& operation = timeline.journal.operations[point.index];

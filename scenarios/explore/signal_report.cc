@@ -13,6 +13,7 @@ void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Judg
   struct Answers {
     int64_t caught = 0;
     int64_t saved = 0;
+    bool was_killed = false;
     Duration to_save{};
     Duration to_end{};
   };
@@ -25,6 +26,7 @@ void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Judg
     // A job that trains on to its end saves too, but not because of the signal.
     if (!result.saved_after || !result.has_stopped_for_the_signal) continue;
     ++answers.saved;
+    answers.was_killed = answers.was_killed || !result.ended_after;
     answers.to_save = std::max(answers.to_save, *result.saved_after);
     answers.to_end = std::max(answers.to_end, result.ended_after.value_or(Duration()));
   }
@@ -36,10 +38,10 @@ void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Judg
       continue;
     }
     const std::string text = fmt::format(
-        "{}, and the job stopped to save in {}. That took up to {}, and it ended within {}, of a grace "
-        "period of {}",
-        start, answers.saved, format_duration(answers.to_save),
-        format_duration(std::max(answers.to_save, answers.to_end)), format_duration(grace));
+        "{}, and the job stopped to save in {}. That took up to {} of a grace period of {}, and {}", start,
+        answers.saved, format_duration(answers.to_save), format_duration(grace),
+        answers.was_killed ? "it did not always end by itself"
+                           : "it ended within " + format_duration(std::max(answers.to_save, answers.to_end)));
     answers.to_save <= grace ? judgement.confirm(text) : judgement.warn(FindingKind::lost_progress, text);
   }
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "derail/scenarios/explore/crash_points.h"
 #include "derail/scenarios/explore/plan.h"
 #include "derail/supervisor/loop/interruption.h"
 
@@ -63,7 +64,11 @@ void TrialScheduler::enqueue(Trial& trial) {
 void TrialScheduler::add_points_of(const Timeline& timeline) {
   const bool is_first = !std::exchange(has_explored_one_, true);
   add(plan_states(baseline_, timeline, options_.families, is_first));
-  if (is_first) add(plan_live(baseline_, timeline, options_.families));
+  if (!is_first) return;
+  // Writers that were held back may have saved only once training was over, when no fault can tell much.
+  const Timeline& clean = timelines_.front();
+  const bool is_too_late = real_saves(timeline).size() < std::min<size_t>(2, real_saves(clean).size());
+  add(plan_live(baseline_, is_too_late ? clean : timeline, options_.families));
 }
 
 void TrialScheduler::start(Trial& trial, TrialPool& pool) {

@@ -21,6 +21,12 @@ class Examiner {
     while (!steps.empty() && !layout_.is_log_behind && start_up_end_ > 0 &&
            steps.count_before(start_up_end_) > 0)
       --start_up_end_;
+    for (size_t index = 0; const Event& event : seen_.first.history.events) {
+      if (const auto* step = std::get_if<StepReported>(&event.data)) last_steps_[step->who.task] = index;
+      if (const auto* step = std::get_if<RankStepped>(&event.data))
+        last_steps_["rank-" + std::to_string(step->rank)] = index;
+      ++index;
+    }
     if (seen_.resumed == nullptr) return;
     for (const FileVersion& file :
          trace_files(seen_.resumed->history, StepIndex(seen_.resumed->history), layout_.final_shapes)
@@ -91,6 +97,23 @@ class Examiner {
     return values;
   }
 
+  // Another rank or a background writer may well be saving while an output is written, but not twice.
+  bool spans_a_save(const FileVersion& file) const {
+    std::set<std::string> of_others;
+    return std::ranges::any_of(seen_.files.versions, [&](const FileVersion& other) {
+      if (other.first_event <= file.first_event || other.first_event >= file.last_event) return false;
+      const std::string key = layout_.key_of(other.name);
+      return layout_.members.contains(key) &&
+             ((other.caller == file.caller && !other.is_in_background) || !of_others.insert(key).second);
+    });
+  }
+
+  // A slower rank's steps say nothing about it.
+  bool follows_its_own_last_step(const FileVersion& file) const {
+    const auto last = last_steps_.find(file.caller);
+    return last_steps_.size() > 1 && last != last_steps_.end() && last->second < file.first_event;
+  }
+
   void add(const std::string& key, const FileVersion& file, const Versions& versions, bool is_newest) {
     LeftFile left{name_of(key, file, versions, is_newest), place_in(seen_.first.snapshot, file.path)};
     if (has_wildcards(file.path) || !is_present(left.place) || seen_.rules.ignores(file.path) ||
@@ -102,11 +125,9 @@ class Examiner {
     left.is_from_start_up = !left.is_in_saves && versions.back()->last_event < start_up_end_;
     const auto rewrites =
         std::ranges::count_if(versions, [&](const FileVersion* other) { return other->name == file.name; });
-    const bool spans_a_save = std::ranges::any_of(seen_.files.versions, [&](const FileVersion& other) {
-      return other.first_event > file.first_event && other.first_event < file.last_event &&
-             layout_.members.contains(layout_.key_of(other.name));
-    });
-    left.is_updated_while_training = !left.is_in_saves && (file.bursts > 2 || spans_a_save || rewrites > 2);
+    left.is_updated_while_training =
+        !left.is_in_saves &&
+        (rewrites > 2 || (!follows_its_own_last_step(file) && (file.bursts > 2 || spans_a_save(file))));
     left.values = compare_each_value(left.place, left.place, seen_.rules);
     for (const Observation& later : seen_.later_runs) {
       for (ComparedValue& value : differences(left.place, place_in(later.snapshot, left.name)))
@@ -128,6 +149,7 @@ class Examiner {
   const SaveLayout& layout_;
   size_t start_up_end_ = 0;                                        // An event.
   std::map<std::string, std::vector<std::string>> resumed_names_;  // By key.
+  std::map<std::string, size_t> last_steps_;                       // Their events, by caller.
   std::set<Path> parts_;
   std::vector<LeftFile> found_;
 };

@@ -140,6 +140,11 @@ Codec<std::pair<int, int>> exit_code_range() {
       {"requeue", deployment.may_requeue, flag(), "true", "Whether `scontrol requeue` is allowed"},
       {"final_exit_codes", deployment.final_exit_codes, list_of(exit_code_range()), "",
        "After these the scheduler gives the job up, so they are a failure after a warning"},
+      {"ephemeral", deployment.ephemeral, list_of(text("path")), "",
+       "Places in the job's folder that end with a pod, so resuming from one after a preemption is a "
+       "failure"},
+      {"volumes", deployment.has_volumes, flag(), "true",
+       "If false, resuming from any file after a preemption gets a warning"},
   };
   return {"Deployment",
           "`derail init` [derives it](deployments.md) from a batch script or a manifest. With it, "

@@ -46,9 +46,9 @@ bool Judgement::fails_with(FindingKind kind) const {
 }
 
 const char* name_of(Reason reason) {
-  constexpr std::array names = {"other",          "full-disk",    "protected-file", "unproven-resume",
-                                "over-the-limit", "started-over", "no-record",      "hidden-by-noise",
-                                "inexact-state",  "skipped-work", "thin-shard"};
+  constexpr std::array names = {"other",          "full-disk",    "protected-file",    "unproven-resume",
+                                "over-the-limit", "started-over", "no-record",         "hidden-by-noise",
+                                "inexact-state",  "skipped-work", "lost-with-the-pod", "thin-shard"};
   return names.at(static_cast<size_t>(reason));
 }
 

@@ -39,16 +39,17 @@ enum class FindingKind { DERAIL_FINDING_KINDS(DERAIL_ENUMERATOR) };
 // The cause of a finding, where other code has to know it.
 enum class Reason {
   other,
-  full_disk,        // The machine's disk is really full.
-  protected_file,   // The job was kept from changing a file of the user's.
-  unproven_resume,  // Nothing shows where the job went on from.
-  over_the_limit,   // More steps were lost than the file allows.
-  started_over,     // A job without a seed started again, so there is nothing to compare it with.
-  no_record,        // The run before a resume ended too soon to be compared with.
-  hidden_by_noise,  // A variable comes back wrong, and the tolerance is too wide to show its effect.
-  inexact_state,    // Only the state before the first update shows it.
-  skipped_work,     // The job has trained on after an exception, perhaps without that batch.
-  thin_shard,       // Too little was tried in this shard alone. report_json.cc takes this for the last.
+  full_disk,          // The machine's disk is really full.
+  protected_file,     // The job was kept from changing a file of the user's.
+  unproven_resume,    // Nothing shows where the job went on from.
+  over_the_limit,     // More steps were lost than the file allows.
+  started_over,       // A job without a seed started again, so there is nothing to compare it with.
+  no_record,          // The run before a resume ended too soon to be compared with.
+  hidden_by_noise,    // A variable comes back wrong, and the tolerance is too wide to show its effect.
+  inexact_state,      // Only the state before the first update shows it.
+  skipped_work,       // The job has trained on after an exception, perhaps without that batch.
+  lost_with_the_pod,  // The checkpoint is on no lasting volume.
+  thin_shard,         // Too little was tried in this shard alone. report_json.cc takes this for the last.
 };
 
 enum class Severity { warning, inconclusive, error };

@@ -105,7 +105,7 @@ void SyscallInterceptor::between_attempts() {
 
 void SyscallInterceptor::wrap_up() {
   if (files_ && tracer_.is_tracing()) files_->wrap_up();
-  if (guard_ && options_.is_learning) recorder_.record(guard_->made());
+  if (guard_ && (options_.is_learning || !guard_->made().paths.empty())) recorder_.record(guard_->made());
   if (access_watch_ && tracer_.is_tracing())
     recorder_.record(access_watch_->summary(compared_files(job_, workspace_)));
 }

@@ -58,7 +58,8 @@ bool UserFileGuard::belongs_to_user(const Path& path, bool changes_content) cons
 }
 
 void UserFileGuard::note_if_new(const Path& path) {
-  if (!path.empty() && made_.size() < most_made_files && is_outside(path) && !is_present(path))
+  if (!path.empty() && made_.size() < most_made_files && is_outside(path) && !is_present(path) &&
+      !is_bytecode_cache(path.native()))
     made_.insert(path);
 }
 

@@ -46,6 +46,8 @@ struct Deployment {
   ProcessChoice process = ProcessChoice::workload;
   bool may_requeue = true;
   std::vector<std::pair<int, int>> final_exit_codes;  // Ranges of those after which it is not started again.
+  std::vector<std::string> ephemeral;                 // Paths that the pod after a preemption does not find.
+  bool has_volumes = true;
 };
 
 struct Job {

@@ -102,6 +102,8 @@ void LocalExecutor::place(int attempt, const Placement& placement) {
   const std::vector<TaskInfo> tasks = tasks_of(job_, attempt);
   is_on_a_node_ = !placement.nodes.empty();
   environments_.emplace(job_, tasks, workspace_, placement);
+  if (std::exchange(is_submitted_again_, false)) ++submissions_;
+  if (submissions_ > 0) environments_->set_slurm_job(submissions_);
   for (const TaskInfo& task : added_tasks_) environments_->add(task);
   if (std::exchange(attempt_, attempt) == attempt) return;
   injector_.schedule().job_restarting();

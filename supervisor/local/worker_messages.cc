@@ -81,6 +81,7 @@ bool LocalExecutor::requeue(TaskRun& run, protocol::Requeue how) {
   const bool is_another_job = how == protocol::Requeue::submit_another;
   if (!job_.deployment || (ends_it && !job_.deployment->may_requeue)) return false;
   recorder_.record(RequeueRequested{run.who, is_another_job});
+  if (!is_another_job) is_submitted_again_ = !ends_it;
   if (!run.was_hit || is_another_job) return true;
   run.wants_relaunch = true;
   if (!ends_it) return true;

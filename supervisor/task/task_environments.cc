@@ -50,6 +50,10 @@ void TaskEnvironments::add(const TaskInfo& task) {
   addresses += (addresses.empty() ? "" : ",") + cluster_.address_of(task.rank);
 }
 
+void TaskEnvironments::set_slurm_job(int submissions) {
+  common_["SLURM_JOB_ID"] = common_["SLURM_JOBID"] = std::to_string(std::stoi(slurm_job_id) + submissions);
+}
+
 Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int attempt) const {
   Environment environment = common_;
   if (!job_.gpus.empty()) {

@@ -16,6 +16,8 @@ class TaskEnvironments {
   const ClusterLayout& layout() const { return cluster_; }
 
   void add(const TaskInfo& task);
+  // Unlike a requeue, each `sbatch` gives the job a new number.
+  void set_slurm_job(int submissions);
 
   Environment of(const TaskInfo& task, const Role& role, int attempt) const;
 

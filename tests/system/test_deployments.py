@@ -131,6 +131,49 @@ def test_only_the_same_script_is_sure_to_go_on(init, call, arguments, status):
     assert ("early-success" in call(status, "run", "derail.yaml")) == (status != 0)
 
 
+def test_a_script_that_submits_itself_again_has_a_new_number(init, call):
+    for again, status in ("scontrol requeue $SLURM_JOB_ID", 0), ("sbatch $0", 1):
+        script = TRAPS.format(f"{again}; exit 0").replace("module load cuda", "mkdir -p $SLURM_JOB_ID; cd $_")
+        init("job.sbatch", script.replace("mortal.py", "../mortal.py").replace("bash", "bash -l"))
+        call(status, "run", "derail.yaml")
+
+
+@pytest.mark.parametrize(
+    ("limit", "rule", "status"),
+    [
+        (0, {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [143]}}, 0),
+        (0, {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}, 0),
+        (3, {"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget"}]}, 1),
+        (3, {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [42]}}, 1),
+    ],
+)
+def test_a_pod_failure_policy(init, call, limit, rule, status):
+    policy = f"{limit}\n  podFailurePolicy: {json.dumps({'rules': [rule]})}"
+    init("job.yaml", JOB.format(limit=policy, command="[python3, mortal.py, graceful]"))
+    assert ("does not start it again" in call(status, "run", "derail.yaml")) == (status == 1)
+
+
+@pytest.mark.parametrize(
+    ("folder", "volume", "status"),
+    [
+        ("/saves/run", "persistentVolumeClaim", 0),
+        ("/saves/run", "emptyDir", 1),
+        ("/app/run", "persistentVolumeClaim", 1),
+        ("/saves/$HOSTNAME", "persistentVolumeClaim", 1),
+    ],
+)
+def test_checkpoints_have_to_outlast_the_pod(init, call, folder, volume, status):
+    script = f"mkdir -p {folder}; cp mortal.py {folder}; cd {folder}; exec python3 mortal.py graceful"
+    container = {
+        "command": ["sh", "-c", script],
+        "workingDir": "/app",
+        "volumeMounts": [{"name": "saves", "mountPath": "/saves"}],
+    }
+    pod = {"containers": [container], "volumes": [{"name": "saves", volume: {}}]}
+    init("job.json", json.dumps({"kind": "Job", "spec": {"template": {"spec": pod}}}))
+    call(status, "explore", "derail.yaml")
+
+
 def test_a_batch_script_keeps_its_own_flags(call):
     Path("job.sh").write_text('#!/bin/sh\n#SBATCH -N 1\necho "given $*"; exec python3 mortal.py graceful\n')
     assert "given --lr 0.1" in call(0, "init", "job.sh", "--lr", "0.1")

@@ -21,6 +21,27 @@ for step in range(1, 4):
     derail.step(step, own=derail.rank(), size=derail.world_size(), total=sum(buffer))
 """
 
+UNEVEN = """
+import json, os, pathlib
+rank = os.environ["RANK"]
+save, total = pathlib.Path(f"ckpt-{rank}.json"), 0.0
+state = json.loads(save.read_text()) if save.exists() else {"step": 0, "weight": 0.5}
+if rank == "1":
+    open("go").read()
+while state["step"] < 8:
+    state = {"step": state["step"] + 1, "weight": state["weight"] * 1.1}
+    total += state["weight"]
+    print("step", state["step"], flush=True)
+    if state["step"] % 2 == 0:
+        pathlib.Path(f"{save}.tmp").write_text(json.dumps(state))
+        os.replace(f"{save}.tmp", save)
+with open(f"final-{rank}.json", "w") as final:
+    open("done" if rank == "1" else "go", "w").close()
+    if rank == "0":
+        open("done").read()
+    json.dump({"result": total if rank == "0" else state["weight"]}, final)
+"""
+
 
 class Result:
     def __init__(self, output):
@@ -132,7 +153,10 @@ def test_the_library_gives_ranks_their_numbers_barrier_and_buffers(run, monkeypa
         assert "4 on rank-0" in result.output
     fault = {"do": "kill", "target": "rank-1", "when": {"step": 1}}
     launcher = "export WORLD_SIZE=2; RANK=1 python3 meets.py & RANK=0 python3 meets.py"
-    assert "cannot complete: rank-1 died of SIGKILL" in run(0, launcher, fault, expect={"outcome": "failed"}).output
+    assert (
+        "cannot complete: rank-1 died of SIGKILL"
+        in run(0, launcher, fault, expect={"outcome": "failed"}).output
+    )
 
 
 @pytest.mark.parametrize(
@@ -150,6 +174,10 @@ def test_the_library_gives_ranks_their_numbers_barrier_and_buffers(run, monkeypa
         ),
         ("io-error", "swallows=rename", "swallowed-error", "rename of ckpt/state.json.tmp"),
         ("io-error", "background unheard", "swallowed-error", "a failed save goes unnoticed"),
+        ("io-error", "prunes", "swallowed-error", "its last whole save"),
+        ("io-error", "two-ranks swallows=write only=1", "swallowed-error", "without a usable checkpoint"),
+        ("kill", "loader trusts background queues", "hang", "a loader's worker"),
+        ("overlap", "prunes", "lost-progress", "the new one's last save"),
         ("raise", "rescues half", "diverged", "saved after the exception"),
         ("overlap", "", "lost-progress", "the old attempt replaced ckpt/state.json"),
     ],
@@ -172,6 +200,7 @@ def test_the_explorer_thinks_of_it_and_the_finding_replays(explore, call, faults
         ("overlap", "locks"),
         ("overlap", "locks refuses"),
         ("overlap", "token"),
+        ("overlap", "locks prunes"),
     ],
 )
 def test_a_correct_job_passes(explore, faults, arguments):
@@ -183,6 +212,21 @@ def test_a_correct_job_passes(explore, faults, arguments):
 def test_a_lock_that_is_held_only_amid_a_save_is_part_of_the_crash_state(explore):
     result = explore(1, "kill", f"staging=/dev/shm/staging-{uuid.uuid4().hex}")
     assert "resume-failed" in result.errors
+
+
+def test_a_stale_lock_elsewhere_fails_the_job_and_no_other_run(explore, tmp_path_factory):
+    lock = tmp_path_factory.mktemp("elsewhere") / "lock"
+    assert "resume-failed" in explore(1, "kill", f"staging={lock}").errors
+    assert not lock.exists()
+
+
+def test_an_output_that_is_written_while_a_slower_rank_saves_is_no_record(call):
+    """Rank 0 loses its sum at a resume, and its output is open while rank 1 does all its work."""
+    Path("rank.py").write_text(UNEVEN)
+    output = call(
+        1, "explore", "--", "sh", "-c", "rm -f go done; mkfifo go done; " + two_ranks("python3 rank.py")
+    )
+    assert "diverged" in output
 
 
 def test_exit_code_zero_is_a_warning_and_the_emergency_save_is_timed(explore):

@@ -42,7 +42,7 @@ class MemberPrinter {
           progress, restart, max_restarts, relaunch, timeout, hang_timeout, start_timeout, grace, faults,
           inherited, separate_networks, nodes, launcher, shared_folder, state_outputs, records, writable,
           entropy, deployment)
-  MEMBERS(Deployment, scheduler, signal, process, may_requeue, final_exit_codes)
+  MEMBERS(Deployment, scheduler, signal, process, may_requeue, final_exit_codes, ephemeral, has_volumes)
   MEMBERS(Role, name, count, command, resume_command, environment, service, chief, resume_count, resume_with)
   MEMBERS(Fault, kind, target, when, times, signal, code, lasts, grace, by, headroom, path, how, error, lose,
           patience, last, reverse, buffer, index, bit, peers, direction, jitter, process, exception, calls,
@@ -241,8 +241,15 @@ Job draw_job(const Path& source) {
           .entropy = maybe(draw_step)};
   job.conventions = maybe([] { return some([] { return static_cast<Convention>(draw(5)); }); });
   job.deployment = maybe([] {
-    return Deployment{static_cast<Scheduler>(draw(2)), draw_signal(), static_cast<ProcessChoice>(draw(6)),
-                      draw_flag(), some([] { return std::pair(1 + draw_int(2), 3 + draw_int(2) * 124); })};
+    return Deployment{static_cast<Scheduler>(draw(2)),
+                      draw_signal(),
+                      static_cast<ProcessChoice>(draw(6)),
+                      draw_flag(),
+                      some([] { return std::pair(1 + draw_int(2), 3 + draw_int(2) * 124); }),
+                      some([] {
+                        return draw_from({".", "out"});
+                      }),
+                      draw_flag()};
   });
   job.inherited = maybe([] { return some(draw_text); });
   if (job.inherited && !job.inherited->empty()) job.inherited->push_back("PATH");

@@ -16,6 +16,9 @@ Errors:    swallows=OP   passes over an error in that call of a save: open, writ
            skips         goes on with the next step after an exception
 Overlap:   locks         holds a lock for the whole run. With `refuses`, it exits if that is taken
            token         takes a new token at each start, and checks it before each save
+Saves:     queues        hands each save to its thread without waiting for the one before
+           only=RANK     each rank saves a file of its own, and only that one swallows errors
+           prunes        numbers its saves, and removes all but the one that it has just tried to write
 Leftovers: staging=PATH  makes that file during each save, and fails if it is there
            once          fails in the folder of a finished run
 """
@@ -37,7 +40,10 @@ from pathlib import Path
 FLAGS = dict(word.partition("=")[::2] for word in sys.argv[1:])
 RANK = int(os.environ.get("RANK", "0"))
 STEPS, SAVE_EVERY = 14, 1 if "often" in FLAGS else 4
-CHECKPOINT, TOKEN = Path("ckpt/state.json"), str(uuid.uuid4())
+CHECKPOINT, TOKEN = (
+    Path(f"ckpt/rank-{RANK}.json" if "only" in FLAGS else "ckpt/state.json"),
+    str(uuid.uuid4()),
+)
 lock, asked = threading.Lock(), []
 
 
@@ -71,7 +77,7 @@ def call(name, action, *arguments):
     try:
         return action(*arguments)
     except OSError:
-        if FLAGS.get("swallows") != name:
+        if FLAGS.get("swallows") != name or int(FLAGS.get("only", RANK)) != RANK:
             raise
     return None
 
@@ -90,11 +96,25 @@ def publish(text, path):
     call("rename", os.replace, partial, path)
 
 
+def save_and_prune(state):
+    path = Path(f"ckpt/state-{state['step']:02}.json")
+    others = set(path.parent.glob("*.json")) - {path}
+    try:
+        publish(json.dumps(state), path)
+    except OSError:
+        if not others:
+            raise
+    for other in others:
+        other.unlink()
+
+
 def save(state):
     gather(None, link=1)
     if "token" in FLAGS and Path("token").read_text() != TOKEN:
         sys.exit("fenced out")
-    if RANK == 0:
+    if "prunes" in FLAGS:
+        save_and_prune(state)
+    elif RANK == 0 or "only" in FLAGS:
         with open(FLAGS["staging"], "x") if "staging" in FLAGS else contextlib.nullcontext():
             publish(json.dumps(state), CHECKPOINT)
         if "staging" in FLAGS:
@@ -145,7 +165,10 @@ def prepare():
         publish(TOKEN, "token")
     for number in (signal.SIGTERM, signal.SIGUSR1) if {"graceful", "idles"} & FLAGS.keys() else ():
         signal.signal(number, lambda *_: asked.append(True))
-    return json.loads(CHECKPOINT.read_text()) if CHECKPOINT.exists() else {"step": 0, "weights": [0.5] * 4}
+    newest = (
+        max(CHECKPOINT.parent.glob("state-*.json"), default=CHECKPOINT) if "prunes" in FLAGS else CHECKPOINT
+    )
+    return json.loads(newest.read_text()) if newest.exists() else {"step": 0, "weights": [0.5] * 4}
 
 
 def train():
@@ -177,7 +200,7 @@ def train():
         if asked if "alone" in FLAGS else any(votes):
             leave(state)
         if state["step"] % SAVE_EVERY == 0 and "background" in FLAGS:
-            if saving and "unheard" not in FLAGS:
+            if saving and not {"unheard", "queues"} & FLAGS.keys():
                 saving.result()
             saving = writer.submit(save, json.loads(whole))
         elif state["step"] % SAVE_EVERY == 0:

@@ -1,0 +1,147 @@
+#include "derail/scenarios/checks/swallowed_errors.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "derail/core/text.h"
+#include "derail/inject/kinds.h"
+#include "derail/scenarios/analysis/file_purpose.h"
+
+namespace derail::checks {
+namespace {
+
+// Whether every task that was in the attempt at `time` exited with 0 of its own accord.
+bool claimed_success(const ExitAttribution& exits, Duration time) {
+  return std::ranges::all_of(exits.all(), [&](const AttemptRecord& ending) {
+    if (ending.task->service || ending.started > time || (ending.replaced && ending.replaced->time < time))
+      return true;
+    return ending.exit && ending.exit->time <= time && !ending.has_failed() && !ending.stop_requested;
+  });
+}
+
+std::vector<std::string> damage_to_outputs(const LeftUnwritten& left, const Evidence& evidence) {
+  std::vector<std::string> damage = left.outputs;
+  for (const std::string& file : left.among_outputs) {
+    if (purpose_of(file, evidence.analysis, evidence.runs) != FilePurpose::temporary)
+      damage.push_back(file + " is incomplete");
+  }
+  return damage;
+}
+
+std::vector<std::string> damage_to_checkpoints(const LeftUnwritten& left, const Evidence& evidence,
+                                               Judgement& judgement) {
+  std::vector<std::string> damage = left.checkpoints;
+  for (const std::string& file : left.among_checkpoints) {
+    const FilePurpose purpose = purpose_of(file, evidence.analysis, evidence.runs);
+    if (purpose == FilePurpose::save) damage.push_back(file + " is incomplete");
+    if (purpose == FilePurpose::unknown) {
+      judgement.doubt(
+          FindingKind::not_checked,
+          fmt::format("the job exited with 0 and left {} incomplete, and nothing shows whether that is part "
+                      "of a save; use `disk-full`, which starts the job again on what it left",
+                      file));
+    }
+  }
+  return damage;
+}
+
+// Its saves failed from the first on, and it trained to the end. The error may come up only then.
+bool has_trained_without_a_save(const Evidence& evidence, const Timed<FaultFelt>& failed) {
+  const RunAnalysis& analysis = evidence.analysis;
+  const AttemptRecord* victim = evidence.exits.find(failed->who);
+  const SaveLayout& layout = *analysis.layout;
+  if (victim == nullptr || failed->who.number > 0 || !evidence.runs.baseline || layout.saves < 3 ||
+      !layout.are_all_whole ||
+      std::ranges::none_of(victim->faults,
+                           [](const auto& fault) {
+                             return type_of(fault->kind) == FaultType::io_error && fault->is_lasting;
+                           }) ||
+      std::ranges::any_of(analysis.saves.all, [&](const ObservedSave& save) {
+        return save.attempt == 0 && save.has_data && is_whole(save, layout);
+      }))
+    return false;
+  const size_t end =
+      std::ranges::find_if(evidence.history.events,
+                           [](const Event& event) { return std::holds_alternative<Restarted>(event.data); }) -
+      evidence.history.events.begin();
+  const bool has_finished =
+      victim->exit && !victim->has_failed() && !victim->stop_requested && !victim->replaced;
+  return has_finished || (layout.last_step && layout.step_of_last_save < layout.last_step &&
+                          analysis.steps.at(end) >= layout.last_step);
+}
+
+Duration last_exit_with(const ExitAttribution& exits, const AttemptRecord& victim) {
+  Duration last{};
+  for (const AttemptRecord& ending : exits.all()) {
+    if (ending.who.number == victim.who.number && ending.exit) last = std::max(last, ending.exit->time);
+  }
+  return last;
+}
+
+// Its rotation went on after a save had failed. Returns the file that it has removed.
+std::optional<std::string> removed_last_save(const Evidence& evidence, const Timed<FaultFelt>& failed) {
+  const std::vector<Event>& events = evidence.history.events;
+  const SaveLayout& layout = *evidence.analysis.layout;
+  const AttemptRecord* victim = evidence.exits.find(failed->who);
+  if (victim == nullptr || !evidence.runs.baseline || !layout.are_all_whole || layout.ends_with_clean_up ||
+      layout.is_in_place || !victim->exit ||
+      !claimed_success(evidence.exits, last_exit_with(evidence.exits, *victim)))
+    return std::nullopt;
+  const std::vector<ObservedSave>& saves = evidence.analysis.saves.all;
+  for (size_t index = 0; index < events.size() && events[index].time <= victim->exit->time; ++index) {
+    const auto* call = std::get_if<FileCalled>(&events[index].data);
+    if (call == nullptr || call->op != FileOp::remove || events[index].time < failed.time) continue;
+    const auto newest = std::find_if(saves.rbegin(), saves.rend(), [&](const ObservedSave& save) {
+      return save.events.front() <= index && is_whole(save, layout);
+    });
+    if (newest != saves.rend() && newest->file == call->path &&
+        events[newest->events.back()].time < failed.time)
+      return call->path;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
+  const auto restarts = evidence.history.all<Restarted>();
+  const auto felt = evidence.history.all<FaultFelt>();
+  const auto failed = std::ranges::find_if(felt, [](const auto& one) { return one->error != 0; });
+  for (const auto left : evidence.history.all<LeftUnwritten>()) {
+    if (failed == felt.end() || !claimed_success(evidence.exits, left.time)) continue;
+    const bool was_started_again = !restarts.empty() && restarts.back().time >= left.time;
+    std::vector<std::string> damage = damage_to_outputs(*left, evidence);
+    const bool has_damaged_outputs = !damage.empty();
+    const auto compared = evidence.history.all<Compared>();
+    const auto is_right = [](const auto& output) { return output->likeness <= Likeness::close; };
+    if (!was_started_again && !compared.empty() && std::ranges::all_of(compared, is_right)) damage.clear();
+    // An incomplete checkpoint does no harm if the job knows to pass over it.
+    if (!was_started_again) {
+      const std::vector<std::string> more = damage_to_checkpoints(*left, evidence, judgement);
+      damage.insert(damage.end(), more.begin(), more.end());
+    }
+    std::erase_if(judgement.findings, [&](const Finding& finding) {
+      if (finding.kind == FindingKind::resume_failed) damage.push_back(finding.message);
+      return finding.kind == FindingKind::resume_failed ||
+             (finding.kind == FindingKind::diverged && !was_started_again && has_damaged_outputs);
+    });
+    if (damage.empty()) continue;
+    return judgement.fail(FindingKind::swallowed_error,
+                          fmt::format("the job exited with 0 although a {} had failed; {}", (*failed)->call,
+                                      join(damage, "; ")));
+  }
+  if (failed == felt.end()) return;
+  if (const auto removed = removed_last_save(evidence, *failed))
+    return judgement.fail(
+        FindingKind::swallowed_error,
+        fmt::format("the job went on after a {} had failed, and removed {}, its last whole save",
+                    (*failed)->call, *removed));
+  if (has_trained_without_a_save(evidence, *failed))
+    judgement.fail(
+        FindingKind::swallowed_error,
+        fmt::format("the job trained to its end without a usable checkpoint, although a {} had failed",
+                    (*failed)->call));
+}
+
+}  // namespace derail::checks
