@@ -10,7 +10,7 @@ namespace derail {
 namespace {
 
 constexpr size_t most_passing_errors = 10;
-constexpr size_t most_failing_alone = 4;
+constexpr size_t most_errors_of_one_caller = 6;
 constexpr size_t most_errors_in_outputs = 2;
 constexpr size_t most_lines_raising = 10;
 constexpr size_t most_lines_for_a_collective = 3;
@@ -71,17 +71,22 @@ Trigger trigger_of(const Baseline& baseline, const Timeline& timeline, const std
   return when;
 }
 
-// None if one caller makes the whole save.
-std::vector<size_t> first_writes_of_each_caller(const Timeline& timeline, const Save& save) {
+// The first write and rename of each. None if one caller makes the whole save.
+std::vector<FallibleCall> calls_of_each_caller(const Timeline& timeline, const Save& save) {
+  std::set<std::pair<std::string, FileOp>> seen;
   std::set<std::string> callers;
-  std::vector<size_t> writes;
+  std::vector<FallibleCall> calls;
   for (size_t index = save.begin; index < save.end; ++index) {
     const FileOperation& operation = timeline.journal.operations[index];
-    if (is_saving(operation) && operation.call.op == FileOp::write && !operation.is_mapped &&
-        callers.insert(operation.call.caller()).second)
-      writes.push_back(index);
+    const FileCall& call = operation.call;
+    if (!is_saving(operation) || operation.is_mapped ||
+        (call.op != FileOp::write && call.op != FileOp::rename) ||
+        !seen.emplace(call.caller(), call.op).second)
+      continue;
+    callers.insert(call.caller());
+    calls.push_back({index, call.op});
   }
-  return writes.size() > 1 ? spread_over(writes, most_failing_alone) : std::vector<size_t>();
+  return callers.size() > 1 ? spread_over(calls, most_errors_of_one_caller) : std::vector<FallibleCall>();
 }
 
 // Those that each call is known for.
@@ -134,10 +139,11 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
       add(first[std::min<size_t>(1, first.size() - 1)], error, true);
   }
   // One rank's exit would hide that another carries on.
-  for (const size_t write : first_writes_of_each_caller(timeline, *saves.front())) {
-    Trial& trial = add({write, FileOp::write}, EIO, true);
-    if (trial.live) trial.live->back().target = operations[write].call.caller();
-    trial.shape += " " + operations[write].call.caller();
+  for (const FallibleCall& call : calls_of_each_caller(timeline, *saves.front())) {
+    const std::string caller = operations[call.index].call.caller();
+    Trial& trial = add(call, EIO, true);
+    if (trial.live) trial.live->back().target = caller;
+    trial.shape += " " + caller;
   }
   // With a checkpoint on the disk, a job may carry on, but has to keep that one.
   const std::vector<FallibleCall> later = saves.size() > 1 ? calls_of(saves[1]) : std::vector<FallibleCall>();

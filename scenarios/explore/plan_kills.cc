@@ -67,11 +67,16 @@ void add_real_kills(const Baseline& baseline, const Timeline& timeline, const st
     add_kill(plan, after_a_save, "launcher",
              {.target = fmt::format("rank-{}", processes.ranks.back()), .process = ProcessChoice::launcher});
   if (!processes.with_loader) return;
+  // A background writer's call may come when the job has taken its last batch.
+  const Moment early = timeline.journal.operations[save->begin].is_in_background &&
+                               !timeline.history.all<StepReported>().empty()
+                           ? amid_a_step(baseline, timeline, 2, 0)
+                           : after_a_save;
   // It may be there only while the job starts or ends, so a pass does not need this one.
-  Trial& trial = plan.add(FaultFamily::kill, after_a_save.cut, "loader");
+  Trial& trial = plan.add(FaultFamily::kill, early.cut, "loader");
   trial.live = {Fault{.kind = "kill",
                       .target = *processes.with_loader,
-                      .when = after_a_save.when,
+                      .when = early.when,
                       .process = ProcessChoice::loader}};
   trial.shape.clear();
 }

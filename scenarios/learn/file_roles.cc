@@ -307,9 +307,11 @@ class RoleAssigner {
                : FileRole::state;
   }
 
+  // Another rank's file of the same kind is no more the product than this one.
   bool is_product_equal_after_resume(const LeftFile& file) const {
     return has_other_final(file, [&](const LeftFile& other) {
-      return holds_state(other.place, other.values, layout_) && repeatable(other, other.resumed).empty();
+      return PathShape(other.name).shape != PathShape(file.name).shape &&
+             holds_state(other.place, other.values, layout_) && repeatable(other, other.resumed).empty();
     });
   }
 

@@ -134,7 +134,17 @@ def test_a_paused_attempt_goes_on_when_the_new_one_waits_for_its_lock(crash):
 
 def test_a_job_that_trains_on_without_any_save_has_swallowed_the_error(crash):
     fault = {"do": "io-error", "for": "1h", "calls": ["rename"], "path": "ckpt/*", "when": {"after": 0}}
-    assert "without a usable checkpoint" in crash(1, "swallows=rename", fault).output
+    assert crash(1, "swallows=rename", fault).errors == {"swallowed-error"}
+
+
+def test_a_job_that_prunes_after_a_failed_save_has_swallowed_the_error(crash):
+    fault = {"do": "io-error", "when": AT_THE_SECOND_SAVE}
+    assert "ckpt/state-04.json, its last whole save" in crash(1, "prunes", fault).output
+
+
+def test_one_ranks_exit_does_not_hide_that_another_swallows_errors(call):
+    command = two_ranks("python3 mortal.py swallows=rename only=1")
+    assert "swallowed-error" in call(1, "explore", "--faults", "io-error", "--", "sh", "-c", command)
 
 
 def test_a_hang_counts_even_if_every_step_is_saved(crash):
@@ -174,8 +184,7 @@ def test_the_library_gives_ranks_their_numbers_barrier_and_buffers(run, monkeypa
         ),
         ("io-error", "swallows=rename", "swallowed-error", "rename of ckpt/state.json.tmp"),
         ("io-error", "background unheard", "swallowed-error", "a failed save goes unnoticed"),
-        ("io-error", "prunes", "swallowed-error", "its last whole save"),
-        ("io-error", "two-ranks swallows=write only=1", "swallowed-error", "without a usable checkpoint"),
+        ("io-error", "prunes", "lost-progress", "started again from the beginning"),
         ("kill", "loader trusts background queues", "hang", "a loader's worker"),
         ("overlap", "prunes", "lost-progress", "the new one's last save"),
         ("raise", "rescues half", "diverged", "saved after the exception"),
@@ -223,10 +232,8 @@ def test_a_stale_lock_elsewhere_fails_the_job_and_no_other_run(explore, tmp_path
 def test_an_output_that_is_written_while_a_slower_rank_saves_is_no_record(call):
     """Rank 0 loses its sum at a resume, and its output is open while rank 1 does all its work."""
     Path("rank.py").write_text(UNEVEN)
-    output = call(
-        1, "explore", "--", "sh", "-c", "rm -f go done; mkfifo go done; " + two_ranks("python3 rank.py")
-    )
-    assert "diverged" in output
+    call(0, "init", "--", "sh", "-c", "rm -f go done; mkfifo go done; " + two_ranks("python3 rank.py"))
+    assert "diverged" in call(1, "run", "derail.yaml")
 
 
 def test_exit_code_zero_is_a_warning_and_the_emergency_save_is_timed(explore):
