@@ -97,14 +97,22 @@ class Examiner {
     return values;
   }
 
-  // Another rank or a background writer may well be saving while an output is written, but not twice.
+  // Only its own caller's saves count, if that makes any. A background writer may well be at one while an
+  // output is written, but not at two.
   bool spans_a_save(const FileVersion& file) const {
-    std::set<std::string> of_others;
+    const auto is_in_a_save = [&](const FileVersion& other) {
+      return layout_.members.contains(layout_.key_of(other.name));
+    };
+    const auto is_own = [&](const FileVersion& other) {
+      return other.caller == file.caller && is_in_a_save(other);
+    };
+    const bool has_own_saves = std::ranges::any_of(seen_.files.versions, is_own);
+    std::set<std::string> begun;
     return std::ranges::any_of(seen_.files.versions, [&](const FileVersion& other) {
-      if (other.first_event <= file.first_event || other.first_event >= file.last_event) return false;
-      const std::string key = layout_.key_of(other.name);
-      return layout_.members.contains(key) &&
-             ((other.caller == file.caller && !other.is_in_background) || !of_others.insert(key).second);
+      if (other.first_event <= file.first_event || other.first_event >= file.last_event ||
+          !(has_own_saves ? is_own(other) : is_in_a_save(other)))
+        return false;
+      return (has_own_saves && !other.is_in_background) || !begun.insert(layout_.key_of(other.name)).second;
     });
   }
 
