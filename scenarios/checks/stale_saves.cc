@@ -99,11 +99,12 @@ void stale_saves(const Evidence& evidence, Judgement& judgement) {
           fmt::format("the old attempt {}, so a later resume would go back to an older state", *harm));
   }
   if (replaced.empty()) return;
-  evidence.analysis.layout->members.empty()
-      ? judgement.doubt(FindingKind::not_checked,
-                        "no save was seen, so what the old attempt did to the saves was not checked; name "
-                        "the `checkpoints`")
-      : judgement.confirm("the old attempt neither replaced nor removed a newer save");
+  if (evidence.analysis.layout->members.empty())
+    return judgement.doubt(
+        FindingKind::not_checked,
+        "no save was seen, so what the old attempt did to the saves was not checked; name the `checkpoints`");
+  judgement.confirm(fmt::format("{} neither replaced nor removed a newer save",
+                                replaced.size() > 1 ? "the old attempts" : "the old attempt"));
 }
 
 }  // namespace derail::checks

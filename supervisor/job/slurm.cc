@@ -31,7 +31,9 @@ std::optional<std::string> long_name_in(std::string_view table, char letter) {
 
 bool takes_no_value(const std::string& name, bool is_for_srun) {
   return (name == "wait" && !is_for_srun) ||
-         (std::string(without_values) + " ").find(":" + name + " ") != std::string::npos;
+         std::ranges::any_of(split(without_values, ' '), [&](std::string_view entry) {
+           return entry.substr(entry.find(':') + 1) == name;
+         });
 }
 
 }  // namespace
