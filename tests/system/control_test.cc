@@ -78,7 +78,11 @@ TEST_F(Ctl, EveryOptionOfEveryFaultCanBeSent) {
                                                      {"bit", "3"},
                                                      {"peers", "[worker-1]"},
                                                      {"direction", "in"},
-                                                     {"jitter", "1ms"}};
+                                                     {"jitter", "1ms"},
+                                                     {"process", "workload"},
+                                                     {"calls", "[create, rename]"},
+                                                     {"drop_data", "yes"},
+                                                     {"pause", "yes"}};
   const Path file = write_scenario("echo ready; exec tail -f /dev/null", 2, "network: separate");
   Program job({"derail", "run", file}, folder());
   job.await("ready");
@@ -88,8 +92,11 @@ TEST_F(Ctl, EveryOptionOfEveryFaultCanBeSent) {
       options += fmt::format(", {}: {}", option, values.at(option));
     const std::string fault = fmt::format(
         "{{do: {}, target: worker-0, times: always, when: {{step: 0, attempt: 9}}{}}}", kind.name, options);
+    const std::string detail = kind.name == "preempt" ? " with SIGUSR1"
+                               : kind.name == "raise" ? " of EROFS"
+                                                      : "";
     EXPECT_EQ(ctl({"inject", fault}).text,
-              fmt::format("added {} on worker-0 at step 0 in attempt 9\n", kind.name));
+              fmt::format("added {}{} on worker-0 at step 0 in attempt 9\n", kind.name, detail));
   }
   kill(job.pid(), SIGINT);
   job.finish();

@@ -15,6 +15,7 @@ BASE = {
     "checkpoints": "ckpt",
     "faults": {"do": "kill", "target": "w-0", "when": {"step": 1}},
     "expect": {"same_as_baseline": True},
+    "deployment": {"scheduler": "slurm"},
 }
 
 
