@@ -203,7 +203,9 @@ Table scenario_table(Scenario& scenario, const std::string& description) {
       {"relaunch", job.relaunch, flag(), "",
        "Start the job again after a fault even if it exited with 0, and even without `restart`. By default "
        "true after `preempt`, `raise` and `disk-full`, unless an outcome other than `completed` is expected"},
-      {"deployment", job.deployment, record<Deployment>(deployment_table), "", "Where the job really runs"},
+      {"deployment", job.deployment,
+       record<Deployment>([](Deployment& one) { return deployment_table(one); }), "",
+       "Where the job really runs"},
       {"roles", job.roles, roles(job), required,
        "The job's tasks, at most 4,096. Role `worker` has the tasks `worker-0`, `worker-1`, ..."},
       {"checkpoints", job.checkpoints, output_paths(job), "",
