@@ -160,7 +160,8 @@ def test_a_correct_stock_trainer_passes_without_a_warning(derail, use, command):
         (
             f"{TORCHRUN} accelerate_loop.py --forget-scheduler",
             "diverged",
-            ["scheduler on rank-[0-1]", "proved"],
+            # After the second save only the last update changes, and rank 1's copy of that is never saved.
+            ["scheduler on rank-", "proved"],
         ),
     ],
     ids=["transformers", "lightning", "accelerate"],
