@@ -171,6 +171,7 @@ def test_a_broken_stock_trainer_fails_for_its_one_reason(derail, use, command, k
     assert [finding.kind for finding in result.findings if finding.severity != "warning"] == [kind]
     result.assert_found(kind)
     assert [word for word in words if word not in result.output] == []
+    assert "scheduler on rank-1" not in result.output  # Rank 0 needs it at every crash point.
 
 
 PADDLE = {"tasks": 2, "conventions": "paddle", "compare": "final.npz"}
