@@ -56,13 +56,21 @@ int scontrol(Command words) {
   throw InputError("derail stands in for `scontrol requeue` and `scontrol show hostnames` only");
 }
 
+// Whether the next attempt, which repeats this one's command, stands for the submitted job.
+bool is_this_job_again(const SlurmOptions& options) {
+  if (options.rest.empty()) return false;
+  const std::optional<std::string> script = try_read_file(options.rest[0]);
+  if (!script) throw InputError("Unable to open file " + options.rest[0]);
+  const std::string own_command = variable(slurm_command_variable);
+  const std::vector<std::string_view> own = split(own_command, '\n');
+  return !own.empty() && script == try_read_file(own[0]) &&
+         std::equal(own.begin() + 1, own.end(), options.rest.begin() + 1, options.rest.end()) &&
+         options.find("export").value_or("").find('=') == std::string::npos;
+}
+
 int sbatch(const Command& words) {
   const SlurmOptions options(words, false);
-  const std::string own_command = variable(slurm_command_variable);
-  const bool is_own_script =
-      !options.rest.empty() && std::ranges::any_of(split(own_command, '\n'), [&](std::string_view word) {
-        return Path(word).filename() == Path(options.rest[0]).filename();
-      });
+  const bool is_own_script = is_this_job_again(options);
   // A job that fails is started again in any case.
   const std::string dependency = options.find("dependency").value_or("");
   if (!dependency.starts_with("afternotok") || dependency.find('?') != std::string::npos)

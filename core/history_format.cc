@@ -63,7 +63,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Compared::Scope, {{Compared::Scope::whole, "whole"}
 
 STORED(Frame, function, signature, file, line, module, offset, inlined, language, omitted_after)
 STORED(ThreadStack, id, name, frames)
-STORED(ProcessStacks, pid, program, rank, threads, note, activity, has_own_rank)
+STORED(ProcessStacks, pid, program, rank, threads, note, activity, has_own_rank, is_asleep)
 STORED(Attempt, task, number)
 STORED(TaskInfo, name, role, index, rank, service, chief, is_later)
 STORED(ExitStatus, code, signal)

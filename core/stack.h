@@ -38,6 +38,7 @@ struct ProcessStacks {
   std::string note;                       // Why something is missing.
   Activity activity = Activity::waiting;  // Not measured for a crash.
   bool has_own_rank = false;              // A launcher within the task gave it its rank.
+  bool is_asleep = false;                 // Its main thread waits only for time to pass or for a signal.
 };
 
 }  // namespace derail

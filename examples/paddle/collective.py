@@ -33,10 +33,8 @@ def main() -> None:
             dist.all_reduce(parameter.grad)
         optimizer.step()
         optimizer.clear_grad()
-        if rank != 0:
-            continue
-        print(f"step {step} loss {float(loss)!r}", flush=True)
-        if step % SAVE_EVERY == 0:
+        print(f"step {step} norm {float(network.weight.norm())!r}", flush=True)
+        if rank == 0 and step % SAVE_EVERY == 0:
             path = CHECKPOINT if "--in-place" in sys.argv else CHECKPOINT.with_suffix(".tmp")
             paddle.save(
                 {"model": network.state_dict(), "optimizer": optimizer.state_dict(), "step": step}, str(path)

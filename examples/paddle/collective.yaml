@@ -6,7 +6,6 @@ network: private
 checkpoints: ckpt
 restart: group
 faults:
-  # The launcher passes its first rank's output on only once a second, so the fault waits for a save.
   - {do: segfault, target: rank-1, when: {file: {op: rename, path: ckpt, nth: 2, by: rank-0, at: after}}}
 expect:
   crashes: [{signal: SIGSEGV, stack: [main]}]

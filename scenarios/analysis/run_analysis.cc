@@ -41,6 +41,14 @@ RunAnalysis::RunAnalysis(const History& run, const Runs& runs, Duration grace)
     restores = find_restores(run, steps, *layout, saves);
 }
 
+size_t RunAnalysis::end_of_attempt_at(Duration time) const {
+  const auto ends_it = [&](const Event& event) {
+    return event.time >= time &&
+           (std::holds_alternative<Restarted>(event.data) || std::holds_alternative<JobEnded>(event.data));
+  };
+  return std::ranges::find_if(history.events, ends_it) - history.events.begin();
+}
+
 bool RunAnalysis::has_same_last_save() const {
   const auto last = std::find_if(saves.all.rbegin(), saves.all.rend(),
                                  [](const ObservedSave& save) { return save.has_data; });

@@ -27,6 +27,9 @@ struct RunAnalysis {
   // Whether the last save is known to be of the same step as the baseline's last.
   bool has_same_last_save() const;
 
+  // The index of the first restart from `time` on, or else of the job's end.
+  size_t end_of_attempt_at(Duration time) const;
+
   const History& history;
   ExitAttribution exits;
   std::optional<History> renumbered;

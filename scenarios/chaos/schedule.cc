@@ -168,6 +168,11 @@ class ScheduleGenerator {
       return;
     fault.when = {.file = call.trigger};
     fault.target = call.trigger.by;
+    if (one_in(2)) {
+      std::tie(fault.lasts, fault.path) = std::pair(std::chrono::hours(24), all_checkpoints);
+      fault.calls = {call.trigger.op.value_or(FileOp::write)};
+      return;
+    }
     fault.drops_data = call.trigger.op == FileOp::write;
     if (fault.drops_data) fault.when.file->op = FileOp::close;
   }

@@ -6,7 +6,6 @@
 
 #include "derail/core/signals.h"
 #include "derail/diagnosis/hangs.h"
-#include "derail/diagnosis/stack_match.h"
 #include "derail/scenarios/analysis/signal_answers.h"
 #include "derail/scenarios/checks/check.h"
 
@@ -42,13 +41,8 @@ bool is_any_trainer_busy(const Stalled& stall) {
   return std::ranges::any_of(stall.tasks, [](const StalledTask& task) {
     const bool has_ranks = std::ranges::any_of(task.processes, &ProcessStacks::has_own_rank);
     return std::ranges::any_of(task.processes, [&](const ProcessStacks& process) {
-      const std::vector<Frame>& stack = first_stack(process);
-      const bool sleeps = std::any_of(
-          stack.begin(), stack.begin() + std::min<ptrdiff_t>(std::ssize(stack), 4), [](const Frame& frame) {
-            return frame.function.find("nanosleep") != std::string::npos || frame.function.ends_with("pause");
-          });
       return (has_ranks ? process.has_own_rank : &process == task.processes.data()) &&
-             (sleeps || process.activity == Activity::spinning);
+             (process.is_asleep || process.activity == Activity::spinning);
     });
   });
 }

@@ -13,21 +13,12 @@
 namespace derail::checks {
 namespace {
 
-size_t event_at(const History& history, Duration time) {
-  return std::ranges::find_if(history.events,
-                              [&](const Event& event) {
-                                return event.time >= time && (std::holds_alternative<Restarted>(event.data) ||
-                                                              std::holds_alternative<JobEnded>(event.data));
-                              }) -
-         history.events.begin();
-}
-
 // What shows that the attempt had work left, if anything does.
 std::optional<std::string> unfinished_work(const Evidence& evidence, const AttemptRecord& ending,
                                            Duration ended) {
   const RunAnalysis& analysis = evidence.analysis;
   const SaveLayout& layout = *analysis.layout;
-  const size_t end = event_at(evidence.history, ended);
+  const size_t end = analysis.end_of_attempt_at(ended);
   const std::optional<int64_t> reached = analysis.steps.at(end);
   const std::vector<int64_t> later = analysis.steps.between(end, SIZE_MAX);
   const int64_t last = std::max(layout.stride > 0 ? layout.last_step.value_or(0) : 0,
@@ -85,7 +76,9 @@ bool judge_success(const Evidence& evidence, const AttemptRecord& ending, const 
   Severity severity = is_final ? Severity::error : Severity::warning;
   if (is_final && has_asked_for_a_requeue(evidence, ending, true)) {
     severity = Severity::inconclusive;
-    advice = "and submitted another script. If that goes on with the training, set `relaunch: true`";
+    advice =
+        "and submitted another script, or other arguments. If that goes on with the training, set `relaunch: "
+        "true`";
   }
   judgement.findings.push_back(
       {FindingKind::early_success, severity,

@@ -61,14 +61,11 @@ bool has_trained_without_a_save(const Evidence& evidence, const Timed<FaultFelt>
         return save.attempt == 0 && save.has_data && is_whole(save, layout);
       }))
     return false;
-  const size_t end =
-      std::ranges::find_if(evidence.history.events,
-                           [](const Event& event) { return std::holds_alternative<Restarted>(event.data); }) -
-      evidence.history.events.begin();
   const bool has_finished =
       victim->exit && !victim->has_failed() && !victim->stop_requested && !victim->replaced;
-  return has_finished || (layout.last_step && layout.step_of_last_save < layout.last_step &&
-                          analysis.steps.at(end) >= layout.last_step);
+  return has_finished ||
+         (layout.last_step && layout.step_of_last_save < layout.last_step &&
+          analysis.steps.at(analysis.end_of_attempt_at(Duration::zero())) >= layout.last_step);
 }
 
 Duration last_exit_with(const ExitAttribution& exits, const AttemptRecord& victim) {

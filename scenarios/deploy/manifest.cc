@@ -275,10 +275,10 @@ class ManifestReader {
     add_fact(
         deployed_, "restart", policy,
         line_that_gives_up_ ? fmt::format("the rule in line {}", *line_that_gives_up_) : restarts_evidence_);
-    if (!deployment_.ephemeral.empty())
+    if (!deployment_.lasting.empty())
       add_fact(deployed_, "volumes",
-               "a new pod does not find what was written under " + join(deployment_.ephemeral),
-               "no lasting volume is mounted there");
+               "a new pod finds only what was written under " + join(deployment_.lasting),
+               "the volumes that outlast a pod");
   }
 
   Path source_;

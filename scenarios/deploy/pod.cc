@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "derail/core/paths.h"
 #include "derail/core/ranges.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
@@ -22,10 +21,6 @@ bool is_set_for_each_task(const std::string& name) {
       "MASTER_PORT",          "PET_NNODES",  "PET_NODE_RANK", "PET_MASTER_ADDR",
       "PET_MASTER_PORT",      "DERAIL_RANK", "DERAIL_TASK",   "DERAIL_ATTEMPT"};
   return names.contains(name);
-}
-
-bool is_part_of_a_name(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '-' || c == '.';
 }
 
 // The container that the operators take for the trainer, or else the first.
@@ -64,13 +59,7 @@ void note_unused(const Field& map, const std::set<std::string>& known, DeployedJ
 void PodReader::read_pod(const Field& spec) {
   note_unused(spec, {"containers", "terminationGracePeriodSeconds", "restartPolicy", "subdomain", "volumes"},
               deployed_);
-  has_a_pod_ = true;
-  for (const Field& volume : spec.find("volumes") ? spec.get("volumes").items() : std::vector<Field>()) {
-    const std::vector<Field> keys = volume.members();
-    if (std::ranges::any_of(
-            keys, [](const Field& one) { return one.key() == "emptyDir" || one.key() == "ephemeral"; }))
-      volumes_of_the_pod_.insert(volume.get("name").text());
-  }
+  volumes_.read_volumes(spec);
   if (const auto grace = spec.find("terminationGracePeriodSeconds"))
     deployed_.job.grace = std::chrono::seconds(grace->integer(0, longest_grace));
   const Field container = trainer_among(spec.get("containers"), deployed_);
@@ -84,17 +73,9 @@ void PodReader::read_container(const Field& container) {
     command_place_ = command;
   }
   if (const auto arguments = container.find("args")) arguments_ = arguments->texts();
-  if (const auto folder = container.find("workingDir"))
-    folders_.insert(working_folder_.emplace(folder->text()));
-  const auto items_of = [&](const char* key) {
-    return container.find(key) ? container.get(key).items() : std::vector<Field>();
-  };
-  for (const Field& mount : items_of("volumeMounts")) {
-    folders_.insert(mount.get("mountPath").text());
-    mounts_[normalized(mount.get("mountPath").text())] =
-        !mount.find("name") || !volumes_of_the_pod_.contains(mount.get("name").text());
-  }
-  for (const Field& variable : items_of("env")) read_variable(variable);
+  volumes_.read_container(container);
+  for (const Field& variable : container.find("env") ? container.get("env").items() : std::vector<Field>())
+    read_variable(variable);
   if (const auto lifecycle = container.find("lifecycle")) {
     note_unused(*lifecycle, {"stopSignal"}, deployed_);
     if (const auto signal = lifecycle->find("stopSignal"); signal && deployed_.job.deployment)
@@ -131,54 +112,9 @@ bool PodReader::has_variable(const std::string& name) const {
   return std::ranges::any_of(variables_, [&](const auto& variable) { return variable.first == name; });
 }
 
-void PodReader::note_place(const std::string& in_container, const std::string& here) {
-  bool lasts = false;
-  for (const auto& [mount, outlasts_the_pod] : mounts_)
-    lasts = is_within(normalized(in_container), mount) ? outlasts_the_pod : lasts;
-  const std::string place = normalized(here);
-  places_.emplace(place.empty() ? "." : place, lasts);
-}
-
-// All of the container's folders are one here, so a place counts only if no lasting one may be meant by it.
-void PodReader::add_ephemeral_places() const {
-  std::optional<Deployment>& deployment = deployed_.job.deployment;
-  if (!deployment || !has_a_pod_) return;
-  const bool has_volumes =
-      std::ranges::any_of(mounts_, [](const auto& mount) { return !mount.first.starts_with("/dev/"); });
-  deployment->has_volumes = deployment->has_volumes && has_volumes;
-  for (const auto& [place, lasts] : has_volumes ? places_ : decltype(places_)()) {
-    const auto may_be_meant = [&place = place](const auto& other) {
-      return other.second && (place == "." || is_within(other.first, place));
-    };
-    if (!lasts && std::ranges::none_of(places_, may_be_meant) && !contains(deployment->ephemeral, place))
-      deployment->ephemeral.push_back(place);
-  }
-}
-
 // The container's folders become the job's, and its peers' names this machine's address.
 std::string PodReader::on_this_machine(std::string text) {
-  static const Pattern absolute_script(
-      R"((?:^|[\s=])(?P<folder>/[\w./-]*)/(?P<file>[\w.-]+\.(?:py|sh))(?:$|[\s;]))");
-  for (std::string_view rest = text; auto match = absolute_script.take_match(rest);) {
-    if (!is_present(Path((*match)["folder"]) / (*match)["file"]) && is_present(source_ / (*match)["file"]))
-      folders_.insert((*match)["folder"]);
-  }
-  for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
-    const std::string path = normalized(*folder);
-    if (path.size() < 2 || path[0] != '/' || path == "/tmp" || path.starts_with("/dev/") || path == source_)
-      continue;
-    for (size_t at = 0; (at = text.find(path, at)) != std::string::npos; ++at) {
-      const size_t end = at + path.size();
-      if ((at > 0 && (is_part_of_a_name(text[at - 1]) || text[at - 1] == '/')) ||
-          (end < text.size() && is_part_of_a_name(text[end])))
-        continue;
-      size_t last = end;
-      while (last < text.size() && (is_part_of_a_name(text[last]) || text[last] == '/')) ++last;
-      note_place(text.substr(at, last - at), "." + text.substr(end, last - end));
-      text.replace(at, path.size(), ".");
-      replaced_.insert(path);
-    }
-  }
+  text = volumes_.with_local_paths(std::move(text));
   const Pattern host(R"((?s)^(?P<before>(?:.*?(?:[^\w/.-]|//))??)(?:)" + hosts_ +
                      R"()(?P<after>(?:[^\w/.-].*)?)$)");
   for (std::string_view rest = text; auto match = host.take_match(rest); rest = text)
@@ -222,6 +158,7 @@ void PodReader::add_role(const std::string& name, int count, const Field& place)
   Role& role = deployed_.job.roles.emplace_back(Role{.name = name, .count = count});
   Command words = command_;
   words.insert(words.end(), arguments_.begin(), arguments_.end());
+  for (const std::string& word : words) volumes_.find_code_in(word);
   for (std::string& word : words) word = on_this_machine(word);
   const auto needs_a_shell = [&](const std::string& text) {
     return expanded(text, false).find('\0') != std::string::npos;
@@ -249,20 +186,16 @@ void PodReader::add_role(const std::string& name, int count, const Field& place)
   const bool has_a_script = !script.empty() || std::ranges::any_of(words, needs_a_shell);
   for (std::string& word : words) word = expanded(word, has_a_script);
   role.command = has_a_script ? shell_command(script + "exec " + join(words, " ")) : words;
-  // Without a `workingDir` it is the image's, which may be on any of the volumes.
-  if (working_folder_) note_place(*working_folder_, ".");
-  if (!working_folder_)
-    places_.emplace(".", std::ranges::any_of(mounts_, [](const auto& mount) { return mount.second; }));
-  add_ephemeral_places();
+  if (deployed_.job.deployment) volumes_.add_places(*deployed_.job.deployment);
   Job here = deployed_.job;
   here.source = source_;
   command_place_.value_or(place).checking(
       [&] { check_program(has_a_script ? shell_command(join(words, " ")) : words, here, role); });
   add_fact(deployed_, "command", fmt::format("{} for {}", join(words, " "), counted(count, name + " pod")),
            fmt::format("line {}; the image is not used", command_place_.value_or(place).line()));
-  if (!replaced_.empty())
-    add_fact(deployed_, "paths", join({replaced_.begin(), replaced_.end()}) + " became the job's folder",
-             "they are the container's");
+  if (const std::string changes = volumes_.describe_changes(); !changes.empty())
+    add_fact(deployed_, "paths", changes,
+             "they are the container's; put what a volume holds at its new place");
 }
 
 }  // namespace derail

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "derail/scenarios/deploy/deployed_job.h"
+#include "derail/scenarios/deploy/pod_volumes.h"
 #include "derail/scenarios/spec/field.h"
 
 namespace derail {
@@ -38,8 +39,6 @@ class PodReader {
 
  private:
   void read_variable(const Field& variable);
-  void note_place(const std::string& in_container, const std::string& here);
-  void add_ephemeral_places() const;
   std::string on_this_machine(std::string text);
   std::string expanded(const std::string& text, bool for_a_shell) const;
 
@@ -50,14 +49,8 @@ class PodReader {
   Command command_;
   Command arguments_;
   std::vector<std::pair<std::string, std::string>>
-      variables_;                  // In order, since one may name an earlier one.
-  std::set<std::string> folders_;  // Of the container, which become the job's.
-  std::set<std::string> replaced_;
-  std::set<std::string> volumes_of_the_pod_;  // By name: those that end with it.
-  std::map<std::string, bool> mounts_;        // Whether each outlasts the pod.
-  std::optional<std::string> working_folder_;
-  std::set<std::pair<std::string, bool>> places_;  // In the job's folder, likewise.
-  bool has_a_pod_ = false;
+      variables_;  // In order, since one may name an earlier one.
+  PodVolumes volumes_{source_};
   bool keeps_its_name_ = false;
   bool changes_its_host_name_ = false;
   std::optional<int64_t> gpus_;

@@ -9,6 +9,7 @@
 #include "derail/scenarios/engine/any_fault.h"
 #include "derail/scenarios/explore/confirm.h"
 #include "derail/scenarios/explore/coverage.h"
+#include "derail/scenarios/explore/live_faults.h"
 #include "derail/scenarios/explore/signal_report.h"
 #include "derail/scenarios/explore/trial_scheduler.h"
 #include "derail/scenarios/learn/learner.h"
@@ -146,9 +147,12 @@ class Explorer {
   }
 
   void survey() {
-    const bool has_a_handler = !processes_in(baseline_.clean.baseline.value_or(History())).signals.empty();
-    const bool wants_lines = options_.families.contains(FaultFamily::raise) ||
-                             (has_a_handler && options_.families.contains(FaultFamily::preempt));
+    const JobProcesses processes = processes_in(baseline_.clean.baseline.value_or(History()));
+    const bool wants_lines =
+        options_.families.contains(FaultFamily::raise) ||
+        (!processes.signals.empty() && options_.families.contains(FaultFamily::preempt)) ||
+        (needs_a_line_for_the_loader(processes, learner_.timeline()) &&
+         options_.families.contains(FaultFamily::kill));
     survey_processes(baseline_, learner_.testbed(), wants_lines && !was_interrupted());
     add_facts_of_processes(baseline_.processes, result_.profile);
   }

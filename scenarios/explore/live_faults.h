@@ -6,6 +6,7 @@
 
 namespace derail {
 
+bool needs_a_line_for_the_loader(const JobProcesses& processes, const Timeline& timeline);
 void add_real_kills(const Baseline& baseline, const Timeline& timeline, const std::vector<CrashPoint>& points,
                     TrialList& plan);
 void add_preemptions(const Baseline& baseline, const Timeline& timeline,

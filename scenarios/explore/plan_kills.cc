@@ -50,6 +50,13 @@ Moment amid_the_save(const Baseline& baseline, const Timeline& timeline, const S
 
 }  // namespace
 
+// A background writer's call may come when the job has taken its last batch.
+bool needs_a_line_for_the_loader(const JobProcesses& processes, const Timeline& timeline) {
+  const std::vector<const Save*> saves = real_saves(timeline);
+  return processes.with_loader &&
+         (saves.empty() || timeline.journal.operations[saves[0]->begin].is_in_background);
+}
+
 void add_real_kills(const Baseline& baseline, const Timeline& timeline, const std::vector<CrashPoint>& points,
                     TrialList& plan) {
   const Save* save = telling_save(timeline);
@@ -67,11 +74,12 @@ void add_real_kills(const Baseline& baseline, const Timeline& timeline, const st
     add_kill(plan, after_a_save, "launcher",
              {.target = fmt::format("rank-{}", processes.ranks.back()), .process = ProcessChoice::launcher});
   if (!processes.with_loader) return;
-  // A background writer's call may come when the job has taken its last batch.
-  const Moment early = timeline.journal.operations[save->begin].is_in_background &&
-                               !timeline.history.all<StepReported>().empty()
-                           ? amid_a_step(baseline, timeline, 2, 0)
-                           : after_a_save;
+  Moment early = after_a_save;
+  if (needs_a_line_for_the_loader(processes, timeline)) {
+    // The job waits at a line for its fault, whereas it runs on after printing a step.
+    early = processes.lines.empty() ? amid_a_step(baseline, timeline, 2, 0)
+                                    : at_a_line(processes.lines.back().lines.front());
+  }
   // It may be there only while the job starts or ends, so a pass does not need this one.
   Trial& trial = plan.add(FaultFamily::kill, early.cut, "loader");
   trial.live = {Fault{.kind = "kill",

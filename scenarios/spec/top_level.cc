@@ -141,8 +141,10 @@ Codec<std::pair<int, int>> exit_code_range() {
       {"final_exit_codes", deployment.final_exit_codes, list_of(exit_code_range()), "",
        "After these the scheduler gives the job up, so they are a failure after a warning"},
       {"ephemeral", deployment.ephemeral, list_of(text("path")), "",
-       "Places in the job's folder that end with a pod, so resuming from one after a preemption is a "
-       "failure"},
+       "Places that end with a pod, so resuming from one after a preemption is a failure"},
+      {"lasting", deployment.lasting, list_of(text("path")), "",
+       "Places that outlast a pod. The longest path decides, and one that is in both lists is inconclusive. "
+       "The relative ones of both are made as folders before the job starts"},
       {"volumes", deployment.has_volumes, flag(), "true",
        "If false, resuming from any file after a preemption gets a warning"},
   };

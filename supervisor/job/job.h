@@ -47,6 +47,7 @@ struct Deployment {
   bool may_requeue = true;
   std::vector<std::pair<int, int>> final_exit_codes;  // Ranges of those after which it is not started again.
   std::vector<std::string> ephemeral;                 // Paths that the pod after a preemption does not find.
+  std::vector<std::string> lasting;  // And those that it does. The longest path that holds a file decides.
   bool has_volumes = true;
 };
 

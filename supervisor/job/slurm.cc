@@ -1,6 +1,7 @@
 #include "derail/supervisor/job/slurm.h"
 
 #include <algorithm>
+#include <fstream>
 
 #include "derail/core/error.h"
 #include "derail/core/text.h"
@@ -93,9 +94,20 @@ void enter_slurm_job(const Path& root, const Path& folder, Environment& environm
   environment["SLURM_PROCID"] = environment["SLURM_NODEID"] = environment["SLURM_LOCALID"] = "0";
 }
 
-void put_slurm_commands_first(const Command& command, Environment& environment) {
-  environment[slurm_command_variable] = join(command, "\n");
+void put_slurm_commands_first(Environment& environment) {
   environment["PATH"] = environment[commands_variable] + ":" + environment["PATH"];
+}
+
+void note_batch_script(const Path& folder, Command& command, Environment& environment) {
+  const auto script = std::ranges::find_if(command, [&](const std::string& word) {
+    std::error_code error;
+    std::string start(2, '\0');
+    return std::filesystem::is_regular_file(folder / word, error) &&
+           std::ifstream(folder / word).read(start.data(), 2) && start == "#!";
+  });
+  if (script == command.end()) return;
+  *script = folder / *script;
+  environment[slurm_command_variable] = join(Command(script, command.end()), "\n");
 }
 
 }  // namespace derail

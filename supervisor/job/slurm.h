@@ -6,7 +6,7 @@
 namespace derail {
 
 inline constexpr const char* slurm_job_id = "4242";
-// The task's own command, a word on each line.
+// The task's batch script and its arguments, a word on each line.
 inline constexpr const char* slurm_command_variable = "DERAIL_SLURM_BATCH_COMMAND";
 
 // The options of sbatch or srun by their long names, and the words after them. Throws an InputError.
@@ -26,6 +26,9 @@ const std::vector<std::string>& slurm_commands();
 void enter_slurm_job(const Path& root, const Path& folder, Environment& environment);
 
 // Once the user's own PATH has been set.
-void put_slurm_commands_first(const Command& command, Environment& environment);
+void put_slurm_commands_first(Environment& environment);
+
+// Slurm runs a script by an absolute path, so `sbatch $0` works from any folder.
+void note_batch_script(const Path& folder, Command& command, Environment& environment);
 
 }  // namespace derail

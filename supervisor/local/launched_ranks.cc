@@ -143,6 +143,12 @@ bool LaunchedRanks::has_lost_a_rank(const TaskRun& run) const {
          std::ranges::any_of(ranks_.at(run.tree), [](const auto& one) { return one.second.has_failed; });
 }
 
+bool LaunchedRanks::has_a_living_rank(const TaskRun& run) const {
+  return ranks_.contains(run.tree) && std::ranges::any_of(ranks_.at(run.tree), [](const auto& one) {
+           return one.second.output != nullptr;
+         });
+}
+
 std::shared_ptr<const Segment> LaunchedRanks::join_barrier(const TaskRun& run, int rank) {
   const int64_t world_size = world_sizes_[run.tree];
   if (world_size < 2 || world_size > max_tasks || rank >= world_size) return nullptr;

@@ -26,6 +26,7 @@ class LaunchedRanks {
 
   void on_exit(TaskRun& run, pid_t process, ExitStatus status);
   bool has_lost_a_rank(const TaskRun& run) const;
+  bool has_a_living_rank(const TaskRun& run) const;
 
   // The segment for a rank that connects through the library. Null if its launcher's size is not known.
   std::shared_ptr<const Segment> join_barrier(const TaskRun& run, int rank);

@@ -8,6 +8,7 @@
 
 #include "derail/core/ranges.h"
 #include "derail/core/signals.h"
+#include "derail/supervisor/job/slurm.h"
 #include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/network/network.h"
 #include "derail/supervisor/process/proc.h"
@@ -102,8 +103,9 @@ void LocalExecutor::place(int attempt, const Placement& placement) {
   const std::vector<TaskInfo> tasks = tasks_of(job_, attempt);
   is_on_a_node_ = !placement.nodes.empty();
   environments_.emplace(job_, tasks, workspace_, placement);
-  if (std::exchange(is_submitted_again_, false)) ++submissions_;
-  if (submissions_ > 0) environments_->set_slurm_job(submissions_);
+  if (std::exchange(is_submitted_again_, false)) submitted_attempts_.push_back(attempt);
+  if (!submitted_attempts_.empty())
+    environments_->set_slurm_job(static_cast<int>(submitted_attempts_.size()), submitted_attempts_.back());
   for (const TaskInfo& task : added_tasks_) environments_->add(task);
   if (std::exchange(attempt_, attempt) == attempt) return;
   injector_.schedule().job_restarting();
@@ -189,8 +191,10 @@ void LocalExecutor::launch(TaskRun& run, const Role& role, bool may_resume) {
   if (!options_.import_recorder.empty()) add_hook(options_.import_recorder, environment);
   const Command resume = may_resume ? resume_command_of(role, workspace_.folder()) : Command();
   run.is_resuming = !resume.empty();
-  run.pid = spawn({resume.empty() ? role.command : resume, std::move(environment), workspace_.folder(),
-                   pipe.writer.get(), descriptor_limit_, confine},
+  Command command = resume.empty() ? role.command : resume;
+  if (job_.runs_under(Scheduler::slurm)) note_batch_script(workspace_.folder(), command, environment);
+  run.pid = spawn({std::move(command), std::move(environment), workspace_.folder(), pipe.writer.get(),
+                   descriptor_limit_, confine},
                   [&](pid_t child) {
                     tracer_.adopt(child, run.tree);
                     return tracer_.is_tracing();
@@ -281,6 +285,14 @@ void LocalExecutor::on_process_exit(ProcessTreeId tree, pid_t pid, ExitStatus st
   TaskRun& run = all_[tree];
   if (run.is_linked && pid != run.pid) links_->drain(tree);
   ranks_.on_exit(run, pid, status);
+  if (run.outlasts_its_first_process && run.is_running()) {
+    if (pid == run.pid) run.first_process_status = status;
+    if (ranks_.has_a_living_rank(run)) {
+      if (pid == run.pid) return;
+    } else if (run.first_process_status) {
+      std::tie(pid, status) = std::pair(run.pid, *run.first_process_status);
+    }
+  }
   if (run.is_running() && pid == run.pid) {
     injector_.schedule().task_ending(run.info.rank);
     links_->drain(tree);

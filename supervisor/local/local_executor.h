@@ -109,8 +109,8 @@ class LocalExecutor final : public Executor {
   // What the tasks share during one attempt of the job.
   std::optional<int> attempt_;
   std::optional<TaskEnvironments> environments_;
-  bool is_submitted_again_ = false;  // The next attempt is a new job to Slurm.
-  int submissions_ = 0;
+  bool is_submitted_again_ = false;      // The next attempt is a new job to Slurm.
+  std::vector<int> submitted_attempts_;  // Those that the job has asked for with `sbatch`.
   std::optional<Segment> segment_;
 
   std::vector<TaskInfo> added_tasks_;

@@ -255,8 +255,7 @@ bool Supervisor::advance() {
     watchdog_.extend_deadline();
   switch (phase_) {
     case Phase::running:
-      if (overlaps_ < std::max(1, job_.max_restarts) && old_attempts_.abandon_overlapped()) {
-        ++overlaps_;
+      if (old_attempts_.abandon_overlapped()) {
         being_replaced_.clear();
         has_had_a_fault_ = true;
         ++job_restarts_;

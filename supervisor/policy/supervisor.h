@@ -84,7 +84,6 @@ class Supervisor {
   bool has_had_a_fault_ = false;
   std::string last_failed_resume_;  // How it ended.
   bool has_had_old_attempts_ = false;
-  int overlaps_ = 0;
   EventLoop::Handle end_of_pause_;
   Clock::time_point last_progress_;
   Clock::time_point last_look_;  // For a kill that was near.

@@ -192,6 +192,11 @@ Workspace::Workspace(const Job& job, const Path& unwanted)
     }
     note_inside(place);
   }
+  if (job.deployment) {
+    mount_points_ = job.deployment->lasting;
+    mount_points_.insert(mount_points_.end(), job.deployment->ephemeral.begin(),
+                         job.deployment->ephemeral.end());
+  }
   if (!unwanted.empty() && !in_place()) unwanted_ = relative_if_inside(source_, fs::absolute(unwanted));
   own_root_ = std::make_unique<PrivateFolder>(job.shared_folder, [this](const Path& root) {
     remove_root(root);
@@ -296,6 +301,11 @@ void Workspace::reset() {
     if (fs::is_directory(source_ / path, error) &&
         (fs::is_empty(source_ / path, error) || fs::is_symlink(source_ / path, error)))
       fs::create_directories(folder_ / path);
+  }
+  for (const std::string& path : mount_points_) {
+    std::error_code error;
+    if (is_within(real_path(folder_ / path), real_path(folder_)))
+      fs::create_directories(folder_ / path, error);
   }
 
   choose_protection(result.has_links);

@@ -114,6 +114,7 @@ class Workspace {
   std::vector<Path> absent_at_start_;           // And those where the user has nothing.
   std::vector<std::pair<Path, bool>> outside_;  // Other owned paths, and whether each was an empty folder.
   std::vector<ScopedFd> claims_;                // Keep other runs of derail off those.
+  std::vector<std::string> mount_points_;       // Of a pod.
   Path unwanted_;
   std::optional<Protection> protection_;
   bool has_unprotected_links_ = false;

@@ -64,6 +64,9 @@ FaultContext Injector::context_with_task(size_t index, TaskRun& run) {
     if (listener_.on_kill_near) listener_.on_kill_near(signal);
   };
   context.abandon = [this, &run](Duration lasts, bool pauses) {
+    if (!overlapped_.contains(run.who.number) && std::ssize(overlapped_) >= std::max(1, job_.max_restarts))
+      throw Error("`max_restarts` was used up");
+    overlapped_.insert(run.who.number);
     run.overlap = {lasts, pauses};
     if (pauses) tracer_.signal(run.tree, SIGSTOP);
   };
@@ -172,6 +175,9 @@ FaultFired Injector::fire_at(size_t index, TaskState& state) {
   if (fault.process != ProcessChoice::workload) fired.process = name_of(fault.process);
   if (kind.effect == Effect::fatal && fault.process != ProcessChoice::loader)
     run.note_fatal_fault(workload, program);
+  // A scheduler ends the ranks together with the task's first process.
+  if (kind.effect == Effect::fatal && fault.process == ProcessChoice::launcher && !job_.deployment)
+    run.outlasts_its_first_process = true;
   return fired;
 }
 

@@ -40,6 +40,7 @@ class Injector : public FaultDispatcher {
   const Executor::Listener& listener_;
   std::map<pid_t, int> exceptions_;  // The faults that processes are to raise at their next line.
   pid_t at_a_line_ = 0;
+  std::set<int> overlapped_;  // Attempts.
   Network* network_ = nullptr;
   std::function<void()> lose_node_;
   std::optional<Fault> power_loss_;

@@ -1,5 +1,7 @@
 #include "derail/supervisor/task/inspection.h"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -25,6 +27,27 @@ std::set<pid_t> find_spinners(const std::vector<pid_t>& pids) {
   return runnable;
 }
 
+// As opposed to waiting for a peer, a lock or a file.
+bool is_asleep(pid_t process) {
+  const SystemCall call = proc::blocking_call(process).value_or(SystemCall());
+  switch (call.number) {
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_pause:
+    case SYS_rt_sigsuspend:
+    case SYS_rt_sigtimedwait:
+      return true;
+    case SYS_select:
+    case SYS_pselect6:
+      return call.arguments[0] == 0;
+    case SYS_poll:
+    case SYS_ppoll:
+      return call.arguments[1] == 0;
+    default:
+      return false;
+  }
+}
+
 std::string collective_awaited_by(const TaskState& run, const Segment& segment) {
   const BarrierState state = segment.header().state.load();
   const TaskSlot& slot = segment.slot(run.info.rank);
@@ -39,7 +62,11 @@ std::vector<ProcessStacks> take_stacks(const std::vector<pid_t>& pids, Tracer& t
   if (outer && !tracer.is_tracing()) {
     if (auto stacks = outer->stacks_of(pids); !stacks.empty()) return stacks;
   }
+  // Twice, since a loop of short sleeps may be between two.
+  std::set<pid_t> sleepers;
+  std::ranges::copy_if(pids, std::inserter(sleepers, sleepers.end()), is_asleep);
   const std::set<pid_t> spinners = find_spinners(pids);
+  std::ranges::copy_if(pids, std::inserter(sleepers, sleepers.end()), is_asleep);
   std::set<pid_t> stopped;
   std::ranges::copy_if(pids, std::inserter(stopped, stopped.end()),
                        [&](pid_t pid) { return tracer.is_halted(pid); });
@@ -55,6 +82,7 @@ std::vector<ProcessStacks> take_stacks(const std::vector<pid_t>& pids, Tracer& t
     process.activity = stopped.contains(process.pid)    ? Activity::stopped
                        : spinners.contains(process.pid) ? Activity::spinning
                                                         : Activity::waiting;
+    process.is_asleep = sleepers.contains(process.pid);
     // Not every launcher says so in the environment.
     if (const std::optional<int> rank = tracer.own_rank(process.pid)) process.rank = rank;
     process.has_own_rank = tracer.own_rank(process.pid).has_value();

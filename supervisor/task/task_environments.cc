@@ -50,7 +50,8 @@ void TaskEnvironments::add(const TaskInfo& task) {
   addresses += (addresses.empty() ? "" : ",") + cluster_.address_of(task.rank);
 }
 
-void TaskEnvironments::set_slurm_job(int submissions) {
+void TaskEnvironments::set_slurm_job(int submissions, int first_attempt) {
+  first_attempt_of_slurm_job_ = first_attempt;
   common_["SLURM_JOB_ID"] = common_["SLURM_JOBID"] = std::to_string(std::stoi(slurm_job_id) + submissions);
 }
 
@@ -64,12 +65,12 @@ Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int att
   for (const Convention convention : conventions_) apply_convention(convention, cluster_, task, environment);
   if (job_.runs_under(Scheduler::kubernetes))
     environment["JOB_COMPLETION_INDEX"] = std::to_string(task.index);
-  if (job_.runs_under(Scheduler::slurm) && attempt > 0)
-    environment["SLURM_RESTART_COUNT"] = std::to_string(attempt);
+  if (job_.runs_under(Scheduler::slurm) && attempt > first_attempt_of_slurm_job_)
+    environment["SLURM_RESTART_COUNT"] = std::to_string(attempt - first_attempt_of_slurm_job_);
   for (const Environment* chosen : {&job_.environment, &role.environment}) {
     for (const auto& [name, value] : *chosen) environment[name] = value;
   }
-  if (job_.runs_under(Scheduler::slurm)) put_slurm_commands_first(role.command, environment);
+  if (job_.runs_under(Scheduler::slurm)) put_slurm_commands_first(environment);
   environment["DERAIL_TASK"] = task.name;
   environment["DERAIL_RANK"] = std::to_string(task.rank);
   environment["DERAIL_ATTEMPT"] = std::to_string(attempt);

@@ -16,8 +16,8 @@ class TaskEnvironments {
   const ClusterLayout& layout() const { return cluster_; }
 
   void add(const TaskInfo& task);
-  // Unlike a requeue, each `sbatch` gives the job a new number.
-  void set_slurm_job(int submissions);
+  // Unlike a requeue, each `sbatch` gives the job a new number, and its restarts count from `first_attempt`.
+  void set_slurm_job(int submissions, int first_attempt);
 
   Environment of(const TaskInfo& task, const Role& role, int attempt) const;
 
@@ -26,6 +26,7 @@ class TaskEnvironments {
 
   const Job& job_;
   size_t tasks_;
+  int first_attempt_of_slurm_job_ = 0;
   std::vector<ReservedPort> ports_;
   Environment common_;
   ClusterLayout cluster_;

@@ -34,6 +34,9 @@ class TaskRun : public TaskState, public Victim {
   pid_t linked_pid = 0;              // The last process that connected through the worker library.
   bool is_linked_as_a_task = false;  // And not as a rank under a launcher.
   int64_t losses_at_start = 0;
+  // Once a fault has killed its launcher, the task lasts until the ranks have ended too.
+  bool outlasts_its_first_process = false;
+  std::optional<ExitStatus> first_process_status;
   std::vector<DiskFault> disk_faults;
 
   // What it has reported.

@@ -1,5 +1,6 @@
 """Two ranks under the real launchers: they are told apart, and their answers to signals are judged."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,13 +10,15 @@ PROGRESS = r"step (?P<step>\d+) norm (?P<norm>\S+)"
 TORCHRUN = "torchrun --standalone --nproc-per-node 2"
 ACCELERATE = "accelerate launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 accelerate_job.py"
 LIGHTNING = "python lightning_job.py two-ranks"
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 2 python ddp_job.py"
+DEEPSPEED = "deepspeed --num_gpus 2 ddp_job.py"
 AT_A_SAVE = {"file": {"op": "rename", "path": "ckpt/*", "by": "all"}}
 
 
 @pytest.fixture
 def run(derail, use):
-    def run(command, *faults, **keys):
-        use("torch")
+    def run(command, *faults, framework="torch", **keys):
+        use(framework)
         scenario = {
             "source": str(JOBS),
             "roles": {"worker": {"command": command.split()}},
@@ -32,28 +35,59 @@ def run(derail, use):
     return run
 
 
+def line_with(job, text):
+    lines = (JOBS / job).read_text().splitlines()
+    return f"{job}:{next(number for number, line in enumerate(lines, 1) if text in line)}"
+
+
 def ranks_of(result):
     scenario = result.report["scenarios"][0]
     return {rank["rank"]: rank for rank in scenario["exits"][0]["ranks"]}
 
 
-@pytest.mark.parametrize("command", [f"{TORCHRUN} accelerate_job.py", ACCELERATE, LIGHTNING])
+@pytest.mark.parametrize(
+    "command",
+    [f"{TORCHRUN} accelerate_job.py", ACCELERATE, LIGHTNING, "python ddp_job.py spawn", MPIRUN, DEEPSPEED],
+)
 def test_one_rank_is_killed_at_its_own_step_and_the_ranks_agree(run, command):
+    if command == MPIRUN and not shutil.which("mpirun"):
+        pytest.skip("./dev frameworks has not installed Open MPI")
     fault = {"do": "kill", "target": "rank-1", "when": {"step": 6}}
-    result = run(command, fault, progress=PROGRESS, expect={"same_state": ["final.pt"], "ranks_agree": True})
+    framework = "torch-extras" if command == DEEPSPEED else "torch"
+    expect = {"same_state": ["final.pt"], "ranks_agree": True}
+    result = run(command, fault, framework=framework, progress=PROGRESS, expect=expect)
     result.assert_passed()
     assert "the ranks agree on norm" in result.output
     assert (ranks_of(result)[1]["signal"], len(ranks_of(result))) == ("SIGKILL", 2)
 
 
+def test_the_ranks_under_paddles_launcher_have_their_own_steps(run):
+    command = "python -m paddle.distributed.launch --nproc_per_node 2 --host 127.0.0.1 collective.py"
+    fault = {"do": "kill", "target": "rank-1", "when": {"step": 6}}
+    keys = {"source": str(JOBS.parents[2] / "examples/paddle"), "progress": PROGRESS}
+    result = run(
+        command, fault, framework="paddle", expect={"same_state": ["final.npz"], "ranks_agree": True}, **keys
+    )
+    result.assert_passed()
+    assert "the ranks agree on norm" in result.output
+    assert (ranks_of(result)[1]["signal"], len(ranks_of(result))) == ("SIGKILL", 2)
+
+
+@pytest.mark.parametrize("command", [f"{TORCHRUN} ddp_job.py", "python ddp_job.py spawn", LIGHTNING])
+def test_ranks_that_have_lost_their_launcher_end(run, command):
+    fault = {"do": "kill", "target": "rank-1", "process": "launcher", "when": AT_A_SAVE}
+    result = run(command, fault, progress=PROGRESS, hang_timeout="1m")
+    result.assert_passed()
+    assert ranks_of(result)[1]["signal"] != "SIGKILL"
+
+
 @pytest.mark.parametrize("command", [f"{TORCHRUN} accelerate_job.py", ACCELERATE])
 def test_the_launcher_passes_a_warning_on_and_the_emergency_save_is_timed(run, command):
-    line = next(
-        number
-        for number, text in enumerate((JOBS / "accelerate_job.py").read_text().splitlines(), 1)
-        if "optimizer.step()" in text
-    )
-    fault = {"do": "preempt", "process": "all", "when": {"line": f"accelerate_job.py:{line}", "nth": 6}}
+    fault = {
+        "do": "preempt",
+        "process": "all",
+        "when": {"line": line_with("accelerate_job.py", "optimizer.step()"), "nth": 6},
+    }
     result = run(command, fault, progress=PROGRESS, grace="20s")
     result.assert_passed()
     assert ("the job had saved" in result.output, result.findings) == (True, [])
@@ -67,12 +101,13 @@ def test_ranks_that_decide_alone_hang_until_torchrun_kills_them(run):
 
 
 def test_lightning_exits_with_zero_after_a_warning(run):
-    fault = {"do": "preempt", "target": "rank-0", "when": {"step": 6}}
+    fault = {
+        "do": "preempt",
+        "process": "all",
+        "when": {"line": line_with("lightning_job.py", "mse_loss"), "nth": 6},
+    }
     result = run(LIGHTNING, fault, progress=PROGRESS, grace="15s")
-    assert {finding.kind for finding in result.findings} & {
-        "early-success",
-        "hang",
-    }  # Its handler may deadlock.
+    assert [finding.kind for finding in result.findings] == ["early-success"]
 
 
 def test_the_exceptions_of_a_gpu_have_pytorchs_types(run):

@@ -124,11 +124,30 @@ def test_exit_code_zero_without_a_requeue_fails_under_slurm(init, call):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "status"), [("$0", 0), ("--dependency=afternotok:$SLURM_JOB_ID $0", 1), ("eval.sbatch", 3)]
+    ("arguments", "status"),
+    [
+        ("$0", 0),
+        ("copy.sbatch", 0),
+        ("--dependency=afternotok:$SLURM_JOB_ID $0", 1),
+        ("missing/job.sbatch", 1),
+        ("eval/job.sbatch", 3),
+        ("$0 --evaluate", 3),
+    ],
 )
 def test_only_the_same_script_is_sure_to_go_on(init, call, arguments, status):
+    Path("eval").mkdir()
+    Path("eval/job.sbatch").write_text("#!/bin/sh\n")
+    Path("copy.sbatch").symlink_to("job.sbatch")
     init("job.sbatch", TRAPS.format(f"sbatch {arguments}; exit 0"))
     assert ("early-success" in call(status, "run", "derail.yaml")) == (status != 0)
+
+
+def test_only_a_requeue_counts_as_a_restart(init, call):
+    for again, count in ("scontrol requeue $SLURM_JOB_ID", "2"), ("sbatch $0", ""):
+        script = TRAPS.format(f"{again}; exit 0").replace("module load cuda", 'echo "[$SLURM_RESTART_COUNT]"')
+        init("job.sbatch", script)
+        call(0, "run", "--out", "out", "derail.yaml")
+        assert f"[{count}]" in next(Path("out").glob("*/logs/worker-0.attempt-2.log")).read_text()
 
 
 def test_a_script_that_submits_itself_again_has_a_new_number(init, call):
@@ -172,6 +191,27 @@ def test_checkpoints_have_to_outlast_the_pod(init, call, folder, volume, status)
     pod = {"containers": [container], "volumes": [{"name": "saves", volume: {}}]}
     init("job.json", json.dumps({"kind": "Job", "spec": {"template": {"spec": pod}}}))
     call(status, "explore", "derail.yaml")
+
+
+@pytest.mark.parametrize(
+    ("script", "working_folder", "mount", "status"),
+    [
+        ("ls /data; exec python3 mortal.py graceful", "/app", "/data", 1),
+        ("ls /ckpt; exec python3 mortal.py graceful", "/app", "/ckpt", 1),
+        ("ls /data/job.json; exec python3 mortal.py graceful", "/app", "/data", 1),
+        ("ls /data; exec python3 mortal.py graceful", None, "/data", 3),
+        ("exec python3 /code/mortal.py graceful", "/app", "/code", 3),
+        ("exec python3 mortal.py graceful", "/app", "/app/ckpt", 0),
+        ("exec python3 mortal.py graceful", "/home/me/app", "/home/me", 0),
+        ("cd /code && exec python3 mortal.py graceful", None, "/code", 0),
+    ],
+)
+def test_a_relative_path_lasts_only_on_a_volume(init, call, script, working_folder, mount, status):
+    container = {"command": ["sh", "-ec", script], "volumeMounts": [{"name": "one", "mountPath": mount}]}
+    container |= {"workingDir": working_folder} if working_folder else {}
+    pod = {"containers": [container], "volumes": [{"name": "one", "persistentVolumeClaim": {}}]}
+    init("job.json", json.dumps({"kind": "Job", "spec": {"template": {"spec": pod}}}))
+    assert ("outlasts a pod" in call(status, "run", "derail.yaml")) == (status != 0)
 
 
 def test_a_batch_script_keeps_its_own_flags(call):
@@ -222,7 +262,7 @@ def test_each_pod_gets_its_command_and_variables(init, kind):
         '[ "$DERAIL_RANK" = 1 ] || RANK=0 exec python3 mortal.py'
     )
     manifest = json.dumps({"kind": kind, "metadata": {"name": "train"}, "spec": spec}, indent=1)
-    assert f"pod ./a $(FOLDER) {wanted} train-1.yaml train-master-0.log\n" in init(
+    assert f"pod ./volumes/mnt/saves/a $(FOLDER) {wanted} train-1.yaml train-master-0.log\n" in init(
         "job.json", manifest.replace("HOST", host)
     )
 

@@ -106,6 +106,28 @@ def test_each_rank_has_its_own_log_exit_and_lane(crash):
     assert "worker-0.rank-1" in next(Path("out").glob("*.html")).read_text()
 
 
+def test_ranks_outlive_their_launcher_unless_a_scheduler_ends_them(crash):
+    fault = {"do": "kill", "process": "launcher", "when": AT_THE_SECOND_SAVE}
+    assert [rank["code"] for rank in crash(0, "two-ranks", fault).scenario["exits"][0]["ranks"]] == [0, 0]
+    assert crash(1, "two-ranks serves trusts", fault, hang_timeout="2s").errors == {"hang"}
+    crash(0, "two-ranks serves trusts", fault, deployment={"scheduler": "kubernetes"})
+
+
+def test_overlaps_end_at_the_limit_on_restarts(crash):
+    fault = {"do": "overlap", "for": "1s", "pause": True, "times": 9, "when": {"file": {"op": "rename"}}}
+    result = crash(0, "locks often", fault, max_restarts=2, hang_timeout="1s", timeout="1m")
+    assert len(result.scenario["exits"]) == 3
+
+
+def test_the_ranks_of_two_launchers_meet_at_one_barrier(run, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
+    Path("meets.py").write_text(MEETS)
+    rank = "WORLD_SIZE=4 LOCAL_RANK={0} RANK=$((2 * DERAIL_RANK + {0})) python3 meets.py"
+    roles = {"worker": {"count": 2, "command": f"{rank.format(0)} & {rank.format(1)} && wait $!"}}
+    values = [{"name": "own", "task": "rank-3", "equals": 3}, {"name": "size", "equals": 4}]
+    run(0, "", roles=roles, expect={"values": values, "ranks_agree": ["total"]})
+
+
 def test_ranks_are_told_apart_wherever_their_output_goes(run):
     Path("rank.sh").write_text('for step in 1 2 3; do echo "step $step loss $((step + RANK * $1))"; done')
     for redirection in "", " > log.$$":
@@ -174,6 +196,7 @@ def test_the_library_gives_ranks_their_numbers_barrier_and_buffers(run, monkeypa
     [
         ("kill", "two-ranks blind", "hang", "the death of one process goes unnoticed"),
         ("kill", "two-ranks hides", "early-success", "exited with 0 after step"),
+        ("kill", "two-ranks serves trusts", "hang", "launcher"),
         ("kill", "loader trusts", "hang", "a loader's worker"),
         ("kill", "once", "resume-failed", "final.json is there already"),
         ("preempt", "two-ranks graceful alone", "hang", "neither trained, saved nor ended"),
@@ -203,6 +226,8 @@ def test_the_explorer_thinks_of_it_and_the_finding_replays(explore, call, faults
     ("faults", "arguments"),
     [
         ("kill,preempt,raise,io-error", "two-ranks graceful"),
+        ("kill", "two-ranks serves"),
+        ("kill", "loader background queues"),
         ("kill,preempt", "loader"),
         ("io-error", "background"),
         ("raise", "rescues"),
@@ -322,6 +347,7 @@ def test_an_earlier_run_with_other_settings(run):
         ("raise", "rescues half", "diverged"),
         ("kill", "two-ranks hides", "early-success"),
         ("overlap", "", "lost-progress"),
+        ("io-error", "swallows=rename", "swallowed-error"),
         ("kill,preempt,raise,io-error", "two-ranks graceful", None),
     ],
 )

@@ -42,7 +42,8 @@ class MemberPrinter {
           progress, restart, max_restarts, relaunch, timeout, hang_timeout, start_timeout, grace, faults,
           inherited, separate_networks, nodes, launcher, shared_folder, state_outputs, records, writable,
           entropy, deployment)
-  MEMBERS(Deployment, scheduler, signal, process, may_requeue, final_exit_codes, ephemeral, has_volumes)
+  MEMBERS(Deployment, scheduler, signal, process, may_requeue, final_exit_codes, ephemeral, lasting,
+          has_volumes)
   MEMBERS(Role, name, count, command, resume_command, environment, service, chief, resume_count, resume_with)
   MEMBERS(Fault, kind, target, when, times, signal, code, lasts, grace, by, headroom, path, how, error, lose,
           patience, last, reverse, buffer, index, bit, peers, direction, jitter, process, exception, calls,

@@ -3,6 +3,7 @@
 Launcher:  two-ranks     starts two ranks, and ends with the first that fails
            blind         ... and waits for each in turn, while they cannot notice each other's death
            hides         ... and exits with 0 however they end
+           serves        ... and answers them before each save. With `trusts`, they cannot notice its death
            loader        has a worker process. With `trusts`, it never looks whether that is alive
 Signals:   graceful      saves and leaves on SIGTERM and SIGUSR1. With `zero`, its exit code is 0
            alone         each rank decides by itself when to stop
@@ -47,19 +48,27 @@ CHECKPOINT, TOKEN = (
 lock, asked = threading.Lock(), []
 
 
+def echo(connection):
+    while True:
+        connection.send(connection.recv(1))
+
+
 def launch():
     pairs = [socket.socketpair() for _ in range(2)]  # One for exchanges, and one for barriers.
     everything = [end.fileno() for pair in pairs for end in pair]
+    server, client = socket.socketpair()
     ranks = []
     for rank in range(2):
-        own = [pair[rank].fileno() for pair in pairs]
+        own = [*(pair[rank].fileno() for pair in pairs), client.fileno()]
         variables = {"RANK": str(rank), "WORLD_SIZE": "2", "LINKS": json.dumps(own)}
-        kept = everything if "blind" in FLAGS else own
+        kept = own + everything * ("blind" in FLAGS) + [server.fileno()] * ("trusts" in FLAGS)
         ranks.append(subprocess.Popen([sys.executable, *sys.argv], env=os.environ | variables, pass_fds=kept))
     for end in (end for pair in pairs for end in pair):
         end.close()
     for number in signal.SIGTERM, signal.SIGUSR1:
         signal.signal(number, lambda number, _: [os.kill(rank.pid, number) for rank in ranks])
+    if "serves" in FLAGS:
+        threading.Thread(target=echo, args=[server], daemon=True).start()
     statuses = [os.wait()[1] for _ in ranks]
     sys.exit(143 if any(statuses) and "hides" not in FLAGS else 0)
 
@@ -109,6 +118,10 @@ def save_and_prune(state):
 
 
 def save(state):
+    if "serves" in FLAGS:
+        launcher = json.loads(os.environ["LINKS"])[2]
+        os.write(launcher, b"?")
+        assert os.read(launcher, 1)
     gather(None, link=1)
     if "token" in FLAGS and Path("token").read_text() != TOKEN:
         sys.exit("fenced out")
