@@ -52,6 +52,10 @@ size_t RunAnalysis::end_of_attempt_at(Duration time) const {
 bool RunAnalysis::has_same_last_save() const {
   const auto last = std::find_if(saves.all.rbegin(), saves.all.rend(),
                                  [](const ObservedSave& save) { return save.has_data; });
+  // A job may train on after a save has failed, and then ends with an earlier one.
+  if (last != saves.all.rend() && !is_whole(*last, *layout) &&
+      std::ranges::any_of(history.all<FaultFelt>(), [](const auto& felt) { return felt->error != 0; }))
+    return false;
   if (last != saves.all.rend() && last->step && layout->step_of_last_save && layout->stride == 1 &&
       stride_of(steps.between(restores.empty() ? 0 : restores.back().event, history.events.size())) == 1)
     return last->step == layout->step_of_last_save;

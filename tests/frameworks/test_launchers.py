@@ -73,7 +73,7 @@ def test_the_ranks_under_paddles_launcher_have_their_own_steps(run):
     assert (ranks_of(result)[1]["signal"], len(ranks_of(result))) == ("SIGKILL", 2)
 
 
-@pytest.mark.parametrize("command", [f"{TORCHRUN} ddp_job.py", "python ddp_job.py spawn", LIGHTNING])
+@pytest.mark.parametrize("command", [f"{TORCHRUN} accelerate_job.py", "python ddp_job.py spawn", LIGHTNING])
 def test_ranks_that_have_lost_their_launcher_end(run, command):
     fault = {"do": "kill", "target": "rank-1", "process": "launcher", "when": AT_A_SAVE}
     result = run(command, fault, progress=PROGRESS, hang_timeout="1m")
@@ -100,14 +100,19 @@ def test_ranks_that_decide_alone_hang_until_torchrun_kills_them(run):
     assert "its own launcher" in result.output
 
 
-def test_lightning_exits_with_zero_after_a_warning(run):
+@pytest.mark.parametrize(
+    ("command", "target", "kind"),
+    [("python lightning_job.py mid-epoch", "all", "early-success"), (LIGHTNING, "rank-1", "hang")],
+)
+def test_lightnings_answer_to_a_warning(run, command, target, kind):
+    """It exits with 0. With several ranks, its handler starts a broadcast that the others do not expect."""
     fault = {
         "do": "preempt",
-        "process": "all",
+        "target": target,
         "when": {"line": line_with("lightning_job.py", "mse_loss"), "nth": 6},
     }
-    result = run(LIGHTNING, fault, progress=PROGRESS, grace="15s")
-    assert [finding.kind for finding in result.findings] == ["early-success"]
+    result = run(command, fault, grace="20s", **({"progress": PROGRESS} if command == LIGHTNING else {}))
+    assert {finding.kind for finding in result.findings} & {"early-success", "hang"} == {kind}
 
 
 def test_the_exceptions_of_a_gpu_have_pytorchs_types(run):

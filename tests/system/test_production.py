@@ -114,8 +114,9 @@ def test_ranks_outlive_their_launcher_unless_a_scheduler_ends_them(crash):
 
 
 def test_overlaps_end_at_the_limit_on_restarts(crash):
-    fault = {"do": "overlap", "for": "1s", "pause": True, "times": 9, "when": {"file": {"op": "rename"}}}
-    result = crash(0, "locks often", fault, max_restarts=2, hang_timeout="1s", timeout="1m")
+    saved = {"op": "rename", "path": "ckpt/*", "at": "after"}
+    fault = {"do": "overlap", "for": "1s", "pause": True, "times": 9, "when": {"file": saved}}
+    result = crash(0, "token", fault, max_restarts=2, timeout="1m")
     assert len(result.scenario["exits"]) == 3
 
 
@@ -347,7 +348,7 @@ def test_an_earlier_run_with_other_settings(run):
         ("raise", "rescues half", "diverged"),
         ("kill", "two-ranks hides", "early-success"),
         ("overlap", "", "lost-progress"),
-        ("io-error", "swallows=rename", "swallowed-error"),
+        ("io-error", "swallows=write", "swallowed-error"),
         ("kill,preempt,raise,io-error", "two-ranks graceful", None),
     ],
 )
