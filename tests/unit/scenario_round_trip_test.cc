@@ -250,6 +250,9 @@ Job draw_job(const Path& source) {
                       some([] {
                         return draw_from({".", "out"});
                       }),
+                      some([] {
+                        return draw_from({"ckpt", "/data"});
+                      }),
                       draw_flag()};
   });
   job.inherited = maybe([] { return some(draw_text); });
