@@ -20,7 +20,7 @@ BUILD = ROOT / "build"
 STAGE = BUILD / "python" / "stage"
 IS_BUNDLED = os.environ.get("DERAIL_BUNDLE") == "1"
 
-TOOLS = ["derail", "derail-control", "derail-unpack"]
+TOOLS = ["derail", "derail-control", "derail-s3", "derail-unpack"]
 TRAINERS = ["derail-ps", "derail-trainer", "libderail-relu.so"]  # Scenarios look for their frames.
 LIBRARY = "libderail_worker.so"
 ON_EVERY_SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+))\.so")

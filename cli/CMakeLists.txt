@@ -4,7 +4,7 @@ target_link_libraries(derail_terminal PUBLIC derail::core CLI11::CLI11 fmt::fmt)
 add_executable(derail arguments.cc chaos_command.cc checkpoint_commands.cc cluster.cc explore_command.cc flags.cc
                init_command.cc machine_commands.cc main.cc live_log.cc report_command.cc reporting.cc run_commands.cc
                search.cc slurm_commands.cc)
-add_dependencies(derail derail-unpack)
+add_dependencies(derail derail-s3 derail-unpack)
 set_source_files_properties(arguments.cc PROPERTIES COMPILE_DEFINITIONS DERAIL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(derail PRIVATE derail::compare derail::scenarios derail_terminal)
 add_executable(derail::derail ALIAS derail)

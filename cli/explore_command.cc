@@ -2,7 +2,6 @@
 
 #include "derail/cli/commands.h"
 #include "derail/cli/search.h"
-#include "derail/core/error.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/spec/programs.h"
@@ -24,11 +23,6 @@ Scenario scenario_of(const ExploreRequest& request) {
     scenario.name = name_after(words);
     scenario.job.source = std::filesystem::current_path();
     check_program(words, scenario.job, flags.roles[0]);
-  }
-  for (const std::string& place : scenario.job.checkpoints) {
-    if (place.find("://") != std::string::npos)
-      throw InputError(place +
-                       " is in an object store, which derail cannot follow; have the job save to a folder");
   }
   if (scenario.job.progress) const Pattern valid(*scenario.job.progress);
   check_workspace(scenario.job);

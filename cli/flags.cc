@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/error.h"
 #include "derail/core/paths.h"
 #include "derail/core/ranges.h"
@@ -68,6 +69,7 @@ void add_job_options(CLI::App& command, Values& values) {
           [=](const std::string& kind) {
             change([=](Job& job) {
               job.private_network = kind != "host";
+              job.wants_host_network = kind == "host";
               job.separate_networks = kind == "separate";
             });
           },
@@ -140,9 +142,19 @@ void add_node_options(CLI::App& command, NodeOptions& nodes) {
 static void add_recovery_options(CLI::App& command, Values& values) {
   command
       .add_option("--checkpoints", values.job.checkpoints,
-                  "A file or folder in which the job saves; learned by default")
+                  "A file or folder in which the job saves, or s3://BUCKET/PREFIX; learned by default")
       ->type_name("PATH")
       ->allow_extra_args(false);
+  std::vector<std::string> kinds;
+  for (const StorageModel* model : storage_models()) kinds.emplace_back(model->name());
+  command
+      .add_option_function<std::string>(
+          "--storage",
+          [&values](const std::string& kind) {
+            values.changes.emplace_back([kind](Job& job) { job.storage.kind = kind; });
+          },
+          "How the checkpoints' folder behaves; local by default")
+      ->transform(CLI::IsMember(kinds, CLI::ignore_case));
   command
       .add_option("--compare", values.job.outputs,
                   "An output that must equal an uninterrupted run's; learned by default")

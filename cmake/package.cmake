@@ -1,7 +1,7 @@
 include(CMakePackageConfigHelpers)
 set(destination ${CMAKE_INSTALL_LIBDIR}/cmake/derail)
 
-install(TARGETS derail derail-control derail-unpack derail-ps derail-trainer derail_worker_c EXPORT derail)
+install(TARGETS derail derail-control derail-s3 derail-unpack derail-ps derail-trainer derail_worker_c EXPORT derail)
 install(TARGETS derail-relu DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(EXPORT derail NAMESPACE derail:: FILE derailTargets.cmake DESTINATION ${destination})
 install(DIRECTORY scenarios/library/ DESTINATION ${CMAKE_INSTALL_DATADIR}/derail/scenarios)

@@ -11,6 +11,7 @@
 
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
+#include "derail/core/storage_paths.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -143,6 +144,11 @@ std::string literal_glob(std::string_view path) {
 }
 
 std::vector<Path> expand_glob(const Path& folder, const std::string& pattern) {
+  if (is_s3_url(pattern)) {
+    const Path buckets = buckets_folder(folder);
+    return expand_glob(buckets,
+                       (folder / local_spelling(pattern)).lexically_normal().lexically_relative(buckets));
+  }
   if (is_present(folder / pattern)) return {folder / pattern};
   glob_t found{};
   glob((Path(literal_glob(folder.native())) / pattern).c_str(), 0, nullptr, &found);

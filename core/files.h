@@ -52,7 +52,8 @@ std::vector<Path> files_below(const Path& path);
 // The glob that matches `path` as it is spelt.
 std::string literal_glob(std::string_view path);
 
-// The entries that match a shell pattern, which is taken from `folder` unless it is absolute.
+// The entries that match a shell pattern, which is taken from `folder` unless it is absolute. A URL is
+// looked for among the buckets of the job that runs in `folder`.
 std::vector<Path> expand_glob(const Path& folder, const std::string& pattern);
 
 }  // namespace derail

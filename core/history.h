@@ -271,6 +271,8 @@ struct OutsideUsed {
 // Files left under `checkpoints` at the end that an uninterrupted run does not leave.
 struct Littered {
   std::vector<std::string> files;
+  std::vector<std::string>
+      uploads;  // The objects of multipart uploads that were neither completed nor aborted.
 };
 // The files of one pattern, each rank's against the first's.
 struct RankFilesCompared {
@@ -304,6 +306,8 @@ struct FileCalled {
   bool is_torn = false;           // A fault cut this write short.
   uint64_t bytes = 0;
   int64_t modified = 0;  // The file's time of modification afterwards, in nanoseconds.
+  std::string
+      request;  // "PutObject", if it went to a bucket. Then a write `is_at_open` if it is a whole object.
 };
 
 // Only while derail learns which lines report steps.
@@ -424,6 +428,12 @@ struct LinesRun {
   int rank = 0;
   std::vector<TrainingLine> lines;
 };
+// The storage has answered a call in another way than a local disk would have.
+struct StorageDiffered {
+  Attempt who;
+  std::string call;      // "rank-1's lookup of ckpt/a"
+  std::string property;  // "a node remembers that a name was absent"
+};
 struct JobEnded {
   Outcome outcome = Outcome::completed;
   bool watched_shared_memory = true;
@@ -436,7 +446,8 @@ using EventData =
                  FaultAdded, CrashHandedOver, RunAgain, CallReached, FaultFelt, LeftUnwritten, CheckpointRead,
                  OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored, NodeLost,
                  FileCalled, LinePrinted, MadeOutside, StateCompared, RankStarted, RankStepped, RankExited,
-                 HandlerInstalled, LoaderSeen, SignalReceived, RequeueRequested, StaleCall, LinesRun>;
+                 HandlerInstalled, LoaderSeen, SignalReceived, RequeueRequested, StaleCall, LinesRun,
+                 StorageDiffered>;
 
 struct Event {
   Duration time{};  // Since the job started.

@@ -101,13 +101,13 @@ STORED(FaultFelt, fault, who, call, error)
 STORED(LeftUnwritten, outputs, checkpoints, among_outputs, among_checkpoints)
 STORED(CheckpointRead, who, file)
 STORED(OutsideUsed, claims, files, servers)
-STORED(Littered, files)
+STORED(Littered, files, uploads)
 STORED(MountsCrossed, call)
 STORED(StartedWarm, who)
 STORED(NodeLost, node, was_injected)
 STORED(FilesIgnored, files, missing)
 STORED(FileCalled, op, path, destination, caller, thread, is_in_background, is_at_open, is_torn, bytes,
-       modified)
+       modified, request)
 STORED(LinePrinted, who, text, is_redrawn)
 STORED(MadeOutside, paths)
 STORED(StateSource, action, file, line, function)
@@ -126,6 +126,7 @@ STORED(RequeueRequested, who, is_another_job)
 STORED(StaleCall, attempt, call)
 STORED(TrainingLine, place, nth, may_raise, holds_a_lock)
 STORED(LinesRun, who, rank, lines)
+STORED(StorageDiffered, who, call, property)
 
 namespace {
 
@@ -182,7 +183,8 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "signal-received",
                                                               "requeue-requested",
                                                               "stale-call",
-                                                              "lines-run"});
+                                                              "lines-run",
+                                                              "storage-differed"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

@@ -16,6 +16,16 @@ const std::vector<std::pair<std::string, Loss>>& losses() {
   return table;
 }
 
+const std::vector<std::pair<std::string, S3Error>>& s3_errors() {
+  using enum S3Error;
+  static const std::vector<std::pair<std::string, S3Error>> table = {{"access-denied", access_denied},
+                                                                     {"internal-error", internal_error},
+                                                                     {"slow-down", slow_down},
+                                                                     {"stall", stall},
+                                                                     {"error-in-200", error_in_200}};
+  return table;
+}
+
 const std::vector<std::pair<std::string, Direction>>& directions() {
   using enum Direction;
   static const std::vector<std::pair<std::string, Direction>> table = {
@@ -57,6 +67,8 @@ std::string describe_action(const Fault& fault) {
   const FaultType type = type_of(fault.kind);
   if (type == FaultType::preempt && fault.signal != 0) text += " with " + signal_name(fault.signal);
   if (type == FaultType::raise) text += " of " + fault.exception;
+  if (type == FaultType::s3_error) text += " " + s3_errors().at(static_cast<size_t>(fault.s3_error)).first;
+  if (type == FaultType::replace_node) text += fmt::format(" {}", fault.index.value_or(0));
   if (fault.process != ProcessChoice::workload)
     return fmt::format("{} on {}{}", text, processes.at(static_cast<size_t>(fault.process)),
                        fault.target == "all" ? "" : " of " + fault.target);

@@ -42,6 +42,10 @@ const std::vector<std::pair<std::string, Loss>>& losses();
 // "unsynced data is lost in ckpt/a".
 std::string describe_loss(Loss loss, const std::string& only);
 
+// How a request to a bucket goes wrong.
+enum class S3Error { access_denied, internal_error, slow_down, stall, error_in_200 };
+const std::vector<std::pair<std::string, S3Error>>& s3_errors();
+
 // Of traffic, as the target sees it.
 enum class Direction { both, in, out };
 const std::vector<std::pair<std::string, Direction>>& directions();
@@ -90,6 +94,7 @@ struct Fault {
   std::vector<FileOp> calls;  // That fail. By default writes and syncs.
   bool drops_data = false;
   bool pauses = false;
+  S3Error s3_error = S3Error::internal_error;
 };
 
 // Whether it takes derail's hook in the job's Python processes.

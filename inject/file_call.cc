@@ -20,6 +20,8 @@ const std::string& name_of(FileOp op) { return file_ops()[static_cast<size_t>(op
 std::string FileCall::caller() const { return own_rank ? fmt::format("rank-{}", *own_rank) : task.name; }
 
 std::string describe(const FileCall& call) {
+  if (!call.request.empty())
+    return fmt::format("{} of {}", call.request, call.destination.empty() ? call.path : call.destination);
   const std::string text = fmt::format("{} of {}", name_of(call.op), call.path);
   return call.destination.empty() ? text : fmt::format("{} to {}", text, call.destination);
 }

@@ -14,7 +14,7 @@ namespace derail {
 const std::vector<std::pair<std::string, FileOp>>& file_ops();
 const std::string& name_of(FileOp op);
 
-// Paths are relative to the job's folder, start with $TMPDIR, or are absolute.
+// Paths are relative to the job's folder, start with $TMPDIR or s3://, or are absolute.
 struct FileCall {
   FileOp op = FileOp::write;
   std::string path;
@@ -23,6 +23,7 @@ struct FileCall {
   std::optional<int> own_rank;  // If a launcher within the task gave the process one.
   bool is_open = false;         // An open that empties a file counts as `create` too.
   bool is_on_checkpoints = false;
+  std::string request;  // "PutObject", if it goes to a bucket.
 
   int rank() const { return own_rank.value_or(task.rank); }
   std::string caller() const;  // "worker-1", or "rank-3" under a launcher.

@@ -44,6 +44,11 @@ const std::vector<FaultKind>& fault_kinds() {
       DERAIL_FAULT_KIND(bit_flip),
       DERAIL_FAULT_KIND(raise),
       DERAIL_FAULT_KIND(overlap),
+      DERAIL_FAULT_KIND(s3_error),
+      DERAIL_FAULT_KIND(lost_reply),
+      DERAIL_FAULT_KIND(short_pages),
+      DERAIL_FAULT_KIND(swap_nodes),
+      DERAIL_FAULT_KIND(replace_node),
   };
   // clang-format on
   return kinds;
@@ -72,6 +77,15 @@ const std::string& name_of(FaultType type) {
 }
 
 bool is_network_fault(const Fault& fault) { return kind_named(fault.kind).needs_own_network; }
+
+bool is_an_io_error(std::string_view kind) {
+  const FaultType type = type_of(kind);
+  return type == FaultType::io_error || type == FaultType::s3_error || type == FaultType::lost_reply;
+}
+
+bool changes_nodes(std::string_view kind) {
+  return type_of(kind) == FaultType::swap_nodes || type_of(kind) == FaultType::replace_node;
+}
 
 std::string for_how_long(const Fault& fault, std::string_view otherwise) {
   return fault.lasts ? "for " + format_duration(*fault.lasts) : std::string(otherwise);

@@ -44,7 +44,12 @@ enum class FaultType {
   other,
   io_error,
   raise,
-  overlap
+  overlap,
+  s3_error,
+  lost_reply,
+  short_pages,
+  swap_nodes,
+  replace_node
 };
 
 struct FaultKind {
@@ -88,6 +93,12 @@ FaultType type_of(std::string_view name);
 const std::string& name_of(FaultType type);  // Not for `other`.
 
 bool is_network_fault(const Fault& fault);
+
+// A file call or a request fails, for another reason than a full disk.
+bool is_an_io_error(std::string_view kind);
+
+// It moves or empties the nodes' own disks.
+bool changes_nodes(std::string_view kind);
 
 // "for 2s", or `otherwise` if the fault has no `for`.
 std::string for_how_long(const Fault& fault, std::string_view otherwise);

@@ -55,9 +55,11 @@ class Victim {
 struct DiskFault {
   // In the order in which a call meets them.
   enum class Action {
-    hold,   // Until nothing else in the job can move. Only calls that may be part of a save are held.
-    delay,  // By the fault's `by`.
-    fail,   // With `error`.
+    hold,        // Until nothing else in the job can move. Only calls that may be part of a save are held.
+    delay,       // By the fault's `by`.
+    fail,        // With `error`.
+    lose_reply,  // It takes effect, and the caller gets `error`.
+    shorten,     // A listing of a bucket has one key on each page.
   };
   Action action = Action::fail;
   bool (*applies_to)(const DiskFault&, const FileCall&) = nullptr;
@@ -124,6 +126,10 @@ struct FaultContext {
   std::function<void(int signal)> look_before_kill;
   std::function<void()> raise_exception;  // Throws an Error unless derail's hook is in the victim.
   std::function<void(Duration lasts, bool pauses)> abandon;
+
+  // Each node's files go to the node that `destination` gives, or are lost if it gives none. Throws an Error
+  // unless the storage is node-local.
+  std::function<void(const std::function<std::optional<int>(int node, int nodes)>& destination)> move_disks;
 };
 
 }  // namespace derail

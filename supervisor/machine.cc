@@ -167,7 +167,7 @@ Ability descriptors() {
 
 Ability programs() {
   std::vector<std::string> missing;
-  for (const char* name : {"derail-control", "derail-unpack", "derail-ps", "derail-trainer"}) {
+  for (const char* name : {"derail-control", "derail-s3", "derail-unpack", "derail-ps", "derail-trainer"}) {
     if (access((programs_folder() / name).c_str(), X_OK) < 0) missing.emplace_back(name);
   }
   return {"programs",

@@ -1,8 +1,15 @@
 #include "derail/supervisor/run_job.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "derail/core/local_socket.h"
+#include "derail/core/storage_paths.h"
 #include "derail/supervisor/control/outer.h"
 #include "derail/supervisor/control/rpc_launcher.h"
 #include "derail/supervisor/control/server.h"
+#include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/local/local_executor.h"
 #include "derail/supervisor/loop/supervisor_process.h"
 #include "derail/supervisor/remote/remote_executor.h"
@@ -19,10 +26,33 @@ std::unique_ptr<Executor> make_executor(const Job& job, Workspace& workspace, co
   return std::make_unique<LocalExecutor>(job, workspace, options, loop, recorder, find_outer_supervisor());
 }
 
+// It is no child of the supervisor's, which takes all of those for the job's.
+struct BucketServer {
+  ChildProcess process;
+  ScopedFd socket;  // It ends once this is closed.
+};
+
+BucketServer start_bucket_server(const Job& job, const Workspace& workspace, const RunOptions& options) {
+  const bool is_guarded =
+      job.guards_buckets && job.nodes == 0 && std::ranges::none_of(job.writable, is_s3_url);
+  if (!options.trace || (!workspace.has_buckets() && !is_guarded)) return {};
+  const Path staging = workspace.root() / "staging";
+  remove_tree(staging);
+  std::filesystem::create_directory(staging);
+  auto [near_end, far_end] = make_socket_pair();
+  return {ChildProcess::spawn({programs_folder() / "derail-s3", buckets_folder(workspace.folder()), staging,
+                               bucket_socket(workspace.root())},
+                              {{STDIN_FILENO, far_end.get()}, {STDERR_FILENO + 1, workspace.lifeline()}}),
+          std::move(near_end)};
+}
+
 }  // namespace
 
-History run_job(const Job& job, Workspace& workspace, const RunOptions& options, const Observer& observer) {
-  SupervisorProcess process{{workspace.lifeline(), options.inherited_descriptor}};
+History run_job(const Job& job, Workspace& workspace, const RunOptions& given, const Observer& observer) {
+  const BucketServer buckets = start_bucket_server(job, workspace, given);
+  RunOptions options = given;
+  options.bucket_server = buckets.socket.get();
+  SupervisorProcess process{{workspace.lifeline(), options.inherited_descriptor, options.bucket_server}};
   std::optional<TransportProcess> hub;
   if (job.nodes > 0) {
     Command arguments = {"hub", workspace.root() / "credentials", std::to_string(job.nodes), "--"};

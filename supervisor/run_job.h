@@ -17,6 +17,6 @@ struct Observer {
 };
 
 // When this returns or throws, none of the job's processes is left. Throws an Error if derail itself failed.
-History run_job(const Job& job, Workspace& workspace, const RunOptions& options, const Observer& observer);
+History run_job(const Job& job, Workspace& workspace, const RunOptions& given, const Observer& observer);
 
 }  // namespace derail

@@ -6,6 +6,7 @@
 
 #include "derail/core/error.h"
 #include "derail/core/frames.h"
+#include "derail/core/storage_paths.h"
 
 namespace derail {
 namespace {
@@ -33,7 +34,7 @@ Item next_journal_item(FrameReader& reader) {
 std::string Journal::name_of(const Path& path) const {
   if (!temporary.empty() && is_within(path, temporary))
     return normalized(Path("$TMPDIR") / path.lexically_relative(temporary));
-  return is_within(path, folder.parent_path()) ? path.lexically_relative(folder) : path;
+  return job_name_of(path, folder);
 }
 
 void write_journal(const Journal& journal, const Path& file) {

@@ -65,6 +65,7 @@ struct FileOperation {
   std::vector<std::pair<NodeId, uint32_t>> modes;  // Set since the operation before.
   // Ranges whose fsync failed since the operation before. No later fsync writes them.
   std::vector<std::pair<NodeId, FileRange>> failed_syncs;
+  std::vector<NodeId> closed;  // Since the operation before. Only on a mount, where that stores a file.
 
   int64_t modified = 0;  // The node's time of modification afterwards, in nanoseconds.
   int64_t time = 0;      // On the same clock.
@@ -74,7 +75,8 @@ struct FileOperation {
   bool is_mapped = false;         // Stores through a memory map, with the longest extent first.
   bool is_on_checkpoints = false;
   bool is_on_outputs = false;
-  bool is_in_a_save = false;  // As the analysis has found; the supervisor does not know.
+  bool was_one_of_several = false;  // Other requests were held in flight when this one was let go.
+  bool is_in_a_save = false;        // As the analysis has found; the supervisor does not know.
 };
 
 struct Journal {

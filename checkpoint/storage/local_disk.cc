@@ -7,11 +7,14 @@
 // - After a failed sync, no later one covers the writes before it: Linux has marked those pages as clean.
 //
 // POSIX promises less, but ext4 and XFS lose no more; tests/integration/journal_test.cc checks that.
+//
+// A request to a bucket is durable once it has been answered.
+#include "derail/checkpoint/storage/local_disk.h"
+
 #include <algorithm>
 #include <deque>
 #include <set>
 
-#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/inject/scratch.h"
 
 namespace derail {
@@ -61,7 +64,7 @@ class RangeSet {
 // Which of a journal's first `count` operations a power loss cannot take back.
 class Durability {
  public:
-  Durability(const Journal& journal, size_t count);
+  Durability(const Journal& journal, size_t count, const MountRules& rules);
 
   bool is_name_durable(size_t index) const { return index < all_durable_until_ || is_name_durable_[index]; }
 
@@ -83,6 +86,7 @@ class Durability {
   void make_names_durable(size_t first);
 
   const std::vector<FileOperation>& operations_;
+  MountRules::Publishing publishing_;
   std::vector<bool> is_name_durable_;
   std::vector<size_t> data_durable_until_;
   size_t all_durable_until_ = 0;
@@ -95,13 +99,19 @@ class Durability {
   std::map<NodeId, size_t> first_failed_;  // The first operation that a failed sync has covered.
 };
 
-Durability::Durability(const Journal& journal, size_t count)
+Durability::Durability(const Journal& journal, size_t count, const MountRules& rules)
     : operations_(journal.operations),
+      publishing_(rules.publishing),
       is_name_durable_(count),
       data_durable_until_(journal.nodes.size()),
       named_by_(journal.nodes.size()),
       pending_(journal.nodes.size()) {
   for (size_t index = 0; index < count; ++index) add(index);
+  // The close that follows an operation shows only with the next one.
+  if (const FileOperation* last = count > 0 ? &operations_[count - 1] : nullptr;
+      publishing_ != MountRules::Publishing::at_once && last != nullptr && last->is_on_checkpoints &&
+      last->node != no_node && last->call.op <= FileOp::sync)
+    data_durable_until_[last->node] = count;
 }
 
 bool Durability::is_data_durable(size_t index, NodeId node) const {
@@ -137,8 +147,13 @@ void Durability::add(size_t index) {
     first_failed_.try_emplace(node, std::max(all_durable_until_, data_durable_until_[node]));
     write_backs_[node].emplace(index, WriteBack{range, true});
   }
-  // No job could be asked to sync these.
-  if (is_bytecode_cache(operation.call.path)) {
+  for (const NodeId node : operation.closed) data_durable_until_[node] = index;
+  const bool is_on_a_server = publishing_ != MountRules::Publishing::at_once && operation.is_on_checkpoints;
+  if (is_on_a_server && publishing_ == MountRules::Publishing::at_close && operation.call.op == FileOp::sync)
+    return;
+  // No job could be asked to sync Python's caches.
+  if (is_bytecode_cache(operation.call.path) || !operation.call.request.empty() ||
+      (is_on_a_server && !operation.names.empty())) {
     is_name_durable_[index] = true;
     for (const DataChange& change : operation.data) data_durable_until_[change.node] = index + 1;
     return;
@@ -207,16 +222,11 @@ void apply_unsynced(const std::vector<PendingChange>& changes, Loss lose, DiskSt
     node.apply({.node = changes[0].change.node, .is_resize = true, .offset = whole.size()});
 }
 
-class LocalDisk : public StorageModel {
- public:
-  std::string_view name() const override { return "local"; }
-  DiskState state_at(const Journal& journal, const Cut& cut) const override;
-  std::vector<Loss> possible_losses(bool has_unsynced_data, bool has_unsynced_names) const override;
-};
+}  // namespace
 
 DiskState LocalDisk::state_at(const Journal& journal, const Cut& cut) const {
   DiskState state = initial_state(journal);
-  const Durability durability(journal, cut.operations);
+  const Durability durability(journal, cut.operations, rules());
   const bool loses_names = cut.lose == Loss::all || cut.lose == Loss::names;
   // Each file's changes from its first unsynced one on, with their operations' indexes.
   std::map<NodeId, std::vector<std::pair<size_t, DataChange>>> unsynced;
@@ -261,8 +271,6 @@ std::vector<Loss> LocalDisk::possible_losses(bool has_unsynced_data, bool has_un
   if (!possible.empty()) possible.push_back(Loss::all);
   return possible;
 }
-
-}  // namespace
 
 const StorageModel& local_disk_model() {
   static const LocalDisk model;

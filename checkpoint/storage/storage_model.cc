@@ -12,11 +12,21 @@
 
 namespace derail {
 
-const StorageModel& storage_model(std::string_view name) {
+const std::vector<const StorageModel*>& storage_models() {
+  // clang-format off
   static const std::vector<const StorageModel*> models = {
       DERAIL_STORAGE_MODEL(local_disk),
+      DERAIL_STORAGE_MODEL(node_local),
+      DERAIL_STORAGE_MODEL(nfs),
+      DERAIL_STORAGE_MODEL(gcsfuse),
+      DERAIL_STORAGE_MODEL(mountpoint_s3),
   };
-  for (const StorageModel* model : models) {
+  // clang-format on
+  return models;
+}
+
+const StorageModel& storage_model(std::string_view name) {
+  for (const StorageModel* model : storage_models()) {
     if (model->name() == name) return *model;
   }
   throw InputError("unknown storage '" + std::string(name) + "'");

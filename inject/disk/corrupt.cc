@@ -10,6 +10,7 @@
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
 #include "derail/core/paths.h"
+#include "derail/core/storage_paths.h"
 #include "derail/inject/kinds.h"
 #include "derail/inject/scratch.h"
 
@@ -21,7 +22,7 @@ bool belongs_to_job(const Path& file, const FaultContext& context) {
   std::error_code error;
   const Path real = fs::canonical(file, error);
   const auto holds = [&](const Path& folder) { return is_within(real, folder); };
-  return !error && (holds(context.folder) ||
+  return !error && (holds(context.folder) || holds(buckets_folder(context.folder)) ||
                     std::any_of(context.checkpoints.begin(), context.checkpoints.end(), holds));
 }
 
@@ -54,7 +55,7 @@ void break_hard_link(const Path& file, const FaultContext& context) {
 
 FaultResult fire_corrupt(const Fault& fault, const FaultContext& context) {
   const Path file = choose_file(fault, context);
-  const std::string name = is_within(file, context.folder) ? file.lexically_relative(context.folder) : file;
+  const std::string name = job_name_of(file, context.folder);
   if (fault.how == Corruption::remove) {
     checked(unlink(file.c_str()), "remove", name);
     return {.detail = "deleted " + name, .file = name};

@@ -10,7 +10,9 @@ DiskFault* find_disk_fault(std::vector<DiskFault>& faults, DiskFault::Action act
         (fault.lasts && Clock::now() > active.since + *fault.lasts))
       continue;
     // The call of a `file` trigger meets its fault, whatever kind of call it is.
-    if ((is_trigger && !active.was_felt && fault.when.file) || active.applies_to(active, call))
+    const bool is_for_any_call = action != DiskFault::Action::shorten;
+    if ((is_trigger && is_for_any_call && !active.was_felt && fault.when.file) ||
+        active.applies_to(active, call))
       return &active;
   }
   return nullptr;

@@ -16,7 +16,7 @@ DiskFault* find_disk_fault(std::vector<DiskFault>& faults, DiskFault::Action act
 bool is_on_path(const FileCall& call, const std::string& glob);
 
 // Held calls are released in ascending order of this key.
-using HoldOrder = std::tuple<bool, int, int64_t>;
-HoldOrder hold_order(const Fault& hold, int rank, int64_t process_birth);
+using HoldOrder = std::tuple<bool, int, int64_t, std::vector<int>>;
+HoldOrder hold_order(const Fault& hold, const FileCall& call, int64_t process_birth);
 
 }  // namespace derail

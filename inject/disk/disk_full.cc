@@ -7,7 +7,8 @@ namespace derail {
 namespace {
 
 bool needs_disk_space(const DiskFault& active, const FileCall& call) {
-  return (call.op == FileOp::write || call.op == FileOp::mkdir) && is_on_path(call, active.fault.path);
+  return call.request.empty() && (call.op == FileOp::write || call.op == FileOp::mkdir) &&
+         is_on_path(call, active.fault.path);
 }
 
 FaultResult fire_disk_full(const Fault& fault, const FaultContext& context) {

@@ -12,7 +12,8 @@ namespace {
 bool fails_with_io_error(const DiskFault& active, const FileCall& call) {
   const std::vector<FileOp>& calls = active.fault.calls;
   const bool is_such_a_call = calls.empty() ? call.op == FileOp::write || call.op == FileOp::sync
-                                            : contains(calls, call.is_open ? FileOp::create : call.op);
+                                            : contains(calls, call.is_open ? FileOp::create : call.op) ||
+                                                  (!call.request.empty() && contains(calls, call.op));
   return is_such_a_call && is_on_path(call, active.fault.path) && (active.fault.lasts || !active.was_felt);
 }
 

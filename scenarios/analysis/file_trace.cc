@@ -41,6 +41,7 @@ class Tracer {
     const FileCalled& call = *traced.call;
     const FileCalled* before = std::exchange(last_calls_[call.caller], &call);
     if (!call.destination.empty()) return move(traced);
+    if (!call.request.empty() && call.is_at_open) return arrive_whole(traced, call.path);
     // mkstemp makes a file, and the job then opens it by its name.
     const bool is_reopened = before != nullptr && before->op == FileOp::create && before->path == call.path &&
                              call.op == FileOp::truncate && call.is_at_open;
@@ -79,6 +80,12 @@ class Tracer {
     trace_.versions.back().is_in_background = call.is_in_background;
     progress_.emplace_back();
     last_begun_[PathShape(path).shape] = traced.event;
+  }
+
+  void arrive_whole(TracedCall& traced, const std::string& path) {
+    begin(traced, path);
+    trace_.versions.back().is_moved_in = true;
+    progress_.back().published_at = traced.event;
   }
 
   void write(TracedCall& traced) {
@@ -136,10 +143,8 @@ class Tracer {
       if (call.op == FileOp::link) places_[call.path + rest] = version;
     }
     if (moved.empty() || (call.op == FileOp::link && retires)) {
-      begin(traced, call.destination);
+      arrive_whole(traced, call.destination);
       if (!moved.empty()) trace_.versions.back().bytes = trace_.versions[moved[0].second].bytes;
-      trace_.versions.back().is_moved_in = true;
-      progress_.back().published_at = traced.event;
       return;
     }
     traced.action = retires ? Action::retire : Action::publish;

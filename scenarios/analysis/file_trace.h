@@ -28,7 +28,7 @@ struct FileVersion {
   uint64_t bytes = 0;
   int writes = 0;
   int bursts = 0;  // Of writes. One begins after a new step, or after the file has been opened again.
-  bool is_moved_in = false;  // From a place that is not followed.
+  bool is_moved_in = false;  // From a place that is not followed, or as a whole object.
   bool was_there = false;    // The job did not create it.
   bool is_in_background = false;
 };

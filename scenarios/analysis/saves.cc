@@ -179,6 +179,7 @@ class SaveFinder {
     callers_[call.caller].steps = traced.steps;
     open_.erase(call.thread);
     if (traced.action == Action::write) written_.insert(traced.versions[0]);
+    if (!call.request.empty()) return;
     if (traced.action == Action::write || (traced.action == Action::begin && call.destination.empty()))
       open_.emplace(call.thread, OpenFile{save, key, &traced});
   }

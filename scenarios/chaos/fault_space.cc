@@ -85,7 +85,7 @@ FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, con
   std::set<std::string> kinds;
   for (const Fault& fault : file.job.faults) {
     const Effect effect = find_fault_kind(fault.kind)->effect;
-    if (effect != Effect::damage && effect != Effect::numbers) continue;
+    if ((effect != Effect::damage && effect != Effect::numbers) || changes_nodes(fault.kind)) continue;
     space.own.push_back(fault);
     kinds.insert(fault.kind);
   }
@@ -102,6 +102,11 @@ FaultSpace make_fault_space(const Scenario& file, const Timeline& clean_run, con
   if (!options.faults.contains("overlap") &&
       std::ranges::count(file.job.faults, "overlap", &Fault::kind) == 0)
     space.leave_out("overlap", "it is drawn only if --faults names it or the file has one");
+  const bool has_buckets = !buckets_of(file.job).empty();
+  if (has_buckets) space.leave_out("network", "a bucket is served on loopback");
+  std::erase_if(space.faults, [&](const auto& choice) {
+    return !has_buckets && type_of(choice.kind) == FaultType::s3_error;
+  });
   if (space.tasks.size() < 2) space.leave_out("network", "the job has one task");
   return space;
 }

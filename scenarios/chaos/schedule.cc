@@ -209,6 +209,7 @@ class ScheduleGenerator {
     pick_process(fault);
     if (type_of(fault.kind) == FaultType::raise) pick_exception(fault);
     if (type_of(fault.kind) == FaultType::io_error) pick_write_error(fault);
+    if (type_of(fault.kind) == FaultType::s3_error) fault.s3_error = pick_from(s3_errors()).second;
     if (type_of(fault.kind) == FaultType::overlap)
       std::tie(fault.target, fault.lasts, fault.pauses) =
           std::tuple("all", milliseconds(pick({100, 1000, 3000})), one_in(2));

@@ -33,7 +33,16 @@ void nothing_left(const Evidence& evidence, Judgement& judgement) {
   const auto all = evidence.history.all<Leaked>();
   const auto ends = evidence.history.all<JobEnded>();
   const std::vector<std::string> litter = litter_of(evidence);
-  if (all.empty() && litter.empty() && evidence.history.outcome() != Outcome::interrupted) {
+  std::vector<std::string> uploads;
+  for (const auto littered : evidence.history.all<Littered>()) uploads = littered->uploads;
+  if (evidence.history.outcome() == Outcome::completed && !uploads.empty())
+    judgement.warn(FindingKind::litter,
+                   fmt::format("the job has finished, and an abandoned multipart upload of {} is still "
+                               "there. S3 bills its parts until the job "
+                               "aborts it, or a lifecycle rule with AbortIncompleteMultipartUpload does",
+                               uploads[0]));
+  if (all.empty() && litter.empty() && uploads.empty() &&
+      evidence.history.outcome() != Outcome::interrupted) {
     judgement.confirm(ends.back()->watched_shared_memory ? "nothing was left behind"
                                                          : "no process was left behind");
   }

@@ -1,6 +1,9 @@
 // Findings that give way to another, which explains them.
 #include <algorithm>
 #include <cstring>
+#include <map>
+
+#include <fmt/core.h>
 
 #include "derail/scenarios/checks/check.h"
 #include "derail/scenarios/checks/swallowed_errors.h"
@@ -47,6 +50,22 @@ void doubt_failures_with_outside_causes(const History& history, Judgement& judge
   judgement.findings.insert(judgement.findings.begin(), *cause);
 }
 
+// Of each property, the last call that has met it in the last attempt in which any has.
+void name_storage_properties(const Evidence& evidence, Judgement& judgement) {
+  const auto all = evidence.history.all<StorageDiffered>();
+  std::map<std::string, std::string> calls;
+  for (const auto one : all) {
+    if (one->who.number == all.back()->who.number) calls[one->property] = one->call;
+  }
+  for (Finding& finding : judgement.findings) {
+    for (const auto& [property, call] : calls) {
+      if (finding.severity == Severity::error)
+        finding.message += fmt::format(". On {} storage {}, and {} has met that",
+                                       evidence.scenario.job.storage.kind, property, call);
+    }
+  }
+}
+
 }  // namespace
 
 void reconcile(const Evidence& evidence, Judgement& judgement) {
@@ -60,6 +79,7 @@ void reconcile(const Evidence& evidence, Judgement& judgement) {
     std::erase_if(judgement.findings,
                   [](const Finding& finding) { return finding.kind == FindingKind::records_differ; });
   doubt_failures_with_outside_causes(evidence.history, judgement);
+  name_storage_properties(evidence, judgement);
 }
 
 }  // namespace derail::checks

@@ -53,10 +53,9 @@ bool has_trained_without_a_save(const Evidence& evidence, const Timed<FaultFelt>
   const SaveLayout& layout = *analysis.layout;
   if (victim == nullptr || failed->who.number > 0 || !evidence.runs.baseline || layout.saves < 3 ||
       !layout.are_all_whole ||
-      std::ranges::none_of(victim->faults,
-                           [](const auto& fault) {
-                             return type_of(fault->kind) == FaultType::io_error && fault->is_lasting;
-                           }) ||
+      std::ranges::none_of(
+          victim->faults,
+          [](const auto& fault) { return is_an_io_error(fault->kind) && fault->is_lasting; }) ||
       std::ranges::any_of(analysis.saves.all, [&](const ObservedSave& save) {
         return save.attempt == 0 && save.has_data && is_whole(save, layout);
       }))

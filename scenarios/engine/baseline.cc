@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/system.h"
 #include "derail/inject/kinds.h"
 
@@ -13,6 +14,8 @@ constexpr int slowdown_by_listing_lines = 30;
 constexpr Duration time_to_start_listing = std::chrono::seconds(30);
 constexpr Duration longest_emergency_save = launchers_patience + std::chrono::seconds(5);
 constexpr Duration longest_wait_to_retry = std::chrono::seconds(35);
+constexpr int waits_for_caches_in_a_step = 4;
+constexpr int waits_for_caches_in_a_run = 100;
 
 OutsideUsed outside_of(const std::optional<History>& run) {
   const auto used = run ? run->all<OutsideUsed>() : std::vector<Timed<OutsideUsed>>();
@@ -32,7 +35,7 @@ std::optional<std::string> shared_resource(const Baseline& baseline, const Journ
   const OutsideUsed first = outside_of(baseline.clean.baseline);
   const OutsideUsed second = outside_of(baseline.clean.second_baseline);
   const auto claim = std::ranges::find_first_of(first.claims, second.claims);
-  if (claim != first.claims.end() && !baseline.scenario.job.private_network) return *claim;
+  if (claim != first.claims.end() && !has_private_network(baseline.scenario.job)) return *claim;
   return shared_outside_file(baseline);
 }
 
@@ -81,7 +84,12 @@ void allow_for_faults(Job& job) {
   for (const Fault& fault : job.faults) {
     if (type_of(fault.kind) == FaultType::preempt)
       more = std::max(more, std::min(fault.grace.value_or(job.grace), longest_emergency_save));
-    if (type_of(fault.kind) == FaultType::io_error && !fault.lasts) more = longest_wait_to_retry;
+    if (is_an_io_error(fault.kind) && (!fault.lasts || type_of(fault.kind) == FaultType::s3_error))
+      more = longest_wait_to_retry;
+  }
+  if (storage_model(job.storage.kind).rules().caches_lookups) {
+    more += waits_for_caches_in_a_step * job.storage.cache;
+    if (job.timeout && job.timeout < forever) *job.timeout += waits_for_caches_in_a_run * job.storage.cache;
   }
   if (job.hang_timeout) *job.hang_timeout += more;
   if (job.start_timeout) *job.start_timeout += more;

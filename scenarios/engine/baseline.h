@@ -17,6 +17,7 @@ struct Baseline {
   std::vector<Fault> order;  // The `hold` faults that make a resumed run's calls come in a repeatable order.
   bool watches_steps = false;  // The job reports none, so the state watcher counts them.
   JobProcesses processes;
+  std::set<std::string> restored_files;  // That the learner's resume has read.
 };
 
 // What every run of the job has in common.
@@ -31,7 +32,7 @@ void survey_processes(Baseline& baseline, Testbed& testbed, bool wants_lines);
 // One that every run makes or writes outside its folder under the same name, such as a lock or shared memory.
 std::optional<std::string> shared_outside_file(const Baseline& baseline);
 
-// Gives the job the time that its faults may rightly take.
+// Gives the job the time that its faults and its storage may rightly take.
 void allow_for_faults(Job& job);
 
 // How many trials may run side by side, if `wanted` is 0 or more than that. Sets the time-outs to suit, and

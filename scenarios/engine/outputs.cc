@@ -8,6 +8,7 @@
 #include "derail/checkpoint/compare/lines.h"
 #include "derail/checkpoint/compare/values.h"
 #include "derail/core/paths.h"
+#include "derail/core/storage_paths.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/file_trace.h"
 
@@ -158,8 +159,7 @@ Path keep_outputs(Workspace& workspace, const Job& job) {
   std::vector<std::string> paths = compared_paths(job);
   for (const std::string& path : compared_paths(job)) {
     for (const Path& part : parts_of(workspace.output(path)))
-      paths.push_back(is_within(part, workspace.folder()) ? part.lexically_relative(workspace.folder())
-                                                          : part);
+      paths.push_back(job_name_of(part, workspace.folder()));
   }
   return workspace.keep(paths);
 }

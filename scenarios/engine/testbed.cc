@@ -11,11 +11,13 @@
 #include "derail/core/error.h"
 #include "derail/core/history_format.h"
 #include "derail/core/paths.h"
+#include "derail/core/storage_paths.h"
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
 #include "derail/supervisor/python/hooks.h"
+#include "derail/supervisor/sandbox/node_files.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -33,6 +35,7 @@ Job job_for(const Scenario& scenario, Stage stage) {
   if (stage != Stage::trial) {
     job.faults.clear();
     job.restart = RestartPolicy::none;
+    job.storage = {};
   }
   // Starting again would undo the very outcome that is expected.
   if (!job.relaunch && scenario.expect.outcome != Outcome::completed) job.relaunch = false;
@@ -51,6 +54,8 @@ Job job_of_phase(const Scenario& scenario, Job job, const Phase& phase) {
   job.faults.clear();
   job.restart = RestartPolicy::none;
   job.checkpoints.clear();
+  job.storage = {};
+  job.guards_buckets = false;
   job.nodes = 0;
   return job;
 }
@@ -173,12 +178,13 @@ Littered Testbed::unusual_checkpoints(const Job& job) const {
   Littered unusual;
   for (const Path& place : workspace_.matches(job.checkpoints)) {
     for (const Path& file : files_below(place)) {
-      const std::string name = is_within(file, workspace_.folder().parent_path())
-                                   ? file.lexically_relative(workspace_.folder())
-                                   : file;
+      const std::string name = job_name_of(file, workspace_.folder());
       if (!usual_shapes_.contains(PathShape(name).shape) && unusual.files.size() < most_littered_files)
         unusual.files.push_back(name);
     }
+  }
+  for (const Path& upload : expand_glob(buckets_folder(workspace_.folder()) / uploads_folder, "*/name")) {
+    if (unusual.uploads.size() < most_littered_files) unusual.uploads.push_back(read_file(upload));
   }
   return unusual;
 }
@@ -208,9 +214,10 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
   for (const std::string& pattern : expect.ranks_agree.files) {
     if (stage == Stage::trial) events.emplace_back(compare_ranks(scenario, pattern));
   }
-  if (stage != Stage::trial || usual_shapes_.empty()) return events;
+  if (stage != Stage::trial) return events;
   Littered litter = unusual_checkpoints(scenario.job);
-  if (!litter.files.empty()) events.emplace_back(std::move(litter));
+  if (usual_shapes_.empty()) litter.files.clear();
+  if (!litter.files.empty() || !litter.uploads.empty()) events.emplace_back(std::move(litter));
   return events;
 }
 
@@ -308,6 +315,7 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
   if (plan.prepare) plan.prepare();
 
   History history = run_watched(job, plan.options, {on_event, plan.observer.on_output});
+  if (!job.storage.is_local()) gather_node_files(workspace_);
   for (const Phase& phase : scenario.then) {
     if (history.outcome() != Outcome::completed) break;
     const History earlier = history;

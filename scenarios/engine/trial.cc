@@ -8,6 +8,7 @@
 #include "derail/core/descriptor.h"
 #include "derail/core/ranges.h"
 #include "derail/core/signals.h"
+#include "derail/core/storage_paths.h"
 #include "derail/core/text.h"
 #include "derail/diagnosis/stack_match.h"
 #include "derail/inject/kinds.h"
@@ -30,7 +31,8 @@ std::vector<Path> files_in_question(const Baseline& baseline, const TrialSpec& s
   if (!spec.scenario.then.empty() || has_servers(baseline)) return files;
   const Journal& journal = spec.timeline->journal;
   for_each_entry(journal, state_at(journal, spec.cut), [&](const Path& path, NodeId node) {
-    if (journal.nodes[node].kind == DiskNode::Kind::file) files.push_back(path);
+    if (journal.nodes[node].kind == DiskNode::Kind::file && !is_within(path, buckets_folder(journal.folder)))
+      files.push_back(path);
   });
   return files;
 }
@@ -172,7 +174,8 @@ TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpe
   const RunAnalysis analysis(history, baseline.clean, spec.scenario.job.grace);
   TrialResult result{.resume = resume_facts(analysis)};
   take_findings(baseline, spec, analysis, result);
-  if (spec.faults_may_miss) result.costs = fault_costs(analysis, spec.scenario.job.faults);
+  if (spec.faults_may_miss || !spec.scenario.job.storage.is_local())
+    result.costs = fault_costs(analysis, spec.scenario.job.faults);
   const auto exits = history.all<TaskExited>();
   result.was_unhandled = !exits.empty() && contains(warning_signals(), exits[0]->status.signal);
   for (const SignalAnswer& answer : find_signal_answers(analysis)) {

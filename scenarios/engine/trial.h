@@ -55,7 +55,7 @@ struct TrialResult {
   bool was_bound_to_differ = false;  // It has no seed and started over, so its end was not compared.
   bool was_cut_off = false;          // The time budget ended it. Then nothing else is set.
   ResumeFacts resume;
-  std::vector<FaultCost> costs;  // By fault, if they may miss.
+  std::vector<FaultCost> costs;  // By fault, if they may miss or the storage is not local.
 
   // After a warning signal that the job has caught.
   int caught_signal = 0;

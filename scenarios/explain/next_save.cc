@@ -6,6 +6,7 @@
 #include <set>
 
 #include "derail/checkpoint/compare/values.h"
+#include "derail/core/storage_paths.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
@@ -42,7 +43,7 @@ SavedFiles files_of(const Timeline& timeline, const Save& save, Workspace& works
     if (!is_saving(operation) || (call.op != FileOp::write && call.op != FileOp::rename)) continue;
     for (const Path& file :
          files_below(workspace.resolve(call.destination.empty() ? call.path : call.destination)))
-      names.insert(is_within(file, workspace.folder()) ? file.lexically_relative(workspace.folder()) : file);
+      names.insert(job_name_of(file, workspace.folder()));
   }
   const std::vector<std::string> listed(names.begin(), names.end());
   return {listed, workspace.keep(listed)};

@@ -128,6 +128,16 @@ Explanation explain_torn_save(const Bug& bug) {
   const auto next = all.begin() + static_cast<ptrdiff_t>(trial.timeline->index_of(trial.cut)) + 1;
   const bool is_removal =
       call.op == FileOp::remove || (call.op == FileOp::rename && bug.kind == FindingKind::lost_progress);
+  if (!call.request.empty()) {
+    return {bug.kind == FindingKind::lost_progress ? "there is a moment without the last checkpoint"
+                                                   : "a save can tear",
+            fmt::format(
+                "the bucket holds nothing that the job resumes from correctly between the {} and {}. {}",
+                describe(call), until,
+                is_removal
+                    ? "Delete the old save only once the new one is whole and published"
+                    : "Give each save new keys, write one pointer or marker last, and resume only by that")};
+  }
   if (is_removal) {
     return {bug.kind == FindingKind::lost_progress ? "there is a moment without the last checkpoint"
                                                    : "a save can tear",
@@ -257,6 +267,16 @@ Explanation explain_other_fault(const Bug& bug) {
   if (bug.family == FaultFamily::preempt) return explain_preemption(bug);
   if (bug.family == FaultFamily::raise) return explain_exception(bug);
   if (trial.is_a_partial_kill()) return explain_partial_kill(bug);
+  if (trial.changes_nodes())
+    return {
+        "the job does not come back right on other nodes",
+        "have the ranks agree on a save that all of them can get, or start over together if there is none"};
+  if (trial.live && type_of(trial.live->back().kind) == FaultType::short_pages)
+    return {"only the first page of a listing is read",
+            "go on while IsTruncated is true, as a paginator does"};
+  if (trial.live && type_of(trial.live->back().kind) == FaultType::lost_reply)
+    return {"a call that succeeds and seems to fail is not survived",
+            "look whether it has taken effect before undoing or removing anything"};
   if (bug.family == FaultFamily::overlap)
     return {"two attempts at once are not survived",
             "fence the old one out: hold a lock for the whole run, or have each start take a new token and "
@@ -299,6 +319,10 @@ Explanation explain(const Bug& bug, const std::vector<std::string>& resume_flags
     return {"what the file expects does not hold", ""};
   switch (bug.cause) {
     case Bug::Cause::no_fault:
+      if (trial.is_first_on_storage)
+        return {"the job works on a local disk, and not " + trial.journal_title,
+                "nothing was killed or delayed. Do without the property that is named above, or give the "
+                "mount's options under `storage`"};
       return {"the job breaks when a writer is slow",
               "nothing was killed, and calls on the checkpoints were only delayed. Put a barrier between "
               "those who touch one path"};

@@ -64,8 +64,8 @@ std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNo
 }
 
 std::optional<uint64_t> half_of(const FileOperation& operation) {
-  const bool can_tear =
-      operation.call.op == FileOp::write && !operation.data.empty() && operation.data[0].size > 1;
+  const bool can_tear = operation.call.op == FileOp::write && operation.call.request.empty() &&
+                        !operation.data.empty() && operation.data[0].size > 1;
   return can_tear ? std::optional(operation.data[0].size / 2) : std::nullopt;
 }
 

@@ -10,6 +10,7 @@
 #include "derail/scenarios/explore/confirm.h"
 #include "derail/scenarios/explore/coverage.h"
 #include "derail/scenarios/explore/live_faults.h"
+#include "derail/scenarios/explore/plan.h"
 #include "derail/scenarios/explore/signal_report.h"
 #include "derail/scenarios/explore/trial_scheduler.h"
 #include "derail/scenarios/learn/learner.h"
@@ -51,7 +52,8 @@ bool depends_on_the_baseline(const Trial& trial) {
 // Then no state is lost on the way back.
 bool is_a_bad_save(const Bug& bug) {
   return bug.cause == Bug::Cause::other_fault &&
-         (bug.family >= FaultFamily::io_error || bug.trials[0]->is_a_partial_kill());
+         (bug.family >= FaultFamily::io_error || bug.trials[0]->changes_nodes() ||
+          bug.trials[0]->is_a_partial_kill());
 }
 
 class Explorer {
@@ -291,6 +293,7 @@ class Explorer {
       return is_passed_over || scheduler.has_left_to_others(family);
     });
     report_signal_answers(scheduler.trials(), baseline_.scenario.job.grace, judgement);
+    report_node_changes(scheduler.trials(), judgement);
     judge_coverage(scheduler.trials(), exploration, families, judgement);
   }
 

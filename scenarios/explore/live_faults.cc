@@ -35,13 +35,19 @@ Moment at_a_call(const Baseline& baseline, const Timeline& timeline, size_t oper
 
 Moment at_a_line(const TrainingLine& line) { return {{.attempt = 0, .nth = line.nth, .line = line.place}}; }
 
+Moment at_the_end_of(const Baseline& baseline, const Timeline& timeline, const Save& save) {
+  const std::vector<FileOperation>& operations = timeline.journal.operations;
+  size_t last = save.end - 1;
+  while (last > save.begin && (!is_saving(operations[last]) || operations[last].is_mapped)) --last;
+  return at_a_call(baseline, timeline, last, true);
+}
+
 Moment after_the_first_save(const Baseline& baseline, const Timeline& timeline, int part) {
   const std::vector<const Save*> saves = real_saves(timeline);
   if (saves.empty()) return amid_a_step(baseline, timeline, 8, part);
   const std::vector<FileOperation>& operations = timeline.journal.operations;
-  size_t last = saves[0]->end - 1;
-  while (last > saves[0]->begin && (!is_saving(operations[last]) || operations[last].is_mapped)) --last;
-  Moment moment = at_a_call(baseline, timeline, last, true);
+  Moment moment = at_the_end_of(baseline, timeline, *saves[0]);
+  const size_t last = moment.cut.operations - 1;
   if (saves.size() > 1)
     moment.when.delay = in_microseconds(
         Duration(std::max<int64_t>(0, operations[saves[1]->begin].time - operations[last].time)) * part / 8);

@@ -15,6 +15,10 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
                       const std::vector<CrashPoint>& points, TrialList& plan);
 void add_exceptions(const Baseline& baseline, TrialList& plan);
 void add_overlaps(const Baseline& baseline, const Timeline& timeline, TrialList& plan);
+void add_storage_errors(const Baseline& baseline, const Timeline& timeline, TrialList& plan);
+void add_node_changes(const Baseline& baseline, const Timeline& timeline, TrialList& plan);
+
+inline constexpr Duration for_good = std::chrono::hours(24);
 
 // When a live fault comes. The cut has operations if that is at a call.
 struct Moment {
@@ -29,6 +33,8 @@ Moment amid_a_step(const Baseline& baseline, const Timeline& timeline, int place
 Moment at_a_call(const Baseline& baseline, const Timeline& timeline, size_t operation, bool is_after = false);
 
 Moment at_a_line(const TrainingLine& line);
+
+Moment at_the_end_of(const Baseline& baseline, const Timeline& timeline, const Save& save);
 
 // After the first save, and `part` eighths of the way to the next. Unlike a step, that cannot be outrun.
 Moment after_the_first_save(const Baseline& baseline, const Timeline& timeline, int part);

@@ -1,6 +1,8 @@
 // Plans the trials for a timeline, each with a priority.
 #pragma once
 
+#include <deque>
+
 #include "derail/scenarios/engine/timing_profile.h"
 #include "derail/scenarios/explore/trial.h"
 
@@ -9,6 +11,13 @@ namespace derail {
 // The ways of holding ranks and threads back that make the job's calls repeatable and try its races. None if
 // one main thread makes all the calls.
 std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing);
+
+// Further held runs, if the first has had requests of one process in flight together: one in reverse, and one
+// with each object last.
+std::vector<Trial> plan_request_orders(const Timeline& held_run, const PathNormalizer& normalizer);
+
+// What it has cost to come back on other nodes.
+void report_node_changes(const std::deque<Trial>& trials, Judgement& judgement);
 
 // Kills and power losses. A trial that is left out because there are many like it comes back as skipped.
 std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,

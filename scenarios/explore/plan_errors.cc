@@ -14,7 +14,6 @@ constexpr size_t most_errors_of_one_caller = 6;
 constexpr size_t most_errors_in_outputs = 2;
 constexpr size_t most_lines_raising = 10;
 constexpr size_t most_lines_for_a_collective = 3;
-constexpr Duration for_good = std::chrono::hours(24);
 
 // A call that can be made to fail. That of a close comes after the file's last write.
 struct FallibleCall {
@@ -44,7 +43,7 @@ std::vector<FallibleCall> fallible_calls(const Timeline& timeline, std::vector<C
   for (const CrashPoint& point : points) {
     const FileOperation& operation = operations[point.index];
     const FileOp op = operation.call.is_open ? FileOp::create : operation.call.op;
-    if (!is_chosen(point.index) || operation.is_mapped) continue;
+    if (!is_chosen(point.index) || operation.is_mapped || !operation.call.request.empty()) continue;
     // Many file systems refuse to sync a folder, so jobs rightly pass over that.
     if (op == FileOp::create || op == FileOp::rename ||
         (op == FileOp::sync && written.contains(operation.node)))
@@ -79,7 +78,7 @@ std::vector<FallibleCall> calls_of_each_caller(const Timeline& timeline, const S
   for (size_t index = save.begin; index < save.end; ++index) {
     const FileOperation& operation = timeline.journal.operations[index];
     const FileCall& call = operation.call;
-    if (!is_saving(operation) || operation.is_mapped ||
+    if (!is_saving(operation) || operation.is_mapped || !call.request.empty() ||
         (call.op != FileOp::write && call.op != FileOp::rename) ||
         !seen.emplace(call.caller(), call.op).second)
       continue;

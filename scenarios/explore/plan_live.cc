@@ -16,14 +16,16 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
                     const PathNormalizer& normalizer, TrialList& plan) {
   const auto& all = timeline.journal.operations;
   // A store through a memory map cannot be made to fail.
-  if (std::ranges::none_of(
-          all, [](const FileOperation& one) { return one.call.op == FileOp::write && !one.is_mapped; }))
+  if (std::ranges::none_of(all, [](const FileOperation& one) {
+        return one.call.op == FileOp::write && !one.is_mapped && one.call.request.empty();
+      }))
     return;
   std::map<std::string, size_t> counts;
   for (const CrashPoint& point : points) {
     const FileOperation& operation = all[point.index];
     const FileOp op = operation.call.op;
-    if ((op != FileOp::write && op != FileOp::mkdir) || operation.is_mapped || !point.is_at_an_end())
+    if ((op != FileOp::write && op != FileOp::mkdir) || operation.is_mapped || !point.is_at_an_end() ||
+        !operation.call.request.empty())
       continue;
     for (const bool is_partial : {false, true}) {
       const std::optional<uint64_t> bytes = is_partial ? half_of(operation) : std::nullopt;
@@ -88,9 +90,11 @@ std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
   TrialList plan(timeline);
   const std::vector<CrashPoint> points = find_crash_points(timeline, baseline.normalizer);
   if (families.contains(FaultFamily::kill)) add_real_kills(baseline, timeline, points, plan);
+  if (families.contains(FaultFamily::kill)) add_node_changes(baseline, timeline, plan);
   if (families.contains(FaultFamily::disk_full)) add_full_disks(timeline, points, baseline.normalizer, plan);
   if (families.contains(FaultFamily::preempt)) add_preemptions(baseline, timeline, points, plan);
   if (families.contains(FaultFamily::io_error)) add_write_errors(baseline, timeline, points, plan);
+  if (families.contains(FaultFamily::io_error)) add_storage_errors(baseline, timeline, plan);
   if (families.contains(FaultFamily::raise)) add_exceptions(baseline, plan);
   if (families.contains(FaultFamily::overlap)) add_overlaps(baseline, timeline, plan);
   return plan.take();

@@ -51,6 +51,8 @@ TrialSpec spec_of(const Baseline& baseline, const Trial& trial) {
 std::string describe(const Trial& trial) {
   if (trial.live && !trial.live->empty() && !trial.is_at_a_call()) {
     Fault fault = trial.live->back();
+    if (type_of(fault.kind) == FaultType::short_pages) return "kill, and listings with one key on each page";
+    if (trial.changes_nodes()) return "kill and a " + describe_action(fault);
     fault.when.attempt.reset();
     // The trigger has the step as the job prints it, and all else here counts finished steps.
     const auto steps = trial.timeline != nullptr ? trial.timeline->history.all<StepReported>()
@@ -68,7 +70,9 @@ std::string describe(const Trial& trial) {
                                  ? "at"
                                  : "after";
   std::string action = trial.live ? describe_action(trial.live->back()) : name_of(trial.family);
-  if (trial.family == FaultFamily::io_error && trial.live)
+  if (trial.live && type_of(trial.live->back().kind) == FaultType::s3_error)
+    action = (trial.live->back().lasts ? "lasting " : "passing ") + action;
+  if (trial.live && type_of(trial.live->back().kind) == FaultType::io_error)
     action = fmt::format(
         "{} {}{}", trial.live->back().lasts ? "lasting" : "passing",
         strerrorname_np(trial.live->back().error),

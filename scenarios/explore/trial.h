@@ -1,6 +1,7 @@
 // One crash point of an exploration, and what came of trying it.
 #pragma once
 
+#include "derail/inject/kinds.h"
 #include "derail/scenarios/engine/trial.h"
 #include "derail/scenarios/explore/explorer.h"
 
@@ -23,8 +24,9 @@ struct Trial {
   std::string journal_title;          // If it is set, this run becomes a timeline too.
   bool is_for_another_shard = false;  // Then it is run only for the timeline that it gives.
   bool must_be_cold = false;
-  bool relaunches = false;       // The job is started again on what it has left, even if it exits with 0.
-  bool needs_real_kill = false;  // A built state would lack what a kill leaves elsewhere.
+  bool is_first_on_storage = false;  // The run without faults on the storage that the job names.
+  bool relaunches = false;           // The job is started again on what it has left, even if it exits with 0.
+  bool needs_real_kill = false;      // A built state would lack what a kill leaves elsewhere.
 
   State state = State::waiting;
   const Trial* duplicate_of = nullptr;  // The one whose state is the same.
@@ -40,6 +42,7 @@ struct Trial {
     return live && family == FaultFamily::kill && !live->empty() && live->back().kind == "kill" &&
            (live->back().target != "all" || live->back().process != ProcessChoice::workload);
   }
+  bool changes_nodes() const { return live && !live->empty() && derail::changes_nodes(live->back().kind); }
   bool is_at_a_call() const { return timeline != nullptr && (cut.operations > 0 || cut.bytes); }
 };
 

@@ -23,7 +23,34 @@ TrialScheduler::TrialScheduler(Baseline& baseline, Timeline clean_run, const Exp
     : baseline_(baseline), options_(options), resources_(resources), deduplicator_(baseline) {
   const Timeline& clean = timelines_.emplace_back(std::move(clean_run));
   if (!clean.history.all<Leaked>().empty()) add({{.live = std::vector<Fault>()}});
-  std::vector<Trial> held_runs = plan_held_runs(clean, baseline.timing);
+  const StorageSettings& storage = baseline.scenario.job.storage;
+  if (storage.is_local()) {
+    plan_from_clean_run();
+  } else {
+    add({{.live = std::vector<Fault>(),
+          .journal_title = "on " + storage.kind + " storage",
+          .is_first_on_storage = true}});
+  }
+}
+
+// Its saves may have other calls and other callers than those on the local disk.
+void TrialScheduler::take_for_clean_run(const Trial& trial, const Path& journal) {
+  Timeline timeline = timeline_of(baseline_, trial, journal);
+  const SaveLayout& local = *baseline_.clean.layout;
+  SaveLayout layout = learn_layout(timeline.history, baseline_.restored_files);
+  std::tie(layout.is_regular, layout.fewest_saves, layout.has_skipped_saves, layout.saves_on_resume) =
+      std::tie(local.is_regular, local.fewest_saves, local.has_skipped_saves, local.saves_on_resume);
+  mark_saves(timeline, layout);
+  baseline_.clean.layout = std::make_shared<const SaveLayout>(std::move(layout));
+  timeline.title.clear();
+  timelines_.front() = std::move(timeline);
+  plan_from_clean_run();
+}
+
+void TrialScheduler::plan_from_clean_run() {
+  has_planned_ = true;
+  const Timeline& clean = timelines_.front();
+  std::vector<Trial> held_runs = plan_held_runs(clean, baseline_.timing);
   held_runs_pending_ = held_runs.size();
   if (held_runs.empty()) add_points_of(clean);
   if (!held_runs.empty()) baseline_.order = held_runs[0].live.value_or(std::vector<Fault>());
@@ -91,7 +118,12 @@ void TrialScheduler::add_timeline_of(Trial& trial, const Path& journal) {
   const Timeline& added = timelines_.emplace_back(std::move(timeline));
   timeline_of_trial_[trial.number] = &added;
   if (added.attempt > 0) deduplicator_.note_origin(added, trial);
-  if (held_runs_pending_ == 0) add_points_of(added);
+  if (held_runs_pending_ == 0) return add_points_of(added);
+  const Fault& hold = added.faults.at(0);
+  if (hold.reverse || hold.last || !hold.path.empty()) return;
+  std::vector<Trial> orders = plan_request_orders(added, baseline_.normalizer);
+  held_runs_pending_ += orders.size();
+  add(std::move(orders));
 }
 
 void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journal) {
@@ -109,9 +141,12 @@ void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journa
   trial.result = std::move(result);
   deduplicator_.learn_from(trial);
   const bool has_failed = trial.result.error() != nullptr && trial.result.has_landed;
-  if (!journal.empty() && !has_failed && is_present(journal) && !timeline_of_trial_.contains(trial.number))
+  const bool has_a_timeline = !journal.empty() && !has_failed && is_present(journal);
+  if (has_a_timeline && trial.is_first_on_storage && !has_planned_) take_for_clean_run(trial, journal);
+  if (has_a_timeline && !trial.is_first_on_storage && !timeline_of_trial_.contains(trial.number))
     add_timeline_of(trial, journal);
-  if (trial.live && !trial.journal_title.empty() && held_runs_pending_ > 0 && --held_runs_pending_ == 0) {
+  if (trial.live && !trial.journal_title.empty() && !trial.is_first_on_storage && held_runs_pending_ > 0 &&
+      --held_runs_pending_ == 0) {
     if (timeline_of_trial_.empty()) add_points_of(timelines_.front());
     for (const auto& [number, timeline] : timeline_of_trial_) add_points_of(*timeline);
   }

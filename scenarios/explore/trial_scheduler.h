@@ -36,6 +36,8 @@ class TrialScheduler {
   bool has_left_to_others(FaultFamily family) const { return left_to_others_.contains(family); }
 
  private:
+  void plan_from_clean_run();
+  void take_for_clean_run(const Trial& trial, const Path& journal);
   void add(std::vector<Trial> trials);
   void assign_to_shard(Trial& trial, size_t place);
   void add_points_of(const Timeline& timeline);
@@ -52,6 +54,7 @@ class TrialScheduler {
   int journals_ = 0;
 
   std::deque<Timeline> timelines_;  // The baseline's comes first.
+  bool has_planned_ = false;
   bool has_explored_one_ = false;
   size_t held_runs_pending_ = 0;
   std::map<size_t, const Timeline*> timeline_of_trial_;  // By the number of the trial that it comes from.

@@ -114,6 +114,7 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline d
   if (options_.on_stage) options_.on_stage("getting a warm start ready");
 
   timing.set_time_outs(baseline.scenario.job, 1);
+  baseline.scenario.job.storage = {};  // As for the run that the state is cut from.
   const Trial trial{
       .timeline = &clean_run, .cut = cut_to_probe(clean_run), .folder = options_.folder / "trials" / "0"};
   const Path resumed = records(testbed_.workspace(), "resumed");

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "derail/core/glob.h"
+#include "derail/core/storage_paths.h"
 #include "derail/inject/pattern.h"
 #include "derail/scenarios/analysis/file_trace.h"
 
@@ -35,7 +36,7 @@ void search(const Path& source, const std::function<void(const Path&)>& visit) {
 }
 
 bool is_in_folder(const std::string& path) {
-  return !path.empty() && path[0] != '/' && path[0] != '$' && !path.starts_with("../");
+  return !path.empty() && path[0] != '/' && path[0] != '$' && !path.starts_with("../") && !is_s3_url(path);
 }
 
 FileNames written_by(const History& run) {

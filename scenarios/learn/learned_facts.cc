@@ -133,6 +133,9 @@ JobProfile describe_learned_facts(const Scenario& given, const Baseline& baselin
     add("ignored", list_of(roles->varying), "they differ between clean runs");
     add("ignored", list_of(roles->uncompared), "written at start-up, pictures, or not comparable by value");
   }
+  if (given.job.storage.is_local())
+    add("ranks", learned.read_across_ranks,
+        "so their nodes have to share that folder; --storage nfs and node-local try that");
   add("ignored", join(given.expect.ignore), "as asked");
   return profile;
 }

@@ -18,6 +18,7 @@ struct LearnedFacts {
   std::string unnamed_place;               // As in SavePlaces.
   std::vector<std::string> files_read;     // By the resume.
   std::vector<std::string> files_written;  // By the first run.
+  std::string read_across_ranks;
 };
 
 JobProfile describe_learned_facts(const Scenario& given, const Baseline& baseline,

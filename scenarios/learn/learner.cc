@@ -26,7 +26,9 @@ Learner::Learner(Scenario scenario, LearnOptions options, ScenarioResult& result
       given_(std::move(scenario)),
       options_(std::move(options)),
       result_(result),
-      earlier_judgement_(result.judgement) {}
+      earlier_judgement_(result.judgement) {
+  given_.job.guards_buckets = true;
+}
 
 void Learner::announce(const std::string& stage) const {
   if (options_.on_stage) options_.on_stage(stage);
@@ -70,6 +72,7 @@ bool Learner::is_out_of_time() {
 Scenario Learner::scenario_for_experiments() const {
   Scenario scenario = given_;
   Job& job = scenario.job;
+  job.storage = {};
   job.checkpoints.insert(job.checkpoints.end(), first_.outside.begin(), first_.outside.end());
   TimingProfile timing;
   timing.learn(first_.seen.history);

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <fstream>
 
+#include <fmt/core.h>
+
 #include "derail/scenarios/checks/differences.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
@@ -34,6 +36,24 @@ std::vector<std::string> schedule_of(const History& run, const SaveLayout& layou
 bool is_a_number_beyond(const Path& file, std::optional<int64_t> last_step) {
   int64_t number = 0;
   return last_step && std::ifstream(file) >> number && number > *last_step + 1;
+}
+
+// "worker-1 reads ckpt/a, which only worker-0 writes", or nothing.
+std::string find_read_across_ranks(const History& resumed) {
+  const StepIndex steps(resumed);
+  const FileTrace trace = trace_files(resumed, steps, find_final_shapes(resumed, steps));
+  for (const TracedCall& traced : trace.calls) {
+    if (traced.action != TracedCall::Action::read || traced.versions.empty() || !traced.call->request.empty())
+      continue;
+    const FileCalled& read = *traced.call;
+    const auto is_own = [&](const FileVersion& one) {
+      return one.name == read.path && one.caller == read.caller;
+    };
+    const FileVersion& file = trace.versions[traced.versions[0]];
+    if (file.caller != read.caller && std::ranges::none_of(trace.versions, is_own))
+      return fmt::format("{} reads {}, which only {} writes", read.caller, read.path, file.caller);
+  }
+  return "";
 }
 
 bool is_same_schedule(const std::vector<std::string>& left, const std::vector<std::string>& right) {
@@ -129,6 +149,8 @@ std::shared_ptr<const SaveLayout> Learner::learn_save_layout(const std::optional
   const std::set<std::string> restored =
       resumed ? files_restored_in(resumed->history) : std::set<std::string>();
   learned_.files_read = {restored.begin(), restored.end()};
+  baseline_.restored_files = restored;
+  if (resumed) learned_.read_across_ranks = find_read_across_ranks(resumed->history);
   const auto layout = std::make_shared<SaveLayout>(learn_layout(timeline_.history, restored));
   layout->is_regular = learned_.is_regular;
   layout->fewest_saves = std::min(layout->saves, fewest_saves_);

@@ -167,6 +167,10 @@ class LaneBuilder {
       mark(felt.who.task, Kind::note, fmt::format("{} fails: {}", felt.call, std::strerror(felt.error)));
   }
 
+  void on(const StorageDiffered& differed) {
+    mark(differed.who.task, Kind::note, differed.call + ": " + differed.property);
+  }
+
   void on(const Crashed& crash) {
     mark(lane_of(crash.who, crash.process.has_own_rank ? crash.process.rank : std::nullopt), Kind::crash,
          describe(crash), true);

@@ -50,9 +50,11 @@ Binding signal_of(Fault& fault) {
 
 // The schema and the reference page have one row for the key, which takes both.
 Binding error_of(Fault& fault) {
+  if (type_of(fault.kind) == FaultType::s3_error) return {fault.s3_error, choice(s3_errors())};
   Binding binding = type_of(fault.kind) == FaultType::raise ? Binding(fault.exception, exception_name())
                                                             : Binding(fault.error, error_number());
-  if (fault.kind.empty()) binding.type = either({binding.type, exception_name().type});
+  if (fault.kind.empty())
+    binding.type = either({binding.type, choice(s3_errors()).type, exception_name().type});
   return binding;
 }
 
@@ -87,7 +89,8 @@ Codec<std::string> kind_of_fault() {
        "write. An open that empties a file is both "
        "`truncate` and `create`"},
       {"path", file.path, glob_in_source(job), "",
-       "Relative to the job's folder, or starting with `$TMPDIR`; by default any. `*` also matches slashes, "
+       "Relative to the job's folder, or starting with `$TMPDIR` or `s3://`; by default any. `*` also "
+       "matches slashes, "
        "and a folder stands for all in it. A rename or link matches by either path"},
       {"nth", nth, whole(1, INT32_MAX), "1",
        "Counted within the attempt, over all callers together. Calls that fail do not count"},
@@ -131,7 +134,8 @@ void check_trigger(const Field& map, const Trigger& when) {
        "steps, the job's count"},
       {"epoch", when.epoch, whole(0), "", "Likewise, as this epoch begins"},
       {"point", when.point, text(), "",
-       "At this point of the worker library. `restart` is the moment between two attempts, for `corrupt`"},
+       "At this point of the worker library. `restart` is the moment between two attempts, for `corrupt`, "
+       "`swap-nodes` and `replace-node`"},
       {"output", when.output, pattern(), "", "When any task prints a matching line"},
       {"after", when.after, duration(), "", "This long after the target's attempt began"},
       {"file", when.file, call, "", "At a call on a file"},
@@ -158,12 +162,15 @@ void check_fault(const Field& map, const Fault& fault, const Job& job, bool is_r
   const bool hits_task = kind.effect != Effect::damage;
   if (kind.needs_own_network && has_one_task(job) && !is_running)
     map.refuse("a network fault lies between tasks, and this job has only one; make each rank a task");
-  if (!hits_task && fault.path.empty() && job.checkpoints.empty() && !is_running)
+  if (changes_nodes(fault.kind) && fault.when.point != restart_point)
+    map.refuse(fault.kind + " happens between two attempts, so it needs `when: {point: restart}`");
+  if (kind.type == FaultType::corrupt && fault.path.empty() && job.checkpoints.empty() && !is_running)
     map.refuse("corrupt needs a `path`, or the job's `checkpoints`");
   if (type_of(fault.kind) == FaultType::preempt && (fault.signal == SIGKILL || fault.signal == SIGSTOP))
     map.get("signal").refuse("a warning has to be a signal that the job can catch");
   if (hits_task && fault.when.point == restart_point)
-    map.get("when").refuse("no task runs at the point 'restart', so only corrupt can fire there");
+    map.get("when").refuse(
+        "no task runs at the point 'restart', so only corrupt, swap-nodes and replace-node can fire there");
 }
 
 }  // namespace
@@ -196,8 +203,12 @@ Table fault_table(Fault& fault, const Job& job, bool is_running) {
        "The files that it applies to. By default all, and for `corrupt` the `checkpoints`. For calls that "
        "fail or wait, `'{checkpoints}'` means those"},
       {"how", fault.how, corruption, "truncate", "What is done to the file"},
-      {"error", error_of(fault), type_of(fault.kind) == FaultType::raise ? "RuntimeError" : "eio",
-       "How calls fail. For `raise` it is `RuntimeError` by default, and may be `cuda-out-of-memory`, "
+      {"error", error_of(fault),
+       type_of(fault.kind) == FaultType::raise      ? "RuntimeError"
+       : type_of(fault.kind) == FaultType::s3_error ? "internal-error"
+                                                    : "eio",
+       "How calls fail. `s3-error` has words of its own. For `raise` it is `RuntimeError` by default, and "
+       "may be `cuda-out-of-memory`, "
        "`collective-error`, or the name of any Python exception, with dots for its module"},
       {"calls", fault.calls, list_of(choice(file_ops())), "",
        "Those that fail. By default `write` and `sync`"},
@@ -210,7 +221,8 @@ Table fault_table(Fault& fault, const Job& job, bool is_running) {
       {"reverse", fault.reverse, flag(), "false", "Held calls go on from the highest rank down"},
       {"buffer", fault.buffer, text(), "",
        "The name of a buffer that the worker offers. By default the next one"},
-      {"index", fault.index, whole(0), "", "Which float in the buffer. By default it follows from `seed`"},
+      {"index", fault.index, whole(0), "",
+       "Which float in the buffer. By default it follows from `seed`. For `replace-node`, which node"},
       {"bit", fault.bit, whole(0, 31), "23", "Which bit of that float"},
       {"peers", fault.peers, list_of(target(job)), "",
        "The other end. With `target: all` and no peers, each task is cut off from every other"},

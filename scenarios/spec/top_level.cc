@@ -3,6 +3,7 @@
 
 #include <climits>
 
+#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/paths.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/spec/tables.h"
@@ -69,13 +70,14 @@ Codec<std::vector<Convention>> conventions() {
 // Is read after the faults, which may have asked for separate networks already.
 Binding network_of(Job& job) {
   const auto words = word({"host", "private", "separate"});
-  return {
+  Binding binding{
       words.type,
       [&job, words](const Field& field) {
         const std::string kind = words.read(field);
         field.require(kind != "host" || !job.separate_networks,
                       "network faults need networks of derail's own; leave this out, or say `separate`");
         job.private_network = kind != "host";
+        job.wants_host_network = kind == "host";
         job.separate_networks |= kind == "separate";
         field.checking([&] {
           check_workspace(
@@ -85,6 +87,42 @@ Binding network_of(Job& job) {
       [&job] {
         return Node::scalar(job.separate_networks ? "separate" : job.private_network ? "private" : "host");
       }};
+  binding.is_optional = job.wants_host_network;
+  return binding;
+}
+
+Codec<std::string> storage_kind() {
+  std::vector<std::string> names;
+  for (const StorageModel* model : storage_models()) names.emplace_back(model->name());
+  return word(names);
+}
+
+[[gnu::cold]] Table storage_table(StorageSettings& storage) {
+  std::vector<Key> keys = {
+      {"kind", storage.kind, storage_kind(), required, "What the checkpoints' folder stands for"},
+      {"ranks_per_node", storage.ranks_per_node, whole(1, max_tasks), "1",
+       "So many ranks in a row share a node"},
+      {"cache", storage.cache, duration(), "2s",
+       "How long a node remembers attributes, listings and absent names"},
+      {"allow_overwrite", storage.allows_overwrite, flag(), "false", "Mountpoint's `--allow-overwrite`"},
+      {"allow_delete", storage.allows_delete, flag(), "false", "Mountpoint's `--allow-delete`"},
+      {"rename_folders", storage.renames_folders, flag(), "false",
+       "gcsfuse's `--rename-dir-limit`: a folder is renamed file by file"},
+  };
+  return {"Storage",
+          "[Storage](storage.md) says how each kind behaves. The runs without faults are on a local disk.",
+          std::move(keys)};
+}
+
+Codec<StorageSettings> storage_settings() {
+  const auto map = record<StorageSettings>([](StorageSettings& one) { return storage_table(one); });
+  return {either({storage_kind().type, map.type}),
+          [map](const Field& field) {
+            return field.is_map() ? map.read(field) : StorageSettings{storage_kind().read(field)};
+          },
+          [map](const StorageSettings& storage) {
+            return storage == StorageSettings{storage.kind} ? Node::scalar(storage.kind) : map.write(storage);
+          }};
 }
 
 void check_faults(const Field& field, Job& job) {
@@ -164,7 +202,7 @@ Codec<std::vector<std::string>> output_paths(const Job& job) {
   return texts("path").reading([&job](const Field& field) {
     std::vector<std::string> all = read_paths(field, job);
     for (const Field& item : field.items()) {
-      Job only_this{.source = job.source};
+      Job only_this{.source = job.source, .wants_host_network = true};
       (field.key() == "checkpoints" ? only_this.checkpoints : only_this.outputs) = {expand_home(item.text())};
       item.checking([&] { check_workspace(only_this); });
     }
@@ -211,13 +249,17 @@ Table scenario_table(Scenario& scenario, const std::string& description) {
       {"roles", job.roles, roles(job), required,
        "The job's tasks, at most 4,096. Role `worker` has the tasks `worker-0`, `worker-1`, ..."},
       {"checkpoints", job.checkpoints, output_paths(job), "",
-       "Files or folders in which the job saves, with wildcards if need be. They start absent. `explore` and "
+       "Files or folders in which the job saves, with wildcards if need be, or `s3://BUCKET/PREFIX`. They "
+       "start absent. `explore` and "
        "`chaos` learn these and `progress`"},
+      {"storage", job.storage, storage_settings(), "local", "How the checkpoints' folder behaves"},
       {"progress", job.progress, pattern(), "",
        "The lines that report progress, such as `step (?P<step>\\d+) loss (?P<loss>\\S+)`. The groups `step` "
        "and `epoch` are counts. Any other named group is a value that is compared with the baseline's, so do "
        "not name timings"},
-      {"writable", job.writable, paths(job), "", "Your own files and folders that the job may change"},
+      {"writable", job.writable, paths(job), "",
+       "Your own files and folders that the job may change. An `s3://` URL lets `explore` and `chaos` leave "
+       "the job its real keys"},
       {"timeout", job.timeout, limit, "10m", "For each run, restarts included"},
       {"hang_timeout", job.hang_timeout, limit, "none",
        "The longest time without progress in the whole job. Without `progress`, any output is progress"},
@@ -229,7 +271,7 @@ Table scenario_table(Scenario& scenario, const std::string& description) {
        [&job](const Field& field) { check_faults(field, job); }},
       {"network", network_of(job), "host",
        "`private` leaves the job only a loopback interface. `separate` gives each task its own network, and "
-       "a network fault implies it. Both need network namespaces"},
+       "a network fault implies it. Both need network namespaces. With a bucket, the default is `private`"},
       {"setup", scenario.setup, phases(scenario), "",
        "At most 64 phases that run before every run or trial, so they have to make the same files each time. "
        "One that fails makes the run inconclusive, and so does an output that only these wrote"},
@@ -252,7 +294,8 @@ Table scenario_table(Scenario& scenario, const std::string& description) {
        "Combinations that are not run: a value or a list of values for some axes, and a reason under "
        "`because`. A run in which everything is skipped is inconclusive"},
   };
-  return {"Scenario", "The top level of a file.", std::move(keys)};
+  return {"Scenario", "The top level of a file.", std::move(keys),
+          [&job](const Field& map) { map.checking([&] { check_storage(job); }); }};
 }
 
 }  // namespace derail::spec

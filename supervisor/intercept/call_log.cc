@@ -28,7 +28,9 @@ bool CallLog::add(const FileOperation& operation, bool is_torn) {
   FileCalled called{call.op,       call.path,        call.destination,
                     call.caller(), operation.thread, operation.is_in_background,
                     is_at_open,    is_torn};
-  for (const DataChange& change : operation.data) called.bytes += change.size;
+  for (const DataChange& change : operation.data)
+    called.bytes += call.request.empty() || change.node == operation.node ? change.size : 0;
+  called.request = call.request;
   called.modified = operation.modified;
   recorder_.record(std::move(called));
   return true;

@@ -16,7 +16,7 @@ namespace derail {
 
 class CallSequencer {
  public:
-  // `release` gets each thread whose turn has come.
+  // `release` gets each thread whose turn has come. A request to a bucket is held under a negative number.
   CallSequencer(EventLoop& loop, Tracer& tracer, std::function<void(pid_t)> release)
       : loop_(loop), tracer_(tracer), release_(std::move(release)) {}
 

@@ -47,7 +47,8 @@ struct KnownCall {
 const std::vector<KnownCall>& known_calls() {
   using enum Argument;
   using enum CallKind;
-  constexpr unsigned for_changes = for_guard | for_files;
+  constexpr unsigned for_changes = for_guard | for_files | for_mounts;
+  constexpr unsigned for_looks = for_accesses | for_mounts;
   constexpr uint64_t creates_node = O_CREAT | O_EXCL | O_NOFOLLOW;
   const auto with_command = [](uint64_t command) { return TrapRule{0, 1, UINT32_MAX, command}; };
   static const std::vector<KnownCall> calls = {
@@ -94,22 +95,22 @@ const std::vector<KnownCall>& known_calls() {
       {SYS_fchmod, chmod, for_changes, {base}},
       {SYS_fchmodat, chmod, for_changes, {base, path}},
       {sys_fchmodat2, chmod, for_changes, {base, path, unused, flags}},
-      {SYS_chown, set_attributes, for_guard, {path}},
-      {SYS_lchown, set_attributes, for_guard, {path}, AT_SYMLINK_NOFOLLOW},
-      {SYS_fchown, set_attributes, for_guard, {base}},
-      {SYS_fchownat, set_attributes, for_guard, {base, path, unused, unused, flags}},
-      {SYS_setxattr, set_attributes, for_guard, {path}},
-      {SYS_lsetxattr, set_attributes, for_guard, {path}, AT_SYMLINK_NOFOLLOW},
-      {SYS_fsetxattr, set_attributes, for_guard, {base}},
-      {sys_setxattrat, set_attributes, for_guard, {base, path, flags}},
-      {SYS_removexattr, set_attributes, for_guard, {path}},
-      {SYS_lremovexattr, set_attributes, for_guard, {path}, AT_SYMLINK_NOFOLLOW},
-      {SYS_fremovexattr, set_attributes, for_guard, {base}},
-      {sys_removexattrat, set_attributes, for_guard, {base, path, flags}},
-      {SYS_utime, set_times, for_guard, {path}},
-      {SYS_utimes, set_times, for_guard, {path}},
-      {SYS_futimesat, set_times, for_guard, {base, path}},
-      {SYS_utimensat, set_times, for_guard, {base, path, unused, flags}},
+      {SYS_chown, set_attributes, for_guard | for_mounts, {path}},
+      {SYS_lchown, set_attributes, for_guard | for_mounts, {path}, AT_SYMLINK_NOFOLLOW},
+      {SYS_fchown, set_attributes, for_guard | for_mounts, {base}},
+      {SYS_fchownat, set_attributes, for_guard | for_mounts, {base, path, unused, unused, flags}},
+      {SYS_setxattr, set_attributes, for_guard | for_mounts, {path}},
+      {SYS_lsetxattr, set_attributes, for_guard | for_mounts, {path}, AT_SYMLINK_NOFOLLOW},
+      {SYS_fsetxattr, set_attributes, for_guard | for_mounts, {base}},
+      {sys_setxattrat, set_attributes, for_guard | for_mounts, {base, path, flags}},
+      {SYS_removexattr, set_attributes, for_guard | for_mounts, {path}},
+      {SYS_lremovexattr, set_attributes, for_guard | for_mounts, {path}, AT_SYMLINK_NOFOLLOW},
+      {SYS_fremovexattr, set_attributes, for_guard | for_mounts, {base}},
+      {sys_removexattrat, set_attributes, for_guard | for_mounts, {base, path, flags}},
+      {SYS_utime, set_times, for_guard | for_mounts, {path}},
+      {SYS_utimes, set_times, for_guard | for_mounts, {path}},
+      {SYS_futimesat, set_times, for_guard | for_mounts, {base, path}},
+      {SYS_utimensat, set_times, for_guard | for_mounts, {base, path, unused, flags}},
 
       {SYS_dup, duplicate, for_files, {fd}},
       {SYS_dup2, duplicate, for_files, {fd}},
@@ -128,10 +129,24 @@ const std::vector<KnownCall>& known_calls() {
       {SYS_io_setup, async_setup, for_files | for_accesses},
       {SYS_io_uring_setup, async_setup, for_files | for_accesses},
 
-      {SYS_stat, look, for_accesses, {path}},
-      {SYS_lstat, look, for_accesses, {path}},
-      {SYS_newfstatat, look, for_accesses, {base, path}},
-      {SYS_statx, look, for_accesses, {base, path}},
+      {SYS_stat, look, for_looks, {path, address}},
+      {SYS_lstat, look, for_looks, {path, address}, AT_SYMLINK_NOFOLLOW},
+      {SYS_newfstatat, look, for_looks, {base, path, address, flags}},
+      {SYS_statx, look, for_looks, {base, path, flags, unused, address}},
+      {SYS_access, look, for_mounts, {path}},
+      {SYS_faccessat, look, for_mounts, {base, path}},
+      {SYS_faccessat2, look, for_mounts, {base, path, unused, flags}},
+      {SYS_readlink, look, for_mounts, {path}, AT_SYMLINK_NOFOLLOW},
+      {SYS_readlinkat, look, for_mounts, {base, path}, AT_SYMLINK_NOFOLLOW},
+      {SYS_chdir, look, for_mounts, {path}},
+      {SYS_statfs, look, for_mounts, {path}},
+      {SYS_getxattr, look, for_mounts, {path}},
+      {SYS_lgetxattr, look, for_mounts, {path}, AT_SYMLINK_NOFOLLOW},
+      {SYS_listxattr, look, for_mounts, {path}},
+      {SYS_llistxattr, look, for_mounts, {path}, AT_SYMLINK_NOFOLLOW},
+      {SYS_getdents64, list, for_mounts, {fd, address, length}},
+      {SYS_sendto, CallKind::send, 0, {fd}},
+      {SYS_sendmsg, CallKind::send, 0, {fd}},
       {SYS_execve, look, for_accesses, {path}},
       {SYS_execveat, look, for_accesses, {base, path}},
       {SYS_shmget, make_segment, for_shared_memory},
@@ -190,6 +205,7 @@ DecodedCall decode_call(pid_t thread, const SystemCall& raw) {
                (options.resolve & RESOLVE_IN_ROOT) != 0};
   call.path_argument = position_of(path, *known);
   call.destination = {thread, static_cast<int>(given(to_base, AT_FDCWD)), given(to_path)};
+  call.destination_argument = position_of(to_path, *known);
   call.flags = given(flags) | known->implied_flags | options.flags;
   call.address = given(address, given(iovecs));
   if (start != UINT64_MAX) call.offset = start;
@@ -200,16 +216,17 @@ DecodedCall decode_call(pid_t thread, const SystemCall& raw) {
   return call;
 }
 
-void DecodedCall::fail_with(int error) const {
+void DecodedCall::return_with(int64_t result) const {
   if (std::optional<Registers> registers = Registers::of(thread)) {
-    registers->skip_call(-error);
+    if (original) registers->set_arguments(*original);
+    registers->skip_call(result);
     registers->store(thread);
   }
 }
 
 void DecodedCall::start_again() const {
   if (std::optional<Registers> registers = Registers::of(thread)) {
-    registers->repeat_call(raw);
+    registers->repeat_call(original.value_or(raw));
     registers->store(thread);
   }
 }

@@ -21,10 +21,11 @@ enum TrappedFor : unsigned {
   for_sockets = 16,
   for_entropy = 32,
   for_closes = 64,
+  for_mounts = 128,
 };
 
-// With `open_flags`, open and openat stop only if they have one of those. write and writev are never among
-// the rules: see write_traps.h.
+// With `open_flags`, open and openat stop only if they have one of those. write, writev and the sends are
+// never among the rules: see write_traps.h.
 std::vector<TrapRule> trap_rules(unsigned watches, const std::vector<uint64_t>& open_flags = {});
 
 inline const std::vector<uint64_t> flags_that_change_files = {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC};
@@ -57,7 +58,9 @@ enum class CallKind {
   connect,
   async_setup,  // io_uring and its like, whose work cannot be seen.
   // And these have nothing to do with the journal.
-  look,          // stat and exec.
+  look,          // stat, access, readlink, chdir and exec.
+  list,          // getdents.
+  send,          // On a socket.
   make_segment,  // Of System V shared memory.
   random,        // getrandom.
   close,
@@ -74,13 +77,16 @@ struct DecodedCall {
   TraceePath path;
   int path_argument = -1;
   TraceePath destination;
+  int destination_argument = -1;
   uint64_t flags = 0;              // With those that the call implies, such as O_TRUNC for creat.
-  uint64_t address = 0;            // Of a write's bytes or iovecs, of a socket address, or of a map.
+  uint64_t address = 0;            // Of a write's bytes or iovecs, of a socket address, a map or a result.
   std::optional<uint64_t> offset;  // In the file. Without it, a write goes to the file descriptor's own.
   uint64_t length = 0;
   int length_argument = -1;  // Where a write has its length, or its count of iovecs.
   bool has_iovecs = false;
   bool may_block = false;  // It takes its bytes from a pipe, whose writer must not be kept waiting meanwhile.
+  std::optional<SystemCall>
+      original;  // If derail has put this call in its place. The thread has to get that back.
 
   bool is_plain_read() const {
     return kind == CallKind::open && (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
@@ -90,7 +96,8 @@ struct DecodedCall {
   bool is_on_attributes() const { return kind >= CallKind::chmod && kind <= CallKind::set_times; }
 
   // The thread skips the call, which returns this errno.
-  void fail_with(int error) const;
+  void fail_with(int error) const { return_with(-error); }
+  void return_with(int64_t result) const;
   // The thread goes back to just before the call, where it takes any signal first.
   void start_again() const;
 };

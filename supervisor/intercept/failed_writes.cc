@@ -18,9 +18,13 @@ std::string first_bytes(const DecodedCall& call) {
 
 }  // namespace
 
-void FailedWrites::on_refused(const DecodedCall& call, const PlannedCall& planned) {
+void FailedWrites::on_refused(const FileOperation& request) {
   has_refused_ = true;
-  has_refused_a_save_ = has_refused_a_save_ || planned.operation.is_on_checkpoints;
+  has_refused_a_save_ = has_refused_a_save_ || request.is_on_checkpoints;
+}
+
+void FailedWrites::on_refused(const DecodedCall& call, const PlannedCall& planned) {
+  on_refused(planned.operation);
   if (planned.operation.call.op == FileOp::rename) refused_.insert(planned.operation.node);
   if (planned.operation.call.op == FileOp::write)
     incomplete_.try_emplace(planned.operation.node, first_bytes(call));

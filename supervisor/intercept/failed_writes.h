@@ -14,6 +14,7 @@ class FailedWrites {
   void on_refused(const DecodedCall& call, const PlannedCall& planned);
   void on_let_through(const DecodedCall& call, const PlannedCall& planned);
 
+  void on_refused(const FileOperation& request);  // To a bucket, where nothing is left incomplete.
   void on_data_lost(NodeId node) { incomplete_[node] = ""; }
   void on_truncated(NodeId file) { incomplete_.erase(file); }
 

@@ -7,8 +7,10 @@
 #include <algorithm>
 
 #include "derail/checkpoint/storage/rebuild.h"
+#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/glob.h"
 #include "derail/core/ranges.h"
+#include "derail/core/storage_paths.h"
 #include "derail/supervisor/intercept/output_relay.h"
 
 namespace derail {
@@ -32,9 +34,9 @@ std::vector<TrapRule> file_watch_rules(const Job& job, const RunOptions& options
   const bool needs_closes = any_fault(job, [](const Fault& fault) {
     return (fault.when.file && fault.when.file->op == FileOp::close) || contains(fault.calls, FileOp::close);
   });
-  return trap_rules(
-      for_files | (options.journal.empty() ? 0U : for_sockets) | (needs_closes ? for_closes : 0U),
-      needs_reads ? std::vector<uint64_t>() : flags_that_change_files);
+  return trap_rules(for_files | (options.journal.empty() && options.bucket_server < 0 ? 0U : for_sockets) |
+                        (needs_closes ? for_closes : 0U),
+                    needs_reads ? std::vector<uint64_t>() : flags_that_change_files);
 }
 
 Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions& options) {
@@ -48,7 +50,8 @@ Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions
 
 bool FileWatch::is_needed(const Job& job, const RunOptions& options) {
   return options.watch_reads || options.record_file_calls || (options.state && options.state->records) ||
-         !options.journal.empty() || any_fault(job, [](const Fault& fault) {
+         !options.journal.empty() || options.bucket_server >= 0 || !job.storage.is_local() ||
+         any_fault(job, [](const Fault& fault) {
            const FaultKind* kind = find_fault_kind(fault.kind);
            return fault.when.file || (kind != nullptr && kind->needs_file_watch);
          });
@@ -68,17 +71,24 @@ FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOption
       journal_recorder_(job, workspace, file_for_bytes(job, workspace, options), options.is_learning),
       mapped_(workspace.root()),
       sequencer_(loop, tracer,
-                 [this](pid_t thread) {
-                   pending_.at(thread).was_held = true;
-                   resume(thread);
+                 [this](pid_t key) {
+                   PendingSyscall& released = pending_.at(key);
+                   released.was_held = true;
+                   if (released.request) note_others_in_flight(released);
+                   resume(key);
                  }),
       calls_(recorder, options.record_file_calls) {
   if (options.verify_journal) journal_recorder_.adopt_owned_paths();
+  if (options.bucket_server >= 0)
+    endpoint_ = std::make_unique<BucketEndpoint>(workspace, options.bucket_server, loop,
+                                                 std::bind_front(&FileWatch::on_request, this));
 }
 
 Next FileWatch::on_call(DecodedCall call) {
   const pid_t thread = call.thread;
   if (traps_.is_loading(thread)) return Next::await_result;
+  if (endpoint_ && (call.kind == CallKind::send || call.kind == CallKind::write))
+    endpoint_->note_send(call, tracer_.process_of(thread));
   if (call.kind == CallKind::close && tracer_.tree_of(thread) != Tracer::no_tree) return on_close(call);
   if (call.kind >= CallKind::look || tracer_.tree_of(thread) == Tracer::no_tree) {
     pending_.erase(thread);
@@ -104,36 +114,50 @@ Next FileWatch::advance(PendingSyscall& pending) {
   if (!pending.planned) return let_through_unplanned(call);
   if (waits_for_its_turn(pending)) return Next::stay;
 
-  if (const FileCall& file_call = pending.planned->operation.call; !pending.due) {
-    pending.due = task_of(call.thread).is_abandoned ? FileTriggers::Due() : triggers_.count(file_call);
-    if (triggers_.fire(call.thread, file_call, pending.due->before)) {
-      call.start_again();
-      return Next::proceed;
-    }
+  if (fires_before(pending)) {
+    call.start_again();
+    return Next::proceed;
   }
-  if (const DiskFault* slow =
-          pending.was_delayed ? nullptr : meet_disk_fault(pending, DiskFault::Action::delay)) {
-    pending.was_delayed = true;
-    resume_after(slow->fault.by, pending);
-    return Next::stay;
-  }
+  if (is_slowed(pending)) return Next::stay;
   if (const DiskFault* failure = meet_disk_fault(pending, DiskFault::Action::fail)) {
     refuse(pending, *failure);
     return Next::proceed;
   }
+  if (const DiskFault* lost = meet_disk_fault(pending, DiskFault::Action::lose_reply);
+      lost != nullptr && call.is_on_names())
+    forced_errors_[call.thread] = lost->error;
   let_through(pending);
   return Next::await_result;
 }
 
-void FileWatch::resume(pid_t thread) {
+// Counts the call, once. True if that has set off a fault for a process, which has to land first.
+bool FileWatch::fires_before(PendingSyscall& pending) {
+  if (pending.due) return false;
+  const FileCall& call = pending.planned->operation.call;
+  pending.due = task_of(pending.call.thread).is_abandoned ? FileTriggers::Due() : triggers_.count(call);
+  return triggers_.fire(pending.call.thread, call, pending.due->before);
+}
+
+bool FileWatch::is_slowed(PendingSyscall& pending) {
+  const DiskFault* slow = pending.was_delayed ? nullptr : meet_disk_fault(pending, DiskFault::Action::delay);
+  if (slow == nullptr) return false;
+  pending.was_delayed = true;
+  resume_after(slow->fault.by, pending);
+  return true;
+}
+
+void FileWatch::resume(pid_t key) {
   hooks_.on_loop_stall();
-  PendingSyscall& pending = pending_.at(thread);
-  pending.call = decode_call(thread, pending.call.raw);  // Its paths may lead elsewhere by now.
-  if (const Next next = advance(pending); next != Next::stay) tracer_.resume(thread, next);
+  PendingSyscall& pending = pending_.at(key);
+  if (pending.request) return advance_request(pending);
+  const std::optional<SystemCall> original = pending.call.original;
+  pending.call = decode_call(key, pending.call.raw);  // Its paths may lead elsewhere by now.
+  pending.call.original = original;
+  if (const Next next = advance(pending); next != Next::stay) tracer_.resume(key, next);
 }
 
 void FileWatch::resume_after(Duration delay, PendingSyscall& pending) {
-  pending.timer = loop_.after(delay, [this, thread = pending.call.thread] { resume(thread); });
+  pending.timer = loop_.after(delay, [this, key = pending.key()] { resume(key); });
 }
 
 // Not even a look at the disk is reliable while another call is changing it.
@@ -194,7 +218,7 @@ std::optional<PlannedCall> FileWatch::plan(const DecodedCall& call) {
 Next FileWatch::let_through_unplanned(const DecodedCall& call) {
   // It looks bound to fail, and would not be if another call got in first.
   if (call.is_on_names()) lock_holder_ = call.thread;
-  const bool is_result_needed = call.is_on_names() || call.kind == CallKind::chmod ||
+  const bool is_result_needed = call.original || call.is_on_names() || call.kind == CallKind::chmod ||
                                 call.kind >= CallKind::duplicate ||
                                 (call.kind == CallKind::open && !call.is_plain_read());
   if (is_result_needed) return Next::await_result;
@@ -225,7 +249,7 @@ bool FileWatch::waits_for_its_turn(PendingSyscall& pending) {
   if (!may_be_saving || pending.was_held || task.is_being_stopped) return false;
   const DiskFault* hold = find_disk_fault(task.disk_faults, DiskFault::Action::hold, call, false);
   if (hold != nullptr)
-    sequencer_.hold(thread, hold_order(hold->fault, call.rank(), tracer_.birth_of(thread)),
+    sequencer_.hold(pending.key(), hold_order(hold->fault, call, tracer_.birth_of(thread)),
                     hold->fault.patience);
   return hold != nullptr;
 }
@@ -256,7 +280,7 @@ void FileWatch::on_result(pid_t thread, std::optional<int64_t> result) {
     has_lost_a_descriptor_ = has_lost_a_descriptor_ || result.value_or(0) != 0;
     return traps_.finish_loading(thread);
   }
-  finish_close(thread);
+  force_error(thread);
   const auto found = pending_.find(thread);
   if (found == pending_.end() || !result) return;
   PendingSyscall& pending = found->second;
@@ -277,22 +301,45 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
       !std::exchange(has_crossed_mounts_, true))
     recorder_.record(MountsCrossed{describe(pending.planned->operation.call)});
   if (call.kind == CallKind::async_setup) uses_async_calls_ = uses_async_calls_ || result >= 0;
-  if (call.kind == CallKind::bind || call.kind == CallKind::listen || call.kind == CallKind::connect)
-    outside_.on_result(call, tracer_.process_of(call.thread), result);
+  if (call.kind == CallKind::bind || call.kind == CallKind::listen || call.kind == CallKind::connect) {
+    const pid_t process = tracer_.process_of(call.thread);
+    const bool has_connected = call.kind == CallKind::connect && (result == 0 || result == -EINPROGRESS);
+    if (has_connected && endpoint_ && endpoint_->note_connect(call, process)) {
+      traps_.add(call.thread, process, {call.fd}, true);
+    } else {
+      outside_.on_result(call, process, result);
+    }
+  }
   if (!std::exchange(pending.is_in_kernel, false) || !pending.planned || result <= -first_restart_code)
     return;
   if (result < 0 || (call.kind == CallKind::write && result == 0)) return triggers_.discount(*pending.due);
   journal_recorder_.complete(call, *pending.planned, result);
+  if (!job_.storage.is_local()) note_closed_files(call, pending.planned->operation);
   const FileCall file_call = pending.planned->operation.call;
   record(call.thread, std::move(pending.planned->operation), pending.due->torn_at.has_value());
   triggers_.fire(call.thread, file_call, pending.due->after);
+}
+
+// Files are also closed by dup2 and by an exit, so this looks at the file descriptors rather than at the
+// calls.
+void FileWatch::note_closed_files(const DecodedCall& call, FileOperation& operation) {
+  if (storage_model(job_.storage.kind).rules().publishing == MountRules::Publishing::at_once ||
+      operation.call.op == FileOp::read)
+    return;
+  std::erase_if(open_on_mount_, [&](const auto& file) {
+    if (journal_recorder_.node_behind(file.second) == file.first) return false;
+    operation.closed.push_back(file.first);
+    return true;
+  });
+  if (operation.is_on_checkpoints && !operation.data.empty() && !call.is_on_names())
+    open_on_mount_[operation.node] = descriptor_link(tracer_.process_of(call.thread), call.fd);
 }
 
 void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   const FileCall& call = operation.call;
   if (task_of(thread).is_abandoned)
     return record_stale_call(task_of(thread).who.number, std::move(operation));
-  note_unflushed(thread, operation);
+  if (call.request.empty()) note_unflushed(thread, operation);
   if (call.op == FileOp::create || call.is_open) own_files_.insert(operation.node);
   if (call.op == FileOp::read && operation.is_on_checkpoints && !options_.is_learning &&
       !own_files_.contains(operation.node)) {
@@ -328,8 +375,9 @@ void FileWatch::record_stale_call(int attempt, FileOperation operation) {
 // So that the state watcher of every rank hears of a save, also of one that native code or another rank
 // makes.
 void FileWatch::count_save(const FileCall& call) const {
-  if (call.op == FileOp::read || call.op == FileOp::write || !options_.state) return;
-  const Path path = workspace_.folder() / (call.destination.empty() ? call.path : call.destination);
+  if (call.op == FileOp::read || (call.op == FileOp::write && !call.is_open) || !options_.state) return;
+  const Path path =
+      workspace_.folder() / local_spelling(call.destination.empty() ? call.path : call.destination);
   const auto holds = [&](const std::string& place) { return is_within_match(normalized(path), place); };
   if (std::ranges::any_of(options_.state->checkpoints, holds))
     write_all(open_file(save_counter_in(options_.state->folder), O_WRONLY | O_APPEND).get(), ".",
@@ -355,7 +403,7 @@ void FileWatch::follow_descriptor(pid_t thread, CallKind kind, int fd) {
 // A call that was under way when the thread was killed may have taken effect all the same.
 void FileWatch::on_thread_gone(pid_t thread) {
   traps_.forget_thread(thread);
-  failing_closes_.erase(thread);
+  forced_errors_.erase(thread);
   sequencer_.forget(thread);
   std::erase(lock_queue_, thread);
   release_change_lock(thread);
@@ -377,6 +425,7 @@ void FileWatch::on_thread_ending(pid_t thread) {
 void FileWatch::between_attempts() {
   own_files_.clear();
   unflushed_.clear();
+  open_on_mount_.clear();
   if (std::optional<LeftUnwritten> left = failed_writes_.take_summary(journal_recorder_, calls_))
     recorder_.record(std::move(*left));
   calls_.end_attempt();
@@ -410,6 +459,7 @@ void FileWatch::report_blind_spots() {
 
 void FileWatch::wrap_up() {
   between_attempts();
+  report_missing_requests();
   // The journal does not have what derail itself does to a file.
   const bool is_damaged = any_fault(
       job_, [](const Fault& fault) { return find_fault_kind(fault.kind)->effect == Effect::damage; });

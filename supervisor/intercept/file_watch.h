@@ -7,6 +7,7 @@
 
 #include <deque>
 
+#include "derail/supervisor/intercept/bucket_endpoint.h"
 #include "derail/supervisor/intercept/call_log.h"
 #include "derail/supervisor/intercept/call_sequencer.h"
 #include "derail/supervisor/intercept/failed_writes.h"
@@ -27,6 +28,7 @@ class FileWatch {
             Tracer& tracer, Recorder& recorder, FaultSchedule& schedule, TaskHooks hooks);
 
   const Filter& filter() const { return filter_; }
+  const BucketEndpoint* endpoint() const { return endpoint_.get(); }
 
   Tracer::Next on_call(DecodedCall call);
   void on_result(pid_t thread, std::optional<int64_t> result);  // None if the thread has been killed.
@@ -47,6 +49,12 @@ class FileWatch {
   void wrap_up();
 
  private:
+  struct PendingRequest {
+    int connection = 0;
+    pid_t process = 0;
+    bool is_journalled = false;
+  };
+
   // A thread's way through one call, which may take several stops.
   struct PendingSyscall {
     DecodedCall call;
@@ -58,6 +66,9 @@ class FileWatch {
     std::optional<TornWrite> torn;
     bool is_in_kernel = false;
     EventLoop::Handle timer;
+    std::optional<PendingRequest> request;  // If it is one to a bucket. Then the call has only its thread.
+
+    pid_t key() const { return request ? -request->connection : call.thread; }
   };
 
   // What has been written to a file since it was opened, and what of that since its last sync.
@@ -68,7 +79,7 @@ class FileWatch {
   };
 
   Tracer::Next advance(PendingSyscall& pending);
-  void resume(pid_t thread);
+  void resume(pid_t key);
   void resume_after(Duration delay, PendingSyscall& pending);
 
   // The stages, in their order.
@@ -78,10 +89,13 @@ class FileWatch {
   std::optional<PlannedCall> plan(const DecodedCall& call);
   Tracer::Next let_through_unplanned(const DecodedCall& call);
   bool waits_for_its_turn(PendingSyscall& pending);
+  bool fires_before(PendingSyscall& pending);
+  bool is_slowed(PendingSyscall& pending);
   void let_through(PendingSyscall& pending);
   void finish(PendingSyscall& pending, int64_t result);
   void record(pid_t thread, FileOperation operation, bool is_torn);
   void count_save(const FileCall& call) const;
+  void note_closed_files(const DecodedCall& call, FileOperation& operation);
   void follow_descriptor(pid_t thread, CallKind kind, int fd);
 
   void record_stale_call(int attempt, FileOperation operation);
@@ -92,7 +106,15 @@ class FileWatch {
   void note_unflushed(pid_t thread, const FileOperation& operation);
   void drop_unflushed(const DecodedCall& call, const FileOperation& operation);
   Tracer::Next on_close(const DecodedCall& call);
-  void finish_close(pid_t thread);
+  void force_error(pid_t thread);
+
+  // In bucket_requests.cc.
+  void on_request(int connection, const BucketEndpoint::Sender& sender, const s3::Intent& intent);
+  void advance_request(PendingSyscall& pending);
+  void answer_request(const PendingSyscall& pending, const s3::Decision& decision);
+  void note_others_in_flight(PendingSyscall& released);
+  void report_problem(const s3::Intent& intent);
+  void report_missing_requests();
 
   CallingTask task_of(pid_t thread) const { return hooks_.task_of(tracer_.tree_of(thread)); }
   void name_caller(pid_t thread, FileCall& call) const;
@@ -115,9 +137,13 @@ class FileWatch {
   OutsideWatch outside_;
   FailedWrites failed_writes_;
   CallLog calls_;
-  std::map<pid_t, PendingSyscall> pending_;  // By thread.
+  std::map<pid_t, PendingSyscall> pending_;  // By their keys.
   std::map<NodeId, Unflushed> unflushed_;
-  std::map<pid_t, int> failing_closes_;  // By thread, with the error.
+  std::map<pid_t, int> forced_errors_;    // By thread: what its call is to return, although it takes place.
+  std::map<NodeId, Path> open_on_mount_;  // Each with the file descriptor that has changed it.
+  std::unique_ptr<BucketEndpoint> endpoint_;
+  std::set<std::string> problems_;
+  bool has_had_a_request_ = false;
 
   // The change lock keeps the invariant.
   pid_t lock_holder_ = 0;

@@ -11,6 +11,7 @@
 #include "derail/core/error.h"
 #include "derail/core/glob.h"
 #include "derail/core/paths.h"
+#include "derail/core/storage_paths.h"
 
 namespace derail {
 namespace fs = std::filesystem;
@@ -62,7 +63,10 @@ JournalRecorder::JournalRecorder(const Job& job, const Workspace& workspace, con
 }
 
 void JournalRecorder::restart() {
-  journal_ = {journal_.folder, journal_.temporary, journal_.bytes};
+  journal_ = {.folder = journal_.folder,
+              .temporary = journal_.temporary,
+              .bytes = journal_.bytes,
+              .storage = job_.storage.kind};
   nodes_.clear();
   sizes_.clear();
   known_names_.clear();
@@ -70,6 +74,19 @@ void JournalRecorder::restart() {
   new_modes_.clear();
   failed_syncs_.clear();
   started_ = wall_time();
+  // A request is seen only once it has replaced or removed what was there.
+  if (bytes_ && workspace_.has_buckets()) adopt(buckets_folder(journal_.folder), true);
+}
+
+std::vector<Path> JournalRecorder::checkpoints() const {
+  std::vector<Path> entries = workspace_.matches(job_.checkpoints);
+  for (const int node : job_.storage.is_local() ? std::vector<int>() : nodes_with_files(journal_.folder)) {
+    for (const std::string& place : job_.checkpoints) {
+      for (Path& entry : workspace_.matches(place, path_on_node("/", node, journal_.folder)))
+        entries.push_back(std::move(entry));
+    }
+  }
+  return entries;
 }
 
 std::vector<Path> JournalRecorder::outputs() const {
@@ -118,7 +135,10 @@ NodeId JournalRecorder::node_behind(const Path& link) const {
   return found == nodes_.end() ? no_node : found->second;
 }
 
-FileOperation JournalRecorder::operation_on(FileOp op, const Path& path, const Path& destination) const {
+FileOperation JournalRecorder::operation_on(FileOp op, const Path& on_disk,
+                                            const Path& destination_on_disk) const {
+  const Path path = without_node(on_disk, journal_.folder);
+  const Path destination = without_node(destination_on_disk, journal_.folder);
   FileOperation operation{
       {op, journal_.name_of(path), destination.empty() ? "" : journal_.name_of(destination)}};
   const auto touches = [&](const std::vector<Path>& places) {
@@ -409,6 +429,17 @@ void JournalRecorder::complete(const DecodedCall& call, PlannedCall& planned, in
       operation.call.op == FileOp::sync)
     return;
   operation.modified = status->modified;
+}
+
+void JournalRecorder::complete_request(FileOperation& operation, const s3::Effect& effect) {
+  for (const Path& path : effect.changed) {
+    const auto status = status_of(path);
+    const NodeId node = status ? new_node(path, *status) : no_node;
+    give_name(path, node, operation);
+    if (status) store_whole(path, node, operation);
+  }
+  operation.node = node_behind(effect.file);
+  operation.modified = status_of(effect.file).value_or(FileStatus{}).modified;
 }
 
 void JournalRecorder::note_mode(const DecodedCall& call) {

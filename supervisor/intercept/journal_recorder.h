@@ -12,6 +12,7 @@
 
 #include "derail/checkpoint/storage/journal.h"
 #include "derail/supervisor/intercept/decode.h"
+#include "derail/supervisor/s3/protocol.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
 namespace derail {
@@ -49,16 +50,17 @@ class JournalRecorder {
   // Once the call has succeeded. The caller may add to the operation, and then hands it to `add`.
   void complete(const DecodedCall& call, PlannedCall& planned, int64_t result);
   void add(FileOperation operation);
+  void complete_request(FileOperation& operation, const s3::Effect& effect);
   void note_mode(const DecodedCall& call);  // After a chmod.
   void note_failed_sync(NodeId node, FileRange range) { failed_syncs_.emplace_back(node, range); }
 
   // The watched file behind a link under /proc, if it is one.
   NodeId node_behind(const Path& link) const;
-  FileOperation operation_on(FileOp op, const Path& path, const Path& destination = {}) const;
+  FileOperation operation_on(FileOp op, const Path& on_disk, const Path& destination_on_disk = {}) const;
   DataChange store(int file, NodeId node, uint64_t offset, uint64_t size);
 
   // With what their patterns match now.
-  std::vector<Path> checkpoints() const { return workspace_.matches(job_.checkpoints); }
+  std::vector<Path> checkpoints() const;
   std::vector<Path> outputs() const;
   std::vector<Path> owned_entries() const;  // Both.
 

@@ -1,9 +1,11 @@
 #include "derail/supervisor/intercept/syscall_interceptor.h"
 
+#include "derail/core/error.h"
 #include "derail/supervisor/intercept/file_access_watch.h"
 #include "derail/supervisor/intercept/file_watch.h"
 #include "derail/supervisor/intercept/recorded_entropy.h"
 #include "derail/supervisor/intercept/user_file_guard.h"
+#include "derail/supervisor/mounts/mount_watch.h"
 
 namespace derail {
 namespace {
@@ -34,7 +36,10 @@ SyscallInterceptor::SyscallInterceptor(const Job& job, const Workspace& workspac
       options_(options),
       tracer_(tracer),
       recorder_(recorder),
-      shared_memory_(tracer, workspace, files_meant_to_stay(job, workspace, options)) {}
+      shared_memory_(tracer, workspace, files_meant_to_stay(job, workspace, options)) {
+  if (!options.trace && simulates_storage())
+    throw Error("buckets and `storage` need tracing, so they do not go with --no-trace");
+}
 
 SyscallInterceptor::~SyscallInterceptor() = default;
 
@@ -48,6 +53,10 @@ void SyscallInterceptor::start(EventLoop& loop, FaultSchedule& schedule, TaskHoo
     entropy_ = std::make_unique<RecordedEntropy>(*job_.entropy, workspace_.root(), tracer_, hooks);
     filters_.push_back(&entropy_->filter());
   }
+  if (!job_.storage.is_local()) {
+    mounts_ = std::make_unique<MountWatch>(job_, workspace_, tracer_, recorder_, hooks);
+    filters_.push_back(&mounts_->filter());
+  }
   if (FileWatch::is_needed(job_, options_)) {
     files_ = std::make_unique<FileWatch>(job_, workspace_, options_, loop, tracer_, recorder_, schedule,
                                          std::move(hooks));
@@ -59,14 +68,30 @@ void SyscallInterceptor::start(EventLoop& loop, FaultSchedule& schedule, TaskHoo
   }
 }
 
+// Without a bucket, what the scenario says of the job's own endpoint and keys stands.
+void SyscallInterceptor::add_bucket_variables(const Role& role, Environment& environment) const {
+  if (!files_ || files_->endpoint() == nullptr) return;
+  const Environment before = environment;
+  files_->endpoint()->add_variables(environment);
+  for (const Environment* chosen : {&job_.environment, &role.environment}) {
+    for (const auto& [name, value] : workspace_.has_buckets() ? Environment() : *chosen)
+      environment[name] = before.at(name);
+  }
+}
+
 Tracer::Next SyscallInterceptor::on_trapped_call(pid_t thread) {
   const auto registers = Registers::of(thread);
   if (!registers) return Tracer::Next::proceed;
   DecodedCall call = decode_call(thread, registers->system_call());
   if (const auto next = entropy_ ? entropy_->on_call(call) : std::nullopt) return *next;
-  if (guard_ && guard_->refuses(call)) return Tracer::Next::proceed;
+  const bool is_answered = mounts_ && mounts_->answers(call);
+  if (!is_answered && guard_ && guard_->refuses(call)) return Tracer::Next::proceed;
   if (access_watch_) access_watch_->on_call(call);
-  const Tracer::Next next = shared_memory_.on_call(call);
+  if (is_answered) return Tracer::Next::proceed;
+  // The file watch waits for the results of the calls that concern it.
+  const bool is_awaited = mounts_ && call.kind >= CallKind::look && mounts_->awaits_result(thread);
+  const Tracer::Next next =
+      std::max(shared_memory_.on_call(call), is_awaited ? Tracer::Next::await_result : Tracer::Next::proceed);
   return files_ ? std::max(next, files_->on_call(std::move(call))) : next;
 }
 
@@ -74,6 +99,7 @@ void SyscallInterceptor::on_call_result(pid_t thread) {
   if (entropy_) entropy_->on_result(thread);
   const auto registers = Registers::of(thread);
   const auto result = registers ? std::optional(registers->system_call().result) : std::nullopt;
+  if (mounts_) mounts_->on_result(thread);
   shared_memory_.on_result(thread, result.value_or(-ESRCH));
   if (files_) files_->on_result(thread, result);
 }
@@ -101,9 +127,14 @@ size_t SyscallInterceptor::most_changes_in_an_attempt() const {
 
 void SyscallInterceptor::between_attempts() {
   if (files_) files_->between_attempts();
+  if (mounts_) mounts_->between_attempts();
 }
 
 void SyscallInterceptor::wrap_up() {
+  if (!tracer_.is_tracing() && simulates_storage())
+    recorder_.record(Limitation{.text = "buckets and `storage` need tracing, which this system denies",
+                                .spoils_verdict = true,
+                                .cause = Limitation::Cause::protected_file});
   if (files_ && tracer_.is_tracing()) files_->wrap_up();
   if (guard_ && (options_.is_learning || !guard_->made().paths.empty())) recorder_.record(guard_->made());
   if (access_watch_ && tracer_.is_tracing())

@@ -1,6 +1,6 @@
 // The one way from an executor to all watches on a job's system calls: shared memory, the user's files, the
-// job's own files, which files it looks at, and entropy. It decides which of them a run needs, and decodes
-// each trapped call once for all of them.
+// job's own files, the mount that they stand for, which files it looks at, and entropy. It decides which of
+// them a run needs, and decodes each trapped call once for all of them.
 //
 // All of it runs on the event loop's thread. The tracer must be shut down before this is destroyed, because
 // that removes the shared memory which the job has left.
@@ -17,6 +17,7 @@ namespace derail {
 
 class FileWatch;
 class FileAccessWatch;
+class MountWatch;
 class RecordedEntropy;
 class UserFileGuard;
 
@@ -33,6 +34,7 @@ class SyscallInterceptor {
   // Each traced task has to install these before its program.
   const std::vector<const Filter*>& filters() const { return filters_; }
   bool watches_files() const { return files_ != nullptr; }
+  void add_bucket_variables(const Role& role, Environment& environment) const;
 
   // The events of Tracer::Listener.
   Tracer::Next on_trapped_call(pid_t thread);
@@ -56,6 +58,8 @@ class SyscallInterceptor {
   std::vector<SharedMemoryWatch::Leftover> remove_leaked_memory();
 
  private:
+  bool simulates_storage() const { return workspace_.has_buckets() || !job_.storage.is_local(); }
+
   const Job& job_;
   const Workspace& workspace_;
   const RunOptions& options_;
@@ -64,6 +68,7 @@ class SyscallInterceptor {
   SharedMemoryWatch shared_memory_;
   std::unique_ptr<UserFileGuard> guard_;
   std::unique_ptr<FileWatch> files_;
+  std::unique_ptr<MountWatch> mounts_;
   std::unique_ptr<FileAccessWatch> access_watch_;
   std::unique_ptr<RecordedEntropy> entropy_;
   std::vector<const Filter*> filters_;

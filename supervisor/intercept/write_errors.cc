@@ -76,7 +76,7 @@ Tracer::Next FileWatch::on_close(const DecodedCall& call) {
   triggers_.fire(call.thread, operation.call, closing.due->before);
   const DiskFault* failure = meet_disk_fault(closing, DiskFault::Action::fail);
   if (failure != nullptr) {
-    failing_closes_[call.thread] = failure->error;
+    forced_errors_[call.thread] = failure->error;
     failed_writes_.on_refused(call, *closing.planned);
     if (failure->fault.drops_data) drop_unflushed(call, operation);
   }
@@ -85,8 +85,8 @@ Tracer::Next FileWatch::on_close(const DecodedCall& call) {
   return failure != nullptr ? Tracer::Next::await_result : Tracer::Next::proceed;
 }
 
-void FileWatch::finish_close(pid_t thread) {
-  const auto failing = failing_closes_.extract(thread);
+void FileWatch::force_error(pid_t thread) {
+  const auto failing = forced_errors_.extract(thread);
   std::optional<Registers> registers = failing ? Registers::of(thread) : std::nullopt;
   if (!registers) return;
   registers->set_result(-failing.mapped());

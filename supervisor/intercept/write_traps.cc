@@ -17,12 +17,15 @@ constexpr size_t most_descriptors = 64;
 constexpr int any_descriptor = -1;
 
 // Each load follows a new file descriptor, so this is written out instead of being compiled by libseccomp.
-std::vector<sock_filter> write_filter(const std::set<int>& descriptors) {
-  std::vector<sock_filter> filter = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                                     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 2, 0),
-                                     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_writev, 1, 0),
-                                     BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-                                     BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args))};
+std::vector<sock_filter> write_filter(const std::set<int>& descriptors, bool with_sends) {
+  std::vector<uint32_t> calls = {SYS_write, SYS_writev};
+  if (with_sends) calls.insert(calls.end(), {SYS_sendto, SYS_sendmsg});
+  std::vector<sock_filter> filter = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  for (size_t index = 0; index < calls.size(); ++index)
+    filter.push_back(
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, calls[index], static_cast<uint8_t>(calls.size() - index), 0));
+  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+  filter.push_back(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)));
   auto left = static_cast<uint8_t>(descriptors.size());
   for (const int fd : descriptors) {
     filter.push_back(fd == any_descriptor ? sock_filter BPF_STMT(BPF_JMP | BPF_JA, left)
@@ -37,8 +40,8 @@ std::vector<sock_filter> write_filter(const std::set<int>& descriptors) {
 
 }  // namespace
 
-void WriteTraps::add(pid_t thread, pid_t process, const std::set<int>& descriptors) {
-  std::set<int>& trapped = trapped_[process];
+void WriteTraps::add(pid_t thread, pid_t process, const std::set<int>& descriptors, bool with_sends) {
+  std::set<int>& trapped = trapped_[process][with_sends];
   if (trapped.contains(any_descriptor) ||
       std::includes(trapped.begin(), trapped.end(), descriptors.begin(), descriptors.end()))
     return;
@@ -47,7 +50,7 @@ void WriteTraps::add(pid_t thread, pid_t process, const std::set<int>& descripto
   const std::set<int> added = trapped.size() < most_descriptors ? descriptors : std::set{any_descriptor};
   trapped.insert(added.begin(), added.end());
 
-  const std::vector<sock_filter> filter = write_filter(added);
+  const std::vector<sock_filter> filter = write_filter(added, with_sends);
   const size_t filter_bytes = filter.size() * sizeof(sock_filter);
   Load& load = loads_[thread] = {*registers};
   load.memory.resize(sizeof(sock_fprog) + filter_bytes);

@@ -1,4 +1,4 @@
-// Stops a job's calls of write and writev, but only those on watched files.
+// Stops a job's calls of write and writev, but only those on watched files, and its sends to a bucket.
 //
 // A filter cannot see paths, and trapping every write would catch the sockets of each all-reduce. So when a
 // process gets a file descriptor on a watched file, it is made to load one more filter for that number.
@@ -18,7 +18,7 @@ namespace derail {
 class WriteTraps {
  public:
   // For a thread that has just finished a system call. It makes one more, for which `is_loading` holds.
-  void add(pid_t thread, pid_t process, const std::set<int>& descriptors);
+  void add(pid_t thread, pid_t process, const std::set<int>& descriptors, bool with_sends = false);
   bool is_loading(pid_t thread) const { return loads_.contains(thread); }
 
   // Once that call has returned.
@@ -35,8 +35,8 @@ class WriteTraps {
     std::string memory;  // What the filter has overwritten there.
   };
 
-  std::map<pid_t, std::set<int>> trapped_;  // By process.
-  std::map<pid_t, Load> loads_;             // By thread.
+  std::map<pid_t, std::map<bool, std::set<int>>> trapped_;  // By process, and with sends or not.
+  std::map<pid_t, Load> loads_;                             // By thread.
 };
 
 }  // namespace derail

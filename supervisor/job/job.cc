@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "derail/core/error.h"
 #include "derail/core/paths.h"
+#include "derail/core/storage_paths.h"
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
 
@@ -52,6 +54,25 @@ bool has_separate_networks(const Job& job) {
   return job.separate_networks || std::ranges::any_of(job.faults, is_network_fault);
 }
 
+std::set<std::string> buckets_of(const Job& job) {
+  std::set<std::string> buckets;
+  for (const auto* list : {&job.checkpoints, &job.outputs, &job.state_outputs, &job.records}) {
+    for (const std::string& given : *list) {
+      const std::string path = newest_glob_in(given).value_or(given);
+      if (is_s3_url(path)) {
+        buckets.insert(bucket_of(path));
+      } else if (path.find("://") != std::string::npos) {
+        throw InputError(path + " is in an object store that derail does not serve; it serves s3:// only");
+      }
+    }
+  }
+  return buckets;
+}
+
+bool has_private_network(const Job& job) {
+  return job.private_network || (!job.wants_host_network && !buckets_of(job).empty());
+}
+
 Command shell_command(const std::string& script) { return {"/bin/sh", "-c", script}; }
 
 Command resume_command_of(const Role& role, const Path& folder) {
@@ -60,6 +81,7 @@ Command resume_command_of(const Role& role, const Path& folder) {
     const Path pattern = expand_home(glob);
     const Path match = newest_among(expand_glob(folder, pattern));
     if (match.empty()) return std::nullopt;
+    if (is_s3_url(glob)) return job_name_of(match, folder);
     return pattern.is_absolute() ? match : match.lexically_relative(folder);
   };
   const auto quoted_newest = [&](const std::string& glob) {

@@ -4,9 +4,11 @@
 #include <csignal>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "derail/checkpoint/storage/storage_settings.h"
 #include "derail/core/files.h"
 #include "derail/core/history.h"
 #include "derail/inject/fault.h"
@@ -94,11 +96,20 @@ struct Job {
   std::optional<uint64_t> entropy;  // Seeds the random bytes that the first attempt gets.
   std::optional<Deployment> deployment;
 
+  StorageSettings storage;
+  bool wants_host_network = false;  // It was asked for. Otherwise a job with a bucket gets a private one.
+  bool guards_buckets = false;      // Without a bucket of its own, the job is kept from the user's real ones.
+
   bool runs_under(Scheduler scheduler) const { return deployment && deployment->scheduler == scheduler; }
 };
 
 // True if `separate_networks` is set, or the job has a network fault.
 bool has_separate_networks(const Job& job);
+
+// Those that its checkpoints and outputs are in. Throws an InputError for a URL that derail cannot serve.
+std::set<std::string> buckets_of(const Job& job);
+
+bool has_private_network(const Job& job);
 
 // As a time-out: longer than any job runs, and still safe to add to a time.
 inline constexpr Duration forever = std::chrono::hours(24 * 365 * 100);

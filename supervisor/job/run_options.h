@@ -36,6 +36,7 @@ struct ProcessOptions {
   int inherited_descriptor = -1;  // The tasks get it too.
   Path import_recorder;           // The folder of a hook that notes what each Python imports.
   std::shared_ptr<const WarmPlan> warm;
+  int bucket_server = -1;           // The socket of derail-s3. `run_job` sets it.
   std::optional<StateWatch> state;  // Its request has been written, and the watcher installed.
 };
 

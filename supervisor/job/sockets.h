@@ -14,6 +14,9 @@ inline Path worker_socket(const Path& root) { return root / "workers"; }
 // Where its collectives go if the job spans nodes.
 inline Path barrier_socket(const Path& root) { return root / "barrier"; }
 
+// For derail-s3.
+inline Path bucket_socket(const Path& root) { return root / "buckets"; }
+
 // The public one, which speaks gRPC.
 inline Path control_socket(const Path& root) { return root / "control"; }
 

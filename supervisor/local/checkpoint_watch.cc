@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "derail/core/storage_paths.h"
 #include "derail/inject/scratch.h"
 #include "derail/supervisor/process/proc.h"
 
@@ -25,8 +26,10 @@ CheckpointWatch::Listing CheckpointWatch::list() const {
     for (const Path& file : files_below(place)) {
       struct stat status {};
       if (lstat(file.c_str(), &status) < 0 || is_scratch(file.lexically_relative(place))) continue;
-      listing[file.lexically_relative(workspace_.folder())] = {status.st_ino, status.st_size,
-                                                               nanoseconds_of(status.st_mtim)};
+      listing[is_within(file, buckets_folder(workspace_.folder()))
+                  ? Path(job_name_of(file, workspace_.folder()))
+                  : file.lexically_relative(workspace_.folder())] = {status.st_ino, status.st_size,
+                                                                     nanoseconds_of(status.st_mtim)};
     }
   }
   return listing;

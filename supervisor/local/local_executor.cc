@@ -180,6 +180,7 @@ void LocalExecutor::launch(TaskRun& run, const Role& role, bool may_resume) {
     if (survey_ && is_traced) survey_->filter().install();
   };
   Environment environment = environments_->of(run.info, role, run.who.number);
+  interceptor_.add_bucket_variables(role, environment);
   const bool has_a_fault_in_python = std::ranges::any_of(job_.faults, [&](const Fault& fault) {
     return needs_python_hook(fault) && fault.when.attempt.value_or(run.who.number) == run.who.number;
   });

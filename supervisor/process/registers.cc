@@ -39,6 +39,11 @@ void Registers::set_arguments(const SystemCall& call) {
   std::tie(r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9) = std::tuple_cat(call.arguments);
 }
 
+void Registers::replace_call(const SystemCall& call) {
+  set_arguments(call);
+  values_.orig_rax = call.number;
+}
+
 void Registers::skip_call(int64_t result) {
   values_.orig_rax = UINT64_MAX;
   values_.rax = result;

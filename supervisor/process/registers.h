@@ -50,6 +50,7 @@ class Registers {
 
   // For a thread that has stopped in a system call.
   void set_arguments(const SystemCall& call);
+  void replace_call(const SystemCall& call);
   void set_result(int64_t result) { values_.rax = result; }
   void skip_call(int64_t result);
   void repeat_call(const SystemCall& call);  // It goes back to the instruction, and makes this call with it.

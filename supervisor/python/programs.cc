@@ -14,8 +14,16 @@ bool is_varying(std::string_view name) {
   static const std::set<std::string_view> names = {"_",         "GROUP_RANK", "LOCAL_RANK", "MASTER_PORT",
                                                    "NODE_RANK", "OLDPWD",     "RANK",       "ROLE_RANK",
                                                    "SHLVL",     "TF_CONFIG"};
-  const auto prefixes = {"DERAIL_", "JAX_COORDINATOR_", "OMPI_",        "PADDLE_", "PMI_",
-                         "PMIX_",   "SLURM_",           "TORCHELASTIC_"};
+  const auto prefixes = {"AWS_ENDPOINT_URL",
+                         "S3_ENDPOINT_URL",
+                         "DERAIL_",
+                         "JAX_COORDINATOR_",
+                         "OMPI_",
+                         "PADDLE_",
+                         "PMI_",
+                         "PMIX_",
+                         "SLURM_",
+                         "TORCHELASTIC_"};
   return names.contains(name) ||
          std::ranges::any_of(prefixes, [&](auto prefix) { return name.starts_with(prefix); });
 }

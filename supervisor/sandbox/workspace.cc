@@ -12,6 +12,7 @@
 #include "derail/core/glob.h"
 #include "derail/core/local_socket.h"
 #include "derail/core/paths.h"
+#include "derail/core/storage_paths.h"
 #include "derail/supervisor/network/network.h"
 #include "derail/supervisor/process/namespaces.h"
 #include "derail/supervisor/sandbox/landlock.h"
@@ -67,7 +68,7 @@ int64_t time_of_creation() {
 
 // An absolute path into the source becomes a relative one, also if it gets there through a link.
 Path relative_if_inside(const Path& source, const Path& path) {
-  Path normal = normalized(path);
+  Path normal = normalized(local_spelling(path));
   if (normal.is_relative()) return normal;
   for (const Path& spelling : {normal, real_path(normal)}) {
     if (is_within(spelling, source)) return spelling.lexically_relative(source);
@@ -82,6 +83,7 @@ std::vector<std::string> owned_paths(const Job& job) {
   for (const auto* list : {&job.checkpoints, &job.outputs, &job.state_outputs, &job.records}) {
     for (const std::string& given : *list) {
       const std::string path = without_newest(given);
+      if (is_s3_url(path)) continue;
       if (!has_wildcards(path) || (list != &job.checkpoints && path == given)) {
         paths.push_back(path);
       } else if (const Path pattern = relative_if_inside(job.source, path); pattern.is_absolute()) {
@@ -147,7 +149,26 @@ void check_owned_path(const Path& source, const std::string& path) {
   }
 }
 
+void check_storage(const Job& job) {
+  const bool has_buckets = !buckets_of(job).empty();
+  if (!has_buckets && job.storage.is_local()) return;
+  const std::string subject = has_buckets ? "a bucket" : job.storage.kind + " storage";
+  if (job.source.empty()) throw InputError(subject + " needs a job that runs in a copy of its folder");
+  if (job.nodes > 0) throw InputError(subject + " is simulated on one machine, and does not go with --nodes");
+  if (!has_buckets) return;
+  if (has_separate_networks(job))
+    throw InputError(
+        "a bucket is served on loopback, and does not go with network faults or `network: separate`");
+  if (!has_private_network(job)) return;
+  if (static const auto cause = why_namespaces_fail({.network = true}); cause)
+    throw InputError(
+        fmt::format("a job with a bucket is kept off the network by a namespace, which this system "
+                    "forbids ({}). Give --network host, or `network: host`, to rely on the dummy keys alone",
+                    *cause));
+}
+
 void check_workspace(const Job& job) {
+  check_storage(job);
   // Each probe forks, so it is made once and not for every variant of a matrix.
   if (has_separate_networks(job)) {
     if (static const auto cause = Network::why_impossible(); cause) {
@@ -176,7 +197,8 @@ void check_workspace(const Job& job) {
 
 Workspace::Workspace(const Job& job, const Path& unwanted)
     : source_(job.source),
-      private_network_(job.private_network),
+      private_network_(derail::has_private_network(job)),
+      buckets_(buckets_of(job)),
       created_(in_place() ? 0 : time_of_creation()) {
   check_workspace(job);
   for (const std::string& path : in_place() ? std::vector<std::string>() : owned_paths(job)) {
@@ -307,6 +329,15 @@ void Workspace::reset() {
     if (is_within(real_path(folder_ / path), real_path(folder_)))
       fs::create_directories(folder_ / path, error);
   }
+
+  for (const std::string& bucket : buckets_) fs::create_directories(buckets_folder(folder_) / bucket);
+  first_folders_.clear();
+  for (const Path& path : inside_) first_folders_.push_back(normalized(folder_ / path));
+  for (const auto& [path, was_folder] : outside_) first_folders_.push_back(path);
+  std::erase_if(first_folders_, [](const Path& path) {
+    std::error_code error;
+    return !fs::is_directory(path, error);
+  });
 
   choose_protection(result.has_links);
   if (protection_ != Protection::mounts) {

@@ -19,6 +19,7 @@ namespace derail {
 
 // Throws an InputError if this machine cannot run the job safely. Changes nothing.
 void check_workspace(const Job& job);
+void check_storage(const Job& job);  // The part of that which is about buckets and `storage`.
 
 // Throws an InputError if `path` cannot be one of the job's checkpoints or outputs.
 void check_owned_path(const Path& source, const std::string& path);
@@ -47,6 +48,11 @@ class Workspace {
   const Path& folder() const { return folder_; }
   Path temporary_folder() const { return in_place() ? Path() : root_ / "tmp"; }
   int lifeline() const { return own_root_->lifeline(); }
+  bool has_private_network() const { return private_network_; }
+  bool has_buckets() const { return !buckets_.empty(); }
+
+  // The checkpoints and outputs that are empty folders from the start, as a mount point is.
+  const std::vector<Path>& first_folders() const { return first_folders_; }
 
   // Where a path from the scenario file is to be found.
   Path resolve(const std::string& path) const;
@@ -109,6 +115,8 @@ class Workspace {
   Path root_;
   Path folder_;
   bool private_network_;
+  std::set<std::string> buckets_;
+  std::vector<Path> first_folders_;
   std::vector<Path> inside_;                    // Owned paths, relative to the source.
   std::vector<Path> users_files_;               // Where those really are, if the user has something there.
   std::vector<Path> absent_at_start_;           // And those where the user has nothing.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "derail/core/error.h"
+#include "derail/supervisor/sandbox/node_files.h"
 
 namespace derail {
 namespace {
@@ -128,6 +129,7 @@ FaultContext FaultDispatcher::context_for(size_t index) const {
   context.grace = job_.grace;
   context.seed = job_.seed.value_or(0) + index;
   context.workspace_created = workspace_.created();
+  context.move_disks = [this](const auto& destination) { move_node_files(job_, workspace_, destination); };
   return context;
 }
 

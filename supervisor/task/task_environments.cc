@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/protocol.h"
 #include "derail/core/text.h"
 #include "derail/supervisor/job/environment.h"
@@ -26,7 +27,7 @@ TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& 
   if (job.seed) common_["DERAIL_SEED"] = std::to_string(*job.seed);
   if (!workspace.temporary_folder().empty()) common_["TMPDIR"] = workspace.temporary_folder();
   // Gloo would look up the host's name, whose address does not exist in a private network.
-  if (job.private_network) common_["GLOO_SOCKET_IFNAME"] = "lo";
+  if (job.private_network || workspace.has_private_network()) common_["GLOO_SOCKET_IFNAME"] = "lo";
   for (const char* name : {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME"}) {
     // On a cluster, the user may know of a faster network.
     if (!placement.interface.empty() && (placement.nodes.empty() || !common_.contains(name)))
@@ -38,6 +39,10 @@ TaskEnvironments::TaskEnvironments(const Job& job, const std::vector<TaskInfo>& 
 
   cluster_.world_size = world_size;
   cluster_.has_separate_gpus = !job.gpus.empty();
+  if (storage_model(job.storage.kind).rules().is_node_local) {
+    for (const TaskInfo& task : tasks)
+      cluster_.nodes.push_back(std::to_string(job.storage.node_of(task.rank)));
+  }
   cluster_.master_port = placement.master_port != 0 ? placement.master_port : reserve_port();
   conventions_ =
       job.conventions.value_or(std::vector<Convention>(tasks.size() > 1 ? 1 : 0, Convention::torch));
@@ -75,7 +80,8 @@ Environment TaskEnvironments::of(const TaskInfo& task, const Role& role, int att
   environment["DERAIL_RANK"] = std::to_string(task.rank);
   environment["DERAIL_ATTEMPT"] = std::to_string(attempt);
   environment["DERAIL_PORT"] = std::to_string(cluster_.ports[task.rank]);
-  if (!cluster_.nodes.empty()) environment["DERAIL_NODE"] = cluster_.nodes.at(task.rank);
+  if (!cluster_.nodes.empty() && job_.storage.is_local())
+    environment["DERAIL_NODE"] = cluster_.nodes.at(task.rank);
   return environment;
 }
 

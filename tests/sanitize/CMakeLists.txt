@@ -11,5 +11,5 @@ function(derail_sanitizer_settings name definition)
   endif()
 endfunction()
 
-derail_sanitizer_settings(settings_of_tools "" derail derail-control derail-unpack)
+derail_sanitizer_settings(settings_of_tools "" derail derail-control derail-s3 derail-unpack)
 derail_sanitizer_settings(settings_of_victims IS_CRASHED_ON_PURPOSE derail-ps derail-trainer member ${test_programs})

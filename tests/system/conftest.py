@@ -1,6 +1,8 @@
+import json
 import os
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -31,3 +33,15 @@ def call():
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def explore(call):
+    """Explores a Python script, and returns what derail has printed and reported."""
+
+    def explore(status, command, *flags):
+        output = call(status, "explore", "--out", "out", *flags, "--", "python3", *command.split())
+        scenario = json.loads(Path("out/report.json").read_text())["scenarios"][0]
+        return SimpleNamespace(output=output, scenario=scenario, findings=scenario["findings"])
+
+    return explore

@@ -87,14 +87,17 @@ TEST_F(Ctl, EveryOptionOfEveryFaultCanBeSent) {
   Program job({"derail", "run", file}, folder());
   job.await("ready");
   for (const FaultKind& kind : fault_kinds()) {
+    if (changes_nodes(kind.name)) continue;  // These take no step.
     std::string options;
     for (const std::string& option : kind.options)
-      options += fmt::format(", {}: {}", option, values.at(option));
+      options += fmt::format(", {}: {}", option,
+                             kind.name == "s3-error" && option == "error" ? "stall" : values.at(option));
     const std::string fault = fmt::format(
         "{{do: {}, target: worker-0, times: always, when: {{step: 0, attempt: 9}}{}}}", kind.name, options);
-    const std::string detail = kind.name == "preempt" ? " with SIGUSR1"
-                               : kind.name == "raise" ? " of EROFS"
-                                                      : "";
+    const std::string detail = kind.name == "preempt"    ? " with SIGUSR1"
+                               : kind.name == "raise"    ? " of EROFS"
+                               : kind.name == "s3-error" ? " stall"
+                                                         : "";
     EXPECT_EQ(ctl({"inject", fault}).text,
               fmt::format("added {}{} on worker-0 at step 0 in attempt 9\n", kind.name, detail));
   }

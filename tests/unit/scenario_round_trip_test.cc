@@ -41,13 +41,14 @@ class MemberPrinter {
   MEMBERS(Job, roles, environment, conventions, seed, private_network, gpus, source, checkpoints, outputs,
           progress, restart, max_restarts, relaunch, timeout, hang_timeout, start_timeout, grace, faults,
           inherited, separate_networks, nodes, launcher, shared_folder, state_outputs, records, writable,
-          entropy, deployment)
+          entropy, deployment, storage, wants_host_network, guards_buckets)
+  MEMBERS(StorageSettings, kind, ranks_per_node, cache, allows_overwrite, allows_delete, renames_folders)
   MEMBERS(Deployment, scheduler, signal, process, may_requeue, final_exit_codes, ephemeral, lasting,
           has_volumes)
   MEMBERS(Role, name, count, command, resume_command, environment, service, chief, resume_count, resume_with)
   MEMBERS(Fault, kind, target, when, times, signal, code, lasts, grace, by, headroom, path, how, error, lose,
           patience, last, reverse, buffer, index, bit, peers, direction, jitter, process, exception, calls,
-          drops_data, pauses)
+          drops_data, pauses, s3_error)
   MEMBERS(Trigger, step, epoch, point, output, after, attempt, nth, delay, file, line)
   MEMBERS(FileTrigger, op, path, by, is_after, bytes)
   MEMBERS(Expectations, outcome, crashes, exit_codes, hang, output, files, files_after_fault,
@@ -208,6 +209,8 @@ Fault draw_fault() {
        [&] {
          if (kind.type == FaultType::raise)
            fault.exception = draw_from({"RuntimeError", "queue.Full", "collective-error"});
+         else if (kind.type == FaultType::s3_error)
+           fault.s3_error = static_cast<S3Error>(draw(5));
          else
            fault.error = draw_flag() ? EIO : EROFS;
        }},
@@ -222,6 +225,7 @@ Fault draw_fault() {
       {"direction", [&] { fault.direction = static_cast<Direction>(draw(3)); }},
       {"jitter", [&] { fault.jitter = maybe(draw_duration).value_or(Duration()); }}};
   for (const std::string& option : kind.options) options.at(option)();
+  if (changes_nodes(fault.kind)) fault.when = {.point = "restart"};
   return fault;
 }
 
@@ -250,6 +254,9 @@ Job draw_job(const Path& source) {
                       some([] {
                         return draw_from({".", "out"});
                       }),
+                      some([] {
+                        return draw_from({"ckpt", "/data"});
+                      }),
                       draw_flag()};
   });
   job.inherited = maybe([] { return some(draw_text); });
@@ -262,6 +269,10 @@ Job draw_job(const Path& source) {
   for (int64_t count = draw(8); count > 0; --count) job.faults.push_back(draw_fault());
   job.separate_networks = has_separate_networks(job) || draw(4) == 0;
   job.private_network = job.separate_networks || draw_flag();
+  job.wants_host_network = !job.private_network && draw_flag();
+  job.storage.kind = draw_from({"local", "nfs", "gcsfuse"});
+  if (draw_flag())
+    job.storage = {job.storage.kind, 1 + draw_int(3), draw_duration(), draw_flag(), draw_flag(), draw_flag()};
   return job;
 }
 
@@ -384,8 +395,8 @@ TEST_F(RoundTrip, AnyScenarioComesBackFromItsFile) {
 
   // These come from flags or from the reader, and have no key.
   EXPECT_THAT(printer.members_that_never_varied(),
-              ElementsAre("Job.gpus", "Job.launcher", "Job.nodes", "Job.shared_folder", "Scenario.replay",
-                          "Scenario.skipped_because"));
+              ElementsAre("Job.gpus", "Job.guards_buckets", "Job.launcher", "Job.nodes", "Job.shared_folder",
+                          "Scenario.replay", "Scenario.skipped_because"));
   // These have no member, or are short forms of what is written in full.
   std::set<std::string> unwritten;
   list_rows(file, nullptr, unwritten);

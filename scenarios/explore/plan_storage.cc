@@ -1,0 +1,198 @@
+// The trials that only a bucket, a shared mount or node-local disks call for.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "derail/checkpoint/storage/storage_model.h"
+#include "derail/core/text.h"
+#include "derail/inject/kinds.h"
+#include "derail/inject/schedule.h"
+#include "derail/scenarios/explore/live_faults.h"
+#include "derail/scenarios/explore/plan.h"
+
+namespace derail {
+namespace {
+
+constexpr size_t most_requests_failing = 8;
+constexpr size_t most_callers_failing = 4;
+constexpr size_t most_objects_held_last = 6;
+constexpr size_t most_nodes_replaced = 4;
+constexpr Duration length_of_a_stall = std::chrono::seconds(2);
+
+// The save's first of each kind, in their order.
+std::vector<size_t> calls_in(const Baseline& baseline, const Timeline& timeline, const Save& save,
+                             const std::function<bool(const FileCall&)>& is_chosen) {
+  std::set<std::string> kinds;
+  std::vector<size_t> calls;
+  for (size_t index = save.begin; index < save.end; ++index) {
+    const FileOperation& operation = timeline.journal.operations[index];
+    const FileCall& call = operation.call;
+    if (is_saving(operation) && is_chosen(call) &&
+        kinds.insert(call.caller() + call.request + baseline.normalizer.shape_of(call)).second)
+      calls.push_back(index);
+  }
+  return calls;
+}
+
+class ErrorPlanner {
+ public:
+  ErrorPlanner(const Baseline& baseline, const Timeline& timeline, TrialList& plan)
+      : baseline_(baseline), timeline_(timeline), plan_(plan) {}
+
+  // As for files: what lasts begins with the first save, and what passes hits the last.
+  void run() {
+    const std::vector<const Save*> saves = saves_to_aim_at(timeline_);
+    if (saves.empty()) return;
+    if (storage_model(timeline_.journal.storage).rules().may_lose_replies) {
+      const auto is_a_rename = [](const FileCall& call) {
+        return call.op == FileOp::rename && call.request.empty();
+      };
+      for (const size_t call :
+           spread_over(calls_in(baseline_, timeline_, *saves.back(), is_a_rename), most_requests_failing))
+        add(call, {.kind = "lost-reply"});
+    }
+    const auto uploads = [](const FileCall& call) {
+      return !call.request.empty() && call.op != FileOp::remove;
+    };
+    const std::vector<size_t> first = calls_in(baseline_, timeline_, *saves.front(), uploads);
+    if (first.empty()) return;
+    add_lasting(first);
+    add_passing(calls_in(baseline_, timeline_, *saves.back(),
+                         [](const FileCall& call) { return !call.request.empty(); }));
+    add_short_pages(*saves.back());
+  }
+
+ private:
+  const FileCall& call_at(size_t index) const { return timeline_.journal.operations[index].call; }
+
+  Trial& add(size_t call, Fault fault) {
+    fault.when = trigger_at(timeline_, call, baseline_.normalizer);
+    Trial& trial = plan_.add(FaultFamily::io_error, {call + 1},
+                             (fault.lasts ? "lasting " : "") + describe_action(fault));
+    if (!fault.lasts) fault.target = call_at(call).caller();
+    trial.relaunches = !fault.lasts;
+    trial.live = {std::move(fault)};
+    return trial;
+  }
+
+  void add_lasting(const std::vector<size_t>& calls) {
+    Fault fault{
+        .kind = "s3-error", .lasts = for_good, .path = all_checkpoints, .s3_error = S3Error::access_denied};
+    add(calls[0], fault);
+    std::map<std::string, size_t> firsts;
+    for (const size_t call : calls) firsts.try_emplace(call_at(call).caller(), call);
+    // Clients take long to give up on this one, so it is for one caller alone.
+    const auto& [last_caller, last_call] = *firsts.rbegin();
+    add(last_call, {.kind = "s3-error",
+                    .target = last_caller,
+                    .lasts = for_good,
+                    .path = all_checkpoints,
+                    .s3_error = S3Error::slow_down});
+    if (firsts.size() < 2) return;
+    for (const auto& [caller, call] :
+         spread_over(std::vector<std::pair<std::string, size_t>>(firsts.begin(), firsts.end()),
+                     most_callers_failing)) {
+      fault.target = caller;
+      add(call, fault);
+    }
+  }
+
+  // No client repeats a request after a 403, so that is what reaches the job's own code.
+  void add_passing(const std::vector<size_t>& calls) {
+    if (calls.empty()) return;
+    for (const size_t call : spread_over(calls, most_requests_failing)) {
+      add(call, {.kind = "s3-error", .s3_error = S3Error::access_denied});
+      const std::string& request = call_at(call).request;
+      if (call_at(call).op != FileOp::remove && request != "UploadPart") add(call, {.kind = "lost-reply"});
+      if (request == "CopyObject" || request == "CompleteMultipartUpload")
+        add(call, {.kind = "s3-error", .s3_error = S3Error::error_in_200});
+    }
+    add(calls.front(), {.kind = "s3-error", .s3_error = S3Error::internal_error});
+    add(calls.front(), {.kind = "s3-error", .by = length_of_a_stall, .s3_error = S3Error::stall});
+  }
+
+  // For a resume that has the most to list. The job may list nothing, so a pass does not need this one.
+  void add_short_pages(const Save& save) {
+    Trial& trial = plan_.add(FaultFamily::io_error, {}, "short pages");
+    trial.live = {Fault{.kind = "kill", .when = at_the_end_of(baseline_, timeline_, save).when},
+                  Fault{.kind = "short-pages", .when = {.after = Duration::zero(), .attempt = 1}}};
+    trial.shape.clear();
+  }
+
+  const Baseline& baseline_;
+  const Timeline& timeline_;
+  TrialList& plan_;
+};
+
+}  // namespace
+
+void add_storage_errors(const Baseline& baseline, const Timeline& timeline, TrialList& plan) {
+  ErrorPlanner(baseline, timeline, plan).run();
+}
+
+void add_node_changes(const Baseline& baseline, const Timeline& timeline, TrialList& plan) {
+  const Job& job = baseline.scenario.job;
+  const Save* save = telling_save(timeline);
+  if (save == nullptr || !storage_model(job.storage.kind).rules().is_node_local) return;
+  const Fault kill{.kind = "kill", .when = at_the_end_of(baseline, timeline, *save).when};
+  const auto add = [&](const char* kind, std::optional<uint64_t> node) {
+    const Fault change{
+        .kind = kind, .when = {.point = std::string(restart_point), .attempt = 0}, .index = node};
+    plan.add(FaultFamily::kill, {}, describe_action(change)).live = {kill, change};
+  };
+  std::set<int> nodes;
+  for (const TaskInfo& task : tasks_of(job)) nodes.insert(job.storage.node_of(task.rank));
+  for (const int rank : baseline.processes.ranks) nodes.insert(job.storage.node_of(rank));
+  if (nodes.size() > 1) add("swap-nodes", std::nullopt);
+  for (const int node : spread_over(std::vector(nodes.begin(), nodes.end()), most_nodes_replaced))
+    add("replace-node", node);
+}
+
+void report_node_changes(const std::deque<Trial>& trials, Judgement& judgement) {
+  for (const Trial& trial : trials) {
+    if (!trial.changes_nodes() || !trial.is_known() || trial.result.error() != nullptr) continue;
+    const Fault& change = trial.live->back();
+    const std::string subject = change.index
+                                    ? fmt::format("with node {} replaced by an empty one", *change.index)
+                                    : "with the ranks on each other's nodes";
+    const std::optional<int64_t> lost =
+        trial.result.costs.empty() ? std::nullopt : trial.result.costs[0].steps_lost;
+    const std::string cost = lost ? ", which loses " + counted(*lost, "step") : "";
+    trial.result.resume.position > 0
+        ? judgement.confirm(fmt::format("{}, the job resumes from a save{}", subject, lost > 0 ? cost : ""))
+        : judgement.warn(FindingKind::lost_progress,
+                         fmt::format("{}, the job starts over{}. A copy of each save on another node or on "
+                                     "shared storage would prevent that",
+                                     subject, cost));
+  }
+}
+
+std::vector<Trial> plan_request_orders(const Timeline& held_run, const PathNormalizer& normalizer) {
+  const std::vector<FileOperation>& operations = held_run.journal.operations;
+  std::vector<std::string> globs;
+  std::set<std::string> names;
+  for (const FileOperation& operation : operations) {
+    if (!operation.was_one_of_several || !is_saving(operation) || operation.call.op == FileOp::remove)
+      continue;
+    // The same object of every save, as far as its folder tells saves apart.
+    const std::string name = Path(normalizer.glob_of(operation.call)).filename();
+    if (!name.ends_with("@upload") && globs.size() < most_objects_held_last && names.insert(name).second)
+      globs.push_back("*/" + name);
+  }
+  std::vector<Trial> trials;
+  if (globs.empty() || held_run.faults.empty()) return trials;
+  const auto add = [&](const std::string& title, const std::string& path) {
+    Fault hold = held_run.faults[0];
+    hold.reverse = path.empty();
+    hold.path = path;
+    trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = title});
+  };
+  add("with its requests in reverse", "");
+  // The reverse order has the first one last.
+  for (const std::string& glob : std::span(globs).subspan(1))
+    add(fmt::format("with {} held back", glob.substr(2)), glob);
+  return trials;
+}
+
+}  // namespace derail

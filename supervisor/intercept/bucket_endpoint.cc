@@ -1,0 +1,140 @@
+#include "derail/supervisor/intercept/bucket_endpoint.h"
+
+#include <algorithm>
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+
+#include "derail/core/error.h"
+#include "derail/core/local_socket.h"
+#include "derail/supervisor/job/sockets.h"
+#include "derail/supervisor/process/proc.h"
+
+namespace derail {
+namespace {
+
+// Below the ports that the kernel gives out. Some libraries read the endpoint as they are imported, and a
+// warm start needs that to be the same in every run.
+constexpr int port_in_a_private_network = 19000;
+
+// The port is at the same place in an IPv6 address, as Java uses one for IPv4 too.
+int port_of(const sockaddr_in6& address) {
+  return address.sin6_family == AF_INET || address.sin6_family == AF_INET6 ? ntohs(address.sin6_port) : 0;
+}
+
+int own_port_of(int socket) {
+  sockaddr_in6 address{};
+  socklen_t size = sizeof(address);
+  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  return port_of(address);
+}
+
+}  // namespace
+
+BucketEndpoint::BucketEndpoint(const Workspace& workspace, int server, EventLoop& loop, Listener listener)
+    : loop_(loop),
+      listener_(std::move(listener)),
+      is_port_fixed_(workspace.has_buckets() && workspace.has_private_network()) {
+  remove_tree(bucket_socket(workspace.root()));
+  socket_ = listen_at(bucket_socket(workspace.root()), SOCK_STREAM);
+  watch_ = loop.on_readable(socket_.get(), [this] { accept_connections(); });
+
+  const ScopedFd port(
+      checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
+  const sockaddr_in address{
+      AF_INET, htons(is_port_fixed_ ? port_in_a_private_network : 0), {htonl(INADDR_LOOPBACK)}, {}};
+  checked(bind(port.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
+          "open the S3 endpoint");
+  checked(listen(port.get(), SOMAXCONN), "open the S3 endpoint");
+  port_ = own_port_of(port.get());
+  if (!send_message(server, "p", port.get())) throw Error("derail-s3 has ended");
+}
+
+void BucketEndpoint::add_variables(Environment& environment) const {
+  std::erase_if(environment, [](const auto& variable) {
+    const std::string& name = variable.first;
+    const auto is_for_access = [&](const char* word) { return name.find(word) != std::string::npos; };
+    return name.starts_with("FSSPEC_S3") ||
+           (name.starts_with("AWS_") &&
+            std::ranges::any_of(std::array{"KEY", "TOKEN", "PROFILE", "CREDENTIAL", "ROLE", "ENDPOINT"},
+                                is_for_access));
+  });
+  const std::string url = fmt::format("http://127.0.0.1:{}", port_);
+  for (const char* name : {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "S3_ENDPOINT_URL"})
+    environment[name] = url;
+  if (is_port_fixed_) environment["FSSPEC_S3_ENDPOINT_URL"] = url;
+  environment["AWS_ACCESS_KEY_ID"] = "derail";
+  environment["AWS_SECRET_ACCESS_KEY"] = "derail-dummy-key";
+  environment["AWS_EC2_METADATA_DISABLED"] = "true";
+  environment["AWS_CONFIG_FILE"] = environment["AWS_SHARED_CREDENTIALS_FILE"] = "/dev/null";
+  for (const char* name : {"AWS_REGION", "AWS_DEFAULT_REGION"}) environment.try_emplace(name, "us-east-1");
+  if (!environment.contains("http_proxy") && !environment.contains("HTTP_PROXY") &&
+      !environment.contains("all_proxy") && !environment.contains("ALL_PROXY"))
+    return;
+  const std::string others =
+      environment.contains("no_proxy") ? environment["no_proxy"] : environment["NO_PROXY"];
+  environment["no_proxy"] = environment["NO_PROXY"] = others.empty()  ? "127.0.0.1"
+                                                      : others == "*" ? others
+                                                                      : "127.0.0.1," + others;
+}
+
+bool BucketEndpoint::note_connect(const DecodedCall& call, pid_t process) {
+  ports_.erase({process, call.fd});
+  sockaddr_in6 address{};
+  read_memory(call.thread, call.address, &address, std::min<size_t>(call.length, sizeof(address)));
+  if (port_of(address) != port_) return false;
+  const int client_port = ports_[{process, call.fd}] =
+      own_port_of(proc::borrow_descriptor(process, call.fd).get());
+  senders_[client_port] = {process, call.thread, call.fd};
+  return true;
+}
+
+void BucketEndpoint::note_send(const DecodedCall& call, pid_t process) {
+  const auto port = ports_.find({process, call.fd});
+  if (port != ports_.end() && senders_[port->second].process == process)
+    senders_[port->second].thread = call.thread;
+}
+
+// Someone else may have got the port since.
+bool BucketEndpoint::is_the_jobs(int client_port) const {
+  const auto sender = senders_.find(client_port);
+  return sender != senders_.end() &&
+         own_port_of(proc::borrow_descriptor(sender->second.process, sender->second.fd).get()) == client_port;
+}
+
+void BucketEndpoint::accept_connections() {
+  while (ScopedFd stream{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+    const int number = ++count_;
+    Connection& connection =
+        connections_.emplace(number, Connection{FrameReader(std::move(stream))}).first->second;
+    connection.watch =
+        loop_.on_readable(connection.stream.descriptor(), [this, number] { read_from(number); });
+  }
+}
+
+void BucketEndpoint::read_from(int number) {
+  Connection& connection = connections_.at(number);
+  if (!connection.stream.fill()) return static_cast<void>(connections_.erase(number));
+  const std::optional<std::string_view> message = connection.stream.take();
+  if (!message) return;
+  if (connection.client_port != 0)
+    return listener_(number, senders_.at(connection.client_port), decode_message<s3::Intent>(*message));
+  const int port = decode_message<s3::Hello>(*message).client_port;
+  if (is_the_jobs(port)) connection.client_port = port;
+  send_frame(connection.stream.descriptor(), encode_message(connection.client_port != 0));
+}
+
+s3::Effect BucketEndpoint::carry_out(int connection, const s3::Decision& decision) {
+  reply(connection, decision);
+  const auto open = connections_.find(connection);
+  auto effect = open != connections_.end() ? open->second.stream.next_message<s3::Effect>() : std::nullopt;
+  if (!effect) throw Error("derail-s3 has ended amid a request");
+  return std::move(*effect);
+}
+
+void BucketEndpoint::reply(int connection, const s3::Decision& decision) {
+  if (const auto open = connections_.find(connection); open != connections_.end())
+    send_frame(open->second.stream.descriptor(), encode_message(decision));
+}
+
+}  // namespace derail

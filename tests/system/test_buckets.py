@@ -1,0 +1,137 @@
+"""Jobs that save to S3, each with a planted bug or without."""
+
+import json
+import re
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+BUCKET = ["--checkpoints", "s3://runs/demo"]
+AT_THE_SECOND_MARKER = {"file": {"op": "write", "path": "s3://runs/demo/*/done", "nth": 2}}
+
+
+@pytest.fixture(autouse=True)
+def job(programs, root):
+    shutil.copy(root / "tests/victims/uploader.py", ".")
+
+
+def write_scenario(command, **keys):
+    usual = {"roles": {"worker": {"command": command}}, "checkpoints": "s3://runs/demo"}
+    Path("case.yaml").write_text(json.dumps(usual | keys))
+    return "case.yaml"
+
+
+@pytest.mark.parametrize("words", ["", "threads", "multipart aborts"])
+def test_a_correct_job_passes_every_fault_with_no_warning(explore, words):
+    assert explore(0, f"uploader.py {words}", *BUCKET, "--faults", "all").findings == []
+
+
+@pytest.mark.parametrize(
+    ("words", "faults", "kind", "text"),
+    [
+        ("marker-first", "kill", "resume-failed", r"PutObject of s3://runs/demo/step-\d+/done.* uploader.py:\d+"),
+        ("all-at-once", "kill", "resume-failed", r"PutObject of .*/done.*(in reverse|held back).* uploader.py:\d+"),
+        ("swallows", "io-error", "swallowed-error", "access-denied"),
+        ("multipart trusts-200", "io-error", "resume-failed", "error-in-200"),
+        ("one-page", "io-error", "lost-progress", "only the first page"),
+    ],
+)
+def test_a_planted_bug_is_found_and_replays(explore, call, words, faults, kind, text):
+    result = explore(1, f"uploader.py {words}", *BUCKET, "--faults", faults)
+    finding = next(one for one in result.findings if one["kind"] == kind)
+    assert re.search(text, finding["message"]), result.output
+    assert kind in call(1, "run", f"out/{finding['replay']}")
+
+
+def test_an_abandoned_upload_is_litter(explore):
+    (finding,) = explore(0, "uploader.py multipart", *BUCKET).findings
+    assert finding["kind"] == "litter"
+    assert "multipart upload of s3://runs/demo/step-" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("words", "flags", "text"),
+    [
+        ("", [], "--checkpoints s3://runs/PREFIX"),
+        ("", ["--checkpoints", "s3://other"], "s3://runs, a bucket that derail does not serve"),
+        ("own-endpoint", BUCKET, "its client ignores AWS_ENDPOINT_URL"),
+        ("tags", BUCKET, "`GET ?tagging`"),
+    ],
+)
+def test_what_derail_cannot_serve_is_inconclusive(explore, words, flags, text):
+    assert text in " ".join(one["message"] for one in explore(3, f"uploader.py {words}", *flags).findings)
+
+
+def test_an_output_in_the_bucket_is_compared(call):
+    keys = {
+        "restart": "group",
+        "faults": {"do": "kill", "when": AT_THE_SECOND_MARKER},
+        "expect": {"same_as_baseline": "s3://runs/result.json"},
+    }
+    assert "resumed" in call(0, "run", write_scenario("python3 uploader.py result-in-bucket", **keys))
+    job = Path("uploader.py")
+    job.write_text(job.read_text().replace("while step < 16:", "momentum = 0\nwhile step < 16:"))
+    assert "s3://runs/result.json" in call(1, "run", "case.yaml")
+
+
+def test_setup_fills_the_bucket_and_a_resume_gets_the_newest_object(call):
+    put = "python3 -c \"import sys, urllib.request as r; r.urlopen(r.Request(sys.argv[1], b'x', method='PUT'))\""
+    get = 'python3 -c "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read())"'
+    worker = {
+        "command": f"{get} $AWS_ENDPOINT_URL/runs/input && python3 uploader.py",
+        "resume_with": "{newest:s3://runs/demo/*/done}",
+    }
+    Path("uploader.py").write_text(Path("uploader.py").read_text() + "print(sys.argv)\n")
+    keys = {"restart": "group", "faults": {"do": "kill", "when": AT_THE_SECOND_MARKER}}
+    setup = [{"name": "fill", "command": f"{put} $AWS_ENDPOINT_URL/runs/input"}]
+    output = call(0, "run", write_scenario("", roles={"worker": worker}, setup=setup, **keys))
+    assert "b'x'" in output
+    assert "'s3://runs/demo/step-04/done']" in output
+
+
+def test_the_job_has_neither_the_users_keys_nor_their_network(call, monkeypatch):
+    for name in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE", "FSSPEC_S3_KEY"):
+        monkeypatch.setenv(name, "dummy-of-the-user")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        probe = f"import socket; print('connect', socket.socket().connect_ex({server.getsockname()}))"
+        command = f'env; python3 -c "{probe}"; python3 uploader.py'
+        output = call(0, "run", write_scenario(command))
+        assert "connect 111" in output
+        assert "dummy-of-the-user" not in output
+        assert "connect 0" in call(0, "run", write_scenario(command, network="host"))
+
+
+def test_a_process_outside_the_job_is_not_served():
+    command = "echo port ${AWS_ENDPOINT_URL##*:}; exec tail -f /dev/null"
+    with subprocess.Popen(["derail", "run", write_scenario(command, network="host")], stdout=subprocess.PIPE) as run:
+        port = next(int(line.split()[-1]) for line in run.stdout if b" port " in line)
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            client.sendall(b"GET /runs?list-type=2 HTTP/1.1\r\nHost: x\r\n\r\n")
+            reply = client.recv(100)
+        run.terminate()
+    assert reply == b""
+
+
+@pytest.mark.parametrize(
+    ("keys", "text"),
+    [
+        ({"checkpoints": "gs://runs/demo"}, "it serves s3:// only"),
+        ({"checkpoints": "s3://"}, "names no bucket"),
+        ({"checkpoints": "s3://runs/../.."}, "has a '..' in its prefix"),
+        ({"network": "separate"}, "does not go with network faults"),
+        ({"storage": "lustre"}, "node-local"),
+        ({"faults": {"do": "swap-nodes", "when": {"step": 1}}}, "point: restart"),
+    ],
+)
+def test_bad_input_is_refused(call, keys, text):
+    output = call(2, "run", write_scenario("true", **keys))
+    assert "case.yaml:1" in output
+    assert text in output
+
+
+def test_chaos_draws_failing_requests(call):
+    flags = ["--runs", "10", "--seed", "1", "--faults", "s3-error"]
+    assert "s3-error" in call(0, "chaos", *flags, write_scenario("python3 uploader.py"))
