@@ -307,7 +307,8 @@ struct FileCalled {
   uint64_t bytes = 0;
   int64_t modified = 0;  // The file's time of modification afterwards, in nanoseconds.
   std::string
-      request;  // "PutObject", if it went to a bucket. Then a write `is_at_open` if it is a whole object.
+      request;   // "PutObject", if it went to a bucket. Then a write `is_at_open` if it is a whole object.
+  int node = 0;  // Whose disk it is on, if each node has its own.
 };
 
 // Only while derail learns which lines report steps.

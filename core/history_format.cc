@@ -107,7 +107,7 @@ STORED(StartedWarm, who)
 STORED(NodeLost, node, was_injected)
 STORED(FilesIgnored, files, missing)
 STORED(FileCalled, op, path, destination, caller, thread, is_in_background, is_at_open, is_torn, bytes,
-       modified, request)
+       modified, request, node)
 STORED(LinePrinted, who, text, is_redrawn)
 STORED(MadeOutside, paths)
 STORED(StateSource, action, file, line, function)

@@ -24,6 +24,7 @@ struct FileCall {
   bool is_open = false;         // An open that empties a file counts as `create` too.
   bool is_on_checkpoints = false;
   std::string request;  // "PutObject", if it goes to a bucket.
+  int node = 0;         // Whose disk it is on, if each node has its own.
 
   int rank() const { return own_rank.value_or(task.rank); }
   std::string caller() const;  // "worker-1", or "rank-3" under a launcher.

@@ -26,19 +26,26 @@ class Tracer {
         follow(trace_.calls.emplace_back(
             TracedCall{index, call, Action::write, {}, attempt, steps.count_before(index)}));
     }
-    for (const auto& [path, version] : places_) trace_.versions[version].path = path;
+    for (const auto& [node, places] : places_by_node_) {
+      for (const auto& [path, version] : places) trace_.versions[version].path = path;
+    }
     return std::move(trace_);
   }
 
  private:
+  using Places = std::map<std::string, int>;  // The version at each path.
+
   struct Progress {
     int steps = -1;  // At its last write.
     std::optional<size_t> published_at;
     std::optional<int> removals_at_sync;  // If it has been synced since its last write.
   };
 
+  Places& places() { return places_by_node_[node_]; }
+
   void follow(TracedCall& traced) {
     const FileCalled& call = *traced.call;
+    node_ = call.node;
     const FileCalled* before = std::exchange(last_calls_[call.caller], &call);
     if (!call.destination.empty()) return move(traced);
     if (!call.request.empty() && call.is_at_open) return arrive_whole(traced, call.path);
@@ -52,21 +59,25 @@ class Tracer {
     if (call.op == FileOp::create || call.op == FileOp::link ||
         (call.op == FileOp::truncate && call.is_at_open))
       return begin(traced, call.path);
-    const int version = find(call.path);
+    int version = find(call.path);
+    // The nodes may have changed places.
+    for (auto other = places_by_node_.begin();
+         call.op == FileOp::read && version < 0 && other != places_by_node_.end(); ++other)
+      version = other->second.contains(call.path) ? other->second.at(call.path) : -1;
     if (version >= 0) traced.versions = {version};
     if (call.op == FileOp::write || call.op == FileOp::truncate) return write(traced);
     traced.action = call.op == FileOp::read    ? Action::read
                     : call.op == FileOp::sync  ? Action::sync
                     : call.op == FileOp::mkdir ? Action::mkdir
                                                : Action::retire;
-    if (traced.action == Action::retire) removals_ += static_cast<int>(places_.erase(call.path));
+    if (traced.action == Action::retire) removals_ += static_cast<int>(places().erase(call.path));
     if (traced.action == Action::sync && version >= 0) progress_[version].removals_at_sync = removals_;
   }
 
   // A folder that was moved in from elsewhere stands for all that is in it.
-  int find(std::string path) const {
+  int find(std::string path) {
     for (;; path.resize(path.rfind('/'))) {
-      if (const auto found = places_.find(path); found != places_.end()) return found->second;
+      if (const auto found = places().find(path); found != places().end()) return found->second;
       if (path.find('/') == std::string::npos) return -1;
     }
   }
@@ -74,7 +85,7 @@ class Tracer {
   void begin(TracedCall& traced, const std::string& path) {
     const FileCalled& call = *traced.call;
     traced.action = Action::begin;
-    traced.versions = {places_[path] = static_cast<int>(trace_.versions.size())};
+    traced.versions = {places()[path] = static_cast<int>(trace_.versions.size())};
     trace_.versions.push_back(
         {path, path, "", call.caller, traced.attempt, traced.event, traced.event, call.modified, call.bytes});
     trace_.versions.back().is_in_background = call.is_in_background;
@@ -109,14 +120,15 @@ class Tracer {
   // Takes the files at and below the path out, each with the rest of its path.
   std::vector<std::pair<std::string, int>> take(const std::string& path) {
     std::vector<std::pair<std::string, int>> taken;
-    for (auto place = places_.lower_bound(path); place != places_.end() && place->first.starts_with(path);) {
+    for (auto place = places().lower_bound(path);
+         place != places().end() && place->first.starts_with(path);) {
       const std::string rest = place->first.substr(path.size());
       if (!rest.empty() && rest[0] != '/') {
         ++place;
         continue;
       }
       taken.emplace_back(rest, place->second);
-      place = places_.erase(place);
+      place = places().erase(place);
     }
     return taken;
   }
@@ -140,7 +152,7 @@ class Tracer {
     take(call.destination);
     const bool retires = is_retiring(moved);
     for (const auto& [rest, version] : moved) {
-      if (call.op == FileOp::link) places_[call.path + rest] = version;
+      if (call.op == FileOp::link) places()[call.path + rest] = version;
     }
     if (moved.empty() || (call.op == FileOp::link && retires)) {
       arrive_whole(traced, call.destination);
@@ -149,7 +161,7 @@ class Tracer {
     }
     traced.action = retires ? Action::retire : Action::publish;
     for (const auto& [rest, version] : moved) {
-      traced.versions.push_back(places_[call.destination + rest] = version);
+      traced.versions.push_back(places()[call.destination + rest] = version);
       if (retires) continue;
       trace_.versions[version].name = call.destination + rest;
       trace_.versions[version].last_event = progress_[version].published_at.emplace(traced.event);
@@ -160,7 +172,8 @@ class Tracer {
   FileTrace trace_;
   int removals_ = 0;
   std::vector<Progress> progress_;  // By version.
-  std::map<std::string, int> places_;
+  std::map<int, Places> places_by_node_;
+  int node_ = 0;                                         // Of the call that is being followed.
   std::map<std::string, size_t> last_begun_;             // By shape.
   std::map<std::string, const FileCalled*> last_calls_;  // By caller.
 };

@@ -109,7 +109,7 @@ class RestoreFinder {
       const int save = read->second;
       if (saves_.all[save].attempt >= attempt.number) continue;
       const std::string& path = std::get<FileCalled>(history_.events[read->first].data).path;
-      restore.files.push_back(path);
+      if (std::ranges::count(restore.files, path) == 0) restore.files.push_back(path);
       last_read_ = save;
       const bool is_bulk = layout_.largest_files.contains(layout_.key_of(path));
       if (best.second == before_any_save ||

@@ -15,6 +15,14 @@ bool is_between_saves(const Trial& trial) {
 
 auto position_of(const Trial& trial) { return std::pair(trial.cut.operations, trial.cut.bytes); }
 
+// A fault that goes by the clock lands elsewhere in each replay, and so does a signal that a launcher passes on.
+int raciness_of(const Trial& trial) {
+  if (!trial.live || trial.live->empty()) return 0;
+  const Fault& fault = trial.live->back();
+  if (fault.when.delay > Duration::zero() || fault.when.after > Duration::zero() || fault.when.step) return 2;
+  return trial.family == FaultFamily::preempt && !rank_in(fault.target) ? 1 : 0;
+}
+
 class BugClassifier {
  public:
   BugClassifier(const std::deque<Trial>& trials, const PathNormalizer& normalizer) : normalizer_(normalizer) {
@@ -67,9 +75,10 @@ class BugClassifier {
   }
 
   // The best example is of the bug's own fault, and is the call that opens a window or ends a save.
-  std::tuple<bool, bool, bool, bool> rank_of(const Trial& trial, const Bug& bug) const {
+  std::tuple<bool, bool, int, bool, bool> rank_of(const Trial& trial, const Bug& bug) const {
     return {trial.result.error()->kind != bug.kind,
             trial.family != bug.family || (trial.timeline != nullptr && trial.timeline->attempt > 0),
+            raciness_of(trial),
             !openers_.contains(&trial) &&
                 !(trial.is_at_a_call() && !trial.live && trial.timeline->is_between_saves(trial.cut)),
             trial.live.has_value() && trial.family == FaultFamily::kill};

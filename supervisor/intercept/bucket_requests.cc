@@ -89,9 +89,10 @@ void FileWatch::advance_request(PendingSyscall& pending) {
     if (operation.call.op != FileOp::read) failed_writes_.on_refused(operation);
     return answer_request(pending, {.error = s3_error_of(*failure), .stall = failure->fault.by});
   }
+  const bool loses_reply = meet_disk_fault(pending, DiskFault::Action::lose_reply) != nullptr;
   const s3::Effect effect = endpoint_->carry_out(
       pending.request->connection,
-      {.loses_reply = meet_disk_fault(pending, DiskFault::Action::lose_reply) != nullptr,
+      {.loses_reply = loses_reply,
        .has_short_pages = meet_disk_fault(pending, DiskFault::Action::shorten) != nullptr});
   hooks_.on_loop_stall();
   if (!effect.has_succeeded) {
@@ -100,6 +101,7 @@ void FileWatch::advance_request(PendingSyscall& pending) {
     journal_recorder_.complete_request(operation, effect);
     const FileCall call = operation.call;
     record(thread, std::move(operation), false);
+    if (loses_reply) calls_.note_lost_reply(call);
     triggers_.fire(thread, call, pending.due->after);
   }
   answer_request(pending, {});

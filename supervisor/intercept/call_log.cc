@@ -21,7 +21,10 @@ bool CallLog::add(const FileOperation& operation, bool is_torn) {
   }
   if (!operation.is_on_checkpoints || is_bytecode_cache(call.path)) return false;
   if (call.op != FileOp::read) most_changes_ = std::max(most_changes_, ++changes_);
-  if (call.op == FileOp::read && (read_.size() >= most_files_read || !read_.insert(call.path).second))
+  if (!unanswered_.empty() && unanswered_.erase(call.caller() + describe(call)) > 0) return false;
+  const int reader = keeps_each_ranks_reads_ ? call.rank() : call.node;
+  if (call.op == FileOp::read &&
+      (read_.size() >= most_files_read || !read_.emplace(reader, call.path).second))
     return false;
   if (!is_recording_) return true;
   const bool is_at_open = call.is_open || (call.op == FileOp::write && opened_.erase(operation.node) > 0);
@@ -31,6 +34,7 @@ bool CallLog::add(const FileOperation& operation, bool is_torn) {
   for (const DataChange& change : operation.data)
     called.bytes += call.request.empty() || change.node == operation.node ? change.size : 0;
   called.request = call.request;
+  called.node = call.node;
   called.modified = operation.modified;
   recorder_.record(std::move(called));
   return true;
@@ -38,6 +42,7 @@ bool CallLog::add(const FileOperation& operation, bool is_torn) {
 
 void CallLog::end_attempt() {
   read_.clear();
+  unanswered_.clear();
   appends_.clear();
   changes_ = 0;
 }

@@ -12,10 +12,13 @@ namespace derail {
 
 class CallLog {
  public:
-  CallLog(Recorder& recorder, bool is_recording) : recorder_(recorder), is_recording_(is_recording) {}
+  CallLog(Recorder& recorder, bool is_recording, bool keeps_each_ranks_reads)
+      : recorder_(recorder), is_recording_(is_recording), keeps_each_ranks_reads_(keeps_each_ranks_reads) {}
 
   void note_opened(NodeId node) { opened_.insert(node); }
   void note_step() { ++steps_; }
+  // The client will send that request again, which then begins no further save.
+  void note_lost_reply(const FileCall& request) { unanswered_.insert(request.caller() + describe(request)); }
   // Of each file only the first read in an attempt is kept. False if the call was left out.
   bool add(const FileOperation& operation, bool is_torn);
   void end_attempt();
@@ -34,8 +37,10 @@ class CallLog {
 
   Recorder& recorder_;
   bool is_recording_;
+  bool keeps_each_ranks_reads_;
   std::set<NodeId> opened_;
-  std::set<std::string> read_;
+  std::set<std::pair<int, std::string>> read_;
+  std::set<std::string> unanswered_;
   std::map<NodeId, Appends> appends_;
   int64_t steps_ = 0;
   size_t changes_ = 0;

@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "derail/checkpoint/storage/rebuild.h"
-#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/glob.h"
 #include "derail/core/ranges.h"
 #include "derail/core/storage_paths.h"
@@ -77,7 +76,7 @@ FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOption
                    if (released.request) note_others_in_flight(released);
                    resume(key);
                  }),
-      calls_(recorder, options.record_file_calls) {
+      calls_(recorder, options.record_file_calls, options.is_learning && options.first_attempt > 0) {
   if (options.verify_journal) journal_recorder_.adopt_owned_paths();
   if (options.bucket_server >= 0)
     endpoint_ = std::make_unique<BucketEndpoint>(workspace, options.bucket_server, loop,
@@ -200,6 +199,8 @@ void FileWatch::record_mapped_stores(pid_t thread) {
 void FileWatch::name_caller(pid_t thread, FileCall& call) const {
   call.task = task_of(thread).info;
   call.own_rank = tracer_.own_rank(thread);
+  if (mount_rules_.is_node_local && call.is_on_checkpoints && call.request.empty())
+    call.node = job_.storage.node_of(call.rank());
 }
 
 std::optional<PlannedCall> FileWatch::plan(const DecodedCall& call) {
@@ -323,9 +324,7 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
 // Files are also closed by dup2 and by an exit, so this looks at the file descriptors rather than at the
 // calls.
 void FileWatch::note_closed_files(const DecodedCall& call, FileOperation& operation) {
-  if (storage_model(job_.storage.kind).rules().publishing == MountRules::Publishing::at_once ||
-      operation.call.op == FileOp::read)
-    return;
+  if (mount_rules_.publishing == MountRules::Publishing::at_once || operation.call.op == FileOp::read) return;
   std::erase_if(open_on_mount_, [&](const auto& file) {
     if (journal_recorder_.node_behind(file.second) == file.first) return false;
     operation.closed.push_back(file.first);

@@ -7,6 +7,7 @@
 
 #include <deque>
 
+#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/supervisor/intercept/bucket_endpoint.h"
 #include "derail/supervisor/intercept/call_log.h"
 #include "derail/supervisor/intercept/call_sequencer.h"
@@ -128,6 +129,7 @@ class FileWatch {
   Tracer& tracer_;
   Recorder& recorder_;
   TaskHooks hooks_;
+  const MountRules mount_rules_ = storage_model(job_.storage.kind).rules();
   Filter filter_;
   WriteTraps traps_;
   FileTriggers triggers_;

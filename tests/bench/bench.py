@@ -9,11 +9,12 @@ import agents
 import crash_points
 import growth
 import peers
+import storage
 import watching
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (*peers.ALL, *crash_points.ALL, *growth.ALL, *agents.ALL, *watching.ALL)
+    for benchmark in (*peers.ALL, *crash_points.ALL, *growth.ALL, *agents.ALL, *watching.ALL, *storage.ALL)
 }
 
 if unknown := set(sys.argv[1:]) - {*BENCHMARKS, *crash_points.CASES}:

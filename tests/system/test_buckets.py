@@ -35,7 +35,7 @@ def test_a_correct_job_passes_every_fault_with_no_warning(explore, words):
         ("marker-first", "kill", "resume-failed", r"PutObject of s3://runs/demo/step-\d+/done.* uploader.py:\d+"),
         ("all-at-once", "kill", "resume-failed", r"PutObject of .*/done.*(in reverse|held back).* uploader.py:\d+"),
         ("swallows", "io-error", "swallowed-error", "access-denied"),
-        ("multipart trusts-200", "io-error", "resume-failed", "error-in-200"),
+        ("multipart trusts-200", "io-error", "swallowed-error", "error-in-200"),
         ("one-page", "io-error", "lost-progress", "only the first page"),
     ],
 )
@@ -133,5 +133,5 @@ def test_bad_input_is_refused(call, keys, text):
 
 
 def test_chaos_draws_failing_requests(call):
-    flags = ["--runs", "10", "--seed", "1", "--faults", "s3-error"]
+    flags = ["--runs", "10", "--seed", "1", "--faults", "s3-error,kill"]
     assert "s3-error" in call(0, "chaos", *flags, write_scenario("python3 uploader.py"))

@@ -33,7 +33,7 @@ def ask(operation, also=(), **arguments):
     except ClientError as error:
         answer, shown = {}, [error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]["Code"]]
     etags.extend([answer["ETag"]] if "ETag" in answer else [])
-    asked = {key: value for key, value in arguments.items() if key not in ("Body", "UploadId", "ContinuationToken")}
+    asked = {key: value for key, value in arguments.items() if key not in ("Body", "UploadId")}
     print("answer", json.dumps([operation, asked, shown], sort_keys=True))
     return answer
 
@@ -81,9 +81,11 @@ def listing(key):
     arguments |= one_of({"Delimiter": "/"})
     if draw.random() < 0.3:
         ask("list_objects", **arguments | {"MaxKeys": 1000})
-    page = ask("list_objects_v2", **arguments)
-    while page["IsTruncated"]:
-        page = ask("list_objects_v2", ContinuationToken=page["NextContinuationToken"], **arguments)
+    # A server is free to choose where a page ends, and MinIO may add an empty one.
+    pages = essence(list(s3.get_paginator("list_objects_v2").paginate(Bucket="runs", **arguments)))
+    entries = {name: sum((page.get(name, []) for page in pages), []) for name in ("Contents", "CommonPrefixes")}
+    assert all(page["KeyCount"] <= arguments["MaxKeys"] for page in pages)
+    print("answer", json.dumps(["list_objects_v2", arguments, entries], sort_keys=True))
 
 
 def upload(key):

@@ -109,7 +109,7 @@ def save(state):
                 file.close()
             name.with_suffix(".done").touch()
     else:
-        replace(FOLDER / f"{step:02}.json", state)
+        replace(FOLDER / ("00.json" if "tidies-up" in WORDS else f"{step:02}.json"), state)
 
 
 def load():
