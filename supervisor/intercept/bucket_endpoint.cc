@@ -13,10 +13,6 @@
 namespace derail {
 namespace {
 
-// Below the ports that the kernel gives out. Some libraries read the endpoint as they are imported, and a
-// warm start needs that to be the same in every run.
-constexpr int port_in_a_private_network = 19000;
-
 // The port is at the same place in an IPv6 address, as Java uses one for IPv4 too.
 int port_of(const sockaddr_in6& address) {
   return address.sin6_family == AF_INET || address.sin6_family == AF_INET6 ? ntohs(address.sin6_port) : 0;
@@ -32,17 +28,14 @@ int own_port_of(int socket) {
 }  // namespace
 
 BucketEndpoint::BucketEndpoint(const Workspace& workspace, int server, EventLoop& loop, Listener listener)
-    : loop_(loop),
-      listener_(std::move(listener)),
-      is_port_fixed_(workspace.has_buckets() && workspace.has_private_network()) {
+    : loop_(loop), listener_(std::move(listener)) {
   remove_tree(bucket_socket(workspace.root()));
   socket_ = listen_at(bucket_socket(workspace.root()), SOCK_STREAM);
   watch_ = loop.on_readable(socket_.get(), [this] { accept_connections(); });
 
   const ScopedFd port(
       checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
-  const sockaddr_in address{
-      AF_INET, htons(is_port_fixed_ ? port_in_a_private_network : 0), {htonl(INADDR_LOOPBACK)}, {}};
+  const sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   checked(bind(port.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
           "open the S3 endpoint");
   checked(listen(port.get(), SOMAXCONN), "open the S3 endpoint");
@@ -62,7 +55,6 @@ void BucketEndpoint::add_variables(Environment& environment) const {
   const std::string url = fmt::format("http://127.0.0.1:{}", port_);
   for (const char* name : {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "S3_ENDPOINT_URL"})
     environment[name] = url;
-  if (is_port_fixed_) environment["FSSPEC_S3_ENDPOINT_URL"] = url;
   environment["AWS_ACCESS_KEY_ID"] = "derail";
   environment["AWS_SECRET_ACCESS_KEY"] = "derail-dummy-key";
   environment["AWS_EC2_METADATA_DISABLED"] = "true";

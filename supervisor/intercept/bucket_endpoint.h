@@ -50,7 +50,6 @@ class BucketEndpoint {
   EventLoop& loop_;
   Listener listener_;
   int port_ = 0;
-  bool is_port_fixed_;
   ScopedFd socket_;
   EventLoop::Handle watch_;
   std::map<int, Connection> connections_;

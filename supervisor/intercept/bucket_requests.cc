@@ -120,7 +120,7 @@ void FileWatch::report_missing_requests() {
       !workspace_.has_buckets())
     return;
   recorder_.record(Limitation{
-      .text = "no request has reached derail's bucket. If the job uses S3, its client ignores "
+      .text = "no request has reached derail's bucket. If the job has sent one, its client ignores "
               "AWS_ENDPOINT_URL, as it "
               "does when an endpoint is given in code; have it take the endpoint from that variable",
       .spoils_verdict = true,

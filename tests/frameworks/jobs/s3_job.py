@@ -64,7 +64,8 @@ class Pyarrow(Objects):
     def __init__(self):
         from pyarrow import fs
 
-        self.files, self.all = fs.S3FileSystem(), fs.FileSelector("runs/demo", True, True)
+        self.files, prefix = fs.FileSystem.from_uri("s3://runs/demo")
+        self.all = fs.FileSelector(prefix, allow_not_found=True, recursive=True)
 
     def keys(self):
         return [one.path for one in self.files.get_file_info(self.all) if one.is_file]
