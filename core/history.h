@@ -212,6 +212,7 @@ struct FilesSeen {
 };
 // Something that derail could not watch or do. If it `spoils_verdict`, the run cannot pass.
 struct Limitation {
+  // With `protected_file`, derail has kept the job from something, so a failure may not be its own.
   enum class Cause { other, full_disk, protected_file };
 
   std::string text;
@@ -435,6 +436,13 @@ struct StorageDiffered {
   std::string call;      // "rank-1's lookup of ckpt/a"
   std::string property;  // "a node remembers that a name was absent"
 };
+// One to a bucket that has neither changed nor read an object, such as a listing. The others are FileCalled.
+struct RequestAnswered {
+  std::string caller;
+  std::string request;
+  std::string path;
+  bool has_succeeded = true;
+};
 struct JobEnded {
   Outcome outcome = Outcome::completed;
   bool watched_shared_memory = true;
@@ -448,7 +456,7 @@ using EventData =
                  OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored, NodeLost,
                  FileCalled, LinePrinted, MadeOutside, StateCompared, RankStarted, RankStepped, RankExited,
                  HandlerInstalled, LoaderSeen, SignalReceived, RequeueRequested, StaleCall, LinesRun,
-                 StorageDiffered>;
+                 StorageDiffered, RequestAnswered>;
 
 struct Event {
   Duration time{};  // Since the job started.

@@ -127,6 +127,7 @@ STORED(StaleCall, attempt, call)
 STORED(TrainingLine, place, nth, may_raise, holds_a_lock)
 STORED(LinesRun, who, rank, lines)
 STORED(StorageDiffered, who, call, property)
+STORED(RequestAnswered, caller, request, path, has_succeeded)
 
 namespace {
 
@@ -184,7 +185,8 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "requeue-requested",
                                                               "stale-call",
                                                               "lines-run",
-                                                              "storage-differed"});
+                                                              "storage-differed",
+                                                              "request-answered"});
 static_assert(event_names.size() == std::variant_size_v<EventData>);
 
 template <size_t Index = 0>

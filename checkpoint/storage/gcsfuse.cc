@@ -1,5 +1,5 @@
 // Cloud Storage FUSE on a flat bucket with streaming writes, as its docs/semantics.md describes it.
-#include "derail/checkpoint/storage/local_disk.h"
+#include "derail/checkpoint/storage/bucket_mount.h"
 
 namespace derail {
 namespace {

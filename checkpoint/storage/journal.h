@@ -76,6 +76,7 @@ struct FileOperation {
   bool is_on_checkpoints = false;
   bool is_on_outputs = false;
   bool was_one_of_several = false;  // Other requests were held in flight when this one was let go.
+  bool is_amid_a_batch = false;     // The server finishes that even if the client dies.
   bool is_in_a_save = false;        // As the analysis has found; the supervisor does not know.
 };
 

@@ -15,6 +15,7 @@
 #include <deque>
 #include <set>
 
+#include "derail/core/ranges.h"
 #include "derail/inject/scratch.h"
 
 namespace derail {
@@ -107,10 +108,9 @@ Durability::Durability(const Journal& journal, size_t count, const MountRules& r
       named_by_(journal.nodes.size()),
       pending_(journal.nodes.size()) {
   for (size_t index = 0; index < count; ++index) add(index);
-  // The close that follows an operation shows only with the next one.
   if (const FileOperation* last = count > 0 ? &operations_[count - 1] : nullptr;
       publishing_ != MountRules::Publishing::at_once && last != nullptr && last->is_on_checkpoints &&
-      last->node != no_node && last->call.op <= FileOp::sync)
+      last->node != no_node && last->call.op <= FileOp::sync && is_closed_after(operations_, count - 1))
     data_durable_until_[last->node] = count;
 }
 
@@ -223,6 +223,12 @@ void apply_unsynced(const std::vector<PendingChange>& changes, Loss lose, DiskSt
 }
 
 }  // namespace
+
+bool is_closed_after(const std::vector<FileOperation>& operations, size_t index) {
+  size_t next = index + 1;
+  while (next < operations.size() && operations[next].call.op == FileOp::read) ++next;
+  return next == operations.size() || contains(operations[next].closed, operations[index].node);
+}
 
 DiskState LocalDisk::state_at(const Journal& journal, const Cut& cut) const {
   DiskState state = initial_state(journal);

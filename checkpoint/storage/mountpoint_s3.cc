@@ -1,5 +1,5 @@
 // Mountpoint for Amazon S3 on a general purpose bucket, as its doc/SEMANTICS.md describes it.
-#include "derail/checkpoint/storage/local_disk.h"
+#include "derail/checkpoint/storage/bucket_mount.h"
 
 namespace derail {
 namespace {

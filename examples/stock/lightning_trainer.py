@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 parser = argparse.ArgumentParser()
 parser.add_argument("--default-folder", action="store_true")
 parser.add_argument("--folder", default="checkpoints", help="it may be an s3:// URL")
+parser.add_argument("--resume", default="last", help="the checkpoint to go on from")
 options = parser.parse_args()
 
 
@@ -36,4 +37,4 @@ inputs = torch.randn(16, 4)
 loader = DataLoader(TensorDataset(inputs, inputs.sum(dim=1, keepdim=True)), batch_size=4)
 checkpoint = ModelCheckpoint(dirpath=None if options.default_folder else options.folder, save_last=True)
 trainer = lightning.Trainer(max_epochs=4, accelerator="cpu", callbacks=[checkpoint])
-trainer.fit(Regression(), loader, ckpt_path="last")
+trainer.fit(Regression(), loader, ckpt_path=options.resume)

@@ -4,6 +4,7 @@
 
 #include <fmt/chrono.h>
 
+#include "derail/core/storage_paths.h"
 #include "derail/core/text.h"
 
 namespace derail {
@@ -105,6 +106,10 @@ std::string PathNormalizer::glob_of(const FileCall& call) const {
   return join(parts, "/");
 }
 
-std::string PathNormalizer::shape_of(const FileCall& call) const { return without_numbers(glob_of(call)); }
+std::string PathNormalizer::shape_of(const FileCall& call) const {
+  const std::string glob = glob_of(call);
+  const size_t scheme = is_s3_url(glob) ? glob.find(':') : 0;
+  return glob.substr(0, scheme) + without_numbers(glob.substr(scheme));
+}
 
 }  // namespace derail

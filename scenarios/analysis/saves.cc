@@ -165,6 +165,9 @@ class SaveFinder {
     ObservedSave& observed = found_.all[save];
     observed.events.push_back(traced.event);
     ++observed.calls[kind_of(traced.action, traced.action == Action::sync ? "" : key)];
+    // Saves that take turns on their files have no part in common, but as many of each shape.
+    if (const size_t part = key.find('|'); part != std::string::npos && traced.action != Action::sync)
+      ++observed.calls[kind_of(traced.action, key.substr(0, part + 1))];
     observed.has_data = observed.has_data || call.op == FileOp::write || !call.destination.empty() ||
                         traced.action == Action::begin;
     // A bar may be drawn for a step only while that step is being saved.

@@ -146,6 +146,20 @@ Compared compare_record(const Pair& pair, const Workspace& workspace) {
   return compared;
 }
 
+// Saves that are written side by side may be finished in any order, so an earlier one can be the newest.
+Path last_save_among(const Path& newest, const Path& usual) {
+  const PathShape own(newest);
+  const PathShape other(usual);
+  const auto is_less = [](const std::string& left, const std::string& right) {
+    return std::pair(left.size(), left) < std::pair(right.size(), right);
+  };
+  return own.shape == other.shape &&
+                 std::ranges::lexicographical_compare(own.numbers, other.numbers, is_less) &&
+                 is_present(usual)
+             ? usual
+             : newest;
+}
+
 }  // namespace
 
 std::vector<std::string> compared_paths(const Job& job) {
@@ -172,9 +186,10 @@ Path output_in(const Workspace& workspace, const Path& snapshot, const std::stri
 std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job, const CompareRules& rules,
                                       const Path& expected, const Path& actual) {
   const auto pair_of = [&](const std::string& path) {
-    return Pair{path, output_in(workspace, expected, path),
-                actual.empty() ? workspace.output(path) : output_in(workspace, actual, path),
-                rules.for_file(path)};
+    const Path wanted = output_in(workspace, expected, path);
+    const Path found = actual.empty() ? workspace.output(path) : output_in(workspace, actual, path);
+    const Path usual = (actual.empty() ? "/" : actual) / wanted.lexically_relative(expected);
+    return Pair{path, wanted, last_save_among(found, usual), rules.for_file(path)};
   };
   std::vector<Compared> all;
   for (const std::string& path : job.outputs) all.push_back(compare_whole(pair_of(path)));

@@ -55,7 +55,6 @@ Job job_of_phase(const Scenario& scenario, Job job, const Phase& phase) {
   job.restart = RestartPolicy::none;
   job.checkpoints.clear();
   job.storage = {};
-  job.guards_buckets = false;
   job.nodes = 0;
   return job;
 }

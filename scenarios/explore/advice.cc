@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/inject/scratch.h"
@@ -88,7 +89,9 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
   if (std::ranges::all_of(bug.trials, [](const Trial* one) { return one->result.resume.is_after_training; }))
     return {"a job that has done its last step goes wrong when it is started again",
             "resumes from earlier saves are right. Skip the training if the restored step is the last"};
-  if (bug.kind == FindingKind::lost_progress) return explain_unused_save(trial, flags);
+  if (bug.kind == FindingKind::lost_progress ||
+      (read_by(trial).empty() && trial.result.error_of(FindingKind::lost_progress) != nullptr))
+    return explain_unused_save(trial, flags);
   const std::string read = read_by(trial).empty() ? "opened no checkpoint" : "read " + read_by(trial);
   if (bug.kind != FindingKind::diverged)
     return {"a complete save cannot be resumed from",
@@ -138,6 +141,12 @@ Explanation explain_torn_save(const Bug& bug) {
                     ? "Delete the old save only once the new one is whole and published"
                     : "Give each save new keys, write one pointer or marker last, and resume only by that")};
   }
+  if (!is_removal && storage_model(trial.timeline->journal.storage)
+                         .refusal_of({.kind = MountCall::Kind::rename, .exists = true}, {}))
+    return {"a save can tear",
+            fmt::format("a crash is not survived from the {} until {}. This storage has no rename, so give "
+                        "each save and each try at it new names, and resume only from those with a marker",
+                        describe(call), until)};
   if (is_removal) {
     return {bug.kind == FindingKind::lost_progress ? "there is a moment without the last checkpoint"
                                                    : "a save can tear",

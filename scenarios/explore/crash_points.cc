@@ -35,7 +35,7 @@ std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNo
   std::map<NodeId, std::vector<size_t>> rows;
   for (size_t index = 0; index < operations.size(); ++index) {
     const FileOperation& operation = operations[index];
-    if (is_bytecode_cache(operation.call.path)) continue;
+    if (is_bytecode_cache(operation.call.path) || operation.is_amid_a_batch) continue;
     if (operation.call.op == FileOp::read && (timeline.attempt == 0 || timeline.steps[index])) continue;
     CrashPoint& point = points.emplace_back(
         CrashPoint{index, name_of(operation.call.op) + normalizer.shape_of(operation.call)});

@@ -9,7 +9,7 @@
 namespace derail {
 
 // The ways of holding ranks and threads back that make the job's calls repeatable and try its races. None if
-// one main thread makes all the calls.
+// one main thread makes all the calls, and none is a request.
 std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing);
 
 // Further held runs, if the first has had requests of one process in flight together: one in reverse, and one

@@ -56,7 +56,8 @@ std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile
   for (const FileOperation& operation : clean_run.journal.operations) {
     if (!is_saving(operation)) continue;
     ranks.insert(operation.call.rank());
-    is_in_background = is_in_background || operation.is_in_background;
+    // One thread may have several requests in flight.
+    is_in_background = is_in_background || operation.is_in_background || !operation.call.request.empty();
     if (operation.is_in_background) continue;
     const bool is_back = !threads.insert(operation.thread).second && operation.thread != last_thread;
     is_interleaved = is_interleaved || is_back;

@@ -111,10 +111,12 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
   const auto titles = has_kills && with_second_kills ? plan_second_kills(timeline) : Titles();
   const std::vector<const Save*> saves = real_saves(timeline);
   if (!has_kills && !has_power_losses) return {};
+  // Elsewhere a power loss may also lose nothing.
+  const bool has_no_plain_state = !has_kills && storage_model(timeline.journal.storage).rules().holds_objects;
   TrialList plan(timeline);
   for (const CrashPoint& point : find_crash_points(timeline, baseline.normalizer)) {
     const FileOperation& operation = timeline.journal.operations[point.index];
-    const Cut after{point.index + 1};
+    const Cut after{.operations = point.index + 1, .lose = has_no_plain_state ? Loss::all : Loss::nothing};
     const bool is_between_saves = timeline.is_between_saves(after);
 
     // What a resumed job does after its first save is what a fresh one does.
@@ -133,7 +135,8 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
       trial.state = Trial::State::skipped;
       continue;
     }
-    if (const auto bytes = half_of(operation); bytes && is_new && (point.is_at_an_end() || point.row <= 4)) {
+    if (const auto bytes = half_of(operation);
+        bytes && !has_no_plain_state && is_new && (point.is_at_an_end() || point.row <= 4)) {
       Trial& torn = plan.add(plain, {point.index, bytes}, "amid " + point.kind);
       if (const auto title = titles.find({point.index, true}); title != titles.end())
         torn.journal_title = title->second;

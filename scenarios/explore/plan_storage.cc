@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <span>
 
 #include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/text.h"
@@ -172,16 +171,18 @@ std::vector<Trial> plan_request_orders(const Timeline& held_run, const PathNorma
   const std::vector<FileOperation>& operations = held_run.journal.operations;
   std::vector<std::string> globs;
   std::set<std::string> names;
+  bool has_several = false;
   for (const FileOperation& operation : operations) {
-    if (!operation.was_one_of_several || !is_saving(operation) || operation.call.op == FileOp::remove)
-      continue;
+    if (!operation.was_one_of_several || !is_saving(operation)) continue;
+    has_several = true;
+    if (operation.call.op == FileOp::remove) continue;
     // The same object of every save, as far as its folder tells saves apart.
     const std::string name = Path(normalizer.glob_of(operation.call)).filename();
     if (!name.ends_with("@upload") && globs.size() < most_objects_held_last && names.insert(name).second)
       globs.push_back("*/" + name);
   }
   std::vector<Trial> trials;
-  if (globs.empty() || held_run.faults.empty()) return trials;
+  if (!has_several || held_run.faults.empty()) return trials;
   const auto add = [&](const std::string& title, const std::string& path) {
     Fault hold = held_run.faults[0];
     hold.reverse = path.empty();
@@ -189,9 +190,8 @@ std::vector<Trial> plan_request_orders(const Timeline& held_run, const PathNorma
     trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = title});
   };
   add("with its requests in reverse", "");
-  // The reverse order has the first one last.
-  for (const std::string& glob : std::span(globs).subspan(1))
-    add(fmt::format("with {} held back", glob.substr(2)), glob);
+  if (globs.size() == 1) return trials;  // Two have no other order.
+  for (const std::string& glob : globs) add(fmt::format("with {} held back", glob.substr(2)), glob);
   return trials;
 }
 

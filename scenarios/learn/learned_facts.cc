@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "derail/core/paths.h"
+#include "derail/core/storage_paths.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/checks/differences.h"
@@ -150,6 +151,12 @@ void judge_learned_facts(const Scenario& given, const Baseline& baseline, const 
                                        "from those of your own files. Have it save to a folder of its own",
                                        learned.unnamed_place));
   }
+  if (std::ranges::any_of(given.job.checkpoints, is_s3_url) &&
+      std::ranges::none_of(learned.files_read, is_s3_url))
+    judgement.doubt(
+        FindingKind::not_checked,
+        "a resume read nothing from the bucket. If the job has a local copy that a new machine would lack, "
+        "remove that in --resume, as in 'rm -rf cache; COMMAND'");
   const auto noise =
       differences_between(clean_run.history, baseline.clean.second_baseline.value_or(clean_run.history),
                           baseline.scenario.expect);

@@ -77,6 +77,8 @@ bool BucketEndpoint::note_connect(const DecodedCall& call, pid_t process) {
   if (port_of(address) != port_) return false;
   const int client_port = ports_[{process, call.fd}] =
       own_port_of(proc::borrow_descriptor(process, call.fd).get());
+  has_lost_a_client_ =
+      has_lost_a_client_ || (client_port == 0 && is_present(descriptor_link(call.thread, call.fd)));
   senders_[client_port] = {process, call.thread, call.fd};
   return true;
 }

@@ -32,6 +32,7 @@ class BucketEndpoint {
   // Once the call has returned. False if it has gone elsewhere.
   bool note_connect(const DecodedCall& call, pid_t process);
   void note_send(const DecodedCall& call, pid_t process);
+  bool has_lost_a_client() const { return has_lost_a_client_; }
 
   s3::Effect carry_out(int connection, const s3::Decision& decision);
   void reply(int connection, const s3::Decision& decision = {});
@@ -54,6 +55,7 @@ class BucketEndpoint {
   EventLoop::Handle watch_;
   std::map<int, Connection> connections_;
   int count_ = 0;
+  bool has_lost_a_client_ = false;
   std::map<int, Sender> senders_;               // By the client's port.
   std::map<std::pair<pid_t, int>, int> ports_;  // By process and file descriptor.
 };

@@ -14,6 +14,7 @@ namespace {
 // For a signal to arrive, so that a process which it kills is not found alive.
 constexpr Duration wait_after_a_fault = std::chrono::milliseconds(20);
 constexpr size_t most_problems_reported = 3;
+constexpr size_t most_other_requests = 10000;
 
 S3Error s3_error_of(const DiskFault& failure) {
   if (type_of(failure.fault.kind) == FaultType::s3_error) return failure.fault.s3_error;
@@ -62,9 +63,12 @@ void FileWatch::on_request(int connection, const BucketEndpoint::Sender& sender,
                                      intent.destination.empty() ? Path() : buckets / intent.destination);
   operation.call.request = intent.request;
   operation.call.is_open = intent.is_whole_object;
+  operation.is_amid_a_batch = intent.has_more;
   PendingSyscall& pending =
       pending_[-connection] = {.call = {sender.thread}, .planned = PlannedCall{std::move(operation)}};
-  pending.request = {connection, sender.process, intent.is_journalled};
+  pending.request = {connection, sender.process, intent.is_journalled, intent.follows_others,
+                     intent.has_more};
+  pending.was_held = intent.follows_others;
   if (!intent.is_journalled) pending.due.emplace();
   advance_request(pending);
 }
@@ -83,6 +87,14 @@ void FileWatch::advance_request(PendingSyscall& pending) {
   FileOperation& operation = pending.planned->operation;
   name_caller(thread, operation.call);
   if (waits_for_its_turn(pending)) return;
+  // No process dies between two keys of a batch.
+  if (pending.request->follows_others && !pending.due) {
+    FileTriggers::Due& due = pending.due.emplace(triggers_.count(operation.call));
+    std::erase_if(due.before, [&](const Firing& firing) {
+      return triggers_.is_aimed_at_a_process(firing) && (due.after.push_back(firing), true);
+    });
+    triggers_.fire(thread, operation.call, due.before);
+  }
   if (fires_before(pending)) return resume_after(wait_after_a_fault, pending);
   if (is_slowed(pending)) return;
   if (const DiskFault* failure = meet_disk_fault(pending, DiskFault::Action::fail)) {
@@ -95,14 +107,20 @@ void FileWatch::advance_request(PendingSyscall& pending) {
       {.loses_reply = loses_reply,
        .has_short_pages = meet_disk_fault(pending, DiskFault::Action::shorten) != nullptr});
   hooks_.on_loop_stall();
-  if (!effect.has_succeeded) {
+  if (!effect.has_succeeded || (!pending.request->is_journalled && effect.changed.empty())) {
     triggers_.discount(*pending.due);
-  } else if (pending.request->is_journalled || !effect.changed.empty()) {
+    const FileCall& call = operation.call;
+    if (other_requests_++ < most_other_requests)
+      recorder_.record(RequestAnswered{call.caller(), call.request, call.path, effect.has_succeeded});
+  } else {
     journal_recorder_.complete_request(operation, effect);
     const FileCall call = operation.call;
     record(thread, std::move(operation), false);
     if (loses_reply) calls_.note_lost_reply(call);
-    triggers_.fire(thread, call, pending.due->after);
+    std::vector<Firing>& due = due_after_batch_[pending.request->connection];
+    due.insert(due.end(), pending.due->after.begin(), pending.due->after.end());
+    if (!pending.request->has_more)
+      triggers_.fire(thread, call, due_after_batch_.extract(pending.request->connection).mapped());
   }
   answer_request(pending, {});
 }
@@ -116,6 +134,14 @@ void FileWatch::note_others_in_flight(PendingSyscall& released) {
 }
 
 void FileWatch::report_missing_requests() {
+  if (endpoint_ && endpoint_->has_lost_a_client())
+    return recorder_.record(Limitation{
+        .text =
+            "a connection to the S3 endpoint could not be identified, because this system denies pidfd_getfd",
+        .spoils_verdict = true,
+        .cause = Limitation::Cause::protected_file});
+  // A fault may keep the job from getting as far as its outputs.
+  if (!job_.faults.empty() && std::ranges::none_of(job_.checkpoints, is_s3_url)) return;
   if (has_had_a_request_ || options_.first_attempt > 0 || job_.checkpoints.empty() ||
       !workspace_.has_buckets())
     return;

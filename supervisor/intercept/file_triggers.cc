@@ -58,18 +58,18 @@ bool FileTriggers::fire(pid_t thread, const FileCall& call, const std::vector<Fi
     hooks_.on_loop_stall();
   }
   recorder_.record(std::move(reached));
-  bool is_aimed_at_a_process = false;
+  bool hits_a_process = false;
   for (const Firing& firing : due) {
     const Fault& fault = schedule_.fault(firing.fault);
     const Effect effect = schedule_.kind(firing.fault).effect;
-    is_aimed_at_a_process = is_aimed_at_a_process || effect < Effect::damage;
+    hits_a_process = hits_a_process || is_aimed_at_a_process(firing);
     if (effect == Effect::fatal && fault.when.delay == Duration::zero() &&
         std::cmp_equal(firing.rank, call.task.rank) &&
         (hooks_.workload_of(tracer_.tree_of(thread)) == process || rank_in(fault.target) == call.rank()))
       dying_until_[process] = Clock::now() + time_to_die;
   }
   hooks_.fire(due);
-  return is_aimed_at_a_process;
+  return hits_a_process;
 }
 
 Duration FileTriggers::time_left_to_die(pid_t thread) const {

@@ -35,6 +35,9 @@ class FileTriggers {
 
   // True if a fault has been aimed at a process, rather than at the disk.
   bool fire(pid_t thread, const FileCall& call, const std::vector<Firing>& due);
+  bool is_aimed_at_a_process(const Firing& firing) const {
+    return schedule_.kind(firing.fault).effect < Effect::damage;
+  }
 
   // Positive while a fatal fault is on its way to the thread's process, which must change no file meanwhile.
   Duration time_left_to_die(pid_t thread) const;

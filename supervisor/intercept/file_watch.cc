@@ -122,8 +122,8 @@ Next FileWatch::advance(PendingSyscall& pending) {
     refuse(pending, *failure);
     return Next::proceed;
   }
-  if (const DiskFault* lost = meet_disk_fault(pending, DiskFault::Action::lose_reply);
-      lost != nullptr && call.is_on_names())
+  if (const DiskFault* lost =
+          call.is_on_names() ? meet_disk_fault(pending, DiskFault::Action::lose_reply) : nullptr)
     forced_errors_[call.thread] = lost->error;
   let_through(pending);
   return Next::await_result;
@@ -315,7 +315,9 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
     return;
   if (result < 0 || (call.kind == CallKind::write && result == 0)) return triggers_.discount(*pending.due);
   journal_recorder_.complete(call, *pending.planned, result);
-  if (!job_.storage.is_local()) note_closed_files(call, pending.planned->operation);
+  if (!job_.storage.is_local())
+    note_closed_files(call, call.kind == CallKind::open ? static_cast<int>(result) : call.fd,
+                      pending.planned->operation);
   const FileCall file_call = pending.planned->operation.call;
   record(call.thread, std::move(pending.planned->operation), pending.due->torn_at.has_value());
   triggers_.fire(call.thread, file_call, pending.due->after);
@@ -323,15 +325,16 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
 
 // Files are also closed by dup2 and by an exit, so this looks at the file descriptors rather than at the
 // calls.
-void FileWatch::note_closed_files(const DecodedCall& call, FileOperation& operation) {
+void FileWatch::note_closed_files(const DecodedCall& call, int fd, FileOperation& operation) {
   if (mount_rules_.publishing == MountRules::Publishing::at_once || operation.call.op == FileOp::read) return;
   std::erase_if(open_on_mount_, [&](const auto& file) {
     if (journal_recorder_.node_behind(file.second) == file.first) return false;
     operation.closed.push_back(file.first);
     return true;
   });
-  if (operation.is_on_checkpoints && !operation.data.empty() && !call.is_on_names())
-    open_on_mount_[operation.node] = descriptor_link(tracer_.process_of(call.thread), call.fd);
+  if (operation.is_on_checkpoints && (!operation.data.empty() || operation.call.op == FileOp::create) &&
+      !call.is_on_names())
+    open_on_mount_[operation.node] = descriptor_link(tracer_.process_of(call.thread), fd);
 }
 
 void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {

@@ -54,6 +54,8 @@ class FileWatch {
     int connection = 0;
     pid_t process = 0;
     bool is_journalled = false;
+    bool follows_others = false;  // In a batch, as is the next.
+    bool has_more = false;
   };
 
   // A thread's way through one call, which may take several stops.
@@ -96,7 +98,7 @@ class FileWatch {
   void finish(PendingSyscall& pending, int64_t result);
   void record(pid_t thread, FileOperation operation, bool is_torn);
   void count_save(const FileCall& call) const;
-  void note_closed_files(const DecodedCall& call, FileOperation& operation);
+  void note_closed_files(const DecodedCall& call, int fd, FileOperation& operation);
   void follow_descriptor(pid_t thread, CallKind kind, int fd);
 
   void record_stale_call(int attempt, FileOperation operation);
@@ -145,7 +147,9 @@ class FileWatch {
   std::map<NodeId, Path> open_on_mount_;  // Each with the file descriptor that has changed it.
   std::unique_ptr<BucketEndpoint> endpoint_;
   std::set<std::string> problems_;
+  std::map<int, std::vector<Firing>> due_after_batch_;  // By connection.
   bool has_had_a_request_ = false;
+  size_t other_requests_ = 0;
 
   // The change lock keeps the invariant.
   pid_t lock_holder_ = 0;

@@ -1,6 +1,7 @@
 #include "derail/supervisor/intercept/syscall_interceptor.h"
 
 #include "derail/core/error.h"
+#include "derail/core/storage_paths.h"
 #include "derail/supervisor/intercept/file_access_watch.h"
 #include "derail/supervisor/intercept/file_watch.h"
 #include "derail/supervisor/intercept/recorded_entropy.h"
@@ -23,6 +24,12 @@ std::vector<Path> compared_files(const Job& job, const Workspace& workspace) {
   std::vector<Path> paths;
   for (const auto* list : {&job.outputs, &job.state_outputs, &job.records}) {
     for (const std::string& path : *list) paths.push_back(workspace.output(path));
+    for (const int node : nodes_with_files(workspace.folder())) {
+      for (const std::string& path : *list) {
+        for (Path& own : workspace.matches(path, path_on_node("/", node, workspace.folder())))
+          paths.push_back(std::move(own));
+      }
+    }
   }
   return paths;
 }

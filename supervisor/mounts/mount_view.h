@@ -48,7 +48,8 @@ struct MountAnswer {
   std::optional<std::vector<FolderEntry>> entries;
   std::optional<Replacement> replacement;
 
-  std::string property;  // Of the storage, if a local disk would have answered otherwise.
+  std::string property;      // Of the storage, if a local disk would have answered otherwise.
+  bool is_moved_in = false;  // From a folder that may or may not be on the same mount.
 };
 
 // The checkpoints, which may be patterns.

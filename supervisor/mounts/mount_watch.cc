@@ -29,6 +29,7 @@ bool is_on_a_file(const DecodedCall& call) {
 const char* action_of(const DecodedCall& call) {
   constexpr std::array names = {"open", "write",  "write", "truncate", "sync",    "sync",
                                 "sync", "rename", "link",  "link",     "removal", "mkdir"};
+  static_assert(names.size() == static_cast<size_t>(CallKind::mkdir) + 1);
   if (call.kind <= CallKind::mkdir) return names.at(static_cast<size_t>(call.kind));
   return call.is_on_attributes()        ? "change"
          : call.kind == CallKind::list  ? "listing"
@@ -46,7 +47,10 @@ void replace(DecodedCall& call, const MountAnswer::Replacement& replacement) {
   write_memory(call.thread, path, texts.data(), texts.size());
   SystemCall raw = call.raw;
   if (replacement.kind == CallKind::other) {
-    raw.arguments.at(call.path_argument) = path;
+    // A file without a name is linked through its file descriptor.
+    const bool has_no_name =
+        call.kind == CallKind::link && (call.path.text().empty() || call.path.text().starts_with("/proc/"));
+    if (!has_no_name) raw.arguments.at(call.path_argument) = path;
     if (call.destination_argument >= 0) raw.arguments.at(call.destination_argument) = destination;
   } else {
     raw = replacement.kind == CallKind::rename  ? SystemCall{SYS_rename, {path, destination}}
@@ -78,8 +82,7 @@ MountWatch::MountWatch(const Job& job, const Workspace& workspace, Tracer& trace
       recorder_(recorder),
       hooks_(std::move(hooks)),
       filter_(trap_rules(for_mounts |
-                         (storage_model(job.storage.kind).rules().refuses_second_writer ? for_closes : 0U))),
-      own_places_(workspace.places()) {
+                         (storage_model(job.storage.kind).rules().refuses_second_writer ? for_closes : 0U))) {
   between_attempts();
   if (std::ranges::all_of(job.checkpoints, is_s3_url))
     recorder.record(Limitation{
@@ -101,14 +104,10 @@ Path MountWatch::common_name_of(const Path& path) const {
   return workspace_.path_in_copy(without_node(path, workspace_.folder()));
 }
 
-// Name by name, since each node follows its own links. Empty for a path that cannot be the job's.
-Path MountWatch::resolve(const TraceePath& given, bool follow, int node) {
-  const std::string& text = given.text();
-  // Imports look at thousands of files elsewhere.
-  if (text.empty() || (text[0] == '/' && std::ranges::none_of(own_places_, [&](const Path& place) {
-                         return is_within(text, place);
-                       })))
-    return {};
+// Name by name, since each node follows its own links. The kernel would go another way if one of the names is
+// elsewhere on this node.
+Path MountWatch::resolve(const TraceePath& given, bool follow, int node, bool& is_diverted) {
+  if (given.text().empty()) return {};
   std::deque<Path> left(given.spelling().begin(), given.spelling().end());
   Path found;
   for (int links = 0; !left.empty() && links < most_links_followed;) {
@@ -117,7 +116,9 @@ Path MountWatch::resolve(const TraceePath& given, bool follow, int node) {
     if (part == "..") found = found.parent_path();
     if (part == ".." || part == "." || part.empty()) continue;
     const Path next = common_name_of(found / part);
-    const Path target = left.empty() && !follow ? Path() : path_behind(view_->locate(next, node));
+    const Path real = view_->locate(next, node);
+    is_diverted = is_diverted || real != next;
+    const Path target = left.empty() && !follow ? Path() : path_behind(real);
     if (target.empty()) found = next;
     links += target.empty() ? 0 : 1;
     left.insert(left.begin(), target.begin(), target.end());
@@ -163,15 +164,12 @@ bool MountWatch::answers(DecodedCall& call) {
   const int node = job_.storage.node_of(
       tracer_.own_rank(thread).value_or(hooks_.task_of(tracer_.tree_of(thread)).info.rank));
   MountAccess access{call, tracer_.process_of(thread), node};
+  bool is_diverted = false;
   access.path = call.fd >= 0 ? common_name_of(path_behind(descriptor_link(thread, call.fd)))
-                             : resolve(call.path, follows_last_link(call), node);
-  if (call.destination_argument >= 0) {
-    access.destination = resolve(call.destination, false, node);
-    if (access.path.empty() && access.destination.empty()) return false;
-    if (access.path.empty()) access.path = call.path.spelling();
-    if (access.destination.empty()) access.destination = call.destination.spelling();
-  }
-  if (!access.path.is_absolute()) return false;
+                             : resolve(call.path, follows_last_link(call), node, is_diverted);
+  if (call.destination_argument >= 0)
+    access.destination = resolve(call.destination, false, node, is_diverted);
+  if (!access.path.is_absolute() && access.destination.empty()) return false;
   if (call.kind == CallKind::list && goes_on_listing(access)) return true;
   // One that was left unfinished must not go on in the next with its number.
   if (call.kind == CallKind::open)
@@ -181,8 +179,16 @@ bool MountWatch::answers(DecodedCall& call) {
              common_name_of(path_behind(descriptor_link(process, fd))) != one.second.folder;
     });
 
-  const MountAnswer answer = view_->answer(access);
+  MountAnswer answer = view_->answer(access);
+  if (is_diverted && !answer.replacement)
+    answer.replacement = {.path = access.path, .destination = access.destination};
   if (!answer.property.empty()) note_difference(access, answer.property);
+  if (answer.is_moved_in && !std::exchange(has_seen_a_move_in_, true))
+    recorder_.record(
+        Limitation{fmt::format("the job moves {} into its checkpoints, and derail takes both for the same "
+                               "mount. From another file system that "
+                               "would fail, or be a copy that can tear",
+                               job_name_of(access.path, workspace_.folder()))});
   if (answer.error != 0) call.fail_with(answer.error);
   if (answer.attributes) give(call, *answer.attributes);
   if (answer.entries) {

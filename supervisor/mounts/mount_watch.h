@@ -40,7 +40,7 @@ class MountWatch {
   };
 
   Path common_name_of(const Path& path) const;
-  Path resolve(const TraceePath& given, bool follow, int node);
+  Path resolve(const TraceePath& given, bool follow, int node, bool& is_diverted);
   bool goes_on_listing(const MountAccess& access);
   void note_difference(const MountAccess& access, const std::string& property);
 
@@ -50,8 +50,8 @@ class MountWatch {
   Recorder& recorder_;
   TaskHooks hooks_;
   Filter filter_;
-  std::vector<Path> own_places_;
   std::unique_ptr<MountView> view_;
+  bool has_seen_a_move_in_ = false;
   std::map<pid_t, Awaited> awaited_;                   // By thread.
   std::map<std::pair<pid_t, int>, Listing> listings_;  // By process and file descriptor.
   std::set<std::string> differences_;                  // The calls that were recorded in this attempt.

@@ -7,12 +7,16 @@
 namespace derail {
 
 Path NodeDisks::locate(const Path& path, int node) {
-  if (node == 0 || !places_.hold(path)) return path;
+  if (node == 0) return path;
   const auto make = [&](const Path& folder) {
     std::error_code ignored;
     std::filesystem::create_directories(path_on_node(folder, node, workspace_.folder()), ignored);
   };
-  if (prepared_.insert(node).second) std::ranges::for_each(workspace_.first_folders(), make);
+  if (prepared_.insert(node).second) {
+    make("/");  // So that the node is counted, even if it never saves.
+    std::ranges::for_each(workspace_.first_folders(), make);
+  }
+  if (!places_.hold(path)) return path;
   // The folders above a checkpoint are shared.
   if (!places_.hold(path.parent_path()) && is_present(path.parent_path())) make(path.parent_path());
   return path_on_node(path, node, workspace_.folder());

@@ -189,15 +189,15 @@ MountAnswer SharedMount::rename_one_file(const MountAccess& access) {
 
 MountAnswer SharedMount::on_change(const MountAccess& access) {
   const DecodedCall& call = access.call;
-  // The server says that it exists, and the client goes on believing that it does not.
-  if (call.kind == CallKind::mkdir && is_present(access.path)) return {.error = EEXIST};
+  // Also if the call fails: after an EEXIST, Linux forgets that the name was absent (nfs_mkdir in
+  // fs/nfs/dir.c).
   for (const Path* path : {&access.path, &access.destination}) note_changed(*path, access.node);
   if (call.kind == CallKind::open) open_.note_open(access);
   if (call.kind != CallKind::rename) return {};
   open_.note_rename(access.path, access.destination);
   const bool is_folder = fs::is_directory(fs::symlink_status(access.path));
-  return is_folder && rules_.renames_file_by_file && places_.hold(access.path) ? rename_one_file(access)
-                                                                               : MountAnswer();
+  if (!places_.hold(access.path)) return {.is_moved_in = true};
+  return is_folder && rules_.renames_file_by_file ? rename_one_file(access) : MountAnswer();
 }
 
 MountAnswer SharedMount::answer(const MountAccess& access) {
@@ -220,7 +220,9 @@ MountAnswer SharedMount::answer(const MountAccess& access) {
     return {.error = refusal->error, .property = refusal->property};
   if (call.fd >= 0) return on_descriptor(access);
   if (!call.is_plain_read()) return on_change(access);
-  caches_[access.node].lookups.erase(access.path);  // An open asks the server.
+  // An open asks the server, and the node remembers that answer.
+  caches_[access.node].lookups.erase(access.path);
+  give_attributes(access.path, access.node);
   const Path seen = open_.seen_by(access.node, access.path);
   if (seen == access.path || seen.empty()) return {};
   return {.replacement = MountAnswer::Replacement{.path = seen}, .property = publishes_late};

@@ -40,8 +40,9 @@ bool is_wanted(const Exchange& exchange, const std::string& prefix, const Stored
                             : !names_etag(none_match, object.info.etag);
 }
 
-void remove_object(Exchange& exchange) {
+void remove_object(Exchange& exchange, bool follows_others = false, bool has_more = false) {
   Intent intent = exchange.intent(FileOp::remove);
+  std::tie(intent.follows_others, intent.has_more) = std::tie(follows_others, has_more);
   intent.is_journalled = exchange.store.find(exchange.bucket, exchange.key).has_value();
   exchange.perform(intent, [&](Effect& effect) {
     const std::optional<Stored> object = exchange.store.find(exchange.bucket, exchange.key);
@@ -50,10 +51,14 @@ void remove_object(Exchange& exchange) {
   });
 }
 
-void put_whole(Exchange& exchange, StagedFile& bytes, const ObjectInfo& info) {
+void put_whole(Exchange& exchange, StagedFile& bytes, const ObjectInfo& info, const Path& source = {}) {
   Intent intent = exchange.intent(FileOp::write);
   intent.is_whole_object = true;
-  exchange.perform(intent, [&](Effect& effect) { publish(exchange, bytes, info, effect); });
+  exchange.perform(intent, [&](Effect& effect) {
+    // A delete may have overtaken the copy.
+    if (!source.empty() && !is_present(source)) throw no_such_key();
+    publish(exchange, bytes, info, effect);
+  });
 }
 
 bool is_a_checksum(const Fields::value_type& header) { return header.first.starts_with("x-amz-checksum-"); }
@@ -103,6 +108,11 @@ Stored copy_source(Exchange& exchange) {
   const size_t slash = source.find('/');
   if (slash == std::string::npos || !is_a_bucket_name(source.substr(0, slash)))
     throw Failure(400, "InvalidArgument", "The source of a copy is BUCKET/KEY.");
+  if (!exchange.store.has_bucket(source.substr(0, slash))) {
+    exchange.bucket = source.substr(0, slash);
+    exchange.report(Intent::Problem::unknown_bucket);
+    throw Failure(404, "NoSuchBucket", "derail does not serve the bucket to copy from.");
+  }
   std::optional<Stored> object = exchange.store.find(source.substr(0, slash), source.substr(slash + 1));
   if (!object) throw no_such_key();
   if (!is_wanted(exchange, "x-amz-copy-source-", *object)) throw precondition_failed();
@@ -169,7 +179,7 @@ Response copy_object(Exchange& exchange) {
   }
   StagedFile bytes = exchange.store.stage();
   bytes.append(source, 0, source.size);
-  put_whole(exchange, bytes, info);
+  put_whole(exchange, bytes, info, source.path);
   return document_response(
       {"CopyObjectResult", "", {{"LastModified", iso_date(wall_time())}, {"ETag", info.etag}}});
 }
@@ -185,11 +195,17 @@ Response delete_objects(Exchange& exchange) {
   if (asked.children.size() > most_keys_deleted + 1)
     throw Failure(400, "MalformedXML", "At most 1,000 keys can be deleted at once.");
   Element result{"DeleteResult"};
+  std::vector<std::string> keys;
+  size_t until = 0;  // The last that exists.
   for (const Element& object : asked.children) {
     if (object.name != "Object") continue;
-    exchange.key = object.text_of("Key");
+    if (exchange.store.find(exchange.bucket, keys.emplace_back(object.text_of("Key"))))
+      until = keys.size() - 1;
+  }
+  for (size_t index = 0; index < keys.size(); ++index) {
+    exchange.key = keys[index];
     try {
-      remove_object(exchange);
+      remove_object(exchange, index > 0, index < until);
       if (asked.text_of("Quiet") != "true") result.add("Deleted").add("Key", exchange.key);
     } catch (const Failure& failure) {
       if (failure.code == "SlowDown") throw;

@@ -29,6 +29,9 @@ struct Intent {
   bool is_journalled = false;  // It reads or changes an object or an upload that exists, or makes one.
   std::string destination;     // For the end of a multipart upload.
   bool is_whole_object = false;
+  // Each key of a batch has its own intent.
+  bool follows_others = false;
+  bool has_more = false;
   Problem problem = Problem::none;  // Then it is only noted, and no decision follows.
 };
 

@@ -4,10 +4,30 @@
 
 #include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/error.h"
+#include "derail/core/ranges.h"
 #include "derail/core/storage_paths.h"
 
 namespace derail {
 namespace fs = std::filesystem;
+namespace {
+
+// As copies, since the checkpoints may be on another file system. A folder that the user has made stays.
+void move_tree(const Path& from, const Path& to, const Workspace& workspace) {
+  fs::create_directories(to.parent_path());
+  const bool is_link = fs::is_symlink(from);
+  const fs::file_time_type modified = is_link ? fs::file_time_type() : fs::last_write_time(from);
+  if (!is_link && fs::is_directory(from)) {
+    fs::create_directory(to);
+    for (const Path& entry : std::vector<Path>(fs::directory_iterator(from), {}))
+      move_tree(entry, to / entry.filename(), workspace);
+  } else {
+    fs::copy(from, to, fs::copy_options::copy_symlinks);
+  }
+  if (!is_link) fs::last_write_time(to, modified);
+  if (!contains(workspace.first_folders(), from)) fs::remove(from);
+}
+
+}  // namespace
 
 void move_node_files(const Job& job, const Workspace& workspace,
                      const std::function<std::optional<int>(int node, int nodes)>& destination) {
@@ -15,10 +35,6 @@ void move_node_files(const Job& job, const Workspace& workspace,
   const Path& folder = workspace.folder();
   int nodes = std::max(2, job.storage.node_of(static_cast<int>(tasks_of(job).size()) - 1) + 1);
   for (const int node : nodes_with_files(folder)) nodes = std::max(nodes, node + 1);
-  const auto move = [](const Path& from, const Path& to) {
-    fs::create_directories(to.parent_path());
-    checked(rename(from.c_str(), to.c_str()), "move", from.native());
-  };
   const Path aside = workspace.root() / "moving";
   std::vector<Path> targets;
   for (int node = 0; node < nodes; ++node) {
@@ -28,16 +44,15 @@ void move_node_files(const Job& job, const Workspace& workspace,
         if (to == node || is_s3_url(place) || !is_present(entry) ||
             !workspace.owns(real_path(entry.parent_path()) / entry.filename()))
           continue;
-        move(entry, aside / std::to_string(targets.size()));
+        move_tree(entry, aside / std::to_string(targets.size()), workspace);
         targets.push_back(to ? path_on_node(without_node(entry, folder), *to, folder) : Path());
       }
     }
   }
   for (size_t index = 0; index < targets.size(); ++index) {
-    if (!targets[index].empty()) move(aside / std::to_string(index), targets[index]);
+    if (!targets[index].empty()) move_tree(aside / std::to_string(index), targets[index], workspace);
   }
   remove_tree(aside);
-  for (const Path& first : workspace.first_folders()) fs::create_directories(first);
 }
 
 void gather_node_files(const Workspace& workspace) {

@@ -6,7 +6,20 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from measure import DERAIL, JOBS, PEERS, PRIVATE, ROOT, compare, figure_in, in_turns, judge, reported, run, spread
+from measure import (
+    DERAIL,
+    JOBS,
+    PEERS,
+    PRIVATE,
+    ROOT,
+    compare,
+    figure_in,
+    in_turns,
+    judge,
+    reported,
+    run,
+    spread,
+)
 
 MINIO = [*PRIVATE, PEERS / "python", ROOT / "tests/support/minio.py", ROOT / ".deps/minio/bin/minio"]
 

@@ -1,6 +1,5 @@
 """Real S3 clients and real trainers on storage that is no local disk."""
 
-import shutil
 from pathlib import Path
 
 import pytest
@@ -47,10 +46,46 @@ def test_a_prefix_without_its_metadata_cannot_be_resumed_from(crash):
     assert "resume-failed" in crash("DcpFsspec", "unchecked").errors
 
 
-def test_lightning_passes_with_its_folder_in_a_bucket(derail, use, tmp_path):
-    use("torch-extras")
-    shutil.copy(LIGHTNING, tmp_path)
-    command = ["python", LIGHTNING.name, "--folder", "s3://runs/demo"]
-    result = derail.explore(command, tmp_path, checkpoints="s3://runs/demo")
-    print(result.output)
-    result.assert_passed()
+@pytest.fixture
+def lightning(derail, use):
+    def lightning(fault, folder="s3://runs/demo", resume_with=(), **keys):
+        use("torch-extras")
+        worker = {"command": ["python", LIGHTNING.name, "--folder", folder], "resume_with": resume_with}
+        scenario = {
+            "source": str(LIGHTNING.parent),
+            "roles": {"worker": worker},
+            "network": "private",
+            "checkpoints": folder,
+            "restart": "group",
+            "faults": fault,
+        }
+        result = derail.run(scenario | keys)
+        print(result.output)
+        return result
+
+    return lightning
+
+
+def test_lightning_resumes_from_a_bucket_if_it_is_given_the_url(lightning):
+    last = "s3://runs/demo/last.ckpt"
+    kill = {"do": "kill", "when": {"file": {"op": "write", "path": last, "nth": 2, "at": "after"}}}
+    lightning(
+        kill, resume_with=["--resume", last], expect={"same_state": last, "resumed_at": 8}
+    ).assert_passed()
+
+
+def test_lightning_swallows_a_denied_upload(lightning):
+    denial = {"do": "s3-error", "error": "access-denied", "for": "1h", "when": {"after": 0}}
+    lightning(denial).assert_found("swallowed-error")
+
+
+def test_lightning_cannot_save_to_mountpoint_without_its_flags(lightning):
+    result = lightning(
+        [],
+        "checkpoints",
+        storage="mountpoint-s3",
+        restart="none",
+        expect={"same_state": "checkpoints/last.ckpt"},
+    )
+    assert result.verdict == "fail"
+    assert "On mountpoint-s3 storage" in result.findings[0].message

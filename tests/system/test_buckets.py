@@ -12,6 +12,30 @@ import pytest
 BUCKET = ["--checkpoints", "s3://runs/demo"]
 AT_THE_SECOND_MARKER = {"file": {"op": "write", "path": "s3://runs/demo/*/done", "nth": 2}}
 
+SMALL_JOB = """
+import concurrent.futures, json, os, pathlib, re, urllib.request
+def send(target, body=None):
+    url = os.environ["AWS_ENDPOINT_URL"] + "/runs" + target
+    return urllib.request.urlopen(urllib.request.Request(url, body, method="PUT" if body else "GET")).read()
+copy, threads = pathlib.Path("copy"), concurrent.futures.ThreadPoolExecutor(4)
+step, weight = json.loads({load} or "[0, 0.5]")
+while step < 12:
+    step, weight = step + 1, weight * 1.1
+    print("step", step, flush=True)
+    if step % 3 == 0:
+        key, body = f"/demo/save-{{step:02}}", json.dumps([step, weight]).encode()
+        {save}
+threads.shutdown()
+"""
+COPIER = SMALL_JOB.format(
+    load="copy.exists() and copy.read_text()",
+    save="send(key, b'wrong'), open('new', 'wb').write(body), os.replace('new', copy)",
+)
+RACER = SMALL_JOB.format(
+    load="(keys := re.findall('<Key>(.*?)<', send('?list-type=2').decode())) and send('/' + keys[-1])",
+    save="threads.submit(send, key, body)",
+)
+
 
 @pytest.fixture(autouse=True)
 def job(programs, root):
@@ -32,8 +56,18 @@ def test_a_correct_job_passes_every_fault_with_no_warning(explore, words):
 @pytest.mark.parametrize(
     ("words", "faults", "kind", "text"),
     [
-        ("marker-first", "kill", "resume-failed", r"PutObject of s3://runs/demo/step-\d+/done.* uploader.py:\d+"),
-        ("all-at-once", "kill", "resume-failed", r"PutObject of .*/done.*(in reverse|held back).* uploader.py:\d+"),
+        (
+            "marker-first",
+            "kill",
+            "resume-failed",
+            r"PutObject of s3://runs/demo/step-\d+/done.* uploader.py:\d+",
+        ),
+        (
+            "all-at-once",
+            "kill",
+            "resume-failed",
+            r"PutObject of .*/done.*(in reverse|held back).* uploader.py:\d+",
+        ),
         ("swallows", "io-error", "swallowed-error", "access-denied"),
         ("multipart trusts-200", "io-error", "swallowed-error", "error-in-200"),
         ("one-page", "io-error", "lost-progress", "only the first page"),
@@ -44,6 +78,33 @@ def test_a_planted_bug_is_found_and_replays(explore, call, words, faults, kind, 
     finding = next(one for one in result.findings if one["kind"] == kind)
     assert re.search(text, finding["message"]), result.output
     assert kind in call(1, "run", f"out/{finding['replay']}")
+
+
+def test_each_set_of_three_requests_in_flight_is_a_crash_point(explore):
+    runs = explore(1, "uploader.py all-at-once", *BUCKET).scenario["exploration"]["runs"]
+    orders = [[Path(call["path"]).name for call in run["saves"][0]["calls"]] for run in runs]
+    landed = {frozenset(order[:count]) for order in orders for count in (1, 2, 3)}
+    assert len(landed) == 7
+
+
+def test_no_kill_splits_a_batch_of_deletes(call):
+    job = Path("uploader.py")
+    job.write_text(job.read_text().replace("if done := max(", "if done := min("))
+    second_key = {"file": {"op": "remove", "nth": 2}}
+    keys = {"restart": "group", "faults": {"do": "kill", "when": second_key}}
+    assert "resumed from step 8" in call(
+        0, "run", write_scenario("python3 uploader.py batch", progress=r"step (?P<step>\d+)", **keys)
+    )
+
+
+def test_a_local_copy_that_hides_the_bucket_is_inconclusive(explore):
+    Path("copier.py").write_text(COPIER)
+    assert "a resume read nothing from the bucket" in explore(3, "copier.py", *BUCKET).findings[0]["message"]
+
+
+def test_saves_that_are_uploaded_side_by_side_may_end_in_any_order(explore):
+    Path("racer.py").write_text(RACER)
+    explore(0, "racer.py", *BUCKET)
 
 
 def test_an_abandoned_upload_is_litter(explore):
@@ -106,7 +167,9 @@ def test_the_job_has_neither_the_users_keys_nor_their_network(call, monkeypatch)
 
 def test_a_process_outside_the_job_is_not_served():
     command = "echo port ${AWS_ENDPOINT_URL##*:}; exec tail -f /dev/null"
-    with subprocess.Popen(["derail", "run", write_scenario(command, network="host")], stdout=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        ["derail", "run", write_scenario(command, network="host")], stdout=subprocess.PIPE
+    ) as run:
         port = next(int(line.split()[-1]) for line in run.stdout if b" port " in line)
         with socket.create_connection(("127.0.0.1", port)) as client:
             client.sendall(b"GET /runs?list-type=2 HTTP/1.1\r\nHost: x\r\n\r\n")

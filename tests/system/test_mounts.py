@@ -57,6 +57,7 @@ def test_a_failure_names_the_property_that_the_job_relied_on(run, words, kind, c
         ("open-files sends syncs", "nfs", 2),
         ("misses sends", {"kind": "nfs", "ranks_per_node": 2}, 2),
         ("one-log sends", "nfs", 2),
+        ("misses sends makes-folders", {"kind": "nfs", "cache": "1h"}, 2),
         ("folders", {"kind": "gcsfuse", "rename_folders": True}, 1),
     ],
 )
@@ -66,7 +67,11 @@ def test_a_job_that_asks_no_more_than_the_storage_gives_passes(run, words, stora
 
 def test_mountpoints_flags_allow_overwriting_and_deleting(call):
     command = "mkdir ckpt; echo 1 >ckpt/a; echo 2 >ckpt/a && echo replaced; rm ckpt/a && echo removed; true"
-    for flags, words in [({}, []), ({"allow_overwrite": True}, ["replaced"]), ({"allow_delete": True}, ["removed"])]:
+    for flags, words in [
+        ({}, []),
+        ({"allow_overwrite": True}, ["replaced"]),
+        ({"allow_delete": True}, ["removed"]),
+    ]:
         storage = {"kind": "mountpoint-s3"} | flags
         scenario = {"roles": {"worker": {"command": command}}, "checkpoints": "ckpt", "storage": storage}
         Path("case.yaml").write_text(json.dumps(scenario))
@@ -79,6 +84,7 @@ def test_mountpoints_flags_allow_overwriting_and_deleting(call):
     [
         ("plain", ["--storage", "nfs", "--faults", "all"]),
         ("plain", ["--storage", "gcsfuse", "--faults", "kill,power-loss"]),
+        ("in-place", ["--storage", "gcsfuse", "--faults", "power-loss"]),
         ("markers", ["--storage", "mountpoint-s3", "--faults", "kill,power-loss"]),
     ],
 )
@@ -101,6 +107,10 @@ def test_the_explorer_finds_what_only_a_mount_shows(explore, call, words, storag
     finding = result.findings[0]
     assert text in finding["message"], result.output
     assert finding["kind"] in call(1, "run", f"out/{finding['replay']}")
+
+
+def test_saves_that_take_turns_on_their_files_are_whole_only_with_all_of_them(explore):
+    explore(0, "sharer.py turns")
 
 
 def test_a_folder_that_is_renamed_file_by_file_can_tear(call):
@@ -137,9 +147,37 @@ def test_the_cost_of_other_nodes_is_reported(explore, words, resumes, starts_ove
 
 
 def test_each_node_lists_its_own_files_beside_the_shared_ones(call):
-    command = "echo $RANK >save-$RANK; ln -s $PWD/save-$RANK save-link; echo sees $RANK $(ls) $(cat save-link)"
+    command = (
+        "echo $RANK >save-$RANK; ln -s $PWD/save-$RANK save-link; echo sees $RANK $(ls) $(cat save-link)"
+    )
     scenario = {"roles": {"worker": {"count": 2, "command": command}}, "checkpoints": "save-*"}
     Path("case.yaml").write_text(json.dumps(scenario | {"storage": "node-local"}))
     output = call(0, "run", "case.yaml")
     for rank in (0, 1):
         assert f"sees {rank} case.yaml save-{rank} save-link sharer.py {rank}" in output
+
+
+def test_a_node_is_led_to_its_disk_through_links_and_out_of_it_again(call, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("disk")
+    (outside / "real/ckpt").mkdir(parents=True, mode=0o750)
+    (outside / "link").symlink_to("real")
+    (outside / "real/input").write_text("shared")
+    folder, before = outside / "link/ckpt", (outside / "real/ckpt").stat()
+    script = f"cd {folder}; echo $RANK finds $(ls) $(cat ../input); touch from-$RANK; echo ready"
+    scenario = {
+        "roles": {
+            "worker": {"count": 2, "command": script + "; [ $DERAIL_ATTEMPT = 1 ] || exec tail -f /dev/null"}
+        },
+        "checkpoints": str(folder),
+        "storage": "node-local",
+        "restart": "group",
+        "faults": [
+            {"do": "kill", "target": "worker-0", "when": {"output": "ready", "nth": 2}},
+            {"do": "swap-nodes", "when": {"point": "restart"}},
+        ],
+    }
+    Path("case.yaml").write_text(json.dumps(scenario))
+    output = call(0, "run", "case.yaml")
+    for line in ("0 finds shared", "1 finds shared", "0 finds from-1 shared", "1 finds from-0 shared"):
+        assert line in output
+    assert (folder.stat().st_ino, folder.stat().st_mode) == (before.st_ino, before.st_mode)

@@ -31,7 +31,10 @@ def ask(operation, also=(), **arguments):
         shown = essence(answer) | {key: answer.get(key) for key in also}
         shown["status"] = answer["ResponseMetadata"]["HTTPStatusCode"]
     except ClientError as error:
-        answer, shown = {}, [error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]["Code"]]
+        answer, shown = (
+            {},
+            [error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]["Code"]],
+        )
     etags.extend([answer["ETag"]] if "ETag" in answer else [])
     asked = {key: value for key, value in arguments.items() if key not in ("Body", "UploadId")}
     print("answer", json.dumps([operation, asked, shown], sort_keys=True))
@@ -83,7 +86,9 @@ def listing(key):
         ask("list_objects", **arguments | {"MaxKeys": 1000})
     # A server is free to choose where a page ends, and MinIO may add an empty one.
     pages = essence(list(s3.get_paginator("list_objects_v2").paginate(Bucket="runs", **arguments)))
-    entries = {name: sum((page.get(name, []) for page in pages), []) for name in ("Contents", "CommonPrefixes")}
+    entries = {
+        name: sum((page.get(name, []) for page in pages), []) for name in ("Contents", "CommonPrefixes")
+    }
     assert all(page["KeyCount"] <= arguments["MaxKeys"] for page in pages)
     print("answer", json.dumps(["list_objects_v2", arguments, entries], sort_keys=True))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 HABIT, WORDS = sys.argv[1], set(sys.argv[2:])
 RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-FOLDER = Path("ckpt")
+FOLDER, LAST_STEP = Path("ckpt"), 18 if HABIT == "turns" else 12
 
 
 def meet():
@@ -70,6 +70,9 @@ def hand_over(state):
             if HABIT != "open-files":
                 file.close()
         exchange()
+        if "makes-folders" in WORDS:
+            with contextlib.suppress(FileExistsError):
+                note.mkdir()
         while "waits" in WORDS and not has_come():
             time.sleep(0.01)
         assert has_come()
@@ -98,6 +101,11 @@ def save(state):
         for name, value in zip(("step", "weight"), state, strict=True):
             (draft / name).write_text(json.dumps(value))
         draft.rename(FOLDER / f"save-{step:02}")
+    elif HABIT == "in-place":
+        (FOLDER / "00.json").write_text(json.dumps(state))
+    elif HABIT == "turns":
+        for name in ("optimizer", "model"):
+            replace(FOLDER / f"{name}-{step % 2}", state)
     elif HABIT == "markers":
         name = FOLDER / f"{step:02}-{len(os.listdir(FOLDER)):02}"
         with name.with_suffix(".json").open("w") as file:
@@ -116,6 +124,11 @@ def load():
     if HABIT == "folders":
         newest = max(FOLDER.glob("save-*"), default=None)
         return newest and [json.loads((newest / name).read_text()) for name in ("step", "weight")]
+    if HABIT == "turns":
+        step, *_ = newest = max(
+            (json.loads(path.read_text()) for path in FOLDER.glob("model-?")), default=[0, 0.0]
+        )
+        return newest if step == 0 else json.loads((FOLDER / f"optimizer-{step % 2}").read_text())
     pattern = {"own-files": f"*-{RANK}.json", "markers": "*.done"}.get(HABIT, "*.json")
     saves = {int(path.name[:2]): path.with_suffix(".json") for path in FOLDER.glob(pattern)}
     if "agrees" in WORDS:
@@ -131,12 +144,12 @@ if RANKS > 1:
 FOLDER.mkdir(exist_ok=True)
 state = load() if RANK == 0 or "sends" not in WORDS else None
 step, weight = (exchange(state)[0] if "sends" in WORDS else state) or (0, 0.0)
-while step < 12:
+while step < LAST_STEP:
     weight -= 0.1 * sum(exchange(weight - 1 - RANK))
     step += 1
     if RANK == 0:
         print(f"step {step} loss {weight!r}", flush=True)
-    if step % 3 == 0 and step < 12:
+    if step % 3 == 0 and step < LAST_STEP:
         save([step, weight])
 if RANK == 0:
     Path("final.json").write_text(json.dumps(weight))

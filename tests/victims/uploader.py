@@ -68,9 +68,12 @@ def save():
         except RefusedError:
             if "swallows" not in WORDS:
                 raise
-    for key in sorted(keys(), reverse=True):
-        if key < name:
-            send("DELETE", f"/demo/{key}")
+    old = [key for key in keys() if key < name]
+    if "batch" in WORDS and old:
+        listed = "".join(f"<Object><Key>demo/{key}</Key></Object>" for key in old)
+        send("POST", "?delete", f"<Delete>{listed}</Delete>")
+    for key in [] if "batch" in WORDS else reversed(old):
+        send("DELETE", f"/demo/{key}")
 
 
 if "tags" in WORDS:
@@ -84,7 +87,9 @@ if "aborts" in WORDS:
 step, weight, momentum = 0, 0.0, 0.0
 if done := max((key for key in keys() if key.endswith("/done")), default=None):
     folder = "/demo/" + done.removesuffix("done")
-    step, weight, momentum = (json.loads(send("GET", folder + key)) for key in ("done", "a-weight", "b-momentum"))
+    step, weight, momentum = (
+        json.loads(send("GET", folder + key)) for key in ("done", "a-weight", "b-momentum")
+    )
 while step < 16:
     momentum = 0.9 * momentum + weight - 1
     weight -= 0.05 * momentum

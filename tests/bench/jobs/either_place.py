@@ -19,7 +19,9 @@ def save(text):
 
 
 def load():
-    return s3.get_object(Bucket="runs", Key="demo/state")["Body"].read() if is_in_a_bucket else file.read_text()
+    return (
+        s3.get_object(Bucket="runs", Key="demo/state")["Body"].read() if is_in_a_bucket else file.read_text()
+    )
 
 
 try:

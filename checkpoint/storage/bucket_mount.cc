@@ -1,0 +1,34 @@
+#include "derail/checkpoint/storage/bucket_mount.h"
+
+#include <set>
+
+namespace derail {
+
+DiskState BucketMount::state_at(const Journal& journal, const Cut& cut) const {
+  if (cut.lose == Loss::nothing) return LocalDisk::state_at(journal, cut);
+  Cut whole = cut;
+  whole.lose = Loss::all;
+  DiskState state = LocalDisk::state_at(journal, whole);
+  const std::vector<FileOperation>& operations = journal.operations;
+  std::set<NodeId> never_stored;
+  for (size_t index = 0; index < cut.operations; ++index) {
+    const FileOperation& operation = operations[index];
+    for (const NodeId node : operation.closed) never_stored.erase(node);
+    if (operation.is_on_checkpoints && operation.call.op == FileOp::create && operation.call.request.empty())
+      never_stored.insert(operation.node);
+    const bool is_closed_next = operation.call.op != FileOp::read && is_closed_after(operations, index);
+    const bool is_synced =
+        operation.call.op == FileOp::sync && rules().publishing != MountRules::Publishing::at_close;
+    if (is_closed_next || is_synced || !operation.call.destination.empty())
+      never_stored.erase(operation.node);
+  }
+  for (DiskState::Node& folder : state.nodes)
+    std::erase_if(folder.entries, [&](const auto& entry) { return never_stored.contains(entry.second); });
+  return state;
+}
+
+std::vector<Loss> BucketMount::possible_losses(bool has_unsynced_data, bool has_unsynced_names) const {
+  return std::vector(has_unsynced_data || has_unsynced_names ? 1 : 0, Loss::all);
+}
+
+}  // namespace derail
