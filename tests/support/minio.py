@@ -1,4 +1,4 @@
-"""python minio.py MINIO COMMAND... runs the command against an empty MinIO server. Give it a private network."""
+"""python minio.py MINIO COMMAND... runs the command against an empty MinIO. Give it a private network."""
 
 import os
 import subprocess

@@ -139,7 +139,8 @@ def test_an_output_in_the_bucket_is_compared(call):
 
 
 def test_setup_fills_the_bucket_and_a_resume_gets_the_newest_object(call):
-    put = "python3 -c \"import sys, urllib.request as r; r.urlopen(r.Request(sys.argv[1], b'x', method='PUT'))\""
+    request = "r.Request(sys.argv[1], b'x', method='PUT')"
+    put = f'python3 -c "import sys, urllib.request as r; r.urlopen({request})"'
     get = 'python3 -c "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read())"'
     worker = {
         "command": f"{get} $AWS_ENDPOINT_URL/runs/input && python3 uploader.py",

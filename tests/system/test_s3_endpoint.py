@@ -46,7 +46,8 @@ def test_it_answers_as_minio_does(serve, call, root, seed):
 def test_keys_are_data(serve):
     outside = Path.cwd() / "escaped"
     script = f"""
-keys = ["a", "a/b", "a/", "a//b", "/a", "..", "../../../../../../../..{outside}", "./x", "%2E", "a%f", "b/c", "b"]
+keys = ["a", "a/b", "a/", "a//b", "/a", "..", "../../../../../../../..{outside}", "./x", "%2E", "a%f"]
+keys += ["b/c", "b"]
 keys += ["k" * 1024, "/" * 1024, "%" * 1024, "é" * 500, "line\\nbreak", "%info/x", "k" * 240 + "/k"]
 def stored():
     pages = s3.get_paginator("list_objects_v2").paginate(Bucket="runs", PaginationConfig={{"PageSize": 3}})

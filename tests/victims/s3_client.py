@@ -1,4 +1,4 @@
-"""python s3_client.py SEED COUNT sends random requests through boto3, and prints what matters of each answer."""
+"""python s3_client.py SEED COUNT sends random requests through boto3, and prints the gist of each answer."""
 
 import json
 import random
