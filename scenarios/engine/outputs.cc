@@ -147,16 +147,16 @@ Compared compare_record(const Pair& pair, const Workspace& workspace) {
 }
 
 // Saves that are written side by side may be finished in any order, so an earlier one can be the newest.
-Path last_save_among(const Path& newest, const Path& usual) {
+Path last_save_among(const Path& newest, const Path& other_runs) {
   const PathShape own(newest);
-  const PathShape other(usual);
+  const PathShape other(other_runs);
   const auto is_less = [](const std::string& left, const std::string& right) {
     return std::pair(left.size(), left) < std::pair(right.size(), right);
   };
   return own.shape == other.shape &&
                  std::ranges::lexicographical_compare(own.numbers, other.numbers, is_less) &&
-                 is_present(usual)
-             ? usual
+                 is_present(other_runs)
+             ? other_runs
              : newest;
 }
 
@@ -188,8 +188,9 @@ std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job
   const auto pair_of = [&](const std::string& path) {
     const Path wanted = output_in(workspace, expected, path);
     const Path found = actual.empty() ? workspace.output(path) : output_in(workspace, actual, path);
-    const Path usual = (actual.empty() ? "/" : actual) / wanted.lexically_relative(expected);
-    return Pair{path, wanted, last_save_among(found, usual), rules.for_file(path)};
+    const Path root = actual.empty() ? "/" : actual;
+    return Pair{path, last_save_among(wanted, expected / found.lexically_relative(root)),
+                last_save_among(found, root / wanted.lexically_relative(expected)), rules.for_file(path)};
   };
   std::vector<Compared> all;
   for (const std::string& path : job.outputs) all.push_back(compare_whole(pair_of(path)));

@@ -99,6 +99,7 @@ bool BucketEndpoint::is_the_jobs(int client_port) const {
 void BucketEndpoint::accept_connections() {
   while (ScopedFd stream{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
     const int number = ++count_;
+    server_ = peer_process(stream.get());
     Connection& connection =
         connections_.emplace(number, Connection{FrameReader(std::move(stream))}).first->second;
     connection.watch =

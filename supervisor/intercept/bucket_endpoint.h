@@ -33,6 +33,7 @@ class BucketEndpoint {
   bool note_connect(const DecodedCall& call, pid_t process);
   void note_send(const DecodedCall& call, pid_t process);
   bool has_lost_a_client() const { return has_lost_a_client_; }
+  pid_t server() const { return server_; }  // Once it has passed a request on.
 
   s3::Effect carry_out(int connection, const s3::Decision& decision);
   void reply(int connection, const s3::Decision& decision = {});
@@ -51,6 +52,7 @@ class BucketEndpoint {
   EventLoop& loop_;
   Listener listener_;
   int port_ = 0;
+  pid_t server_ = 0;
   ScopedFd socket_;
   EventLoop::Handle watch_;
   std::map<int, Connection> connections_;

@@ -53,6 +53,7 @@ void FileWatch::report_problem(const s3::Intent& intent) {
 
 void FileWatch::on_request(int connection, const BucketEndpoint::Sender& sender, const s3::Intent& intent) {
   has_had_a_request_ = true;
+  sequencer_.wait_for_server(endpoint_->server());
   if (intent.problem != s3::Intent::Problem::none || !workspace_.has_buckets()) {
     report_problem(intent);
     return endpoint_->reply(connection, {.error = S3Error::access_denied});

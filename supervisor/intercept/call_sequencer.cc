@@ -89,6 +89,18 @@ bool CallSequencer::is_waiting_for_others(pid_t thread, pid_t process) const {
   return limit_of(thread, *call).value_or(Duration::max()) > patience_;
 }
 
+bool CallSequencer::is_server_busy() {
+  bool is_busy = false;
+  for (const Path& entry :
+       server_ != 0 ? expand_glob(proc::path(server_, "task"), "*") : std::vector<Path>()) {
+    const pid_t thread = std::stoi(entry.filename());
+    const proc::Status status = proc::status(thread).value_or(proc::Status{});
+    const bool has_woken = std::exchange(switches_[thread], status.switches) != status.switches;
+    is_busy = is_busy || has_woken || status.state != 'S';
+  }
+  return is_busy;
+}
+
 void CallSequencer::sample() {
   if (held_.empty()) return;
   // Two samples in which no thread has been woken show that no message was on its way during the first.
@@ -108,6 +120,8 @@ void CallSequencer::sample() {
     is_stuck = true;
   }
   timer_ = loop_.after(sample_interval, [this] { sample(); });
+  // A job that polls the bucket keeps the server busy for ever.
+  if (is_server_busy() && Clock::now() < last_progress_ + patience_) return;
   if (!is_stuck) return;
   // Of equals it takes the first, which has the lowest thread id.
   const pid_t next = std::min_element(held_.begin(), held_.end(), [](const auto& left, const auto& right) {

@@ -24,10 +24,13 @@ class CallSequencer {
   void forget(pid_t thread);
 
   void note_step();
+  // A request that this process is working on may still join those that are held.
+  void wait_for_server(pid_t process) { server_ = process; }
 
  private:
   void note_call(pid_t thread);
   void sample();
+  bool is_server_busy();
   bool is_waiting_for_others(pid_t thread, pid_t process) const;
 
   EventLoop& loop_;
@@ -35,6 +38,7 @@ class CallSequencer {
   std::function<void(pid_t)> release_;
   std::map<pid_t, HoldOrder> held_;
   Duration patience_{};
+  pid_t server_ = 0;
   Clock::time_point last_progress_;
   std::map<pid_t, uint64_t> switches_;  // By thread, at the last sample.
   std::set<pid_t> seen_moving_;         // Since the last progress.

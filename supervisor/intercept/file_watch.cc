@@ -328,7 +328,8 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
 void FileWatch::note_closed_files(const DecodedCall& call, int fd, FileOperation& operation) {
   if (mount_rules_.publishing == MountRules::Publishing::at_once || operation.call.op == FileOp::read) return;
   std::erase_if(open_on_mount_, [&](const auto& file) {
-    if (journal_recorder_.node_behind(file.second) == file.first) return false;
+    const bool is_opened_again = call.kind == CallKind::open && file.first == operation.node;
+    if (!is_opened_again && journal_recorder_.node_behind(file.second) == file.first) return false;
     operation.closed.push_back(file.first);
     return true;
   });

@@ -12,29 +12,19 @@ import pytest
 BUCKET = ["--checkpoints", "s3://runs/demo"]
 AT_THE_SECOND_MARKER = {"file": {"op": "write", "path": "s3://runs/demo/*/done", "nth": 2}}
 
-SMALL_JOB = """
-import concurrent.futures, json, os, pathlib, re, urllib.request
-def send(target, body=None):
-    url = os.environ["AWS_ENDPOINT_URL"] + "/runs" + target
-    return urllib.request.urlopen(urllib.request.Request(url, body, method="PUT" if body else "GET")).read()
-copy, threads = pathlib.Path("copy"), concurrent.futures.ThreadPoolExecutor(4)
-step, weight = json.loads({load} or "[0, 0.5]")
+COPIER = """
+import json, os, pathlib, urllib.request
+copy, draft = pathlib.Path("copy"), pathlib.Path("draft")
+step, weight = json.loads(copy.read_text()) if copy.exists() else (0, 0.5)
 while step < 12:
     step, weight = step + 1, weight * 1.1
     print("step", step, flush=True)
     if step % 3 == 0:
-        key, body = f"/demo/save-{{step:02}}", json.dumps([step, weight]).encode()
-        {save}
-threads.shutdown()
+        draft.write_text(json.dumps([step, weight]))
+        draft.replace(copy)
+        url = f"{os.environ['AWS_ENDPOINT_URL']}/runs/demo/save-{step}"
+        urllib.request.urlopen(urllib.request.Request(url, b"wrong", method="PUT"))
 """
-COPIER = SMALL_JOB.format(
-    load="copy.exists() and copy.read_text()",
-    save="send(key, b'wrong'), open('new', 'wb').write(body), os.replace('new', copy)",
-)
-RACER = SMALL_JOB.format(
-    load="(keys := re.findall('<Key>(.*?)<', send('?list-type=2').decode())) and send('/' + keys[-1])",
-    save="threads.submit(send, key, body)",
-)
 
 
 @pytest.fixture(autouse=True)
@@ -99,12 +89,17 @@ def test_no_kill_splits_a_batch_of_deletes(call):
 
 def test_a_local_copy_that_hides_the_bucket_is_inconclusive(explore):
     Path("copier.py").write_text(COPIER)
-    assert "a resume read nothing from the bucket" in explore(3, "copier.py", *BUCKET).findings[0]["message"]
+    assert (
+        "a resume read nothing from the bucket"
+        in explore(3, "copier.py", *BUCKET, "--compare", "copy").findings[0]["message"]
+    )
 
 
-def test_saves_that_are_uploaded_side_by_side_may_end_in_any_order(explore):
-    Path("racer.py").write_text(RACER)
-    explore(0, "racer.py", *BUCKET)
+@pytest.mark.parametrize(("order", "status"), [("12 9", 0), ("9", 1), ("9 12 15", 1)])
+def test_saves_that_are_written_side_by_side_may_end_in_any_order(call, order, status):
+    command = "for step in $ORDER; do echo $step >save-$step; touch -d @$((time += 1)) save-$step; done"
+    keys = {"env": {"ORDER": order}, "baseline": {"env": {"ORDER": "9 12"}}, "checkpoints": "save-*"}
+    call(status, "run", write_scenario(command, expect={"same_as_baseline": "{newest:save-*}"}, **keys))
 
 
 def test_an_abandoned_upload_is_litter(explore):

@@ -163,16 +163,19 @@ def test_a_node_is_led_to_its_disk_through_links_and_out_of_it_again(call, tmp_p
     (outside / "link").symlink_to("real")
     (outside / "real/input").write_text("shared")
     folder, before = outside / "link/ckpt", (outside / "real/ckpt").stat()
-    script = f"cd {folder}; echo $RANK finds $(ls) $(cat ../input); touch from-$RANK; echo ready"
+    script = f"cd {folder}; echo $RANK finds $(ls) $(cat ../input); touch from-$RANK; "
+    script += "[ $RANK = 0 ] && cat $OLDPWD/meeting || echo ready >$OLDPWD/meeting"
     scenario = {
         "roles": {
             "worker": {"count": 2, "command": script + "; [ $DERAIL_ATTEMPT = 1 ] || exec tail -f /dev/null"}
         },
         "checkpoints": str(folder),
+        "setup": [{"command": "mkfifo meeting"}],
+        "timeout": "1m",
         "storage": "node-local",
         "restart": "group",
         "faults": [
-            {"do": "kill", "target": "worker-0", "when": {"output": "ready", "nth": 2}},
+            {"do": "kill", "target": "worker-0", "when": {"output": "ready"}},
             {"do": "swap-nodes", "when": {"point": "restart"}},
         ],
     }
