@@ -96,6 +96,7 @@ void take_findings(const Baseline& baseline, const TrialSpec& spec, const RunAna
   if (spec.faults_may_miss) judged.job.faults.clear();
   const bool leaks_anyway = baseline.clean.baseline && !baseline.clean.baseline->all<Leaked>().empty() &&
                             !judged.job.faults.empty();
+  const bool is_first_on_storage = spec.scenario.job.faults.empty() && !spec.scenario.job.storage.is_local();
   Judgement judgement = judge(judged, baseline.clean, analysis);
   const bool has_stopped_early =
       std::ranges::count(judgement.findings, FindingKind::early_success, &Finding::kind) > 0;
@@ -117,7 +118,8 @@ void take_findings(const Baseline& baseline, const TrialSpec& spec, const RunAna
         finding.kind == FindingKind::fault_not_fired ||
         (finding.kind == FindingKind::not_repeatable && finding.reason != Reason::hidden_by_noise) ||
         (finding.kind == FindingKind::leak && leaks_anyway) ||
-        (finding.kind == FindingKind::not_checked && finding.severity == Severity::warning);
+        (finding.kind == FindingKind::not_checked && finding.severity == Severity::warning &&
+         !is_first_on_storage);
     if (!is_said_once) result.findings.push_back(std::move(finding));
   }
 }

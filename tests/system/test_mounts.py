@@ -113,6 +113,13 @@ def test_saves_that_take_turns_on_their_files_are_whole_only_with_all_of_them(ex
     explore(0, "sharer.py turns")
 
 
+def test_a_move_from_the_jobs_own_folder_gets_a_warning(explore):
+    job = Path("sharer.py")
+    job.write_text(job.read_text().replace('path.with_suffix(".tmp")', 'Path("draft")'))
+    (finding,) = explore(0, "sharer.py plain", "--storage", "nfs", "--checkpoints", "ckpt").findings
+    assert "moves draft into its checkpoints" in finding["message"]
+
+
 def test_a_folder_that_is_renamed_file_by_file_can_tear(call):
     storage = {"kind": "gcsfuse", "rename_folders": True}
     scenario = {"roles": {"worker": {"command": "python3 sharer.py folders"}}}
