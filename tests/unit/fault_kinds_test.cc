@@ -65,9 +65,10 @@ TEST(DiskFaultRules, AFullDiskFailsWhatNeedsSpaceOnItsPathUntilItsTimeIsOver) {
 }
 
 TEST(DiskFaultRules, HeldCallsGoOnByRank) {
-  EXPECT_LT(hold_order({}, 0, 9), hold_order({}, 1, 1));
-  EXPECT_GT(hold_order({.last = 0}, 0, 1), hold_order({.last = 0}, 1, 9));
-  EXPECT_GT(hold_order({.reverse = true}, 0, 1), hold_order({.reverse = true}, 1, 9));
+  EXPECT_LT(hold_order({}, {.own_rank = 0}, 9), hold_order({}, {.own_rank = 1}, 1));
+  EXPECT_GT(hold_order({.last = 0}, {.own_rank = 0}, 1), hold_order({.last = 0}, {.own_rank = 1}, 9));
+  EXPECT_GT(hold_order({.reverse = true}, {.own_rank = 0}, 1),
+            hold_order({.reverse = true}, {.own_rank = 1}, 9));
 }
 
 TEST(DiskFaultRules, ATornWriteEndsWithinABufferAndBetweenSectors) {
