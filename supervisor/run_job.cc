@@ -40,8 +40,9 @@ BucketServer start_bucket_server(const Job& job, const Workspace& workspace, con
   remove_tree(staging);
   std::filesystem::create_directory(staging);
   auto [near_end, far_end] = make_socket_pair();
-  return {ChildProcess::spawn({programs_folder() / "derail-s3", buckets_folder(workspace.folder()), staging,
-                               bucket_socket(workspace.root())},
+  const Path beside = programs_folder() / "derail-s3";
+  return {ChildProcess::spawn({is_present(beside) ? beside : beside.filename(),
+                               buckets_folder(workspace.folder()), staging, bucket_socket(workspace.root())},
                               {{STDIN_FILENO, far_end.get()}, {STDERR_FILENO + 1, workspace.lifeline()}}),
           std::move(near_end)};
 }

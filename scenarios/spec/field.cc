@@ -23,7 +23,7 @@ std::string quoted(const std::string& text) {
 std::string suggest(const std::string& word, const std::vector<std::string>& candidates) {
   if (const auto nearest = closest_word(word, candidates))
     return fmt::format(" Did you mean '{}'?", *nearest);
-  return candidates.size() <= 30 ? fmt::format(" Expected one of: {}.", join(candidates)) : "";
+  return candidates.size() <= 40 ? fmt::format(" Expected one of: {}.", join(candidates)) : "";
 }
 
 void Field::refuse(const std::string& cause) const {
