@@ -86,7 +86,10 @@ def test_each_choice_has_the_readers_words(schema):
     choices = [(path, node["enum"]) for path, node in places(schema, schema) if len(node.get("enum", [])) > 1]
     assert len(choices) >= 12
     for path, words in choices:
-        assert known_to_the_reader(scenario_with(schema, path, "qqqqqqqqqq")) == set(words), path
+        scenario = scenario_with(schema, path, "qqqqqqqqqq")
+        if "slow-down" in words:
+            scenario["faults"]["do"] = "s3-error"
+        assert known_to_the_reader(scenario) == set(words), path
 
 
 def test_each_fault_has_the_readers_options(schema):
