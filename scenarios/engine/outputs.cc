@@ -147,15 +147,14 @@ Compared compare_record(const Pair& pair, const Workspace& workspace) {
 }
 
 // Saves that are written side by side may be finished in any order, so an earlier one can be the newest.
+// That is so only if both runs have both, and not for a folder with a random name.
 Path last_save_among(const Path& newest, const Path& other_runs) {
   const PathShape own(newest);
   const PathShape other(other_runs);
   const auto is_less = [](const std::string& left, const std::string& right) {
     return std::pair(left.size(), left) < std::pair(right.size(), right);
   };
-  return own.shape == other.shape &&
-                 std::ranges::lexicographical_compare(own.numbers, other.numbers, is_less) &&
-                 is_present(other_runs)
+  return own.shape == other.shape && std::ranges::lexicographical_compare(own.numbers, other.numbers, is_less)
              ? other_runs
              : newest;
 }
@@ -172,6 +171,8 @@ std::vector<std::string> compared_paths(const Job& job) {
 Path keep_outputs(Workspace& workspace, const Job& job) {
   std::vector<std::string> paths = compared_paths(job);
   for (const std::string& path : compared_paths(job)) {
+    for (const Path& match : newest_glob_in(path) ? workspace.matches(path) : std::vector<Path>())
+      paths.push_back(job_name_of(match, workspace.folder()));
     for (const Path& part : parts_of(workspace.output(path)))
       paths.push_back(job_name_of(part, workspace.folder()));
   }
@@ -189,8 +190,12 @@ std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job
     const Path wanted = output_in(workspace, expected, path);
     const Path found = actual.empty() ? workspace.output(path) : output_in(workspace, actual, path);
     const Path root = actual.empty() ? "/" : actual;
-    return Pair{path, last_save_among(wanted, expected / found.lexically_relative(root)),
-                last_save_among(found, root / wanted.lexically_relative(expected)), rules.for_file(path)};
+    const Path found_in_expected = expected / found.lexically_relative(root);
+    const Path wanted_in_actual = root / wanted.lexically_relative(expected);
+    if (!is_present(found_in_expected) || !is_present(wanted_in_actual))
+      return Pair{path, wanted, found, rules.for_file(path)};
+    return Pair{path, last_save_among(wanted, found_in_expected), last_save_among(found, wanted_in_actual),
+                rules.for_file(path)};
   };
   std::vector<Compared> all;
   for (const std::string& path : job.outputs) all.push_back(compare_whole(pair_of(path)));
