@@ -46,7 +46,12 @@ AgentRegistry::AgentRegistry(FrameReader& hub, int count, const JobSpec& spec, E
 
 void AgentRegistry::set_paused(bool paused) {
   if (paused) watch_ = {};
-  if (!paused && !watch_) watch_ = loop_.on_readable(hub_.descriptor(), [this] { receive(); });
+  if (paused || watch_) return;
+  watch_ = loop_.on_readable(hub_.descriptor(), [this] {
+    // A `wait_until` earlier in this turn of the loop may have read it all, and another read would block for
+    // ever.
+    if (is_readable_by(hub_.descriptor(), Clock::now())) receive();
+  });
 }
 
 void AgentRegistry::ping() {
