@@ -15,7 +15,8 @@ bool is_between_saves(const Trial& trial) {
 
 auto position_of(const Trial& trial) { return std::pair(trial.cut.operations, trial.cut.bytes); }
 
-// A fault that goes by the clock lands elsewhere in each replay, and so does a signal that a launcher passes on.
+// A fault that goes by the clock lands elsewhere in each replay, and so does a signal that a launcher passes
+// on.
 int raciness_of(const Trial& trial) {
   if (!trial.live || trial.live->empty()) return 0;
   const Fault& fault = trial.live->back();
