@@ -55,7 +55,7 @@ std::optional<Duration> limit_of(pid_t thread, const SystemCall& call) {
 }  // namespace
 
 void CallSequencer::hold(pid_t thread, HoldOrder order, Duration patience) {
-  held_[thread] = order;
+  held_[thread] = std::move(order);
   patience_ = patience;
   note_call(thread);
   switches_.clear();
