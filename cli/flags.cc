@@ -262,6 +262,8 @@ void add_explore_options(CLI::App& command, Values& values) {
           },
           "Fork a Python job's trials from interpreters that have done its imports; auto by default")
       ->transform(CLI::IsMember({"auto", "always", "never"}, CLI::ignore_case));
+  command.add_flag("--exhaustive", values.explore.is_exhaustive,
+                   "Try every crash point, cold and to the job's end");
   add_shard_option(command, values.explore.shard);
 }
 

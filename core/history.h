@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <variant>
@@ -289,10 +290,21 @@ struct MountsCrossed {
 struct StartedWarm {
   Attempt who;
 };
+// The names in its own folders that a job has had to do with, as absolute paths.
+struct NamesSeen {
+  std::set<std::string> looked_up;    // Whether they were there or not.
+  std::set<std::string> listed;       // Folders.
+  std::set<std::string> moved;        // With all that is below them.
+  std::set<std::string> overwritten;  // Files that it made or emptied before it could know of them.
+};
 // Which of the files that derail asked about the job never passed to open() or stat().
 struct FilesIgnored {
   std::vector<std::string> files;
   std::vector<std::string> missing;  // Paths in its folder that it did look for, in vain.
+
+  // These are not stored.
+  std::vector<std::string> opened;  // Without being emptied, or else compared by derail.
+  std::optional<NamesSeen> names;   // If they are all known.
 };
 
 // A call on the checkpoints that has succeeded. Paths are spelt as in a `file` trigger.
@@ -310,6 +322,7 @@ struct FileCalled {
   std::string
       request;   // "PutObject", if it went to a bucket. Then a write `is_at_open` if it is a whole object.
   int node = 0;  // Whose disk it is on, if each node has its own.
+  uint64_t digest = 0;  // Of the bytes, if the run keeps or digests them. It is not stored.
 };
 
 // Only while derail learns which lines report steps.

@@ -16,12 +16,11 @@ DiskState BucketMount::state_at(const Journal& journal, const Cut& cut) const {
     for (const NodeId node : operation.closed) never_stored.erase(node);
     if (operation.is_on_checkpoints && operation.call.op == FileOp::create && operation.call.request.empty())
       never_stored.insert(operation.node);
-    const bool is_closed_next = operation.call.op != FileOp::read && is_closed_after(operations, index);
     const bool is_synced =
         operation.call.op == FileOp::sync && rules().publishing != MountRules::Publishing::at_close;
-    if (is_closed_next || is_synced || !operation.call.destination.empty())
-      never_stored.erase(operation.node);
+    if (is_synced || !operation.call.destination.empty()) never_stored.erase(operation.node);
   }
+  for (const NodeId node : closed_at_cut(operations, cut.operations)) never_stored.erase(node);
   for (DiskState::Node& folder : state.nodes)
     std::erase_if(folder.entries, [&](const auto& entry) { return never_stored.contains(entry.second); });
   return state;

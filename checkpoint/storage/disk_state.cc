@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <set>
-#include <span>
 
 namespace derail {
 namespace {
@@ -84,25 +83,14 @@ void for_each_entry(const Journal& journal, const DiskState& state,
   }
 }
 
-uint64_t fingerprint(const Journal& journal, const DiskState& state) {
-  return fingerprint(journal, state, [](const Path&) { return false; });
-}
-
-uint64_t fingerprint(const Journal& journal, const DiskState& state,
-                     const std::function<bool(const Path&)>& is_ignored) {
-  uint64_t sum = 0;
-  for_each_entry(journal, state, [&](const Path& path, NodeId node) {
-    const DiskNode& info = journal.nodes[node];
-    uint64_t digest = digest_of(info.target, digest_of(path.native(), static_cast<uint64_t>(info.kind)));
-    for (const DataChange& change :
-         is_ignored(path) ? std::span<const DataChange>() : state.nodes[node].data) {
-      const std::array<uint64_t, 4> fields = {change.is_resize ? 1U : 0U, change.offset, change.size,
-                                              change.digest};
-      digest = digest_of({reinterpret_cast<const char*>(fields.data()), sizeof(fields)}, digest);
-    }
-    sum += digest;
-  });
-  return sum;
+uint64_t digest_of_content(const DiskState::Node& file) {
+  uint64_t digest = 0;
+  for (const DataChange& change : file.data) {
+    const std::array<uint64_t, 4> fields = {change.is_resize ? 1U : 0U, change.offset, change.size,
+                                            change.digest};
+    digest = digest_of({reinterpret_cast<const char*>(fields.data()), sizeof(fields)}, digest);
+  }
+  return digest;
 }
 
 }  // namespace derail

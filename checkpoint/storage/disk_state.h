@@ -50,12 +50,8 @@ DataChange part_of(DataChange write, uint64_t skipped, uint64_t size);
 void for_each_entry(const Journal& journal, const DiskState& state,
                     const std::function<void(const Path&, NodeId)>& visit);
 
-// States with equal fingerprints have the same names and contents, also if their journals differ.
-uint64_t fingerprint(const Journal& journal, const DiskState& state);
-
-// The same, but that only the name counts of a file for which `is_ignored` holds.
-uint64_t fingerprint(const Journal& journal, const DiskState& state,
-                     const std::function<bool(const Path&)>& is_ignored);
+// Equal for files that were written alike.
+uint64_t digest_of_content(const DiskState::Node& file);
 
 uint64_t digest_of(std::string_view bytes, uint64_t earlier);
 

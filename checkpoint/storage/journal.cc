@@ -20,6 +20,7 @@ struct JournalHeader {
   size_t nodes = 0;
   size_t found = 0;
   size_t operations = 0;
+  Path shared_bytes;
 };
 
 template <typename Item>
@@ -37,10 +38,20 @@ std::string Journal::name_of(const Path& path) const {
   return job_name_of(path, folder);
 }
 
+StoredBytes::StoredBytes(const Journal& journal) : file(journal.bytes) {
+  for (const FileOperation& operation : journal.operations) {
+    for (const DataChange& change : operation.data) {
+      if (change.size >= smallest && change.stored_at != DataChange::zeros && !change.is_shared)
+        places.emplace(std::pair(change.digest, change.size), change.stored_at);
+    }
+  }
+}
+
 void write_journal(const Journal& journal, const Path& file) {
   std::ofstream out(file, std::ios::binary);
   out << message_frame(JournalHeader{journal.folder, journal.temporary, journal.bytes, journal.storage,
-                                     journal.nodes.size(), journal.found.size(), journal.operations.size()});
+                                     journal.nodes.size(), journal.found.size(), journal.operations.size(),
+                                     journal.shared_bytes});
   for (const DiskNode& node : journal.nodes) out << message_frame(node);
   for (const auto* list : {&journal.found, &journal.operations}) {
     for (const FileOperation& operation : *list) out << message_frame(operation);
@@ -54,7 +65,8 @@ Journal read_journal(const Path& file) {
   Journal journal{.folder = header.folder,
                   .temporary = header.temporary,
                   .bytes = header.bytes,
-                  .storage = header.storage};
+                  .storage = header.storage,
+                  .shared_bytes = header.shared_bytes};
   journal.nodes.resize(header.nodes);
   journal.found.resize(header.found);
   journal.operations.resize(header.operations);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -42,6 +43,7 @@ struct DataChange {
   uint64_t size = 0;
   int64_t stored_at = zeros;  // In the journal's file of bytes.
   uint64_t digest = 0;
+  bool is_shared = false;  // Then that is Journal::shared_bytes.
 
   bool operator==(const DataChange&) const = default;
 };
@@ -65,7 +67,7 @@ struct FileOperation {
   std::vector<std::pair<NodeId, uint32_t>> modes;  // Set since the operation before.
   // Ranges whose fsync failed since the operation before. No later fsync writes them.
   std::vector<std::pair<NodeId, FileRange>> failed_syncs;
-  std::vector<NodeId> closed;  // Since the operation before. Only on a mount, where that stores a file.
+  std::vector<NodeId> closed;  // Since the operation before, in their order. Only on a mount.
 
   int64_t modified = 0;  // The node's time of modification afterwards, in nanoseconds.
   int64_t time = 0;      // On the same clock.
@@ -88,9 +90,20 @@ struct Journal {
   std::vector<FileOperation> found;  // What was there at the start, as far as the job touched it.
   std::vector<FileOperation> operations;
   std::string storage = "local";  // The name of its StorageModel.
+  Path shared_bytes;              // An earlier journal's.
 
   // As FileCall spells it.
   std::string name_of(const Path& path) const;
+};
+
+// Where a journal has the bytes of its larger writes, so that a later run that writes the same need not.
+struct StoredBytes {
+  explicit StoredBytes(const Journal& journal);
+
+  static constexpr uint64_t smallest = 4096;
+
+  Path file;
+  std::map<std::pair<uint64_t, uint64_t>, int64_t> places;  // By digest and size.
 };
 
 // The journal passes between derail's own processes and is never kept, so its form may change freely.

@@ -15,7 +15,6 @@
 #include <deque>
 #include <set>
 
-#include "derail/core/ranges.h"
 #include "derail/inject/scratch.h"
 
 namespace derail {
@@ -108,10 +107,8 @@ Durability::Durability(const Journal& journal, size_t count, const MountRules& r
       named_by_(journal.nodes.size()),
       pending_(journal.nodes.size()) {
   for (size_t index = 0; index < count; ++index) add(index);
-  if (const FileOperation* last = count > 0 ? &operations_[count - 1] : nullptr;
-      publishing_ != MountRules::Publishing::at_once && last != nullptr && last->is_on_checkpoints &&
-      last->node != no_node && last->call.op <= FileOp::sync && is_closed_after(operations_, count - 1))
-    data_durable_until_[last->node] = count;
+  if (publishing_ == MountRules::Publishing::at_once) return;
+  for (const NodeId node : closed_at_cut(operations_, count)) data_durable_until_[node] = count;
 }
 
 bool Durability::is_data_durable(size_t index, NodeId node) const {
@@ -224,10 +221,25 @@ void apply_unsynced(const std::vector<PendingChange>& changes, Loss lose, DiskSt
 
 }  // namespace
 
-bool is_closed_after(const std::vector<FileOperation>& operations, size_t index) {
-  size_t next = index + 1;
-  while (next < operations.size() && operations[next].call.op == FileOp::read) ++next;
-  return next == operations.size() || contains(operations[next].closed, operations[index].node);
+size_t next_change(const std::vector<FileOperation>& operations, size_t count) {
+  while (count < operations.size() && operations[count].call.op == FileOp::read) ++count;
+  return count;
+}
+
+std::vector<NodeId> closed_at_cut(const std::vector<FileOperation>& operations, size_t count) {
+  std::vector<NodeId> closed;
+  const size_t next = next_change(operations, count);
+  if (next == operations.size()) {
+    for (const FileOperation& operation : operations) {
+      if (operation.is_on_checkpoints && operation.node != no_node) closed.push_back(operation.node);
+    }
+    return closed;
+  }
+  closed = operations[next].closed;
+  if (operations[next].call.op == FileOp::close) return closed;
+  const auto own = count > 0 ? std::ranges::find(closed, operations[count - 1].node) : closed.end();
+  closed.erase(own != closed.end() ? std::next(own) : closed.begin(), closed.end());
+  return closed;
 }
 
 DiskState LocalDisk::state_at(const Journal& journal, const Cut& cut) const {

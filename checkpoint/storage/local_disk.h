@@ -4,9 +4,13 @@
 
 namespace derail {
 
-// Whether the operation's file is closed before the next change. That shows only with the next one, so at the
-// journal's end it is assumed.
-bool is_closed_after(const std::vector<FileOperation>& operations, size_t index);
+// The index of the first change after `count` operations, or the journal's size.
+size_t next_change(const std::vector<FileOperation>& operations, size_t count);
+
+// A cut on a mount comes once its last operation's file is closed, if that is before the next change. These
+// are the files that are closed from that operation to then. At a journal's end they are all closed, and a
+// FileOp::close marks the very moment of a power loss.
+std::vector<NodeId> closed_at_cut(const std::vector<FileOperation>& operations, size_t count);
 
 // The other models build on it, since the job's other files are on a local disk whatever its checkpoints are
 // on. Where their rules say that a close publishes a file, that makes it durable too, and so is each change

@@ -25,6 +25,19 @@ Entries entries_of(const Journal& journal, const DiskState& state) {
   return entries;
 }
 
+class JournalBytes {
+ public:
+  explicit JournalBytes(const Journal& journal)
+      : own_(open_file(journal.bytes, O_RDONLY)),
+        shared_(journal.shared_bytes.empty() ? ScopedFd() : open_file(journal.shared_bytes, O_RDONLY)) {}
+
+  int file_of(const DataChange& change) const { return (change.is_shared ? shared_ : own_).get(); }
+
+ private:
+  ScopedFd own_;
+  ScopedFd shared_;
+};
+
 void write_change(int bytes, const DataChange& change, int out, const Path& path) {
   auto to = static_cast<off_t>(change.offset);
   if (change.is_resize) {
@@ -46,14 +59,15 @@ void write_change(int bytes, const DataChange& change, int out, const Path& path
   }
 }
 
-void make_entry(const DiskNode& info, const DiskState::Node& node, int bytes, const Path& path) {
+void make_entry(const DiskNode& info, const DiskState::Node& node, const JournalBytes& bytes,
+                const Path& path) {
   if (info.kind == DiskNode::Kind::link) {
     checked(symlink(info.target.c_str(), path.c_str()), "link", path.native());
   } else if (info.kind == DiskNode::Kind::folder) {
     checked(mkdir(path.c_str(), info.mode | S_IRWXU), "make the folder", path.native());
   } else {
     const ScopedFd out = open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    for (const DataChange& change : node.data) write_change(bytes, change, out.get(), path);
+    for (const DataChange& change : node.data) write_change(bytes.file_of(change), change, out.get(), path);
     fchmod(out.get(), node.mode.value_or(info.mode));
   }
 }
@@ -114,13 +128,13 @@ void rebuild(const Journal& journal, const DiskState& from, const DiskState& to)
       made[node] = path;
     }
   }
-  const ScopedFd bytes = open_file(journal.bytes, O_RDONLY);
+  const JournalBytes bytes(journal);
   for (const auto& [path, node] : wanted) {
     if (unchanged.contains(path)) continue;
     remove_tree(path);
     const DiskNode& info = journal.nodes[node];
     if (const auto [first, is_new] = made.emplace(node, path); is_new || info.kind != DiskNode::Kind::file) {
-      make_entry(info, to.nodes[node], bytes.get(), path);
+      make_entry(info, to.nodes[node], bytes, path);
     } else {
       checked(link(first->second.c_str(), path.c_str()), "link", path.native());
     }
@@ -131,7 +145,7 @@ void rebuild(const Journal& journal, const DiskState& from, const DiskState& to)
 std::string content_of(const Journal& journal, const DiskState::Node& file, uint64_t offset, size_t size) {
   const uint64_t end = std::min(offset + size, std::max(offset, file.size()));
   std::string piece(end - offset, '\0');
-  const ScopedFd bytes = open_file(journal.bytes, O_RDONLY);
+  const JournalBytes bytes(journal);
   for (const DataChange& change : file.data) {
     const uint64_t low = std::max(offset, change.offset);
     const uint64_t high = change.is_resize ? end : std::min(end, change.offset + change.size);
@@ -140,7 +154,8 @@ std::string content_of(const Journal& journal, const DiskState::Node& file, uint
     if (change.stored_at == DataChange::zeros) {
       std::fill(part.begin(), part.end(), '\0');
     } else {
-      read_at(bytes.get(), part, static_cast<off_t>(change.stored_at + (low - change.offset)), "the journal");
+      read_at(bytes.file_of(change), part, static_cast<off_t>(change.stored_at + (low - change.offset)),
+              "the journal");
     }
   }
   return piece;

@@ -200,6 +200,17 @@ class RestoreFinder {
     return has_read_it && !restore.saves_made ? Result::kept : Result::unproven;
   }
 
+  // Then it may rightly fall back on an older save.
+  bool was_refused_before_it_trained(const Attempt& attempt) const {
+    for (size_t index = attempt.begin; index < attempt.end; ++index) {
+      const EventData& data = history_.events[index].data;
+      const auto* call = std::get_if<FileCalled>(&data);
+      if (std::holds_alternative<StepReported>(data) || (call != nullptr && call->op == FileOp::write)) break;
+      if (const auto* felt = std::get_if<FaultFelt>(&data); felt != nullptr && felt->error != 0) return true;
+    }
+    return false;
+  }
+
   Restore judge(const Attempt& attempt) {
     Restore restore{.event = attempt.begin,
                     .due = is_over_ ? std::nullopt : summary_of(due_),
@@ -210,6 +221,8 @@ class RestoreFinder {
     if (attempt.end == history_.events.size() && history_.outcome() == Outcome::completed)
       restore.saves_made = count_saves(attempt);
     if (steps.empty() && count_saves(attempt) == 0 && !restore.saves_made) return restore;
+    if (restore.due && restore.read && read < due_ && was_refused_before_it_trained(attempt))
+      restore.due = summary_of(due_ = read);
     // The resume that failed is judged, and not the first command that follows it.
     const bool falls_back = std::get<Restarted>(history_.events[attempt.begin].data).without_resuming;
     restore.result = falls_back ? Result::kept : judge_progress(attempt, restore, steps);

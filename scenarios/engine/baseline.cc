@@ -55,6 +55,7 @@ std::optional<std::string> shared_outside_file(const Baseline& baseline) {
 
 void apply_baseline(const Baseline& baseline, RunOptions& options) {
   options.trace = baseline.trace;
+  options.stored_bytes = baseline.stored_bytes;
   if (!baseline.watches_steps) return;
   if (!options.state) options.state.emplace();
   options.state->reports_steps = true;

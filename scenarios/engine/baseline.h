@@ -17,7 +17,8 @@ struct Baseline {
   std::vector<Fault> order;  // The `hold` faults that make a resumed run's calls come in a repeatable order.
   bool watches_steps = false;  // The job reports none, so the state watcher counts them.
   JobProcesses processes;
-  std::set<std::string> restored_files;  // That the learner's resume has read.
+  std::set<std::string> restored_files;             // That the learner's resume has read.
+  std::shared_ptr<const StoredBytes> stored_bytes;  // Of the first run's journal.
 };
 
 // What every run of the job has in common.

@@ -14,7 +14,9 @@
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/analysis/signal_answers.h"
 #include "derail/scenarios/checks/checks.h"
+#include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/trial_facts.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {
@@ -26,9 +28,9 @@ bool has_servers(const Baseline& baseline) {
 }
 
 // The files of the state that nothing but the resumed job could look at.
-std::vector<Path> files_in_question(const Baseline& baseline, const TrialSpec& spec) {
+std::optional<std::vector<Path>> files_in_question(const Baseline& baseline, const TrialSpec& spec) {
+  if (!spec.scenario.then.empty() || has_servers(baseline)) return std::nullopt;
   std::vector<Path> files;
-  if (!spec.scenario.then.empty() || has_servers(baseline)) return files;
   const Journal& journal = spec.timeline->journal;
   for_each_entry(journal, state_at(journal, spec.cut), [&](const Path& path, NodeId node) {
     if (journal.nodes[node].kind == DiskNode::Kind::file && !is_within(path, buckets_folder(journal.folder)))
@@ -124,6 +126,81 @@ void take_findings(const Baseline& baseline, const TrialSpec& spec, const RunAna
   }
 }
 
+// Of the crash state. Objects in a bucket show only in the calls.
+std::set<std::string> files_opened_in(const RunAnalysis& analysis, const TrialSpec& spec) {
+  std::set<std::string> opened;
+  for (const auto looks : analysis.history.all<FilesIgnored>()) {
+    for (const std::string& path : looks->opened) opened.insert(spec.timeline->journal.name_of(path));
+  }
+  for (const Restore& restore : analysis.restores) {
+    if (&restore == &analysis.restores.back()) opened.insert(restore.files.begin(), restore.files.end());
+  }
+  return opened;
+}
+
+// The job has been killed, so its outputs say nothing. Nothing if it has to run to its end after all.
+std::optional<TrialResult> judge_rejoined(const Baseline& baseline, const TrialSpec& spec, History history,
+                                          const RejoinWatch& watch) {
+  std::erase_if(history.events, [](const Event& event) {
+    return std::holds_alternative<Compared>(event.data) ||
+           std::holds_alternative<RankFilesCompared>(event.data) ||
+           std::holds_alternative<FilesSeen>(event.data);
+  });
+  const RunAnalysis analysis(history, baseline.clean, spec.scenario.job.grace);
+  const auto looks = history.all<FilesIgnored>();
+  const std::optional<size_t> known = watch.confirm(analysis, files_opened_in(analysis, spec));
+  if (!known || looks.empty() || judge(spec.scenario, baseline.clean, analysis).verdict() == Verdict::fail)
+    return std::nullopt;
+  const auto warm_starts = history.all<StartedWarm>();
+  return TrialResult{
+      .resume = resume_facts(analysis),
+      .looks = *looks.back(),
+      .rejoined = known,
+      .was_warm = !warm_starts.empty() && warm_starts.back()->who.number > spec.timeline->attempt};
+}
+
+TrialResult judge_finished(const Baseline& baseline, const TrialSpec& spec, const RunAnalysis& analysis) {
+  const History& history = analysis.history;
+  TrialResult result{.resume = resume_facts(analysis)};
+  take_findings(baseline, spec, analysis, result);
+  if (spec.faults_may_miss || !spec.scenario.job.storage.is_local())
+    result.costs = fault_costs(analysis, spec.scenario.job.faults);
+  const auto exits = history.all<TaskExited>();
+  result.was_unhandled = !exits.empty() && contains(warning_signals(), exits[0]->status.signal);
+  for (const SignalAnswer& answer : find_signal_answers(analysis)) {
+    if (answer.was_caught)
+      std::tie(result.caught_signal, result.saved_after, result.ended_after) =
+          std::tie(answer.fault->signal, answer.saved_after, answer.ended_after);
+  }
+  result.has_stopped_for_the_signal = !result.resume.is_after_training && result.resume.has_restored;
+  result.has_crossed_mounts = !history.all<MountsCrossed>().empty();
+  for (const auto reached : history.all<CallReached>()) {
+    result.source = source_of(reached->frames);
+    result.was_in_a_library = library_frame(reached->frames) != nullptr;
+  }
+  for (const auto leak : history.all<Leaked>()) result.left_behind.push_back(leak->what);
+  for (const auto ignored : history.all<FilesIgnored>()) result.looks = *ignored;
+  const auto warm_starts = history.all<StartedWarm>();
+  result.was_warm = spec.warm && !warm_starts.empty() &&
+                    (spec.timeline == nullptr || warm_starts.back()->who.number > spec.timeline->attempt);
+  if (result.was_warm) result.output_digest = wording_of(spec.folder / "logs");
+  if (spec.state) {
+    for (const auto state : history.all<StateCompared>()) result.states.push_back(*state);
+  }
+  result.has_timed_out = history.outcome() == Outcome::timed_out;
+  return result;
+}
+
+History execute_until_rejoined(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec,
+                               RejoinWatch& watch) {
+  const JobKillSwitch kill_switch;
+  RunPlan plan = plan_trial(baseline, spec);
+  plan.observer.on_event = [&](const Event& event) {
+    if (watch.on_event(event)) kill_switch.press();
+  };
+  return execute_trial(testbed, spec, std::move(plan));
+}
+
 }  // namespace
 
 const Finding* TrialResult::error_of(FindingKind kind) const {
@@ -148,6 +225,7 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   if (spec.stops_peers_at_once) options.patience_with_peers = Duration::zero();
   options.name_call_sites = spec.name_call_sites;
   options.journal = spec.journal;
+  options.digest_writes = spec.rejoin != nullptr;
   options.verify_journal = !spec.journal.empty();
   options.import_recorder = spec.import_recorder;
   options.warm = spec.warm;
@@ -156,7 +234,7 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   if (options.state && !spec.state) options.state->references = state_folders_of(*spec.timeline);
   options.first_attempt = spec.timeline->attempt + 1;
   options.has_saved = has_saved(*spec.timeline, spec.cut);
-  options.files_in_question = files_in_question(baseline, spec);
+  if (spec.watches_looks) options.files_in_question = files_in_question(baseline, spec);
   plan.prepare = [timeline = spec.timeline, cut = spec.cut] { build_crash_state(*timeline, cut); };
   return plan;
 }
@@ -172,35 +250,25 @@ History execute_trial(Testbed& testbed, const TrialSpec& spec, RunPlan plan) {
 
 TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec) {
   const Clock::time_point start = Clock::now();
-  const History history = execute_trial(testbed, spec, plan_trial(baseline, spec));
+  const CompareRules rules = compare_rules_of(spec.scenario);
+  std::optional<RejoinWatch> watch;
+  History history;
+  if (spec.rejoin) {
+    watch.emplace(*spec.rejoin, *baseline.clean.layout, baseline.normalizer, rules);
+    history = execute_until_rejoined(testbed, baseline, spec, *watch);
+    const bool was_killed = history.outcome() == Outcome::interrupted;
+    if (auto result = was_killed ? judge_rejoined(baseline, spec, history, *watch) : std::nullopt) {
+      result->elapsed = Clock::now() - start;
+      return *result;
+    }
+    if (was_killed) remove_results(spec.folder);
+    if (was_killed) history = {};
+  }
+  if (history.events.empty()) history = execute_trial(testbed, spec, plan_trial(baseline, spec));
   const RunAnalysis analysis(history, baseline.clean, spec.scenario.job.grace);
-  TrialResult result{.resume = resume_facts(analysis)};
-  take_findings(baseline, spec, analysis, result);
-  if (spec.faults_may_miss || !spec.scenario.job.storage.is_local())
-    result.costs = fault_costs(analysis, spec.scenario.job.faults);
-  const auto exits = history.all<TaskExited>();
-  result.was_unhandled = !exits.empty() && contains(warning_signals(), exits[0]->status.signal);
-  for (const SignalAnswer& answer : find_signal_answers(analysis)) {
-    if (answer.was_caught)
-      std::tie(result.caught_signal, result.saved_after, result.ended_after) =
-          std::tie(answer.fault->signal, answer.saved_after, answer.ended_after);
-  }
-  result.has_stopped_for_the_signal = !result.resume.is_after_training && result.resume.has_restored;
-  result.has_crossed_mounts = !history.all<MountsCrossed>().empty();
-  for (const auto reached : history.all<CallReached>()) {
-    result.source = source_of(reached->frames);
-    result.was_in_a_library = library_frame(reached->frames) != nullptr;
-  }
-  for (const auto leak : history.all<Leaked>()) result.left_behind.push_back(leak->what);
-  for (const auto ignored : history.all<FilesIgnored>()) result.ignored_files = ignored->files;
-  const auto warm_starts = history.all<StartedWarm>();
-  result.was_warm = spec.warm && !warm_starts.empty() &&
-                    (spec.timeline == nullptr || warm_starts.back()->who.number > spec.timeline->attempt);
-  if (result.was_warm) result.output_digest = wording_of(spec.folder / "logs");
-  if (spec.state) {
-    for (const auto state : history.all<StateCompared>()) result.states.push_back(*state);
-  }
-  result.has_timed_out = history.outcome() == Outcome::timed_out;
+  TrialResult result = judge_finished(baseline, spec, analysis);
+  if (watch && !history.all<FilesIgnored>().empty() && result.verdict() == Verdict::pass)
+    result.trace = watch->trace_of(analysis, files_opened_in(analysis, spec));
   result.elapsed = Clock::now() - start;
   return result;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "derail/scenarios/engine/baseline.h"
+#include "derail/scenarios/engine/rejoin.h"
 #include "derail/scenarios/engine/timeline.h"
 #include "derail/scenarios/verdict/finding.h"
 
@@ -25,6 +26,10 @@ struct TrialSpec {
   Path import_recorder;
   std::shared_ptr<const WarmPlan> warm;
   std::optional<StateWatch> state;  // In place of the one that the scenario calls for.
+
+  std::shared_ptr<const RejoinPlan> rejoin;  // Only with a `timeline`.
+  bool watches_looks =
+      true;  // Likewise. It costs a cold start much, since imports look for thousands of files.
 };
 
 // What the job did after its last restart, as far as an explanation needs it.
@@ -68,7 +73,9 @@ struct TrialResult {
   std::string source;                    // The lines that made the call at which the fault came.
   bool was_in_a_library = false;         // That call was made by an installed Python package.
   std::vector<std::string> left_behind;  // Shared memory of killed tasks.
-  std::vector<std::string> ignored_files;
+  FilesIgnored looks;
+  std::optional<ResumeTrace> trace;  // If the spec has a `rejoin`, and the job ran to its end.
+  std::optional<size_t> rejoined;    // Or else which of those it has rejoined. Then nothing was judged.
   bool was_warm = false;
   uint64_t output_digest = 0;  // A digest of the kinds of line that the job printed.
   Duration elapsed{};

@@ -283,6 +283,9 @@ Explanation explain_other_fault(const Bug& bug) {
   if (trial.live && type_of(trial.live->back().kind) == FaultType::short_pages)
     return {"only the first page of a listing is read",
             "go on while IsTruncated is true, as a paginator does"};
+  if (trial.fails_reads())
+    return {"a read that fails is taken for a missing checkpoint",
+            "start over only on a 404 or NoSuchKey, and let any other error end the job"};
   if (trial.live && type_of(trial.live->back().kind) == FaultType::lost_reply)
     return {"a call that succeeds and seems to fail is not survived",
             "look whether it has taken effect before undoing or removing anything"};

@@ -112,6 +112,8 @@ Exploration tally(const std::deque<Trial>& trials) {
     }
     ++(trial.state == State::done ? counts.tried : counts.identical);
     if (trial.result.error() != nullptr) ++counts.unsafe;
+    if (trial.state == State::done && trial.rejoined != nullptr) ++counts.rejoined;
+    if (trial.state == State::identical && trial.is_amid_failures) ++counts.inferred;
   }
   std::set<const Timeline*> shown = {nullptr};
   for (const Trial& trial : trials) {

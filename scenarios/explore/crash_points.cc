@@ -1,6 +1,7 @@
 #include "derail/scenarios/explore/crash_points.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "derail/inject/scratch.h"
 
@@ -56,9 +57,13 @@ std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNo
     if (point->in_row == 0) length = 0;
     point->of_kind = counts[point->kind];
   }
-  std::stable_sort(points.begin(), points.end(), [](const CrashPoint& left, const CrashPoint& right) {
-    return std::pair(!left.is_at_an_end(), left.save_order) <
-           std::pair(!right.is_at_an_end(), right.save_order);
+  // A run of writes is halved again and again, which finds the edge of a failing window soonest.
+  const auto order_of = [](const CrashPoint& point) {
+    return std::tuple(!point.is_at_an_end(), point.is_at_an_end() ? 0 : -std::countr_zero(point.in_row),
+                      point.save_order);
+  };
+  std::stable_sort(points.begin(), points.end(), [&](const CrashPoint& left, const CrashPoint& right) {
+    return order_of(left) < order_of(right);
   });
   return points;
 }

@@ -62,15 +62,16 @@ class Explorer {
       : options_(options),
         result_(result),
         deadline_(options.budget ? std::optional(Clock::now() + *options.budget) : std::nullopt),
-        learner_(
-            scenario,
-            {options.report_folder,
-             options.folder,
-             deadline_,
-             options.on_stage,
-             {},
-             [&](Testbed& testbed) { return WarmStart::install_recorder(testbed, scenario.job, options); }},
-            result),
+        learner_(scenario,
+                 {options.report_folder,
+                  options.folder,
+                  deadline_,
+                  options.on_stage,
+                  {},
+                  [&](Testbed& testbed, const Timeline* resumed_from) {
+                    return WarmStart::install_recorder(testbed, scenario.job, options, resumed_from);
+                  }},
+                 result),
         baseline_(learner_.baseline()) {}
 
   void run() {
@@ -123,7 +124,7 @@ class Explorer {
     warm_ = std::make_unique<WarmStart>(learner_.testbed(), baseline_.scenario.job, options_);
     if (learner_.has_failed_with_recorder())
       warm_->give_up("the job failed while its imports were being noted");
-    warm_->prepare(baseline_, learner_.timeline(), deadline_);
+    warm_->prepare(baseline_, learner_.timeline(), learner_.has_resumed_with_recorder(), deadline_);
   }
 
   // A fork gets other entropy than a new process, so with recorded entropy only resumes are warm.
@@ -180,8 +181,8 @@ class Explorer {
       if (!was_interrupted() && !ends_alike(*trial, warm, trial->result))
         return go_cold(
             scheduler,
-            fmt::format("a trial passes with a warm start and ends differently with a cold one ({})",
-                        describe(*trial)));
+            fmt::format("a trial passes with a warm start and ends differently with a cold one ({}: {})",
+                        describe(*trial), describe_difference(warm, trial->result)));
     }
   }
 

@@ -27,6 +27,7 @@ struct ExploreOptions {
   Shard shard;
   std::function<void(const JobProfile&)> on_learned;
   std::set<FaultFamily> optional_families;  // Those of `families` that are passed over if they do not apply.
+  bool is_exhaustive = false;               // Every point is tried, cold and to its end.
 };
 
 // Of the scenario it takes the job without its faults, and what has to hold in any run. The rest is learned.

@@ -133,6 +133,7 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
       trial.priority = is_between_saves ? -1 : 0;
     } else if (!is_between_saves && !is_chosen(point, operation)) {
       trial.state = Trial::State::skipped;
+      trial.is_left_out = true;
       continue;
     }
     if (const auto bytes = half_of(operation);

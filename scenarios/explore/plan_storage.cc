@@ -18,6 +18,8 @@ constexpr size_t most_callers_failing = 4;
 constexpr size_t most_objects_held_last = 6;
 constexpr size_t most_nodes_replaced = 4;
 constexpr Duration length_of_a_stall = std::chrono::seconds(2);
+// Longer than boto3 retries, and shorter than derail waits for a job that never gives up.
+constexpr Duration length_of_an_outage = std::chrono::seconds(30);
 
 // The save's first of each kind, in their order.
 std::vector<size_t> calls_in(const Baseline& baseline, const Timeline& timeline, const Save& save,
@@ -60,6 +62,7 @@ class ErrorPlanner {
     add_passing(calls_in(baseline_, timeline_, *saves.back(),
                          [](const FileCall& call) { return !call.request.empty(); }));
     add_short_pages(*saves.back());
+    add_failing_reads(*saves.back());
   }
 
  private:
@@ -117,6 +120,23 @@ class ErrorPlanner {
     trial.live = {Fault{.kind = "kill", .when = at_the_end_of(baseline_, timeline_, save).when},
                   Fault{.kind = "short-pages", .when = {.after = Duration::zero(), .attempt = 1}}};
     trial.shape.clear();
+  }
+
+  // A resume that takes this for an empty bucket starts over. One that gives up gets another attempt.
+  void add_failing_reads(const Save& save) {
+    const Trigger at_the_start{.after = Duration::zero(), .attempt = 1};
+    const Trigger at_the_first_object{.attempt = 1, .file = FileTrigger{FileOp::read, "s3://*"}};
+    for (const Trigger& when : {at_the_start, at_the_first_object}) {
+      Trial& trial = plan_.add(FaultFamily::io_error, {}, "failing reads");
+      trial.live = {Fault{.kind = "kill", .when = at_the_end_of(baseline_, timeline_, save).when},
+                    Fault{.kind = "s3-error",
+                          .when = when,
+                          .lasts = length_of_an_outage,
+                          .path = all_checkpoints,
+                          .calls = {FileOp::read},
+                          .s3_error = S3Error::slow_down}};
+      trial.shape.clear();  // The job may read nothing.
+    }
   }
 
   const Baseline& baseline_;

@@ -1,39 +1,58 @@
 // Finds crash states from which the job is bound to go on as it does from one that has been tried.
 #pragma once
 
+#include <deque>
+
 #include "derail/scenarios/explore/trial.h"
 
 namespace derail {
 
 class StateDeduplicator {
  public:
-  explicit StateDeduplicator(const Baseline& baseline) : baseline_(baseline) {}
+  // derail itself goes by the names of the files that match `named_places`.
+  explicit StateDeduplicator(const Baseline& baseline, std::vector<Path> named_places = {})
+      : baseline_(baseline), named_places_(std::move(named_places)) {}
 
-  // A trial that has been started on the same state, or has finished on one that differs only within files
-  // which the job never looked at. If there is none, this one stands for its state from now on.
-  const Trial* find(const Trial& trial);
+  // A trial that has been started on the same state, or has finished on one that differs only in what the job
+  // never looked at. One that has rejoined another counts only if this one `may_rejoin`.
+  const Trial* find(const Trial& trial, bool may_rejoin = false) const;
+
+  // It stands for its state from now on.
+  void note_start(const Trial& trial);
 
   // Once it has finished.
   void learn_from(const Trial& trial);
 
-  // The start of a resumed run is the state of the trial that it comes from.
-  void note_origin(const Timeline& resumed, const Trial& origin);
-
   void forget_all() {
     states_.clear();
     by_names_.clear();
+    by_folders_.clear();
   }
 
  private:
-  // The timeline unless it is a first attempt, a fingerprint, and the facts that bear on the judgement.
-  using Key = std::tuple<const Timeline*, uint64_t, bool, ptrdiff_t, std::optional<int64_t>>;
-  using Ignored = std::set<Path>;
+  // A fingerprint, and the facts that bear on the judgement.
+  using Key = std::tuple<uint64_t, bool, int, std::optional<int64_t>, bool>;
+  using Ignored = std::set<std::string>;
+
+  // A trial, and the fingerprint of what it has seen of its state.
+  struct View {
+    const Trial* trial = nullptr;
+    Ignored ignored;
+    NamesSeen names;
+    uint64_t fingerprint = 0;
+  };
 
   Key key_of(const Trial& trial, uint64_t fingerprint) const;
+  uint64_t fingerprint_in(const View& view, const CrashListing& listing) const;
 
   const Baseline& baseline_;
+  std::vector<Path> named_places_;
   std::map<Key, const Trial*> states_;
   std::map<Key, std::map<Ignored, std::map<uint64_t, const Trial*>>> by_names_;  // By names alone.
+  std::map<Key, std::deque<View>> by_folders_;  // By their folders and links alone. Only the latest are kept.
 };
+
+// The outputs, the buckets, and the globs of `{newest:GLOB}` and of expected files.
+std::vector<Path> places_named_in(const Scenario& scenario, const Workspace& workspace);
 
 }  // namespace derail

@@ -5,11 +5,32 @@
 #include <algorithm>
 #include <cstring>
 
+#include "derail/checkpoint/storage/local_disk.h"
 #include "derail/core/history_format.h"
 #include "derail/inject/kinds.h"
 
 namespace derail {
 namespace {
+
+// Of the file that `when` is about. It is the last of `closed`, which come before the operation `next`.
+Trigger after_the_close(Trigger when, const Journal& journal, size_t next,
+                        const std::vector<NodeId>& closed) {
+  FileTrigger file = when.file.value_or(FileTrigger());
+  file.op.reset();
+  std::set<NodeId> open;
+  when.nth = 0;
+  for (size_t index = 0; index <= next; ++index) {
+    const FileOperation& operation = journal.operations[index];
+    for (const NodeId node : index < next ? operation.closed : closed)
+      when.nth += static_cast<int>(open.erase(node));
+    if (operation.call.op <= FileOp::truncate && is_made_by(operation.call, file.by) &&
+        matches(file, operation.call))
+      open.insert(operation.node);
+  }
+  file.op = FileOp::close;
+  when.file = file;
+  return when;
+}
 
 Fault crash_of(const Baseline& baseline, const Trial& trial) {
   // The files are the same until the next call, and a run that gets that far has recorded its next step.
@@ -18,7 +39,20 @@ Fault crash_of(const Baseline& baseline, const Trial& trial) {
       trial.timeline->is_between_saves(cut) && cut.operations < trial.timeline->journal.operations.size())
     return {.kind = name_of(trial.family),
             .when = trigger_at(*trial.timeline, cut.operations, baseline.normalizer)};
-  return fault_at(*trial.timeline, trial.cut, name_of(trial.family), baseline.normalizer);
+  Fault fault = fault_at(*trial.timeline, trial.cut, name_of(trial.family), baseline.normalizer);
+  const Journal& journal = trial.timeline->journal;
+  if (cut.lose == Loss::nothing || cut.bytes || !trial.timeline->operation_of(cut).is_on_checkpoints ||
+      storage_model(journal.storage).rules().publishing == MountRules::Publishing::at_once)
+    return fault;
+  const size_t next = next_change(journal.operations, cut.operations);
+  if (next == journal.operations.size()) {
+    fault.lose = Loss::nothing;
+  } else if (const auto closed = closed_at_cut(journal.operations, cut.operations); !closed.empty()) {
+    fault.when = closed == journal.operations[next].closed
+                     ? trigger_at(*trial.timeline, next, baseline.normalizer)
+                     : after_the_close(fault.when, journal, next, closed);
+  }
+  return fault;
 }
 
 }  // namespace
@@ -52,6 +86,9 @@ std::string describe(const Trial& trial) {
   if (trial.live && !trial.live->empty() && !trial.is_at_a_call()) {
     Fault fault = trial.live->back();
     if (type_of(fault.kind) == FaultType::short_pages) return "kill, and listings with one key on each page";
+    if (trial.fails_reads())
+      return fmt::format("kill, and SlowDown on the resume's reads{}",
+                         fault.when.file ? " from its first GetObject on" : "");
     if (trial.changes_nodes()) return "kill and a " + describe_action(fault);
     fault.when.attempt.reset();
     // The trigger has the step as the job prints it, and all else here counts finished steps.

@@ -3,6 +3,7 @@
 
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/engine/trial.h"
+#include "derail/scenarios/explore/crash_listing.h"
 #include "derail/scenarios/explore/explorer.h"
 
 namespace derail {
@@ -24,12 +25,15 @@ struct Trial {
   std::string journal_title;          // If it is set, this run becomes a timeline too.
   bool is_for_another_shard = false;  // Then it is run only for the timeline that it gives.
   bool must_be_cold = false;
+  bool is_left_out = false;          // As one of many. It is judged only if that takes no trial.
   bool is_first_on_storage = false;  // The run without faults on the storage that the job names.
   bool relaunches = false;           // The job is started again on what it has left, even if it exits with 0.
   bool needs_real_kill = false;      // A built state would lack what a kill leaves elsewhere.
 
   State state = State::waiting;
-  const Trial* duplicate_of = nullptr;  // The one whose state is the same.
+  const Trial* duplicate_of = nullptr;  // The one whose state is the same, or else:
+  bool is_amid_failures = false;        // The writes before and after it fail as that one does.
+  const Trial* rejoined = nullptr;      // The one that has run to the end in its place.
   TrialResult result;
   size_t number = 0;
   Path folder;
@@ -43,6 +47,10 @@ struct Trial {
            (live->back().target != "all" || live->back().process != ProcessChoice::workload);
   }
   bool changes_nodes() const { return live && !live->empty() && derail::changes_nodes(live->back().kind); }
+  bool fails_reads() const {
+    return live && !live->empty() && live->back().calls == std::vector{FileOp::read};
+  }
+  int saves_before() const { return derail::saves_before(*timeline, cut); }
   bool is_at_a_call() const { return timeline != nullptr && (cut.operations > 0 || cut.bytes); }
 };
 

@@ -15,12 +15,30 @@ using State = Trial::State;
 
 constexpr int urgent = -100;
 constexpr int new_shape = -10;
+// Merging a point takes a pass through its journal.
+constexpr size_t most_operations_replayed = 20'000'000;
+
+// The rest is as in the other run. What each has seen of its own crash state stays its own.
+TrialResult continued_as(const TrialResult& other, TrialResult own) {
+  TrialResult result = other;
+  result.trace.reset();
+  own.resume.has_restored = other.resume.has_restored;
+  result.resume = std::move(own.resume);
+  result.looks = std::move(own.looks);
+  result.elapsed = own.elapsed;
+  result.was_warm = own.was_warm || other.was_warm;
+  return result;
+}
 
 }  // namespace
 
 TrialScheduler::TrialScheduler(Baseline& baseline, Timeline clean_run, const ExploreOptions& options,
                                const Resources& resources)
-    : baseline_(baseline), options_(options), resources_(resources), deduplicator_(baseline) {
+    : baseline_(baseline),
+      options_(options),
+      resources_(resources),
+      deduplicator_(baseline, places_named_in(baseline.scenario, resources.testbed.workspace())),
+      finished_(baseline) {
   const Timeline& clean = timelines_.emplace_back(std::move(clean_run));
   if (!clean.history.all<Leaked>().empty()) add({{.live = std::vector<Fault>()}});
   const StorageSettings& storage = baseline.scenario.job.storage;
@@ -73,6 +91,7 @@ void TrialScheduler::assign_to_shard(Trial& trial, size_t place) {
 void TrialScheduler::add(std::vector<Trial> trials) {
   for (size_t place = 0; place < trials.size(); ++place) {
     Trial& trial = trials_.emplace_back(std::move(trials[place]));
+    if (options_.is_exhaustive && std::exchange(trial.is_left_out, false)) trial.state = State::waiting;
     assign_to_shard(trial, place);
     trial.folder = options_.folder / "trials" / std::to_string(trial.number = trials_.size());
     if (trial.state == State::waiting) enqueue(trial);
@@ -98,15 +117,39 @@ void TrialScheduler::add_points_of(const Timeline& timeline) {
   add(plan_live(baseline_, is_too_late ? clean : timeline, options_.families));
 }
 
+bool TrialScheduler::merge(Trial& trial) {
+  if (options_.is_exhaustive) return false;
+  trial.duplicate_of = deduplicator_.find(trial, trial.is_left_out || finished_.may_rejoin(trial));
+  if (trial.duplicate_of != nullptr) finished_.learn_from(trial, *trial.duplicate_of);
+  trial.is_amid_failures =
+      trial.duplicate_of == nullptr && (trial.duplicate_of = windows_.find(trial)) != nullptr;
+  return trial.duplicate_of != nullptr;
+}
+
+void TrialScheduler::merge_left_out() {
+  size_t replayed = 0;
+  for (Trial& trial : trials_) {
+    if (!trial.is_left_out || trial.is_for_another_shard || trial.duplicate_of != nullptr) continue;
+    if ((replayed += trial.cut.operations) > most_operations_replayed || was_interrupted()) return;
+    merge(trial);
+  }
+}
+
 void TrialScheduler::start(Trial& trial, TrialPool& pool) {
-  trial.duplicate_of = trial.state == State::waiting ? deduplicator_.find(trial) : nullptr;
-  if (trial.duplicate_of != nullptr) return note_done(false);
+  trial.duplicate_of = nullptr;
+  if (trial.state == State::waiting && merge(trial)) return note_done(false);
+  deduplicator_.note_start(trial);
   if (trial.state == State::waiting) trial.state = State::running;
   TrialSpec spec = spec_of(baseline_, trial);
   spec.warm = resources_.warm.plan_for(trial);
   if (!trial.journal_title.empty() && !trial.needs_real_kill)
     spec.journal = resources_.testbed.workspace().store() / fmt::format("journal-{}", journals_++);
-  pool.start(spec, [this, &trial, journal = spec.journal](TrialResult result) {
+  std::vector<const Trial*> known;
+  spec.watches_looks = !trial.must_be_cold;
+  if (!options_.is_exhaustive && spec.watches_looks) spec.rejoin = finished_.plan_for(trial, known);
+  pool.start(spec, [this, &trial, known, journal = spec.journal](TrialResult result) {
+    if (!result.was_cut_off) trial.rejoined = result.rejoined ? known.at(*result.rejoined) : nullptr;
+    if (result.rejoined) result = continued_as(trial.rejoined->result, std::move(result));
     finish(trial, std::move(result), journal);
   });
 }
@@ -117,7 +160,6 @@ void TrialScheduler::add_timeline_of(Trial& trial, const Path& journal) {
   if (std::ssize(timeline.history.all<Restarted>()) != timeline.attempt) return;
   const Timeline& added = timelines_.emplace_back(std::move(timeline));
   timeline_of_trial_[trial.number] = &added;
-  if (added.attempt > 0) deduplicator_.note_origin(added, trial);
   if (held_runs_pending_ == 0) return add_points_of(added);
   const Fault& hold = added.faults.at(0);
   if (hold.reverse || hold.last || !hold.path.empty()) return;
@@ -140,6 +182,8 @@ void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journa
   trial.state = State::done;
   trial.result = std::move(result);
   deduplicator_.learn_from(trial);
+  windows_.learn_from(trial);
+  finished_.learn_from(trial, trial);
   const bool has_failed = trial.result.error() != nullptr && trial.result.has_landed;
   const bool has_a_timeline = !journal.empty() && !has_failed && is_present(journal);
   if (has_a_timeline && trial.is_first_on_storage && !has_planned_) take_for_clean_run(trial, journal);
@@ -172,10 +216,15 @@ void TrialScheduler::run(Deadline deadline) {
       pool.wait();
     }
   }
+  merge_left_out();
   for (Trial& trial : trials_) {
     if (trial.duplicate_of == nullptr) continue;
-    trial.state = trial.duplicate_of->state == State::done ? State::identical : State::waiting;
+    trial.state = trial.duplicate_of->state == State::done ? State::identical
+                  : trial.is_left_out                      ? State::skipped
+                                                           : State::waiting;
     trial.result = trial.duplicate_of->result;
+    trial.result.looks = {};
+    trial.result.trace.reset();
     trial.result.resume.is_ahead = false;
   }
 }
@@ -184,12 +233,15 @@ void TrialScheduler::repeat(Trial& trial) { queue_.emplace(urgent, &trial); }
 
 void TrialScheduler::repeat_all_warm() {
   deduplicator_.forget_all();
+  windows_.forget_all();
+  finished_.forget_all();
   for (Trial& trial : trials_) {
     const bool was_warm = trial.state == State::done && trial.result.was_warm;
     if (!was_warm && trial.duplicate_of == nullptr) continue;
     const bool has_failed = was_warm && trial.result.error() != nullptr;
     trial.duplicate_of = nullptr;
-    if (!has_failed) trial.state = State::waiting;
+    if (!has_failed) trial.state = trial.is_left_out ? State::skipped : State::waiting;
+    if (trial.is_left_out) continue;
     queue_.emplace(has_failed ? urgent + 1 : trial.priority, &trial);
   }
 }
@@ -202,7 +254,7 @@ void TrialScheduler::repeat_with_real_kills() {
       continue;
     trial.duplicate_of = nullptr;
     trial.needs_real_kill = true;
-    trial.state = trial.is_for_another_shard ? State::skipped : State::waiting;
+    trial.state = trial.is_for_another_shard || trial.is_left_out ? State::skipped : State::waiting;
     if (trial.state == State::waiting) queue_.emplace(trial.priority, &trial);
   }
 }

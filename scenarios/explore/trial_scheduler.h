@@ -4,6 +4,8 @@
 #include <deque>
 
 #include "derail/scenarios/engine/trial_pool.h"
+#include "derail/scenarios/explore/failing_windows.h"
+#include "derail/scenarios/explore/finished_resumes.h"
 #include "derail/scenarios/explore/state_deduplicator.h"
 #include "derail/scenarios/explore/warm_start.h"
 
@@ -43,6 +45,8 @@ class TrialScheduler {
   void add_points_of(const Timeline& timeline);
   void add_timeline_of(Trial& trial, const Path& journal);
   void enqueue(Trial& trial);
+  bool merge(Trial& trial);
+  void merge_left_out();
   void start(Trial& trial, TrialPool& pool);
   void finish(Trial& trial, TrialResult result, const Path& journal);
   void note_done(bool has_failed);
@@ -51,6 +55,8 @@ class TrialScheduler {
   const ExploreOptions& options_;
   Resources resources_;
   StateDeduplicator deduplicator_;
+  FailingWindows windows_;
+  FinishedResumes finished_;
   int journals_ = 0;
 
   std::deque<Timeline> timelines_;  // The baseline's comes first.

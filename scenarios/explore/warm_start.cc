@@ -7,6 +7,7 @@
 #include "derail/core/glob.h"
 #include "derail/core/text.h"
 #include "derail/inject/scratch.h"
+#include "derail/scenarios/explore/plan.h"
 #include "derail/supervisor/loop/interruption.h"
 #include "derail/supervisor/python/hooks.h"
 #include "derail/supervisor/python/warm_starter.h"
@@ -45,10 +46,25 @@ WarmStart::WarmStart(Testbed& testbed, const Job& job, const ExploreOptions& opt
   for (const std::string& path : job.checkpoints) note_changing(job, path);
 }
 
-Path WarmStart::install_recorder(Testbed& testbed, const Job& job, const ExploreOptions& options) {
-  const WarmStart warm(testbed, job, options);
-  if (!warm.recorder().empty()) write_hook(Hook::record, warm.recorder(), warm.changing_);
-  return warm.recorder();
+Path WarmStart::install_recorder(Testbed& testbed, const Job& job, const ExploreOptions& options,
+                                 const Timeline* resumed_from) {
+  WarmStart warm(testbed, job, options);
+  if (warm.recorder().empty()) return {};
+  if (resumed_from == nullptr) {
+    write_hook(Hook::record, warm.recorder(), warm.changing_);
+    return warm.recorder();
+  }
+  std::set<Path> folders;
+  for (const FileOperation& operation : resumed_from->journal.operations) {
+    for (const Path path : {operation.call.path, operation.call.destination}) {
+      if (is_saving(operation) && operation.call.op != FileOp::sync && !path.empty())
+        folders.insert(path.has_parent_path() ? path.parent_path() : path);
+    }
+  }
+  for (const Path& folder : folders) warm.note_changing(job, folder);
+  Path resumed = records(testbed.workspace(), "resumed");
+  write_hook(Hook::record, resumed, warm.changing_);
+  return resumed;
 }
 
 // The job may reach it through the name of its source too.
@@ -60,7 +76,10 @@ void WarmStart::note_changing(const Job& job, const std::string& path) {
 Path WarmStart::recorder() const {
   const Path folder = records(testbed_.workspace(), "fresh");
   const bool fits_on_a_path = folder.native().find(':') == std::string::npos;
-  return options_.warm != Warm::never && fits_on_a_path && summary_.why_cold.empty() ? folder : Path();
+  return options_.warm != Warm::never && !options_.is_exhaustive && fits_on_a_path &&
+                 summary_.why_cold.empty()
+             ? folder
+             : Path();
 }
 
 void WarmStart::give_up(const std::string& reason) {
@@ -82,8 +101,10 @@ void WarmStart::learn(const Path& resumed_run) {
 void WarmStart::start_interpreters(Duration patience) {
   std::vector<Interpreter> wanted;
   for (const PythonProgram& program : programs_) {
-    if (program.is_in_first_attempt && !has_recorded_entropy_) wanted.push_back({&program, 0});
-    if (program.is_in_resume) wanted.insert(wanted.end(), {{&program, 1}, {&program, 2}});
+    std::set<int> numbers;
+    if (program.is_in_first_attempt && !has_recorded_entropy_) numbers.insert(0);
+    if (program.is_in_resume) numbers.insert({1, spare_});
+    for (const int number : numbers) wanted.push_back({&program, number});
   }
   std::set<std::string> left_out;
   for (int round = 0; round < most_rounds && !was_interrupted(); ++round) {
@@ -102,7 +123,8 @@ void WarmStart::start_interpreters(Duration patience) {
   give_up("too many libraries cannot be imported ahead: " + join(summary_.left_out, "; "));
 }
 
-void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline deadline) {
+void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, bool has_recorded_a_resume,
+                        Deadline deadline) {
   const TimingProfile& timing = baseline.timing;
   if (recorder().empty()) return;
   learn({});
@@ -113,6 +135,10 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline d
     return give_up("the budget is too short for a warm start to pay");
   if (options_.on_stage) options_.on_stage("getting a warm start ready");
 
+  const bool is_one_process = tasks_of(baseline.scenario.job).size() == 1 && programs_.size() == 1 &&
+                              processes_in(clean_run.history).ranks.empty();
+  if (is_one_process && baseline.scenario.job.storage.is_local() && plan_held_runs(clean_run, timing).empty())
+    spare_ = 0;
   timing.set_time_outs(baseline.scenario.job, 1);
   baseline.scenario.job.storage = {};  // As for the run that the state is cut from.
   const Trial trial{
@@ -128,16 +154,22 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline d
         note_changing(baseline.scenario.job, path);
     }
   }
-  write_hook(Hook::record, resumed, changing_);
   const auto try_resume = [&](const Path& import_recorder, std::shared_ptr<const WarmPlan> warm) {
     TrialSpec spec = spec_of(baseline, trial);
     spec.import_recorder = import_recorder;
     spec.warm = std::move(warm);
+    spec.watches_looks = false;
     TrialResult result = run_alone(testbed_, baseline, spec, deadline);
     remove_results(trial.folder);
     return result;
   };
-  const TrialResult cold = try_resume(resumed, {});
+  std::optional<TrialResult> cold;
+  // The learner's resume lacks the state watcher, which changes how Python starts.
+  if (!has_recorded_a_resume || baseline.scenario.expect.exact_state || baseline.watches_steps) {
+    remove_tree(resumed);
+    write_hook(Hook::record, resumed, changing_);
+    cold = try_resume(resumed, {});
+  }
   if (has_passed(deadline)) return give_up("the budget is too short for a warm start to pay");
   for (const FileOperation& operation : clean_run.journal.operations) {
     for (const std::string& path : {operation.call.path, operation.call.destination}) {
@@ -151,8 +183,11 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, Deadline d
   const TrialResult warm = try_resume({}, plan_for(trial));
   if (!warm.was_warm)
     return give_up("a resumed job is not started in the same way twice, or a fork cannot take its place");
-  if (!ends_alike(trial, warm, cold))
-    give_up("a resume ends differently with a warm start than with a cold one");
+  // Passes are compared later, in the sample.
+  if (!cold && warm.verdict() != Verdict::pass) cold = try_resume({}, {});
+  if (cold && !ends_alike(trial, warm, *cold))
+    give_up("a resume ends differently with a warm start than with a cold one: " +
+            describe_difference(warm, *cold));
 }
 
 std::shared_ptr<const WarmPlan> WarmStart::plan_with(
@@ -176,15 +211,16 @@ std::shared_ptr<const WarmPlan> WarmStart::plan_with(
 std::shared_ptr<const WarmPlan> WarmStart::plan_for(const Trial& trial) const {
   if (trial.must_be_cold || trial.needs_real_kill) return nullptr;
   // Ranks get different ones, and so do a rank's trials, so that more than one hash seed is tried.
-  const std::vector<int> in_turn = trial.number % 2 == 0 ? std::vector{1, 2} : std::vector{2, 1};
+  const std::vector<int> in_turn = trial.number % 2 == 0 ? std::vector{1, spare_} : std::vector{spare_, 1};
   if (trial.live) {
     const bool goes_by_the_clock =
         std::any_of(trial.live->begin(), trial.live->end(),
                     [](const Fault& fault) { return fault.when.after > Duration::zero(); });
     if (goes_by_the_clock) return nullptr;
-    return has_recorded_entropy_ ? plan_with({{1, in_turn}}) : plan_with({{0, {0}}, {1, in_turn}});
+    return has_recorded_entropy_ ? plan_with({{1, in_turn}})
+                                 : plan_with({{0, {0}}, {1, spare_ == 0 ? std::vector{1} : in_turn}});
   }
-  if (trial.timeline->attempt > 0) return plan_with({{2, {2}}});
+  if (trial.timeline->attempt > 0) return plan_with({{2, {spare_}}});
   return plan_with({{1, trial.journal_title.empty() ? in_turn : std::vector{1}}});
 }
 
@@ -199,6 +235,17 @@ bool ends_alike(const Trial& trial, const TrialResult& first, const TrialResult&
   const auto start = [](const TrialResult& result) { return result.resume.position; };
   // Where a real fault lands depends on timing.
   return kinds(first) == kinds(second) && (trial.live || start(first) == start(second));
+}
+
+std::string describe_difference(const TrialResult& warm, const TrialResult& cold) {
+  for (const auto& [one, other] : {std::pair(&warm, &cold), std::pair(&cold, &warm)}) {
+    for (const Finding& finding : one->findings) {
+      if (finding.severity != Severity::warning &&
+          std::ranges::count(other->findings, finding.kind, &Finding::kind) == 0)
+        return fmt::format("only {}, {}", one == &warm ? "warm" : "cold", finding.message);
+    }
+  }
+  return "it goes on from another place";
 }
 
 std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials) {

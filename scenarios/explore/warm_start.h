@@ -2,7 +2,8 @@
 // have to be repeated cold (docs/explore.md).
 //
 // Invariant: no attempt gets an interpreter that an earlier attempt of its line has had. Number 0 serves
-// first attempts, and 1 and 2 share the second. If a third is to follow, the second has 1 and the third 2.
+// first attempts, and 1 and 2 share the second. If a third is to follow, the second has 1 and the third 2. A
+// job of one process whose crash states all go back to a cold run has no 2, since 0 can stand in for that.
 #pragma once
 
 #include <deque>
@@ -18,12 +19,13 @@ class WarmStart {
  public:
   WarmStart(Testbed& testbed, const Job& job, const ExploreOptions& options);
 
-  // For the first baseline, which comes before the job's checkpoints may be known. Empty if nothing is to be
-  // recorded.
-  static Path install_recorder(Testbed& testbed, const Job& job, const ExploreOptions& options);
+  // For the first baseline, or for a resume from it. Both come before the job's checkpoints may be known.
+  // Empty if nothing is to be recorded.
+  static Path install_recorder(Testbed& testbed, const Job& job, const ExploreOptions& options,
+                               const Timeline* resumed_from);
 
-  // Starts the interpreters if that pays, and keeps them if a warm resume ends as a cold one does.
-  void prepare(Baseline baseline, const Timeline& clean_run, Deadline deadline);
+  // Starts the interpreters if that pays, and keeps them unless a warm resume ends otherwise than a cold one.
+  void prepare(Baseline baseline, const Timeline& clean_run, bool has_recorded_a_resume, Deadline deadline);
 
   bool is_on() const { return interpreters_.has_value(); }
   void give_up(const std::string& reason);
@@ -45,6 +47,7 @@ class WarmStart {
   const ExploreOptions& options_;
   bool has_recorded_entropy_;  // Then first attempts are cold.
   std::set<Path> changing_;
+  int spare_ = 2;  // The interpreter that stands for number 2.
   std::vector<PythonProgram> programs_;
   std::optional<Interpreters> interpreters_;
   Exploration::WarmStartSummary summary_;
@@ -54,5 +57,6 @@ class WarmStart {
 std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials);
 
 bool ends_alike(const Trial& trial, const TrialResult& first, const TrialResult& second);
+std::string describe_difference(const TrialResult& warm, const TrialResult& cold);
 
 }  // namespace derail

@@ -73,7 +73,7 @@ class FirstRunner {
     RunPlan plan{Stage::baseline, options_for(scenario, Stage::baseline, {}),
                  folder_of(options_.folder, Stage::baseline)};
     recorder_ = options_.install_import_recorder && !run_.has_failed_with_recorder
-                    ? options_.install_import_recorder(*run_.testbed)
+                    ? options_.install_import_recorder(*run_.testbed, nullptr)
                     : Path();
     plan.options.import_recorder = recorder_;
     plan.observer.on_output = options_.on_output;

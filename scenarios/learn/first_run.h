@@ -16,8 +16,9 @@ struct LearnOptions {
   Path folder;
   Deadline deadline;
   std::function<void(const std::string&)> on_stage;
-  std::function<void(std::string_view)> on_output;        // Of the first run.
-  std::function<Path(Testbed&)> install_import_recorder;  // Likewise.
+  std::function<void(std::string_view)> on_output;  // Of the first run.
+  // For the first run, and then for a resume from that run's timeline.
+  std::function<Path(Testbed&, const Timeline*)> install_import_recorder;
   FindingKind when_out_of_time = FindingKind::not_checked;
 };
 

@@ -83,8 +83,10 @@ Scenario Learner::scenario_for_experiments() const {
   return scenario;
 }
 
-void Learner::resume_from(const Timeline& timeline, const Cut& cut) {
+void Learner::resume_from(const Timeline& timeline, const Cut& cut, const Path& import_recorder) {
   TrialSpec spec{.scenario = scenario_for_experiments(), .timeline = &timeline, .cut = cut};
+  spec.import_recorder = import_recorder;
+  spec.watches_looks = false;
   spec.scenario.expect = {};
   spec.scenario.then.clear();
   spec.scenario.job.faults = {fault_at(timeline, cut, name_of(FaultType::kill), {})};
@@ -109,7 +111,11 @@ void Learner::resume_once() {
   if (saves.empty()) return;
   announce("resuming once, to see what the job reads");
   const size_t chosen = saves.size() - std::min<size_t>(saves.size(), 2);
-  resume_from(timeline, {saves[chosen].end});
+  const bool records_imports = options_.install_import_recorder && !first_.has_failed_with_recorder;
+  resume_from(timeline, {saves[chosen].end},
+              records_imports ? options_.install_import_recorder(testbed(), &timeline) : Path());
+  has_resumed_with_recorder_ =
+      records_imports && resumed_ && resumed_->history.outcome() == Outcome::completed;
   if (resumed_ && resumed_->history.outcome() == Outcome::failed && !was_interrupted() &&
       !has_passed(options_.deadline)) {
     const std::string failure = baseline_failure(given_, resumed_->history).value_or("it failed");
@@ -133,6 +139,7 @@ void Learner::resume_once() {
 
 bool Learner::begin() {
   first_ = {};
+  has_resumed_with_recorder_ = false;
   first_ = make_first_run(given_, options_);
   if (before_change_ && baseline_failure(given_, first_.seen.history) && !was_interrupted() &&
       !has_passed(options_.deadline)) {
@@ -143,6 +150,7 @@ bool Learner::begin() {
   }
   const bool is_usable = accept(first_.seen.history) && !is_out_of_time();
   if (first_.seen.history.events.empty()) return false;
+  baseline_.stored_bytes = is_usable ? std::make_shared<const StoredBytes>(first_.seen.journal) : nullptr;
   if (is_usable) resume_once();
   analyse();
   if (!is_usable) return false;
@@ -158,6 +166,7 @@ std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> 
   RunPlan plan{Stage::second_baseline, options_for(scenario, Stage::second_baseline, {}),
                folder_of(options_.folder, Stage::second_baseline)};
   plan.options.warm = std::move(warm);
+  plan.options.stored_bytes = baseline_.stored_bytes;
   if (is_measuring_) plan.options.state = StateWatch{.records = true};
   if (given_.expect.exact_state && plan.options.state) {
     plan.options.state->compares_clean_runs = true;

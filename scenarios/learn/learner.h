@@ -43,6 +43,7 @@ class Learner {
   const Timeline& timeline() const { return timeline_; }
   const LearnedFacts& learned() const { return learned_; }
   bool has_failed_with_recorder() const { return first_.has_failed_with_recorder; }
+  bool has_resumed_with_recorder() const { return has_resumed_with_recorder_; }  // And has finished.
 
  private:
   void announce(const std::string& stage) const;
@@ -51,7 +52,7 @@ class Learner {
   bool is_out_of_time();
   Scenario scenario_for_experiments() const;
   void resume_once();
-  void resume_from(const Timeline& timeline, const Cut& cut);
+  void resume_from(const Timeline& timeline, const Cut& cut, const Path& import_recorder = {});
   void try_unread_save();
   void find_held_numbers();
 
@@ -69,6 +70,7 @@ class Learner {
   FirstRun first_;
   Path first_save_;  // A snapshot.
   std::optional<Observation> resumed_;
+  bool has_resumed_with_recorder_ = false;
   std::vector<Observation> later_runs_;
   std::set<double> held_numbers_;
   int fewest_saves_ = 0;

@@ -72,7 +72,10 @@ std::string strips_of(const Exploration::Run& run, const std::vector<std::string
 std::string format_tally(const Exploration::Tally& counts) {
   std::string text =
       fmt::format("{}, {} unsafe: {} tried", counted(counts.points(), "point"), counts.unsafe, counts.tried);
-  if (counts.identical > 0) text += fmt::format(", {} the same as one of those", counts.identical);
+  if (counts.rejoined > 0) text += fmt::format(" ({} rejoined another)", counts.rejoined);
+  if (counts.identical > counts.inferred)
+    text += fmt::format(", {} the same as one of those", counts.identical - counts.inferred);
+  if (counts.inferred > 0) text += fmt::format(", {} between two that fail alike", counts.inferred);
   if (counts.late > 0) text += fmt::format(", {} too late", counts.late);
   if (counts.untried > 0) text += fmt::format(", {} not tried", counts.untried);
   return text;
@@ -116,6 +119,10 @@ std::string format_exploration(const Exploration& exploration, Duration elapsed)
   }
   if (!left_out.empty())
     text += fmt::format("  {:<{}}{} (see --faults)\n", "not tried", label_width - 2, join(left_out));
+  if (std::ranges::any_of(exploration.tallies, [](const auto& one) { return one.second.rejoined > 0; }))
+    text += fmt::format(
+        "  {:<{}}{}\n", "assumed", label_width - 2,
+        "two trials that restore and next save the same also end the same (--exhaustive does not)");
   for (const std::string& remark : warm_start_remarks(exploration.warm_start))
     text += fmt::format("  {:<{}}{}\n", "warm start", label_width - 2, printable(remark));
   return text + fmt::format("  {:<{}}{} in {}, {} at a time\n", "in all", label_width - 2,

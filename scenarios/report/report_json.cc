@@ -317,6 +317,8 @@ void list_keys(Keys& keys, Exploration::Tally& tally) {
   keys.count("late", tally.late);
   keys.count("untried", tally.untried);
   keys.count("unsafe", tally.unsafe);
+  keys.count("rejoined", tally.rejoined);
+  keys.count("inferred", tally.inferred);
 }
 
 void list_keys(Keys& keys, Exploration::Call& call) {

@@ -31,8 +31,11 @@ bool CallLog::add(const FileOperation& operation, bool is_torn) {
   FileCalled called{call.op,       call.path,        call.destination,
                     call.caller(), operation.thread, operation.is_in_background,
                     is_at_open,    is_torn};
-  for (const DataChange& change : operation.data)
-    called.bytes += call.request.empty() || change.node == operation.node ? change.size : 0;
+  for (const DataChange& change : operation.data) {
+    if (!call.request.empty() && change.node != operation.node) continue;
+    called.bytes += change.size;
+    called.digest += change.digest;
+  }
   called.request = call.request;
   called.node = call.node;
   called.modified = operation.modified;

@@ -22,6 +22,7 @@ enum TrappedFor : unsigned {
   for_entropy = 32,
   for_closes = 64,
   for_mounts = 128,
+  for_names = 256,  // All that tell whether an entry is there.
 };
 
 // With `open_flags`, open and openat stop only if they have one of those. write, writev and the sends are

@@ -8,22 +8,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t most_calls_after_last_file = 200;
-
 }  // namespace
 
 FileAccessWatch::FileAccessWatch(const std::vector<Path>& files, const Workspace& workspace)
-    : workspace_(workspace), filter_(trap_rules(for_accesses)) {
+    : workspace_(workspace), filter_(trap_rules(for_accesses | for_names)), names_(workspace) {
   for (const Path& file : files) {
     struct stat status {};
     if (lstat(file.c_str(), &status) == 0) unseen_.emplace(std::pair(status.st_dev, status.st_ino), file);
   }
+  unopened_ = unseen_;
 }
 
-void FileAccessWatch::note(const Path& path) {
+void FileAccessWatch::note(const Path& path, bool is_opened) {
   struct stat status {};
   if (stat(path.c_str(), &status) < 0) return note_missing(path);
   unseen_.erase({status.st_dev, status.st_ino});
+  while (const auto file =
+             is_opened ? unopened_.extract({status.st_dev, status.st_ino}) : decltype(unopened_)::node_type())
+    opened_.push_back(file.mapped());
   if (std::error_code error;
       S_ISDIR(status.st_mode) && status.st_nlink <= 2 && is_in_folder(path) && fs::is_empty(path, error))
     note_missing(path);
@@ -51,32 +53,37 @@ void FileAccessWatch::note_open(const Path& path, uint64_t flags) {
                        stat(path.c_str(), &status) == 0 && (status.st_mode & S_IWUSR) != 0;
   const auto [first, last] = unseen_.equal_range({status.st_dev, status.st_ino});
   for (auto file = first; empties && file != last; ++file) emptied_.push_back(file->second);
-  note(path);
+  if (empties) unopened_.erase({status.st_dev, status.st_ino});
+  // What a job only appends to tells it no more than a size.
+  note(path, (flags & O_ACCMODE) != O_WRONLY);
 }
 
 void FileAccessWatch::on_call(const DecodedCall& call) {
-  // A search for the checkpoint may go on after it has passed the last file.
-  if (unseen_.empty() && ++calls_after_last_file_ > most_calls_after_last_file) return;
-  if (call.kind == CallKind::async_setup) return unseen_.clear();
+  names_.on_call(call);
+  if (call.kind == CallKind::async_setup) {
+    for (const auto& [identity, file] : std::exchange(unopened_, {})) opened_.push_back(file);
+    return unseen_.clear();
+  }
   // With no name it asks about a file descriptor, which it has opened before.
   if ((call.trapped_for & for_accesses) == 0 || call.path.text().empty()) return;
   // openat2 has more ways to fail, so it is not trusted to empty a file.
-  if (call.kind != CallKind::open || call.raw.number == SYS_openat2) return note(call.path.spelling());
+  if (call.kind != CallKind::open || call.raw.number == SYS_openat2)
+    return note(call.path.spelling(), call.kind == CallKind::open);
   note_open(call.path.spelling(), call.flags);
 }
 
 FilesIgnored FileAccessWatch::summary(const std::vector<Path>& outputs) {
   const std::vector<std::string> missing(missing_.begin(), missing_.end());
   for (const Path& output : outputs) {
-    note(output);
+    note(output, true);
     std::error_code error;
     for (fs::recursive_directory_iterator
              entry(output, fs::directory_options::follow_directory_symlink, error),
          end;
          !error && entry != end; entry.increment(error))
-      note(entry->path());
+      note(entry->path(), true);
   }
-  FilesIgnored ignored{emptied_, missing};
+  FilesIgnored ignored{emptied_, missing, opened_, names_.names()};
   for (const auto& [identity, file] : unseen_) ignored.files.push_back(file);
   return ignored;
 }

@@ -8,6 +8,7 @@
 #include "derail/core/files.h"
 #include "derail/core/history.h"
 #include "derail/supervisor/intercept/decode.h"
+#include "derail/supervisor/intercept/name_watch.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
 namespace derail {
@@ -23,7 +24,7 @@ class FileAccessWatch {
   FilesIgnored summary(const std::vector<Path>& outputs);
 
  private:
-  void note(const Path& path);
+  void note(const Path& path, bool is_opened);
   bool is_in_folder(const Path& spelling) const;
   void note_missing(const Path& spelling);
   void note_open(const Path& path, uint64_t flags);
@@ -31,8 +32,10 @@ class FileAccessWatch {
   const Workspace& workspace_;
   Filter filter_;
   std::set<std::string> missing_;  // What it looked for in its folder, and found absent or empty.
-  size_t calls_after_last_file_ = 0;
+  NameWatch names_;
   std::multimap<std::pair<dev_t, ino_t>, Path> unseen_;  // By inode, so that links and renames do not matter.
+  std::multimap<std::pair<dev_t, ino_t>, Path> unopened_;
+  std::vector<std::string> opened_;
   // Before any look, so that later ones see only what the job has written.
   std::vector<std::string> emptied_;
 };

@@ -30,9 +30,12 @@ std::vector<TrapRule> file_watch_rules(const Job& job, const RunOptions& options
       options.watch_reads || options.record_file_calls || any_fault(job, [](const Fault& fault) {
         return fault.when.file && fault.when.file->op == FileOp::read;
       });
-  const bool needs_closes = any_fault(job, [](const Fault& fault) {
-    return (fault.when.file && fault.when.file->op == FileOp::close) || contains(fault.calls, FileOp::close);
-  });
+  const bool stores_at_close =
+      storage_model(job.storage.kind).rules().publishing != MountRules::Publishing::at_once;
+  const bool needs_closes = stores_at_close || any_fault(job, [](const Fault& fault) {
+                              return (fault.when.file && fault.when.file->op == FileOp::close) ||
+                                     contains(fault.calls, FileOp::close);
+                            });
   return trap_rules(for_files | (options.journal.empty() && options.bucket_server < 0 ? 0U : for_sockets) |
                         (needs_closes ? for_closes : 0U),
                     needs_reads ? std::vector<uint64_t>() : flags_that_change_files);
@@ -67,7 +70,7 @@ FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOption
       hooks_(std::move(hooks)),
       filter_(file_watch_rules(job, options)),
       triggers_(tracer, recorder, schedule, hooks_, options.name_call_sites),
-      journal_recorder_(job, workspace, file_for_bytes(job, workspace, options), options.is_learning),
+      journal_recorder_(job, workspace, file_for_bytes(job, workspace, options), options),
       mapped_(workspace.root()),
       sequencer_(loop, tracer,
                  [this](pid_t key) {
@@ -323,21 +326,6 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
   triggers_.fire(call.thread, file_call, pending.due->after);
 }
 
-// Files are also closed by dup2 and by an exit, so this looks at the file descriptors rather than at the
-// calls.
-void FileWatch::note_closed_files(const DecodedCall& call, int fd, FileOperation& operation) {
-  if (mount_rules_.publishing == MountRules::Publishing::at_once || operation.call.op == FileOp::read) return;
-  std::erase_if(open_on_mount_, [&](const auto& file) {
-    const bool is_opened_again = call.kind == CallKind::open && file.first == operation.node;
-    if (!is_opened_again && journal_recorder_.node_behind(file.second) == file.first) return false;
-    operation.closed.push_back(file.first);
-    return true;
-  });
-  if (operation.is_on_checkpoints && (!operation.data.empty() || operation.call.op == FileOp::create) &&
-      !call.is_on_names())
-    open_on_mount_[operation.node] = descriptor_link(tracer_.process_of(call.thread), fd);
-}
-
 void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   const FileCall& call = operation.call;
   if (task_of(thread).is_abandoned)
@@ -428,19 +416,12 @@ void FileWatch::on_thread_ending(pid_t thread) {
 void FileWatch::between_attempts() {
   own_files_.clear();
   unflushed_.clear();
+  look_for_closed_files();
   open_on_mount_.clear();
   if (std::optional<LeftUnwritten> left = failed_writes_.take_summary(journal_recorder_, calls_))
     recorder_.record(std::move(*left));
   calls_.end_attempt();
-  const std::optional<Fault> power_loss = hooks_.take_power_loss();
-  if (!power_loss) return;
-  report_blind_spots();
-  const Journal& journal = journal_recorder_.journal();
-  const size_t count = journal.operations.size();
-  rebuild(journal, state_at(journal, {count}),
-          state_at(journal, {count, std::nullopt, power_loss->lose, power_loss->path}));
-  journal_recorder_.restart();
-  mapped_.clear();
+  if (const std::optional<Fault> power_loss = hooks_.take_power_loss()) carry_out_power_loss(*power_loss);
 }
 
 void FileWatch::report_blind_spots() {

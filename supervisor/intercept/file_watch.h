@@ -45,6 +45,8 @@ class FileWatch {
   }
   size_t most_changes_in_an_attempt() const { return calls_.most_changes_in_an_attempt(); }
 
+  // Notes which files on a mount are still open, since the kill that follows closes them all.
+  void before_power_loss();
   // When the ended tasks' processes are gone: carries a power loss out, and says what failed writes left.
   void between_attempts();
   void wrap_up();
@@ -81,6 +83,11 @@ class FileWatch {
     uint64_t bytes = 0;
   };
 
+  struct OpenFile {
+    Path descriptor;  // The one that has changed it.
+    FileCall last_change;
+  };
+
   Tracer::Next advance(PendingSyscall& pending);
   void resume(pid_t key);
   void resume_after(Duration delay, PendingSyscall& pending);
@@ -98,7 +105,6 @@ class FileWatch {
   void finish(PendingSyscall& pending, int64_t result);
   void record(pid_t thread, FileOperation operation, bool is_torn);
   void count_save(const FileCall& call) const;
-  void note_closed_files(const DecodedCall& call, int fd, FileOperation& operation);
   void follow_descriptor(pid_t thread, CallKind kind, int fd);
 
   void record_stale_call(int attempt, FileOperation operation);
@@ -110,6 +116,12 @@ class FileWatch {
   void drop_unflushed(const DecodedCall& call, const FileOperation& operation);
   Tracer::Next on_close(const DecodedCall& call);
   void force_error(pid_t thread);
+
+  // In power_loss.cc.
+  void look_for_closed_files();
+  bool closes_a_file_on_mount(NodeId node, const DecodedCall& call);
+  void note_closed_files(const DecodedCall& call, int fd, FileOperation& operation);
+  void carry_out_power_loss(const Fault& fault);
 
   // In bucket_requests.cc.
   void on_request(int connection, const BucketEndpoint::Sender& sender, const s3::Intent& intent);
@@ -143,8 +155,10 @@ class FileWatch {
   CallLog calls_;
   std::map<pid_t, PendingSyscall> pending_;  // By their keys.
   std::map<NodeId, Unflushed> unflushed_;
-  std::map<pid_t, int> forced_errors_;    // By thread: what its call is to return, although it takes place.
-  std::map<NodeId, Path> open_on_mount_;  // Each with the file descriptor that has changed it.
+  std::map<pid_t, int> forced_errors_;  // By thread: what its call is to return, although it takes place.
+  std::map<NodeId, OpenFile> open_on_mount_;
+  std::vector<NodeId> closed_on_mount_;  // Since the last operation.
+  bool has_lost_power_ = false;
   std::unique_ptr<BucketEndpoint> endpoint_;
   std::set<std::string> problems_;
   std::map<int, std::vector<Firing>> due_after_batch_;  // By connection.

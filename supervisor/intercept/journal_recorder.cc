@@ -43,10 +43,12 @@ FileRange pages_of(uint64_t offset, uint64_t size) {
 }
 
 JournalRecorder::JournalRecorder(const Job& job, const Workspace& workspace, const Path& bytes,
-                                 bool is_learning)
+                                 const RunOptions& options)
     : workspace_(workspace),
       job_(job),
-      is_learning_(is_learning),
+      is_learning_(options.is_learning),
+      digests_(options.digest_writes || !bytes.empty()),
+      stored_(options.stored_bytes),
       checkpoints_(workspace.resolve_all(job.checkpoints)),
       outputs_(workspace.resolve_all(job.outputs)) {
   for (const std::string& path : job.state_outputs) outputs_.push_back(workspace.resolve(path));
@@ -66,7 +68,8 @@ void JournalRecorder::restart() {
   journal_ = {.folder = journal_.folder,
               .temporary = journal_.temporary,
               .bytes = journal_.bytes,
-              .storage = job_.storage.kind};
+              .storage = job_.storage.kind,
+              .shared_bytes = stored_ ? stored_->file : Path()};
   nodes_.clear();
   sizes_.clear();
   known_names_.clear();
@@ -170,21 +173,36 @@ NodeId JournalRecorder::new_node(const Path& path, const FileStatus& status) {
 DataChange JournalRecorder::store(int file, NodeId node, uint64_t offset, uint64_t size) {
   DataChange change{node, false, offset, size, bytes_stored_};
   sizes_[node] = std::max(sizes_[node], offset + size);
-  if (!bytes_) return change;
+  if (!digests_ || (!bytes_ && file < 0)) return change;
   if (file < 0) throw Error("a file that the job writes cannot be read back");
-  for (std::string piece; size > 0; size -= piece.size(), offset += piece.size()) {
-    piece.assign(std::min<uint64_t>(size, read_back_bytes), '\0');
-    read_at(file, piece, static_cast<off_t>(offset), "a file of the job");
-    change.digest = digest_of(piece, change.digest);
-    write_all(bytes_.get(), piece, "the journal of file operations");
-    bytes_stored_ += std::ssize(piece);
+  const auto read_back = [&](bool keeps) {
+    change.digest = 0;
+    std::string piece;
+    for (uint64_t done = 0; done < size; done += piece.size()) {
+      piece.resize(std::min<uint64_t>(size - done, read_back_bytes));
+      const size_t count = read_at(file, piece, static_cast<off_t>(offset + done), "a file of the job");
+      std::fill(piece.begin() + static_cast<ptrdiff_t>(count), piece.end(), '\0');
+      change.digest = digest_of(piece, change.digest);
+      if (keeps) write_all(bytes_.get(), piece, "the journal of file operations");
+    }
+    if (keeps) bytes_stored_ += static_cast<int64_t>(size);
+  };
+  if (bytes_ && stored_ && size >= StoredBytes::smallest) {
+    read_back(false);
+    if (const auto known = stored_->places.find({change.digest, size}); known != stored_->places.end()) {
+      std::tie(change.stored_at, change.is_shared) = std::pair(known->second, true);
+      return change;
+    }
   }
+  read_back(keeps_operations());
   return change;
 }
 
 void JournalRecorder::store_whole(const Path& path, NodeId node, FileOperation& operation) {
   if (journal_.nodes[node].kind != DiskNode::Kind::file) return;
-  const ScopedFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  // What was there at the start has no call, and needs no digest of its own.
+  const bool is_read = bytes_ || !operation.call.path.empty();
+  const ScopedFd file(is_read ? open(path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
   const uint64_t size = status_of(path, true).value_or(FileStatus{}).size;
   if (size > 0) operation.data.push_back(store(file.get(), node, 0, size));
   if (std::exchange(sizes_[node], size) > size) operation.data.push_back({node, true, size});
@@ -382,7 +400,7 @@ void JournalRecorder::complete_write(const DecodedCall& call, PlannedCall& plann
   const bool appends =
       ((state.flags & O_APPEND) != 0 && (call.flags & rwf_noappend) == 0) || (call.flags & RWF_APPEND) != 0;
   const uint64_t end = appends ? size : call.offset ? *call.offset + count : state.position;
-  const ScopedFd file(bytes_ ? open(planned.path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
+  const ScopedFd file(digests_ ? open(planned.path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
   operation.data.push_back(store(file.get(), operation.node, end - std::min(end, count), count));
   if ((state.flags & O_DSYNC) == 0 && (call.flags & (RWF_DSYNC | RWF_SYNC)) == 0) return;
   operation.synced.push_back(operation.node);

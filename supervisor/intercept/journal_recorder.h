@@ -12,6 +12,7 @@
 
 #include "derail/checkpoint/storage/journal.h"
 #include "derail/supervisor/intercept/decode.h"
+#include "derail/supervisor/job/run_options.h"
 #include "derail/supervisor/s3/protocol.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
@@ -32,8 +33,8 @@ FileRange pages_of(uint64_t offset, uint64_t size);
 class JournalRecorder {
  public:
   // Without a file for the `bytes`, calls are recognised and nothing is kept.
-  // While derail `is_learning`, every file in the job's folder may be a checkpoint.
-  JournalRecorder(const Job& job, const Workspace& workspace, const Path& bytes, bool is_learning);
+  // While derail is learning, every file in the job's folder may be a checkpoint.
+  JournalRecorder(const Job& job, const Workspace& workspace, const Path& bytes, const RunOptions& options);
 
   const Journal& journal() const { return journal_; }
   bool keeps_operations() const { return static_cast<bool>(bytes_); }
@@ -101,6 +102,8 @@ class JournalRecorder {
   const Workspace& workspace_;
   const Job& job_;
   bool is_learning_;
+  bool digests_;
+  std::shared_ptr<const StoredBytes> stored_;
   std::vector<Path> places_;  // All that is watched. The first holds the job's folder.
   std::vector<Path> checkpoints_;
   std::vector<Path> outputs_;

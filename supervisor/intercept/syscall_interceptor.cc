@@ -69,8 +69,8 @@ void SyscallInterceptor::start(EventLoop& loop, FaultSchedule& schedule, TaskHoo
                                          std::move(hooks));
     filters_.push_back(&files_->filter());
   }
-  if (!options_.files_in_question.empty()) {
-    access_watch_ = std::make_unique<FileAccessWatch>(options_.files_in_question, workspace_);
+  if (options_.files_in_question) {
+    access_watch_ = std::make_unique<FileAccessWatch>(*options_.files_in_question, workspace_);
     filters_.push_back(&access_watch_->filter());
   }
 }
@@ -126,6 +126,10 @@ void SyscallInterceptor::on_exit(pid_t process, ExitStatus status) {
 
 void SyscallInterceptor::on_step() {
   if (files_) files_->on_step();
+}
+
+void SyscallInterceptor::before_power_loss() {
+  if (files_) files_->before_power_loss();
 }
 
 size_t SyscallInterceptor::most_changes_in_an_attempt() const {

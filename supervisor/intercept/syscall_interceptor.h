@@ -44,6 +44,7 @@ class SyscallInterceptor {
   void on_exit(pid_t process, ExitStatus status);
 
   void on_step();  // Of any task.
+  void before_power_loss();
 
   // How often one attempt has changed the checkpoints, at most. 0 unless files are watched.
   size_t most_changes_in_an_attempt() const;

@@ -63,10 +63,12 @@ void FileWatch::drop_unflushed(const DecodedCall& call, const FileOperation& ope
 Tracer::Next FileWatch::on_close(const DecodedCall& call) {
   pending_.erase(call.thread);
   const Path link = descriptor_link(call.thread, call.fd);
-  const NodeId node = unflushed_.empty() ? no_node : journal_recorder_.node_behind(link);
-  if (!unflushed_.contains(node) || unflushed_[node].writer != tracer_.process_of(call.thread) ||
-      task_of(call.thread).is_abandoned)
-    return Tracer::Next::proceed;
+  const NodeId node =
+      unflushed_.empty() && open_on_mount_.empty() ? no_node : journal_recorder_.node_behind(link);
+  const bool stores_it = closes_a_file_on_mount(node, call);
+  const bool is_unflushed =
+      unflushed_.contains(node) && unflushed_[node].writer == tracer_.process_of(call.thread);
+  if ((!stores_it && !is_unflushed) || task_of(call.thread).is_abandoned) return Tracer::Next::proceed;
   FileOperation operation =
       journal_recorder_.operation_on(FileOp::close, workspace_.path_in_copy(path_behind(link)));
   operation.node = node;
@@ -78,9 +80,10 @@ Tracer::Next FileWatch::on_close(const DecodedCall& call) {
   if (failure != nullptr) {
     forced_errors_[call.thread] = failure->error;
     failed_writes_.on_refused(call, *closing.planned);
-    if (failure->fault.drops_data) drop_unflushed(call, operation);
+    if (failure->fault.drops_data && is_unflushed) drop_unflushed(call, operation);
   }
   unflushed_.erase(node);
+  if (stores_it && !has_lost_power_ && open_on_mount_.erase(node) > 0) closed_on_mount_.push_back(node);
   triggers_.fire(call.thread, operation.call, closing.due->after);
   return failure != nullptr ? Tracer::Next::await_result : Tracer::Next::proceed;
 }

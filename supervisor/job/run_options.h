@@ -10,6 +10,7 @@
 namespace derail {
 
 struct WarmPlan;
+struct StoredBytes;
 
 // When tasks are started and stopped.
 struct PolicyOptions {
@@ -54,12 +55,15 @@ struct RecordingOptions {
 
 // What is recorded of their system calls on files.
 struct FileCallOptions {
-  bool record_file_calls = false;       // For FileCalled.
-  Path journal;                         // A file for the journal of file operations, if one is wanted.
-  bool verify_journal = false;          // Against the checkpoints and outputs.
-  bool watch_reads = false;             // For CheckpointRead.
-  bool name_call_sites = true;          // CallReached gets its frames.
-  std::vector<Path> files_in_question;  // For FilesIgnored.
+  bool record_file_calls = false;  // For FileCalled.
+  Path journal;                    // A file for the journal of file operations, if one is wanted.
+  bool verify_journal = false;     // Against the checkpoints and outputs.
+  bool watch_reads = false;        // For CheckpointRead.
+  bool name_call_sites = true;     // CallReached gets its frames.
+  bool digest_writes = false;      // For FileCalled, also without a journal.
+  std::optional<std::vector<Path>> files_in_question;  // For FilesIgnored.
+  std::shared_ptr<const StoredBytes>
+      stored_bytes;  // The journal refers to these, rather than keep them again.
 
   // If it is known: an attempt that has changed the checkpoints this often has completed a save.
   std::optional<size_t> calls_to_first_save;

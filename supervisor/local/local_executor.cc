@@ -64,6 +64,7 @@ LocalExecutor::LocalExecutor(const Job& job, Workspace& workspace, const RunOpti
   interceptor_.start(loop, injector_.schedule(), task_hooks());
   if (interceptor_.watches_files()) {
     injector_.note_files_watched();
+    injector_.listen_for_power_loss([this] { interceptor_.before_power_loss(); });
     progress_.note_files_watched();
   }
   if (options.is_learning && !options.warm) survey_.emplace(tracer_, recorder);

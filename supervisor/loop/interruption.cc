@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <utility>
 
 #include "derail/core/descriptor.h"
 
@@ -45,6 +46,12 @@ void forget_interruptions() {
 bool was_interrupted() { return interrupted; }
 
 int interruption_descriptor() { return reader; }
+
+JobKillSwitch::JobKillSwitch() : earlier_reader_(std::exchange(reader, pipe_.reader.get())) {}
+
+JobKillSwitch::~JobKillSwitch() { reader = earlier_reader_; }
+
+void JobKillSwitch::press() const { write_all(pipe_.writer.get(), "!!", "a pipe"); }
 
 InterruptionWatch::InterruptionWatch(EventLoop& loop, EventLoop::Callback on_interruption) {
   if (reader < 0) return;

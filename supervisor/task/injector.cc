@@ -45,6 +45,7 @@ FaultContext Injector::context_with_task(size_t index, TaskRun& run) {
     const auto is_power_loss = [&](const Fault& planned) { return planned.kind == fault.kind; };
     if (!tracer_.is_tracing() || std::ranges::none_of(job_.faults, is_power_loss))
       throw Error("a power loss takes tracing, and has to be in the scenario from the start");
+    if (!power_loss_ && before_power_loss_) before_power_loss_();
     power_loss_ = fault;
   };
   context.add_buffer_fault = [this, number, &run](BufferFault fault) {

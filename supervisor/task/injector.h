@@ -21,6 +21,8 @@ class Injector : public FaultDispatcher {
   void set_network(Network& network) { network_ = &network; }
   void set_node_loss(std::function<void()> lose_node) { lose_node_ = std::move(lose_node); }
 
+  // It is called while the tasks are still there.
+  void listen_for_power_loss(std::function<void()> listener) { before_power_loss_ = std::move(listener); }
   // A power loss that has killed the tasks, and whose changes to the disk are still to be made.
   std::optional<Fault> take_power_loss() { return std::exchange(power_loss_, std::nullopt); }
 
@@ -38,6 +40,7 @@ class Injector : public FaultDispatcher {
 
   Tracer& tracer_;
   const Executor::Listener& listener_;
+  std::function<void()> before_power_loss_;
   std::map<pid_t, int> exceptions_;  // The faults that processes are to raise at their next line.
   pid_t at_a_line_ = 0;
   std::set<int> overlapped_;  // Attempts.

@@ -61,6 +61,8 @@ def test_a_correct_job_passes_every_fault_with_no_warning(explore, words):
         ("swallows", "io-error", "swallowed-error", "access-denied"),
         ("multipart trusts-200", "io-error", "swallowed-error", "error-in-200"),
         ("one-page", "io-error", "lost-progress", "only the first page"),
+        ("doubts-listings", "io-error", "lost-progress", "taken for a missing checkpoint"),
+        ("doubts-reads", "io-error", "lost-progress", "taken for a missing checkpoint"),
     ],
 )
 def test_a_planted_bug_is_found_and_replays(explore, call, words, faults, kind, text):
@@ -79,7 +81,7 @@ def test_each_set_of_three_requests_in_flight_is_a_crash_point(explore):
 
 def test_no_kill_splits_a_batch_of_deletes(call):
     job = Path("uploader.py")
-    job.write_text(job.read_text().replace("if done := max(", "if done := min("))
+    job.write_text(job.read_text().replace("done = max(", "done = min("))
     second_key = {"file": {"op": "remove", "nth": 2}}
     keys = {"restart": "group", "faults": {"do": "kill", "when": second_key}}
     assert "resumed from step 8" in call(

@@ -109,6 +109,42 @@ def test_the_explorer_finds_what_only_a_mount_shows(explore, call, words, storag
     assert finding["kind"] in call(1, "run", f"out/{finding['replay']}")
 
 
+IN_PIECES = """
+import glob, json, os
+os.makedirs("ckpt", exist_ok=True)
+saves = sorted(glob.glob("ckpt/*"))
+step, weight = json.load(open(saves[-1])) if saves else (0, 0.5)
+while step < 8:
+    step, weight = step + 1, weight * 1.1
+    print("step", step, flush=True)
+    if step % 2 == 0:
+        with open(f"ckpt/{step}", "wb", buffering=0) as file:
+            file.write(b"[%d," % step)
+            file.write(b"%r]" % weight)
+open("final.json", "w").write(repr(weight))
+"""
+
+
+@pytest.mark.parametrize("storage", ["gcsfuse", "mountpoint-s3"])
+@pytest.mark.parametrize(
+    ("when", "step"),
+    [
+        ({"file": {"op": "write", "path": "ckpt/4", "at": "after"}}, 2),
+        ({"file": {"op": "write", "path": "ckpt/4", "nth": 2}}, 2),
+        ({"file": {"op": "write", "path": "ckpt/4", "nth": 2, "at": "after"}}, 2),
+        ({"file": {"op": "create", "path": "ckpt/6"}}, 4),
+    ],
+)
+def test_a_power_loss_takes_an_object_that_is_still_open(run, storage, when, step):
+    Path("sharer.py").write_text(IN_PIECES)
+    keys = {
+        "restart": "group",
+        "progress": r"step (?P<step>\d+)",
+        "faults": {"do": "power-loss", "when": when},
+    }
+    assert f"resumed from step {step}" in run(0, "", storage, 1, **keys)
+
+
 def test_saves_that_take_turns_on_their_files_are_whole_only_with_all_of_them(explore):
     explore(0, "sharer.py turns")
 

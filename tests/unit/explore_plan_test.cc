@@ -149,7 +149,9 @@ TEST(Deduplication, AnFsyncChangesNothingForAKillAndAWriteDoes) {
   const Trial written{.timeline = &timeline, .cut = {6}};
   const Trial synced{.timeline = &timeline, .cut = {7}};
   EXPECT_EQ(states.find(created), nullptr);
+  states.note_start(created);
   EXPECT_EQ(states.find(written), nullptr);
+  states.note_start(written);
   EXPECT_EQ(states.find(synced), &written);
 }
 
@@ -160,8 +162,8 @@ TEST(Deduplication, StatesThatDifferInAFileWhichTheJobNeverReadsAreOne) {
   const Trial second{.timeline = &timeline, .cut = {9}};
   for (const bool is_ignored : {false, true}) {
     StateDeduplicator states(baseline);
-    states.find(first);
-    if (is_ignored) first.result.ignored_files = {"/job/new"};
+    states.note_start(first);
+    if (is_ignored) first.result.looks.files = {"/job/new"};
     states.learn_from(first);
     EXPECT_EQ(states.find(second), is_ignored ? &first : nullptr);
   }

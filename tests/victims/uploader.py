@@ -1,5 +1,6 @@
 """Saves to s3://runs/demo with plain HTTP, which starts faster than a real client. Arguments plant bugs."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -85,11 +86,18 @@ if "aborts" in WORDS:
     for key, upload in re.findall("<Key>(.*?)</Key><UploadId>(.*?)<", send("GET", "?uploads")):
         send("DELETE", f"/{key}?uploadId={upload}")
 step, weight, momentum = 0, 0.0, 0.0
-if done := max((key for key in keys() if key.endswith("/done")), default=None):
+try:
+    done = max((key for key in keys() if key.endswith("/done")), default=None)
+except RefusedError:
+    if "doubts-listings" not in WORDS:
+        raise
+    done = None
+if done:
     folder = "/demo/" + done.removesuffix("done")
-    step, weight, momentum = (
-        json.loads(send("GET", folder + key)) for key in ("done", "a-weight", "b-momentum")
-    )
+    with contextlib.suppress(*[RefusedError] * ("doubts-reads" in WORDS)):
+        step, weight, momentum = (
+            json.loads(send("GET", folder + key)) for key in ("done", "a-weight", "b-momentum")
+        )
 while step < 16:
     momentum = 0.9 * momentum + weight - 1
     weight -= 0.05 * momentum

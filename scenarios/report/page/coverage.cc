@@ -46,11 +46,15 @@ Markup table_of_calls(const Exploration& exploration, const Exploration::Save& s
 Markup tallies_of(const Exploration& exploration) {
   Markup rows;
   for (const auto& [fault, tally] : exploration.tallies) {
-    rows.add("<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>", fault,
-             tally.points(), tally.unsafe, tally.tried, tally.identical, tally.late, tally.untried);
+    rows.add(
+        "<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</"
+        "td></tr>",
+        fault, tally.points(), tally.unsafe, tally.tried - tally.rejoined, tally.rejoined,
+        tally.identical - tally.inferred, tally.inferred, tally.late, tally.untried);
   }
   return Markup(R"(<table class="figures"><tr><th>Fault</th><th>Points</th><th>Unsafe</th><th>Tried</th>)"
-                "<th>Same as one that was</th><th>Too late</th><th>Not tried</th></tr>{}</table>",
+                "<th>Rejoined another</th><th>Same as one that was</th><th>Between two that fail</th>"
+                "<th>Too late</th><th>Not tried</th></tr>{}</table>",
                 rows);
 }
 

@@ -1,0 +1,127 @@
+#include "derail/scenarios/engine/rejoin.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "derail/checkpoint/storage/disk_state.h"
+
+namespace derail {
+namespace {
+
+std::optional<uint64_t> digest_in(const FileDigests& files, const std::string& name) {
+  const auto found = files.find(name);
+  return found != files.end() ? std::optional(found->second) : std::nullopt;
+}
+
+int due_save_of(const RunAnalysis& analysis) {
+  const std::optional<Restore::Save>& due = analysis.restores.back().due;
+  return due ? due->number : 0;
+}
+
+// One that a job makes as it resumes need not meet what the crash has left.
+const ObservedSave* next_save_of(const RunAnalysis& analysis) {
+  const size_t restart = analysis.restores.back().event;
+  int passed_over = analysis.layout->saves_on_resume.value_or(1);
+  for (const ObservedSave& save : analysis.saves.all) {
+    if (save.has_data && save.events.front() > restart && passed_over-- <= 0) return &save;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+// What a job has taken from a torn file it saves again, so the next save shows that if all its bytes repeat.
+bool ResumeTrace::tolerates(const std::string& name, const FileDigests& other_state) const {
+  const std::optional<uint64_t> own = digest_in(crash_state, name);
+  return own == digest_in(other_state, name) || (are_all_bytes_known && (!own || replaced.contains(name)));
+}
+
+RejoinWatch::RejoinWatch(const RejoinPlan& plan, const SaveLayout& layout, const PathNormalizer& normalizer,
+                         const CompareRules& rules)
+    : plan_(plan),
+      file_rules_{layout, normalizer, *plan.varying_files},
+      rules_(rules),
+      files_(plan.crash_state, file_rules_) {
+  for (size_t index = 0; index < plan.known.size(); ++index) candidates_.insert(index);
+}
+
+std::pair<uint64_t, uint64_t> RejoinWatch::digests_of(const StepReported& step) const {
+  uint64_t values = 0;
+  for (const auto& [name, value] : step.values) {
+    if (!rules_.ignores(name)) values += digest_of(fmt::format("{} {}", name, value), 0);
+  }
+  return {digest_of(fmt::format("{} {} {}", step.who.task, step.epoch.value_or(-1), step.step), 0), values};
+}
+
+bool RejoinWatch::has_caught_up_with(const ResumeTrace& known) const {
+  return files_.has_saved(known.save) && (files_.are_all_bytes_known() || !known.are_all_bytes_known) &&
+         std::ranges::all_of(files_.untouched(), [&](const auto& file) {
+           const auto& [name, digest] = file;
+           const bool is_leftover = digest_in(known.crash_state, name) != digest;
+           return !known.replaced.contains(name) &&
+                  (!is_leftover || (plan_.allows_leftovers && !known.opened.contains(name)));
+         });
+}
+
+bool RejoinWatch::on_event(const Event& event) {
+  if (has_stopped_ || candidates_.empty()) return false;
+  const auto drop_if = [&](const std::function<bool(const ResumeTrace&)>& differs) {
+    std::erase_if(candidates_, [&](size_t index) { return differs(*plan_.known[index]); });
+  };
+  if (const auto* step = std::get_if<StepReported>(&event.data)) {
+    const std::pair<uint64_t, uint64_t> digests = digests_of(*step);
+    drop_if([&](const ResumeTrace& known) {
+      return known.steps.contains(digests.first) && known.steps.at(digests.first) != digests.second;
+    });
+    return has_stopped_ = matched_ && candidates_.contains(*matched_);
+  }
+  const auto* call = std::get_if<FileCalled>(&event.data);
+  if (call == nullptr || matched_) return false;
+  if (call->op == FileOp::read && files_.untouched().contains(call->path))
+    drop_if([&](const ResumeTrace& known) { return !known.tolerates(call->path, plan_.crash_state); });
+  files_.follow(*call);
+  const auto found = std::ranges::find_if(
+      candidates_, [&](size_t index) { return has_caught_up_with(*plan_.known[index]); });
+  if (found == candidates_.end()) return false;
+  matched_ = *found;
+  return has_stopped_ = !plan_.known[*found]->trains_on;
+}
+
+std::optional<size_t> RejoinWatch::confirm(const RunAnalysis& analysis,
+                                           const std::set<std::string>& opened) const {
+  if (!has_stopped_ || !matched_ || analysis.restores.empty()) return std::nullopt;
+  const ResumeTrace& known = *plan_.known[*matched_];
+  const bool has_restored_the_same = std::ranges::all_of(opened, [&](const std::string& name) {
+    return known.tolerates(name, plan_.crash_state) &&
+           (!files_.untouched().contains(name) ||
+            digest_in(known.crash_state, name) == digest_in(plan_.crash_state, name));
+  });
+  return has_restored_the_same && due_save_of(analysis) == known.due_save ? matched_ : std::nullopt;
+}
+
+std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
+                                                 std::set<std::string> opened) const {
+  const ObservedSave* save = analysis.restores.empty() ? nullptr : next_save_of(analysis);
+  if (save == nullptr) return std::nullopt;
+  ResumeTrace trace{plan_.crash_state, std::move(opened)};
+  SaveTracker files(plan_.crash_state, file_rules_);
+  const std::vector<Event>& events = analysis.history.events;
+  for (size_t index = analysis.restores.back().event; index < events.size() && !trace.trains_on; ++index) {
+    if (const auto* step = std::get_if<StepReported>(&events[index].data)) {
+      trace.steps.insert(digests_of(*step));
+      trace.trains_on = index > save->events.back();
+    }
+    const auto* call = std::get_if<FileCalled>(&events[index].data);
+    if (call != nullptr && index <= save->events.back()) files.follow(*call);
+  }
+  for (const auto& [name, digest] : plan_.crash_state) {
+    if (!files.untouched().contains(name)) trace.replaced.insert(name);
+  }
+  trace.save = files.saved();
+  trace.are_all_bytes_known = files.are_all_bytes_known();
+  trace.due_save = due_save_of(analysis);
+  return trace.save.empty() ? std::nullopt : std::optional(std::move(trace));
+}
+
+}  // namespace derail

@@ -1,0 +1,64 @@
+// Tells when a trial has rejoined one that ran to its end, so that it need not (docs/explore.md).
+//
+// Equal saves alone are no reason to end a trial, since two runs may differ in what they never save. It must
+// also have restored the same bytes as the other. Then both have made that state in the same way.
+#pragma once
+
+#include "derail/checkpoint/compare/compare.h"
+#include "derail/scenarios/analysis/run_analysis.h"
+#include "derail/scenarios/engine/save_tracker.h"
+
+namespace derail {
+
+// What a trial that ran to its end has done up to its next save.
+struct ResumeTrace {
+  FileDigests crash_state;
+  std::set<std::string> opened;    // Of those files, in the whole run.
+  std::set<std::string> replaced;  // Or removed, by the end of the save.
+  SaveDigests save;
+  bool are_all_bytes_known = false;
+  std::map<uint64_t, uint64_t> steps;  // The digests of their values, by those of their tasks and numbers.
+  bool trains_on = false;              // A step follows the save.
+  int due_save = 0;
+
+  // Whether a trial with this crash state may have restored the same, if it opens the file.
+  bool tolerates(const std::string& name, const FileDigests& other_state) const;
+};
+
+struct RejoinPlan {
+  FileDigests crash_state;
+  const std::set<std::string>* varying_files = nullptr;
+  std::vector<const ResumeTrace*> known;  // It may be empty.
+  bool allows_leftovers =
+      false;  // Files of the crash state that are still there, and that the other run lacked.
+};
+
+class RejoinWatch {
+ public:
+  // It borrows all of these.
+  RejoinWatch(const RejoinPlan& plan, const SaveLayout& layout, const PathNormalizer& normalizer,
+              const CompareRules& rules);
+
+  // True for the one event after which the job can be killed.
+  bool on_event(const Event& event);
+
+  // Once it has been: the index of the known run that it has rejoined, if all that shows only now agrees.
+  std::optional<size_t> confirm(const RunAnalysis& analysis, const std::set<std::string>& opened) const;
+
+  // For a run that has ended by itself. Nothing if it has made no save that would tell.
+  std::optional<ResumeTrace> trace_of(const RunAnalysis& analysis, std::set<std::string> opened) const;
+
+ private:
+  std::pair<uint64_t, uint64_t> digests_of(const StepReported& step) const;
+  bool has_caught_up_with(const ResumeTrace& known) const;
+
+  const RejoinPlan& plan_;
+  SaveTracker::Rules file_rules_;
+  const CompareRules& rules_;
+  SaveTracker files_;
+  std::set<size_t> candidates_;
+  std::optional<size_t> matched_;
+  bool has_stopped_ = false;
+};
+
+}  // namespace derail

@@ -1,0 +1,54 @@
+// Follows a resumed attempt's calls on its checkpoints: what it has saved, and what is left of the crash
+// state.
+#pragma once
+
+#include "derail/scenarios/analysis/path_normalizer.h"
+#include "derail/scenarios/analysis/save_layout.h"
+
+namespace derail {
+
+using FileDigests = std::map<std::string, uint64_t>;  // By name, as FileCalled spells it.
+
+// A save's files, each by a glob that holds in every run and a digest.
+using SaveDigests = std::set<std::pair<std::string, uint64_t>>;
+
+// The shapes of the files whose bytes differ between two runs without faults.
+std::set<std::string> find_varying_files(const History& first, const History& second,
+                                         const PathNormalizer& normalizer);
+
+class SaveTracker {
+ public:
+  struct Rules {
+    const SaveLayout& layout;
+    const PathNormalizer& normalizer;
+    const std::set<std::string>& varying;  // Their bytes do not count.
+  };
+
+  SaveTracker(FileDigests crash_state, const Rules& rules)
+      : rules_(rules), untouched_(std::move(crash_state)) {}
+
+  void follow(const FileCalled& call);
+
+  const FileDigests& untouched() const { return untouched_; }
+  bool has_saved(const SaveDigests& save) const;
+  SaveDigests saved() const;
+  bool are_all_bytes_known() const;
+
+ private:
+  struct File {
+    uint64_t digest = 0;
+    bool is_known = false;  // It has been begun in this attempt, and all its bytes repeat.
+  };
+
+  bool is_of_a_save(const std::string& name) const;
+  void put(const std::string& name, File file);
+  File take(const std::string& name);
+  void move(const FileCalled& call);
+
+  Rules rules_;
+  FileDigests untouched_;
+  std::map<std::string, File> written_;
+  std::map<SaveDigests::value_type, int> saved_;  // How many of the written files each stands for.
+};
+
+}  // namespace derail

@@ -1,0 +1,21 @@
+// The entries of a crash state with a digest of each, also those that earlier attempts have left.
+#pragma once
+
+#include "derail/scenarios/engine/timeline.h"
+
+namespace derail {
+
+struct ListedEntry {
+  DiskNode::Kind kind = DiskNode::Kind::file;
+  uint64_t digest = 0;          // Of a file's writes, or a link's target.
+  bool can_be_replaced = true;  // Emptying it is allowed, and changes no other name's content.
+};
+
+using CrashListing = std::map<std::string, ListedEntry>;  // By absolute path.
+
+CrashListing list_crash_state(const Timeline& timeline, const Cut& cut);
+
+// How many saves the job has completed by then, in all its attempts.
+int saves_before(const Timeline& timeline, const Cut& cut);
+
+}  // namespace derail

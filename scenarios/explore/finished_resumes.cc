@@ -1,0 +1,76 @@
+#include "derail/scenarios/explore/finished_resumes.h"
+
+#include <algorithm>
+
+namespace derail {
+namespace {
+
+constexpr size_t most_traces_of_a_save = 8;
+
+FileDigests files_of(const Trial& trial) {
+  FileDigests files;
+  for (const auto& [path, entry] : list_crash_state(*trial.timeline, trial.cut)) {
+    if (entry.kind == DiskNode::Kind::file) files[trial.timeline->journal.name_of(path)] = entry.digest;
+  }
+  return files;
+}
+
+}  // namespace
+
+FinishedResumes::FinishedResumes(const Baseline& baseline) : baseline_(baseline) {
+  if (const Runs& clean = baseline.clean; clean.baseline && clean.second_baseline)
+    varying_files_ = find_varying_files(*clean.baseline, *clean.second_baseline, baseline.normalizer);
+}
+
+// Two resumes of a job that does not repeat, or that saves on a timer, go their own ways.
+bool FinishedResumes::applies_to(const Trial& trial) const {
+  const Scenario& scenario = baseline_.scenario;
+  return !trial.live && !trial.needs_real_kill && !scenario.job.entropy && !scenario.expect.exact_state &&
+         scenario.job.storage.is_local() && baseline_.clean.second_baseline &&
+         baseline_.clean.layout->is_regular != false;
+}
+
+bool FinishedResumes::may_rejoin(const Trial& trial) const {
+  const auto kind = kinds_.find(trial.shape);
+  if (!applies_to(trial) || !trial.journal_title.empty() || kind == kinds_.end() || kind->second.has_failed)
+    return false;
+  // A start with no save takes another way through the job than a restore.
+  const int saves = trial.saves_before();
+  const auto earliest = kind->second.passed_after.lower_bound(std::min(saves, 1));
+  return earliest != kind->second.passed_after.end() && *earliest <= saves;
+}
+
+std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial,
+                                                            std::vector<const Trial*>& known) const {
+  if (!applies_to(trial)) return nullptr;
+  const int saves = trial.saves_before();
+  // No later save clears away what the last one leaves.
+  auto plan = std::make_shared<RejoinPlan>(
+      RejoinPlan{files_of(trial), &varying_files_, {}, saves + 1 < baseline_.clean.layout->saves});
+  for (const int count : may_rejoin(trial) ? std::vector{saves, saves + 1, saves - 1} : std::vector<int>()) {
+    const auto found = traces_.find(count);
+    if (found == traces_.end()) continue;
+    for (const Trial* other : found->second) {
+      const std::optional<ResumeTrace>& trace = other->result.trace;
+      if (!trace || !std::ranges::all_of(trace->opened, [&](const std::string& name) {
+            return trace->tolerates(name, plan->crash_state);
+          }))
+        continue;
+      plan->known.push_back(&*trace);
+      known.push_back(other);
+    }
+  }
+  return plan;
+}
+
+void FinishedResumes::learn_from(const Trial& trial, const Trial& tried) {
+  if (!applies_to(trial) || tried.state != Trial::State::done || tried.rejoined != nullptr) return;
+  Kind& kind = kinds_[trial.shape];
+  kind.has_failed = kind.has_failed || tried.result.verdict() != Verdict::pass;
+  kind.passed_after.insert(trial.saves_before());
+  std::vector<const Trial*>& traces = traces_[trial.saves_before()];
+  if (&trial == &tried && trial.result.trace && traces.size() < most_traces_of_a_save)
+    traces.push_back(&trial);
+}
+
+}  // namespace derail

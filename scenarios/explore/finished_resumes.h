@@ -1,0 +1,42 @@
+// The trials that have run to their end and passed, and which of them a later trial may rejoin.
+//
+// Invariant: a trial may end early only if one of its kind has finished from the same or an earlier save.
+// So what a job keeps in mind of a crash's leftovers has had at least as long to break it.
+#pragma once
+
+#include "derail/scenarios/explore/trial.h"
+
+namespace derail {
+
+class FinishedResumes {
+ public:
+  explicit FinishedResumes(const Baseline& baseline);
+
+  bool may_rejoin(const Trial& trial) const;
+
+  // Null if the trial can neither rejoin another nor be rejoined. `known` gets those of the plan.
+  std::shared_ptr<const RejoinPlan> plan_for(const Trial& trial, std::vector<const Trial*>& known) const;
+
+  // `tried` is the trial itself, or the one that it is the same as.
+  void learn_from(const Trial& trial, const Trial& tried);
+
+  void forget_all() {
+    traces_.clear();
+    kinds_.clear();
+  }
+
+ private:
+  struct Kind {
+    std::set<int> passed_after;  // Counts of saves.
+    bool has_failed = false;
+  };
+
+  bool applies_to(const Trial& trial) const;
+
+  const Baseline& baseline_;
+  std::set<std::string> varying_files_;
+  std::map<int, std::vector<const Trial*>> traces_;  // By the count of saves.
+  std::map<std::string, Kind> kinds_;                // By Trial::shape.
+};
+
+}  // namespace derail
