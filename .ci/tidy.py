@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -32,6 +33,13 @@ def inputs_by_source(build: Path) -> dict[Path, list[Path]]:
         if files:
             found[files[0].resolve()] = files
     return found
+
+
+def sources_in(unit: Path, build: Path) -> list[Path]:
+    """A unity build compiles a file of its own that includes several of ours."""
+    is_unity = unit.parent.name == "Unity"
+    names = re.findall(r'^#include "(.+)"$', unit.read_text(), re.MULTILINE) if is_unity else [unit]
+    return [path for path in (Path(name).resolve() for name in names) if not path.is_relative_to(build)]
 
 
 def flags_of(command: str) -> list[str]:
@@ -70,14 +78,15 @@ def main() -> int:
     inputs = inputs_by_source(build)
     jobs = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"]).resolve()
-        if source.is_relative_to(build):
-            continue
-        flags = flags_of(entry["command"])
-        jobs[source] = (
-            flags,
-            [version, " ".join(flags).replace(str(ROOT), ""), *map(digest_of, inputs[source])],
-        )
+        unit, flags = Path(entry["file"]).resolve(), flags_of(entry["command"])
+        for source in sources_in(unit, build):
+            # The other sources of its unit have no bearing on it.
+            read = [
+                path
+                for path in inputs[unit]
+                if path.suffix not in (".cc", ".cxx") or path.resolve() == source
+            ]
+            jobs[source] = (flags, [version, " ".join(flags).replace(str(ROOT), ""), *map(digest_of, read)])
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(lambda source: check(build, source, *jobs[source]), jobs))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")

@@ -40,6 +40,7 @@ ExitCode explore(const ExploreRequest& request, const OutputOptions& output) {
   Search search(scenario, output, options.shard, work + " " + shard_work_of(scenario));
   options.report_folder = search.report_folder();
   options.folder = search.folder();
+  options.remembers = !output.out.empty();
   options.on_stage = std::bind_front(&Search::print_stage, &search);
   options.on_learned = std::bind_front(&Search::print_profile, &search);
   options.on_progress = [&](int64_t done, int64_t all, int64_t failures) {

@@ -1,4 +1,4 @@
-# With CMAKE_UNITY_BUILD, as in `./dev demo`, the sources that a target has in one folder are compiled as one unit.
+# With CMAKE_UNITY_BUILD, as in `./dev`, the sources that a target has in one folder are compiled as one unit.
 # That is three times as fast from cold, since the same templates are instantiated once, and slower after an edit.
 # So two files of one folder must not define the same name in their anonymous namespaces.
 function(derail_group_sources_by_folder folder)
@@ -13,6 +13,7 @@ function(derail_group_sources_by_folder folder)
     endforeach()
   endforeach()
   get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  list(REMOVE_ITEM children ${PROJECT_SOURCE_DIR}/tests)
   foreach(child IN LISTS children)
     derail_group_sources_by_folder(${child})
   endforeach()

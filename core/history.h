@@ -304,7 +304,7 @@ struct FilesIgnored {
 
   // These are not stored.
   std::vector<std::string> opened;  // Without being emptied, or else compared by derail.
-  std::optional<NamesSeen> names;   // If they are all known.
+  std::vector<NamesSeen> names;     // One, if they are all known. An optional would make every event larger.
 };
 
 // A call on the checkpoints that has succeeded. Paths are spelt as in a `file` trigger.

@@ -24,6 +24,7 @@ std::string local_spelling(const std::string& path);
 Path buckets_folder(const Path& job_folder);
 // In there. Each unfinished upload has a folder, with its object's URL in the file "name".
 inline constexpr const char* uploads_folder = "%uploads";
+inline constexpr const char* object_info_folder = "%info";  // Likewise.
 
 Path path_on_node(const Path& path, int node, const Path& job_folder);
 Path without_node(const Path& path, const Path& job_folder);

@@ -33,8 +33,8 @@ const ObservedSave* next_save_of(const RunAnalysis& analysis) {
 
 // What a job has taken from a torn file it saves again, so the next save shows that if all its bytes repeat.
 bool ResumeTrace::tolerates(const std::string& name, const FileDigests& other_state) const {
-  const std::optional<uint64_t> own = digest_in(crash_state, name);
-  return own == digest_in(other_state, name) || (are_all_bytes_known && (!own || replaced.contains(name)));
+  const std::optional<uint64_t> had = digest_in(crash_state, name);
+  return had == digest_in(other_state, name) || (are_all_bytes_known && (!had || replaced.contains(name)));
 }
 
 RejoinWatch::RejoinWatch(const RejoinPlan& plan, const SaveLayout& layout, const PathNormalizer& normalizer,
@@ -55,13 +55,15 @@ std::pair<uint64_t, uint64_t> RejoinWatch::digests_of(const StepReported& step) 
 }
 
 bool RejoinWatch::has_caught_up_with(const ResumeTrace& known) const {
-  return files_.has_saved(known.save) && (files_.are_all_bytes_known() || !known.are_all_bytes_known) &&
-         std::ranges::all_of(files_.untouched(), [&](const auto& file) {
-           const auto& [name, digest] = file;
-           const bool is_leftover = digest_in(known.crash_state, name) != digest;
-           return !known.replaced.contains(name) &&
-                  (!is_leftover || (plan_.allows_leftovers && !known.opened.contains(name)));
-         });
+  const auto is_as_in_the_other = [&](const auto& entry) {
+    const auto& [name, digest] = entry;
+    const bool is_read = known.opened.contains(name) || plan_.links.contains(name);
+    return digest == SaveTracker::folder ||
+           (!known.replaced.contains(name) && (!is_read || digest_in(known.crash_state, name) == digest));
+  };
+  return files_.entry_count() == known.entries.size() && files_.has_saved(known.save) &&
+         (files_.are_all_bytes_known() || !known.are_all_bytes_known) &&
+         std::ranges::all_of(files_.untouched(), is_as_in_the_other) && files_.entries() == known.entries;
 }
 
 bool RejoinWatch::on_event(const Event& event) {
@@ -119,6 +121,7 @@ std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
     if (!files.untouched().contains(name)) trace.replaced.insert(name);
   }
   trace.save = files.saved();
+  trace.entries = files.entries();
   trace.are_all_bytes_known = files.are_all_bytes_known();
   trace.due_save = due_save_of(analysis);
   return trace.save.empty() ? std::nullopt : std::optional(std::move(trace));

@@ -1,7 +1,8 @@
 // Tells when a trial has rejoined one that ran to its end, so that it need not (docs/explore.md).
 //
 // Equal saves alone are no reason to end a trial, since two runs may differ in what they never save. It must
-// also have restored the same bytes as the other. Then both have made that state in the same way.
+// also have restored the same bytes as the other, so that both have made that state in the same way, and have
+// the same entries on its disk.
 #pragma once
 
 #include "derail/checkpoint/compare/compare.h"
@@ -16,6 +17,7 @@ struct ResumeTrace {
   std::set<std::string> opened;    // Of those files, in the whole run.
   std::set<std::string> replaced;  // Or removed, by the end of the save.
   SaveDigests save;
+  std::multiset<std::string> entries;  // After it.
   bool are_all_bytes_known = false;
   std::map<uint64_t, uint64_t> steps;  // The digests of their values, by those of their tasks and numbers.
   bool trains_on = false;              // A step follows the save.
@@ -29,8 +31,7 @@ struct RejoinPlan {
   FileDigests crash_state;
   const std::set<std::string>* varying_files = nullptr;
   std::vector<const ResumeTrace*> known;  // It may be empty.
-  bool allows_leftovers =
-      false;  // Files of the crash state that are still there, and that the other run lacked.
+  std::set<std::string> links;            // Of the crash state.
 };
 
 class RejoinWatch {

@@ -35,22 +35,22 @@ std::set<std::string> find_varying_files(const History& first, const History& se
   return varying;
 }
 
-bool SaveTracker::is_of_a_save(const std::string& name) const {
-  return rules_.layout.members.contains(rules_.layout.key_of(name));
+bool SaveTracker::is_of_a_save(const std::string& name, const File& file) const {
+  return !file.is_folder && rules_.layout.members.contains(rules_.layout.key_of(name));
 }
 
 void SaveTracker::put(const std::string& name, File file) {
   take(name);
   written_[name] = file;
-  if (is_of_a_save(name)) ++saved_[{rules_.normalizer.glob_of({.path = name}), file.digest}];
+  if (is_of_a_save(name, file)) ++saved_[{rules_.normalizer.glob_of({.path = name}), file.digest}];
 }
 
 SaveTracker::File SaveTracker::take(const std::string& name) {
-  if (const auto old = untouched_.extract(name)) return {old.mapped()};
+  if (const auto old = untouched_.extract(name)) return {old.mapped(), old.mapped() == folder};
   const auto file = written_.extract(name);
   if (!file) return {};
   const SaveDigests::value_type key = {rules_.normalizer.glob_of({.path = name}), file.mapped().digest};
-  if (is_of_a_save(name) && --saved_[key] == 0) saved_.erase(key);
+  if (is_of_a_save(name, file.mapped()) && --saved_[key] == 0) saved_.erase(key);
   return file.mapped();
 }
 
@@ -69,9 +69,12 @@ void SaveTracker::follow(const FileCalled& call) {
   if (!call.destination.empty()) return move(call);
   if (call.op == FileOp::remove) take(call.path);
   if (call.op == FileOp::link) put(call.path, {});
+  if (call.op == FileOp::mkdir) put(call.path, {.is_folder = true});
   if (call.op > FileOp::truncate) return;
   const bool begins = call.op == FileOp::create ||
                       (call.is_at_open && (call.op == FileOp::truncate || !call.request.empty()));
+  // A log keeps what the crash has left in it.
+  if (!begins && untouched_.contains(call.path) && !is_of_a_save(call.path, {})) return;
   File file = begins ? File{.is_known = true} : take(call.path);
   if (call.bytes > 0 && rules_.varying.contains(rules_.normalizer.shape_of({.path = call.path}))) {
     file.is_known = false;
@@ -93,9 +96,17 @@ SaveDigests SaveTracker::saved() const {
   return save;
 }
 
+std::multiset<std::string> SaveTracker::entries() const {
+  std::multiset<std::string> globs;
+  for (const auto& [name, digest] : untouched_) globs.insert(rules_.normalizer.glob_of({.path = name}));
+  for (const auto& [name, file] : written_) globs.insert(rules_.normalizer.glob_of({.path = name}));
+  return globs;
+}
+
 bool SaveTracker::are_all_bytes_known() const {
-  return std::ranges::all_of(
-      written_, [&](const auto& file) { return file.second.is_known || !is_of_a_save(file.first); });
+  return std::ranges::all_of(written_, [&](const auto& file) {
+    return file.second.is_known || !is_of_a_save(file.first, file.second);
+  });
 }
 
 }  // namespace derail

@@ -7,7 +7,8 @@
 
 namespace derail {
 
-using FileDigests = std::map<std::string, uint64_t>;  // By name, as FileCalled spells it.
+using FileDigests =
+    std::map<std::string, uint64_t>;  // By name, as FileCalled spells it. Folders and links too.
 
 // A save's files, each by a glob that holds in every run and a digest.
 using SaveDigests = std::set<std::pair<std::string, uint64_t>>;
@@ -24,6 +25,8 @@ class SaveTracker {
     const std::set<std::string>& varying;  // Their bytes do not count.
   };
 
+  static constexpr uint64_t folder = 0;  // In place of a digest.
+
   SaveTracker(FileDigests crash_state, const Rules& rules)
       : rules_(rules), untouched_(std::move(crash_state)) {}
 
@@ -34,13 +37,17 @@ class SaveTracker {
   SaveDigests saved() const;
   bool are_all_bytes_known() const;
 
+  size_t entry_count() const { return untouched_.size() + written_.size(); }
+  std::multiset<std::string> entries() const;  // The globs of all that is there now.
+
  private:
   struct File {
     uint64_t digest = 0;
+    bool is_folder = false;
     bool is_known = false;  // It has been begun in this attempt, and all its bytes repeat.
   };
 
-  bool is_of_a_save(const std::string& name) const;
+  bool is_of_a_save(const std::string& name, const File& file) const;
   void put(const std::string& name, File file);
   File take(const std::string& name);
   void move(const FileCalled& call);

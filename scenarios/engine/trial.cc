@@ -149,7 +149,9 @@ std::optional<TrialResult> judge_rejoined(const Baseline& baseline, const TrialS
   const RunAnalysis analysis(history, baseline.clean, spec.scenario.job.grace);
   const auto looks = history.all<FilesIgnored>();
   const std::optional<size_t> known = watch.confirm(analysis, files_opened_in(analysis, spec));
-  if (!known || looks.empty() || judge(spec.scenario, baseline.clean, analysis).verdict() == Verdict::fail)
+  const auto spoils_verdict = [](const auto& limitation) { return limitation->spoils_verdict; };
+  if (!known || looks.empty() || std::ranges::any_of(history.all<Limitation>(), spoils_verdict) ||
+      judge(spec.scenario, baseline.clean, analysis).verdict() == Verdict::fail)
     return std::nullopt;
   const auto warm_starts = history.all<StartedWarm>();
   return TrialResult{

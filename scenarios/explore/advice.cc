@@ -93,6 +93,12 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
       (read_by(trial).empty() && trial.result.error_of(FindingKind::lost_progress) != nullptr))
     return explain_unused_save(trial, flags);
   const std::string read = read_by(trial).empty() ? "opened no checkpoint" : "read " + read_by(trial);
+  if (bug.kind != FindingKind::diverged && trial.timeline->journal.storage == "node-local")
+    return {
+        "a complete save cannot be resumed from",
+        fmt::format("the resume {}, and each rank saw only its own node's files. Have each write all that it "
+                    "reads, markers and metadata too, or save to shared storage",
+                    read)};
   if (bug.kind != FindingKind::diverged)
     return {"a complete save cannot be resumed from",
             fmt::format("the save had made all its calls. The resume {}, and failed as above", read)};

@@ -102,8 +102,9 @@ void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {
 Exploration tally(const std::deque<Trial>& trials) {
   Exploration exploration;
   for (const Trial& trial : trials) {
-    if (trial.state == State::done) ++exploration.trials;
-    if (trial.state == State::done && !trial.live) exploration.trial_times.push_back(trial.result.elapsed);
+    const bool has_run = trial.state == State::done && !trial.is_remembered;
+    if (has_run) ++exploration.trials;
+    if (has_run && !trial.live) exploration.trial_times.push_back(trial.result.elapsed);
     if (trial.is_for_another_shard || trial.timeline == nullptr) continue;
     Exploration::Tally& counts = exploration.tallies[name_of(trial.family)];
     if (!trial.is_known()) {
@@ -112,6 +113,7 @@ Exploration tally(const std::deque<Trial>& trials) {
     }
     ++(trial.state == State::done ? counts.tried : counts.identical);
     if (trial.result.error() != nullptr) ++counts.unsafe;
+    if (trial.state == State::done && trial.is_remembered) ++counts.remembered;
     if (trial.state == State::done && trial.rejoined != nullptr) ++counts.rejoined;
     if (trial.state == State::identical && trial.is_amid_failures) ++counts.inferred;
   }
@@ -156,6 +158,11 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
     judgement.warn(
         FindingKind::not_checked,
         fmt::format("{} amid long runs of writes to one file were not tried", counted(sampled_out, "point")));
+  if (unreached > 0 && exploration.tallies.empty() && judgement.verdict() != Verdict::fail) {
+    return judgement.doubt(FindingKind::not_checked,
+                           "the budget ran out in the runs that crash points are cut from; give --budget "
+                           "more, or make the job shorter");
+  }
   if (untried > 0 && unreached > 0 && judgement.verdict() != Verdict::fail) {
     return judgement.doubt(FindingKind::not_checked,
                            fmt::format("the budget ran out before {} of {} kinds of crash point had a trial; "

@@ -59,7 +59,8 @@ bool is_a_bad_save(const Bug& bug) {
 class Explorer {
  public:
   Explorer(const Scenario& scenario, const ExploreOptions& options, ScenarioResult& result)
-      : options_(options),
+      : given_(scenario),
+        options_(options),
         result_(result),
         deadline_(options.budget ? std::optional(Clock::now() + *options.budget) : std::nullopt),
         learner_(scenario,
@@ -80,7 +81,9 @@ class Explorer {
     slots_ = choose_slots(baseline_, learner_.timeline().journal, learner_.testbed().workspace(),
                           options_.jobs, why_one);
     announce(why_one.empty() ? "trying faults" : "trying faults, one trial at a time since " + why_one);
-    TrialScheduler scheduler(baseline_, learner_.timeline(), options_, {learner_.testbed(), *warm_, slots_});
+    RememberedPasses passes(given_, baseline_, learner_.timeline().journal, options_);
+    TrialScheduler scheduler(baseline_, learner_.timeline(), options_,
+                             {learner_.testbed(), *warm_, passes, slots_});
     // Some of the warm passes have to be repeated cold.
     scheduler.run(warm_->is_on() && deadline_ ? std::optional(*deadline_ - baseline_.timing.whole)
                                               : deadline_);
@@ -98,6 +101,8 @@ class Explorer {
     }
     explain(findings);
     conclude(scheduler, std::move(findings));
+    const auto is_to_come = [](const Trial& trial) { return trial.state <= Trial::State::running; };
+    if (!was_interrupted() && std::ranges::none_of(scheduler.trials(), is_to_come)) passes.forget_all();
   }
 
  private:
@@ -281,7 +286,8 @@ class Explorer {
     exploration.warm_start = warm_->summary();
     exploration.warm_start.repeated_cold = repeated_cold_;
     for (const Trial& trial : scheduler.trials())
-      exploration.warm_start.trials += trial.state == Trial::State::done && trial.result.was_warm ? 1 : 0;
+      exploration.warm_start.trials +=
+          trial.state == Trial::State::done && !trial.is_remembered && trial.result.was_warm ? 1 : 0;
     exploration.plan = scheduler.plan();
     // A shard need not have a point of every fault.
     std::set<FaultFamily> families = options_.families;
@@ -298,6 +304,7 @@ class Explorer {
     judge_coverage(scheduler.trials(), exploration, families, judgement);
   }
 
+  const Scenario& given_;
   const ExploreOptions& options_;
   ScenarioResult& result_;
   const Deadline deadline_;

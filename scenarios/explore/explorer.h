@@ -28,6 +28,8 @@ struct ExploreOptions {
   std::function<void(const JobProfile&)> on_learned;
   std::set<FaultFamily> optional_families;  // Those of `families` that are passed over if they do not apply.
   bool is_exhaustive = false;               // Every point is tried, cold and to its end.
+  bool remembers =
+      false;  // Passes stay in `folder` until all has been tried, for a later call to go on from.
 };
 
 // Of the scenario it takes the job without its faults, and what has to hold in any run. The rest is learned.

@@ -1,4 +1,5 @@
 #include "derail/scenarios/explore/finished_resumes.h"
+#include "derail/core/storage_paths.h"
 
 #include <algorithm>
 
@@ -7,12 +8,16 @@ namespace {
 
 constexpr size_t most_traces_of_a_save = 8;
 
-FileDigests files_of(const Trial& trial) {
-  FileDigests files;
+// A bucket's folders and its notes on each object come and go without a call of their own.
+void add_crash_state(const Trial& trial, RejoinPlan& plan) {
+  const Journal& journal = trial.timeline->journal;
+  const Path buckets = buckets_folder(journal.folder);
   for (const auto& [path, entry] : list_crash_state(*trial.timeline, trial.cut)) {
-    if (entry.kind == DiskNode::Kind::file) files[trial.timeline->journal.name_of(path)] = entry.digest;
+    const bool is_folder = entry.kind == DiskNode::Kind::folder;
+    if (is_within(path, buckets / object_info_folder) || (is_folder && is_within(path, buckets))) continue;
+    plan.crash_state[journal.name_of(path)] = is_folder ? SaveTracker::folder : entry.digest;
+    if (entry.kind == DiskNode::Kind::link) plan.links.insert(journal.name_of(path));
   }
-  return files;
 }
 
 }  // namespace
@@ -31,22 +36,20 @@ bool FinishedResumes::applies_to(const Trial& trial) const {
 }
 
 bool FinishedResumes::may_rejoin(const Trial& trial) const {
-  const auto kind = kinds_.find(trial.shape);
-  if (!applies_to(trial) || !trial.journal_title.empty() || kind == kinds_.end() || kind->second.has_failed)
-    return false;
+  if (!applies_to(trial) || !trial.journal_title.empty() || !is_trusted(trial.shape)) return false;
+  const std::set<int>& passed = kinds_.at(trial.shape).passed_after;
   // A start with no save takes another way through the job than a restore.
   const int saves = trial.saves_before();
-  const auto earliest = kind->second.passed_after.lower_bound(std::min(saves, 1));
-  return earliest != kind->second.passed_after.end() && *earliest <= saves;
+  const auto earliest = passed.lower_bound(std::min(saves, 1));
+  return earliest != passed.end() && *earliest <= saves;
 }
 
 std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial,
                                                             std::vector<const Trial*>& known) const {
   if (!applies_to(trial)) return nullptr;
   const int saves = trial.saves_before();
-  // No later save clears away what the last one leaves.
-  auto plan = std::make_shared<RejoinPlan>(
-      RejoinPlan{files_of(trial), &varying_files_, {}, saves + 1 < baseline_.clean.layout->saves});
+  auto plan = std::make_shared<RejoinPlan>(RejoinPlan{.varying_files = &varying_files_});
+  add_crash_state(trial, *plan);
   for (const int count : may_rejoin(trial) ? std::vector{saves, saves + 1, saves - 1} : std::vector<int>()) {
     const auto found = traces_.find(count);
     if (found == traces_.end()) continue;
@@ -64,7 +67,9 @@ std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial,
 }
 
 void FinishedResumes::learn_from(const Trial& trial, const Trial& tried) {
-  if (!applies_to(trial) || tried.state != Trial::State::done || tried.rejoined != nullptr) return;
+  if (!applies_to(trial) || tried.state != Trial::State::done || tried.rejoined != nullptr ||
+      tried.is_remembered)
+    return;
   Kind& kind = kinds_[trial.shape];
   kind.has_failed = kind.has_failed || tried.result.verdict() != Verdict::pass;
   kind.passed_after.insert(trial.saves_before());

@@ -12,6 +12,10 @@ class FinishedResumes {
  public:
   explicit FinishedResumes(const Baseline& baseline);
 
+  // Whether trials of that shape have finished, and all have passed.
+  bool is_trusted(const std::string& shape) const {
+    return kinds_.contains(shape) && !kinds_.at(shape).has_failed;
+  }
   bool may_rejoin(const Trial& trial) const;
 
   // Null if the trial can neither rejoin another nor be rejoined. `known` gets those of the plan.

@@ -43,6 +43,17 @@ bool is_name_seen(const NamesSeen& names, const std::string& file) {
   return false;
 }
 
+// A trial that has rejoined another would have gone on to look at what that one did.
+void add_later_looks(const FilesIgnored& later, std::set<std::string>& ignored, NamesSeen& names) {
+  for (const std::string& path : later.opened) {
+    if (!names.overwritten.contains(path)) ignored.erase(path);
+  }
+  for (const NamesSeen& more : later.names) {
+    for (const auto kind : {&NamesSeen::looked_up, &NamesSeen::listed, &NamesSeen::moved})
+      (names.*kind).insert((more.*kind).begin(), (more.*kind).end());
+  }
+}
+
 }  // namespace
 
 StateDeduplicator::Key StateDeduplicator::key_of(const Trial& trial, uint64_t fingerprint) const {
@@ -109,19 +120,16 @@ void StateDeduplicator::note_start(const Trial& trial) {
 void StateDeduplicator::learn_from(const Trial& trial) {
   if (trial.live || trial.needs_real_kill) return;
   const FilesIgnored& looks = trial.result.looks;
-  View view{&trial, {looks.files.begin(), looks.files.end()}, looks.names.value_or(NamesSeen())};
-  // What the other run went on to open counts as well.
-  for (const std::string& path :
-       trial.rejoined != nullptr ? trial.rejoined->result.looks.opened : std::vector<std::string>()) {
-    if (!view.names.overwritten.contains(path)) view.ignored.erase(path);
-    view.names.looked_up.insert(path);
-  }
+  View view{
+      &trial, {looks.files.begin(), looks.files.end()}, looks.names.empty() ? NamesSeen() : looks.names[0]};
+  const FilesIgnored& later = trial.rejoined != nullptr ? trial.rejoined->result.looks : looks;
+  if (trial.rejoined != nullptr) add_later_looks(later, view.ignored, view.names);
   const CrashListing listing = list_crash_state(*trial.timeline, trial.cut);
   if (!view.ignored.empty())
     by_names_[key_of(trial, fingerprint_with(Counted::name, listing))][view.ignored].emplace(
         fingerprint_without(view.ignored, listing), &trial);
   // On a mount, a call may be answered from a cache or be led elsewhere.
-  if (!looks.names || !baseline_.scenario.job.storage.is_local()) return;
+  if (looks.names.empty() || later.names.empty() || !baseline_.scenario.job.storage.is_local()) return;
   view.fingerprint = fingerprint_in(view, listing);
   std::deque<View>& views = by_folders_[key_of(trial, fingerprint_with(Counted::nothing, listing))];
   views.push_front(std::move(view));

@@ -34,6 +34,7 @@ struct Trial {
   const Trial* duplicate_of = nullptr;  // The one whose state is the same, or else:
   bool is_amid_failures = false;        // The writes before and after it fail as that one does.
   const Trial* rejoined = nullptr;      // The one that has run to the end in its place.
+  bool is_remembered = false;           // The result is that of an earlier exploration.
   TrialResult result;
   size_t number = 0;
   Path folder;

@@ -117,6 +117,15 @@ void TrialScheduler::add_points_of(const Timeline& timeline) {
   add(plan_live(baseline_, is_too_late ? clean : timeline, options_.families));
 }
 
+bool TrialScheduler::recall(Trial& trial) {
+  std::optional<TrialResult> pass = resources_.passes.find(trial);
+  if (!pass) return false;
+  trial.state = State::done;
+  trial.is_remembered = true;
+  trial.result = std::move(*pass);
+  return true;
+}
+
 bool TrialScheduler::merge(Trial& trial) {
   if (options_.is_exhaustive) return false;
   trial.duplicate_of = deduplicator_.find(trial, trial.is_left_out || finished_.may_rejoin(trial));
@@ -137,6 +146,10 @@ void TrialScheduler::merge_left_out() {
 
 void TrialScheduler::start(Trial& trial, TrialPool& pool) {
   trial.duplicate_of = nullptr;
+  if (trial.state == State::waiting && recall(trial)) {
+    deduplicator_.note_start(trial);
+    return note_done(false);
+  }
   if (trial.state == State::waiting && merge(trial)) return note_done(false);
   deduplicator_.note_start(trial);
   if (trial.state == State::waiting) trial.state = State::running;
@@ -149,6 +162,7 @@ void TrialScheduler::start(Trial& trial, TrialPool& pool) {
   if (!options_.is_exhaustive && spec.watches_looks) spec.rejoin = finished_.plan_for(trial, known);
   pool.start(spec, [this, &trial, known, journal = spec.journal](TrialResult result) {
     if (!result.was_cut_off) trial.rejoined = result.rejoined ? known.at(*result.rejoined) : nullptr;
+    if (result.rejoined && !finished_.is_trusted(trial.shape)) repeat(trial);
     if (result.rejoined) result = continued_as(trial.rejoined->result, std::move(result));
     finish(trial, std::move(result), journal);
   });
@@ -181,9 +195,13 @@ void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journa
   }
   trial.state = State::done;
   trial.result = std::move(result);
+  trial.is_remembered = false;
+  resources_.passes.add(trial);
   deduplicator_.learn_from(trial);
   windows_.learn_from(trial);
+  const bool might_rejoin = finished_.is_trusted(trial.shape);
   finished_.learn_from(trial, trial);
+  if (might_rejoin && !finished_.is_trusted(trial.shape)) repeat_rejoined(trial.shape);
   const bool has_failed = trial.result.error() != nullptr && trial.result.has_landed;
   const bool has_a_timeline = !journal.empty() && !has_failed && is_present(journal);
   if (has_a_timeline && trial.is_first_on_storage && !has_planned_) take_for_clean_run(trial, journal);
@@ -219,22 +237,31 @@ void TrialScheduler::run(Deadline deadline) {
   merge_left_out();
   for (Trial& trial : trials_) {
     if (trial.duplicate_of == nullptr) continue;
+    const bool is_newly_judged = trial.state == State::waiting;
     trial.state = trial.duplicate_of->state == State::done ? State::identical
                   : trial.is_left_out                      ? State::skipped
                                                            : State::waiting;
     trial.result = trial.duplicate_of->result;
     trial.result.looks = {};
     trial.result.trace.reset();
+    if (trial.state == State::identical && is_newly_judged) resources_.passes.add(trial);
     trial.result.resume.is_ahead = false;
   }
 }
 
 void TrialScheduler::repeat(Trial& trial) { queue_.emplace(urgent, &trial); }
 
+void TrialScheduler::repeat_rejoined(const std::string& shape) {
+  for (Trial& trial : trials_) {
+    if (trial.state == State::done && trial.rejoined != nullptr && trial.shape == shape) repeat(trial);
+  }
+}
+
 void TrialScheduler::repeat_all_warm() {
   deduplicator_.forget_all();
   windows_.forget_all();
   finished_.forget_all();
+  resources_.passes.forget_all();
   for (Trial& trial : trials_) {
     const bool was_warm = trial.state == State::done && trial.result.was_warm;
     if (!was_warm && trial.duplicate_of == nullptr) continue;
@@ -247,6 +274,7 @@ void TrialScheduler::repeat_all_warm() {
 }
 
 void TrialScheduler::repeat_with_real_kills() {
+  resources_.passes.forget_all();
   queue_.clear();
   for (Trial& trial : trials_) {
     if (trial.live && trial.state == State::waiting) queue_.emplace(trial.priority, &trial);

@@ -6,6 +6,7 @@
 #include "derail/scenarios/engine/trial_pool.h"
 #include "derail/scenarios/explore/failing_windows.h"
 #include "derail/scenarios/explore/finished_resumes.h"
+#include "derail/scenarios/explore/remembered_passes.h"
 #include "derail/scenarios/explore/state_deduplicator.h"
 #include "derail/scenarios/explore/warm_start.h"
 
@@ -16,6 +17,7 @@ class TrialScheduler {
   struct Resources {
     Testbed& testbed;
     const WarmStart& warm;
+    RememberedPasses& passes;
     int slots = 1;
   };
 
@@ -45,8 +47,10 @@ class TrialScheduler {
   void add_points_of(const Timeline& timeline);
   void add_timeline_of(Trial& trial, const Path& journal);
   void enqueue(Trial& trial);
+  bool recall(Trial& trial);
   bool merge(Trial& trial);
   void merge_left_out();
+  void repeat_rejoined(const std::string& shape);
   void start(Trial& trial, TrialPool& pool);
   void finish(Trial& trial, TrialResult result, const Path& journal);
   void note_done(bool has_failed);

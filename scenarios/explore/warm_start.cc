@@ -183,8 +183,9 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, bool has_r
   const TrialResult warm = try_resume({}, plan_for(trial));
   if (!warm.was_warm)
     return give_up("a resumed job is not started in the same way twice, or a fork cannot take its place");
-  // Passes are compared later, in the sample.
-  if (!cold && warm.verdict() != Verdict::pass) cold = try_resume({}, {});
+  // Passes are compared later, in the sample, unless a budget leaves no time for that.
+  if (!cold && (deadline || warm.verdict() != Verdict::pass)) cold = try_resume({}, {});
+  if (has_passed(deadline)) return give_up("the budget is too short for a warm start to pay");
   if (cold && !ends_alike(trial, warm, *cold))
     give_up("a resume ends differently with a warm start than with a cold one: " +
             describe_difference(warm, *cold));

@@ -70,12 +70,13 @@ std::string strips_of(const Exploration::Run& run, const std::vector<std::string
 }
 
 std::string format_tally(const Exploration::Tally& counts) {
-  std::string text =
-      fmt::format("{}, {} unsafe: {} tried", counted(counts.points(), "point"), counts.unsafe, counts.tried);
+  std::string text = fmt::format("{}, {} unsafe: {} tried", counted(counts.points(), "point"), counts.unsafe,
+                                 counts.tried - counts.remembered);
   if (counts.rejoined > 0) text += fmt::format(" ({} rejoined another)", counts.rejoined);
   if (counts.identical > counts.inferred)
     text += fmt::format(", {} the same as one of those", counts.identical - counts.inferred);
   if (counts.inferred > 0) text += fmt::format(", {} between two that fail alike", counts.inferred);
+  if (counts.remembered > 0) text += fmt::format(", {} remembered from the last run", counts.remembered);
   if (counts.late > 0) text += fmt::format(", {} too late", counts.late);
   if (counts.untried > 0) text += fmt::format(", {} not tried", counts.untried);
   return text;

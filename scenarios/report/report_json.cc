@@ -319,6 +319,7 @@ void list_keys(Keys& keys, Exploration::Tally& tally) {
   keys.count("unsafe", tally.unsafe);
   keys.count("rejoined", tally.rejoined);
   keys.count("inferred", tally.inferred);
+  keys.count("remembered", tally.remembered);
 }
 
 void list_keys(Keys& keys, Exploration::Call& call) {

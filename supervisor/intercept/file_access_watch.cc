@@ -83,7 +83,8 @@ FilesIgnored FileAccessWatch::summary(const std::vector<Path>& outputs) {
          !error && entry != end; entry.increment(error))
       note(entry->path(), true);
   }
-  FilesIgnored ignored{emptied_, missing, opened_, names_.names()};
+  FilesIgnored ignored{emptied_, missing, opened_};
+  if (const std::optional<NamesSeen>& names = names_.names()) ignored.names = {*names};
   for (const auto& [identity, file] : unseen_) ignored.files.push_back(file);
   return ignored;
 }

@@ -98,6 +98,7 @@ class JournalRecorder {
   void store_whole(const Path& path, NodeId node, FileOperation& operation);
   void check_size(const Path& path, NodeId node, const Path& name);
   void note_unfollowed(const Path& path);
+  void note_input(const Path& path, const std::optional<FileStatus>& status);
 
   const Workspace& workspace_;
   const Job& job_;
@@ -119,6 +120,7 @@ class JournalRecorder {
   std::vector<std::pair<NodeId, FileRange>> failed_syncs_;
   std::set<NodeId> spliced_;  // These may be growing at any time.
   std::set<Path> written_elsewhere_;
+  std::set<Identity> inputs_;
   std::string unfollowed_;
 };
 

@@ -129,7 +129,7 @@ Path BucketStore::path_of(const std::string& bucket, const std::string& key) con
 Path BucketStore::info_path_of(const std::string& bucket, const std::string& key) const {
   const auto hash = make_checksum("sha1");
   hash->add(name_of(bucket, key));
-  return root_ / "%info" / to_hex(hash->finish());
+  return root_ / object_info_folder / to_hex(hash->finish());
 }
 
 // An id comes from the client, so it is no path.
@@ -236,6 +236,16 @@ Path BucketStore::put_part(const std::string& id, int number, StagedFile& bytes,
   write(Path(part).concat(".info"), encode_message(info), changed);
   place(bytes, part, changed);
   return part;
+}
+
+void BucketStore::move_parts(const std::string& id, const std::vector<int>& numbers, StagedFile& bytes,
+                             ChangedPaths& changed) const {
+  for (const int number : numbers) {
+    const std::optional<Stored> part = find_part(id, number);
+    if (!part) throw Error("a part has gone");
+    bytes.append(*part, 0, part->size);
+    fs::remove(changed.emplace_back(part->path));
+  }
 }
 
 }  // namespace derail::s3

@@ -84,6 +84,9 @@ class BucketStore {
   std::optional<Stored> find_part(const std::string& id, int number) const;
   Path put_part(const std::string& id, int number, StagedFile& bytes, const ObjectInfo& info,
                 ChangedPaths& changed) const;
+  // Each is removed as soon as it is copied, so that the next can have its pages.
+  void move_parts(const std::string& id, const std::vector<int>& numbers, StagedFile& bytes,
+                  ChangedPaths& changed) const;
 
  private:
   Path path_of(const std::string& bucket, const std::string& key) const;

@@ -57,7 +57,8 @@ void put_whole(Exchange& exchange, StagedFile& bytes, const ObjectInfo& info, co
   exchange.perform(intent, [&](Effect& effect) {
     // A delete may have overtaken the copy.
     if (!source.empty() && !is_present(source)) throw no_such_key();
-    publish(exchange, bytes, info, effect);
+    check_write_conditions(exchange);
+    effect.file = exchange.store.put(exchange.bucket, exchange.key, bytes, info, effect.changed);
   });
 }
 
@@ -119,14 +120,13 @@ Stored copy_source(Exchange& exchange) {
   return std::move(*object);
 }
 
-void publish(Exchange& exchange, StagedFile& bytes, const ObjectInfo& info, Effect& effect) {
+void check_write_conditions(const Exchange& exchange) {
   const bool needs_one = exchange.request.headers.contains("if-match");
   if (needs_one || exchange.request.headers.contains("if-none-match")) {
     const std::optional<Stored> old = exchange.store.find(exchange.bucket, exchange.key);
     if (!old && needs_one) throw no_such_key();
     if (old && !is_wanted(exchange, "", *old)) throw precondition_failed();
   }
-  effect.file = exchange.store.put(exchange.bucket, exchange.key, bytes, info, effect.changed);
 }
 
 Response get_object(Exchange& exchange) {

@@ -19,12 +19,8 @@ Response delete_objects(Exchange& exchange);
 Fields object_headers(const Exchange& exchange);
 // The object that x-amz-copy-source names, if the request's conditions on it hold.
 Stored copy_source(Exchange& exchange);
-// For within `perform`: checks the request's conditions, and stores the object.
-void publish(Exchange& exchange, StagedFile& bytes, const ObjectInfo& info, Effect& effect);
-// The offset and the size. Nothing unless the header asks for one range in a valid way.
-std::optional<std::pair<uint64_t, uint64_t>> range_in(const std::string& header, uint64_t size);
-// "ChecksumCRC32" and so on, for the checksums among the headers.
-void add_checksums(const Fields& headers, Element& parent);
+// For within `perform`. Throws if If-Match or If-None-Match forbids the write.
+void check_write_conditions(const Exchange& exchange);
 
 // uploads.cc
 Response create_multipart_upload(Exchange& exchange);

@@ -72,8 +72,7 @@ std::vector<int> numbers_of_parts(const Exchange& exchange, const Upload& upload
 
 // The ETag is a digest of the parts' digests. So is the checksum, unless the upload asks for the whole
 // object's.
-ObjectInfo join_parts(const Exchange& exchange, const Upload& upload, const std::vector<int>& numbers,
-                      StagedFile& bytes) {
+ObjectInfo info_of_whole(const Exchange& exchange, const Upload& upload, const std::vector<int>& numbers) {
   ObjectInfo info{"", upload.headers};
   const std::string algorithm = value_of(info.headers, checksum_algorithm);
   const std::string field = "x-amz-checksum-" + algorithm;
@@ -84,7 +83,6 @@ ObjectInfo join_parts(const Exchange& exchange, const Upload& upload, const std:
   for (const int number : numbers) {
     const std::optional<Stored> part = exchange.store.find_part(upload.id, number);
     if (!part) throw Failure(400, "InvalidPart", "A part has gone.");
-    bytes.append(*part, 0, part->size);
     md5->add(boost::algorithm::unhex(unquoted(part->info.etag)));
     if (!checksum) continue;
     if (const std::string& known = value_of(part->info.headers, field); is_composite) {
@@ -162,15 +160,18 @@ Response complete_multipart_upload(Exchange& exchange) {
   const std::optional<Stored> done = exchange.store.find(exchange.bucket, exchange.key);
   ObjectInfo info = done ? done->info : ObjectInfo();
   if (id.empty() || info.upload != id) {
-    const Upload upload = upload_of(exchange);
-    StagedFile bytes = exchange.store.stage();
-    info = join_parts(exchange, upload, numbers_of_parts(exchange, upload, list), bytes);
-    info.upload = id;
+    numbers_of_parts(exchange, upload_of(exchange), list);
     Intent intent = on_the_upload(exchange, FileOp::rename);
     intent.destination = exchange.intent().name;
     exchange.perform(intent, [&](Effect& effect) {
-      upload_of(exchange);
-      publish(exchange, bytes, info, effect);
+      const Upload upload = upload_of(exchange);
+      const std::vector<int> numbers = numbers_of_parts(exchange, upload, list);
+      info = info_of_whole(exchange, upload, numbers);
+      info.upload = id;
+      check_write_conditions(exchange);
+      StagedFile bytes = exchange.store.stage();
+      exchange.store.move_parts(id, numbers, bytes, effect.changed);
+      effect.file = exchange.store.put(exchange.bucket, exchange.key, bytes, info, effect.changed);
       exchange.store.remove_upload(id, effect.changed);
     });
   }

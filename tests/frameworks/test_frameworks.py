@@ -1,6 +1,7 @@
 """The real frameworks, each from its environment under .deps."""
 
 import os
+import runpy
 from pathlib import Path
 
 import pytest
@@ -231,3 +232,21 @@ def test_exploration(derail, use, name):
     result = derail.explore(["python", *command.split()], EXAMPLES / folder, **common, **flags)
     print(result.output)
     result.assert_found(*kinds) if kinds else result.assert_passed()
+
+
+@pytest.mark.skipif(
+    "DERAIL_EXHAUSTIVE" not in os.environ, reason="takes up to an hour each; set DERAIL_EXHAUSTIVE"
+)
+@pytest.mark.parametrize("name", EXPLORATIONS)
+def test_trying_every_point_cold_gives_the_same_findings_and_map(derail, use, name):
+    outcome_of = runpy.run_path(EXAMPLES.parent / "tests/support/modes.py")["outcome_of"]
+    folder, command, flags, _ = EXPLORATIONS[name]
+    use(folder)
+    flags = flags | {"checkpoints": "ckpt", "progress": STEPS, "network": "private"}
+    short, full = (
+        derail.explore(["python", *command.split()], EXAMPLES / folder, **flags, **more).report["scenarios"][
+            0
+        ]
+        for more in ({}, {"exhaustive": True})
+    )
+    assert outcome_of(short) == outcome_of(full)

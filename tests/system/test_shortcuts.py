@@ -1,0 +1,131 @@
+"""Merging, rejoining and remembering make an exploration shorter, and change nothing else."""
+
+import os
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+outcome_of = runpy.run_path(Path(__file__).parents[1] / "support/modes.py")["outcome_of"]
+KEEPER = ["--checkpoints", "ckpt", "--compare", "final.json"]
+POWER = ["--faults", "kill,power-loss"]
+
+
+@pytest.fixture(autouse=True)
+def jobs(programs, root):
+    for name in ("habitual", "keeper", "saver", "uploader"):
+        shutil.copy(root / f"tests/victims/{name}.py", ".")
+
+
+def kills_of(result):
+    return result.scenario["exploration"]["faults"]["kill"]
+
+
+@pytest.mark.parametrize(
+    ("status", "command", "flags"),
+    [
+        (0, "keeper.py", []),
+        (0, "keeper.py sweeps keeps-all", KEEPER),
+        (1, "keeper.py lists-at-start", KEEPER),
+        (1, "keeper.py forgets-best", KEEPER),
+        (1, "keeper.py trusts-leftovers", KEEPER),
+        (1, "keeper.py marks-first", KEEPER),
+        (1, "keeper.py averages-last keeps-all", KEEPER),
+        (0, "saver.py", POWER),
+        (0, "saver.py random-names", []),
+        (0, "saver.py appends", []),
+        (0, "saver.py", ["-n", "2"]),
+        (1, "saver.py naps-for-peer", ["-n", "2"]),
+        (1, "saver.py never-syncs", POWER),
+        (1, "saver.py overwrites", []),
+        (1, "saver.py removes-first", []),
+        (1, "saver.py splits", []),
+        (1, "saver.py newest-by-name", []),
+        (1, "saver.py rewrites-on-load", []),
+        (1, "saver.py keeps-loaded-momentum", []),
+        (0, "habitual.py sharded timestamps", []),
+        (0, "habitual.py two-slots table", []),
+        (0, "habitual.py keeps-a-backup saves-on-resume", []),
+        (1, "habitual.py sharded tears", []),
+        (1, "habitual.py tears lenient", []),
+        (1, "habitual.py numbered forgets-average", []),
+        (0, "uploader.py threads", ["--checkpoints", "s3://runs/demo"]),
+        (1, "uploader.py marker-first", ["--checkpoints", "s3://runs/demo"]),
+    ],
+)
+def test_trying_every_point_to_its_end_gives_the_same_findings_and_map(explore, status, command, flags):
+    short = explore(status, f"-S {command}", *flags)
+    full = explore(status, f"-S {command}", *flags, "--exhaustive")
+    assert outcome_of(short.scenario) == outcome_of(full.scenario), short.output + full.output
+    assert kills_of(full)["identical"] == kills_of(full)["rejoined"] == 0
+
+
+def test_files_that_a_resume_overwrites_unseen_are_merged_and_those_that_it_lists_are_not(explore):
+    unseen = kills_of(explore(0, "-S keeper.py keeps-all", *KEEPER))
+    listed = explore(0, "-S keeper.py keeps-all sweeps", *KEEPER)
+    assert unseen["tried"] < kills_of(listed)["tried"]
+    assert kills_of(listed)["rejoined"] > 0
+    assert "rejoined another" in listed.output
+    assert "assumed" in listed.output
+
+
+def test_every_write_is_judged_although_few_are_tried(explore):
+    kills = kills_of(explore(0, "-S keeper.py in-pieces", *KEEPER))
+    assert kills["untried"] == 0
+    assert kills["tried"] < kills["points"] / 4
+
+
+def test_a_failing_window_is_tried_at_its_edges(explore):
+    kills = kills_of(explore(1, "-S keeper.py in-pieces marks-first", *KEEPER))
+    assert kills["inferred"] > 0
+    assert kills["unsafe"] > kills["inferred"]
+
+
+@pytest.fixture
+def interrupted(tmp_path_factory, monkeypatch):
+    """Stops an exploration at the first resume from the fourth save. Returns a library that the job reads."""
+    outside = tmp_path_factory.mktemp("outside")
+    (library := outside / "library.py").write_text("")
+    os.mkfifo(gate := outside / "gate")
+    monkeypatch.setenv("PYTHONPATH", str(outside))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    wait = f"""
+import library
+if state["step"] == 8 and Path({str(gate)!r}).exists():
+    open({str(gate)!r}, "w").close()
+    os.read(os.pipe()[0], 1)
+"""
+    job = Path("keeper.py")
+    job.write_text(
+        job.read_text().replace(
+            'if HAS("forgets-best"):\n    state', wait + 'if HAS("forgets-best"):\n    state'
+        )
+    )
+    command = ["derail", "explore", "--out", "out", *KEEPER, "-j1", "--", "python3", "-S", "keeper.py"]
+    with subprocess.Popen(command, stdout=sys.stderr) as derail:
+        gate.read_text()
+        derail.send_signal(signal.SIGKILL)
+    gate.unlink()
+    return library
+
+
+def test_an_exploration_goes_on_where_it_was_killed(explore, interrupted):
+    resumed = explore(0, "-S keeper.py", *KEEPER)
+    afresh = explore(0, "-S keeper.py", *KEEPER)
+    assert kills_of(resumed)["remembered"] > 0 == kills_of(afresh)["remembered"]
+    assert "remembered from the last run" in resumed.output
+    assert outcome_of(resumed.scenario) == outcome_of(afresh.scenario)
+
+
+@pytest.mark.parametrize("change", ["job", "library", "variable"])
+def test_nothing_is_remembered_after_a_change(explore, interrupted, monkeypatch, change):
+    if change == "variable":
+        monkeypatch.setenv("LEARNING_RATE", "1")
+    else:
+        with (Path("keeper.py") if change == "job" else interrupted).open("a") as file:
+            file.write("\n")
+    assert kills_of(explore(0, "-S keeper.py", *KEEPER))["remembered"] == 0
