@@ -1,6 +1,7 @@
 #include "derail/supervisor/intercept/user_file_guard.h"
 
 #include <fmt/format.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -117,6 +118,13 @@ Path UserFileGuard::users_file_changed_by(const DecodedCall& call) {
 
 bool UserFileGuard::refuses(const DecodedCall& call) {
   const Path file = users_file_changed_by(call);
+  // No mount point can be removed. LLVM's OpenMP opens a dead process's segment, and then tries that for
+  // ever.
+  if (call.kind == CallKind::remove) {
+    const Path& entry = call.path.resolved(false);
+    if (entry.parent_path() == "/dev/shm" && covered_.erase(entry) > 0)
+      umount2(entry.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+  }
   if (file.empty()) return false;
   // The kernel refuses these by itself, and in the words that the job expects.
   if (!call.is_on_attributes() && access((call.is_on_names() ? file.parent_path() : file).c_str(), W_OK) < 0)

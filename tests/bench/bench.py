@@ -7,6 +7,7 @@ import sys
 
 import agents
 import crash_points
+import every_point
 import growth
 import peers
 import storage
@@ -14,7 +15,15 @@ import watching
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (*peers.ALL, *crash_points.ALL, *growth.ALL, *agents.ALL, *watching.ALL, *storage.ALL)
+    for benchmark in (
+        *peers.ALL,
+        *crash_points.ALL,
+        *every_point.ALL,
+        *growth.ALL,
+        *agents.ALL,
+        *watching.ALL,
+        *storage.ALL,
+    )
 }
 
 if unknown := set(sys.argv[1:]) - {*BENCHMARKS, *crash_points.CASES}:

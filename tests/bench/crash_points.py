@@ -118,7 +118,8 @@ def crash_points(names=CASES):
             points, seconds = each[0]["points"], spread([result["seconds"] for result in each])
             print(f"  {tool:14}{rate_of(each):5.1f}/min: {points} in {seconds}, found {sorted(found[tool])}")
         print(f"  derail ran {results['derail'][0]['trials']} trials, n = {len(results['derail'])}")
-        judge("ratio to ckpt-chaos", rate_of(results["derail"]) / rate_of(results["ckpt-chaos"]), at_least=10)
+        ratio = rate_of(results["derail"]) / rate_of(results["ckpt-chaos"])
+        judge("ratio to ckpt-chaos", ratio, at_least=15 * CASES[name][2])
         judge(
             "kinds of failure that only ckpt-chaos finds",
             len(found["ckpt-chaos"] - found["derail"]),

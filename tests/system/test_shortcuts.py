@@ -13,6 +13,9 @@ import pytest
 outcome_of = runpy.run_path(Path(__file__).parents[1] / "support/modes.py")["outcome_of"]
 KEEPER = ["--checkpoints", "ckpt", "--compare", "final.json"]
 POWER = ["--faults", "kill,power-loss"]
+SLOW = pytest.mark.skipif(
+    "DERAIL_EXHAUSTIVE" not in os.environ, reason="takes a minute; set DERAIL_EXHAUSTIVE"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -37,9 +40,9 @@ def kills_of(result):
         (1, "keeper.py averages-last keeps-all", KEEPER),
         (0, "saver.py", POWER),
         (0, "saver.py random-names", []),
-        (0, "saver.py appends", []),
-        (0, "saver.py", ["-n", "2"]),
-        (1, "saver.py naps-for-peer", ["-n", "2"]),
+        (1, "saver.py appends", []),
+        pytest.param(0, "saver.py", ["-n", "2"], marks=SLOW),
+        pytest.param(1, "saver.py naps-for-peer", ["-n", "2"], marks=SLOW),
         (1, "saver.py never-syncs", POWER),
         (1, "saver.py overwrites", []),
         (1, "saver.py removes-first", []),
@@ -85,9 +88,8 @@ def test_a_failing_window_is_tried_at_its_edges(explore):
     assert kills["unsafe"] > kills["inferred"]
 
 
-@pytest.fixture
-def interrupted(tmp_path_factory, monkeypatch):
-    """Stops an exploration at the first resume from the fourth save. Returns a library that the job reads."""
+def interrupt(tmp_path_factory, monkeypatch):
+    """Stops an exploration at the first resume from the third save. Returns a library that the job reads."""
     outside = tmp_path_factory.mktemp("outside")
     (library := outside / "library.py").write_text("")
     os.mkfifo(gate := outside / "gate")
@@ -95,7 +97,7 @@ def interrupted(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     wait = f"""
 import library
-if state["step"] == 8 and Path({str(gate)!r}).exists():
+if state["step"] == 6 and Path({str(gate)!r}).exists():
     open({str(gate)!r}, "w").close()
     os.read(os.pipe()[0], 1)
 """
@@ -113,7 +115,8 @@ if state["step"] == 8 and Path({str(gate)!r}).exists():
     return library
 
 
-def test_an_exploration_goes_on_where_it_was_killed(explore, interrupted):
+def test_an_exploration_goes_on_where_it_was_killed(explore, tmp_path_factory, monkeypatch):
+    interrupt(tmp_path_factory, monkeypatch)
     resumed = explore(0, "-S keeper.py", *KEEPER)
     afresh = explore(0, "-S keeper.py", *KEEPER)
     assert kills_of(resumed)["remembered"] > 0 == kills_of(afresh)["remembered"]
@@ -122,10 +125,11 @@ def test_an_exploration_goes_on_where_it_was_killed(explore, interrupted):
 
 
 @pytest.mark.parametrize("change", ["job", "library", "variable"])
-def test_nothing_is_remembered_after_a_change(explore, interrupted, monkeypatch, change):
+def test_nothing_is_remembered_after_a_change(explore, tmp_path_factory, monkeypatch, change):
+    library = interrupt(tmp_path_factory, monkeypatch)
     if change == "variable":
         monkeypatch.setenv("LEARNING_RATE", "1")
     else:
-        with (Path("keeper.py") if change == "job" else interrupted).open("a") as file:
+        with (Path("keeper.py") if change == "job" else library).open("a") as file:
             file.write("\n")
     assert kills_of(explore(0, "-S keeper.py", *KEEPER))["remembered"] == 0

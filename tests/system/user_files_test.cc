@@ -1,6 +1,7 @@
 // The ways in which a job, or a report, could get at a file of the user's.
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "derail/supervisor/process/namespaces.h"
 #include "support/program.h"
@@ -52,6 +53,20 @@ TEST_F(UserFiles, WhatCannotBeDoneToACopyIsRefusedAndIsNoFailureOfTheJobs) {
     EXPECT_THAT(played.summary(), HasSubstr("the job was kept from")) << script;
     EXPECT_EQ(read_file(mine()), precious) << script;
   }
+}
+
+TEST_F(UserFiles, AFileThatHasGotACopyStillCannotBeRemoved) {
+  if (const auto cause = why_no_mount_namespace()) GTEST_SKIP() << *cause;
+  EXPECT_THAT(play("echo new >$OUTSIDE/store/model && ! rm $OUTSIDE/store/model"), Passes());
+  EXPECT_EQ(read_file(mine()), precious);
+}
+
+TEST_F(UserFiles, AStaleSegmentCanBeRemovedAfterItHasBeenOpenedForWriting) {
+  if (const auto cause = why_no_mount_namespace()) GTEST_SKIP() << *cause;
+  const Path stale = fmt::format("/dev/shm/derail-test-stale-{}", getpid());
+  write_file(stale, "of a dead process");
+  EXPECT_THAT(play(fmt::format(": <>{0} && rm {0}", stale.native())), Passes());
+  EXPECT_FALSE(fs::remove(stale));
 }
 
 TEST_F(UserFiles, AttributesStayAsTheyAre) {

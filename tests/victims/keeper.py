@@ -1,4 +1,4 @@
-"""A job with many saves, of which it keeps three. Its arguments plant bugs that show long after a resume."""
+"""A job with many saves, of which it keeps two. Its arguments plant bugs that show long after a resume."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 HAS = set(sys.argv[1:]).__contains__
 STORE = Path("ckpt")
-SAVES, EVERY, KEPT = 7, 2, 3
+SAVES, EVERY, KEPT = 5, 2, 2
 
 
 def write(path, value):
@@ -30,10 +30,11 @@ def save():
     folder.mkdir(parents=True, exist_ok=True)
     if HAS("marks-first"):
         write(folder / "done", 1)
-    for part in range(3):
+    for part in range(2):
         if not (HAS("trusts-leftovers") and (folder / f"part-{part}").exists()):
             write(folder / f"part-{part}", state)
-    write(folder / "done", 1)
+    if not HAS("marks-first"):
+        write(folder / "done", 1)
     if HAS("lists-at-start") or folder not in kept:
         kept.append(folder)
     while len(kept) > KEPT and not HAS("keeps-all"):
@@ -45,14 +46,14 @@ def save():
 kept = sorted(STORE.glob("*"))
 state = {"step": 0, "weight": 0.5, "best": 9.0}
 if whole := [folder for folder in kept if os.path.exists(folder / "done")]:
-    state = [json.loads((whole[-1] / f"part-{part}").read_text()) for part in range(3)][0]
+    state = [json.loads((whole[-1] / f"part-{part}").read_text()) for part in range(2)][0]
 if HAS("forgets-best"):
     state.pop("best", None)
 best = state.get("best", 9.0)
 while state["step"] <= SAVES * EVERY:
     state["step"] += 1
     state["weight"] *= 1.1
-    loss = abs(state["step"] - 11) + state["weight"] / 100
+    loss = abs(state["step"] - 7) + state["weight"] / 100
     best = min(best, loss)
     if not HAS("forgets-best"):
         state["best"] = best
@@ -61,6 +62,6 @@ while state["step"] <= SAVES * EVERY:
         save()
 if HAS("averages-last"):
     state["weight"] = sum(
-        json.loads((one / "part-0").read_text())["weight"] for one in sorted(STORE.glob("*"))[-5:]
+        json.loads((one / "part-0").read_text())["weight"] for one in sorted(STORE.glob("*"))[-3:]
     )
 Path("final.json").write_text(json.dumps([state["weight"], best]))
