@@ -65,7 +65,7 @@ TEST_F(UserFiles, AStaleSegmentCanBeRemovedAfterItHasBeenOpenedForWriting) {
   if (const auto cause = why_no_mount_namespace()) GTEST_SKIP() << *cause;
   const Path stale = fmt::format("/dev/shm/derail-test-stale-{}", getpid());
   write_file(stale, "of a dead process");
-  EXPECT_THAT(play(fmt::format(": <>{0} && rm {0}", stale.native())), Passes());
+  EXPECT_THAT(play(fmt::format("true <>{0} && rm {0}", stale.native())), Passes());
   EXPECT_FALSE(fs::remove(stale));
 }
 
