@@ -162,7 +162,7 @@ void TrialScheduler::start(Trial& trial, TrialPool& pool) {
   if (!options_.is_exhaustive && spec.watches_looks) spec.rejoin = finished_.plan_for(trial, known);
   pool.start(spec, [this, &trial, known, journal = spec.journal](TrialResult result) {
     if (!result.was_cut_off) trial.rejoined = result.rejoined ? known.at(*result.rejoined) : nullptr;
-    if (result.rejoined && !finished_.is_trusted(trial.shape)) repeat(trial);
+    if (result.rejoined && !finished_.is_trusted(trial.shape)) queue_.emplace(urgent, &trial);
     if (result.rejoined) result = continued_as(trial.rejoined->result, std::move(result));
     finish(trial, std::move(result), journal);
   });
@@ -249,11 +249,17 @@ void TrialScheduler::run(Deadline deadline) {
   }
 }
 
-void TrialScheduler::repeat(Trial& trial) { queue_.emplace(urgent, &trial); }
+// What has finished may be judged otherwise now, so nothing rejoins it.
+void TrialScheduler::repeat(Trial& trial) {
+  finished_.forget_all();
+  queue_.emplace(urgent, &trial);
+}
 
 void TrialScheduler::repeat_rejoined(const std::string& shape) {
   for (Trial& trial : trials_) {
-    if (trial.state == State::done && trial.rejoined != nullptr && trial.shape == shape) repeat(trial);
+    if (trial.state == State::done && trial.rejoined != nullptr && trial.shape == shape &&
+        !trial.must_be_cold)
+      queue_.emplace(urgent, &trial);
   }
 }
 

@@ -21,6 +21,10 @@ Fields object_headers(const Exchange& exchange);
 Stored copy_source(Exchange& exchange);
 // For within `perform`. Throws if If-Match or If-None-Match forbids the write.
 void check_write_conditions(const Exchange& exchange);
+// The offset and the size. Nothing unless the header asks for one range in a valid way.
+std::optional<std::pair<uint64_t, uint64_t>> range_in(const std::string& header, uint64_t size);
+// "ChecksumCRC32" and so on, for the checksums among the headers.
+void add_checksums(const Fields& headers, Element& parent);
 
 // uploads.cc
 Response create_multipart_upload(Exchange& exchange);
