@@ -39,7 +39,8 @@ target_link_libraries(unit_test PRIVATE rapidcheck)
 function(add_pytest name path)
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND sh -c
     "[ -x .deps/test/bin/derail ] || { echo './dev test has not installed the package'; exit 77; }; exec .deps/test/bin/pytest -rs ${path}")
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 LABELS system
+  # These take longest, so they start first.
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1500 COST 100 LABELS system
                        ENVIRONMENT DERAIL_BUILD=${PROJECT_BINARY_DIR})
 endfunction()
 
