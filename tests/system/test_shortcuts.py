@@ -14,7 +14,7 @@ outcome_of = runpy.run_path(Path(__file__).parents[1] / "support/modes.py")["out
 KEEPER = ["--checkpoints", "ckpt", "--compare", "final.json"]
 POWER = ["--faults", "kill,power-loss"]
 SLOW = pytest.mark.skipif(
-    "DERAIL_EXHAUSTIVE" not in os.environ, reason="takes a minute; set DERAIL_EXHAUSTIVE"
+    "DERAIL_EXHAUSTIVE" not in os.environ, reason="these take five minutes; set DERAIL_EXHAUSTIVE"
 )
 
 
@@ -32,31 +32,31 @@ def kills_of(result):
     ("status", "command", "flags"),
     [
         (0, "keeper.py", []),
-        (0, "keeper.py sweeps keeps-all", KEEPER),
+        pytest.param(0, "keeper.py sweeps keeps-all", KEEPER, marks=SLOW),
         (1, "keeper.py lists-at-start", KEEPER),
         (1, "keeper.py forgets-best", KEEPER),
-        (1, "keeper.py trusts-leftovers", KEEPER),
-        (1, "keeper.py marks-first", KEEPER),
+        pytest.param(1, "keeper.py trusts-leftovers", KEEPER, marks=SLOW),
+        pytest.param(1, "keeper.py marks-first", KEEPER, marks=SLOW),
         (1, "keeper.py averages-last keeps-all", KEEPER),
-        (0, "saver.py", POWER),
+        pytest.param(0, "saver.py", POWER, marks=SLOW),
         (0, "saver.py random-names", []),
         (1, "saver.py appends", []),
         pytest.param(0, "saver.py", ["-n", "2"], marks=SLOW),
         pytest.param(1, "saver.py naps-for-peer", ["-n", "2"], marks=SLOW),
-        (1, "saver.py never-syncs", POWER),
+        pytest.param(1, "saver.py never-syncs", POWER, marks=SLOW),
         (1, "saver.py overwrites", []),
-        (1, "saver.py removes-first", []),
-        (1, "saver.py splits", []),
-        (1, "saver.py newest-by-name", []),
-        (1, "saver.py rewrites-on-load", []),
+        pytest.param(1, "saver.py removes-first", [], marks=SLOW),
+        pytest.param(1, "saver.py splits", [], marks=SLOW),
+        pytest.param(1, "saver.py newest-by-name", [], marks=SLOW),
+        pytest.param(1, "saver.py rewrites-on-load", [], marks=SLOW),
         (1, "saver.py keeps-loaded-momentum", []),
         (0, "habitual.py sharded timestamps", []),
         (0, "habitual.py two-slots table", []),
-        (0, "habitual.py keeps-a-backup saves-on-resume", []),
-        (1, "habitual.py sharded tears", []),
-        (1, "habitual.py tears lenient", []),
+        pytest.param(0, "habitual.py keeps-a-backup saves-on-resume", [], marks=SLOW),
+        pytest.param(1, "habitual.py sharded tears", [], marks=SLOW),
+        pytest.param(1, "habitual.py tears lenient", [], marks=SLOW),
         (1, "habitual.py numbered forgets-average", []),
-        (0, "uploader.py threads", ["--checkpoints", "s3://runs/demo"]),
+        pytest.param(0, "uploader.py threads", ["--checkpoints", "s3://runs/demo"], marks=SLOW),
         (1, "uploader.py marker-first", ["--checkpoints", "s3://runs/demo"]),
     ],
 )
