@@ -14,7 +14,7 @@ from measure import DERAIL, JOBS, PRIVATE, ROOT, TORCH, in_turns, judge, run, sp
 CASES = {
     "one rank": (JOBS / "one_rank.py", ["right"], 1, 8),
     "DCP on two ranks": (ROOT / "examples/pytorch/dcp.py", [], 2, 20),
-    "the Transformers Trainer": (ROOT / "examples/huggingface/train.py", ["--complete-only"], 1, 20),
+    "the Transformers Trainer": (ROOT / "examples/stock/transformers_trainer.py", ["--complete-only"], 1, 20),
 }
 
 
