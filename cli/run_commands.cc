@@ -106,7 +106,7 @@ ExitCode run_scenarios(std::vector<Scenario> scenarios, const Selection& selecti
         scenario,
         {!options.no_trace, options.out, report ? report->begin(scenario) : "",
          [&](Stage stage, const Path&) { return announce_and_observe(scenario, stage, options.quiet); },
-         std::nullopt, -1, [&] { print_heading(scenario.name, "replaying the failure"); }});
+         std::nullopt, -1, [&] { print_heading(scenario.name, "replaying the failure"); }, true});
     if (report) report->end(scenario, result);
     if (!result.runs.trial && result.runs.baseline) print_baseline_events(*result.runs.baseline);
     const Verdict verdict = result.judgement.verdict();

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/signals.h"
 
 namespace derail {
@@ -36,6 +37,11 @@ const char* name_of(Outcome outcome) {
 Event shifted(Event event, Duration by) {
   event.time += by;
   if (auto* exit = std::get_if<TaskExited>(&event.data)) exit->ending_since += by;
+  if (auto* fold = std::get_if<StepsFolded>(&event.data)) {
+    std::vector<Event> steps = unfold(*fold);
+    for (Event& step : steps) step.time += by;
+    *fold = fold_in_memory(steps);
+  }
   return event;
 }
 

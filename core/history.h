@@ -4,6 +4,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -292,10 +293,12 @@ struct StartedWarm {
 };
 // The names in its own folders that a job has had to do with, as absolute paths.
 struct NamesSeen {
-  std::set<std::string> looked_up;    // Whether they were there or not.
+  std::set<std::string> looked_up;    // Whether they were there or not, and the folders on their way.
   std::set<std::string> listed;       // Folders.
   std::set<std::string> moved;        // With all that is below them.
   std::set<std::string> overwritten;  // Files that it made or emptied before it could know of them.
+  // Folders that it has removed with all in them. What it did there, then and later, is in none of the above.
+  std::set<std::string> discarded;
 };
 // Which of the files that derail asked about the job never passed to open() or stat().
 struct FilesIgnored {
@@ -323,6 +326,7 @@ struct FileCalled {
       request;   // "PutObject", if it went to a bucket. Then a write `is_at_open` if it is a whole object.
   int node = 0;  // Whose disk it is on, if each node has its own.
   uint64_t digest = 0;  // Of the bytes, if the run keeps or digests them. It is not stored.
+  std::string source;   // Of a request that Python has made: "save at train.py:41".
 };
 
 // Only while derail learns which lines report steps.
@@ -455,6 +459,13 @@ struct RequestAnswered {
   std::string request;
   std::string path;
   bool has_succeeded = true;
+  std::string source;
+};
+class PackedSteps;
+// Stands for many StepReported and RankStepped in a row, in a long history (core/folded_steps.h). It is never
+// stored, and no history has one unless its maker has asked for that.
+struct StepsFolded {
+  std::shared_ptr<const PackedSteps> steps;
 };
 struct JobEnded {
   Outcome outcome = Outcome::completed;
@@ -469,7 +480,7 @@ using EventData =
                  OutsideUsed, Littered, RankFilesCompared, MountsCrossed, StartedWarm, FilesIgnored, NodeLost,
                  FileCalled, LinePrinted, MadeOutside, StateCompared, RankStarted, RankStepped, RankExited,
                  HandlerInstalled, LoaderSeen, SignalReceived, RequeueRequested, StaleCall, LinesRun,
-                 StorageDiffered, RequestAnswered>;
+                 StorageDiffered, RequestAnswered, StepsFolded>;
 
 struct Event {
   Duration time{};  // Since the job started.
@@ -478,6 +489,9 @@ struct Event {
 
 // The event as if its run had begun that much later.
 Event shifted(Event event, Duration by);
+
+// They stay in memory from then on.
+const std::vector<Event>& unfold_for_good(const StepsFolded& fold);
 
 // An event of a known type, borrowed from a History.
 template <typename Data>
@@ -497,6 +511,13 @@ struct History {
     std::vector<Timed<Data>> found;
     for (const Event& event : events) {
       if (const auto* data = std::get_if<Data>(&event.data)) found.push_back({event.time, data});
+      if constexpr (std::is_same_v<Data, StepReported> || std::is_same_v<Data, RankStepped>) {
+        const auto* fold = std::get_if<StepsFolded>(&event.data);
+        if (fold == nullptr) continue;
+        for (const Event& step : unfold_for_good(*fold)) {
+          if (const auto* data = std::get_if<Data>(&step.data)) found.push_back({step.time, data});
+        }
+      }
     }
     return found;
   }

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "derail/core/descriptor.h"
+#include "derail/core/folded_steps.h"
 #include "derail/core/json.h"
 
 namespace derail {
@@ -107,7 +108,7 @@ STORED(StartedWarm, who)
 STORED(NodeLost, node, was_injected)
 STORED(FilesIgnored, files, missing)
 STORED(FileCalled, op, path, destination, caller, thread, is_in_background, is_at_open, is_torn, bytes,
-       modified, request, node)
+       modified, request, node, source)
 STORED(LinePrinted, who, text, is_redrawn)
 STORED(MadeOutside, paths)
 STORED(StateSource, action, file, line, function)
@@ -127,7 +128,7 @@ STORED(StaleCall, attempt, call)
 STORED(TrainingLine, place, nth, may_raise, holds_a_lock)
 STORED(LinesRun, who, rank, lines)
 STORED(StorageDiffered, who, call, property)
-STORED(RequestAnswered, caller, request, path, has_succeeded)
+STORED(RequestAnswered, caller, request, path, has_succeeded, source)
 
 namespace {
 
@@ -187,7 +188,7 @@ constexpr auto event_names = std::to_array<std::string_view>({"job-started",
                                                               "lines-run",
                                                               "storage-differed",
                                                               "request-answered"});
-static_assert(event_names.size() == std::variant_size_v<EventData>);
+static_assert(event_names.size() == std::variant_size_v<EventData> - 1);  // StepsFolded is not stored.
 
 template <size_t Index = 0>
 EventData decode_data(const std::string& name, const Json& json) {
@@ -274,7 +275,17 @@ std::string history_header() {
 }
 
 std::string encode(const Event& event) {
-  Json json = std::visit([](const auto& data) { return Json(data); }, event.data);
+  if (const auto* fold = std::get_if<StepsFolded>(&event.data)) {
+    std::string lines;
+    for (const Event& step : unfold(*fold)) lines += encode(step);
+    return lines;
+  }
+  Json json;
+  std::visit(
+      [&]<typename Data>(const Data& data) {
+        if constexpr (!std::is_same_v<Data, StepsFolded>) json = data;
+      },
+      event.data);
   json["event"] = event_names[event.data.index()];
   json["time"] = event.time;
   return dump_json(json) + '\n';
@@ -289,7 +300,8 @@ History read_history(const Path& path) {
   return history;
 }
 
-History salvage_history(const Path& path, std::string& damage) {
+History salvage_history(const Path& path, std::string& damage, size_t events_before_folding) {
+  StepFolder folder(events_before_folding);
   const ScopedFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   History history;
   if (!file) {
@@ -300,7 +312,7 @@ History salvage_history(const Path& path, std::string& damage) {
   try {
     const std::string unfinished = for_each_line(file.get(), path, [&](std::string_view line) {
       if (number == 1) check_header(line);
-      if (number > 1) history.events.push_back(decode_stored_event(line));
+      if (number > 1) folder.add(history, decode_stored_event(line));
       ++number;
     });
     if (number == 1 && !history_header().starts_with(unfinished)) check_header(unfinished);

@@ -23,7 +23,7 @@ Event decode_event(std::string_view line);
 // A last line that was cut short is dropped. Other damage is an InputError with file and line.
 History read_history(const Path& path);
 
-// The events before any such damage, which is described in `damage`.
-History salvage_history(const Path& path, std::string& damage);
+// The events before any such damage, which is described in `damage`. The count is a StepFolder's.
+History salvage_history(const Path& path, std::string& damage, size_t events_before_folding = SIZE_MAX);
 
 }  // namespace derail

@@ -69,6 +69,9 @@ void MessageEncoder::write_array_size(size_t size) {
 
 void MessageEncoder::write(const Event& event) { write<Event>(event); }
 
+// Events are sent as they happen, before any is folded.
+void MessageEncoder::write(const StepsFolded& /*fold*/) { throw Error("folded steps cannot be sent"); }
+
 MessageDecoder::MessageDecoder(std::string_view bytes) {
   tokens_.reserve(32);
   MessageTokenizer tokenizer(tokens_);
@@ -77,6 +80,8 @@ MessageDecoder::MessageDecoder(std::string_view bytes) {
 }
 
 void MessageDecoder::read(Event& event) { read<Event>(event); }
+
+void MessageDecoder::read(StepsFolded& /*fold*/) { require(false); }
 
 void MessageDecoder::require(bool is_well_formed) {
   if (!is_well_formed) throw Error("a message between derail's processes is malformed");

@@ -27,6 +27,7 @@
 namespace derail {
 
 struct Event;
+struct StepsFolded;
 
 class MessageEncoder {
  public:
@@ -36,6 +37,7 @@ class MessageEncoder {
   void write(const Path& path) { write(path.native()); }
   void write(Duration duration) { write(duration.count()); }
   void write(const Event& event);  // Out of line, so that its many types are compiled once.
+  static void write(const StepsFolded& fold);
 
   template <typename Value>
   void write(const std::optional<Value>& value) {
@@ -98,6 +100,7 @@ class MessageDecoder {
   void read(Path& path) { path = take(Token::Kind::bytes).bytes; }
   void read(Duration& duration) { duration = Duration(take(Token::Kind::integer).number); }
   void read(Event& event);
+  static void read(StepsFolded& fold);
 
   template <typename Value>
   void read(std::optional<Value>& value) {

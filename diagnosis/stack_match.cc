@@ -42,13 +42,22 @@ bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::stri
   return wanted == names.end();
 }
 
+bool is_of_the_job(const Frame& frame) {
+  return frame.file.find("/lib/python") == std::string::npos && !frame.file.starts_with("<frozen");
+}
+
+std::string package_of(const Frame& frame) {
+  const size_t at = frame.language == Language::python ? frame.file.rfind("-packages/") : std::string::npos;
+  return at == std::string::npos ? ""
+                                 : frame.file.substr(0, frame.file.find('/', frame.file.find('/', at) + 1));
+}
+
 const Frame* first_relevant_frame(const std::vector<Frame>& frames) {
   // In a Python program, the innermost line that is the user's own, or else any line of Python.
   const Frame* python = nullptr;
   for (const Frame& frame : frames) {
     if (frame.language != Language::python) continue;
-    if (frame.file.find("/lib/python") == std::string::npos && !frame.file.starts_with("<frozen"))
-      return &frame;
+    if (is_of_the_job(frame)) return &frame;
     if (python == nullptr) python = &frame;
   }
   if (python != nullptr) return python;
@@ -73,11 +82,6 @@ const Frame* source_frame(const std::vector<Frame>& frames) {
 }
 
 const Frame* library_frame(const std::vector<Frame>& frames) {
-  const auto package_of = [](const Frame& frame) -> std::string {
-    const size_t at = frame.language == Language::python ? frame.file.rfind("-packages/") : std::string::npos;
-    return at == std::string::npos ? ""
-                                   : frame.file.substr(0, frame.file.find('/', frame.file.find('/', at) + 1));
-  };
   const Frame* own = first_relevant_frame(frames);
   std::string called;
   for (const Frame* frame = frames.data(); own != nullptr && frame != own; ++frame) {

@@ -27,4 +27,10 @@ const Frame* library_frame(const std::vector<Frame>& frames);
 // "train_step at train.c:16".
 std::string describe_briefly(const Frame& frame);
 
+// For a Python frame: whether it is neither of the standard library nor of an installed package.
+bool is_of_the_job(const Frame& frame);
+
+// The folder of the installed Python package that the frame is in, or nothing.
+std::string package_of(const Frame& frame);
+
 }  // namespace derail

@@ -3,7 +3,7 @@ list(FILTER sources EXCLUDE REGEX "^(rpc|s3)/")
 derail_library(supervisor
   SOURCES ${sources}
   PUBLIC derail::inject derail::storage
-  PRIVATE Threads::Threads ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
+  PRIVATE derail::diagnosis Threads::Threads ${DW_LIBRARY} ${SECCOMP_LIBRARY} ${UNWIND_LIBRARY})
 
 target_compile_definitions(derail_supervisor PRIVATE DERAIL_VERSION="${PROJECT_VERSION}")
 derail_embed(derail_supervisor warm_hooks.inc python/hooks/derail_become.py python/hooks/derail_preload.py

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/local_socket.h"
 #include "derail/core/storage_paths.h"
 #include "derail/supervisor/control/outer.h"
@@ -72,9 +73,10 @@ History run_job(const Job& job, Workspace& workspace, const RunOptions& given, c
   process.on_output = observer.on_output;
 
   History history;
+  StepFolder folder(options.events_before_folding);
   const auto add = [&](Event event) {
     if (observer.on_event) observer.on_event(event);
-    history.events.push_back(std::move(event));
+    folder.add(history, std::move(event));
   };
   process.on_event = [&](Event event) {
     if (std::holds_alternative<JobEnded>(event.data)) {

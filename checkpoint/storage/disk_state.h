@@ -16,6 +16,8 @@ struct Cut {
   Loss lose = Loss::nothing;
   std::string only;       // A glob: other files keep their data.
   size_t names_kept = 0;  // How many of the oldest unsynced directory changes survive.
+
+  bool operator==(const Cut&) const = default;
 };
 
 struct DiskState {

@@ -107,6 +107,8 @@ struct StoredBytes {
   std::map<std::pair<uint64_t, uint64_t>, int64_t> places;  // By digest and size.
 };
 
+inline Path bytes_file_of(const Path& journal_file) { return journal_file.native() + ".bytes"; }
+
 // The journal passes between derail's own processes and is never kept, so its form may change freely.
 void write_journal(const Journal& journal, const Path& file);
 Journal read_journal(const Path& file);

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <set>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/ranges.h"
 #include "derail/core/signals.h"
 #include "derail/inject/kinds.h"
@@ -112,10 +113,10 @@ void ExitAttribution::gather(const History& history) {
   for (const auto again : history.all<RunAgain>()) of(again->who).was_run_again = true;
   for (const auto exit : history.all<RankExited>()) of(exit->who).rank_exits.push_back(exit);
   for (const auto exit : history.all<TaskExited>()) of(exit->who).exit = exit;
-  for (const auto step : history.all<StepReported>()) {
+  for_each_step(history, [&](Timed<StepReported> step) {
     of(step->who).steps.push_back(step.time);
     all_steps_.push_back(step.time);
-  }
+  });
   std::sort(all_steps_.begin(), all_steps_.end());  // Those of several nodes may come in any order.
   for (const auto restart : history.all<Restarted>()) {
     for (const Attempt& who : restart->ended) of(who).replaced = restart;

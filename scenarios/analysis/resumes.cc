@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/history_format.h"
 #include "derail/core/text.h"
 #include "derail/inject/pattern.h"
@@ -28,13 +29,13 @@ struct Track {
 class ResumeFinder {
  public:
   Resumes run(const History& history) {
-    for (size_t index = 0; index < history.events.size(); ++index) {
-      const EventData& data = history.events[index].data;
+    for_each_event(history, [&](const Event& event, size_t index) {
+      const EventData& data = event.data;
       if (std::holds_alternative<FaultFired>(data) || std::holds_alternative<Crashed>(data)) ++faults_;
       if (const auto* again = std::get_if<RunAgain>(&data)) tracks_[again->who.task].was_run_again = true;
       if (const auto* resumed = std::get_if<Resumed>(&data)) on_resumed(*resumed, index);
       if (const auto* step = std::get_if<StepReported>(&data)) on_step(*step, index);
-    }
+    });
     const bool completed = history.outcome() == Outcome::completed;
     for (Resume& resume : result_.found) {
       const Track& track = tracks_[resume.who.task];
@@ -144,7 +145,7 @@ SaveEvidence judge_writes(const std::vector<Write>& writes, const std::set<std::
 
 bool counts_per_epoch(const History& history) {
   std::map<Attempt, const StepReported*> last;
-  for (const auto step : history.all<StepReported>()) {
+  for (const auto step : outer_steps(history)) {
     const StepReported* before = std::exchange(last[step->who], step.data);
     if (before != nullptr && step->step < before->step && before->epoch && step->epoch > before->epoch)
       return true;
@@ -156,26 +157,33 @@ History with_running_steps(History history, bool keep_every_event) {
   int64_t first_epoch = INT64_MAX;
   int64_t lowest = INT64_MAX;
   int64_t highest = 0;
-  for (const auto step : history.all<StepReported>()) {
+  for_each_step(history, [&](Timed<StepReported> step) {
     first_epoch = std::min(first_epoch, step->epoch.value_or(INT64_MAX));
     lowest = std::min(lowest, step->step);
     highest = std::max(highest, step->step);
-  }
+  });
   const int64_t length = highest + (lowest == 0 ? 1 : 0);
   std::map<std::pair<std::string, int64_t>, int64_t> latest;
-  std::erase_if(history.events, [&](const Event& event) {
-    const auto* step = std::get_if<StepReported>(&event.data);
-    return step != nullptr && !step->epoch && !keep_every_event;
-  });
-  for (Event& event : history.events) {
-    if (auto* step = std::get_if<StepReported>(&event.data)) {
-      int64_t& running = latest[{step->who.task, step->step}];
-      const long double epochs = step->epoch.value_or(first_epoch) - first_epoch;
-      step->step = running = bounded_step(epochs * length + step->step);
-    } else if (auto* written = std::get_if<CheckpointsWritten>(&event.data)) {
-      written->after_step = latest[{written->who.task, written->after_step}];
+  const std::function<void(std::vector<Event>&)> renumber = [&](std::vector<Event>& events) {
+    std::erase_if(events, [&](const Event& event) {
+      const auto* step = std::get_if<StepReported>(&event.data);
+      return step != nullptr && !step->epoch && !keep_every_event;
+    });
+    for (Event& event : events) {
+      if (auto* step = std::get_if<StepReported>(&event.data)) {
+        int64_t& running = latest[{step->who.task, step->step}];
+        const long double epochs = step->epoch.value_or(first_epoch) - first_epoch;
+        step->step = running = bounded_step(epochs * length + step->step);
+      } else if (auto* written = std::get_if<CheckpointsWritten>(&event.data)) {
+        written->after_step = latest[{written->who.task, written->after_step}];
+      } else if (auto* fold = std::get_if<StepsFolded>(&event.data)) {
+        std::vector<Event> steps = unfold(*fold);
+        renumber(steps);
+        *fold = fold_in_memory(steps);
+      }
     }
-  }
+  };
+  renumber(history.events);
   return history;
 }
 

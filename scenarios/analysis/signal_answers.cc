@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "derail/core/folded_steps.h"
 #include "derail/inject/kinds.h"
 
 namespace derail {
@@ -68,16 +69,16 @@ bool is_a_sign_of_work(const EventData& data) {
 Duration longest_time_without_work(const History& run, Duration until, bool with_start) {
   Duration longest{};
   std::optional<Duration> last;
-  for (const Event& event : run.events) {
-    if (event.time > until) continue;
+  for_each_event(run, [&](const Event& event, size_t) {
+    if (event.time > until) return;
     const bool is_a_start = std::holds_alternative<TaskStarted>(event.data);
     if (!is_a_start && !is_a_sign_of_work(event.data) && !std::holds_alternative<JobEnded>(event.data))
-      continue;
+      return;
     if (last && !is_a_start) longest = std::max(longest, event.time - *last);
     const auto* call = std::get_if<FileCalled>(&event.data);
     const bool is_training = is_a_sign_of_work(event.data) && (call == nullptr || call->op == FileOp::write);
     last = with_start || (!is_a_start && (last || is_training)) ? std::optional(event.time) : std::nullopt;
-  }
+  });
   return longest;
 }
 

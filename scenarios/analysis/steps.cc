@@ -2,28 +2,28 @@
 
 #include <algorithm>
 
+#include "derail/core/folded_steps.h"
 #include "derail/scenarios/analysis/resumes.h"
 
 namespace derail {
 
 StepIndex::StepIndex(const History& history) {
   const History renumbered = counts_per_epoch(history) ? with_running_steps(history, true) : History();
-  const std::vector<Event>& events = renumbered.events.empty() ? history.events : renumbered.events;
-  const StepReported* first = nullptr;
+  std::optional<StepReported> first;
   std::optional<int64_t> last;
-  for (size_t index = 0; index < events.size(); ++index) {
-    if (std::holds_alternative<Restarted>(events[index].data)) {
+  for_each_event(renumbered.events.empty() ? history : renumbered, [&](const Event& event, size_t index) {
+    if (std::holds_alternative<Restarted>(event.data)) {
       restarts_.push_back(index);
       last.reset();
     }
-    const auto* report = std::get_if<StepReported>(&events[index].data);
-    if (report == nullptr) continue;
-    if (first == nullptr) first = report;
+    const auto* report = std::get_if<StepReported>(&event.data);
+    if (report == nullptr) return;
+    if (!first) first = *report;
     const int64_t step = report->step + (first->step == 0 ? 1 : 0);
     // Ranks that share a pipe may be a step apart.
-    if (report->who.task != first->who.task || (last && (step == *last || step + 1 == *last))) continue;
+    if (report->who.task != first->who.task || (last && (step == *last || step + 1 == *last))) return;
     marks_.push_back({index, last.emplace(step)});
-  }
+  });
 }
 
 int StepIndex::count_before(size_t event) const {

@@ -6,6 +6,7 @@
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/checkpoint/compare/values.h"
+#include "derail/core/folded_steps.h"
 #include "derail/core/glob.h"
 #include "derail/core/paths.h"
 #include "derail/core/text.h"
@@ -20,7 +21,7 @@ constexpr size_t most_outputs_described = 3;
 
 std::set<std::string> tasks_with_steps(const History& history) {
   std::set<std::string> tasks;
-  for (const auto step : history.all<StepReported>()) tasks.insert(step->who.task);
+  for (const auto step : outer_steps(history)) tasks.insert(step->who.task);
   return tasks;
 }
 
@@ -150,13 +151,13 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
 
   // A baseline with other roles may have no task in common with the run.
   const auto clean_steps = tasks_with_steps(baseline);
-  const auto steps = evidence.history.all<StepReported>();
+  const auto steps = outer_steps(evidence.history);
   const bool has_steps =
       std::ranges::any_of(steps, [&](const auto& one) { return clean_steps.contains(one->who.task); });
   const std::vector<Resume>& resumes = evidence.analysis.resumes.found;
   const auto leap = std::ranges::find_if(
       resumes, [](const Resume& resume) { return resume.from_at_least > resume.reached; });
-  if (has_steps && leap != resumes.end() && baseline.all<StepReported>()[0]->values.empty() &&
+  if (has_steps && leap != resumes.end() && outer_steps(baseline)[0]->values.empty() &&
       evidence.history.all<Compared>().empty()) {
     return judgement.doubt(
         FindingKind::not_checked,
@@ -167,7 +168,7 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   for (const std::string& task : tasks_with_steps(evidence.history)) {
     if (!clean_steps.contains(task)) unmatched.push_back(task);
   }
-  const bool has_values = std::ranges::any_of(steps, [](const auto& one) { return !one->values.empty(); });
+  const bool has_values = reports_values(evidence.history);
   if (has_steps) {
     if (!are_steps_only_numbers(baseline, evidence.history))
       judgement.confirm(

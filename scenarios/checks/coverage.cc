@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/check.h"
@@ -11,7 +12,7 @@ namespace derail::checks {
 namespace {
 
 std::string why_not_reached(const Fault& fault, const Job& job, const History& history) {
-  const auto steps = history.all<StepReported>();
+  const auto steps = outer_steps(history);
   const auto starts = history.all<TaskStarted>();
   if (fault.when.attempt && std::ranges::none_of(starts, [&](const auto& start) {
         return start->who.number == fault.when.attempt;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "derail/core/folded_steps.h"
 #include "derail/scenarios/checks/check.h"
 
 namespace derail::checks {
@@ -56,7 +57,7 @@ void peers_exit_in_time(const Evidence& evidence, Judgement& judgement) {
 void recovered_in_time(const Evidence& evidence, Judgement& judgement) {
   const std::optional<Duration> limit = evidence.scenario.expect.recovered_within;
   if (!limit || !evidence.went_as_planned) return;
-  const auto steps = evidence.history.all<StepReported>();
+  const auto steps = outer_steps(evidence.history);
   const auto faults = evidence.history.all<FaultFired>();
   if (faults.empty())
     return judgement.doubt(FindingKind::not_checked,
@@ -69,14 +70,13 @@ void recovered_in_time(const Evidence& evidence, Judgement& judgement) {
     if (victim != nullptr && victim->healed.contains(fault->fault)) from = victim->healed.at(fault->fault);
     if (victim != nullptr && victim->replaced) from = victim->replaced->time;
     // The first step after it, by the victim if that reports any. A job that is done has recovered too.
-    const auto step = std::ranges::find_if(steps, [&](const auto& report) {
+    const auto step = find_step(evidence.history, [&](Timed<StepReported> report) {
       return report.time > from &&
              (victim == nullptr || victim->steps.empty() || report->who.task == victim->who.task);
     });
-    if (step == steps.end() && !completed)
+    if (!step && !completed)
       return judgement.fail(FindingKind::expectation, "the job did not recover from the " + fault->kind);
-    const Duration took =
-        (step != steps.end() ? step->time : evidence.history.all<JobEnded>().back().time) - fault.time;
+    const Duration took = (step ? *step : evidence.history.all<JobEnded>().back().time) - fault.time;
     if (took > *limit && steps.empty())
       return judgement.doubt(FindingKind::not_checked,
                              "`recovered_within` was not checked: the job reports no steps");

@@ -7,48 +7,22 @@
 #include <set>
 
 #include "derail/checkpoint/compare/compare.h"
+#include "derail/core/folded_steps.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/resumes.h"
+#include "derail/scenarios/checks/step_table.h"
 
 namespace derail {
 namespace {
 
-using StepKey = std::pair<std::optional<int64_t>, int64_t>;  // The epoch, if it is needed, and the step.
-
-struct TaskSteps {
-  std::multimap<StepKey, const StepReported*> reports;  // Several ranks may print into one task's pipe.
-  std::set<int> attempts;
-};
-
-// Only steps that start again in each epoch need their epoch. Otherwise it does harm: a job that resumes in
-// the middle of an epoch may not announce it.
-StepKey key_of(const StepReported& step, bool with_epoch) {
-  return {with_epoch ? step.epoch : std::nullopt, step.step};
-}
-
-std::map<std::string, TaskSteps> steps_by_task(const History& history, bool with_epoch) {
-  std::map<std::string, TaskSteps> tasks;
-  for (const auto step : history.all<StepReported>()) {
-    TaskSteps& task = tasks[step->who.task];
-    task.reports.emplace(key_of(*step, with_epoch), step.data);
-    task.attempts.insert(step->who.number);
-  }
-  return tasks;
-}
-
-std::string describe(const StepKey& key) {
-  return key.first ? fmt::format("step {} of epoch {}", key.second, *key.first)
-                   : fmt::format("step {}", key.second);
-}
-
 // A progress bar shows whichever steps it finds time for, and then a missing or an extra one means nothing.
-bool is_evenly_spaced(const TaskSteps& task) {
+bool is_evenly_spaced(const StepTable& task) {
   std::set<int64_t> gaps;
   const StepKey* before = nullptr;
-  for (const auto& [key, report] : task.reports) {
-    if (before != nullptr && before->first == key.first && before->second != key.second)
-      gaps.insert(key.second - before->second);
-    before = &key;
+  for (const StepTable::Row& row : task.rows()) {
+    if (before != nullptr && before->epoch == row.key.epoch && before->step != row.key.step)
+      gaps.insert(row.key.step - before->step);
+    before = &row.key;
   }
   return gaps.size() <= 1;
 }
@@ -66,7 +40,7 @@ std::optional<StepDifference> value_difference(const StepReported& expected, con
                                                const Expectations& expect) {
   const CompareRules rules{expect.tolerance, expect.ignore};
   if (actual.values.empty() && !expected.values.empty())
-    return StepDifference{expected.values[0].first + " is not reported", &actual};
+    return StepDifference{expected.values[0].first + " is not reported"};
   for (const auto& [name, text] : actual.values) {
     const auto wanted = std::ranges::find_if(
         expected.values, [&name = name](const auto& value) { return value.first == name; });
@@ -75,31 +49,51 @@ std::optional<StepDifference> value_difference(const StepReported& expected, con
     const auto right = parse_number(text);
     if (left && right && compare_numbers(*left, *right, rules.tolerance) != Likeness::different) continue;
     if (expect.exact_state && printed_distance(wanted->second, text) <= rules.tolerance) continue;
-    return StepDifference{fmt::format("{} is {} instead of {}", name, text, wanted->second), &actual, name};
+    return StepDifference{fmt::format("{} is {} instead of {}", name, text, wanted->second), nullptr, name};
   }
   return std::nullopt;
 }
 
-std::optional<std::string> extent_difference(const std::string& task, const TaskSteps& expected,
-                                             const TaskSteps& actual, size_t interruptions,
+std::optional<StepDifference> report_difference(StepTable& expected, const StepReported& step,
+                                                bool with_epoch, bool may_go_further,
+                                                const Expectations& expect) {
+  const StepKey key = key_of(step, with_epoch);
+  const auto who = [&] { return fmt::format("{} (attempt {})", step.who.task, step.who.number); };
+  if (key > expected.rows().back().key && !may_go_further)
+    return StepDifference{
+        fmt::format("{} reports {}, and the baseline ends before that", who(), describe(key))};
+  std::optional<StepDifference> first;
+  for (const StepReported* report : expected.reports_of(key)) {
+    std::optional<StepDifference> difference = value_difference(*report, step, expect);
+    if (!difference) return std::nullopt;
+    if (!first) first = std::move(difference);
+  }
+  if (first) first->text = fmt::format("at {} of {}, {}", describe(key), who(), first->text);
+  return first;
+}
+
+std::optional<std::string> extent_difference(const std::string& task, const StepTable& expected,
+                                             const StepTable& actual, size_t interruptions,
                                              bool may_lose_lines) {
   // A task can die after doing and saving a step, and before reporting it.
   size_t missing = 0;
   std::optional<StepKey> first_missing;
-  for (auto entry = expected.reports.begin(); entry != expected.reports.end();
-       entry = expected.reports.upper_bound(entry->first)) {
-    if (actual.reports.contains(entry->first)) continue;
-    if (!first_missing) first_missing = entry->first;
+  const StepKey* before = nullptr;
+  for (const StepTable::Row& row : expected.rows()) {
+    const bool is_new = before == nullptr || *before != row.key;
+    before = &row.key;
+    if (!is_new || actual.contains(row.key)) continue;
+    if (!first_missing) first_missing = row.key;
     ++missing;
   }
   if (!first_missing) return std::nullopt;
-  const StepKey& last = expected.reports.rbegin()->first;
+  const StepKey& last = expected.rows().back().key;
   // If the last attempt reports steps, it has to get to the end.
-  const bool has_last_attempt = actual.attempts.contains(static_cast<int>(interruptions));
+  const bool has_last_attempt = actual.attempts().contains(static_cast<int>(interruptions));
   const bool ends_early =
-      !actual.reports.contains(last) && (may_lose_lines ? has_last_attempt
-                                                        : actual.attempts.size() > interruptions ||
-                                                              missing > std::max<size_t>(1, interruptions));
+      !actual.contains(last) && (may_lose_lines ? has_last_attempt
+                                                : actual.attempts().size() > interruptions ||
+                                                      missing > std::max<size_t>(1, interruptions));
   if (ends_early) return fmt::format("{} never reaches {}, the baseline's last", task, describe(last));
   if (missing > interruptions && !may_lose_lines && is_evenly_spaced(expected))
     return fmt::format("{} skips {}", task, describe(*first_missing));
@@ -117,11 +111,10 @@ double printed_distance(const std::string& expected, const std::string& actual) 
 }
 
 bool are_steps_only_numbers(const History& baseline, const History& run) {
-  const auto steps = baseline.all<StepReported>();
   const auto outputs = run.all<Compared>();
   return std::ranges::any_of(outputs,
                              [](const auto& one) { return one->scope != Compared::Scope::record; }) &&
-         std::ranges::all_of(steps, [](const auto& one) { return one->values.empty(); });
+         !reports_values(baseline);
 }
 
 std::vector<std::string> output_differences(const History& history, Likeness likeness) {
@@ -137,7 +130,7 @@ std::optional<StepDifference> locate_step_difference(const History& baseline, co
                                                      const Expectations& expect, bool may_lose_lines) {
   if (are_steps_only_numbers(baseline, run)) return std::nullopt;
   const bool with_epoch = counts_per_epoch(baseline);
-  const auto expected = steps_by_task(baseline, with_epoch);
+  auto expected = StepTable::of_tasks(baseline, with_epoch);
   // How far these get before they are stopped is a matter of timing.
   std::set<std::string> cut_off;
   std::set<std::string> left;
@@ -153,29 +146,17 @@ std::optional<StepDifference> locate_step_difference(const History& baseline, co
     }
   }
   cut_off.merge(left);
-  for (const auto step : run.all<StepReported>()) {
+  std::optional<StepDifference> first;
+  find_step(run, [&](Timed<StepReported> step) {
     const auto task = expected.find(step->who.task);
-    if (task == expected.end()) continue;
-    const StepKey key = key_of(*step, with_epoch);
-    const auto [first, last] = task->second.reports.equal_range(key);
-    const std::string who = fmt::format("{} (attempt {})", step->who.task, step->who.number);
-    if (first == last) {
-      const bool is_beyond = key > task->second.reports.rbegin()->first;
-      if (is_beyond && !cut_off.contains(step->who.task))
-        return StepDifference{
-            fmt::format("{} reports {}, and the baseline ends before that", who, describe(key)), step.data};
-      continue;
-    }
-    if (std::all_of(first, last, [&](const auto& entry) {
-          return value_difference(*entry.second, *step, expect).has_value();
-        })) {
-      StepDifference difference = value_difference(*first->second, *step, expect).value_or(StepDifference());
-      difference.text = fmt::format("at {} of {}, {}", describe(key), who, difference.text);
-      return difference;
-    }
-  }
+    if (task != expected.end())
+      first = report_difference(task->second, *step, with_epoch, cut_off.contains(step->who.task), expect);
+    if (first) first->report = std::make_shared<const StepReported>(*step);
+    return first.has_value();
+  });
+  if (first) return first;
   if (run.outcome() != Outcome::completed) return std::nullopt;
-  auto actual = steps_by_task(run, with_epoch);
+  auto actual = StepTable::of_tasks(run, with_epoch);
   const size_t interruptions = std::max(run.all<Restarted>().size(), run.all<RunAgain>().size());
   for (const TaskInfo& task : run.tasks()) {
     if (cut_off.contains(task.name) || !expected.contains(task.name)) continue;

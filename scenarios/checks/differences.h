@@ -7,8 +7,8 @@ namespace derail {
 
 struct StepDifference {
   std::string text;
-  const StepReported* report = nullptr;  // The run's, unless the difference is a step that it lacks.
-  std::string value;                     // The name of the one that differs, if any.
+  std::shared_ptr<const StepReported> report;  // The run's, unless the difference is a step that it lacks.
+  std::string value;                           // The name of the one that differs, if any.
 };
 
 // The first difference in steps or reported values, and the same as text alone.

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/resumes.h"
 #include "derail/scenarios/checks/check.h"
@@ -227,7 +228,7 @@ void judge_without_steps(const Evidence& evidence, bool has_steps, Judgement& ju
 void judge_without_resumes(const Evidence& evidence, Judgement& judgement) {
   const auto restarts = evidence.history.all<Restarted>();
   const auto faults = evidence.history.all<FaultFired>();
-  const auto steps = evidence.history.all<StepReported>();
+  const auto steps = outer_steps(evidence.history);
   const Expectations& expect = evidence.scenario.expect;
   if (is_judged_by_files(evidence) && !is_asked_for(evidence)) return;
   if (restarts.empty() && is_asked_for(evidence) &&
@@ -242,8 +243,8 @@ void judge_without_resumes(const Evidence& evidence, Judgement& judgement) {
       (restores.back().is_after_training || evidence.analysis.steps.count_before(restores.back().event) == 0))
     return;
   // Only the baseline can tell that there was nothing left to do.
-  const auto clean_steps = evidence.runs.baseline ? evidence.runs.baseline->all<StepReported>()
-                                                  : std::vector<Timed<StepReported>>();
+  const auto clean_steps =
+      evidence.runs.baseline ? outer_steps(*evidence.runs.baseline) : std::vector<Timed<StepReported>>();
   const bool fired_at_the_end = !clean_steps.empty() && faults.back()->step == clean_steps.back()->step;
   const bool went_on = steps.back().time > restarts.back().time;
   const std::string message =
@@ -258,7 +259,7 @@ void judge_steps(const Evidence& evidence, Judgement& judgement) {
   const Expectations& expect = evidence.scenario.expect;
   const History& history = evidence.analysis.with_running_steps();
   const Resumes& resumes = evidence.analysis.resumes;
-  const bool has_steps = !history.all<StepReported>().empty();
+  const bool has_steps = !outer_steps(history).empty();
   if (!resumes.steps_are_usable || (!has_steps && resumes.found.empty()))
     return judge_without_steps(evidence, has_steps, judgement);
   if (resumes.found.empty()) return judge_without_resumes(evidence, judgement);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "derail/checkpoint/compare/compare.h"
+#include "derail/core/folded_steps.h"
 #include "derail/core/ranges.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/check.h"
@@ -53,7 +54,7 @@ std::vector<StepReport> reports_in(const Evidence& evidence) {
     }
   }
   std::vector<StepReport> reports;
-  for (const Event& event : evidence.history.events) {
+  for_each_event(evidence.history, [&](const Event& event, size_t) {
     if (const auto* step = std::get_if<RankStepped>(&event.data))
       reports.push_back(
           {{{fmt::format("rank-{}", step->rank), step->who.number}, step->step, step->epoch, step->values},
@@ -65,7 +66,7 @@ std::vector<StepReport> reports_in(const Evidence& evidence) {
         return of_ranks.contains({step->who, step->step, value.first, value.second});
       });
     }
-  }
+  });
   std::erase_if(reports, [](const StepReport& report) { return report.of == nullptr; });
   return reports;
 }

@@ -9,6 +9,7 @@
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/core/error.h"
+#include "derail/core/folded_steps.h"
 #include "derail/core/history_format.h"
 #include "derail/core/paths.h"
 #include "derail/core/storage_paths.h"
@@ -167,8 +168,7 @@ RunOptions options_for(const Scenario& scenario, Stage stage, const Runs& clean)
                                       : learn_layout(*clean.baseline, {}).calls_to_first_save;
     if (calls > 0) options.calls_to_first_save = calls;
     options.stepping_tasks.emplace();
-    for (const auto step : clean.baseline->all<StepReported>())
-      options.stepping_tasks->insert(step->who.task);
+    for (const auto step : outer_steps(*clean.baseline)) options.stepping_tasks->insert(step->who.task);
   }
   return options;
 }

@@ -75,6 +75,24 @@ std::string source_of(const std::vector<Frame>& frames) {
          std::to_string(library->line);
 }
 
+// By the Python frames of a process that has any, since the native ones below them keep changing.
+uint64_t place_of(const Stalled& stall) {
+  uint64_t digest = 0;
+  for (const StalledTask& task : stall.tasks) {
+    for (const ProcessStacks& process : task.processes) {
+      const std::vector<Frame>& frames = first_stack(process);
+      if (frames.empty()) return 0;
+      const bool has_python = std::ranges::count(frames, Language::python, &Frame::language) > 0;
+      digest = digest_of(task.who.task, digest);
+      for (const Frame& frame : frames) {
+        if (!has_python || frame.language == Language::python)
+          digest = digest_of(frame.file + frame.function, digest + frame.line + frame.offset);
+      }
+    }
+  }
+  return digest;
+}
+
 // Skipping a batch that does not fit is a choice, and nothing tells it from going on with half an update.
 void excuse_skipped_work(const RunAnalysis& analysis, Finding& finding) {
   const auto has_trained_on = [](const AttemptRecord& ending) {
@@ -190,6 +208,7 @@ TrialResult judge_finished(const Baseline& baseline, const TrialSpec& spec, cons
     for (const auto state : history.all<StateCompared>()) result.states.push_back(*state);
   }
   result.has_timed_out = history.outcome() == Outcome::timed_out;
+  for (const auto stall : history.all<Stalled>()) result.place_of_stall = place_of(*stall);
   return result;
 }
 

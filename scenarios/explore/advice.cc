@@ -20,7 +20,7 @@ const std::string& target_of(const FileCall& call) {
   return call.destination.empty() ? call.path : call.destination;
 }
 
-std::string read_by(const Trial& trial) { return join_some(trial.result.resume.files_read); }
+std::string read_by(const Trial& trial) { return join_some(trial.result->resume.files_read); }
 
 // A path that the resume looked for in vain, and that is spelt like the way to the save but for its numbers.
 std::optional<std::string> wrong_place_of(const ResumeFacts& resume) {
@@ -36,7 +36,7 @@ std::optional<std::string> wrong_place_of(const ResumeFacts& resume) {
 }
 
 Explanation explain_unused_save(const Trial& trial, const std::vector<std::string>& flags) {
-  const ResumeFacts& resume = trial.result.resume;
+  const ResumeFacts& resume = trial.result->resume;
   const char* diagnosis = "a complete save is not used";
   if (resume.due_file.empty()) return {diagnosis, "resume from the newest save that the job has announced"};
   if (resume.files_read.empty()) {
@@ -69,8 +69,8 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
     return {"what a killed run leaves behind spoils the next",
             fmt::format("the job resumes from the same files unless it was really killed, which leaves {}. "
                         "Remove or reuse that at the start",
-                        trial.result.left_behind.empty() ? "something outside its folder"
-                                                         : join_some(trial.result.left_behind))};
+                        trial.result->left_behind.empty() ? "something outside its folder"
+                                                          : join_some(trial.result->left_behind))};
   }
   const auto early = std::ranges::find_if(bug.trials, [](const Trial* one) {
     return one->is_at_a_call() && !one->live && one->timeline->attempt == 0 &&
@@ -86,11 +86,11 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
                         "at the start; flock leaves no stale lock",
                         describe(operation_of(**first).call))};
   }
-  if (std::ranges::all_of(bug.trials, [](const Trial* one) { return one->result.resume.is_after_training; }))
+  if (std::ranges::all_of(bug.trials, [](const Trial* one) { return one->result->resume.is_after_training; }))
     return {"a job that has done its last step goes wrong when it is started again",
             "resumes from earlier saves are right. Skip the training if the restored step is the last"};
   if (bug.kind == FindingKind::lost_progress ||
-      (read_by(trial).empty() && trial.result.error_of(FindingKind::lost_progress) != nullptr))
+      (read_by(trial).empty() && trial.result->error_of(FindingKind::lost_progress) != nullptr))
     return explain_unused_save(trial, flags);
   const std::string read = read_by(trial).empty() ? "opened no checkpoint" : "read " + read_by(trial);
   if (bug.kind != FindingKind::diverged && trial.timeline->journal.storage == "node-local")
@@ -218,7 +218,7 @@ Explanation explain_preemption(const Bug& bug) {
   const int number = trial.live && trial.live->back().signal != 0 ? trial.live->back().signal : SIGTERM;
   const std::string signal = signal_name(number);
   const char* diagnosis = "a preemption is not survived";
-  if (const Finding* error = trial.result.error();
+  if (const Finding* error = trial.result->error();
       error != nullptr && error->reason == Reason::lost_with_the_pod)
     return {"the checkpoints end with the pod", "save them on a persistent volume"};
   if (bug.kind == FindingKind::hang)
@@ -230,7 +230,7 @@ Explanation explain_preemption(const Bug& bug) {
         "the job passes for finished after a warning signal",
         "under Slurm, requeue the job before it exits. Elsewhere, exit with 128 plus the signal's number. A "
         "script has to pass its trainer's status on, also of one that dies before it has set its handler"};
-  if (trial.result.resume.has_read_a_save_after_the_signal) {
+  if (trial.result->resume.has_read_a_save_after_the_signal) {
     return {diagnosis,
             fmt::format("the resume read {}, which was saved after {}, and saves at other times are "
                         "fine. That one has to hold all the state of one finished step, on every rank",
@@ -239,7 +239,7 @@ Explanation explain_preemption(const Bug& bug) {
   if (bug.kind == FindingKind::bad_exit)
     return {diagnosis,
             "allow the job a restart in its manifest, or end with a status after which it gets one"};
-  if (trial.result.was_unhandled)
+  if (trial.result->was_unhandled)
     return {diagnosis,
             fmt::format("the job died of {} at once. What it left then is what the resume fails on", signal)};
   return {diagnosis, fmt::format("the job caught {}, and the resume read no save from after that. Look at "
@@ -249,7 +249,7 @@ Explanation explain_preemption(const Bug& bug) {
 
 Explanation explain_exception(const Bug& bug) {
   const Trial& trial = *bug.trials[0];
-  if (trial.result.resume.has_read_a_save_after_the_signal)
+  if (trial.result->resume.has_read_a_save_after_the_signal)
     return {"an exception leads to a bad save",
             fmt::format("the resume read {}, which was saved after the exception, amid a step or a save. "
                         "Save nothing then, or a copy of the last whole step",
@@ -323,7 +323,7 @@ Explanation explain_other_fault(const Bug& bug) {
       "something outside the job's folder does not survive a kill",
       fmt::format(
           "the job resumes from the same files unless it was really killed{}",
-          trial.result.left_behind.empty() ? "" : ", which leaves " + join_some(trial.result.left_behind))};
+          trial.result->left_behind.empty() ? "" : ", which leaves " + join_some(trial.result->left_behind))};
 }
 
 }  // namespace
@@ -338,7 +338,7 @@ Explanation explain(const Bug& bug, const std::vector<std::string>& resume_flags
   switch (bug.cause) {
     case Bug::Cause::no_fault:
       if (trial.is_first_on_storage)
-        return {"the job works on a local disk, and not " + trial.journal_title,
+        return {"the job works on a local disk, and not " + std::string(trial.journal_title),
                 "nothing was killed or delayed. Do without the property that is named above, or give the "
                 "mount's options under `storage`"};
       return {"the job breaks when a writer is slow",

@@ -29,7 +29,7 @@ class BugClassifier {
   BugClassifier(const std::deque<Trial>& trials, const PathNormalizer& normalizer) : normalizer_(normalizer) {
     for (const Trial& trial : trials) {
       if (!trial.is_known()) continue;
-      if (trial.result.error() != nullptr && !trial.is_for_another_shard) failed_.push_back(&trial);
+      if (trial.result->error() != nullptr && !trial.is_for_another_shard) failed_.push_back(&trial);
       if (trial.is_plain_crash()) crashes_[trial.timeline].emplace(position_of(trial), &trial);
     }
   }
@@ -42,7 +42,7 @@ class BugClassifier {
     };
     each([](const Trial& trial) { return trial.timeline == nullptr; },
          [&](const Trial& trial) { add(trial, Cause::no_fault); });
-    each([](const Trial& trial) { return trial.result.error()->reason == Reason::over_the_limit; },
+    each([](const Trial& trial) { return trial.result->error()->reason == Reason::over_the_limit; },
          [&](const Trial& trial) { add(trial, Cause::over_the_limit); });
     each([](const Trial& trial) { return is_between_saves(trial) && trial.timeline->attempt == 0; },
          [&](const Trial& trial) { add(trial, Cause::any_resume); });
@@ -62,7 +62,7 @@ class BugClassifier {
   }
 
  private:
-  static const std::string& kind_of(const Trial& trial) { return name_of(trial.result.error()->kind); }
+  static const std::string& kind_of(const Trial& trial) { return name_of(trial.result->error()->kind); }
 
   std::string shape_of(const Trial& trial) const {
     return trial.is_at_a_call() ? normalizer_.shape_of(trial.timeline->operation_of(trial.cut).call) : "";
@@ -70,14 +70,15 @@ class BugClassifier {
 
   const Trial* next_safe_after(const Trial& trial) {
     const auto& crashes = crashes_[trial.timeline];
-    const auto safe = std::find_if(crashes.upper_bound(position_of(trial)), crashes.end(),
-                                   [](const auto& crash) { return crash.second->result.error() == nullptr; });
+    const auto safe =
+        std::find_if(crashes.upper_bound(position_of(trial)), crashes.end(),
+                     [](const auto& crash) { return crash.second->result->error() == nullptr; });
     return safe != crashes.end() ? safe->second : nullptr;
   }
 
   // The best example is of the bug's own fault, and is the call that opens a window or ends a save.
   std::tuple<bool, bool, int, bool, bool> rank_of(const Trial& trial, const Bug& bug) const {
-    return {trial.result.error()->kind != bug.kind,
+    return {trial.result->error()->kind != bug.kind,
             trial.family != bug.family || (trial.timeline != nullptr && trial.timeline->attempt > 0),
             raciness_of(trial),
             !openers_.contains(&trial) &&
@@ -92,7 +93,7 @@ class BugClassifier {
               (known.family == trial.family &&
                known.trials[0]->is_a_partial_kill() == trial.is_a_partial_kill()));
     });
-    if (bug == bugs_.end()) bug = bugs_.insert(bug, {cause, trial.family, trial.result.error()->kind});
+    if (bug == bugs_.end()) bug = bugs_.insert(bug, {cause, trial.family, trial.result->error()->kind});
     return join(trial, bug - bugs_.begin());
   }
 
@@ -115,10 +116,10 @@ class BugClassifier {
   void sort_windows(const Crashes& crashes) {
     std::optional<size_t> window;
     for (const auto& [position, trial] : crashes) {
-      if (trial->result.error() == nullptr) window.reset();
+      if (trial->result->error() == nullptr) window.reset();
       if (std::erase(failed_, trial) == 0) continue;
       const std::string opener = "opens " + shape_of(*trial);
-      const std::string words = without_numbers(trial->result.error()->message);
+      const std::string words = without_numbers(trial->result->error()->message);
       if (window) {
         join(*trial, *window);
       } else {
@@ -149,13 +150,13 @@ class BugClassifier {
 
   std::optional<size_t> window_like(const Trial& trial) const {
     auto window = windows_.find(kind_of(trial) + shape_of(trial));
-    if (window == windows_.end() && trial.result.error()->kind == FindingKind::resume_failed)
-      window = windows_.find(without_numbers(trial.result.error()->message));
+    if (window == windows_.end() && trial.result->error()->kind == FindingKind::resume_failed)
+      window = windows_.find(without_numbers(trial.result->error()->message));
     // A job without a handler dies of SIGTERM as it does of SIGKILL, wherever it happens to be.
     if (window == windows_.end() &&
-        (trial.result.was_unhandled || trial.family == FaultFamily::disk_full ||
+        (trial.result->was_unhandled || trial.family == FaultFamily::disk_full ||
          trial.family == FaultFamily::io_error || trial.is_a_partial_kill() ||
-         (trial.family == FaultFamily::raise && trial.result.error()->kind == FindingKind::resume_failed)))
+         (trial.family == FaultFamily::raise && trial.result->error()->kind == FindingKind::resume_failed)))
       window = windows_.find(kind_of(trial));
     return window != windows_.end() && !is_between_saves(trial) ? std::optional(window->second)
                                                                 : std::nullopt;

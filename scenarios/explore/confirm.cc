@@ -16,22 +16,22 @@ constexpr size_t most_examples = 4;
 Finding finding_for(const Bug& bug, const Trial& trial, const Replays& replays,
                     const std::vector<std::string>& resume_flags) {
   const Explanation explanation = explain(bug, resume_flags);
-  Finding::Origin origin{name_of(bug.family), std::ssize(bug.trials),        explanation.diagnosis,
-                         describe(trial),     trial.result.error()->message, replays.result.source,
+  Finding::Origin origin{name_of(bug.family), std::ssize(bug.trials),         explanation.diagnosis,
+                         describe(trial),     trial.result->error()->message, replays.result.source,
                          explanation.advice};
   if (trial.is_at_a_call()) {
     const FileCall& call = trial.timeline->operation_of(trial.cut).call;
     origin.rank = call.rank();
     origin.operation = describe(call);
   } else if (trial.timeline == nullptr) {
-    origin.moment = trial.journal_title.empty() ? "without any fault" : trial.journal_title;
+    origin.moment = trial.journal_title.empty() ? "without any fault" : std::string(trial.journal_title);
   }
   if (!replays.is_confirmed)
     origin.diagnosis = fmt::format(
         "a trial failed with {}, and {}", name_of(bug.kind),
         was_interrupted() ? "derail was interrupted before it could replay that" : "its replays did not");
   const std::string message = message_of(origin);
-  return {replays.is_confirmed ? trial.result.error()->kind : FindingKind::not_confirmed,
+  return {replays.is_confirmed ? trial.result->error()->kind : FindingKind::not_confirmed,
           replays.is_confirmed ? Severity::error : Severity::inconclusive, message, false, std::move(origin)};
 }
 
@@ -48,14 +48,14 @@ std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Baseline& basel
     for (size_t index = 0; index < examples && !replays.is_confirmed; ++index) {
       // The best ones, and then others that are unlike them.
       shown = bug.trials[index < 2 ? index : (bug.trials.size() - 1) * index / (examples - 1)];
-      replays = confirmer.replay(replay_of(baseline, *shown), shown->result.error()->kind, {});
+      replays = confirmer.replay(replay_of(baseline, *shown), shown->result->error()->kind, {});
     }
     if (!replays.is_confirmed) {
       shown = bug.trials[0];
-      replays = {.folder = shown->duplicate_of != nullptr ? shown->duplicate_of->folder : shown->folder};
+      replays = {.folder = shown->duplicate_of != nullptr ? shown->duplicate_of->folder() : shown->folder()};
     }
     Finding& finding = findings.emplace_back(finding_for(bug, *shown, replays, resume_flags));
-    store_finding(finding, replay_of(baseline, *shown).scenario, shown->result.error()->kind, replays.folder,
+    store_finding(finding, replay_of(baseline, *shown).scenario, shown->result->error()->kind, replays.folder,
                   folder / fmt::format("finding-{}", findings.size()));
   }
   return findings;
@@ -64,7 +64,7 @@ std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Baseline& basel
 void explain_bug(const Bug& bug, Finding& finding, Testbed& testbed, const Baseline& baseline,
                  Deadline deadline) {
   const auto shown = std::ranges::find_if(bug.trials, [](const Trial* trial) {
-    return trial->result.resume.has_restored && trial->result.error_of(FindingKind::diverged) != nullptr;
+    return trial->result->resume.has_restored && trial->result->error_of(FindingKind::diverged) != nullptr;
   });
   const Trial& trial = shown != bug.trials.end() ? **shown : *bug.trials[0];
   explain_lost_state(

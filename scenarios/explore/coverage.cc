@@ -17,7 +17,7 @@ using State = Trial::State;
 constexpr size_t most_warnings = 5;
 
 Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>& trials) {
-  std::map<size_t, std::map<std::string, Safety>> marks;
+  std::vector<std::map<std::string, Safety>> marks(timeline.journal.operations.size());
   for (const Trial& trial : trials) {
     if (trial.timeline != &timeline || !trial.is_at_a_call()) continue;
     // A live kill comes before its call.
@@ -25,13 +25,13 @@ Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>&
       continue;
     Safety& mark = marks[timeline.index_of(trial.cut)][name_of(trial.family)];
     if (trial.is_known() && !trial.is_for_another_shard)
-      mark = std::max(mark, trial.result.error() != nullptr ? Safety::unsafe : Safety::safe);
+      mark = std::max(mark, trial.result->error() != nullptr ? Safety::unsafe : Safety::safe);
   }
   // A power loss may lose nothing, and is then a kill. Its failure is counted as the kill's.
   const std::string& power_loss = name_of(FaultFamily::power_loss);
   const bool loses_power =
-      std::ranges::any_of(marks, [&](const auto& one) { return one.second.contains(power_loss); });
-  for (auto& [index, mark] : marks) {
+      std::ranges::any_of(marks, [&](const auto& one) { return one.contains(power_loss); });
+  for (auto& mark : marks) {
     if (const auto kill = mark.find(name_of(FaultFamily::kill));
         loses_power && kill != mark.end() && kill->second != Safety::unsafe)
       mark.try_emplace(power_loss, kill->second);
@@ -41,7 +41,7 @@ Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>&
   bool is_in_save = false;
   for (size_t index = 0; index < timeline.journal.operations.size(); ++index) {
     const FileOperation& operation = timeline.journal.operations[index];
-    const auto& mark = marks[index];
+    auto& mark = marks[index];
     const bool is_unsafe =
         std::ranges::any_of(mark, [](const auto& one) { return one.second == Safety::unsafe; });
     const bool is_restoring = operation.call.op == FileOp::read && !mark.empty();
@@ -59,8 +59,9 @@ Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>&
       run.saves.push_back({timeline.steps[index]});
     is_in_save = is_in_save || begins_save;
     const FileCall& call = operation.call;
-    run.saves.back().calls.push_back(
-        {name_of(call.op), call.destination.empty() ? call.path : call.destination, call.caller(), mark});
+    run.saves.back().calls.push_back({name_of(call.op),
+                                      call.destination.empty() ? call.path : call.destination, call.caller(),
+                                      std::move(mark)});
   }
   return run;
 }
@@ -73,14 +74,14 @@ void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {
   const bool has_failed = judgement.verdict() == Verdict::fail;
   for (const Trial& trial : trials) {
     if (trial.is_for_another_shard || !trial.is_known()) continue;
-    if (trial.result.resume.is_ahead && !trial.live && !std::exchange(was_ahead, true)) {
+    if (trial.result->resume.is_ahead && !trial.live && !std::exchange(was_ahead, true)) {
       judgement.doubt(
           FindingKind::not_checked,
           fmt::format("after a {}, the job resumed from a step that it had not reached. It keeps state that "
                       "derail cannot put back, in an object store or outside its folder",
                       describe(trial)));
     }
-    for (const Finding& finding : trial.result.findings) {
+    for (const Finding& finding : trial.result->findings) {
       // What the failures leave in doubt is not worth a finding of its own.
       if (finding.severity == Severity::error || (has_failed && finding.reason == Reason::unproven_resume))
         continue;
@@ -104,7 +105,7 @@ Exploration tally(const std::deque<Trial>& trials) {
   for (const Trial& trial : trials) {
     const bool has_run = trial.state == State::done && !trial.is_remembered;
     if (has_run) ++exploration.trials;
-    if (has_run && !trial.live) exploration.trial_times.push_back(trial.result.elapsed);
+    if (has_run && !trial.live) exploration.trial_times.push_back(trial.result->elapsed);
     if (trial.is_for_another_shard || trial.timeline == nullptr) continue;
     Exploration::Tally& counts = exploration.tallies[name_of(trial.family)];
     if (!trial.is_known()) {
@@ -112,7 +113,7 @@ Exploration tally(const std::deque<Trial>& trials) {
       continue;
     }
     ++(trial.state == State::done ? counts.tried : counts.identical);
-    if (trial.result.error() != nullptr) ++counts.unsafe;
+    if (trial.result->error() != nullptr) ++counts.unsafe;
     if (trial.state == State::done && trial.is_remembered) ++counts.remembered;
     if (trial.state == State::done && trial.rejoined != nullptr) ++counts.rejoined;
     if (trial.state == State::identical && trial.is_amid_failures) ++counts.inferred;
@@ -140,10 +141,10 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
   add_trial_warnings(trials, judgement);
   int64_t sampled_out = 0;
   int64_t unreached = 0;
-  std::map<std::string, bool> shapes;  // Whether each has had a trial.
+  std::map<std::string_view, bool> shapes;  // Whether each has had a trial.
   bool has_restored = false;
   for (const Trial& trial : trials) {
-    has_restored = has_restored || (trial.is_known() && trial.result.resume.has_restored);
+    has_restored = has_restored || (trial.is_known() && trial.result->resume.has_restored);
     if (trial.is_for_another_shard) continue;
     const bool is_waiting = trial.state == State::waiting || trial.state == State::running;
     const bool is_save =

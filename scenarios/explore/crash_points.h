@@ -38,7 +38,7 @@ class TrialList {
               .timeline = &timeline_,
               .cut = cut,
               .priority = trials_of_kind_[name_of(family) + kind]++,
-              .shape = name_of(family) + (timeline_.attempt > 0 ? " resumed " : " ") + kind});
+              .shape = interned(name_of(family) + (timeline_.attempt > 0 ? " resumed " : " ") + kind)});
   }
 
   // Building a state takes a pass through the journal, so in a long one only the first points get theirs.
@@ -46,7 +46,7 @@ class TrialList {
     return (replayed_[is_between_saves] += timeline_.journal.operations.size()) <= most_operations_replayed;
   }
 
-  std::vector<Trial> take() { return std::move(trials_); }
+  std::deque<Trial> take() { return std::move(trials_); }
 
  private:
   static constexpr size_t most_operations_replayed = 10'000'000;
@@ -54,7 +54,7 @@ class TrialList {
   const Timeline& timeline_;
   std::map<std::string, int> trials_of_kind_;
   std::map<bool, size_t> replayed_;
-  std::vector<Trial> trials_;
+  std::deque<Trial> trials_;
 };
 
 }  // namespace derail

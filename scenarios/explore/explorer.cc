@@ -19,7 +19,7 @@
 namespace derail {
 namespace {
 
-bool has_passed_its_trial(const Trial& trial) { return trial.is_known() && trial.result.error() == nullptr; }
+bool has_passed_its_trial(const Trial& trial) { return trial.is_known() && trial.result->error() == nullptr; }
 
 // Whether the one real kill has failed where the state that was built for the same moment has not.
 bool does_a_real_kill_differ(const std::deque<Trial>& trials) {
@@ -36,14 +36,14 @@ bool does_a_real_kill_differ(const std::deque<Trial>& trials) {
       if (is_earlier && (before == nullptr || built.cut.operations > before->cut.operations)) before = &built;
     }
     return before != nullptr && has_passed_its_trial(*before) &&
-           real.result.error()->reason != Reason::over_the_limit;
+           real.result->error()->reason != Reason::over_the_limit;
   });
 }
 
 // Whether a clean run could still show that what the trial found is not the fault's doing.
 bool depends_on_the_baseline(const Trial& trial) {
   return trial.state == Trial::State::done &&
-         std::ranges::any_of(trial.result.findings, [](const Finding& finding) {
+         std::ranges::any_of(trial.result->findings, [](const Finding& finding) {
            return finding.kind == FindingKind::diverged || finding.kind == FindingKind::lost_progress ||
                   finding.kind == FindingKind::records_differ || finding.reason == Reason::unproven_resume;
          });
@@ -82,7 +82,7 @@ class Explorer {
                           options_.jobs, why_one);
     announce(why_one.empty() ? "trying faults" : "trying faults, one trial at a time since " + why_one);
     RememberedPasses passes(given_, baseline_, learner_.timeline().journal, options_);
-    TrialScheduler scheduler(baseline_, learner_.timeline(), options_,
+    TrialScheduler scheduler(baseline_, learner_.take_timeline(), options_,
                              {learner_.testbed(), *warm_, passes, slots_});
     // Some of the warm passes have to be repeated cold.
     scheduler.run(warm_->is_on() && deadline_ ? std::optional(*deadline_ - baseline_.timing.whole)
@@ -174,7 +174,7 @@ class Explorer {
   void repeat_a_sample_cold(TrialScheduler& scheduler) {
     std::vector<std::pair<const Trial*, TrialResult>> warm_results;
     for (Trial* trial : choose_cold_sample(scheduler.trials())) {
-      warm_results.emplace_back(trial, trial->result);
+      warm_results.emplace_back(trial, *trial->result);
       trial->must_be_cold = true;
       scheduler.repeat(*trial);
     }
@@ -182,12 +182,12 @@ class Explorer {
     announce(fmt::format("repeating {} of the passes cold", warm_results.size()));
     scheduler.run(deadline_);
     for (const auto& [trial, warm] : warm_results) {
-      repeated_cold_ += trial->result.was_warm ? 0 : 1;
-      if (!was_interrupted() && !ends_alike(*trial, warm, trial->result))
+      repeated_cold_ += trial->result->was_warm ? 0 : 1;
+      if (!was_interrupted() && !ends_alike(*trial, warm, *trial->result))
         return go_cold(
             scheduler,
             fmt::format("a trial passes with a warm start and ends differently with a cold one ({}: {})",
-                        describe(*trial), describe_difference(warm, trial->result)));
+                        describe(*trial), describe_difference(warm, *trial->result)));
     }
   }
 
@@ -229,7 +229,7 @@ class Explorer {
   bool fails_only_when_warm(const std::vector<Finding>& findings) {
     for (size_t index = 0; index < bugs_.size() && !was_interrupted(); ++index) {
       const Trial& trial = *bugs_[index].trials[0];
-      if (findings[index].severity == Severity::error || !trial.result.was_warm) continue;
+      if (findings[index].severity == Severity::error || !trial.result->was_warm) continue;
       const Trial& tried = trial.duplicate_of != nullptr ? *trial.duplicate_of : trial;
       TrialSpec again = spec_of(baseline_, tried);
       again.folder.clear();
@@ -256,7 +256,7 @@ class Explorer {
       return finding.kind == FindingKind::litter && !finding.subjects.empty();
     };
     const auto first = std::ranges::find_if(trials, [&](const Trial& trial) {
-      return trial.is_known() && trial.is_at_a_call() && std::ranges::any_of(trial.result.findings, is_file);
+      return trial.is_known() && trial.is_at_a_call() && std::ranges::any_of(trial.result->findings, is_file);
     });
     if (first == trials.end() || has_passed(deadline_) || was_interrupted()) return;
     TrialSpec spec = replay_of(baseline_, *first);
@@ -269,10 +269,14 @@ class Explorer {
     const auto shape_of = [&](const Finding& finding) {
       return baseline_.normalizer.shape_of({.path = Path(finding.subjects[0]).filename()});
     };
-    const std::string shape = shape_of(*std::ranges::find_if(first->result.findings, is_file));
-    for (Trial& trial : trials)
-      std::erase_if(trial.result.findings,
-                    [&](const Finding& finding) { return is_file(finding) && shape_of(finding) == shape; });
+    const std::string shape = shape_of(*std::ranges::find_if(first->result->findings, is_file));
+    const auto is_such = [&](const Finding& finding) {
+      return is_file(finding) && shape_of(finding) == shape;
+    };
+    for (Trial& trial : trials) {
+      if (std::ranges::any_of(trial.result->findings, is_such))
+        std::erase_if(trial.edit_result().findings, is_such);
+    }
   }
 
   void conclude(TrialScheduler& scheduler, std::vector<Finding> findings) {
@@ -287,7 +291,7 @@ class Explorer {
     exploration.warm_start.repeated_cold = repeated_cold_;
     for (const Trial& trial : scheduler.trials())
       exploration.warm_start.trials +=
-          trial.state == Trial::State::done && !trial.is_remembered && trial.result.was_warm ? 1 : 0;
+          trial.state == Trial::State::done && !trial.is_remembered && trial.result->was_warm ? 1 : 0;
     exploration.plan = scheduler.plan();
     // A shard need not have a point of every fault.
     std::set<FaultFamily> families = options_.families;

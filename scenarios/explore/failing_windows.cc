@@ -11,8 +11,8 @@ namespace {
 constexpr int least_failures = 5;
 
 bool fail_alike(const Trial& first, const Trial& second) {
-  const Finding* one = first.result.error();
-  const Finding* other = second.result.error();
+  const Finding* one = first.result->error();
+  const Finding* other = second.result->error();
   return one != nullptr && other != nullptr && one->kind == other->kind &&
          without_numbers(one->message) == without_numbers(other->message);
 }
@@ -39,7 +39,7 @@ const Trial* FailingWindows::find(const Trial& trial) const {
   const auto after = tried.upper_bound({trial.cut.operations, trial.cut.bytes});
   if (after == tried.begin() || after == tried.end()) return nullptr;
   const Trial& before = *std::prev(after)->second;
-  const auto has_failed = [](const auto& one) { return one.second->result.error() != nullptr; };
+  const auto has_failed = [](const auto& one) { return one.second->result->error() != nullptr; };
   const auto operations = trial.timeline->journal.operations.begin();
   const bool has_only_writes =
       std::all_of(operations + static_cast<ptrdiff_t>(before.cut.operations),

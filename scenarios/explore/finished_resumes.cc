@@ -9,10 +9,10 @@ namespace {
 constexpr size_t most_traces_of_a_save = 8;
 
 // A bucket's folders and its notes on each object come and go without a call of their own.
-void add_crash_state(const Trial& trial, RejoinPlan& plan) {
+void add_crash_state(const Trial& trial, const CrashListing& listing, RejoinPlan& plan) {
   const Journal& journal = trial.timeline->journal;
   const Path buckets = buckets_folder(journal.folder);
-  for (const auto& [path, entry] : list_crash_state(*trial.timeline, trial.cut)) {
+  for (const auto& [path, entry] : listing) {
     const bool is_folder = entry.kind == DiskNode::Kind::folder;
     if (is_within(path, buckets / object_info_folder) || (is_folder && is_within(path, buckets))) continue;
     plan.crash_state[journal.name_of(path)] = is_folder ? SaveTracker::folder : entry.digest;
@@ -44,17 +44,16 @@ bool FinishedResumes::may_rejoin(const Trial& trial) const {
   return earliest != passed.end() && *earliest <= saves;
 }
 
-std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial,
+std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial, const CrashListing& listing,
                                                             std::vector<const Trial*>& known) const {
-  if (!applies_to(trial)) return nullptr;
   const int saves = trial.saves_before();
   auto plan = std::make_shared<RejoinPlan>(RejoinPlan{.varying_files = &varying_files_});
-  add_crash_state(trial, *plan);
+  add_crash_state(trial, listing, *plan);
   for (const int count : may_rejoin(trial) ? std::vector{saves, saves + 1, saves - 1} : std::vector<int>()) {
     const auto found = traces_.find(count);
     if (found == traces_.end()) continue;
     for (const Trial* other : found->second) {
-      const std::optional<ResumeTrace>& trace = other->result.trace;
+      const std::optional<ResumeTrace>& trace = other->result->trace;
       if (!trace || !std::ranges::all_of(trace->opened, [&](const std::string& name) {
             return trace->tolerates(name, plan->crash_state);
           }))
@@ -71,10 +70,10 @@ void FinishedResumes::learn_from(const Trial& trial, const Trial& tried) {
       tried.is_remembered)
     return;
   Kind& kind = kinds_[trial.shape];
-  kind.has_failed = kind.has_failed || tried.result.verdict() != Verdict::pass;
+  kind.has_failed = kind.has_failed || tried.result->verdict() != Verdict::pass;
   kind.passed_after.insert(trial.saves_before());
   std::vector<const Trial*>& traces = traces_[trial.saves_before()];
-  if (&trial == &tried && trial.result.trace && traces.size() < most_traces_of_a_save)
+  if (&trial == &tried && trial.result->trace && traces.size() < most_traces_of_a_save)
     traces.push_back(&trial);
 }
 

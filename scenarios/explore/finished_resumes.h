@@ -13,13 +13,17 @@ class FinishedResumes {
   explicit FinishedResumes(const Baseline& baseline);
 
   // Whether trials of that shape have finished, and all have passed.
-  bool is_trusted(const std::string& shape) const {
+  bool is_trusted(std::string_view shape) const {
     return kinds_.contains(shape) && !kinds_.at(shape).has_failed;
   }
   bool may_rejoin(const Trial& trial) const;
 
-  // Null if the trial can neither rejoin another nor be rejoined. `known` gets those of the plan.
-  std::shared_ptr<const RejoinPlan> plan_for(const Trial& trial, std::vector<const Trial*>& known) const;
+  // Whether the trial can rejoin another, or be rejoined.
+  bool applies_to(const Trial& trial) const;
+
+  // For such a trial. `known` gets those of the plan.
+  std::shared_ptr<const RejoinPlan> plan_for(const Trial& trial, const CrashListing& listing,
+                                             std::vector<const Trial*>& known) const;
 
   // `tried` is the trial itself, or the one that it is the same as.
   void learn_from(const Trial& trial, const Trial& tried);
@@ -35,12 +39,10 @@ class FinishedResumes {
     bool has_failed = false;
   };
 
-  bool applies_to(const Trial& trial) const;
-
   const Baseline& baseline_;
   std::set<std::string> varying_files_;
   std::map<int, std::vector<const Trial*>> traces_;  // By the count of saves.
-  std::map<std::string, Kind> kinds_;                // By Trial::shape.
+  std::map<std::string_view, Kind> kinds_;           // By Trial::shape.
 };
 
 }  // namespace derail

@@ -10,22 +10,22 @@ namespace derail {
 
 // The ways of holding ranks and threads back that make the job's calls repeatable and try its races. None if
 // one main thread makes all the calls, and none is a request.
-std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing);
+std::deque<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing);
 
 // Further held runs, if the first has had requests of one process in flight together: one in reverse, and one
 // with each object last.
-std::vector<Trial> plan_request_orders(const Timeline& held_run, const PathNormalizer& normalizer);
+std::deque<Trial> plan_request_orders(const Timeline& held_run, const PathNormalizer& normalizer);
 
 // What it has cost to come back on other nodes.
 void report_node_changes(const std::deque<Trial>& trials, Judgement& judgement);
 
 // Kills and power losses. A trial that is left out because there are many like it comes back as skipped.
-std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
-                               const std::set<FaultFamily>& families, bool with_second_kills);
+std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
+                              const std::set<FaultFamily>& families, bool with_second_kills);
 
 // What takes a running job: all but the states. `timeline` is the clean run, or one with its writers held
 // back.
-std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
-                             const std::set<FaultFamily>& families);
+std::deque<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
+                            const std::set<FaultFamily>& families);
 
 }  // namespace derail

@@ -122,7 +122,7 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
     Trial& trial = plan.add(FaultFamily::io_error, {call.index + 1},
                             fmt::format("{} {}", lasts ? "lasting" : "passing", name_of(call.op)));
     trial.live = {fault};
-    if (call.op == FileOp::close) trial.shape.clear();  // The journal does not show whether the job makes it.
+    if (call.op == FileOp::close) trial.shape = {};  // The journal does not show whether the job makes it.
     return trial;
   };
   std::set<FileOp> seen;
@@ -142,12 +142,14 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
     const std::string caller = operations[call.index].call.caller();
     Trial& trial = add(call, EIO, true);
     if (trial.live) trial.live->back().target = caller;
-    trial.shape += " " + caller;
+    trial.shape = interned(fmt::format("{} {}", trial.shape, caller));
   }
   // With a checkpoint on the disk, a job may carry on, but has to keep that one.
   const std::vector<FallibleCall> later = saves.size() > 1 ? calls_of(saves[1]) : std::vector<FallibleCall>();
-  if (const auto write = std::ranges::find(later, FileOp::write, &FallibleCall::op); write != later.end())
-    add(*write, EIO, true).shape += " later";
+  if (const auto write = std::ranges::find(later, FileOp::write, &FallibleCall::op); write != later.end()) {
+    Trial& trial = add(*write, EIO, true);
+    trial.shape = interned(fmt::format("{} later", trial.shape));
+  }
   for (const FallibleCall& call : spread_over(calls_of(saves.back()), most_passing_errors))
     add(call, errors_of(call.op)[1], false).relaunches = true;
   std::vector<FallibleCall> last = fallible_calls(timeline, points, [&](size_t index) {

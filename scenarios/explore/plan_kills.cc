@@ -86,7 +86,7 @@ void add_real_kills(const Baseline& baseline, const Timeline& timeline, const st
                       .target = *processes.with_loader,
                       .when = early.when,
                       .process = ProcessChoice::loader}};
-  trial.shape.clear();
+  trial.shape = {};
 }
 
 // An old attempt that goes on at once races with the new one. One that pauses is sure to be behind it.

@@ -38,7 +38,7 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
       if (fault.when.file) fault.when.file->bytes = bytes;
       Trial& trial = plan.add(FaultFamily::disk_full, {bytes ? point.index : point.index + 1, bytes}, kind);
       trial.live = {fault};
-      trial.shape = op == FileOp::write && matters ? "disk-full " + point.kind : "";
+      trial.shape = interned(op == FileOp::write && matters ? "disk-full " + point.kind : "");
 
       if (is_skipped) trial.state = Trial::State::skipped;
     }
@@ -47,7 +47,7 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
 
 }  // namespace
 
-std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing) {
+std::deque<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing) {
   std::set<int> threads;
   std::set<int> ranks;
   bool is_in_background = false;
@@ -63,14 +63,14 @@ std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile
     is_interleaved = is_interleaved || is_back;
     last_thread = operation.thread;
   }
-  std::vector<Trial> trials;
+  std::deque<Trial> trials;
   const auto add = [&](const std::string& title, std::optional<int> last, bool reverse) {
     const Fault hold{.kind = "hold",
                      .when = {.after = Duration::zero(), .attempt = 0},
                      .patience = timing.patience(),
                      .last = last,
                      .reverse = reverse};
-    trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = title});
+    trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = interned(title)});
   };
   const auto behind = [](int rank) { return fmt::format("with rank {} held back", rank); };
   if (ranks.size() > 1) {
@@ -86,8 +86,8 @@ std::vector<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile
   return trials;
 }
 
-std::vector<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
-                             const std::set<FaultFamily>& families) {
+std::deque<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
+                            const std::set<FaultFamily>& families) {
   TrialList plan(timeline);
   const std::vector<CrashPoint> points = find_crash_points(timeline, baseline.normalizer);
   if (families.contains(FaultFamily::kill)) add_real_kills(baseline, timeline, points, plan);

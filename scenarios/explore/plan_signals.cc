@@ -96,7 +96,8 @@ void add_signal(const Baseline& baseline, int signal, const Recipient& recipient
     if (enough > grace) fault.grace = enough;
     Trial& trial = plan.add(FaultFamily::preempt, moment.cut, kind);
     trial.live = {fault};
-    trial.shape = "preempt " + kind;  // A fast job outruns all but the signals that are sent at a call.
+    trial.shape =
+        interned("preempt " + kind);  // A fast job outruns all but the signals that are sent at a call.
   }
 }
 

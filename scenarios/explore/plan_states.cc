@@ -107,8 +107,8 @@ Titles plan_second_kills(const Timeline& timeline) {
 
 }  // namespace
 
-std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
-                               const std::set<FaultFamily>& families, bool with_second_kills) {
+std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
+                              const std::set<FaultFamily>& families, bool with_second_kills) {
   const bool has_kills = families.contains(FaultFamily::kill);
   const bool has_power_losses = families.contains(FaultFamily::power_loss) && timeline.attempt == 0;
   const FaultFamily plain = has_kills || !has_power_losses ? FaultFamily::kill : FaultFamily::power_loss;
@@ -133,7 +133,7 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
 
     if (is_between_saves) --trial.priority;
     if (const auto title = titles.find({after.operations, false}); title != titles.end()) {
-      trial.journal_title = title->second;
+      trial.journal_title = interned(title->second);
       trial.priority = is_between_saves ? -1 : 0;
     } else if (!is_between_saves && !is_chosen(point, operation)) {
       trial.state = Trial::State::skipped;
@@ -144,7 +144,7 @@ std::vector<Trial> plan_states(const Baseline& baseline, const Timeline& timelin
         bytes && !has_no_plain_state && is_new && (point.is_at_an_end() || point.row <= 4)) {
       Trial& torn = plan.add(plain, {point.index, bytes}, "amid " + point.kind);
       if (const auto title = titles.find({point.index, true}); title != titles.end())
-        torn.journal_title = title->second;
+        torn.journal_title = interned(title->second);
     }
     if (has_power_losses && point.in_row + 1 == point.row)
       add_power_losses(timeline, point, baseline.normalizer, plan);

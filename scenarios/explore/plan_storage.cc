@@ -119,7 +119,7 @@ class ErrorPlanner {
     Trial& trial = plan_.add(FaultFamily::io_error, {}, "short pages");
     trial.live = {Fault{.kind = "kill", .when = at_the_end_of(baseline_, timeline_, save).when},
                   Fault{.kind = "short-pages", .when = {.after = Duration::zero(), .attempt = 1}}};
-    trial.shape.clear();
+    trial.shape = {};
   }
 
   // A resume that takes this for an empty bucket starts over. One that gives up gets another attempt.
@@ -135,7 +135,7 @@ class ErrorPlanner {
                           .path = all_checkpoints,
                           .calls = {FileOp::read},
                           .s3_error = S3Error::slow_down}};
-      trial.shape.clear();  // The job may read nothing.
+      trial.shape = {};  // The job may read nothing.
     }
   }
 
@@ -170,15 +170,15 @@ void add_node_changes(const Baseline& baseline, const Timeline& timeline, TrialL
 
 void report_node_changes(const std::deque<Trial>& trials, Judgement& judgement) {
   for (const Trial& trial : trials) {
-    if (!trial.changes_nodes() || !trial.is_known() || trial.result.error() != nullptr) continue;
+    if (!trial.changes_nodes() || !trial.is_known() || trial.result->error() != nullptr) continue;
     const Fault& change = trial.live->back();
     const std::string subject = change.index
                                     ? fmt::format("with node {} replaced by an empty one", *change.index)
                                     : "with the ranks on each other's nodes";
     const std::optional<int64_t> lost =
-        trial.result.costs.empty() ? std::nullopt : trial.result.costs[0].steps_lost;
+        trial.result->costs.empty() ? std::nullopt : trial.result->costs[0].steps_lost;
     const std::string cost = lost ? ", which loses " + counted(*lost, "step") : "";
-    trial.result.resume.position > 0
+    trial.result->resume.position > 0
         ? judgement.confirm(fmt::format("{}, the job resumes from a save{}", subject, lost > 0 ? cost : ""))
         : judgement.warn(FindingKind::lost_progress,
                          fmt::format("{}, the job starts over{}. A copy of each save on another node or on "
@@ -187,7 +187,7 @@ void report_node_changes(const std::deque<Trial>& trials, Judgement& judgement) 
   }
 }
 
-std::vector<Trial> plan_request_orders(const Timeline& held_run, const PathNormalizer& normalizer) {
+std::deque<Trial> plan_request_orders(const Timeline& held_run, const PathNormalizer& normalizer) {
   const std::vector<FileOperation>& operations = held_run.journal.operations;
   std::vector<std::string> globs;
   std::set<std::string> names;
@@ -201,13 +201,13 @@ std::vector<Trial> plan_request_orders(const Timeline& held_run, const PathNorma
     if (!name.ends_with("@upload") && globs.size() < most_objects_held_last && names.insert(name).second)
       globs.push_back("*/" + name);
   }
-  std::vector<Trial> trials;
+  std::deque<Trial> trials;
   if (!has_several || held_run.faults.empty()) return trials;
   const auto add = [&](const std::string& title, const std::string& path) {
     Fault hold = held_run.faults[0];
     hold.reverse = path.empty();
     hold.path = path;
-    trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = title});
+    trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = interned(title)});
   };
   add("with its requests in reverse", "");
   if (globs.size() == 1) return trials;  // Two have no other order.

@@ -130,11 +130,11 @@ std::optional<TrialResult> RememberedPasses::find(const Trial& trial) {
 }
 
 void RememberedPasses::add(const Trial& trial) {
-  const bool has_passed = trial.result.has_landed && trial.result.verdict() == Verdict::pass;
+  const bool has_passed = trial.result->has_landed && trial.result->verdict() == Verdict::pass;
   const auto key = has_passed ? key_of(trial) : std::nullopt;
   if (!key) return;
   // These name the files of this run's own folder.
-  Remembered pass{*key, trial.result};
+  Remembered pass{*key, *trial.result};
   pass.second.looks = {};
   pass.second.trace.reset();
   try {

@@ -19,7 +19,7 @@ void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Judg
   };
   std::map<int, Answers> all;
   for (const Trial& trial : trials) {
-    const TrialResult& result = trial.result;
+    const TrialResult& result = *trial.result;
     if (!trial.is_known() || result.caught_signal == 0 || result.error() != nullptr) continue;
     Answers& answers = all[result.caught_signal];
     ++answers.caught;

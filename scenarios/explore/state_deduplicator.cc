@@ -9,16 +9,16 @@
 namespace derail {
 namespace {
 
-constexpr size_t most_views = 16;
+constexpr size_t most_views = 48;
 
 enum class Counted { nothing, name, all };
 
-// Folders and links always count in full.
+// Links always count in full.
 uint64_t fingerprint_of(const CrashListing& listing,
-                        const std::function<Counted(const std::string&)>& counts) {
+                        const std::function<Counted(const std::string&, const ListedEntry&)>& counts) {
   uint64_t sum = 0;
   for (const auto& [path, entry] : listing) {
-    const Counted part = entry.kind == DiskNode::Kind::file ? counts(path) : Counted::all;
+    const Counted part = entry.kind == DiskNode::Kind::link ? Counted::all : counts(path, entry);
     if (part != Counted::nothing)
       sum += digest_of(path, (part == Counted::all ? entry.digest : 0) + static_cast<uint64_t>(entry.kind));
   }
@@ -26,35 +26,50 @@ uint64_t fingerprint_of(const CrashListing& listing,
 }
 
 uint64_t fingerprint_with(Counted part, const CrashListing& listing) {
-  return fingerprint_of(listing, [&](const std::string&) { return part; });
+  return fingerprint_of(listing, [&](const std::string&, const ListedEntry&) { return part; });
 }
 
 uint64_t fingerprint_without(const std::set<std::string>& ignored, const CrashListing& listing) {
-  return fingerprint_of(listing, [&](const std::string& path) {
+  return fingerprint_of(listing, [&](const std::string& path, const ListedEntry&) {
     return ignored.contains(path) ? Counted::name : Counted::all;
   });
 }
 
-bool is_name_seen(const NamesSeen& names, const std::string& file) {
-  if (names.looked_up.contains(file) || names.listed.contains(file.substr(0, file.rfind('/')))) return true;
-  for (std::string above = file; !above.empty(); above.resize(above.rfind('/'))) {
-    if (names.moved.contains(above)) return true;
+bool is_within_one_of(const std::set<std::string>& folders, std::string_view path) {
+  for (; !folders.empty() && !path.empty(); path = path.substr(0, path.rfind('/'))) {
+    if (folders.contains(std::string(path))) return true;
   }
   return false;
 }
 
+bool is_name_seen(const NamesSeen& names, const std::string& entry) {
+  return names.looked_up.contains(entry) || names.listed.contains(entry.substr(0, entry.rfind('/'))) ||
+         is_within_one_of(names.moved, entry);
+}
+
 // A trial that has rejoined another would have gone on to look at what that one did.
 void add_later_looks(const FilesIgnored& later, std::set<std::string>& ignored, NamesSeen& names) {
+  const auto is_still_there = [&](const std::string& path) {
+    return !is_within_one_of(names.discarded, path);
+  };
   for (const std::string& path : later.opened) {
-    if (!names.overwritten.contains(path)) ignored.erase(path);
+    if (!names.overwritten.contains(path) && is_still_there(path)) ignored.erase(path);
   }
   for (const NamesSeen& more : later.names) {
     for (const auto kind : {&NamesSeen::looked_up, &NamesSeen::listed, &NamesSeen::moved})
-      (names.*kind).insert((more.*kind).begin(), (more.*kind).end());
+      std::ranges::copy_if(more.*kind, std::inserter(names.*kind, (names.*kind).end()), is_still_there);
+    // What the other did there afterwards is not known.
+    std::ranges::copy_if(more.discarded, std::inserter(names.moved, names.moved.end()), is_still_there);
   }
 }
 
 }  // namespace
+
+const CrashListing& StateDeduplicator::listing_of(const Trial& trial) const {
+  if (const std::pair point(trial.timeline, trial.cut); std::exchange(listed_point_, point) != point)
+    listing_ = list_crash_state(*trial.timeline, trial.cut);
+  return listing_;
+}
 
 StateDeduplicator::Key StateDeduplicator::key_of(const Trial& trial, uint64_t fingerprint) const {
   const Timeline& timeline = *trial.timeline;
@@ -72,16 +87,19 @@ StateDeduplicator::Key StateDeduplicator::key_of(const Trial& trial, uint64_t fi
 
 uint64_t StateDeduplicator::fingerprint_in(const View& view, const CrashListing& listing) const {
   bool leaves_litter = false;
-  const uint64_t seen = fingerprint_of(listing, [&](const std::string& file) {
-    const bool is_overwritten = view.names.overwritten.contains(file);
-    const bool is_unseen =
-        is_overwritten ? listing.at(file).can_be_replaced : !is_name_seen(view.names, file);
-    if (!is_unseen ||
-        std::ranges::any_of(named_places_, [&](const Path& place) { return is_within_match(file, place); }))
-      return view.ignored.contains(file) ? Counted::name : Counted::all;
-    leaves_litter = leaves_litter ||
-                    (!is_overwritten && !baseline_.clean.layout->final_shapes.contains(
-                                            PathShape(view.trial->timeline->journal.name_of(file)).shape));
+  const uint64_t seen = fingerprint_of(listing, [&](const std::string& path, const ListedEntry& entry) {
+    const bool is_a_file = entry.kind == DiskNode::Kind::file;
+    const bool is_overwritten = view.names.overwritten.contains(path);
+    const bool is_discarded = is_within_one_of(view.names.discarded, path);
+    const bool is_unseen = is_overwritten
+                               ? is_a_file && entry.can_be_replaced
+                               : !is_name_seen(view.names, path) && (!is_discarded || entry.can_be_replaced);
+    const auto holds_it = [&](const Path& place) { return is_within_match(path, place); };
+    if (!is_unseen || std::ranges::any_of(named_places_, holds_it))
+      return view.ignored.contains(path) ? Counted::name : Counted::all;
+    leaves_litter = leaves_litter || (is_a_file && !is_overwritten && !is_discarded &&
+                                      !baseline_.clean.layout->final_shapes.contains(
+                                          PathShape(view.trial->timeline->journal.name_of(path)).shape));
     return Counted::nothing;
   });
   return seen + (leaves_litter ? 1 : 0);
@@ -89,7 +107,7 @@ uint64_t StateDeduplicator::fingerprint_in(const View& view, const CrashListing&
 
 const Trial* StateDeduplicator::find(const Trial& trial, bool may_rejoin) const {
   if (trial.live || trial.needs_real_kill || !trial.journal_title.empty()) return nullptr;
-  const CrashListing listing = list_crash_state(*trial.timeline, trial.cut);
+  const CrashListing& listing = listing_of(trial);
   const auto same = states_.find(key_of(trial, fingerprint_with(Counted::all, listing)));
   if (same != states_.end() && same->second != &trial) return same->second;
   const auto stands_in = [&](const Trial* other) {
@@ -102,8 +120,8 @@ const Trial* StateDeduplicator::find(const Trial& trial, bool may_rejoin) const 
       if (found != tried.end() && stands_in(found->second)) return found->second;
     }
   }
-  if (const auto alike = by_folders_.find(key_of(trial, fingerprint_with(Counted::nothing, listing)));
-      alike != by_folders_.end()) {
+  if (const auto alike = by_links_.find(key_of(trial, fingerprint_with(Counted::nothing, listing)));
+      alike != by_links_.end()) {
     for (const View& view : alike->second) {
       if (stands_in(view.trial) && fingerprint_in(view, listing) == view.fingerprint) return view.trial;
     }
@@ -113,25 +131,24 @@ const Trial* StateDeduplicator::find(const Trial& trial, bool may_rejoin) const 
 
 void StateDeduplicator::note_start(const Trial& trial) {
   if (trial.live || trial.needs_real_kill) return;
-  states_.try_emplace(
-      key_of(trial, fingerprint_with(Counted::all, list_crash_state(*trial.timeline, trial.cut))), &trial);
+  states_.try_emplace(key_of(trial, fingerprint_with(Counted::all, listing_of(trial))), &trial);
 }
 
 void StateDeduplicator::learn_from(const Trial& trial) {
   if (trial.live || trial.needs_real_kill) return;
-  const FilesIgnored& looks = trial.result.looks;
+  const FilesIgnored& looks = trial.result->looks;
   View view{
       &trial, {looks.files.begin(), looks.files.end()}, looks.names.empty() ? NamesSeen() : looks.names[0]};
-  const FilesIgnored& later = trial.rejoined != nullptr ? trial.rejoined->result.looks : looks;
+  const FilesIgnored& later = trial.rejoined != nullptr ? trial.rejoined->result->looks : looks;
   if (trial.rejoined != nullptr) add_later_looks(later, view.ignored, view.names);
-  const CrashListing listing = list_crash_state(*trial.timeline, trial.cut);
+  const CrashListing& listing = listing_of(trial);
   if (!view.ignored.empty())
     by_names_[key_of(trial, fingerprint_with(Counted::name, listing))][view.ignored].emplace(
         fingerprint_without(view.ignored, listing), &trial);
   // On a mount, a call may be answered from a cache or be led elsewhere.
   if (looks.names.empty() || later.names.empty() || !baseline_.scenario.job.storage.is_local()) return;
   view.fingerprint = fingerprint_in(view, listing);
-  std::deque<View>& views = by_folders_[key_of(trial, fingerprint_with(Counted::nothing, listing))];
+  std::deque<View>& views = by_links_[key_of(trial, fingerprint_with(Counted::nothing, listing))];
   views.push_front(std::move(view));
   if (views.size() > most_views) views.pop_back();
 }

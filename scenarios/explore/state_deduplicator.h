@@ -23,10 +23,13 @@ class StateDeduplicator {
   // Once it has finished.
   void learn_from(const Trial& trial);
 
+  // Valid until it is asked about another trial.
+  const CrashListing& listing_of(const Trial& trial) const;
+
   void forget_all() {
     states_.clear();
     by_names_.clear();
-    by_folders_.clear();
+    by_links_.clear();
   }
 
  private:
@@ -47,9 +50,11 @@ class StateDeduplicator {
 
   const Baseline& baseline_;
   std::vector<Path> named_places_;
+  mutable std::pair<const Timeline*, Cut> listed_point_;
+  mutable CrashListing listing_;
   std::map<Key, const Trial*> states_;
   std::map<Key, std::map<Ignored, std::map<uint64_t, const Trial*>>> by_names_;  // By names alone.
-  std::map<Key, std::deque<View>> by_folders_;  // By their folders and links alone. Only the latest are kept.
+  std::map<Key, std::deque<View>> by_links_;  // By their links alone. Only the latest are kept.
 };
 
 // The outputs, the buckets, and the globs of `{newest:GLOB}` and of expected files.

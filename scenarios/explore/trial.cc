@@ -57,8 +57,24 @@ Fault crash_of(const Baseline& baseline, const Trial& trial) {
 
 }  // namespace
 
+std::string_view interned(std::string text) {
+  static std::set<std::string> texts;
+  return *texts.insert(std::move(text)).first;
+}
+
+std::shared_ptr<const TrialResult> Trial::no_result() {
+  static const auto none = std::make_shared<const TrialResult>();
+  return none;
+}
+
+TrialResult& Trial::edit_result() {
+  const auto copy = std::make_shared<TrialResult>(*result);
+  result = copy;
+  return *copy;
+}
+
 TrialSpec replay_of(const Baseline& baseline, const Trial& trial) {
-  TrialSpec spec{.scenario = baseline.scenario, .folder = trial.folder, .stops_peers_at_once = true};
+  TrialSpec spec{.scenario = baseline.scenario, .folder = trial.folder(), .stops_peers_at_once = true};
   Job& job = spec.scenario.job;
   job.faults = trial.live ? *trial.live : trial.timeline->faults;
   if (!trial.live) job.faults.push_back(crash_of(baseline, trial));
@@ -125,7 +141,8 @@ std::string describe(const Trial& trial) {
 }
 
 Timeline timeline_of(const Baseline& baseline, const Trial& trial, const Path& journal) {
-  Timeline timeline{trial.journal_title, read_journal(journal), read_history(trial.folder / "history.jsonl")};
+  Timeline timeline{std::string(trial.journal_title), read_journal(journal),
+                    read_history(trial.folder() / "history.jsonl")};
   timeline.faults = replay_of(baseline, trial).scenario.job.faults;
   if (!trial.live) {
     const size_t own_events = timeline.history.events.size();

@@ -1,6 +1,8 @@
 // One crash point of an exploration, and what came of trying it.
 #pragma once
 
+#include <deque>
+
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/engine/trial.h"
 #include "derail/scenarios/explore/crash_listing.h"
@@ -8,6 +10,10 @@
 
 namespace derail {
 
+// The one copy of that text, which lasts as long as the process.
+std::string_view interned(std::string text);
+
+// A plan may have a million, so what many have in common is shared.
 struct Trial {
   enum class State { waiting, running, done, identical, skipped };
 
@@ -19,12 +25,13 @@ struct Trial {
   Cut cut;
   std::optional<std::vector<Fault>> live;
 
-  int priority = 0;   // The lowest goes first.
-  std::string shape;  // Alike for the same moment of every save. A pass needs a trial of each.
+  int priority = 0;        // The lowest goes first.
+  std::string_view shape;  // Alike for the same moment of every save. A pass needs a trial of each.
 
-  std::string journal_title;          // If it is set, this run becomes a timeline too.
+  std::string_view journal_title;     // If it is set, this run becomes a timeline too.
   bool is_for_another_shard = false;  // Then it is run only for the timeline that it gives.
   bool must_be_cold = false;
+  bool needs_full_time_outs = false;
   bool is_left_out = false;          // As one of many. It is judged only if that takes no trial.
   bool is_first_on_storage = false;  // The run without faults on the storage that the job names.
   bool relaunches = false;           // The job is started again on what it has left, even if it exits with 0.
@@ -35,11 +42,17 @@ struct Trial {
   bool is_amid_failures = false;        // The writes before and after it fail as that one does.
   const Trial* rejoined = nullptr;      // The one that has run to the end in its place.
   bool is_remembered = false;           // The result is that of an earlier exploration.
-  TrialResult result;
+  std::shared_ptr<const TrialResult> result = no_result();
   size_t number = 0;
-  Path folder;
+  std::string_view folder_of_trials;
 
-  bool is_known() const { return (state == State::done || state == State::identical) && result.has_landed; }
+  static std::shared_ptr<const TrialResult> no_result();
+  TrialResult& edit_result();  // It makes a copy.
+  Path folder() const {
+    return folder_of_trials.empty() ? Path() : Path(folder_of_trials) / std::to_string(number);
+  }
+
+  bool is_known() const { return (state == State::done || state == State::identical) && result->has_landed; }
   // A state from the journal in which nothing is lost, as a kill leaves it.
   bool is_plain_crash() const { return !live && cut.lose == Loss::nothing; }
   // Of a rank, a launcher or a loader's worker, which the rest of the job has to notice.

@@ -38,7 +38,8 @@ TrialScheduler::TrialScheduler(Baseline& baseline, Timeline clean_run, const Exp
       options_(options),
       resources_(resources),
       deduplicator_(baseline, places_named_in(baseline.scenario, resources.testbed.workspace())),
-      finished_(baseline) {
+      finished_(baseline),
+      hangs_(baseline) {
   const Timeline& clean = timelines_.emplace_back(std::move(clean_run));
   if (!clean.history.all<Leaked>().empty()) add({{.live = std::vector<Fault>()}});
   const StorageSettings& storage = baseline.scenario.job.storage;
@@ -46,7 +47,7 @@ TrialScheduler::TrialScheduler(Baseline& baseline, Timeline clean_run, const Exp
     plan_from_clean_run();
   } else {
     add({{.live = std::vector<Fault>(),
-          .journal_title = "on " + storage.kind + " storage",
+          .journal_title = interned("on " + storage.kind + " storage"),
           .is_first_on_storage = true}});
   }
 }
@@ -68,7 +69,7 @@ void TrialScheduler::take_for_clean_run(const Trial& trial, const Path& journal)
 void TrialScheduler::plan_from_clean_run() {
   has_planned_ = true;
   const Timeline& clean = timelines_.front();
-  std::vector<Trial> held_runs = plan_held_runs(clean, baseline_.timing);
+  std::deque<Trial> held_runs = plan_held_runs(clean, baseline_.timing);
   held_runs_pending_ = held_runs.size();
   if (held_runs.empty()) add_points_of(clean);
   if (!held_runs.empty()) baseline_.order = held_runs[0].live.value_or(std::vector<Fault>());
@@ -88,12 +89,14 @@ void TrialScheduler::assign_to_shard(Trial& trial, size_t place) {
   if (trial.journal_title.empty()) trial.state = State::skipped;
 }
 
-void TrialScheduler::add(std::vector<Trial> trials) {
-  for (size_t place = 0; place < trials.size(); ++place) {
-    Trial& trial = trials_.emplace_back(std::move(trials[place]));
+void TrialScheduler::add(std::deque<Trial> trials) {
+  const std::string_view folder = interned(options_.folder / "trials");
+  for (size_t place = 0; !trials.empty(); ++place, trials.pop_front()) {
+    Trial& trial = trials_.emplace_back(std::move(trials.front()));
     if (options_.is_exhaustive && std::exchange(trial.is_left_out, false)) trial.state = State::waiting;
     assign_to_shard(trial, place);
-    trial.folder = options_.folder / "trials" / std::to_string(trial.number = trials_.size());
+    trial.number = trials_.size();
+    trial.folder_of_trials = folder;
     if (trial.state == State::waiting) enqueue(trial);
   }
 }
@@ -101,10 +104,10 @@ void TrialScheduler::add(std::vector<Trial> trials) {
 // The runs with held ranks come first, since the other trials are planned from them.
 void TrialScheduler::enqueue(Trial& trial) {
   const bool is_new = !trial.is_for_another_shard && shapes_.insert(trial.shape).second;
-  queue_.emplace(trial.timeline == nullptr
-                     ? urgent
-                     : trial.priority + (is_new || !trial.journal_title.empty() ? new_shape : 0),
-                 &trial);
+  queue_.push(trial.timeline == nullptr
+                  ? urgent
+                  : trial.priority + (is_new || !trial.journal_title.empty() ? new_shape : 0),
+              trial);
 }
 
 void TrialScheduler::add_points_of(const Timeline& timeline) {
@@ -122,7 +125,7 @@ bool TrialScheduler::recall(Trial& trial) {
   if (!pass) return false;
   trial.state = State::done;
   trial.is_remembered = true;
-  trial.result = std::move(*pass);
+  trial.result = std::make_shared<const TrialResult>(std::move(*pass));
   return true;
 }
 
@@ -159,11 +162,18 @@ void TrialScheduler::start(Trial& trial, TrialPool& pool) {
     spec.journal = resources_.testbed.workspace().store() / fmt::format("journal-{}", journals_++);
   std::vector<const Trial*> known;
   spec.watches_looks = !trial.must_be_cold;
-  if (!options_.is_exhaustive && spec.watches_looks) spec.rejoin = finished_.plan_for(trial, known);
-  pool.start(spec, [this, &trial, known, journal = spec.journal](TrialResult result) {
+  if (!options_.is_exhaustive && spec.watches_looks && finished_.applies_to(trial))
+    spec.rejoin = finished_.plan_for(trial, deduplicator_.listing_of(trial), known);
+  const bool is_hurried = !options_.is_exhaustive && hangs_.shorten_time_outs(trial, spec.scenario.job);
+  pool.start(spec, [this, &trial, known, is_hurried, journal = spec.journal](TrialResult result) {
+    if (is_hurried && !hangs_.can_accept(result)) {
+      trial.needs_full_time_outs = true;
+      queue_.push(urgent, trial);
+      return note_done(false);
+    }
     if (!result.was_cut_off) trial.rejoined = result.rejoined ? known.at(*result.rejoined) : nullptr;
-    if (result.rejoined && !finished_.is_trusted(trial.shape)) queue_.emplace(urgent, &trial);
-    if (result.rejoined) result = continued_as(trial.rejoined->result, std::move(result));
+    if (result.rejoined && !finished_.is_trusted(trial.shape)) queue_.push(urgent, trial);
+    if (result.rejoined) result = continued_as(*trial.rejoined->result, std::move(result));
     finish(trial, std::move(result), journal);
   });
 }
@@ -177,7 +187,7 @@ void TrialScheduler::add_timeline_of(Trial& trial, const Path& journal) {
   if (held_runs_pending_ == 0) return add_points_of(added);
   const Fault& hold = added.faults.at(0);
   if (hold.reverse || hold.last || !hold.path.empty()) return;
-  std::vector<Trial> orders = plan_request_orders(added, baseline_.normalizer);
+  std::deque<Trial> orders = plan_request_orders(added, baseline_.normalizer);
   held_runs_pending_ += orders.size();
   add(std::move(orders));
 }
@@ -185,24 +195,25 @@ void TrialScheduler::add_timeline_of(Trial& trial, const Path& journal) {
 void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journal) {
   if (result.was_cut_off) {
     if (trial.state == State::running) trial.state = State::waiting;
-    return remove_results(trial.folder);
+    return remove_results(trial.folder());
   }
   const bool is_in_doubt = !result.findings.empty() && result.findings[0].severity == Severity::inconclusive;
   if (result.was_warm && is_in_doubt) {
     trial.must_be_cold = true;
-    queue_.emplace(urgent, &trial);
+    queue_.push(urgent, trial);
     return note_done(false);
   }
   trial.state = State::done;
-  trial.result = std::move(result);
+  trial.result = std::make_shared<const TrialResult>(std::move(result));
   trial.is_remembered = false;
   resources_.passes.add(trial);
   deduplicator_.learn_from(trial);
   windows_.learn_from(trial);
+  hangs_.learn_from(trial);
   const bool might_rejoin = finished_.is_trusted(trial.shape);
   finished_.learn_from(trial, trial);
   if (might_rejoin && !finished_.is_trusted(trial.shape)) repeat_rejoined(trial.shape);
-  const bool has_failed = trial.result.error() != nullptr && trial.result.has_landed;
+  const bool has_failed = trial.result->error() != nullptr && trial.result->has_landed;
   const bool has_a_timeline = !journal.empty() && !has_failed && is_present(journal);
   if (has_a_timeline && trial.is_first_on_storage && !has_planned_) take_for_clean_run(trial, journal);
   if (has_a_timeline && !trial.is_first_on_storage && !timeline_of_trial_.contains(trial.number))
@@ -212,14 +223,14 @@ void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journa
     if (timeline_of_trial_.empty()) add_points_of(timelines_.front());
     for (const auto& [number, timeline] : timeline_of_trial_) add_points_of(*timeline);
   }
-  if (!has_failed) remove_results(trial.folder);
+  if (!has_failed) remove_results(trial.folder());
   note_done(has_failed && !trial.is_for_another_shard);
 }
 
 void TrialScheduler::note_done(bool has_failed) {
   ++done_;
   failed_ += has_failed ? 1 : 0;
-  if (options_.on_progress) options_.on_progress(done_, started_ + std::ssize(queue_), failed_);
+  if (options_.on_progress) options_.on_progress(done_, started_ + queue_.size(), failed_);
 }
 
 void TrialScheduler::run(Deadline deadline) {
@@ -227,7 +238,7 @@ void TrialScheduler::run(Deadline deadline) {
   while (!was_interrupted()) {
     if (!queue_.empty() && pool.has_room() && !has_passed(deadline)) {
       ++started_;
-      start(*queue_.extract(queue_.begin()).mapped(), pool);
+      start(queue_.pop(), pool);
     } else if (pool.is_idle()) {
       break;
     } else {
@@ -235,61 +246,72 @@ void TrialScheduler::run(Deadline deadline) {
     }
   }
   merge_left_out();
+  judge_duplicates();
+}
+
+void TrialScheduler::judge_duplicates() {
+  std::map<const Trial*, std::shared_ptr<const TrialResult>> shared;
   for (Trial& trial : trials_) {
     if (trial.duplicate_of == nullptr) continue;
     const bool is_newly_judged = trial.state == State::waiting;
     trial.state = trial.duplicate_of->state == State::done ? State::identical
                   : trial.is_left_out                      ? State::skipped
                                                            : State::waiting;
-    trial.result = trial.duplicate_of->result;
-    trial.result.looks = {};
-    trial.result.trace.reset();
+    const auto [result, is_new] = shared.try_emplace(trial.duplicate_of, trial.duplicate_of->result);
+    trial.result = result->second;
+    if (is_new) {
+      TrialResult& copy = trial.edit_result();
+      copy.looks = {};
+      copy.trace.reset();
+      copy.resume.is_ahead = false;
+      result->second = trial.result;
+    }
     if (trial.state == State::identical && is_newly_judged) resources_.passes.add(trial);
-    trial.result.resume.is_ahead = false;
   }
 }
 
 // What has finished may be judged otherwise now, so nothing rejoins it.
 void TrialScheduler::repeat(Trial& trial) {
   finished_.forget_all();
-  queue_.emplace(urgent, &trial);
+  queue_.push(urgent, trial);
 }
 
-void TrialScheduler::repeat_rejoined(const std::string& shape) {
+void TrialScheduler::repeat_rejoined(std::string_view shape) {
   for (Trial& trial : trials_) {
     if (trial.state == State::done && trial.rejoined != nullptr && trial.shape == shape &&
         !trial.must_be_cold)
-      queue_.emplace(urgent, &trial);
+      queue_.push(urgent, trial);
   }
 }
 
 void TrialScheduler::repeat_all_warm() {
   deduplicator_.forget_all();
   windows_.forget_all();
+  hangs_.forget_all();
   finished_.forget_all();
   resources_.passes.forget_all();
   for (Trial& trial : trials_) {
-    const bool was_warm = trial.state == State::done && trial.result.was_warm;
+    const bool was_warm = trial.state == State::done && trial.result->was_warm;
     if (!was_warm && trial.duplicate_of == nullptr) continue;
-    const bool has_failed = was_warm && trial.result.error() != nullptr;
+    const bool has_failed = was_warm && trial.result->error() != nullptr;
     trial.duplicate_of = nullptr;
     if (!has_failed) trial.state = trial.is_left_out ? State::skipped : State::waiting;
     if (trial.is_left_out) continue;
-    queue_.emplace(has_failed ? urgent + 1 : trial.priority, &trial);
+    queue_.push(has_failed ? urgent + 1 : trial.priority, trial);
   }
 }
 
 void TrialScheduler::repeat_with_real_kills() {
   resources_.passes.forget_all();
-  queue_.clear();
+  queue_ = {};
   for (Trial& trial : trials_) {
-    if (trial.live && trial.state == State::waiting) queue_.emplace(trial.priority, &trial);
-    if (trial.live || trial.state == State::skipped || (trial.is_known() && trial.result.error() != nullptr))
+    if (trial.live && trial.state == State::waiting) queue_.push(trial.priority, trial);
+    if (trial.live || trial.state == State::skipped || (trial.is_known() && trial.result->error() != nullptr))
       continue;
     trial.duplicate_of = nullptr;
     trial.needs_real_kill = true;
     trial.state = trial.is_for_another_shard || trial.is_left_out ? State::skipped : State::waiting;
-    if (trial.state == State::waiting) queue_.emplace(trial.priority, &trial);
+    if (trial.state == State::waiting) queue_.push(trial.priority, trial);
   }
 }
 

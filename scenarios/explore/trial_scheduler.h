@@ -6,8 +6,10 @@
 #include "derail/scenarios/engine/trial_pool.h"
 #include "derail/scenarios/explore/failing_windows.h"
 #include "derail/scenarios/explore/finished_resumes.h"
+#include "derail/scenarios/explore/known_hangs.h"
 #include "derail/scenarios/explore/remembered_passes.h"
 #include "derail/scenarios/explore/state_deduplicator.h"
+#include "derail/scenarios/explore/trial_queue.h"
 #include "derail/scenarios/explore/warm_start.h"
 
 namespace derail {
@@ -42,7 +44,7 @@ class TrialScheduler {
  private:
   void plan_from_clean_run();
   void take_for_clean_run(const Trial& trial, const Path& journal);
-  void add(std::vector<Trial> trials);
+  void add(std::deque<Trial> trials);
   void assign_to_shard(Trial& trial, size_t place);
   void add_points_of(const Timeline& timeline);
   void add_timeline_of(Trial& trial, const Path& journal);
@@ -50,7 +52,8 @@ class TrialScheduler {
   bool recall(Trial& trial);
   bool merge(Trial& trial);
   void merge_left_out();
-  void repeat_rejoined(const std::string& shape);
+  void judge_duplicates();
+  void repeat_rejoined(std::string_view shape);
   void start(Trial& trial, TrialPool& pool);
   void finish(Trial& trial, TrialResult result, const Path& journal);
   void note_done(bool has_failed);
@@ -61,6 +64,7 @@ class TrialScheduler {
   StateDeduplicator deduplicator_;
   FailingWindows windows_;
   FinishedResumes finished_;
+  KnownHangs hangs_;
   int journals_ = 0;
 
   std::deque<Timeline> timelines_;  // The baseline's comes first.
@@ -70,8 +74,8 @@ class TrialScheduler {
   std::map<size_t, const Timeline*> timeline_of_trial_;  // By the number of the trial that it comes from.
 
   std::deque<Trial> trials_;
-  std::multimap<int, Trial*> queue_;
-  std::set<std::string> shapes_;  // The values of Trial::shape that already have a trial.
+  TrialQueue queue_;
+  std::set<std::string_view> shapes_;  // The values of Trial::shape that already have a trial.
   uint64_t plan_ = 0;
   std::set<FaultFamily> left_to_others_;
   int64_t started_ = 0;

@@ -141,8 +141,9 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, bool has_r
     spare_ = 0;
   timing.set_time_outs(baseline.scenario.job, 1);
   baseline.scenario.job.storage = {};  // As for the run that the state is cut from.
-  const Trial trial{
-      .timeline = &clean_run, .cut = cut_to_probe(clean_run), .folder = options_.folder / "trials" / "0"};
+  const Trial trial{.timeline = &clean_run,
+                    .cut = cut_to_probe(clean_run),
+                    .folder_of_trials = interned(options_.folder / "trials")};
   const Path resumed = records(testbed_.workspace(), "resumed");
   const auto is_named_whole = [&](const std::string& path) {
     return std::ranges::any_of(
@@ -160,7 +161,7 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, bool has_r
     spec.warm = std::move(warm);
     spec.watches_looks = false;
     TrialResult result = run_alone(testbed_, baseline, spec, deadline);
-    remove_results(trial.folder);
+    remove_results(trial.folder());
     return result;
   };
   std::optional<TrialResult> cold;
@@ -255,7 +256,7 @@ std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials) {
   std::set<uint64_t> wordings;
   size_t passes = 0;
   for (Trial& trial : trials) {
-    const TrialResult& result = trial.result;
+    const TrialResult& result = *trial.result;
     if (trial.state != Trial::State::done || !result.was_warm || result.error() != nullptr ||
         !result.has_landed || trial.timeline == nullptr || trial.is_for_another_shard)
       continue;

@@ -216,15 +216,15 @@ class FirstRunner {
 Observation observe(Testbed& testbed, const Scenario& scenario, RunPlan plan) {
   Workspace& workspace = testbed.workspace();
   std::filesystem::create_directories(workspace.store());
-  const Path journal =
-      workspace.store() / (plan.stage == Stage::baseline ? "journal-first" : "journal-later");
-  remove_tree(journal);
+  Path journal;
+  for (int number = 0; journal.empty() || is_present(journal); ++number)
+    journal = workspace.store() / fmt::format("journal-clean-{}", number);
   plan.options.journal = journal;
   plan.options.verify_journal = plan.options.record_file_calls = plan.options.is_learning = true;
   const Stage stage = plan.stage;
   Observation seen{testbed.run(scenario, std::move(plan))};
-  if (is_present(journal)) seen.journal = read_journal(journal);
-  if (stage != Stage::baseline && !seen.journal.bytes.empty()) remove_tree(seen.journal.bytes);
+  if (is_present(journal)) seen.journal_file = journal;
+  if (stage != Stage::baseline) remove_tree(bytes_file_of(journal));
   seen.snapshot = take_snapshot(seen.history, workspace);
   return seen;
 }

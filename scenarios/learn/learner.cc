@@ -40,7 +40,7 @@ bool Learner::accept(const History& history) {
   const auto limitations = history.all<Limitation>();
   if (was_interrupted()) {
     judgement.doubt(FindingKind::not_checked, "derail was interrupted before any fault was tried");
-  } else if (first_.seen.journal.folder.empty()) {
+  } else if (first_.seen.journal_file.empty()) {
     judgement.doubt(FindingKind::not_checked,
                     "the job's files cannot be watched, because this system denies ptrace");
   } else if (history.outcome() == Outcome::timed_out && is_out_of_time()) {
@@ -102,10 +102,8 @@ void Learner::resume_from(const Timeline& timeline, const Cut& cut, const Path& 
 // over.
 void Learner::resume_once() {
   Workspace& workspace = testbed().workspace();
-  Timeline timeline{"", first_.seen.journal, first_.seen.history};
-  History candidates = timeline.history;
-  if (!given_.job.checkpoints.empty()) keep_calls_on_checkpoints(candidates, nullptr, given_.job, workspace);
-  mark_saves(timeline, learn_layout(candidates, {}));
+  Timeline timeline{"", first_.seen.journal(), first_.seen.history};
+  mark_saves(timeline, layout_where_given(timeline.history, {}));
   std::vector<Save> saves = timeline.saves;
   std::erase_if(saves, [](const Save& save) { return !save.has_data; });
   if (saves.empty()) return;
@@ -150,7 +148,7 @@ bool Learner::begin() {
   }
   const bool is_usable = accept(first_.seen.history) && !is_out_of_time();
   if (first_.seen.history.events.empty()) return false;
-  baseline_.stored_bytes = is_usable ? std::make_shared<const StoredBytes>(first_.seen.journal) : nullptr;
+  baseline_.stored_bytes = is_usable ? std::make_shared<const StoredBytes>(first_.seen.journal()) : nullptr;
   if (is_usable) resume_once();
   analyse();
   if (!is_usable) return false;
@@ -170,7 +168,7 @@ std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> 
   if (is_measuring_) plan.options.state = StateWatch{.records = true};
   if (given_.expect.exact_state && plan.options.state) {
     plan.options.state->compares_clean_runs = true;
-    plan.options.state->references = {state_folder_of(Path(first_.seen.journal.bytes).replace_extension())};
+    plan.options.state->references = {state_folder_of(first_.seen.journal_file)};
   }
   Observation seen = observe(testbed(), scenario, std::move(plan));
   later_failure_ = baseline_failure(given_, seen.history);
@@ -180,12 +178,16 @@ std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> 
   }
   later_runs_.push_back(std::move(seen));
   analyse();
-  const History& second = baseline_.clean.second_baseline.value_or(History());
-  std::vector<std::string> differences =
-      differences_between(timeline_.history, second, baseline_.scenario.expect);
-  if (timeline_.history.all<Leaked>().empty() != second.all<Leaked>().empty())
+  std::vector<std::string> differences = differences_between_clean_runs();
+  if (timeline_.history.all<Leaked>().empty() != later_runs_.back().history.all<Leaked>().empty())
     differences.emplace_back("only one of them leaves something behind");
   return differences;
+}
+
+std::vector<std::string> Learner::differences_between_clean_runs() const {
+  const Runs& clean = baseline_.clean;
+  if (!clean.baseline || !clean.second_baseline) return {};
+  return differences_between(*clean.baseline, *clean.second_baseline, baseline_.scenario.expect);
 }
 
 // With one more run, which is watched. False if its state cannot be seen.
@@ -212,11 +214,10 @@ bool Learner::measure_spread() {
 }
 
 bool Learner::adapt_to_noise() {
-  const std::optional<History>& second = baseline_.clean.second_baseline;
   const bool has_time =
       !options_.deadline || *options_.deadline - Clock::now() > runs_to_adapt * baseline_.timing.whole;
-  if (!may_adapt_ || !has_time || later_failure_ || was_interrupted() || !second ||
-      differences_between(timeline_.history, *second, baseline_.scenario.expect).empty())
+  if (!may_adapt_ || !has_time || later_failure_ || was_interrupted() ||
+      differences_between_clean_runs().empty())
     return false;
   const Scenario before = given_;
   if (!given_.job.entropy) {
@@ -269,7 +270,7 @@ void Learner::try_unread_save() {
       find_unread_save(first_.seen, {learned_.files_read.begin(), learned_.files_read.end()});
   if (save.file.empty() || CompareRules{0, given_.expect.ignore}.ignores(save.file)) return;
   std::optional<Observation> known = std::move(resumed_);
-  Timeline timeline{"", first_.seen.journal, first_.seen.history};
+  Timeline timeline{"", first_.seen.journal(), first_.seen.history};
   mark_saves(timeline, {});
   announce("resuming once more, to see whether the job reads " + save.file);
   resume_from(timeline, {save.operations});
@@ -329,10 +330,8 @@ bool Learner::conclude() {
 bool Learner::recheck_baseline() {
   const auto standard = [&] {
     const Job& job = baseline_.scenario.job;
-    const History& second = baseline_.clean.second_baseline.value_or(History());
     return std::tuple(job.outputs, job.state_outputs, job.records, baseline_.scenario.expect.ignore,
-                      learned_.is_regular,
-                      differences_between(timeline_.history, second, baseline_.scenario.expect).size());
+                      learned_.is_regular, differences_between_clean_runs().size());
   };
   const auto before = standard();
   add_clean_run();

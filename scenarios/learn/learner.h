@@ -41,12 +41,14 @@ class Learner {
   Testbed& testbed() const { return *first_.testbed; }
   Baseline& baseline() { return baseline_; }
   const Timeline& timeline() const { return timeline_; }
+  Timeline take_timeline() { return std::move(timeline_); }
   const LearnedFacts& learned() const { return learned_; }
   bool has_failed_with_recorder() const { return first_.has_failed_with_recorder; }
   bool has_resumed_with_recorder() const { return has_resumed_with_recorder_; }  // And has finished.
 
  private:
   void announce(const std::string& stage) const;
+  std::vector<std::string> differences_between_clean_runs() const;
   bool measure_spread();
   bool accept(const History& history);
   bool is_out_of_time();
@@ -58,6 +60,7 @@ class Learner {
 
   // What follows from the experiments so far, in learner_analysis.cc.
   void analyse();
+  SaveLayout layout_where_given(const History& run, const std::set<std::string>& restored) const;
   void choose_files(const Observation& first, const std::optional<Observation>& resumed);
   std::shared_ptr<const SaveLayout> learn_save_layout(const std::optional<Observation>& resumed);
 

@@ -65,16 +65,21 @@ bool is_same_schedule(const std::vector<std::string>& left, const std::vector<st
 
 }  // namespace
 
+// The saves are sought where the user says that they are.
+SaveLayout Learner::layout_where_given(const History& run, const std::set<std::string>& restored) const {
+  if (given_.job.checkpoints.empty()) return learn_layout(run, restored);
+  History candidates = run;
+  keep_calls_on_checkpoints(candidates, nullptr, given_.job, testbed().workspace());
+  return learn_layout(candidates, restored);
+}
+
 void Learner::choose_files(const Observation& first, const std::optional<Observation>& resumed) {
   Job& job = baseline_.scenario.job;
   Expectations& expect = baseline_.scenario.expect;
   const Workspace& workspace = testbed().workspace();
   const std::set<std::string> restored =
       resumed ? files_restored_in(resumed->history) : std::set<std::string>();
-  // The saves are sought where the user says that they are.
-  History candidates = first.history;
-  if (!given_.job.checkpoints.empty()) keep_calls_on_checkpoints(candidates, nullptr, given_.job, workspace);
-  SaveLayout layout = learn_layout(candidates, restored);
+  SaveLayout layout = layout_where_given(first.history, restored);
   const SaveLayout everywhere = learn_layout(first.history, restored);
   layout.final_shapes = everywhere.final_shapes;
   layout.keys = everywhere.keys;
@@ -174,6 +179,12 @@ void Learner::analyse() {
     std::tie(job.timeout, job.hang_timeout, job.start_timeout) =
         std::tie(timed.timeout, timed.hang_timeout, timed.start_timeout);
 
+  timeline_ = {};
+  baseline_.clean = {};
+  Journal journal = first_.seen.journal();
+  if (!is_concluded_)
+    baseline_.normalizer = later_runs_.empty() ? PathNormalizer(journal, journal)
+                                               : PathNormalizer(journal, later_runs_[0].journal());
   Observation first = first_.seen;
   std::optional<Observation> resumed = resumed_;
   // Trials that have been planned count on the steps and the names as they were.
@@ -182,22 +193,21 @@ void Learner::analyse() {
     counter_ = has_steps
                    ? std::nullopt
                    : find_step_counter(first.history, resumed ? &resumed->history : nullptr, later_runs_);
-    baseline_.normalizer =
-        PathNormalizer(first.journal, later_runs_.empty() ? first.journal : later_runs_[0].journal);
   }
   learned_.counter = counter_;
   if (counter_) job.progress = counter_->guess.pattern;
-  read_steps(first.history, &first.journal, job.progress);
+  read_steps(first.history, &journal, job.progress);
   if (resumed) read_steps(resumed->history, nullptr, job.progress);
   choose_files(first, resumed);
 
-  keep_calls_on_checkpoints(first.history, &first.journal, job, workspace);
+  keep_calls_on_checkpoints(first.history, &journal, job, workspace);
   if (resumed) keep_calls_on_checkpoints(resumed->history, nullptr, job, workspace);
-  timeline_ = {"", std::move(first.journal), first.history};
-  baseline_.clean = {.baseline = first.history, .layout = learn_save_layout(resumed)};
+  timeline_ = {"", std::move(journal), std::move(first.history)};
+  baseline_.clean.layout = learn_save_layout(std::exchange(resumed, std::nullopt));
+  baseline_.clean.baseline = timeline_.history;
   mark_saves(timeline_, *baseline_.clean.layout);
   baseline_.timing = {};
-  baseline_.timing.learn(first.history);
+  baseline_.timing.learn(timeline_.history);
   size_t most_differences = 0;
   for (const Observation& later : later_runs_) {
     History history = later.history;
@@ -212,7 +222,8 @@ void Learner::analyse() {
                                   ? compare_outputs(workspace, job, rules, first.snapshot, later.snapshot)
                                   : std::vector<Compared>())
       history.events.push_back({history.events.back().time, std::move(compared)});
-    const size_t differences = differences_between(first.history, history, baseline_.scenario.expect).size();
+    const size_t differences =
+        differences_between(timeline_.history, history, baseline_.scenario.expect).size();
     if (differences < most_differences) continue;
     most_differences = differences;
     baseline_.clean.second_baseline = std::move(history);

@@ -14,6 +14,7 @@ namespace {
 void rewrite(History& history, Journal* journal,
              const std::function<void(Event, std::vector<Event>&)>& replace) {
   std::vector<Event> events;
+  events.reserve(history.events.size());
   std::vector<size_t> places;
   for (Event& event : history.events) {
     places.push_back(events.size());
@@ -48,8 +49,8 @@ void read_steps(History& history, Journal* journal, const std::optional<std::str
   std::map<Attempt, std::optional<int64_t>> epochs;
   rewrite(history, journal, [&](Event event, std::vector<Event>& events) {
     const auto* line = std::get_if<LinePrinted>(&event.data);
-    if (line == nullptr) events.push_back(event);
-    if (line == nullptr || !pattern) return;
+    if (line == nullptr) return events.push_back(std::move(event));
+    if (!pattern) return;
     for (ProgressMatch& match : read_progress(*pattern, line->text, line->is_redrawn)) {
       std::optional<int64_t>& epoch = epochs[line->who];
       if (match.epoch && std::exchange(epoch, match.epoch) != match.epoch)

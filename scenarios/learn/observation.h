@@ -8,8 +8,10 @@ namespace derail {
 
 struct Observation {
   History history;
-  Journal journal;  // Only of runs without faults.
-  Path snapshot;    // Of the files that it wrote and left.
+  Path journal_file;  // Only of runs without faults whose files could be watched.
+  Path snapshot;      // Of the files that it wrote and left.
+
+  Journal journal() const { return journal_file.empty() ? Journal() : read_journal(journal_file); }
 };
 
 // Turns the printed lines into the steps that `progress` finds in them. `journal` may be null.

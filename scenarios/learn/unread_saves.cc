@@ -34,7 +34,7 @@ UnreadSave find_unread_save(const Observation& first, const std::set<std::string
     };
     size_t index = files.size() - 1;
     while (index > 1 && (index + 1 == files.size() || !is_alone(index))) --index;
-    const std::vector<FileOperation>& operations = first.journal.operations;
+    const std::vector<FileOperation> operations = first.journal().operations;
     const auto end = std::partition_point(
         operations.begin(), operations.end(),
         [&](const FileOperation& one) { return one.events <= files[index]->last_event; });

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <fstream>
+
 #include "derail/core/error.h"
 #include "derail/scenarios/report/junit.h"
 #include "derail/scenarios/report/page/page.h"
@@ -11,16 +13,24 @@
 namespace derail {
 namespace {
 
-void replace_whole(const Path& file, std::string_view content) {
+void replace_whole(const Path& file, const std::function<void(std::ostream&)>& write) {
   const Path temporary = file.parent_path() / ("." + file.filename().native() + ".tmp");
   try {
     unlink(temporary.c_str());  // It could be a link.
-    write_file(temporary, content);
+    std::ofstream out(temporary, std::ios::binary);
+    if (!out) throw_errno("create", temporary.native());
+    write(out);
+    out.close();
+    if (!out) throw_errno("write", temporary.native());
     checked(rename(temporary.c_str(), file.c_str()), "replace", file.native());
   } catch (const Error&) {
     unlink(temporary.c_str());
     throw;
   }
+}
+
+void replace_whole(const Path& file, const std::string& content) {
+  replace_whole(file, [&](std::ostream& out) { out << content; });
 }
 
 }  // namespace
@@ -31,15 +41,17 @@ void write_json(const Path& folder, const Report& report) {
 
 void write_views(const Path& folder, const Report& report) {
   Page page(folder, report);
-  Trace trace;
-  // One at a time, since histories can be large.
-  for (const ScenarioReport* scenario : page.order()) {
-    const std::vector<SavedRun> runs = read_runs(folder, *scenario);
-    page.add(*scenario, runs);
-    for (const SavedRun& run : runs) trace.add(*scenario, run);
-  }
+  replace_whole(folder / trace_file, [&](std::ostream& out) {
+    Trace trace(out);
+    // One at a time, since histories can be large.
+    for (const ScenarioReport* scenario : page.order()) {
+      const std::vector<SavedRun> runs = read_runs(folder, *scenario);
+      page.add(*scenario, runs);
+      for (const SavedRun& run : runs) trace.add(*scenario, run);
+    }
+    out << trace.finish();
+  });
   replace_whole(folder / page_file, page.finish());
-  replace_whole(folder / trace_file, trace.finish());
   replace_whole(folder / junit_file, format_junit(report));  // Last, so that CI sees no pass beside an error.
 }
 

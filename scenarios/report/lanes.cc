@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/signals.h"
 #include "derail/core/text.h"
 #include "derail/diagnosis/hangs.h"
@@ -36,14 +37,14 @@ class LaneBuilder {
 
   Lanes build() {
     for (const AttemptRecord& ending : attribution_.all()) add_run(ending);
-    for (const Event& event : history_.events) {
+    for_each_event(history_, [&](const Event& event, size_t) {
       now_ = event.time;
       std::visit(
           [this](const auto& data) {
             if constexpr (requires { this->on(data); }) this->on(data);
           },
           event.data);
-    }
+    });
     // A job that does not use the worker library shows where it has resumed only by its next step.
     for (const Resume& resume : find_resumes(history_).found) {
       if (restored_.contains(resume.who) || resume.event >= history_.events.size()) continue;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/history_format.h"
 #include "derail/scenarios/engine/testbed.h"
 
@@ -11,7 +12,8 @@ namespace derail {
 
 SavedRun read_run(const Path& report_folder, const Path& folder) {
   SavedRun run{.folder = folder};
-  run.history = salvage_history(report_folder / folder / "history.jsonl", run.damage);
+  run.history =
+      salvage_history(report_folder / folder / "history.jsonl", run.damage, StepFolder::long_history);
   if (run.damage.empty() && run.history.all<JobEnded>().empty())
     run.damage = "the history ends before the job does";
   return run;

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/json.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/report/lanes.h"
@@ -26,7 +28,8 @@ void Trace::add(const ScenarioReport& scenario, const SavedRun& run) {
   const int process = ++last_id_;
   const auto emit = [&](const char* phase, const std::string& name, int thread, Json event) {
     event.update({{"ph", phase}, {"name", printable(name)}, {"pid", process}, {"tid", thread}});
-    events_ += (events_.empty() ? "" : ",\n") + dump_json(event);
+    text_ += (std::exchange(has_events_, true) ? ",\n" : "") + dump_json(event);
+    if (out_ != nullptr) *out_ << std::exchange(text_, {});
   };
   const auto slice = [](const char* category, Duration from, Duration until) {
     return Json{
@@ -65,30 +68,30 @@ void Trace::add(const ScenarioReport& scenario, const SavedRun& run) {
     }
   }
 
-  const std::string* first_task = nullptr;
-  for (const auto step : run.history.all<StepReported>()) {
+  std::optional<std::string> first_task;
+  find_step(run.history, [&](Timed<StepReported> step) {
     const auto place = places.find(step->who);
-    if (place == places.end()) continue;
+    if (place == places.end()) return false;
     auto& [thread, last_step, end] = place->second;
     if (steps_++ >= most_steps) {
       emit("i", "the later steps are left out", thread, {{"s", "p"}, {"ts", microseconds(step.time)}});
-      return;
+      return true;
     }
     const Duration now = std::clamp(step.time, last_step, end);
     Json event = slice("step", std::exchange(last_step, now), now);
-    if (first_task == nullptr && !step->values.empty()) first_task = &step->who.task;
+    if (!first_task && !step->values.empty()) first_task = step->who.task;
     for (const auto& [name, text] : step->values) {
       event["args"][printable(name)] = printable(text);
       const std::optional<double> value = parse_number(text);
-      if (value && std::isfinite(*value) && step->who.task == *first_task)
-        emit("C", *first_task, process, {{"ts", microseconds(now)}, {"args", {{printable(name), *value}}}});
+      if (value && std::isfinite(*value) && step->who.task == first_task)
+        emit("C", step->who.task, process,
+             {{"ts", microseconds(now)}, {"args", {{printable(name), *value}}}});
     }
     emit("X", fmt::format("step {}", step->step), thread, std::move(event));
-  }
+    return false;
+  });
 }
 
-std::string Trace::finish() const {
-  return "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n" + events_ + "\n]}\n";
-}
+std::string Trace::finish() const { return text_ + "\n]}\n"; }
 
 }  // namespace derail

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/checks/differences.h"
 #include "derail/scenarios/engine/confirmer.h"
@@ -131,7 +132,7 @@ class Runner {
   // A plain loop is found at its first save, so the watcher can count its steps only from the next run on.
   History run_stage(Stage stage) {
     History history = run_once(stage);
-    const bool has_found_a_loop = baseline_.watches_steps && history.all<StepReported>().empty() &&
+    const bool has_found_a_loop = baseline_.watches_steps && outer_steps(history).empty() &&
                                   !history.all<StateCompared>().empty() && can_replay(history);
     return has_found_a_loop && !std::exchange(has_found_a_loop_, true) && !was_interrupted() ? run_once(stage)
                                                                                              : history;
@@ -146,6 +147,7 @@ class Runner {
             : plan_clean_run(baseline_, stage, options_.folder);
     plan.options.accepts_commands = stage == Stage::trial;
     plan.options.inherited_descriptor = options_.inherited_descriptor;
+    if (options_.folds_steps) plan.options.events_before_folding = StepFolder::long_history;
     if (options_.observe) plan.observer = options_.observe(stage, testbed_.workspace().root());
     Scenario bounded = baseline_.scenario;
     if (stage == Stage::trial) plan.options.initial_tasks = options_.initial_tasks;

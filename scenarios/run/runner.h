@@ -22,6 +22,8 @@ struct RunnerOptions {
   int inherited_descriptor = -1;
 
   std::function<void()> on_replay;  // Before a failure is replayed.
+
+  bool folds_steps = false;  // In the histories of long runs (core/folded_steps.h).
 };
 
 ScenarioResult run_scenario(const Scenario& scenario, const RunnerOptions& options);

@@ -25,6 +25,11 @@ int own_port_of(int socket) {
   return port_of(address);
 }
 
+uint64_t thread_pointer_of(pid_t thread) {
+  const auto registers = Registers::of(thread);
+  return registers ? registers->thread_pointer() : 0;
+}
+
 }  // namespace
 
 BucketEndpoint::BucketEndpoint(const Workspace& workspace, int server, EventLoop& loop, Listener listener)
@@ -79,14 +84,16 @@ bool BucketEndpoint::note_connect(const DecodedCall& call, pid_t process) {
       own_port_of(proc::borrow_descriptor(process, call.fd).get());
   has_lost_a_client_ =
       has_lost_a_client_ || (client_port == 0 && is_present(descriptor_link(call.thread, call.fd)));
-  senders_[client_port] = {process, call.thread, call.fd};
+  senders_[client_port] = {process, call.thread, call.fd, thread_pointer_of(call.thread)};
   return true;
 }
 
 void BucketEndpoint::note_send(const DecodedCall& call, pid_t process) {
   const auto port = ports_.find({process, call.fd});
-  if (port != ports_.end() && senders_[port->second].process == process)
-    senders_[port->second].thread = call.thread;
+  if (port == ports_.end()) return;
+  Sender& sender = senders_[port->second];
+  if (sender.process == process && std::exchange(sender.thread, call.thread) != call.thread)
+    sender.thread_pointer = thread_pointer_of(call.thread);
 }
 
 // Someone else may have got the port since.

@@ -19,6 +19,7 @@ class BucketEndpoint {
     pid_t process = 0;
     pid_t thread = 0;  // That has sent last.
     int fd = -1;
+    uint64_t thread_pointer = 0;
   };
   // Connections are numbered from 1. Each intent has to get one `reply`, or one `carry_out` and a `reply`.
   using Listener = std::function<void(int connection, const Sender&, const s3::Intent&)>;

@@ -25,7 +25,7 @@ S3Error s3_error_of(const DiskFault& failure) {
 
 }  // namespace
 
-void FileWatch::report_problem(const s3::Intent& intent) {
+void FileWatch::report_problem(const s3::Intent& intent, const std::string& source) {
   const std::string url = "s3://" + intent.name;
   const std::string bucket = url.substr(0, url.find('/', std::string_view("s3://").size()));
   Limitation limitation{.spoils_verdict = true, .cause = Limitation::Cause::protected_file};
@@ -37,8 +37,8 @@ void FileWatch::report_problem(const s3::Intent& intent) {
         "real one",
         url, bucket, bucket);
   } else if (intent.problem == s3::Intent::Problem::unknown_operation) {
-    limitation.text = fmt::format("the job sent `{}` for {}, which derail's S3 endpoint does not serve",
-                                  intent.request, url);
+    limitation.text = fmt::format("the job sent `{}` for {}, which derail's S3 endpoint does not serve{}",
+                                  intent.request, url, source.empty() ? "" : " (in " + source + ")");
   } else if (intent.request != "HeadBucket") {
     limitation.text = fmt::format(
         "the job has asked for {}, a bucket that derail does not serve. Name it with --checkpoints, or have "
@@ -54,8 +54,10 @@ void FileWatch::report_problem(const s3::Intent& intent) {
 void FileWatch::on_request(int connection, const BucketEndpoint::Sender& sender, const s3::Intent& intent) {
   has_had_a_request_ = true;
   sequencer_.wait_for_server(endpoint_->server());
+  const std::string source =
+      options_.name_call_sites ? sources_.find(sender.process, sender.thread_pointer) : "";
   if (intent.problem != s3::Intent::Problem::none || !workspace_.has_buckets()) {
-    report_problem(intent);
+    report_problem(intent, source);
     return endpoint_->reply(connection, {.error = S3Error::access_denied});
   }
   const Path buckets = buckets_folder(workspace_.folder());
@@ -67,8 +69,8 @@ void FileWatch::on_request(int connection, const BucketEndpoint::Sender& sender,
   operation.is_amid_a_batch = intent.has_more;
   PendingSyscall& pending =
       pending_[-connection] = {.call = {sender.thread}, .planned = PlannedCall{std::move(operation)}};
-  pending.request = {connection, sender.process, intent.is_journalled, intent.follows_others,
-                     intent.has_more};
+  pending.request = {connection,      sender.process, intent.is_journalled, intent.follows_others,
+                     intent.has_more, source};
   pending.was_held = intent.follows_others;
   if (!intent.is_journalled) pending.due.emplace();
   advance_request(pending);
@@ -112,11 +114,12 @@ void FileWatch::advance_request(PendingSyscall& pending) {
     triggers_.discount(*pending.due);
     const FileCall& call = operation.call;
     if (other_requests_++ < most_other_requests)
-      recorder_.record(RequestAnswered{call.caller(), call.request, call.path, effect.has_succeeded});
+      recorder_.record(RequestAnswered{call.caller(), call.request, call.path, effect.has_succeeded,
+                                       pending.request->source});
   } else {
     journal_recorder_.complete_request(operation, effect);
     const FileCall call = operation.call;
-    record(thread, std::move(operation), false);
+    record(thread, std::move(operation), false, pending.request->source);
     if (loses_reply) calls_.note_lost_reply(call);
     std::vector<Firing>& due = due_after_batch_[pending.request->connection];
     due.insert(due.end(), pending.due->after.begin(), pending.due->after.end());

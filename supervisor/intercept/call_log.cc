@@ -12,7 +12,7 @@ constexpr int steps_of_a_log = 3;
 
 }  // namespace
 
-bool CallLog::add(const FileOperation& operation, bool is_torn) {
+bool CallLog::add(const FileOperation& operation, bool is_torn, const std::string& source) {
   const FileCall& call = operation.call;
   if (call.op == FileOp::create || call.is_open) appends_.erase(operation.node);
   if (call.op == FileOp::write && !operation.is_in_background && !operation.is_mapped) {
@@ -37,6 +37,7 @@ bool CallLog::add(const FileOperation& operation, bool is_torn) {
     called.digest += change.digest;
   }
   called.request = call.request;
+  called.source = source;
   called.node = call.node;
   called.modified = operation.modified;
   recorder_.record(std::move(called));

@@ -20,7 +20,7 @@ class CallLog {
   // The client will send that request again, which then begins no further save.
   void note_lost_reply(const FileCall& request) { unanswered_.insert(request.caller() + describe(request)); }
   // Of each file only the first read in an attempt is kept. False if the call was left out.
-  bool add(const FileOperation& operation, bool is_torn);
+  bool add(const FileOperation& operation, bool is_torn, const std::string& source = "");
   void end_attempt();
 
   // Whether the file has been appended to in three different steps, as a log is.

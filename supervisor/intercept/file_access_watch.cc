@@ -84,7 +84,7 @@ FilesIgnored FileAccessWatch::summary(const std::vector<Path>& outputs) {
       note(entry->path(), true);
   }
   FilesIgnored ignored{emptied_, missing, opened_};
-  if (const std::optional<NamesSeen>& names = names_.names()) ignored.names = {*names};
+  if (const std::optional<NamesSeen> names = names_.names()) ignored.names = {*names};
   for (const auto& [identity, file] : unseen_) ignored.files.push_back(file);
   return ignored;
 }

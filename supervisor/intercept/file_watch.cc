@@ -42,7 +42,7 @@ std::vector<TrapRule> file_watch_rules(const Job& job, const RunOptions& options
 }
 
 Path file_for_bytes(const Job& job, const Workspace& workspace, const RunOptions& options) {
-  if (!options.journal.empty()) return options.journal.native() + ".bytes";
+  if (!options.journal.empty()) return bytes_file_of(options.journal);
   const bool loses_power =
       any_fault(job, [](const Fault& fault) { return type_of(fault.kind) == FaultType::power_loss; });
   return loses_power ? workspace.root() / "journal.bytes" : Path();
@@ -326,7 +326,7 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
   triggers_.fire(call.thread, file_call, pending.due->after);
 }
 
-void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
+void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn, const std::string& source) {
   const FileCall& call = operation.call;
   if (task_of(thread).is_abandoned)
     return record_stale_call(task_of(thread).who.number, std::move(operation));
@@ -344,7 +344,7 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn) {
   operation.thread = thread;
   operation.is_in_background = tracer_.process_of(thread) != thread;
   mapped_.update_copy(operation);
-  const bool is_logged = calls_.add(operation, is_torn);
+  const bool is_logged = calls_.add(operation, is_torn, source);
   if (call.op != FileOp::read || (options_.is_learning ? is_logged : operation.is_on_checkpoints))
     journal_recorder_.add(std::move(operation));
 }

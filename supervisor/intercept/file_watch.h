@@ -15,6 +15,7 @@
 #include "derail/supervisor/intercept/file_triggers.h"
 #include "derail/supervisor/intercept/mapped_files.h"
 #include "derail/supervisor/intercept/outside_watch.h"
+#include "derail/supervisor/intercept/request_sources.h"
 #include "derail/supervisor/intercept/torn_write.h"
 #include "derail/supervisor/intercept/write_traps.h"
 #include "derail/supervisor/job/run_options.h"
@@ -58,6 +59,7 @@ class FileWatch {
     bool is_journalled = false;
     bool follows_others = false;  // In a batch, as is the next.
     bool has_more = false;
+    std::string source;
   };
 
   // A thread's way through one call, which may take several stops.
@@ -103,7 +105,7 @@ class FileWatch {
   bool is_slowed(PendingSyscall& pending);
   void let_through(PendingSyscall& pending);
   void finish(PendingSyscall& pending, int64_t result);
-  void record(pid_t thread, FileOperation operation, bool is_torn);
+  void record(pid_t thread, FileOperation operation, bool is_torn, const std::string& source = "");
   void count_save(const FileCall& call) const;
   void follow_descriptor(pid_t thread, CallKind kind, int fd);
 
@@ -128,7 +130,7 @@ class FileWatch {
   void advance_request(PendingSyscall& pending);
   void answer_request(const PendingSyscall& pending, const s3::Decision& decision);
   void note_others_in_flight(PendingSyscall& released);
-  void report_problem(const s3::Intent& intent);
+  void report_problem(const s3::Intent& intent, const std::string& source);
   void report_missing_requests();
 
   CallingTask task_of(pid_t thread) const { return hooks_.task_of(tracer_.tree_of(thread)); }
@@ -160,6 +162,7 @@ class FileWatch {
   std::vector<NodeId> closed_on_mount_;  // Since the last operation.
   bool has_lost_power_ = false;
   std::unique_ptr<BucketEndpoint> endpoint_;
+  RequestSources sources_;
   std::set<std::string> problems_;
   std::map<int, std::vector<Firing>> due_after_batch_;  // By connection.
   bool has_had_a_request_ = false;

@@ -2,6 +2,8 @@
 // had a bearing on the run.
 #pragma once
 
+#include <map>
+
 #include "derail/core/history.h"
 #include "derail/supervisor/intercept/decode.h"
 #include "derail/supervisor/sandbox/workspace.h"
@@ -15,15 +17,31 @@ class NameWatch {
   void on_call(const DecodedCall& call);
 
   // Nothing if there were too many, or if the job has used a way that cannot be watched.
-  const std::optional<NamesSeen>& names() const { return names_; }
+  std::optional<NamesSeen> names();
 
  private:
+  // A thread that has listed a folder, and since then has only gone through it by file descriptors and
+  // removed entries, as `rm -r` and its like in every language do. If the folder goes next, no name was of
+  // interest.
+  struct Sweep {
+    Path folder;
+    NamesSeen names;
+    bool has_removed = false;
+  };
+
+  bool follow_sweep(const DecodedCall& call);
+  void count_as_seen(pid_t thread);
+  void note(NamesSeen& names, const DecodedCall& call);
+  std::optional<Path> name_of(const Path& path) const;
   void add(std::set<std::string>& names, const Path& path) const;
-  void look_up(NamesSeen& names, const TraceePath& path) const;
-  bool overwrites(NamesSeen& names, const DecodedCall& call) const;
+  void look_up(NamesSeen& names, const TraceePath& path);
+  bool overwrites(NamesSeen& names, const DecodedCall& call);
+  void add_with_folders(NamesSeen& names, const Path& path) const;
 
   const Workspace& workspace_;
-  std::optional<NamesSeen> names_ = NamesSeen();
+  NamesSeen names_;
+  bool knows_all_ = true;
+  std::map<pid_t, Sweep> sweeps_;  // By thread.
 };
 
 }  // namespace derail

@@ -9,6 +9,7 @@
 
 #include "derail/core/paths.h"
 #include "derail/inject/scratch.h"
+#include "derail/supervisor/sandbox/shared_memory.h"
 
 namespace derail {
 namespace {
@@ -53,7 +54,7 @@ bool UserFileGuard::belongs_to_user(const Path& path, bool changes_content) cons
   if (is_shared_lock || (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode)))
     return false;
   // Runtimes have to remove the segments that dead processes left, and some try until they can.
-  if (path.parent_path() == "/dev/shm" && !changes_content) return false;
+  if (path.parent_path() == shared_memory_folder && !changes_content) return false;
   return (is_outside(path) || (changes_content && S_ISREG(status.st_mode) && status.st_nlink > 1)) &&
          was_created_before(path, workspace_.created());
 }
@@ -122,7 +123,7 @@ bool UserFileGuard::refuses(const DecodedCall& call) {
   // ever.
   if (call.kind == CallKind::remove) {
     const Path& entry = call.path.resolved(false);
-    if (entry.parent_path() == "/dev/shm" && covered_.erase(entry) > 0)
+    if (entry.parent_path() == shared_memory_folder && covered_.erase(entry) > 0)
       umount2(entry.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
   }
   if (file.empty()) return false;

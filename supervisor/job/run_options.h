@@ -51,6 +51,8 @@ struct RecordingOptions {
   // Records the calls on all files in the job's folder, what it creates elsewhere, and without `progress` its
   // lines.
   bool is_learning = false;
+
+  size_t events_before_folding = SIZE_MAX;  // For the history's StepFolder.
 };
 
 // What is recorded of their system calls on files.
@@ -59,7 +61,7 @@ struct FileCallOptions {
   Path journal;                    // A file for the journal of file operations, if one is wanted.
   bool verify_journal = false;     // Against the checkpoints and outputs.
   bool watch_reads = false;        // For CheckpointRead.
-  bool name_call_sites = true;     // CallReached gets its frames.
+  bool name_call_sites = true;     // CallReached gets its frames, and a request its line.
   bool digest_writes = false;      // For FileCalled, also without a journal.
   std::optional<std::vector<Path>> files_in_question;  // For FilesIgnored.
   std::shared_ptr<const StoredBytes>

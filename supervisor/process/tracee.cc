@@ -125,6 +125,13 @@ const Path& TraceePath::resolved(bool follow) const {
   return *path;
 }
 
+Path TraceePath::first_obstacle() const {
+  for (Path above = spelling().parent_path(); above.has_relative_path(); above = above.parent_path()) {
+    if (Path found = resolve_for(thread_, above, false); !found.empty()) return found;
+  }
+  return {};
+}
+
 DescriptorState descriptor_state(pid_t thread, int fd) {
   const std::string text = try_read_file(proc::path(thread, fmt::format("fdinfo/{}", fd))).value_or("");
   const auto field = [&](std::string_view key, int base) -> uint64_t {

@@ -30,6 +30,12 @@ class TraceePath {
   // missing.
   const Path& resolved(bool follow) const;
 
+  // The same for the first entry on the way that is missing, or is no folder.
+  Path first_obstacle() const;
+
+  // Whether the text is one name in a folder that the thread has open.
+  bool is_name_in_open_folder() const { return base_ != AT_FDCWD && text().find('/') == std::string::npos; }
+
  private:
   Path base() const;
 

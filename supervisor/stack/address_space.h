@@ -28,6 +28,8 @@ class AddressSpace {
   static ScopedFd open_memory(pid_t thread);
 
   AddressSpace(pid_t thread, ScopedFd memory);
+  // It has no mappings and no modules, which take long to read.
+  explicit AddressSpace(ScopedFd memory) : thread_(0), memory_(std::move(memory)) {}
 
   pid_t thread() const { return thread_; }
   const std::vector<proc::Mapping>& mappings() const { return mappings_; }

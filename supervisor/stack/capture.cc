@@ -109,7 +109,7 @@ ProcessStacks with_frames(ProcessStacks stacks, const PausedProcess& process, Sc
   std::optional<PythonStacks> python;
   if (symbolizer != nullptr) {
     symbolizer->prepare(addresses);
-    stacks.note = python.emplace(space, *symbolizer).note();
+    stacks.note = python.emplace(space, find_python_runtime(space, *symbolizer)).note();
   }
   if (!is_readable) stacks.note = "its memory cannot be read";
   for (size_t index = 0; index < process.threads.size(); ++index) {
@@ -159,6 +159,16 @@ std::vector<ProcessStacks> capture_stacks(const std::vector<PausedProcess>& proc
         index < unwound ? "naming its frames failed or took too long" : "unwinding failed or took too long";
   }
   return results;
+}
+
+std::optional<PythonRuntime> capture_python_runtime(pid_t process) {
+  ScopedFd memory = AddressSpace::open_memory(process);
+  const std::vector<std::string> messages = run_in_child([&](int out) {
+    AddressSpace space(process, std::move(memory));
+    Symbolizer symbolizer;
+    write_all(out, message_frame(find_python_runtime(space, symbolizer)), "a pipe");
+  });
+  return messages.empty() ? std::nullopt : decode_message<std::optional<PythonRuntime>>(messages[0]);
 }
 
 bool is_in_signal_handler(pid_t thread, const Registers& registers) {

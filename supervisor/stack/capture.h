@@ -8,6 +8,7 @@
 
 #include "derail/core/stack.h"
 #include "derail/supervisor/process/tracer.h"
+#include "derail/supervisor/stack/python.h"
 
 namespace derail {
 
@@ -18,6 +19,9 @@ struct PausedProcess {
 
 // One result for each process, in the same order.
 std::vector<ProcessStacks> capture_stacks(const std::vector<PausedProcess>& processes);
+
+// The process need not be stopped.
+std::optional<PythonRuntime> capture_python_runtime(pid_t process);
 
 bool is_in_signal_handler(pid_t thread, const Registers& registers);
 

@@ -18,7 +18,7 @@ constexpr uint64_t max_table_bytes = uint64_t{4} << 20;
 
 }  // namespace
 
-PythonStacks::PythonStacks(AddressSpace& space, Symbolizer& symbolizer) : space_(space) {
+std::optional<PythonRuntime> find_python_runtime(AddressSpace& space, Symbolizer& symbolizer) {
   bool is_program = true;
   for (const proc::Mapping& mapping : space.mappings()) {
     if (!mapping.executable || mapping.inode == 0) continue;
@@ -26,22 +26,26 @@ PythonStacks::PythonStacks(AddressSpace& space, Symbolizer& symbolizer) : space_
         std::exchange(is_program, false) || Path(mapping.name).filename().native().starts_with("libpython");
     const Module* module = may_be_python ? space.module_at(mapping.start) : nullptr;
     if (module == nullptr || !symbolizer.address_of(*module, "Py_GetVersion")) continue;
-    open(*module, symbolizer);
-    return;
+    // Py_Version came with 3.11, and Py_NewRef with 3.10.
+    const auto version = symbolizer.address_of(*module, "Py_Version");
+    const int minor = version ? static_cast<int>(space.read<uint64_t>(*version).value_or(0) >> 16 & 0xFF)
+                      : symbolizer.address_of(*module, "Py_NewRef") ? 10
+                                                                    : 0;
+    return PythonRuntime{module->name, symbolizer.address_of(*module, "_PyRuntime").value_or(0), minor};
   }
+  return std::nullopt;
 }
 
-void PythonStacks::open(const Module& module, Symbolizer& symbolizer) {
-  module_ = module.name;
-  const auto runtime = symbolizer.address_of(module, "_PyRuntime");
-  // Py_Version came with 3.11, and Py_NewRef with 3.10.
-  const auto version = symbolizer.address_of(module, "Py_Version");
-  const int minor = version ? static_cast<int>(word(*version) >> 16 & 0xFF)
-                    : symbolizer.address_of(module, "Py_NewRef") ? 10
-                                                                 : 0;
+PythonStacks::PythonStacks(AddressSpace& space, const std::optional<PythonRuntime>& runtime) : space_(space) {
+  if (!runtime) return;
+  module_ = runtime->module;
+  open(runtime->address, runtime->minor);
+}
+
+void PythonStacks::open(uint64_t runtime, int minor) {
   const auto layout = python::layout_of(minor);
-  const bool has_table = runtime && minor >= 13;
-  if (!runtime || !layout || (has_table && word(*runtime + python::table_free_threaded) != 0)) {
+  const bool has_table = runtime != 0 && minor >= 13;
+  if (runtime == 0 || !layout || (has_table && word(runtime + python::table_free_threaded) != 0)) {
     note_ = fmt::format("no Python frames: derail reads CPython 3.10 to 3.15 with the GIL, and this is {}",
                         layout      ? "another build"
                         : minor > 0 ? fmt::format("3.{}", minor)
@@ -50,16 +54,16 @@ void PythonStacks::open(const Module& module, Symbolizer& symbolizer) {
   }
   layout_ = *layout;
   if (has_table) {
-    layout_.runtime_first_interpreter = word(*runtime + python::table_first_interpreter);
-    layout_.interpreter_next = word(*runtime + python::table_interpreter_next);
-    layout_.interpreter_first_thread = word(*runtime + python::table_first_thread);
+    layout_.runtime_first_interpreter = word(runtime + python::table_first_interpreter);
+    layout_.interpreter_next = word(runtime + python::table_interpreter_next);
+    layout_.interpreter_first_thread = word(runtime + python::table_first_thread);
   }
   int budget = max_thread_states;
-  for (uint64_t interpreter = word(*runtime + layout_.runtime_first_interpreter);
+  for (uint64_t interpreter = word(runtime + layout_.runtime_first_interpreter);
        interpreter != 0 && budget-- > 0; interpreter = word(interpreter + layout_.interpreter_next)) {
     for (uint64_t state = word(interpreter + layout_.interpreter_first_thread); state != 0 && budget-- > 0;
          state = word(state + python::thread_next)) {
-      thread_states_.emplace(word(state + layout_.thread_id), state);
+      thread_states_.emplace(thread_pointers_.emplace_back(word(state + layout_.thread_id)), state);
     }
   }
 }

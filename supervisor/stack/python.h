@@ -16,10 +16,19 @@ struct PythonCall {
   std::vector<Frame> frames;
 };
 
+// Where a process has its interpreter. That stays so until it executes another program.
+struct PythonRuntime {
+  std::string module;
+  uint64_t address = 0;
+  int minor = 0;  // Of the version, or 0 for an old one.
+};
+
+std::optional<PythonRuntime> find_python_runtime(AddressSpace& space, Symbolizer& symbolizer);
+
 class PythonStacks {
  public:
   // For a process without Python, there are neither frames nor a note.
-  PythonStacks(AddressSpace& space, Symbolizer& symbolizer);
+  PythonStacks(AddressSpace& space, const std::optional<PythonRuntime>& runtime);
 
   // Why there are no frames although the process has Python in it.
   const std::string& note() const { return note_; }
@@ -27,8 +36,11 @@ class PythonStacks {
   // Innermost first.
   std::vector<PythonCall> calls_of(uint64_t thread_pointer);
 
+  // The main thread's comes last.
+  const std::vector<uint64_t>& thread_pointers() const { return thread_pointers_; }
+
  private:
-  void open(const Module& module, Symbolizer& symbolizer);
+  void open(uint64_t runtime, int minor);
   uint64_t word(uint64_t address);
   std::string text(uint64_t object);
   std::optional<Frame> read_frame(uint64_t frame);
@@ -38,6 +50,7 @@ class PythonStacks {
   python::Layout layout_;
   std::string module_;
   std::multimap<uint64_t, uint64_t> thread_states_;  // By pthread_t. A thread has one for each interpreter.
+  std::vector<uint64_t> thread_pointers_;
   std::string note_;
 };
 

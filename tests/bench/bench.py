@@ -1,14 +1,16 @@
 """Measures derail beside its peers, and at ten times the usual sizes. Usage: bench.py [NAME]...
 
-A name is that of a benchmark, or of one of the jobs whose crash points are counted.
+A name is that of a benchmark, or of one of its jobs.
 """
 
 import sys
+from functools import partial
 
 import agents
 import crash_points
 import every_point
 import growth
+import overhead
 import peers
 import storage
 import watching
@@ -17,6 +19,7 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *peers.ALL,
+        *overhead.ALL,
         *crash_points.ALL,
         *every_point.ALL,
         *growth.ALL,
@@ -26,9 +29,12 @@ BENCHMARKS = {
     )
 }
 
-if unknown := set(sys.argv[1:]) - {*BENCHMARKS, *crash_points.CASES}:
-    sys.exit(
-        f"there is no benchmark {min(unknown)}; choose from {', '.join([*BENCHMARKS, *crash_points.CASES])}"
-    )
+JOBS = {
+    **{name: partial(crash_points.crash_points, [name]) for name in crash_points.CASES},
+    **{name: partial(every_point.every_point, [name]) for name in every_point.CASES},
+}
+
+if unknown := set(sys.argv[1:]) - {*BENCHMARKS, *JOBS}:
+    sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join([*BENCHMARKS, *JOBS])}")
 for name in sys.argv[1:] or BENCHMARKS:
-    BENCHMARKS[name]() if name in BENCHMARKS else crash_points.crash_points([name])
+    (BENCHMARKS | JOBS)[name]()

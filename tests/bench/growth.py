@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -9,10 +11,9 @@ import time
 from functools import partial
 from pathlib import Path
 
-from measure import DERAIL, PROGRAMS, in_turns, judge, spread, timed
+from measure import DERAIL, JOBS, PROGRAMS, in_turns, judge, spread, timed
 from peers import ask_for_stacks
 
-STEPS = r"step (?P<step>\d+)"
 # Starting costs something, so work that is ten times as large should take less than ten times as long.
 MOST_GROWTH = 12
 
@@ -72,9 +73,21 @@ def tasks():
     judge("KiB of the supervisor's memory for each", (high - low) / 900, at_most=100)
 
 
-def explore(script):
-    flags = ["--checkpoints=ckpt", "--compare=final", "--progress", STEPS, "--budget=1ms", "--out=../out"]
-    return use_of("explore", "--faults=all", *flags, "--", "sh", "-c", script, statuses=(3,))
+def plan(count):
+    """Learning, planning and the report. derail is interrupted as it begins to plan, and so runs no trial."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as out:
+        shutil.copy(JOBS / "many_saves.py", folder)
+        job = ["/usr/bin/python3", "many_saves.py", str(count // 1000), "333"]
+        command = [DERAIL, "explore", "--faults=kill,power-loss,disk-full,io-error", "--out", out, "--", *job]
+        start = time.perf_counter()
+        with subprocess.Popen(command, cwd=folder, text=True, stdout=subprocess.PIPE) as derail:
+            for line in derail.stdout:
+                if "trying faults" in line:
+                    derail.send_signal(signal.SIGINT)
+            result = {"KiB": os.wait4(derail.pid, 0)[2].ru_maxrss, "time": time.perf_counter() - start}
+        tallies = json.loads(Path(out, "report.json").read_text())["scenarios"][0]["exploration"]["faults"]
+        assert tallies["kill"]["untried"] > count * 0.9, tallies
+        return result
 
 
 def run_with_power_loss(script):
@@ -98,9 +111,7 @@ def checkpoints():
             f"mkdir -p ckpt; [ -e ckpt/a ] || {{ {write}; mv ckpt/tmp ckpt/a; sync ckpt; }}; echo done >final"
         )
 
-    grow(
-        "GiB of checkpoint", (1, 10), lambda size: run_with_power_loss(script(size)), 1, has_flat_memory=True
-    )
+    grow("GiB of checkpoint", (1, 10), lambda size: run_with_power_loss(script(size)), has_flat_memory=True)
 
 
 def file_operations():
@@ -108,10 +119,12 @@ def file_operations():
         save = 'i=0; while [ $i -lt 500 ]; do i=$((i+1)); echo $i >ckpt/$step/$i; done; echo "step $step"'
         return f"for step in $(seq {count // 1000}); do mkdir -p ckpt/$step; {save}; done; echo done >final"
 
-    grow(
-        "File operations, under a power loss", (10_000, 100_000), lambda n: run_with_power_loss(script(n)), 1
-    )
-    grow("File operations, until trials are planned", (10_000, 100_000), lambda n: explore(script(n)), 1)
+    grow("File operations, under a power loss", (10_000, 100_000), lambda n: run_with_power_loss(script(n)))
+
+
+def planning():
+    most = grow("File operations, until trials are planned", (10_000, 100_000), plan)["KiB"][1]
+    judge("MB", most * 1.024e-3, at_most=300)
 
 
 def output():
@@ -119,7 +132,7 @@ def output():
         script = f"yes 'a line of a log, which is as long as such lines tend to be' | head -c {size}G"
         return use_of("launch", "--out=../out", "--", "sh", "-c", script)
 
-    grow("GiB of output", (1, 10), launch, 1, has_flat_memory=True)
+    grow("GiB of output", (1, 10), launch, has_flat_memory=True)
 
 
 def steps():
@@ -135,7 +148,8 @@ def steps():
             (file := Path(folder, "job.json")).write_text(json.dumps(scenario))
             return use_of("run", "--out=../out", file)
 
-    grow("Steps, with a kill and a baseline", (100_000, 1_000_000), run)
+    most = grow("Steps, with a kill and a baseline", (100_000, 1_000_000), run)["KiB"][1]
+    judge("MB", most * 1.024e-3, at_most=150)
 
 
-ALL = (tasks, checkpoints, file_operations, output, steps)
+ALL = (tasks, checkpoints, file_operations, planning, output, steps)

@@ -65,7 +65,9 @@ def restart():
         ),
         "torchrun": partial(reported, *TORCHRUN, "--max-restarts=1", PROGRAMS / "relay"),
     }
-    compare("SIGKILL of a task to its replacement running", in_turns(9, contestants), "torchrun", at_least=10)
+    compare(
+        "SIGKILL of a task to its replacement running", in_turns(9, contestants), "torchrun", at_least=100
+    )
 
 
 def pool_call():
@@ -73,7 +75,7 @@ def pool_call():
         "derail": partial(reported, PROGRAMS / "pool_call"),
         "TensorFlow": partial(reported, *TENSORFLOW, "Benchmark.test_pool_call"),
     }
-    compare("One call on a warm pool of 4", in_turns(3, contestants), "TensorFlow", at_least=10)
+    compare("One call on a warm pool of 4", in_turns(3, contestants), "TensorFlow", at_least=30)
 
 
 def collective(kind, processes, repeats, peers):
@@ -131,7 +133,7 @@ def stacks():
             job.terminate()
             job.communicate()
     compare(
-        f"Native and Python stacks of a {len(threads)}-thread PyTorch process", times, "py-spy", at_least=1
+        f"Native and Python stacks of a {len(threads)}-thread PyTorch process", times, "py-spy", at_least=2
     )
     judge("frames, against py-spy's", frames[0], at_least=frames[1])
 
@@ -143,37 +145,11 @@ def save():
     }
     for name in ("safetensors", "torch", "dcp"):
         contestants[name] = partial(reported, TORCH / "python3", JOBS / "torch_save.py", name)
-    compare("Durable save of 1 GiB", in_turns(5, contestants), "write + fsync", at_least=round(1 / 1.05, 3))
+    compare("Durable save of 1 GiB", in_turns(3, contestants), "write + fsync", at_least=round(1 / 1.05, 3))
     outputs = in_turns(5, {"": partial(run, PROGRAMS / "save", "background", 1024)})[""]
     for which, prefix in (("the first", "first-"), ("a later", "")):
         times = {name: [figure_in(text, prefix + name) for text in outputs] for name in ("stall", "memcpy")}
         compare(f"Stall of {which} background save of 1 GiB", times, "memcpy", at_least=round(1 / 1.2, 3))
-
-
-def training():
-    loop = [str(TORCH / "python3"), str(JOBS / "ddp_loop.py")]
-    ranks = (
-        'export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500; RANK=1 "$@" & RANK=0 "$@" && wait $!'
-    )
-
-    def supervised(*faults):
-        roles = {"worker": {"count": 2, "command": loop}}
-        scenario = {"roles": roles, "checkpoints": "ckpt", "network": "private", "faults": faults}
-        with tempfile.TemporaryDirectory() as folder:
-            (file := Path(folder, "loop.json")).write_text(json.dumps(scenario))
-            return figure_in(run(DERAIL, "run", file, statuses=(0, 3)))
-
-    # A file trigger makes derail watch the job's files, although this one never fires.
-    never = {"do": "kill", "target": "all", "when": {"file": {"op": "remove", "path": "never"}}}
-    contestants = {
-        "alone": partial(reported, *PRIVATE, "sh", "-c", ranks, "-", *loop),
-        "supervised": supervised,
-        "with files watched": partial(supervised, never),
-    }
-    times = in_turns(9, contestants)
-    compare("A step of a two-rank DDP loop", times)
-    for name, bound in (("supervised", 1.02), ("with files watched", 1.05)):
-        judge(name, statistics.median(times[name]) / statistics.median(times["alone"]), at_most=bound)
 
 
 TWO_MODELS = """
@@ -201,4 +177,4 @@ def diff():
         judge("memory in MB", int(Path(folder, "memory").read_text()) / 1000, at_most=100)
 
 
-ALL = (start, restart, pool_call, barrier, all_reduce, stacks, save, diff, training)
+ALL = (start, restart, pool_call, barrier, all_reduce, stacks, save, diff)

@@ -1,5 +1,6 @@
 """Real S3 clients and real trainers on storage that is no local disk."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -38,8 +39,25 @@ def crash(derail, use):
 
 
 @pytest.mark.parametrize("client", CLIENTS)
-def test_a_real_client_resumes_from_the_bucket(crash, client):
-    crash(client).assert_passed()
+def test_a_real_client_resumes_from_the_bucket_and_each_request_has_its_line(crash, client):
+    result = crash(client)
+    result.assert_passed()
+    (history,) = result.folder.glob("*/history.jsonl")
+    events = [json.loads(line) for line in history.read_text().splitlines()]
+    sources = {event["source"].partition(":")[0] for event in events if event.get("request")}
+    assert {source.partition(" at ")[2] for source in sources} == {"s3_job.py"}
+    assert sources & {"save at s3_job.py", "write at s3_job.py"}
+
+
+def test_a_distributed_checkpoint_hangs_on_node_local_disks(derail, use):
+    use("torch")
+    source = JOBS.parents[2] / "examples/pytorch"
+    result = derail.explore(
+        ["python", "dcp.py"], source, tasks=2, storage="node-local", network="private", start_timeout="25s"
+    )
+    print(result.output)
+    result.assert_found("hang")
+    assert result.report["scenarios"][0]["exploration"]["faults"]["kill"]["untried"] == 0
 
 
 def test_a_prefix_without_its_metadata_cannot_be_resumed_from(crash):

@@ -67,6 +67,21 @@ TEST_F(Journalling, KeepsNamesOfAnyBytesAndNoticesAFileThatIsCutShort) {
   EXPECT_THROW(read_journal(outside() / "none"), Error);
 }
 
+TEST_F(Journalling, KeepsOnlyTheBytesThatAnEarlierJournalLacks) {
+  const Job job = job_of(
+      shell_command("mkdir ckpt; yes a | head -c 8192 >ckpt/same; head -c 8192 /dev/urandom >ckpt/new"));
+  Workspace workspace(job);
+  RunOptions options;
+  options.stored_bytes = std::make_shared<const StoredBytes>(record(workspace, job));
+  options.journal = outside() / "later";
+  workspace.reset();
+  run_job(job, workspace, options, {});
+  const Journal later = read_journal(options.journal);
+  EXPECT_EQ(fs::file_size(later.bytes), 8192);
+  EXPECT_EQ(first_unexplained(later, state_at(later, {later.operations.size()}), {workspace.resolve("ckpt")}),
+            std::nullopt);
+}
+
 TEST_F(Journalling, FollowsEveryFormOfNaming) {
   write("given.txt", "given");
   EXPECT_THAT(check_rebuilds({"filer", "names"}),

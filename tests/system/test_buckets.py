@@ -89,6 +89,46 @@ def test_no_kill_splits_a_batch_of_deletes(call):
     )
 
 
+def test_each_request_is_journalled_with_its_rank_and_line(call):
+    keys = {"restart": "group", "faults": {"do": "kill", "when": AT_THE_SECOND_MARKER}}
+    call(0, "run", "--out", "out", write_scenario("python3 uploader.py threads multipart", **keys))
+    events = [json.loads(line) for line in Path("out/case/history.jsonl").read_text().splitlines()]
+    requests = [event for event in events if event.get("request")]
+    assert {"ListObjectsV2", "PutObject", "UploadPart", "GetObject", "DeleteObject"} <= {
+        event["request"] for event in requests
+    }
+    lines = Path("uploader.py").read_text().splitlines()
+    for event in requests:
+        assert event["caller"] == "worker-0"
+        assert "connection." in lines[int(event["source"].removeprefix("send at uploader.py:")) - 1]
+
+
+def test_a_resume_may_take_an_older_save_when_the_newest_cannot_be_read(call):
+    job = Path("uploader.py")
+    fallback = """
+if done and done.startswith("step-08"):
+    try:
+        send("GET", "/demo/" + done)
+    except RefusedError:
+        done = "step-04/done"
+"""
+    text = job.read_text().replace("if key < name]", "if False]")
+    job.write_text(text.replace("if done:\n", fallback + "if done:\n"))
+    kill = {"do": "kill", "when": {"file": {"op": "write", "path": "s3://runs/demo/step-12/*"}}}
+    refusal = {"do": "s3-error", "error": "slow-down", "path": "*/step-08/*", "for": "1h"}
+    keys = {
+        "restart": "group",
+        "progress": r"step (?P<step>\d+)",
+        "expect": {"same_as_baseline": "final.json"},
+    }
+    reads = refusal | {"calls": ["read"], "when": {"after": 0, "attempt": 1}}
+    assert "resumed from step 4" in call(
+        0, "run", write_scenario("python3 uploader.py", faults=[kill, reads], **keys)
+    )
+    job.write_text(text.replace("if done:\n", 'if done:\n    done = "step-04/done"\n'))
+    assert "lost-progress" in call(1, "run", write_scenario("python3 uploader.py", faults=[kill], **keys))
+
+
 def test_a_local_copy_that_hides_the_bucket_is_inconclusive(explore):
     Path("copier.py").write_text(COPIER)
     assert (

@@ -170,6 +170,7 @@ def test_ranks_that_read_each_others_files_need_a_shared_folder(explore):
     assert "worker-1 reads ckpt/06.json, which only worker-0 writes" in local
     result = explore(1, "sharer.py plain", "-n", "2", "--storage", "node-local")
     assert "a node has only what was written on it" in result.findings[0]["message"]
+    assert "each rank saw only its own node's files" in " ".join(result.output.split())
 
 
 @pytest.mark.parametrize(

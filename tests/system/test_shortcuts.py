@@ -20,7 +20,7 @@ SLOW = pytest.mark.skipif(
 
 @pytest.fixture(autouse=True)
 def jobs(programs, root):
-    for name in ("habitual", "keeper", "saver", "uploader"):
+    for name in ("drafter", "habitual", "keeper", "saver", "uploader"):
         shutil.copy(root / f"tests/victims/{name}.py", ".")
 
 
@@ -38,6 +38,12 @@ def kills_of(result):
         pytest.param(1, "keeper.py trusts-leftovers", KEEPER, marks=SLOW),
         pytest.param(1, "keeper.py marks-first", KEEPER, marks=SLOW),
         (1, "keeper.py averages-last keeps-all", KEEPER),
+        pytest.param(0, "drafter.py", KEEPER, marks=SLOW),
+        (1, "drafter.py by-listing clears-at-once", KEEPER),
+        (1, "drafter.py by-lookup", KEEPER),
+        pytest.param(1, "drafter.py by-walk", KEEPER, marks=SLOW),
+        pytest.param(1, "drafter.py by-dots", KEEPER, marks=SLOW),
+        (1, "drafter.py removes-what-it-lists", KEEPER),
         pytest.param(0, "saver.py", POWER, marks=SLOW),
         (0, "saver.py random-names", []),
         (1, "saver.py appends", []),
@@ -69,11 +75,25 @@ def test_trying_every_point_to_its_end_gives_the_same_findings_and_map(explore, 
 
 def test_files_that_a_resume_overwrites_unseen_are_merged_and_those_that_it_lists_are_not(explore):
     unseen = kills_of(explore(0, "-S keeper.py keeps-all", *KEEPER))
-    listed = explore(0, "-S keeper.py keeps-all sweeps", *KEEPER)
+    listed = explore(0, "-S keeper.py keeps-all looks", *KEEPER)
     assert unseen["tried"] < kills_of(listed)["tried"]
     assert kills_of(listed)["rejoined"] > 0
     assert "rejoined another" in listed.output
     assert "assumed" in listed.output
+
+
+def test_what_is_in_a_folder_that_the_resume_removes_unread_does_not_count(explore):
+    kills = kills_of(explore(0, "-S drafter.py", *KEEPER))
+    assert kills["untried"] == 0
+    assert kills["tried"] < kills["points"] / 3
+
+
+def test_a_known_hang_is_not_waited_out_again_and_a_slow_start_is_none(explore):
+    result = explore(1, "-S drafter.py waits", *KEEPER)
+    assert {one["kind"] for one in result.findings if one["severity"] == "error"} == {"hang"}
+    calls = [call for save in result.scenario["exploration"]["runs"][0]["saves"] for call in save["calls"]]
+    assert {call["kill"] for call in calls if call["path"].endswith("middle/state")} == {"unsafe"}
+    assert {call["kill"] for call in calls if call["path"].endswith("late/state")} == {"safe"}
 
 
 def test_every_write_is_judged_although_few_are_tried(explore):

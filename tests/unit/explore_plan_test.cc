@@ -25,7 +25,7 @@ Baseline baseline_of(const Timeline& timeline) {
 }
 
 std::deque<Trial> planned(const Timeline& timeline, const std::set<FaultFamily>& families = {kill}) {
-  const std::vector<Trial> trials = plan_states(baseline_of(timeline), timeline, families, false);
+  const std::deque<Trial> trials = plan_states(baseline_of(timeline), timeline, families, false);
   return {trials.begin(), trials.end()};
 }
 
@@ -40,8 +40,9 @@ std::vector<std::string> described(const Trials& trials) {
 void finish(std::deque<Trial>& trials, const std::function<std::optional<FindingKind>(const Trial&)>& fails) {
   for (Trial& trial : trials) {
     trial.state = Trial::State::done;
-    trial.result.resume.has_restored = true;
-    if (const auto kind = fails(trial)) trial.result.findings = {{*kind, Severity::error, "it went wrong"}};
+    trial.edit_result().resume.has_restored = true;
+    if (const auto kind = fails(trial))
+      trial.edit_result().findings = {{*kind, Severity::error, "it went wrong"}};
   }
 }
 
@@ -137,7 +138,7 @@ TEST(Planning, EachOfSeveralRanksIsHeldBackInTurn) {
   }
   std::vector<std::string> titles;
   for (const Trial& trial : plan_held_runs(run.step(4).timeline({"a", "b"}), {}))
-    titles.push_back(trial.journal_title);
+    titles.emplace_back(trial.journal_title);
   EXPECT_THAT(titles, ElementsAre("with rank 1 held back", "with rank 0 held back"));
 }
 
@@ -163,7 +164,7 @@ TEST(Deduplication, StatesThatDifferInAFileWhichTheJobNeverReadsAreOne) {
   for (const bool is_ignored : {false, true}) {
     StateDeduplicator states(baseline);
     states.note_start(first);
-    if (is_ignored) first.result.looks.files = {"/job/new"};
+    if (is_ignored) first.edit_result().looks.files = {"/job/new"};
     states.learn_from(first);
     EXPECT_EQ(states.find(second), is_ignored ? &first : nullptr);
   }
@@ -228,12 +229,12 @@ TEST_F(ExploreCoverage, IsInconclusiveIfOneKindHadNone) {
 
 TEST_F(ExploreCoverage, IsInconclusiveIfAFaultNeverLanded) {
   EXPECT_EQ(judged({kill, preempt}).verdict(), Verdict::inconclusive);
-  for (Trial& trial : trials_) trial.result.has_landed = !trial.cut.bytes;
+  for (Trial& trial : trials_) trial.edit_result().has_landed = !trial.cut.bytes;
   EXPECT_EQ(judged().verdict(), Verdict::inconclusive);
 }
 
 TEST_F(ExploreCoverage, IsInconclusiveIfNoTrialRestoredASave) {
-  for (Trial& trial : trials_) trial.result.resume.has_restored = false;
+  for (Trial& trial : trials_) trial.edit_result().resume.has_restored = false;
   EXPECT_EQ(judged().verdict(), Verdict::inconclusive);
 }
 

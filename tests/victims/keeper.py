@@ -28,6 +28,8 @@ def save():
     if HAS("sweeps"):
         shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
+    if HAS("looks"):
+        os.listdir(folder)
     if HAS("marks-first"):
         write(folder / "done", 1)
     for part in range(2):

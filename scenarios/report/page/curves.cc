@@ -1,8 +1,10 @@
 // Charts of the values that a job has reported, such as its loss.
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <limits>
 
+#include "derail/core/folded_steps.h"
 #include "derail/core/ranges.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/resumes.h"
@@ -27,7 +29,7 @@ struct Point {
   double step;
   double value;
 };
-using Series = std::vector<Point>;
+using Series = std::deque<Point>;
 
 // Also the value of a report that has none under this name.
 constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
@@ -35,14 +37,12 @@ constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
 // A history's reports of one task, each with its place on the axis.
 class TaskSteps {
  public:
-  TaskSteps(const History& history, const std::string& task) {
+  TaskSteps(const History& history, std::string task) : history_(history), task_(std::move(task)) {
     // Steps that start again in each epoch are laid end to end.
-    const bool is_per_epoch = counts_per_epoch(history);
-    for (const auto step : history.all<StepReported>()) {
-      if (step->who.task != task) continue;
-      reports_.push_back(step.data);
-      if (is_per_epoch) per_epoch_ = std::max(per_epoch_, static_cast<double>(step->step) + 1);
-    }
+    if (!counts_per_epoch(history)) return;
+    for_each_report([&](const StepReported& report) {
+      per_epoch_ = std::max(per_epoch_, static_cast<double>(report.step) + 1);
+    });
   }
 
   void align_with(TaskSteps& other) {
@@ -57,14 +57,14 @@ class TaskSteps {
 
   std::map<int, Series> by_attempt(const std::string& name) const {
     std::map<int, Series> series;
-    for (const StepReported* report : reports_) {
-      for (const auto& [key, text] : report->values) {
+    for_each_report([&](const StepReported& report) {
+      for (const auto& [key, text] : report.values) {
         const auto value = key == name ? parse_number(text) : std::nullopt;
         if (value)
-          series[report->who.number].push_back(
-              {place_of(*report), std::abs(*value) < 1e300 ? *value : no_number});
+          series[report.who.number].push_back(
+              {place_of(report), std::abs(*value) < 1e300 ? *value : no_number});
       }
-    }
+    });
     while (series.size() > most_attempts) series.erase(std::next(series.begin()));
     return series;
   }
@@ -72,11 +72,11 @@ class TaskSteps {
   // The loss first.
   std::vector<std::string> names() const {
     std::vector<std::string> found;
-    for (const StepReported* report : reports_) {
-      for (const auto& [name, text] : report->values) {
+    for_each_report([&](const StepReported& report) {
+      for (const auto& [name, text] : report.values) {
         if (found.size() < 64 && !contains(found, name)) found.push_back(name);
       }
-    }
+    });
     std::stable_partition(found.begin(), found.end(), [](const std::string& name) {
       return lowercase(name).find("loss") != std::string::npos;
     });
@@ -84,7 +84,14 @@ class TaskSteps {
   }
 
  private:
-  std::vector<const StepReported*> reports_;
+  void for_each_report(const std::function<void(const StepReported&)>& visit) const {
+    for_each_step(history_, [&](Timed<StepReported> step) {
+      if (step->who.task == task_) visit(*step);
+    });
+  }
+
+  const History& history_;
+  std::string task_;
   double per_epoch_ = 0;
 };
 
@@ -205,16 +212,17 @@ Markup chart(const std::string& name, const std::string& task, const TaskSteps& 
 }  // namespace
 
 Markup curves(const ScenarioReport& scenario, const History& run, const History* baseline) {
-  const auto reports = run.all<StepReported>();
-  const auto first = std::ranges::find_if(reports, [](const auto& one) { return !one->values.empty(); });
-  if (first == reports.end()) return {};
+  std::string first_task;
+  if (!find_step(
+          run, [&](Timed<StepReported> step) { return first_task = step->who.task, !step->values.empty(); }))
+    return {};
   const std::optional<StepDifference> difference =
       baseline != nullptr ? locate_step_difference(*baseline, run,
                                                    {.tolerance = scenario.settings.tolerance,
                                                     .ignore = scenario.settings.ignore})
                           : std::nullopt;
   const bool is_located = difference && difference->report != nullptr;
-  const std::string& task = is_located ? difference->report->who.task : (*first)->who.task;
+  const std::string& task = is_located ? difference->report->who.task : first_task;
   const History none;
   TaskSteps steps(run, task);
   TaskSteps baseline_steps(baseline != nullptr ? *baseline : none, task);

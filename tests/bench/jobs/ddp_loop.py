@@ -1,6 +1,11 @@
-"""A DDP loop with little arithmetic, so that the cost of each all-reduce's system calls shows."""
+"""A DDP loop with little arithmetic, so that the cost of each all-reduce's system calls shows.
+
+Usage: ddp_loop.py FOLDER. For each byte from the named pipe `go` there, a rank makes a hundred steps. Rank 0
+then writes their time to `done`.
+"""
 
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -12,16 +17,16 @@ model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(256, 256))
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 inputs = torch.randn(32, 256)
 Path("ckpt").mkdir(exist_ok=True)
-times = []
-for step in range(1500):
+go, done = os.open(f"{sys.argv[1]}/go", os.O_RDONLY), os.open(f"{sys.argv[1]}/done", os.O_WRONLY)
+while turn := os.read(go, 1):
     start = time.perf_counter()
-    optimizer.zero_grad()
-    model(inputs).square().mean().backward()
-    optimizer.step()
-    if step % 500 == 0:
+    for _ in range(100):
+        optimizer.zero_grad()
+        model(inputs).square().mean().backward()
+        optimizer.step()
+    if turn == b"s":
         torch.save(model.state_dict(), f"ckpt/{dist.get_rank()}.pt")
-    times.append(time.perf_counter() - start)
-if dist.get_rank() == 0:
-    print("seconds", sum(times) / len(times), flush=True)
+    if dist.get_rank() == 0:
+        os.write(done, b"%r\n" % (time.perf_counter() - start))
 dist.barrier()
 os._exit(0)  # A thread of Gloo can abort Python's own exit.

@@ -1,0 +1,36 @@
+"""A run with more steps than derail keeps in memory is judged on all of them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+JOB = """
+import pathlib, sys
+save = pathlib.Path("ckpt")
+start = int(save.read_text()) if save.exists() else 0
+for step in range(start + 1, 24001):
+    print("step", step, "loss", -1 if start and step == int(sys.argv[1]) else step)
+    if step == 12000:
+        save.write_text(str(step))
+        sys.stdout.flush()
+        pathlib.Path("saved").touch()
+"""
+
+
+@pytest.mark.parametrize(("wrong_step", "status"), [(0, 0), (17123, 1)])
+def test_one_wrong_value_amid_a_long_run(call, wrong_step, status):
+    Path("job.py").write_text(JOB)
+    scenario = {
+        "roles": {"worker": {"command": f"python3 job.py {wrong_step}"}},
+        "checkpoints": "ckpt",
+        "progress": r"step (?P<step>\d+) loss (?P<loss>\S+)",
+        "restart": "group",
+        "faults": {"do": "kill", "when": {"file": {"op": "create", "path": "saved"}}},
+        "expect": {"same_as_baseline": True},
+    }
+    Path("case.yaml").write_text(json.dumps(scenario))
+    output = call(status, "run", "--quiet", "--out", "out", "case.yaml")
+    difference = "at step 17123 of worker-0 (attempt 1), loss is -1 instead of 17123"
+    assert (difference in output) == (difference in Path("out/report.html").read_text()) == bool(status)
+    assert Path("out/case/history.jsonl").read_text().count('"event":"step"') == 24000
