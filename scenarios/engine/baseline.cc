@@ -69,7 +69,7 @@ RunPlan plan_clean_run(const Baseline& baseline, Stage stage, const Path& scenar
 }
 
 void survey_processes(Baseline& baseline, Testbed& testbed, bool wants_lines) {
-  baseline.processes = processes_in(baseline.clean.baseline.value_or(History()));
+  baseline.processes = baseline.clean.baseline ? processes_in(*baseline.clean.baseline) : JobProcesses();
   if (!wants_lines || !baseline.processes.runs_python) return;
   Scenario scenario = baseline.scenario;
   scenario.job.hang_timeout = scenario.job.start_timeout = std::nullopt;

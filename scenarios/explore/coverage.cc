@@ -21,7 +21,8 @@ Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>&
   for (const Trial& trial : trials) {
     if (trial.timeline != &timeline || !trial.is_at_a_call()) continue;
     // A live kill comes before its call.
-    if (trial.live && (trial.family == FaultFamily::kill || trial.live->back().when.delay > Duration::zero()))
+    if (trial.live && (trial.family == FaultFamily::kill ||
+                       (!trial.live->empty() && trial.live->back().when.delay > Duration::zero())))
       continue;
     Safety& mark = marks[timeline.index_of(trial.cut)][name_of(trial.family)];
     if (trial.is_known() && !trial.is_for_another_shard)
@@ -108,6 +109,7 @@ Exploration tally(const std::deque<Trial>& trials) {
     if (has_run && !trial.live) exploration.trial_times.push_back(trial.result->elapsed);
     if (trial.is_for_another_shard || trial.timeline == nullptr) continue;
     Exploration::Tally& counts = exploration.tallies[name_of(trial.family)];
+    counts.untried += trial.later_losses;
     if (!trial.is_known()) {
       ++(trial.state == State::done ? counts.late : counts.untried);
       continue;
@@ -150,7 +152,7 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
     const bool is_save =
         trial.is_at_a_call() && !trial.live && is_saving(trial.timeline->operation_of(trial.cut));
     sampled_out += trial.state == State::skipped && is_save ? 1 : 0;
-    unreached += is_waiting ? 1 : 0;
+    unreached += is_waiting ? 1 + trial.later_losses : 0;
     if (trial.state != State::skipped && (!trial.shape.empty() || (is_waiting && trial.timeline == nullptr)))
       shapes[trial.shape] = shapes[trial.shape] || trial.is_known();
   }

@@ -1,6 +1,7 @@
 #include "derail/scenarios/explore/explorer.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -155,7 +156,7 @@ class Explorer {
   }
 
   void survey() {
-    const JobProcesses processes = processes_in(baseline_.clean.baseline.value_or(History()));
+    const JobProcesses processes = processes_in(learner_.timeline().history);
     const bool wants_lines =
         options_.families.contains(FaultFamily::raise) ||
         (!processes.signals.empty() && options_.families.contains(FaultFamily::preempt)) ||
@@ -332,7 +333,7 @@ ScenarioResult explore(const Scenario& scenario, const ExploreOptions& options) 
     Scenario plain = without_own_faults(scenario, result.judgement);
     plain.job.restart = RestartPolicy::group;
     Explorer(plain, options, result).run();
-
+    malloc_trim(0);  // The report of a long plan needs the room.
     remove_trials(options.folder);
   });
 }

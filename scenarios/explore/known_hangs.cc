@@ -13,7 +13,7 @@ constexpr int times_a_whole_trial = 2;
 void KnownHangs::learn_from(const Trial& trial) {
   const TrialResult& result = *trial.result;
   if (trial.live || trial.needs_real_kill) return;
-  if (result.error_of(FindingKind::hang) != nullptr && result.place_of_stall.value_or(0) != 0)
+  if (result.error() != nullptr && result.place_of_stall.value_or(0) != 0)
     places_.insert(result.place_of_stall.value_or(0));
   if (result.verdict() == Verdict::pass && !trial.must_be_cold)
     longest_pass_ = std::max(longest_pass_.value_or(Duration()), result.elapsed);

@@ -23,6 +23,9 @@ void report_node_changes(const std::deque<Trial>& trials, Judgement& judgement);
 std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
                               const std::set<FaultFamily>& families, bool with_second_kills);
 
+// Those that the trial has stood for so far.
+std::deque<Trial> plan_later_losses(Trial& first);
+
 // What takes a running job: all but the states. `timeline` is the clean run, or one with its writers held
 // back.
 std::deque<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,

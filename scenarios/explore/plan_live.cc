@@ -37,7 +37,7 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
       Fault fault{"disk-full", "all", is_skipped ? Trigger() : trigger_at(timeline, point.index, normalizer)};
       if (fault.when.file) fault.when.file->bytes = bytes;
       Trial& trial = plan.add(FaultFamily::disk_full, {bytes ? point.index : point.index + 1, bytes}, kind);
-      trial.live = {fault};
+      trial.live = is_skipped ? std::vector<Fault>() : std::vector{fault};
       trial.shape = interned(op == FileOp::write && matters ? "disk-full " + point.kind : "");
 
       if (is_skipped) trial.state = Trial::State::skipped;

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "derail/core/text.h"
 
@@ -39,13 +40,14 @@ void add_power_losses(const Timeline& timeline, const CrashPoint& point, const P
   const Journal& journal = timeline.journal;
   const StorageModel& storage = storage_model(journal.storage);
   const size_t count = point.index + 1;
-  const auto add = [&](Loss lose, const std::string& only = "") {
-    plan.add(FaultFamily::power_loss, {count, std::nullopt, lose, only},
-             fmt::format("{} {} {}", point.kind, static_cast<int>(lose), without_numbers(only)));
+  const auto add = [&](Loss lose, const std::string& only = "") -> Trial& {
+    return plan.add(FaultFamily::power_loss, {count, std::nullopt, lose, only},
+                    fmt::format("{} {} {}", point.kind, without_numbers(only), static_cast<int>(lose)));
   };
   // Those that lose nothing then turn out to be the same as a kill.
   if (!plan.can_afford_state(timeline.is_between_saves({count}))) {
-    for (const Loss lose : storage.possible_losses(true, true)) add(lose);
+    const std::vector<Loss> losses = storage.possible_losses(true, true);
+    if (!losses.empty()) add(losses[0]).later_losses = static_cast<int>(losses.size()) - 1;
     return;
   }
   const DiskState state = state_at(journal, {count});
@@ -106,6 +108,19 @@ Titles plan_second_kills(const Timeline& timeline) {
 }
 
 }  // namespace
+
+std::deque<Trial> plan_later_losses(Trial& first) {
+  std::deque<Trial> trials;
+  if (std::exchange(first.later_losses, 0) == 0) return trials;
+  for (const Loss lose : storage_model(first.timeline->journal.storage).possible_losses(true, true)) {
+    if (lose == first.cut.lose) continue;
+    Trial& trial = trials.emplace_back(first);
+    trial.cut.lose = lose;
+    trial.shape =
+        interned(fmt::format("{} {}", first.shape.substr(0, first.shape.rfind(' ')), static_cast<int>(lose)));
+  }
+  return trials;
+}
 
 std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
                               const std::set<FaultFamily>& families, bool with_second_kills) {

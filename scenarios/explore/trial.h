@@ -42,6 +42,7 @@ struct Trial {
   bool is_amid_failures = false;        // The writes before and after it fail as that one does.
   const Trial* rejoined = nullptr;      // The one that has run to the end in its place.
   bool is_remembered = false;           // The result is that of an earlier exploration.
+  int later_losses = 0;  // The other kinds of loss at its point, which are planned only once it starts.
   std::shared_ptr<const TrialResult> result = no_result();
   size_t number = 0;
   std::string_view folder_of_trials;

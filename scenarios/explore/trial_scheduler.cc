@@ -89,12 +89,12 @@ void TrialScheduler::assign_to_shard(Trial& trial, size_t place) {
   if (trial.journal_title.empty()) trial.state = State::skipped;
 }
 
-void TrialScheduler::add(std::deque<Trial> trials) {
+void TrialScheduler::add(std::deque<Trial> trials, bool are_of_this_shard) {
   const std::string_view folder = interned(options_.folder / "trials");
   for (size_t place = 0; !trials.empty(); ++place, trials.pop_front()) {
     Trial& trial = trials_.emplace_back(std::move(trials.front()));
     if (options_.is_exhaustive && std::exchange(trial.is_left_out, false)) trial.state = State::waiting;
-    assign_to_shard(trial, place);
+    if (!are_of_this_shard) assign_to_shard(trial, place);
     trial.number = trials_.size();
     trial.folder_of_trials = folder;
     if (trial.state == State::waiting) enqueue(trial);
@@ -149,6 +149,7 @@ void TrialScheduler::merge_left_out() {
 
 void TrialScheduler::start(Trial& trial, TrialPool& pool) {
   trial.duplicate_of = nullptr;
+  if (trial.later_losses > 0) add(plan_later_losses(trial), true);
   if (trial.state == State::waiting && recall(trial)) {
     deduplicator_.note_start(trial);
     return note_done(false);

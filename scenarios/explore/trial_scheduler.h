@@ -44,7 +44,7 @@ class TrialScheduler {
  private:
   void plan_from_clean_run();
   void take_for_clean_run(const Trial& trial, const Path& journal);
-  void add(std::deque<Trial> trials);
+  void add(std::deque<Trial> trials, bool are_of_this_shard = false);
   void assign_to_shard(Trial& trial, size_t place);
   void add_points_of(const Timeline& timeline);
   void add_timeline_of(Trial& trial, const Path& journal);

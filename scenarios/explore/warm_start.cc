@@ -123,9 +123,9 @@ void WarmStart::start_interpreters(Duration patience) {
   give_up("too many libraries cannot be imported ahead: " + join(summary_.left_out, "; "));
 }
 
-void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, bool has_recorded_a_resume,
+void WarmStart::prepare(const Baseline& learned, const Timeline& clean_run, bool has_recorded_a_resume,
                         Deadline deadline) {
-  const TimingProfile& timing = baseline.timing;
+  const TimingProfile& timing = learned.timing;
   if (recorder().empty()) return;
   learn({});
   if (programs_.empty() && options_.warm == Warm::always)
@@ -135,6 +135,7 @@ void WarmStart::prepare(Baseline baseline, const Timeline& clean_run, bool has_r
     return give_up("the budget is too short for a warm start to pay");
   if (options_.on_stage) options_.on_stage("getting a warm start ready");
 
+  Baseline baseline = learned;
   const bool is_one_process = tasks_of(baseline.scenario.job).size() == 1 && programs_.size() == 1 &&
                               processes_in(clean_run.history).ranks.empty();
   if (is_one_process && baseline.scenario.job.storage.is_local() && plan_held_runs(clean_run, timing).empty())

@@ -25,7 +25,8 @@ class WarmStart {
                                const Timeline* resumed_from);
 
   // Starts the interpreters if that pays, and keeps them unless a warm resume ends otherwise than a cold one.
-  void prepare(Baseline baseline, const Timeline& clean_run, bool has_recorded_a_resume, Deadline deadline);
+  void prepare(const Baseline& learned, const Timeline& clean_run, bool has_recorded_a_resume,
+               Deadline deadline);
 
   bool is_on() const { return interpreters_.has_value(); }
   void give_up(const std::string& reason);

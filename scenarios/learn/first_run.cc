@@ -215,10 +215,7 @@ class FirstRunner {
 
 Observation observe(Testbed& testbed, const Scenario& scenario, RunPlan plan) {
   Workspace& workspace = testbed.workspace();
-  std::filesystem::create_directories(workspace.store());
-  Path journal;
-  for (int number = 0; journal.empty() || is_present(journal); ++number)
-    journal = workspace.store() / fmt::format("journal-clean-{}", number);
+  const Path journal = new_file_in_store(workspace, "journal-clean");
   plan.options.journal = journal;
   plan.options.verify_journal = plan.options.record_file_calls = plan.options.is_learning = true;
   const Stage stage = plan.stage;

@@ -40,7 +40,7 @@ bool Learner::accept(const History& history) {
   const auto limitations = history.all<Limitation>();
   if (was_interrupted()) {
     judgement.doubt(FindingKind::not_checked, "derail was interrupted before any fault was tried");
-  } else if (first_.seen.journal_file.empty()) {
+  } else if (first_seen_.journal_file().empty()) {
     judgement.doubt(FindingKind::not_checked,
                     "the job's files cannot be watched, because this system denies ptrace");
   } else if (history.outcome() == Outcome::timed_out && is_out_of_time()) {
@@ -74,16 +74,14 @@ Scenario Learner::scenario_for_experiments() const {
   Job& job = scenario.job;
   job.storage = {};
   job.checkpoints.insert(job.checkpoints.end(), first_.outside.begin(), first_.outside.end());
-  TimingProfile timing;
-  timing.learn(first_.seen.history);
-  timing.set_time_outs(job, 1);
+  first_timing_.set_time_outs(job, 1);
   if (options_.deadline && !is_concluded_)
     job.timeout = std::min(job.timeout.value_or(forever),
-                           std::max(*options_.deadline - Clock::now(), Duration()) + timing.whole);
+                           std::max(*options_.deadline - Clock::now(), Duration()) + first_timing_.whole);
   return scenario;
 }
 
-void Learner::resume_from(const Timeline& timeline, const Cut& cut, const Path& import_recorder) {
+History Learner::resume_from(const Timeline& timeline, const Cut& cut, const Path& import_recorder) {
   TrialSpec spec{.scenario = scenario_for_experiments(), .timeline = &timeline, .cut = cut};
   spec.import_recorder = import_recorder;
   spec.watches_looks = false;
@@ -95,14 +93,15 @@ void Learner::resume_from(const Timeline& timeline, const Cut& cut, const Path& 
   plan.options.patience_with_peers = Duration::zero();
   Observation resumed{execute_trial(testbed(), spec, std::move(plan))};
   resumed.snapshot = take_snapshot(resumed.history, testbed().workspace());
-  resumed_ = std::move(resumed);
+  resumed_.emplace(resumed, testbed().workspace());
+  return std::move(resumed.history);
 }
 
 // From the last save but one: that leaves the job something to do, and shows most clearly whether it starts
 // over.
 void Learner::resume_once() {
   Workspace& workspace = testbed().workspace();
-  Timeline timeline{"", first_.seen.journal(), first_.seen.history};
+  Timeline timeline{"", first_seen_.journal(), first_seen_.history()};
   mark_saves(timeline, layout_where_given(timeline.history, {}));
   std::vector<Save> saves = timeline.saves;
   std::erase_if(saves, [](const Save& save) { return !save.has_data; });
@@ -110,25 +109,33 @@ void Learner::resume_once() {
   announce("resuming once, to see what the job reads");
   const size_t chosen = saves.size() - std::min<size_t>(saves.size(), 2);
   const bool records_imports = options_.install_import_recorder && !first_.has_failed_with_recorder;
-  resume_from(timeline, {saves[chosen].end},
-              records_imports ? options_.install_import_recorder(testbed(), &timeline) : Path());
-  has_resumed_with_recorder_ =
-      records_imports && resumed_ && resumed_->history.outcome() == Outcome::completed;
-  if (resumed_ && resumed_->history.outcome() == Outcome::failed && !was_interrupted() &&
-      !has_passed(options_.deadline)) {
-    const std::string failure = baseline_failure(given_, resumed_->history).value_or("it failed");
-    resume_from(timeline, {saves[chosen].end});
-    if (resumed_ && resumed_->history.outcome() == Outcome::completed)
+  History resumed =
+      resume_from(timeline, {saves[chosen].end},
+                  records_imports ? options_.install_import_recorder(testbed(), &timeline) : Path());
+  has_resumed_with_recorder_ = records_imports && resumed.outcome() == Outcome::completed;
+  if (resumed.outcome() == Outcome::failed && !was_interrupted() && !has_passed(options_.deadline)) {
+    const std::string failure = baseline_failure(given_, resumed).value_or("it failed");
+    resumed = resume_from(timeline, {saves[chosen].end});
+    if (resumed.outcome() == Outcome::completed)
       result_.judgement.doubt(
           FindingKind::not_confirmed,
           "a resume from a complete save failed once, and not when it was repeated: " + failure);
   }
-  // What looked like a save may have been none.
-  const bool has_read = resumed_ && !files_restored_in(resumed_->history).empty();
-  if (!has_read && chosen + 1 < saves.size() && !was_interrupted() && !has_passed(options_.deadline)) {
-    std::optional<Observation> midway = std::move(resumed_);
-    resume_from(timeline, {saves.back().end});
-    if (resumed_ && files_restored_in(resumed_->history).empty()) resumed_ = std::move(midway);
+  const auto has_gone_on = [&](const History& run) {
+    return has_skipped_training(timeline.history, run, files_restored_in(run));
+  };
+  const auto try_instead = [&](const Save& save, const std::function<bool(const History&)>& is_better) {
+    if (was_interrupted() || has_passed(options_.deadline)) return;
+    const std::optional<StoredObservation> known = resumed_;
+    resumed = {};
+    if (!is_better(resume_from(timeline, {save.end}))) resumed_ = known;
+  };
+  const auto has_read = [](const History& run) { return !files_restored_in(run).empty(); };
+  // What looked like a save may have been none, or the job may have removed its saves as it ended.
+  if (!has_read(resumed) && chosen + 1 < saves.size()) {
+    try_instead(saves.back(), has_read);
+  } else if (saves.size() / 2 < chosen && resumed.outcome() == Outcome::completed && !has_gone_on(resumed)) {
+    try_instead(saves[saves.size() / 2], has_gone_on);
   }
   workspace.reset();
   build_crash_state(timeline, {saves[0].end});
@@ -146,9 +153,12 @@ bool Learner::begin() {
     may_adapt_ = false;
     return begin();
   }
+  first_seen_ = {first_.seen, testbed().workspace()};
   const bool is_usable = accept(first_.seen.history) && !is_out_of_time();
   if (first_.seen.history.events.empty()) return false;
-  baseline_.stored_bytes = is_usable ? std::make_shared<const StoredBytes>(first_.seen.journal()) : nullptr;
+  first_timing_ = {};
+  first_timing_.learn(std::exchange(first_.seen, {}).history);
+  baseline_.stored_bytes = is_usable ? std::make_shared<const StoredBytes>(first_seen_.journal()) : nullptr;
   if (is_usable) resume_once();
   analyse();
   if (!is_usable) return false;
@@ -168,7 +178,7 @@ std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> 
   if (is_measuring_) plan.options.state = StateWatch{.records = true};
   if (given_.expect.exact_state && plan.options.state) {
     plan.options.state->compares_clean_runs = true;
-    plan.options.state->references = {state_folder_of(first_.seen.journal_file)};
+    plan.options.state->references = {state_folder_of(first_seen_.journal_file())};
   }
   Observation seen = observe(testbed(), scenario, std::move(plan));
   later_failure_ = baseline_failure(given_, seen.history);
@@ -176,10 +186,11 @@ std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> 
     failed_run_ = std::move(seen.history);
     return {*later_failure_};
   }
-  later_runs_.push_back(std::move(seen));
+  const bool leaks = !seen.history.all<Leaked>().empty();
+  later_runs_.emplace_back(std::exchange(seen, {}), testbed().workspace());
   analyse();
   std::vector<std::string> differences = differences_between_clean_runs();
-  if (timeline_.history.all<Leaked>().empty() != later_runs_.back().history.all<Leaked>().empty())
+  if (timeline_.history.all<Leaked>().empty() == leaks)
     differences.emplace_back("only one of them leaves something behind");
   return differences;
 }
@@ -193,10 +204,10 @@ std::vector<std::string> Learner::differences_between_clean_runs() const {
 // With one more run, which is watched. False if its state cannot be seen.
 bool Learner::measure_spread() {
   const auto add_spread = [&, learned = baseline_.scenario] {
-    History history = later_runs_.back().history;
+    History history = later_runs_.back().history();
     read_steps(history, nullptr, learned.job.progress);
     spread_ = std::max(spread_, spread_between(learned, testbed().workspace(), timeline_.history, history,
-                                               first_.seen.snapshot, later_runs_.back().snapshot));
+                                               first_seen_.snapshot(), later_runs_.back().snapshot()));
   };
   add_spread();
   if (spread_ == 0) return false;
@@ -209,7 +220,7 @@ bool Learner::measure_spread() {
     return false;
   }
   add_spread();
-  why_noise_stays_ = why_state_is_unseen(later_runs_.back().history).value_or("");
+  why_noise_stays_ = why_state_is_unseen(later_runs_.back().history()).value_or("");
   return why_noise_stays_.empty();
 }
 
@@ -253,10 +264,13 @@ void Learner::drop_last_clean_run() {
 }
 
 void Learner::report() {
-  result_.runs.baseline = timeline_.history;
+  // No summary shows the file calls, which may be very many.
+  std::ranges::copy_if(timeline_.history.events, std::back_inserter(result_.runs.baseline.emplace().events),
+                       [](const Event& event) { return !std::holds_alternative<FileCalled>(event.data); });
   result_.profile = describe_learned_facts(given_, baseline_, learned_);
-  for (JobProfile::Fact& fact :
-       describe_noise(original_, given_, spread_, baseline_.clean.second_baseline.value_or(History())))
+  const History none;
+  const std::optional<History>& second = baseline_.clean.second_baseline;
+  for (JobProfile::Fact& fact : describe_noise(original_, given_, spread_, second ? *second : none))
     result_.profile.facts.push_back(std::move(fact));
   for (const auto& [stage, history] : {std::pair(Stage::baseline, &baseline_.clean.baseline),
                                        std::pair(Stage::second_baseline, &baseline_.clean.second_baseline)}) {
@@ -267,15 +281,14 @@ void Learner::report() {
 // Only the user can say whether such a file is a checkpoint, or a copy of the best model.
 void Learner::try_unread_save() {
   const UnreadSave save =
-      find_unread_save(first_.seen, {learned_.files_read.begin(), learned_.files_read.end()});
+      find_unread_save(first_seen_.load(), {learned_.files_read.begin(), learned_.files_read.end()});
   if (save.file.empty() || CompareRules{0, given_.expect.ignore}.ignores(save.file)) return;
-  std::optional<Observation> known = std::move(resumed_);
-  Timeline timeline{"", first_.seen.journal(), first_.seen.history};
+  const std::optional<StoredObservation> known = resumed_;
+  Timeline timeline{"", first_seen_.journal(), first_seen_.history()};
   mark_saves(timeline, {});
   announce("resuming once more, to see whether the job reads " + save.file);
-  resume_from(timeline, {save.operations});
-  const bool was_read = resumed_ && files_restored_in(resumed_->history).contains(save.file);
-  resumed_ = std::move(known);
+  const bool was_read = files_restored_in(resume_from(timeline, {save.operations})).contains(save.file);
+  resumed_ = known;
   if (was_read) return;
   result_.judgement.doubt(
       FindingKind::not_checked,
@@ -313,7 +326,7 @@ bool Learner::conclude() {
   const std::vector<Role>& roles = given_.job.roles;
   const bool needs_a_flag =
       learned_.has_saves && learned_.files_read.empty() && resumed_ &&
-      resumed_->history.outcome() == Outcome::completed &&
+      resumed_->history().outcome() == Outcome::completed &&
       std::ranges::none_of(roles, [](const Role& role) { return role.has_own_resume(); });
   if (needs_a_flag && !has_passed(options_.deadline))
     learned_.resume_flags = find_resume_flags(testbed(), baseline_);

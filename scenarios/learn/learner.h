@@ -54,7 +54,8 @@ class Learner {
   bool is_out_of_time();
   Scenario scenario_for_experiments() const;
   void resume_once();
-  void resume_from(const Timeline& timeline, const Cut& cut, const Path& import_recorder = {});
+  // It becomes the resume that is analysed. Returns its history.
+  History resume_from(const Timeline& timeline, const Cut& cut, const Path& import_recorder = {});
   void try_unread_save();
   void find_held_numbers();
 
@@ -70,11 +71,13 @@ class Learner {
   Scenario given_;  // With the changes for its noise.
   LearnOptions options_;
   ScenarioResult& result_;
-  FirstRun first_;
+  FirstRun first_;  // Without what was seen, which is in these two.
+  StoredObservation first_seen_;
+  TimingProfile first_timing_;
   Path first_save_;  // A snapshot.
-  std::optional<Observation> resumed_;
+  std::optional<StoredObservation> resumed_;
   bool has_resumed_with_recorder_ = false;
-  std::vector<Observation> later_runs_;
+  std::vector<StoredObservation> later_runs_;
   std::set<double> held_numbers_;
   int fewest_saves_ = 0;
   std::optional<std::string> later_failure_;

@@ -88,8 +88,8 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
   const std::vector<std::string> schedule = schedule_of(first.history, layout);
   fewest_saves_ = static_cast<int>(schedule.size());
   learned_.is_regular = true;
-  for (const Observation& later : later_runs_) {
-    History history = later.history;
+  for (const StoredObservation& later : later_runs_) {
+    History history = later.history();
     read_steps(history, nullptr, job.progress);
     const std::vector<std::string> other = schedule_of(history, layout);
     fewest_saves_ = std::min(fewest_saves_, static_cast<int>(other.size()));
@@ -181,12 +181,12 @@ void Learner::analyse() {
 
   timeline_ = {};
   baseline_.clean = {};
-  Journal journal = first_.seen.journal();
+  Journal journal = first_seen_.journal();
   if (!is_concluded_)
     baseline_.normalizer = later_runs_.empty() ? PathNormalizer(journal, journal)
                                                : PathNormalizer(journal, later_runs_[0].journal());
-  Observation first = first_.seen;
-  std::optional<Observation> resumed = resumed_;
+  Observation first = first_seen_.load();
+  std::optional<Observation> resumed = resumed_ ? std::optional(resumed_->load()) : std::nullopt;
   // Trials that have been planned count on the steps and the names as they were.
   if (!is_concluded_) {
     const bool has_steps = job.progress || !first.history.all<StepReported>().empty();
@@ -209,8 +209,8 @@ void Learner::analyse() {
   baseline_.timing = {};
   baseline_.timing.learn(timeline_.history);
   size_t most_differences = 0;
-  for (const Observation& later : later_runs_) {
-    History history = later.history;
+  for (const StoredObservation& later : later_runs_) {
+    History history = later.history();
     read_steps(history, nullptr, job.progress);
     keep_calls_on_checkpoints(history, nullptr, job, workspace);
     baseline_.timing.learn(history);
@@ -219,7 +219,7 @@ void Learner::analyse() {
       std::erase_if(history.events,
                     [](const Event& event) { return std::holds_alternative<Compared>(event.data); });
     for (Compared& compared : learned_.roles
-                                  ? compare_outputs(workspace, job, rules, first.snapshot, later.snapshot)
+                                  ? compare_outputs(workspace, job, rules, first.snapshot, later.snapshot())
                                   : std::vector<Compared>())
       history.events.push_back({history.events.back().time, std::move(compared)});
     const size_t differences =

@@ -137,8 +137,8 @@ class Examiner {
         !left.is_in_saves &&
         (rewrites > 2 || (!follows_its_own_last_step(file) && (file.bursts > 2 || spans_a_save(file))));
     left.values = compare_each_value(left.place, left.place, seen_.rules);
-    for (const Observation& later : seen_.later_runs) {
-      for (ComparedValue& value : differences(left.place, place_in(later.snapshot, left.name)))
+    for (const StoredObservation& later : seen_.later_runs) {
+      for (ComparedValue& value : differences(left.place, place_in(later.snapshot(), left.name)))
         left.noise.push_back(std::move(value));
     }
     if (seen_.resumed != nullptr)

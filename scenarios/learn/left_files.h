@@ -15,7 +15,7 @@ struct Experiments {
   const PathNormalizer& normalizer;
   Path first_save;             // A snapshot.
   const Observation* resumed;  // Null unless it completed.
-  const std::vector<Observation>& later_runs;
+  const std::vector<StoredObservation>& later_runs;
   CompareRules rules;
   std::function<bool(const std::string& glob)> reaches_users_files;
 };

@@ -1,8 +1,15 @@
 #include "derail/scenarios/learn/observation.h"
 
+#include <fcntl.h>
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <deque>
+#include <fstream>
 #include <utility>
 
+#include "derail/core/error.h"
+#include "derail/core/frames.h"
 #include "derail/core/glob.h"
 #include "derail/core/history_format.h"
 #include "derail/supervisor/local/progress_line.h"
@@ -12,16 +19,20 @@ namespace {
 
 // `replace` adds to the list what is to stand for the event. The journal's places in the history move along.
 void rewrite(History& history, Journal* journal,
-             const std::function<void(Event, std::vector<Event>&)>& replace) {
-  std::vector<Event> events;
-  events.reserve(history.events.size());
+             const std::function<void(Event, std::deque<Event>&)>& replace) {
+  std::vector<Event>& events = history.events;
   std::vector<size_t> places;
-  for (Event& event : history.events) {
-    places.push_back(events.size());
-    replace(std::move(event), events);
+  std::deque<Event> waiting;  // For room, since it is done in place.
+  size_t written = 0;
+  for (size_t index = 0; index < events.size(); ++index) {
+    places.push_back(written + waiting.size());
+    replace(std::move(events[index]), waiting);
+    for (; !waiting.empty() && written <= index; waiting.pop_front())
+      events[written++] = std::move(waiting.front());
   }
+  events.resize(written);
+  std::ranges::move(waiting, std::back_inserter(events));
   places.push_back(events.size());
-  history.events = std::move(events);
   if (journal == nullptr) return;
   for (FileOperation& operation : journal->operations)
     operation.events = places[std::min(operation.events, places.size() - 1)];
@@ -44,10 +55,38 @@ bool touches(const Call& call, const std::vector<Path>& places) {
 
 }  // namespace
 
+Path new_file_in_store(const Workspace& workspace, const char* stem) {
+  std::filesystem::create_directories(workspace.store());
+  Path file;
+  for (int number = 0; file.empty() || is_present(file); ++number)
+    file = workspace.store() / fmt::format("{}-{}", stem, number);
+  return file;
+}
+
+StoredObservation::StoredObservation(const Observation& seen, const Workspace& workspace)
+    : history_file_(new_file_in_store(workspace, "history")),
+      events_(seen.history.events.size()),
+      journal_file_(seen.journal_file),
+      snapshot_(seen.snapshot) {
+  std::ofstream out(history_file_, std::ios::binary);
+  for (const Event& event : seen.history.events) out << message_frame(event);
+  if (!out.flush()) throw_errno("write", history_file_.native());
+}
+
+Observation StoredObservation::load() const {
+  Observation seen{{}, journal_file_, snapshot_};
+  FrameReader reader(open_file(history_file_, O_RDONLY));
+  seen.history.events.reserve(events_);
+  while (std::optional<Event> event = reader.next_message<Event>())
+    seen.history.events.push_back(std::move(*event));
+  if (seen.history.events.size() != events_) throw Error(history_file_.native() + " is incomplete");
+  return seen;
+}
+
 void read_steps(History& history, Journal* journal, const std::optional<std::string>& progress) {
   const std::optional<Pattern> pattern = progress ? std::optional(Pattern(*progress)) : std::nullopt;
   std::map<Attempt, std::optional<int64_t>> epochs;
-  rewrite(history, journal, [&](Event event, std::vector<Event>& events) {
+  rewrite(history, journal, [&](Event event, std::deque<Event>& events) {
     const auto* line = std::get_if<LinePrinted>(&event.data);
     if (line == nullptr) return events.push_back(std::move(event));
     if (!pattern) return;
@@ -67,7 +106,7 @@ void keep_calls_on_checkpoints(History& history, Journal* journal, const Job& jo
   const std::vector<Path> checkpoints = places_of(job.checkpoints, workspace);
   std::vector<Path> outputs = places_of(job.outputs, workspace);
   for (Path& place : places_of(job.state_outputs, workspace)) outputs.push_back(std::move(place));
-  rewrite(history, journal, [&](Event event, std::vector<Event>& events) {
+  rewrite(history, journal, [&](Event event, std::deque<Event>& events) {
     const auto* call = std::get_if<FileCalled>(&event.data);
     if (call == nullptr || touches(*call, checkpoints)) events.push_back(std::move(event));
   });

@@ -14,6 +14,28 @@ struct Observation {
   Journal journal() const { return journal_file.empty() ? Journal() : read_journal(journal_file); }
 };
 
+// The same with its history in a file, since a learner keeps several and needs them only now and then.
+class StoredObservation {
+ public:
+  StoredObservation() = default;
+  StoredObservation(const Observation& seen, const Workspace& workspace);
+
+  Observation load() const;
+  History history() const { return load().history; }
+  Journal journal() const { return Observation{{}, journal_file_}.journal(); }
+  const Path& journal_file() const { return journal_file_; }
+  const Path& snapshot() const { return snapshot_; }
+
+ private:
+  Path history_file_;
+  size_t events_ = 0;
+  Path journal_file_;
+  Path snapshot_;
+};
+
+// A name in the workspace's store that is not taken.
+Path new_file_in_store(const Workspace& workspace, const char* stem);
+
 // Turns the printed lines into the steps that `progress` finds in them. `journal` may be null.
 void read_steps(History& history, Journal* journal, const std::optional<std::string>& progress);
 

@@ -23,7 +23,16 @@ std::vector<ProgressGuess> guesses_in(const History& run) {
   return {};
 }
 
-// By its files alone. A job that saves on a timer may make fewer saves by chance, so that is not enough.
+bool goes_on(const History& first, const History& resumed) {
+  const auto restart = std::ranges::find_if(
+      resumed.events, [](const Event& event) { return std::holds_alternative<Restarted>(event.data); });
+  const std::vector<int64_t> all = StepIndex(first).between(0, SIZE_MAX);
+  const std::vector<int64_t> rest = StepIndex(resumed).between(restart - resumed.events.begin(), SIZE_MAX);
+  return !all.empty() && !rest.empty() && rest.front() > all.front() && rest.back() >= all.back();
+}
+
+}  // namespace
+
 bool has_skipped_training(const History& first, const History& resumed,
                           const std::set<std::string>& restored) {
   const Runs runs{.layout = std::make_shared<const SaveLayout>(learn_layout(first, restored))};
@@ -35,25 +44,15 @@ bool has_skipped_training(const History& first, const History& resumed,
   return made < runs.layout->saves && made <= left + 1;
 }
 
-bool goes_on(const History& first, const History& resumed) {
-  const auto restart = std::ranges::find_if(
-      resumed.events, [](const Event& event) { return std::holds_alternative<Restarted>(event.data); });
-  const std::vector<int64_t> all = StepIndex(first).between(0, SIZE_MAX);
-  const std::vector<int64_t> rest = StepIndex(resumed).between(restart - resumed.events.begin(), SIZE_MAX);
-  return !all.empty() && !rest.empty() && rest.front() > all.front() && rest.back() >= all.back();
-}
-
-}  // namespace
-
 std::optional<StepCounter> find_step_counter(const History& first, const History* resumed,
-                                             const std::vector<Observation>& later_runs) {
+                                             const std::vector<StoredObservation>& later_runs) {
   const std::set<std::string> restored =
       resumed != nullptr ? files_restored_in(*resumed) : std::set<std::string>();
   const bool has_resumed = resumed != nullptr && has_skipped_training(first, *resumed, restored);
   for (ProgressGuess& guess : guesses_in(first)) {
     const History run = with_steps(first, guess.pattern);
-    const auto ends_alike = [&](const Observation& later) {
-      return last_step_of(with_steps(later.history, guess.pattern)) == last_step_of(run);
+    const auto ends_alike = [&](const StoredObservation& later) {
+      return last_step_of(with_steps(later.history(), guess.pattern)) == last_step_of(run);
     };
     if (learn_layout(run, restored).is_log_behind || !std::ranges::all_of(later_runs, ends_alike)) continue;
     // Without a resume to go by, any count of this process would do, so only a label speaks for one.

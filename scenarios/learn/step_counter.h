@@ -14,6 +14,10 @@ struct StepCounter {
 
 // `resumed` is the first run up to a save, and a resume from there. It may be null.
 std::optional<StepCounter> find_step_counter(const History& first, const History* resumed,
-                                             const std::vector<Observation>& later_runs);
+                                             const std::vector<StoredObservation>& later_runs);
+
+// By its files alone. A job that saves on a timer may make fewer saves by chance, so that is not enough.
+bool has_skipped_training(const History& first, const History& resumed,
+                          const std::set<std::string>& restored);
 
 }  // namespace derail

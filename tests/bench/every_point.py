@@ -35,7 +35,7 @@ def explore(folder, *arguments, statuses=(0,)):
 
 
 def one_round(name):
-    """TensorFlow's job has a bug, and may take hours. So each gets no more time than its target allows."""
+    """TensorFlow's job gets no more time than its target allows, since all its points may take an hour."""
     python, script, arguments, flags, target = CASES[name]
     command = [*flags, "--", python / "python3", script.name, *arguments]
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:

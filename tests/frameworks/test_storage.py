@@ -56,7 +56,7 @@ def test_a_distributed_checkpoint_hangs_on_node_local_disks(derail, use):
         ["python", "dcp.py"], source, tasks=2, storage="node-local", network="private", start_timeout="25s"
     )
     print(result.output)
-    result.assert_found("hang")
+    result.assert_found("resume-failed")
     assert result.report["scenarios"][0]["exploration"]["faults"]["kill"]["untried"] == 0
 
 

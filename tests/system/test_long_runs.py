@@ -22,7 +22,7 @@ for step in range(start + 1, 24001):
 def test_one_wrong_value_amid_a_long_run(call, wrong_step, status):
     Path("job.py").write_text(JOB)
     scenario = {
-        "roles": {"worker": {"command": f"python3 job.py {wrong_step}"}},
+        "roles": {"worker": {"command": f"python3 -S job.py {wrong_step}"}},
         "checkpoints": "ckpt",
         "progress": r"step (?P<step>\d+) loss (?P<loss>\S+)",
         "restart": "group",

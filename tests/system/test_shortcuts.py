@@ -90,7 +90,7 @@ def test_what_is_in_a_folder_that_the_resume_removes_unread_does_not_count(explo
 
 def test_a_known_hang_is_not_waited_out_again_and_a_slow_start_is_none(explore):
     result = explore(1, "-S drafter.py waits", *KEEPER)
-    assert {one["kind"] for one in result.findings if one["severity"] == "error"} == {"hang"}
+    assert {one["kind"] for one in result.findings if one["severity"] == "error"} == {"resume-failed"}
     calls = [call for save in result.scenario["exploration"]["runs"][0]["saves"] for call in save["calls"]]
     assert {call["kill"] for call in calls if call["path"].endswith("middle/state")} == {"unsafe"}
     assert {call["kill"] for call in calls if call["path"].endswith("late/state")} == {"safe"}

@@ -25,8 +25,7 @@ Baseline baseline_of(const Timeline& timeline) {
 }
 
 std::deque<Trial> planned(const Timeline& timeline, const std::set<FaultFamily>& families = {kill}) {
-  const std::deque<Trial> trials = plan_states(baseline_of(timeline), timeline, families, false);
-  return {trials.begin(), trials.end()};
+  return plan_states(baseline_of(timeline), timeline, families, false);
 }
 
 template <typename Trials>
@@ -120,6 +119,18 @@ TEST(Planning, APowerLossTakesDataOnlyWhereThereWasNoFsync) {
   EXPECT_THAT(losses_after_a_save(false), IsSupersetOf({Loss::data, Loss::zeros, Loss::names}));
   EXPECT_THAT(losses_after_a_save(true), Not(Contains(Loss::data)));
   EXPECT_THAT(losses_after_a_save(true), Contains(Loss::names)) << "there is no directory fsync";
+}
+
+TEST(Planning, InALongJournalOneLossStandsForTheOthersUntilItStarts) {
+  const Timeline timeline = JournalledRun().train(1200, 1, false).timeline();
+  std::deque<Trial> trials = planned(timeline, {kill, power_loss});
+  const int64_t points = tally(trials).tallies.at("power-loss").points();
+  const auto first = std::ranges::find_if(trials, [](const Trial& trial) { return trial.later_losses > 0; });
+  ASSERT_NE(first, trials.end());
+  std::set<Loss> losses = {first->cut.lose};
+  for (const Trial& later : plan_later_losses(*first)) losses.insert(trials.emplace_back(later).cut.lose);
+  EXPECT_THAT(losses, IsSupersetOf({Loss::data, Loss::zeros, Loss::names}));
+  EXPECT_EQ(tally(trials).tallies.at("power-loss").points(), points);
 }
 
 TEST(Planning, OneKillIsMadeForReal) {
