@@ -75,13 +75,14 @@ std::string source_of(const std::vector<Frame>& frames) {
          std::to_string(library->line);
 }
 
-// By the Python frames of a process that has any, since the native ones below them keep changing.
+// By the Python frames of a process that has any, since the native ones below them keep changing. A
+// loop that polls may be about to end, wherever it stands.
 uint64_t place_of(const Stalled& stall) {
   uint64_t digest = 0;
   for (const StalledTask& task : stall.tasks) {
     for (const ProcessStacks& process : task.processes) {
       const std::vector<Frame>& frames = first_stack(process);
-      if (frames.empty()) return 0;
+      if (frames.empty() || process.is_asleep || process.activity != Activity::waiting) return 0;
       const bool has_python = std::ranges::count(frames, Language::python, &Frame::language) > 0;
       digest = digest_of(task.who.task, digest);
       for (const Frame& frame : frames) {

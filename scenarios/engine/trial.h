@@ -57,7 +57,7 @@ struct TrialResult {
   std::vector<Finding> findings;  // The most severe first.
   bool has_landed = true;
   bool has_timed_out = false;
-  // If the job made no progress: a digest of where its processes stood, or 0 if that is not known.
+  // If the job made no progress: a digest of where its processes stood, or 0 unless all were blocked.
   std::optional<uint64_t> place_of_stall;
   bool was_bound_to_differ = false;  // It has no seed and started over, so its end was not compared.
   bool was_cut_off = false;          // The time budget ended it. Then nothing else is set.

@@ -9,6 +9,7 @@
 #include "derail/core/local_socket.h"
 #include "derail/supervisor/job/sockets.h"
 #include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/stack/python_frames.h"
 
 namespace derail {
 namespace {
@@ -23,11 +24,6 @@ int own_port_of(int socket) {
   socklen_t size = sizeof(address);
   getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
   return port_of(address);
-}
-
-uint64_t thread_pointer_of(pid_t thread) {
-  const auto registers = Registers::of(thread);
-  return registers ? registers->thread_pointer() : 0;
 }
 
 }  // namespace
@@ -84,16 +80,22 @@ bool BucketEndpoint::note_connect(const DecodedCall& call, pid_t process) {
       own_port_of(proc::borrow_descriptor(process, call.fd).get());
   has_lost_a_client_ =
       has_lost_a_client_ || (client_port == 0 && is_present(descriptor_link(call.thread, call.fd)));
+  descriptors_.insert(call.fd);
   senders_[client_port] = {process, call.thread, call.fd, thread_pointer_of(call.thread)};
   return true;
 }
 
+// A fork may go on with its parent's connection, under the same file descriptor.
 void BucketEndpoint::note_send(const DecodedCall& call, pid_t process) {
-  const auto port = ports_.find({process, call.fd});
-  if (port == ports_.end()) return;
-  Sender& sender = senders_[port->second];
-  if (sender.process == process && std::exchange(sender.thread, call.thread) != call.thread)
-    sender.thread_pointer = thread_pointer_of(call.thread);
+  if (!descriptors_.contains(call.fd)) return;
+  const auto [port, is_new] = ports_.try_emplace({process, call.fd});
+  auto sender = senders_.find(port->second);
+  if (is_new || (port->second != 0 && sender->second.process != process)) {
+    sender = senders_.find(own_port_of(proc::borrow_descriptor(process, call.fd).get()));
+    port->second = sender != senders_.end() ? sender->first : 0;
+  }
+  if (port->second != 0 && sender->second.thread != call.thread)
+    sender->second = {process, call.thread, call.fd, thread_pointer_of(call.thread)};
 }
 
 // Someone else may have got the port since.

@@ -59,8 +59,10 @@ class BucketEndpoint {
   std::map<int, Connection> connections_;
   int count_ = 0;
   bool has_lost_a_client_ = false;
-  std::map<int, Sender> senders_;               // By the client's port.
-  std::map<std::pair<pid_t, int>, int> ports_;  // By process and file descriptor.
+  std::map<int, Sender> senders_;  // By the client's port.
+  std::map<std::pair<pid_t, int>, int>
+      ports_;                  // By process and file descriptor. 0 for what is no connection to here.
+  std::set<int> descriptors_;  // That any process has had a connection under.
 };
 
 }  // namespace derail

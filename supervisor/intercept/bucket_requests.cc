@@ -7,6 +7,7 @@
 #include "derail/core/storage_paths.h"
 #include "derail/inject/kinds.h"
 #include "derail/supervisor/intercept/file_watch.h"
+#include "derail/supervisor/intercept/request_source.h"
 
 namespace derail {
 namespace {
@@ -55,7 +56,9 @@ void FileWatch::on_request(int connection, const BucketEndpoint::Sender& sender,
   has_had_a_request_ = true;
   sequencer_.wait_for_server(endpoint_->server());
   const std::string source =
-      options_.name_call_sites ? sources_.find(sender.process, sender.thread_pointer) : "";
+      options_.name_call_sites
+          ? source_of_request(python_frames_.of_process(sender.process), sender.thread_pointer)
+          : "";
   if (intent.problem != s3::Intent::Problem::none || !workspace_.has_buckets()) {
     report_problem(intent, source);
     return endpoint_->reply(connection, {.error = S3Error::access_denied});

@@ -15,10 +15,10 @@
 #include "derail/supervisor/intercept/file_triggers.h"
 #include "derail/supervisor/intercept/mapped_files.h"
 #include "derail/supervisor/intercept/outside_watch.h"
-#include "derail/supervisor/intercept/request_sources.h"
 #include "derail/supervisor/intercept/torn_write.h"
 #include "derail/supervisor/intercept/write_traps.h"
 #include "derail/supervisor/job/run_options.h"
+#include "derail/supervisor/stack/python_frames.h"
 
 namespace derail {
 
@@ -162,7 +162,7 @@ class FileWatch {
   std::vector<NodeId> closed_on_mount_;  // Since the last operation.
   bool has_lost_power_ = false;
   std::unique_ptr<BucketEndpoint> endpoint_;
-  RequestSources sources_;
+  PythonFrames python_frames_;
   std::set<std::string> problems_;
   std::map<int, std::vector<Firing>> due_after_batch_;  // By connection.
   bool has_had_a_request_ = false;

@@ -1,4 +1,5 @@
 #include "derail/supervisor/intercept/name_watch.h"
+#include "derail/diagnosis/stack_match.h"
 
 #include <sys/syscall.h>
 
@@ -111,17 +112,25 @@ void NameWatch::count_as_seen(pid_t thread) {
   names_.listed.merge(sweep.mapped().names.listed);
 }
 
+// The calls alone do not tell. `find -delete` makes the same ones until it meets a name that it is to spare.
+bool NameWatch::removes_whatever_it_finds(pid_t thread) {
+  if (path_behind(proc::path(thread, "exe")).filename() == "rm") return true;
+  const std::vector<Frame> frames = python_frames_.of_process(thread)[thread_pointer_of(thread)];
+  return !frames.empty() && frames[0].function.find("rmtree") != std::string::npos &&
+         frames[0].file.ends_with("/shutil.py") && !is_of_the_job(frames[0]);
+}
+
 // False if the call is none of a sweep's.
 bool NameWatch::follow_sweep(const DecodedCall& call) {
   if (const auto found = sweeps_.find(call.thread); found != sweeps_.end()) {
     Sweep& sweep = found->second;
     if (is_part_of_a_sweep(call, sweep.folder)) {
-      sweep.has_removed = sweep.has_removed || call.kind == CallKind::remove;
       note(sweep.names, call);
       return true;
     }
     if (std::error_code error; removes_a_folder(call) && call.path.resolved(false) == sweep.folder &&
-                               sweep.has_removed && std::filesystem::is_empty(sweep.folder, error)) {
+                               std::filesystem::is_empty(sweep.folder, error) &&
+                               removes_whatever_it_finds(call.thread)) {
       look_up(names_, call.path);
       add(names_.discarded, sweep.folder);
       sweeps_.erase(found);

@@ -7,6 +7,7 @@
 #include "derail/core/history.h"
 #include "derail/supervisor/intercept/decode.h"
 #include "derail/supervisor/sandbox/workspace.h"
+#include "derail/supervisor/stack/python_frames.h"
 
 namespace derail {
 
@@ -20,15 +21,14 @@ class NameWatch {
   std::optional<NamesSeen> names();
 
  private:
-  // A thread that has listed a folder, and since then has only gone through it by file descriptors and
-  // removed entries, as `rm -r` and its like in every language do. If the folder goes next, no name was of
-  // interest.
+  // A thread that has listed a folder, and since then has only gone through it and removed entries. If the
+  // folder goes next, and by code that is known to remove whatever it finds, no name was of interest.
   struct Sweep {
     Path folder;
     NamesSeen names;
-    bool has_removed = false;
   };
 
+  bool removes_whatever_it_finds(pid_t thread);
   bool follow_sweep(const DecodedCall& call);
   void count_as_seen(pid_t thread);
   void note(NamesSeen& names, const DecodedCall& call);
@@ -41,6 +41,7 @@ class NameWatch {
   const Workspace& workspace_;
   NamesSeen names_;
   bool knows_all_ = true;
+  PythonFrames python_frames_;
   std::map<pid_t, Sweep> sweeps_;  // By thread.
 };
 

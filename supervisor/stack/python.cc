@@ -63,7 +63,7 @@ void PythonStacks::open(uint64_t runtime, int minor) {
        interpreter != 0 && budget-- > 0; interpreter = word(interpreter + layout_.interpreter_next)) {
     for (uint64_t state = word(interpreter + layout_.interpreter_first_thread); state != 0 && budget-- > 0;
          state = word(state + python::thread_next)) {
-      thread_states_.emplace(thread_pointers_.emplace_back(word(state + layout_.thread_id)), state);
+      thread_states_.emplace(word(state + layout_.thread_id), state);
     }
   }
 }
@@ -133,6 +133,12 @@ void PythonStacks::add_calls(uint64_t thread_state, std::vector<PythonCall>& cal
   }
   call.anchor = 0;
   if (!call.frames.empty()) calls.push_back(std::move(call));
+}
+
+std::set<uint64_t> PythonStacks::thread_pointers() const {
+  std::set<uint64_t> pointers;
+  for (const auto& [pointer, state] : thread_states_) pointers.insert(pointer);
+  return pointers;
 }
 
 std::vector<PythonCall> PythonStacks::calls_of(uint64_t thread_pointer) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "derail/supervisor/stack/python_layout.h"
@@ -36,8 +37,7 @@ class PythonStacks {
   // Innermost first.
   std::vector<PythonCall> calls_of(uint64_t thread_pointer);
 
-  // The main thread's comes last.
-  const std::vector<uint64_t>& thread_pointers() const { return thread_pointers_; }
+  std::set<uint64_t> thread_pointers() const;
 
  private:
   void open(uint64_t runtime, int minor);
@@ -50,7 +50,6 @@ class PythonStacks {
   python::Layout layout_;
   std::string module_;
   std::multimap<uint64_t, uint64_t> thread_states_;  // By pthread_t. A thread has one for each interpreter.
-  std::vector<uint64_t> thread_pointers_;
   std::string note_;
 };
 

@@ -26,6 +26,16 @@ while step < 12:
         urllib.request.urlopen(urllib.request.Request(url, b"wrong", method="PUT"))
 """
 
+FORKER = """
+import http.client, os
+connection = http.client.HTTPConnection(os.environ["AWS_ENDPOINT_URL"][7:])
+def parent(): connection.request("GET", "/runs?list-type=2"); connection.getresponse().read()
+def child(): connection.request("GET", "/runs?list-type=2"); connection.getresponse().read()
+parent()
+os.wait() if os.fork() else (child(), os._exit(0))
+parent()
+"""
+
 
 @pytest.fixture(autouse=True)
 def job(programs, root):
@@ -101,6 +111,14 @@ def test_each_request_is_journalled_with_its_rank_and_line(call):
     for event in requests:
         assert event["caller"] == "worker-0"
         assert "connection." in lines[int(event["source"].removeprefix("send at uploader.py:")) - 1]
+
+
+def test_a_request_on_an_inherited_connection_is_the_forks(call):
+    Path("forker.py").write_text(FORKER)
+    call(0, "run", "--out", "out", write_scenario("python3 forker.py"))
+    events = [json.loads(line) for line in Path("out/case/history.jsonl").read_text().splitlines()]
+    callers = [event["source"].split()[0] for event in events if event.get("request")]
+    assert callers == ["parent", "child", "parent"]
 
 
 def test_a_resume_may_take_an_older_save_when_the_newest_cannot_be_read(call):

@@ -2,22 +2,20 @@
 
 from pathlib import Path
 
+# As h5py does, it opens its export for reading too. The last exports come after the backup is gone.
 CLEANS_UP = """
 import json, os, pathlib
 backup = pathlib.Path("backup.json")
-def export():
-    with open(os.open("model.json", os.O_RDWR | os.O_CREAT)) as file:
-        file.read()
-    pathlib.Path("new-model").write_text(json.dumps(weight))
-    os.replace("new-model", "model.json")
 step, weight = json.loads(backup.read_text()) if backup.exists() else (0, 0.5)
-while step < 8:
+while step < 12:
     step, weight = step + 1, weight * 1.1
     print("step", step, flush=True)
-    export()
-    pathlib.Path("new").write_text(json.dumps([step, weight]))
-    os.replace("new", backup)
-    if step > 6:
+    os.close(os.open("model.json", os.O_RDWR | os.O_CREAT))
+    pathlib.Path("model.json").write_text(json.dumps([weight] * 100))
+    if step < 10:
+        pathlib.Path("new").write_text(json.dumps([step, weight]))
+        os.replace("new", backup)
+    if step == 10:
         backup.unlink()
 """
 

@@ -40,10 +40,11 @@ def kills_of(result):
         (1, "keeper.py averages-last keeps-all", KEEPER),
         pytest.param(0, "drafter.py", KEEPER, marks=SLOW),
         (1, "drafter.py by-listing clears-at-once", KEEPER),
-        (1, "drafter.py by-lookup", KEEPER),
+        pytest.param(1, "drafter.py by-lookup", KEEPER, marks=SLOW),
+        (1, "drafter.py spares-a-name", KEEPER),
         pytest.param(1, "drafter.py by-walk", KEEPER, marks=SLOW),
         pytest.param(1, "drafter.py by-dots", KEEPER, marks=SLOW),
-        (1, "drafter.py removes-what-it-lists", KEEPER),
+        pytest.param(1, "drafter.py removes-what-it-lists", KEEPER, marks=SLOW),
         pytest.param(0, "saver.py", POWER, marks=SLOW),
         (0, "saver.py random-names", []),
         (1, "saver.py appends", []),
@@ -82,8 +83,9 @@ def test_files_that_a_resume_overwrites_unseen_are_merged_and_those_that_it_list
     assert "assumed" in listed.output
 
 
-def test_what_is_in_a_folder_that_the_resume_removes_unread_does_not_count(explore):
-    kills = kills_of(explore(0, "-S drafter.py", *KEEPER))
+@pytest.mark.parametrize("words", ["", "clears-with-rm"])
+def test_what_is_in_a_folder_that_the_resume_removes_unread_does_not_count(explore, words):
+    kills = kills_of(explore(0, f"-S drafter.py {words}", *KEEPER))
     assert kills["untried"] == 0
     assert kills["tried"] < kills["points"] / 3
 

@@ -6,6 +6,7 @@ Most of those show only for a draft with certain names in it, or in one of its s
 import json
 import os
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -41,6 +42,10 @@ if HAS("removes-what-it-lists") and DRAFT.exists():
     for name in names:
         shutil.rmtree(DRAFT / name)
     DRAFT.rmdir()
+if HAS("spares-a-name") and DRAFT.exists():
+    subprocess.run(["find", DRAFT, "!", "-name", "late", "-delete"], check=True)
+if HAS("clears-with-rm"):
+    subprocess.run(["rm", "-rf", DRAFT], check=True)
 if HAS("waits") and (DRAFT / "late/state").exists():
     time.sleep(2.5)
 elif HAS("waits") and DRAFT.exists():

@@ -1,0 +1,32 @@
+#include "derail/supervisor/intercept/request_source.h"
+
+#include <algorithm>
+
+#include "derail/core/text.h"
+#include "derail/diagnosis/stack_match.h"
+
+namespace derail {
+namespace {
+
+bool share_a_package(const std::vector<Frame>& first, const std::vector<Frame>& second) {
+  return std::ranges::any_of(first, [&](const Frame& frame) {
+    const std::string package = package_of(frame);
+    return !package.empty() && std::ranges::find(second, package, package_of) != second.end();
+  });
+}
+
+}  // namespace
+
+// Many clients send from a thread of their own, while the job's code waits in the same client elsewhere.
+std::string source_of_request(std::map<uint64_t, std::vector<Frame>> threads, uint64_t sender) {
+  const std::vector<Frame>& sending = threads[sender];
+  if (std::ranges::any_of(sending, is_of_the_job)) return describe_briefly(*first_relevant_frame(sending));
+  std::set<std::string> lines;
+  for (const auto& [pointer, frames] : threads) {
+    if (std::ranges::any_of(frames, is_of_the_job) && (sending.empty() || share_a_package(sending, frames)))
+      lines.insert(describe_briefly(*first_relevant_frame(frames)));
+  }
+  return join({lines.begin(), lines.end()}, " or ");
+}
+
+}  // namespace derail
