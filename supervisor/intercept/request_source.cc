@@ -21,9 +21,13 @@ bool share_a_package(const std::vector<Frame>& first, const std::vector<Frame>& 
 std::string source_of_request(std::map<uint64_t, std::vector<Frame>> threads, uint64_t sender) {
   const std::vector<Frame>& sending = threads[sender];
   if (std::ranges::any_of(sending, is_of_the_job)) return describe_briefly(*first_relevant_frame(sending));
+  // Neither a native thread nor an event loop shows for which client it works.
+  const bool is_anonymous = sending.empty() || std::ranges::any_of(sending, [](const Frame& frame) {
+                              return frame.file.ends_with("/asyncio/base_events.py");
+                            });
   std::set<std::string> lines;
   for (const auto& [pointer, frames] : threads) {
-    if (std::ranges::any_of(frames, is_of_the_job) && (sending.empty() || share_a_package(sending, frames)))
+    if (std::ranges::any_of(frames, is_of_the_job) && (is_anonymous || share_a_package(sending, frames)))
       lines.insert(describe_briefly(*first_relevant_frame(frames)));
   }
   return join({lines.begin(), lines.end()}, " or ");

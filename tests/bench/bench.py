@@ -7,7 +7,6 @@ import sys
 from functools import partial
 
 import agents
-import crash_points
 import every_point
 import growth
 import overhead
@@ -20,7 +19,6 @@ BENCHMARKS = {
     for benchmark in (
         *peers.ALL,
         *overhead.ALL,
-        *crash_points.ALL,
         *every_point.ALL,
         *growth.ALL,
         *agents.ALL,
@@ -29,10 +27,7 @@ BENCHMARKS = {
     )
 }
 
-JOBS = {
-    **{name: partial(crash_points.crash_points, [name]) for name in crash_points.CASES},
-    **{name: partial(every_point.every_point, [name]) for name in every_point.CASES},
-}
+JOBS = {name: partial(every_point.every_point, [name]) for name in every_point.CASES}
 
 if unknown := set(sys.argv[1:]) - {*BENCHMARKS, *JOBS}:
     sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join([*BENCHMARKS, *JOBS])}")

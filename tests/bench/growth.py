@@ -106,12 +106,14 @@ def run_with_power_loss(script):
 
 def checkpoints():
     def script(size):
-        write = f"dd if=/dev/zero of=ckpt/tmp bs=1M count={size << 10} conv=fsync status=none"
+        write = f"dd if=/dev/zero of=ckpt/tmp bs=1M count={size} conv=fsync status=none"
         return (
             f"mkdir -p ckpt; [ -e ckpt/a ] || {{ {write}; mv ckpt/tmp ckpt/a; sync ckpt; }}; echo done >final"
         )
 
-    grow("GiB of checkpoint", (1, 10), lambda size: run_with_power_loss(script(size)), has_flat_memory=True)
+    grow(
+        "MiB of checkpoint", (256, 2560), lambda size: run_with_power_loss(script(size)), has_flat_memory=True
+    )
 
 
 def file_operations():
@@ -129,10 +131,10 @@ def planning():
 
 def output():
     def launch(size):
-        script = f"yes 'a line of a log, which is as long as such lines tend to be' | head -c {size}G"
+        script = f"yes 'a line of a log, which is as long as such lines tend to be' | head -c {size}M"
         return use_of("launch", "--out=../out", "--", "sh", "-c", script)
 
-    grow("GiB of output", (1, 10), launch, has_flat_memory=True)
+    grow("MiB of output", (256, 2560), launch, has_flat_memory=True)
 
 
 def steps():
