@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "derail/core/paths.h"
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/checks/differences.h"
@@ -18,6 +19,12 @@ namespace derail {
 namespace {
 
 constexpr int runs_to_adapt = 6;
+
+std::set<std::string> shapes_restored_in(const History& run) {
+  std::set<std::string> shapes;
+  for (const std::string& file : files_restored_in(run)) shapes.insert(PathShape(file).shape);
+  return shapes;
+}
 
 }  // namespace
 
@@ -135,7 +142,10 @@ void Learner::resume_once() {
   if (!has_read(resumed) && chosen + 1 < saves.size()) {
     try_instead(saves.back(), has_read);
   } else if (saves.size() / 2 < chosen && resumed.outcome() == Outcome::completed && !has_gone_on(resumed)) {
-    try_instead(saves[saves.size() / 2], has_gone_on);
+    const std::set<std::string> read = shapes_restored_in(resumed);
+    try_instead(saves[saves.size() / 2], [&](const History& run) {
+      return has_gone_on(run) && !std::ranges::includes(read, shapes_restored_in(run));
+    });
   }
   workspace.reset();
   build_crash_state(timeline, {saves[0].end});

@@ -122,7 +122,7 @@ TEST(Planning, APowerLossTakesDataOnlyWhereThereWasNoFsync) {
 }
 
 TEST(Planning, InALongJournalOneLossStandsForTheOthersUntilItStarts) {
-  const Timeline timeline = JournalledRun().train(1200, 1, false).timeline();
+  const Timeline timeline = JournalledRun().train(1600, 1, false).timeline();
   std::deque<Trial> trials = planned(timeline, {kill, power_loss});
   const int64_t points = tally(trials).tallies.at("power-loss").points();
   const auto first = std::ranges::find_if(trials, [](const Trial& trial) { return trial.later_losses > 0; });
