@@ -55,10 +55,9 @@ void FileWatch::report_problem(const s3::Intent& intent, const std::string& sour
 void FileWatch::on_request(int connection, const BucketEndpoint::Sender& sender, const s3::Intent& intent) {
   has_had_a_request_ = true;
   sequencer_.wait_for_server(endpoint_->server());
-  const std::string source =
-      options_.name_call_sites
-          ? source_of_request(python_frames_.of_process(sender.process), sender.thread_pointer)
-          : "";
+  const std::string source = options_.name_call_sites
+                                 ? source_of_request(python_frames_, sender.process, sender.thread_pointer)
+                                 : "";
   if (intent.problem != s3::Intent::Problem::none || !workspace_.has_buckets()) {
     report_problem(intent, source);
     return endpoint_->reply(connection, {.error = S3Error::access_denied});

@@ -6,6 +6,6 @@
 namespace derail {
 
 // "save at train.py:41", several of those with "or" between them, or nothing. `sender` is a thread pointer.
-std::string source_of_request(std::map<uint64_t, std::vector<Frame>> threads, uint64_t sender);
+std::string source_of_request(PythonFrames& reader, pid_t process, uint64_t sender);
 
 }  // namespace derail

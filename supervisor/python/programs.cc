@@ -11,9 +11,10 @@ namespace {
 
 // The variables with which launchers and shells tell one process from another.
 bool is_varying(std::string_view name) {
-  static const std::set<std::string_view> names = {"_",         "GROUP_RANK", "LOCAL_RANK", "MASTER_PORT",
-                                                   "NODE_RANK", "OLDPWD",     "RANK",       "ROLE_RANK",
-                                                   "SHLVL",     "TF_CONFIG"};
+  static const std::set<std::string_view> names = {
+      "_",           "GROUP_RANK", "GROUP_WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE",
+      "MASTER_PORT", "NODE_RANK",  "OLDPWD",           "RANK",       "ROLE_RANK",
+      "SHLVL",       "TF_CONFIG"};
   const auto prefixes = {"AWS_ENDPOINT_URL",
                          "S3_ENDPOINT_URL",
                          "DERAIL_",

@@ -4,6 +4,7 @@ A name is that of a benchmark, or of one of its jobs.
 """
 
 import sys
+import traceback
 from functools import partial
 
 import agents
@@ -31,5 +32,11 @@ JOBS = {name: partial(every_point.every_point, [name]) for name in every_point.C
 
 if unknown := set(sys.argv[1:]) - {*BENCHMARKS, *JOBS}:
     sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join([*BENCHMARKS, *JOBS])}")
+broken = []
 for name in sys.argv[1:] or BENCHMARKS:
-    (BENCHMARKS | JOBS)[name]()
+    try:
+        (BENCHMARKS | JOBS)[name]()
+    except Exception:  # An hour's other figures are still worth having.
+        traceback.print_exc()
+        broken.append(name)
+sys.exit(f"these did not run to their end: {', '.join(broken)}" if broken else 0)
