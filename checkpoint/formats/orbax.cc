@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t most_remembered_bytes = uint64_t{64} << 20;
+constexpr uint64_t most_remembered_bytes = uint64_t{8} << 20;
 
 bool holds_an_array(const File& file, const std::string& name) {
   if (file.has_sibling(name + "/.zarray") || file.has_sibling(name + "/zarr.json")) return true;
@@ -77,9 +77,15 @@ Value read_arrays_once(const Path& folder, ReadContext& context) {
   Value arrays = read_arrays(folder, context);
   uint64_t bytes = 0;
   for (const Entry& entry : arrays.entries) bytes += entry.value.array ? entry.value.array->bytes.size() : 0;
-  // Their temporary file stays as long as they do.
-  if (arrays.kind == Value::Kind::map && bytes <= most_remembered_bytes)
-    remembered.emplace_front(identity, arrays);
+  if (arrays.kind != Value::Kind::map || bytes > most_remembered_bytes) return arrays;
+  // Not in their temporary file, since a trial's fork inherits this list and closes its file descriptors.
+  for (Entry& entry : arrays.entries) {
+    if (!entry.value.array) continue;
+    Array array = *entry.value.array;
+    array.bytes = Bytes::of_string(array.bytes.all(most_remembered_bytes));
+    entry.value.array = std::make_shared<const Array>(std::move(array));
+  }
+  remembered.emplace_front(identity, arrays);
   if (remembered.size() > most_remembered) remembered.pop_back();
   return arrays;
 }

@@ -175,6 +175,19 @@ def test_a_broken_stock_trainer_fails_for_its_one_reason(derail, use, command, k
     assert "scheduler on rank-1" not in result.output  # Rank 0 needs it at every crash point.
 
 
+def test_orbax_as_a_stock_trainer_has_every_point_judged_by_its_own_saves(derail, use):
+    use("jax")
+    result = derail.explore(
+        ["python", "train.py"], EXAMPLES / "jax", tasks=2, conventions="jax", network="private"
+    )
+    print(result.output)
+    result.assert_passed()
+    assert "_METADATA" in result.output
+    kills = result.report["scenarios"][0]["exploration"]["faults"]["kill"]
+    assert kills["untried"] == 0
+    assert kills["tried"] < kills["points"] / 5
+
+
 PADDLE = {"tasks": 2, "conventions": "paddle", "compare": "final.npz"}
 # What docs/frameworks.md reports: the folder, the command, the flags, and the kinds of finding.
 EXPLORATIONS = {
