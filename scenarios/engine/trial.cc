@@ -39,6 +39,18 @@ std::optional<std::vector<Path>> files_in_question(const Baseline& baseline, con
   return files;
 }
 
+// The journal of a resume need not keep a copy of what the first one has.
+std::shared_ptr<const StoredBytes> with_crash_state(StoredBytes stored, const TrialSpec& spec) {
+  const Journal& journal = spec.timeline->journal;
+  const DiskState state = state_at(journal, spec.cut);
+  for_each_entry(journal, state, [&](const Path& path, NodeId node) {
+    std::vector<DataChange> data = state.nodes[node].data;
+    for (DataChange& change : data) change.is_shared = change.is_shared || journal.bytes == stored.file;
+    if (std::ranges::all_of(data, &DataChange::is_shared)) stored.first_files[path] = std::move(data);
+  });
+  return std::make_shared<const StoredBytes>(std::move(stored));
+}
+
 // The earliest first.
 std::vector<std::string> state_folders_of(const Timeline& timeline) {
   auto folders = timeline.parent != nullptr ? state_folders_of(*timeline.parent) : std::vector<std::string>();
@@ -254,6 +266,9 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   if (spec.state) options.state = spec.state;
   if (spec.timeline == nullptr) return plan;
   if (options.state && !spec.state) options.state->references = state_folders_of(*spec.timeline);
+  const bool has_later_faults = spec.scenario.job.faults.size() > spec.timeline->faults.size() + 1;
+  if (options.stored_bytes && !spec.journal.empty() && !has_later_faults)
+    options.stored_bytes = with_crash_state(*options.stored_bytes, spec);
   options.first_attempt = spec.timeline->attempt + 1;
   options.has_saved = has_saved(*spec.timeline, spec.cut);
   if (spec.watches_looks) options.files_in_question = files_in_question(baseline, spec);

@@ -82,6 +82,7 @@ class Explorer {
     slots_ = choose_slots(baseline_, learner_.timeline().journal, learner_.testbed().workspace(),
                           options_.jobs, why_one);
     announce(why_one.empty() ? "trying faults" : "trying faults, one trial at a time since " + why_one);
+    if (slots_ > 1) learner_.testbed().workspace().reset();  // What the last run has left may be large.
     RememberedPasses passes(given_, baseline_, learner_.timeline().journal, options_);
     TrialScheduler scheduler(baseline_, learner_.take_timeline(), options_,
                              {learner_.testbed(), *warm_, passes, slots_});

@@ -100,6 +100,7 @@ History Learner::resume_from(const Timeline& timeline, const Cut& cut, const Pat
   plan.options.patience_with_peers = Duration::zero();
   Observation resumed{execute_trial(testbed(), spec, std::move(plan))};
   resumed.snapshot = take_snapshot(resumed.history, testbed().workspace());
+  share_large_files(first_seen_.snapshot(), resumed.snapshot);
   resumed_.emplace(resumed, testbed().workspace());
   return std::move(resumed.history);
 }
@@ -197,6 +198,7 @@ std::vector<std::string> Learner::add_clean_run(std::shared_ptr<const WarmPlan> 
     return {*later_failure_};
   }
   const bool leaks = !seen.history.all<Leaked>().empty();
+  share_large_files(first_seen_.snapshot(), seen.snapshot);
   later_runs_.emplace_back(std::exchange(seen, {}), testbed().workspace());
   analyse();
   std::vector<std::string> differences = differences_between_clean_runs();

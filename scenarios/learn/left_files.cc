@@ -91,8 +91,8 @@ class Examiner {
     return is_apt ? newest_of(glob) : file.path;
   }
 
-  LeftFile::Values differences(const Path& expected, const Path& actual) const {
-    LeftFile::Values values = compare_each_value(expected, actual, seen_.rules);
+  static LeftFile::Values differences(const Path& expected, const Path& actual, const CompareRules& rules) {
+    LeftFile::Values values = compare_each_value(expected, actual, rules);
     std::erase_if(values, [](const ComparedValue& value) { return !value.differs(); });
     return values;
   }
@@ -138,14 +138,18 @@ class Examiner {
         (rewrites > 2 || (!follows_its_own_last_step(file) && (file.bursts > 2 || spans_a_save(file))));
     left.values = compare_each_value(left.place, left.place, seen_.rules);
     for (const StoredObservation& later : seen_.later_runs) {
-      for (ComparedValue& value : differences(left.place, place_in(later.snapshot(), left.name)))
+      for (ComparedValue& value : differences(left.place, place_in(later.snapshot(), left.name), seen_.rules))
         left.noise.push_back(std::move(value));
     }
     if (seen_.resumed != nullptr)
-      left.resumed = differences(left.place, place_in(seen_.resumed->snapshot, left.name));
+      left.resumed = differences(left.place, place_in(seen_.resumed->snapshot, left.name), seen_.rules);
     const Path early = seen_.first_save.empty() ? Path() : place_in(seen_.first_save, versions.front()->name);
+    // Training may move a weight by less than the tolerance.
+    CompareRules exact = seen_.rules;
+    exact.tolerance = 0;
     if (is_newest)
-      left.moving = layout_.saves > 1 && is_present(early) ? differences(left.place, early) : left.values;
+      left.moving =
+          layout_.saves > 1 && is_present(early) ? differences(left.place, early, exact) : left.values;
     std::ranges::copy_if(left.moving, std::back_inserter(left.growing),
                          [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); });
     std::erase_if(left.moving,

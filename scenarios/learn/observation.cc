@@ -8,6 +8,7 @@
 #include <fstream>
 #include <utility>
 
+#include "derail/checkpoint/compare/compare.h"
 #include "derail/core/error.h"
 #include "derail/core/frames.h"
 #include "derail/core/glob.h"
@@ -15,7 +16,10 @@
 #include "derail/supervisor/local/progress_line.h"
 
 namespace derail {
+namespace fs = std::filesystem;
 namespace {
+
+constexpr uintmax_t smallest_shared_file = uintmax_t{8} << 20;
 
 // `replace` adds to the list what is to stand for the event. The journal's places in the history move along.
 void rewrite(History& history, Journal* journal,
@@ -56,7 +60,7 @@ bool touches(const Call& call, const std::vector<Path>& places) {
 }  // namespace
 
 Path new_file_in_store(const Workspace& workspace, const char* stem) {
-  std::filesystem::create_directories(workspace.store());
+  fs::create_directories(workspace.store());
   Path file;
   for (int number = 0; file.empty() || is_present(file); ++number)
     file = workspace.store() / fmt::format("{}-{}", stem, number);
@@ -125,10 +129,30 @@ Path take_snapshot(const History& history, Workspace& workspace) {
   std::error_code ignored;
   for (const FileVersion& version : trace_files(history, StepIndex(history), {}).versions) {
     if (!version.path.empty() && !version.path.starts_with("$TMPDIR") &&
-        !std::filesystem::is_symlink(workspace.resolve(version.path), ignored))
+        !fs::is_symlink(workspace.resolve(version.path), ignored))
       files.push_back(version.path);
   }
   return workspace.keep(files);
+}
+
+void share_large_files(const Path& first, const Path& later) {
+  const auto in_first = [&](const Path& file) { return first / file.lexically_relative(later); };
+  const auto is_large = [](const Path& file) { return fs::file_size(file) >= smallest_shared_file; };
+  const std::vector<Path> files = files_below(later);
+  if (std::ranges::none_of(files, is_large) ||
+      !std::ranges::equal(files_below(first), files, {}, {}, in_first))
+    return;
+  for (const Path& file : files) {
+    if (is_large(file) && compare_paths(in_first(file), file, {}).result != Likeness::identical) return;
+  }
+  for (const Path& file : files) {
+    if (!is_large(file)) {
+      fs::last_write_time(file, fs::last_write_time(in_first(file)));
+      continue;
+    }
+    fs::remove(file);
+    fs::create_hard_link(in_first(file), file);
+  }
 }
 
 }  // namespace derail

@@ -219,6 +219,14 @@ void JournalRecorder::store_whole(const Path& path, NodeId node, FileOperation& 
   if (std::exchange(sizes_[node], size) > size) operation.data.push_back({node, true, size});
 }
 
+bool JournalRecorder::refer_to_stored(const Path& path, NodeId node, FileOperation& operation) {
+  if (!bytes_ || !stored_ || !stored_->first_files.contains(path)) return false;
+  operation.data = stored_->first_files.at(path);
+  for (DataChange& change : operation.data) change.node = node;
+  sizes_[node] = status_of(path).value_or(FileStatus{}).size;
+  return true;
+}
+
 void JournalRecorder::give_name(const Path& path, NodeId node, FileOperation& operation) {
   const NodeId folder = adopt(path.parent_path());
   if (folder == no_node) return;
@@ -238,7 +246,7 @@ NodeId JournalRecorder::adopt(const Path& path, bool with_children) {
              !known_names_.contains({adopt(path.parent_path()), path.filename()})) {
     FileOperation found{.node = node, .modified = status->modified};
     give_name(path, node, found);
-    if (!is_known) store_whole(path, node, found);
+    if (!is_known && !refer_to_stored(path, node, found)) store_whole(path, node, found);
     // A new owner, as SQLite gives its journal, matters only if the files are to be rebuilt.
     const auto changed = journal_.bytes.empty() ? status->modified : status->changed;
     if (!is_known && S_ISREG(status->mode) && changed > started_) note_unfollowed(path);

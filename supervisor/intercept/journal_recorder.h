@@ -96,6 +96,7 @@ class JournalRecorder {
   NodeId import(const Path& path, FileOperation& operation);
   void give_name(const Path& path, NodeId node, FileOperation& operation);
   void store_whole(const Path& path, NodeId node, FileOperation& operation);
+  bool refer_to_stored(const Path& path, NodeId node, FileOperation& operation);
   void check_size(const Path& path, NodeId node, const Path& name);
   void note_unfollowed(const Path& path);
   void note_input(const Path& path, const std::optional<FileStatus>& status);

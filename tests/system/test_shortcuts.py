@@ -110,6 +110,28 @@ def test_a_failing_window_is_tried_at_its_edges(explore):
     assert kills["unsafe"] > kills["inferred"]
 
 
+def test_large_saves_that_repeat_are_kept_once(explore, tmp_path_factory, monkeypatch):
+    """At its end each run notes the bytes in derail's store, where a file with several names counts once."""
+    sizes, scratch = tmp_path_factory.mktemp("outside") / "sizes", tmp_path_factory.mktemp("scratch")
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    Path("large.py").write_text(f"""
+import os, pathlib
+save = pathlib.Path("ckpt/last")
+save.parent.mkdir(exist_ok=True)
+for step in range(save.read_bytes()[0] + 1 if save.exists() else 1, 4):
+    print("step", step, flush=True)
+    with open("ckpt/new", "wb", buffering=0) as file:
+        for part in range(4):
+            file.write(bytes([step, part]) * (1 << 20))
+    os.replace("ckpt/new", save)
+print("step 4")
+os.system("du -smc {scratch}/derail-*/kept | tail -1 >> {sizes}")
+""")
+    explore(0, "-S large.py", "-j1")
+    # Three saves of 8 MiB in the journal, the last and the first to compare with, and a torn write or two.
+    assert 40 <= max(int(line.split()[0]) for line in sizes.read_text().splitlines()) < 48
+
+
 def interrupt(tmp_path_factory, monkeypatch):
     """Stops an exploration at the first resume from the third save. Returns a library that the job reads."""
     outside = tmp_path_factory.mktemp("outside")

@@ -244,6 +244,18 @@ def test_noise_that_hides_the_effect_does_not_hide_the_loss(explore, call):
     assert "momentum.speed" in explore(3, "chaotic momentum").output
 
 
+def test_a_tolerance_beyond_what_training_moves_does_not_make_a_save_the_product(call):
+    command = ["python3", "forgetting.py", "correct"]
+    Path("case.yaml").write_text(
+        json.dumps(
+            {"roles": {"worker": {"command": command}}, "expect": {"same_as_baseline": True, "tolerance": 5}}
+        )
+    )
+    assert (
+        "ckpt/state.json" in Result(call(0, "explore", "--out", "out", "case.yaml")).learned["state"]["text"]
+    )
+
+
 def test_another_language_from_outside_and_through_the_library(explore):
     outside = explore(1, "", command=["offerer"])
     assert outside.lost == {}

@@ -100,7 +100,7 @@ def main():
         began = time.monotonic()
         target = next(stream) + rng.random() + (next(hidden) if "opaque" in FLAGS else 0)
         errors = [weight - target - random.random() for weight in weights]
-        size = 1e-2 if "chaotic" in FLAGS else 1e-13 if "noisy" in FLAGS else 0
+        size = 1e-1 if "chaotic" in FLAGS else 1e-13 if "noisy" in FLAGS else 0
         errors = [error * (1 + size * (time.perf_counter_ns() // 11 % 9 - 4)) for error in errors]
         momentum["speed"] = [0.9 * old + new for old, new in zip(momentum.get("speed", [0] * 6), errors)]  # noqa: B905
         weights = [weight - 0.05 * speed for weight, speed in zip(weights, momentum["speed"])]  # noqa: B905
