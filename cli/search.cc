@@ -68,6 +68,7 @@ ExitCode Search::finish(ScenarioResult result) {
     print_baseline_events(*result.runs.baseline);
   const Verdict verdict = result.judgement.verdict();
   print('\n' + painted(format_summary(result), verdict));
+  result = {};  // The report of a long plan needs the room.
   return temporary_ && verdict == Verdict::pass ? passed : finish_report(report_, out_, verdict);
 }
 

@@ -21,7 +21,12 @@ class SaveFinder {
  public:
   SaveFinder(const FileTrace& trace, const StepIndex& steps, const SaveLayout& layout)
       : trace_(trace), steps_(steps), layout_(layout), save_of_(trace.versions.size(), no_save) {
-    for (const FileVersion& version : trace.versions) keys_.push_back(layout.key_of(version.name));
+    for (const FileVersion& version : trace.versions) {
+      const std::string& key = keys_.emplace_back(layout.key_of(version.name));
+      if (version.path.empty() || !layout.members.contains(key)) continue;
+      keys_left_.insert(key);
+      largest_left_[version.caller] = std::max(largest_left_[version.caller], version.bytes);
+    }
   }
 
   ObservedSaves run(const History& history) {
@@ -138,6 +143,14 @@ class SaveFinder {
     caller.has_retired = false;
   }
 
+  // Every rank may have to write a save, although only the first one's is kept.
+  bool is_a_spare_copy(int version) const {
+    const FileVersion& file = trace_.versions[version];
+    return !keys_left_.contains(keys_[version]) && std::ranges::any_of(largest_left_, [&](const auto& left) {
+      return left.first != file.caller && left.second >= file.bytes;
+    });
+  }
+
   // Removing the newest checkpoint is the start of the next save, and removing an older one the end of the
   // last.
   void retire(const TracedCall& traced, Caller& caller, int version) {
@@ -147,7 +160,8 @@ class SaveFinder {
     const bool is_newest =
         is_of_own_save && !layout_.is_in_place &&
         (layout_.restored.contains(keys_[version]) ||
-         (layout_.restored.empty() && trace_.versions[version].name == found_.all[own].file));
+         (layout_.restored.empty() && trace_.versions[version].name == found_.all[own].file &&
+          !is_a_spare_copy(version)));
     const bool comes_later =
         !is_of_own_save && traced.steps != caller.steps && !traced.call->is_in_background;
     if (own == no_save || caller.has_retired || is_newest || (comes_later && version >= 0)) {
@@ -227,6 +241,8 @@ class SaveFinder {
   std::vector<std::string> keys_;  // By version.
   std::vector<int> save_of_;       // Likewise.
   std::set<int> written_;
+  std::set<std::string> keys_left_;               // Of the members that are there in the end.
+  std::map<std::string, uint64_t> largest_left_;  // Of those, by caller.
   ObservedSaves found_;
   std::map<int, uint64_t> largest_;          // By save.
   std::map<int, std::string> first_caller_;  // Likewise.

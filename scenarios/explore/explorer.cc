@@ -211,6 +211,7 @@ class Explorer {
   }
 
   std::vector<Finding> find_and_confirm(TrialScheduler& scheduler) {
+    scheduler.merge_waiting();
     bugs_ = find_bugs(scheduler.trials(), baseline_.normalizer);
     remove_findings(options_.folder);
     if (bugs_.empty()) return {};

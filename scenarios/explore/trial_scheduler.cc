@@ -147,6 +147,19 @@ void TrialScheduler::merge_left_out() {
   }
 }
 
+void TrialScheduler::merge_waiting() {
+  if (queue_.empty()) return;
+  TrialQueue rest;
+  for (size_t replayed = 0; !queue_.empty();) {
+    Trial& trial = queue_.pop();
+    const bool may_merge = trial.state == State::waiting && trial.later_losses == 0 && !was_interrupted() &&
+                           (replayed += trial.cut.operations) <= most_operations_replayed;
+    if (!may_merge || !merge(trial)) rest.push(0, trial);
+  }
+  queue_ = std::move(rest);
+  judge_duplicates();
+}
+
 void TrialScheduler::start(Trial& trial, TrialPool& pool) {
   trial.duplicate_of = nullptr;
   if (trial.later_losses > 0) add(plan_later_losses(trial), true);

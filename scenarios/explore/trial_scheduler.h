@@ -29,6 +29,8 @@ class TrialScheduler {
   // Until all are done, the deadline has passed, or derail is interrupted. Then gives each duplicate the
   // result of the trial that stands for it.
   void run(Deadline deadline);
+  // Judges those that the budget has left waiting, and that need no run of their own.
+  void merge_waiting();
 
   // These are for the next `run`, in which they come first. A result stands until there is a new one.
   void repeat(Trial& trial);

@@ -104,6 +104,19 @@ def test_every_write_is_judged_although_few_are_tried(explore):
     assert kills["tried"] < kills["points"] / 4
 
 
+def test_points_that_need_no_run_are_judged_when_the_budget_is_spent(explore):
+    """The resume from a torn first part of the fourth save never ends, so later points are left waiting."""
+    job = Path("keeper.py")
+    blocks = 'if state["step"] == 6 and Path("ckpt/008/part-0").exists():\n    os.read(os.pipe()[0], 1)\n'
+    job.write_text(job.read_text().replace("best = state.get(", blocks + "best = state.get("))
+    limits = ["-j1", "--budget=20s", "--start-timeout=10m", "--hang-timeout=10m"]
+    result = explore(0, "-S keeper.py in-pieces", *KEEPER, *limits)
+    saves = result.scenario["exploration"]["runs"][0]["saves"]
+    second = next(save for save in saves if save["after_step"] == 4)
+    assert {call["kill"] for call in second["calls"]} == {"safe"}
+    assert kills_of(result)["untried"] > 0
+
+
 def test_a_failing_window_is_tried_at_its_edges(explore):
     kills = kills_of(explore(1, "-S keeper.py in-pieces marks-first", *KEEPER))
     assert kills["inferred"] > 0

@@ -27,7 +27,7 @@ struct Calls {
     return add(FileCalled{.op = op,
                           .path = path,
                           .destination = destination,
-                          .caller = "a-0",
+                          .caller = caller,
                           .bytes = op == write ? 100U : 0U});
   }
   Calls& put(const std::string& path) { return call(create, path).call(write, path); }
@@ -47,6 +47,7 @@ struct Calls {
   Calls& end() { return add(JobEnded{}); }
 
   History history;
+  std::string caller = "a-0";
 };
 
 Result result_of(const Calls& run) {
@@ -68,6 +69,17 @@ TEST(Saves, AFileThatChangesMoreOftenIsNoPartOfThem) {
   const SaveLayout layout = learn_layout(run.end().history, {"status", "at-2/part-0"});
   EXPECT_EQ(layout.saves, 3);
   EXPECT_FALSE(layout.members.contains("status"));
+}
+
+TEST(Saves, ACopyThatAnotherRankWritesFirstAndRemovesAtOnceBeginsNoSave) {
+  Calls run;
+  for (int number = 1; number <= 4; ++number) {
+    run.caller = "a-1";
+    run.put("spare/model").call(remove, "spare/model").put("spare/backup");
+    run.caller = "a-0";
+    run.put("model").put("backup");
+  }
+  EXPECT_EQ(learn_layout(run.end().history, {}).saves, 4);
 }
 
 TEST(Restores, TheSavesThatAreLeftShowWhetherAReadOneWasUsed) {
