@@ -39,6 +39,7 @@ def explore(folder, *arguments, statuses=(0,)):
     return {
         "whole": seconds,
         "tally": tally,
+        "headline": scenario["headline"],
         "points": tally["tried"] + tally["identical"],
         "trial": scenario["exploration"]["median_trial_seconds"],
         "found": {one["kind"] for one in scenario["findings"] if one["severity"] == "error"},
@@ -81,7 +82,7 @@ def every_point(names=CASES):
         for tool, each in results.items():
             seconds = spread([one["whole"] for one in each])
             print(f"  {tool:28}{seconds}, {middle(each, 'points')} points, {rate_of(each):.3g} a minute")
-        print(*(f"  {one['tally']}" for one in rounds), sep="\n")
+        print(*(f"  {one['tally']}\n    {one['headline']}" for one in rounds), sep="\n")
         untried = max(one["tally"]["untried"] for one in rounds)
         judge("points not judged", untried, at_most=0)
         if untried == 0:
@@ -115,7 +116,9 @@ def exploring():
             for number in range(others):
                 Path(folder, f"module_{number}.py").write_text("\n" * 1000)
             job = ["/usr/bin/python3", "many_saves.py", saves, parts]
-            return {"time": explore(folder, "-n", ranks, "--", *job)["whole"]}
+            result = explore(folder, "-n", ranks, "--", *job)
+        print(f"  {size} {name}: {result['tally']}, {spread([result['trial']])} a trial")
+        return {"time": result["whole"]}
 
     for name, size in [
         ("saves", 3),

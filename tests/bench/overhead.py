@@ -58,7 +58,7 @@ def one_start():
 
 
 def training():
-    starts = in_turns(6, {"": one_start})[""]
+    starts = in_turns(8, {"": one_start})[""]
     print(f"A two-rank DDP loop, against the same alone: {len(starts)} starts of {TURNS} pairs")
     for name, bound in TARGETS.items():
         ratios = [start[name] for start in starts]

@@ -12,6 +12,9 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
+# A core for each rank, as on a cluster. It also takes a third off the spread of the turns.
+cores = sorted(os.sched_getaffinity(0))
+os.sched_setaffinity(0, [cores[int(os.environ["RANK"]) % len(cores)]])
 dist.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(256, 256))
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
