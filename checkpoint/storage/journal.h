@@ -105,7 +105,7 @@ struct StoredBytes {
 
   Path file;
   std::map<std::pair<uint64_t, uint64_t>, int64_t> places;  // By digest and size.
-  std::map<Path, std::vector<DataChange>> first_files;  // Those that the run starts with, if built from it.
+  std::map<Path, std::vector<DataChange>> crash_state;      // The files built from it for the later run.
 };
 
 inline Path bytes_file_of(const Path& journal_file) { return journal_file.native() + ".bytes"; }

@@ -58,7 +58,7 @@ struct FileTrace {
   std::vector<TracedCall> calls;
 };
 
-// `resting` are the shapes of the names that files keep: a rename away from one publishes nothing.
+// `final_shapes` are the shapes of the names that files keep: a rename away from one publishes nothing.
 FileTrace trace_files(const History& history, const StepIndex& steps, std::set<std::string> final_shapes);
 
 // Of the files that the last attempt has written and left.

@@ -147,7 +147,7 @@ class SaveFinder {
   bool is_a_spare_copy(int version) const {
     const FileVersion& file = trace_.versions[version];
     return !keys_left_.contains(keys_[version]) && std::ranges::any_of(largest_left_, [&](const auto& left) {
-      return left.first != file.caller && left.second >= file.bytes;
+      return left.first != file.caller && 2 * left.second > file.bytes;
     });
   }
 
@@ -178,7 +178,11 @@ class SaveFinder {
     const FileCalled& call = *traced.call;
     ObservedSave& observed = found_.all[save];
     observed.events.push_back(traced.event);
-    ++observed.calls[kind_of(traced.action, traced.action == Action::sync ? "" : key)];
+    const std::string kind = kind_of(traced.action, traced.action == Action::sync ? "" : key);
+    const int count = ++observed.calls[kind];
+    if (traced.action == Action::write || traced.action == Action::begin ||
+        traced.action == Action::publish || (layout_.whole.contains(kind) && count <= layout_.whole.at(kind)))
+      observed.whole_at = traced.event;
     // Saves that take turns on their files have no part in common, but as many of each shape.
     if (const size_t part = key.find('|'); part != std::string::npos && traced.action != Action::sync)
       ++observed.calls[kind_of(traced.action, key.substr(0, part + 1))];

@@ -12,6 +12,7 @@ struct ObservedSave {
   int attempt = 0;
   std::vector<size_t> events;  // Those of its calls.
   SaveCalls calls;
+  size_t whole_at = 0;           // The event of the last call that it needs to be whole.
   std::string file;              // The largest.
   std::optional<int64_t> step;   // The last that had been reported by then.
   bool has_data = false;         // Otherwise it only removes the save before.

@@ -58,8 +58,10 @@ bool RejoinWatch::has_caught_up_with(const ResumeTrace& known) const {
   const auto is_as_in_the_other = [&](const auto& entry) {
     const auto& [name, digest] = entry;
     const bool is_read = known.opened.contains(name) || plan_.links.contains(name);
+    // If the other has written it anew, this one may be torn.
+    const bool is_left_there_too = known.crash_state.contains(name) && !known.replaced.contains(name);
     return digest == SaveTracker::folder ||
-           (!known.replaced.contains(name) && (!is_read || digest_in(known.crash_state, name) == digest));
+           (is_left_there_too && (!is_read || digest_in(known.crash_state, name) == digest));
   };
   return files_.entry_count() == known.entries.size() && files_.has_saved(known.save) &&
          (files_.are_all_bytes_known() || !known.are_all_bytes_known) &&

@@ -67,6 +67,7 @@ void mark_saves(Timeline& timeline, const SaveLayout& layout) {
         timeline.steps[by_event[event]] = std::max(timeline.steps[by_event[event]], observed.step);
       save.begin = std::min(save.begin, by_event[event]);
       save.end = std::max(save.end, by_event[event] + 1);
+      if (event <= observed.whole_at) save.whole_at = by_event[event] + 1;
     }
     if (save.begin < save.end) timeline.saves.push_back(save);
   }
@@ -111,6 +112,17 @@ bool has_saved(const Timeline& timeline, const Cut& cut) {
          std::ranges::any_of(timeline.saves,
                              [&](const Save& save) { return save.has_data && save.end <= cut.operations; }) ||
          (timeline.parent != nullptr && has_saved(*timeline.parent, timeline.parent_cut));
+}
+
+DueSave due_save_at(const Timeline& timeline, const Cut& cut) {
+  DueSave due = timeline.parent != nullptr ? due_save_at(*timeline.parent, timeline.parent_cut) : DueSave();
+  for (const Save& save : timeline.saves)
+    due.first += save.has_data && save.whole_at <= cut.operations ? 1 : 0;
+  for (size_t event = events_before(timeline, cut); event-- > timeline.first_event;) {
+    if (const auto* saved = std::get_if<Saved>(&timeline.history.events[event].data))
+      return {due.first, saved->step};
+  }
+  return due;
 }
 
 History splice(const Timeline& timeline, const Cut& cut, const Fault& fault, const History& resumed) {

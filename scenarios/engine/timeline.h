@@ -12,6 +12,7 @@ struct Save {
   size_t begin = 0;
   size_t end = 0;         // A crash after this many operations is one between saves.
   bool has_data = false;  // It does more than make or remove folders.
+  size_t whole_at = 0;    // After this many it is whole, though an older one may still have to be removed.
 };
 
 struct Timeline {
@@ -58,5 +59,9 @@ History splice(const Timeline& timeline, const Cut& cut, const Fault& fault, con
 
 // Whether the supervisor would have known of a save by then.
 bool has_saved(const Timeline& timeline, const Cut& cut);
+
+// What a resume from there is judged by: how many saves are whole, and the step of the last announced one.
+using DueSave = std::pair<int, std::optional<int64_t>>;
+DueSave due_save_at(const Timeline& timeline, const Cut& cut);
 
 }  // namespace derail

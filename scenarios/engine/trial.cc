@@ -42,11 +42,13 @@ std::optional<std::vector<Path>> files_in_question(const Baseline& baseline, con
 // The journal of a resume need not keep a copy of what the first one has.
 std::shared_ptr<const StoredBytes> with_crash_state(StoredBytes stored, const TrialSpec& spec) {
   const Journal& journal = spec.timeline->journal;
+  const DiskState start = initial_state(journal);
   const DiskState state = state_at(journal, spec.cut);
   for_each_entry(journal, state, [&](const Path& path, NodeId node) {
     std::vector<DataChange> data = state.nodes[node].data;
+    if (data == start.nodes[node].data) return;  // It is not rebuilt, and `setup` may have made it otherwise.
     for (DataChange& change : data) change.is_shared = change.is_shared || journal.bytes == stored.file;
-    if (std::ranges::all_of(data, &DataChange::is_shared)) stored.first_files[path] = std::move(data);
+    if (std::ranges::all_of(data, &DataChange::is_shared)) stored.crash_state[path] = std::move(data);
   });
   return std::make_shared<const StoredBytes>(std::move(stored));
 }
@@ -266,8 +268,7 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   if (spec.state) options.state = spec.state;
   if (spec.timeline == nullptr) return plan;
   if (options.state && !spec.state) options.state->references = state_folders_of(*spec.timeline);
-  const bool has_later_faults = spec.scenario.job.faults.size() > spec.timeline->faults.size() + 1;
-  if (options.stored_bytes && !spec.journal.empty() && !has_later_faults)
+  if (options.stored_bytes && !spec.journal.empty())
     options.stored_bytes = with_crash_state(*options.stored_bytes, spec);
   options.first_attempt = spec.timeline->attempt + 1;
   options.has_saved = has_saved(*spec.timeline, spec.cut);

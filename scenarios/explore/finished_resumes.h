@@ -12,10 +12,11 @@ class FinishedResumes {
  public:
   explicit FinishedResumes(const Baseline& baseline);
 
-  // Whether trials of that shape have finished, and all have passed.
-  bool is_trusted(std::string_view shape) const {
-    return kinds_.contains(shape) && !kinds_.at(shape).has_failed;
+  bool has_failed(std::string_view shape) const {
+    return kinds_.contains(shape) && kinds_.at(shape).has_failed;
   }
+  // Whether trials of that shape have finished, and all have passed.
+  bool is_trusted(std::string_view shape) const { return kinds_.contains(shape) && !has_failed(shape); }
   bool may_rejoin(const Trial& trial) const;
 
   // Whether the trial can rejoin another, or be rejoined.

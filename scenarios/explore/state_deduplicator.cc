@@ -82,7 +82,8 @@ StateDeduplicator::Key StateDeduplicator::key_of(const Trial& trial, uint64_t fi
   // A job may go by its count of restarts, so some third attempts are always tried.
   const bool is_second_restore = timeline.attempt > 0 && timeline.is_between_saves(trial.cut);
   // The same files are right after one save and lose progress after the next.
-  return {fingerprint, falls_back, trial.saves_before(), step, is_second_restore};
+  return {fingerprint, falls_back,       trial.saves_before(), due_save_at(timeline, trial.cut),
+          step,        is_second_restore};
 }
 
 uint64_t StateDeduplicator::fingerprint_in(const View& view, const CrashListing& listing) const {

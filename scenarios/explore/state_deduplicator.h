@@ -34,7 +34,7 @@ class StateDeduplicator {
 
  private:
   // A fingerprint, and the facts that bear on the judgement.
-  using Key = std::tuple<uint64_t, bool, int, std::optional<int64_t>, bool>;
+  using Key = std::tuple<uint64_t, bool, int, DueSave, std::optional<int64_t>, bool>;
   using Ignored = std::set<std::string>;
 
   // A trial, and the fingerprint of what it has seen of its state.

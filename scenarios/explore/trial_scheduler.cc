@@ -132,7 +132,7 @@ bool TrialScheduler::recall(Trial& trial) {
 bool TrialScheduler::merge(Trial& trial) {
   if (options_.is_exhaustive) return false;
   trial.duplicate_of = deduplicator_.find(trial, trial.is_left_out || finished_.may_rejoin(trial));
-  if (trial.duplicate_of != nullptr) finished_.learn_from(trial, *trial.duplicate_of);
+  if (trial.duplicate_of != nullptr) learn_about_kind(trial, *trial.duplicate_of);
   trial.is_amid_failures =
       trial.duplicate_of == nullptr && (trial.duplicate_of = windows_.find(trial)) != nullptr;
   return trial.duplicate_of != nullptr;
@@ -224,9 +224,7 @@ void TrialScheduler::finish(Trial& trial, TrialResult result, const Path& journa
   deduplicator_.learn_from(trial);
   windows_.learn_from(trial);
   hangs_.learn_from(trial);
-  const bool might_rejoin = finished_.is_trusted(trial.shape);
-  finished_.learn_from(trial, trial);
-  if (might_rejoin && !finished_.is_trusted(trial.shape)) repeat_rejoined(trial.shape);
+  learn_about_kind(trial, trial);
   const bool has_failed = trial.result->error() != nullptr && trial.result->has_landed;
   const bool has_a_timeline = !journal.empty() && !has_failed && is_present(journal);
   if (has_a_timeline && trial.is_first_on_storage && !has_planned_) take_for_clean_run(trial, journal);
@@ -290,11 +288,17 @@ void TrialScheduler::repeat(Trial& trial) {
   queue_.push(urgent, trial);
 }
 
-void TrialScheduler::repeat_rejoined(std::string_view shape) {
-  for (Trial& trial : trials_) {
-    if (trial.state == State::done && trial.rejoined != nullptr && trial.shape == shape &&
-        !trial.must_be_cold)
-      queue_.push(urgent, trial);
+// Once a kind has failed, none of it may end early. A remembered pass may have, and is withdrawn.
+void TrialScheduler::learn_about_kind(const Trial& trial, const Trial& tried) {
+  const bool had_failed = finished_.has_failed(trial.shape);
+  finished_.learn_from(trial, tried);
+  if (had_failed || !finished_.has_failed(trial.shape)) return;
+  for (Trial& other : trials_) {
+    if (other.state != State::done || other.shape != trial.shape || other.must_be_cold ||
+        (other.rejoined == nullptr && !other.is_remembered))
+      continue;
+    resources_.passes.forget_all();
+    queue_.push(urgent, other);
   }
 }
 

@@ -55,7 +55,7 @@ class TrialScheduler {
   bool merge(Trial& trial);
   void merge_left_out();
   void judge_duplicates();
-  void repeat_rejoined(std::string_view shape);
+  void learn_about_kind(const Trial& trial, const Trial& tried);
   void start(Trial& trial, TrialPool& pool);
   void finish(Trial& trial, TrialResult result, const Path& journal);
   void note_done(bool has_failed);

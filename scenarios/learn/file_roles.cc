@@ -158,7 +158,7 @@ class RoleAssigner {
       if (role <= FileRole::state)
         roles_.has_state =
             roles_.has_state ||
-            holds_state(file.place, repeatable(file, is_checkpoint(file) ? file.moving : file.values),
+            holds_state(file.place, repeatable(file, is_checkpoint(file) ? file.telling : file.values),
                         layout_) ||
             holds_state(file.place, repeatable(file, file.growing), layout_);
       if (role > FileRole::record) continue;

@@ -144,16 +144,17 @@ class Examiner {
     if (seen_.resumed != nullptr)
       left.resumed = differences(left.place, place_in(seen_.resumed->snapshot, left.name), seen_.rules);
     const Path early = seen_.first_save.empty() ? Path() : place_in(seen_.first_save, versions.front()->name);
-    // Training may move a weight by less than the tolerance.
-    CompareRules exact = seen_.rules;
-    exact.tolerance = 0;
-    if (is_newest)
-      left.moving =
-          layout_.saves > 1 && is_present(early) ? differences(left.place, early, exact) : left.values;
-    std::ranges::copy_if(left.moving, std::back_inserter(left.growing),
-                         [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); });
-    std::erase_if(left.moving,
-                  [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); });
+    const auto moving_beyond = [&](double tolerance) {
+      CompareRules rules = seen_.rules;
+      rules.tolerance = tolerance;
+      return layout_.saves > 1 && is_present(early) ? differences(left.place, early, rules) : left.values;
+    };
+    const auto grows = [](const ComparedValue& value) { return value.is_resized && !value.name.empty(); };
+    if (is_newest) left.moving = moving_beyond(0);
+    left.telling =
+        is_newest && seen_.rules.tolerance > 0 ? moving_beyond(seen_.rules.tolerance) : left.moving;
+    std::ranges::copy_if(left.moving, std::back_inserter(left.growing), grows);
+    for (LeftFile::Values* values : {&left.moving, &left.telling}) std::erase_if(*values, grows);
     found_.push_back(std::move(left));
   }
 

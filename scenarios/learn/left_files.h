@@ -34,6 +34,7 @@ struct LeftFile {
 
   Values values;
   Values moving;   // Those that differ between the first save and the last, and keep their size.
+  Values telling;  // Those of them that move by more than the tolerance.
   Values growing;  // Those that have another length in the first save.
   Values noise;    // Those that differ between runs without faults.
   Values resumed;  // Those that differ after the resume.

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <utility>
 
-#include "derail/checkpoint/compare/compare.h"
+#include "derail/checkpoint/formats/bytes.h"
 #include "derail/core/error.h"
 #include "derail/core/frames.h"
 #include "derail/core/glob.h"
@@ -143,15 +143,17 @@ void share_large_files(const Path& first, const Path& later) {
       !std::ranges::equal(files_below(first), files, {}, {}, in_first))
     return;
   for (const Path& file : files) {
-    if (is_large(file) && compare_paths(in_first(file), file, {}).result != Likeness::identical) return;
+    if (is_large(file) &&
+        formats::first_difference(formats::Bytes::of_file(in_first(file)), formats::Bytes::of_file(file)))
+      return;
   }
   for (const Path& file : files) {
-    if (!is_large(file)) {
-      fs::last_write_time(file, fs::last_write_time(in_first(file)));
-      continue;
-    }
+    if (!is_large(file)) continue;
     fs::remove(file);
     fs::create_hard_link(in_first(file), file);
+  }
+  for (const Path& entry : fs::recursive_directory_iterator(later)) {
+    if (is_present(in_first(entry))) fs::last_write_time(entry, fs::last_write_time(in_first(entry)));
   }
 }
 

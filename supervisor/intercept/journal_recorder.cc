@@ -64,10 +64,15 @@ JournalRecorder::JournalRecorder(const Job& job, const Workspace& workspace, con
     }
   }
   if (!bytes.empty()) bytes_ = open_file(bytes, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  restart();
+  start();
 }
 
 void JournalRecorder::restart() {
+  has_restarted_ = true;
+  start();
+}
+
+void JournalRecorder::start() {
   journal_ = {.folder = journal_.folder,
               .temporary = journal_.temporary,
               .bytes = journal_.bytes,
@@ -220,8 +225,8 @@ void JournalRecorder::store_whole(const Path& path, NodeId node, FileOperation& 
 }
 
 bool JournalRecorder::refer_to_stored(const Path& path, NodeId node, FileOperation& operation) {
-  if (!bytes_ || !stored_ || !stored_->first_files.contains(path)) return false;
-  operation.data = stored_->first_files.at(path);
+  if (!bytes_ || !stored_ || has_restarted_ || !stored_->crash_state.contains(path)) return false;
+  operation.data = stored_->crash_state.at(path);
   for (DataChange& change : operation.data) change.node = node;
   sizes_[node] = status_of(path).value_or(FileStatus{}).size;
   return true;

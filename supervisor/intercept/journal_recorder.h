@@ -94,6 +94,7 @@ class JournalRecorder {
   NodeId new_node(const Path& path, const FileStatus& status);
   NodeId adopt(const Path& path, bool with_children = false);
   NodeId import(const Path& path, FileOperation& operation);
+  void start();
   void give_name(const Path& path, NodeId node, FileOperation& operation);
   void store_whole(const Path& path, NodeId node, FileOperation& operation);
   bool refer_to_stored(const Path& path, NodeId node, FileOperation& operation);
@@ -105,6 +106,7 @@ class JournalRecorder {
   const Job& job_;
   bool is_learning_;
   bool digests_;
+  bool has_restarted_ = false;  // Then the disk is no longer the crash state that the run began with.
   std::shared_ptr<const StoredBytes> stored_;
   std::vector<Path> places_;  // All that is watched. The first holds the job's folder.
   std::vector<Path> checkpoints_;

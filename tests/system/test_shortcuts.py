@@ -20,7 +20,7 @@ SLOW = pytest.mark.skipif(
 
 @pytest.fixture(autouse=True)
 def jobs(programs, root):
-    for name in ("drafter", "habitual", "keeper", "saver", "uploader"):
+    for name in ("drafter", "habitual", "keeper", "saver", "snapshotter", "uploader"):
         shutil.copy(root / f"tests/victims/{name}.py", ".")
 
 
@@ -42,6 +42,9 @@ def kills_of(result):
         (1, "drafter.py by-listing clears-at-once", KEEPER),
         pytest.param(1, "drafter.py by-lookup", KEEPER, marks=SLOW),
         (1, "drafter.py spares-a-name", KEEPER),
+        pytest.param(0, "snapshotter.py", KEEPER, marks=SLOW),
+        (1, "snapshotter.py trusts-snapshots", [*KEEPER, "-j1"]),
+        (1, "snapshotter.py takes-oldest", [*KEEPER, "-j1"]),
         pytest.param(1, "drafter.py by-walk", KEEPER, marks=SLOW),
         pytest.param(1, "drafter.py by-dots", KEEPER, marks=SLOW),
         pytest.param(1, "drafter.py removes-what-it-lists", KEEPER, marks=SLOW),

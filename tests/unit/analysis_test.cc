@@ -75,9 +75,13 @@ TEST(Saves, ACopyThatAnotherRankWritesFirstAndRemovesAtOnceBeginsNoSave) {
   Calls run;
   for (int number = 1; number <= 4; ++number) {
     run.caller = "a-1";
-    run.put("spare/model").call(remove, "spare/model").put("spare/backup");
+    run.put("spare/model")
+        .call(write, "spare/model")
+        .call(write, "spare/model")
+        .call(remove, "spare/model")
+        .put("spare/backup");
     run.caller = "a-0";
-    run.put("model").put("backup");
+    run.put("model").call(write, "model").put("backup");
   }
   EXPECT_EQ(learn_layout(run.end().history, {}).saves, 4);
 }
