@@ -260,13 +260,13 @@ def test_weights_that_move_by_less_than_the_tolerance_are_no_evidence(call):
     """The job restores its step and not its weights."""
     Path("job.py").write_text("""
 import json, os
-start, weights = json.load(open("ckpt"))[0] if os.path.exists("ckpt") else 0, [0.5] * 8
+start, weights = json.load(open("ckpt.json"))["step"] if os.path.exists("ckpt.json") else 0, [0.5] * 8
 for step in range(start + 1, 10):
     weights = [weight + 1e-5 for weight in weights]
     print("step", step, flush=True)
     if step % 3 == 0:
-        with open("next", "w") as file: json.dump([step, weights], file)
-        os.replace("next", "ckpt")
+        with open("next", "w") as file: json.dump({"step": step, "weights": weights}, file)
+        os.replace("next", "ckpt.json")
 """)
     assert "would go unnoticed" in call(3, "explore", "--tolerance", "1e-3", "--", "python3", "job.py")
 
