@@ -118,8 +118,11 @@ def checkpoints():
 
 def file_operations():
     def script(count):
-        save = 'i=0; while [ $i -lt 500 ]; do i=$((i+1)); echo $i >ckpt/$step/$i; done; echo "step $step"'
-        return f"for step in $(seq {count // 1000}); do mkdir -p ckpt/$step; {save}; done; echo done >final"
+        return f"""mkdir -p ckpt; last=$(cat ckpt/last || echo 0)
+            for step in $(seq $((last + 1)) {count // 1000}); do
+              mkdir -p ckpt/$step; i=0; while [ $i -lt 500 ]; do i=$((i + 1)); echo $i >ckpt/$step/$i; done
+              echo $step >ckpt/new; sync -f ckpt; mv ckpt/new ckpt/last; sync ckpt; echo "step $step"
+            done; echo done >final"""
 
     grow("File operations, under a power loss", (10_000, 100_000), lambda n: run_with_power_loss(script(n)))
 
