@@ -62,9 +62,11 @@ void find_parts(const FileTrace& trace, SaveLayout& layout) {
 void find_temporary_names(const FileTrace& trace, SaveLayout& layout) {
   std::map<std::string, std::set<std::string>> leads_to;
   for (const FileVersion& version : trace.versions) {
-    if (version.first_name != version.name)
-      leads_to[layout.key_of(version.first_name)].insert(layout.key_of(version.name));
+    if (version.first_name == version.name) continue;
+    leads_to[layout.key_of(version.first_name)].insert(layout.key_of(version.name));
+    layout.drafts.insert(PathShape(version.first_name).shape);
   }
+  for (const FileVersion& version : trace.versions) layout.drafts.erase(PathShape(version.name).shape);
   for (const auto& [temporary, keys] : leads_to) {
     if (keys.size() == 1) layout.staged_for[temporary] = *keys.begin();
   }

@@ -19,6 +19,7 @@ struct SaveLayout {
   std::set<std::string> final_shapes;             // As for `trace_files`.
   std::map<std::string, std::set<size_t>> parts;  // By shape: which of its numbers stay in the key.
   std::map<std::string, std::string> staged_for;  // The key that a temporary name leads to.
+  std::set<std::string> drafts;                   // The shapes of those names that no file keeps.
   std::set<std::string> keys;                     // Of all files.
   std::set<std::string> members;                  // Those of the files that make up a save.
   std::set<std::string> unordered;  // Members that no resume reads, and that another thread writes meanwhile.

@@ -271,6 +271,8 @@ bool includes(const SaveCalls& all, const SaveCalls& some) {
 }
 
 bool is_whole(const ObservedSave& save, const SaveLayout& layout) {
+  // A job may write one of its saves directly, and then `whole` asks for no rename.
+  if (layout.drafts.contains(PathShape(save.file).shape)) return false;
   SaveCalls needed = layout.whole;
   for (const std::string& key : save.open_files) {
     const std::string writes = kind_of(Action::write, key);

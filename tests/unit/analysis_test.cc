@@ -121,6 +121,17 @@ TEST(Restores, AnUnfinishedSaveIsNotDue) {
       Result::kept);
 }
 
+TEST(Restores, ADraftIsNotDueAlthoughTheFirstSaveHadNone) {
+  const auto save = [](Calls& run, int number) -> Calls& {
+    return run.put("draft").call(rename, "draft", fmt::format("at-{}", number));
+  };
+  Calls clean;
+  const Runs runs{.baseline = save(save(save(clean.put("at-1"), 2), 3), 4).end().history};
+  Calls run;
+  save(save(save(run.put("at-1"), 2).put("draft").restart().call(read, "at-2"), 3), 4).end();
+  EXPECT_EQ(RunAnalysis(run.history, runs, {}).restores.at(0).result, Result::kept);
+}
+
 // Each line of `formats` is printed for each step, with {0} the step, {1} its loss, {2} the epoch and {3} the
 // step within that.
 std::vector<ProgressGuess> guesses_from(const std::vector<std::string>& formats) {
