@@ -14,7 +14,7 @@ outcome_of = runpy.run_path(Path(__file__).parents[1] / "support/modes.py")["out
 KEEPER = ["--checkpoints", "ckpt", "--compare", "final.json"]
 POWER = ["--faults", "kill,power-loss"]
 SLOW = pytest.mark.skipif(
-    "DERAIL_EXHAUSTIVE" not in os.environ, reason="these take five minutes; set DERAIL_EXHAUSTIVE"
+    "DERAIL_EXHAUSTIVE" not in os.environ, reason="these take ten minutes; set DERAIL_EXHAUSTIVE"
 )
 
 
