@@ -10,10 +10,13 @@ derail_sources(sources formats/*.cc)
 derail_library(formats
   SOURCES ${sources}
   PUBLIC derail::checkpoint
-  PRIVATE yaml-cpp ${CSV_LIBRARY} ${ZIP_LIBRARY} ${ZLIB_LIBRARY}
+  PRIVATE yaml-cpp ${CMAKE_DL_LIBS} ${CSV_LIBRARY} ${ZLIB_LIBRARY}
   HEADERS Boost::headers nlohmann_json::nlohmann_json)
 derail_embed(derail_formats orbax_reader.h formats/read_orbax.py)
 target_compile_definitions(derail_formats PRIVATE MSGPACK_NO_BOOST)
+file(REAL_PATH ${ZIP_LIBRARY} zip_file)
+string(REGEX MATCH "libzip\\.so\\.[0-9]+" zip_soname ${zip_file})
+set_source_files_properties(formats/libzip.cc PROPERTIES COMPILE_DEFINITIONS DERAIL_ZIP_SONAME="${zip_soname}")
 
 derail_sources(sources compare/*.cc)
 derail_library(compare
@@ -31,3 +34,5 @@ add_executable(derail-unpack ${sources})
 target_link_libraries(derail-unpack PRIVATE derail::checkpoint fmt::fmt PkgConfig::derail_unpack ${LEVELDB_LIBRARY}
                                             ${SECCOMP_LIBRARY})
 target_compile_definitions(derail-unpack PRIVATE MSGPACK_NO_BOOST)
+# Packages get the libraries that their programs link, and derail itself loads this one later.
+target_link_libraries(derail-unpack PRIVATE -Wl,--push-state,--no-as-needed ${ZIP_LIBRARY} -Wl,--pop-state)

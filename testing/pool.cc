@@ -1,6 +1,7 @@
 #include "derail/testing/pool.h"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -28,6 +29,13 @@ struct PoolMember {
   std::string name;
 };
 
+// Calls often follow one another, and waking a sleeping core takes longer than a short call does.
+void yield_until_ready(std::span<pollfd> watched) {
+  constexpr int most_yields = 20;
+  for (int turn = 0; turn < most_yields && poll(watched.data(), watched.size(), 0) == 0; ++turn)
+    sched_yield();
+}
+
 // What each process of a pool runs.
 void serve(const std::string& folder) {
   FrameReader owner(connect_to(Path(folder) / "pool", SOCK_STREAM));
@@ -39,6 +47,8 @@ void serve(const std::string& folder) {
         internal::run_call(*call, [&](const CallReport& so_far) { internal::save_report(folder, so_far); });
     if (!report.failures.empty()) internal::save_report(folder, {});
     send_all(owner.descriptor(), frame_of(report.encode()));
+    pollfd next_call{owner.descriptor(), POLLIN, 0};
+    yield_until_ready({&next_call, 1});
   }
 }
 
@@ -83,6 +93,7 @@ void Pool::shut_down() {
 
 // The last entry of `watched` is the supervisor's word that a task has ended.
 bool Pool::await(std::vector<pollfd>& watched, Clock::time_point deadline) {
+  yield_until_ready(watched);
   const bool is_ready = poll_until(watched, deadline);
   if (watched.back().revents != 0) give_up_after_a_death();
   return is_ready;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "derail/core/processor.h"
 
@@ -24,6 +25,22 @@ void for_each_piece(std::span<Element> values, Use use) {
 template <typename Number>
 Number* buffer_of(const Barrier& barrier, size_t rank, uint32_t round) {
   return reinterpret_cast<Number*>(barrier.segment().buffer(rank, round));
+}
+
+// Not memcpy: at these sizes glibc uses `rep movsb`, which on AMD's Zen 3 makes an all-reduce four times as
+// slow.
+template <typename Number>
+void copy_in_vectors(const Number* from, size_t count, Number* to) {
+  run_vectorised([=] {
+    constexpr size_t lanes = 32 / sizeof(Number);
+    size_t index = 0;
+    for (; index + lanes <= count; index += lanes) {
+      std::array<Number, lanes> piece;
+      std::memcpy(piece.data(), from + index, sizeof(piece));
+      std::memcpy(to + index, piece.data(), sizeof(piece));
+    }
+    std::copy(from + index, from + count, to + index);
+  });
 }
 
 // total = ((term(0) + term(1)) + term(2)) + ...
@@ -80,8 +97,8 @@ void sum_in_slices(Barrier& barrier, std::span<Number> values, const Operation& 
   const size_t end = values.size() * (self + 1) / members;
   const uint32_t round = barrier.round();
   const auto copy_other_slices = [&](const Number* from, Number* to) {
-    std::copy_n(from, begin, to);
-    std::copy_n(from + end, values.size() - end, to + end);
+    copy_in_vectors(from, begin, to);
+    copy_in_vectors(from + end, values.size() - end, to + end);
   };
 
   copy_other_slices(values.data(), buffer_of<Number>(barrier, self, round));

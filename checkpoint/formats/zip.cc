@@ -1,8 +1,8 @@
 #include "derail/checkpoint/formats/zip.h"
 
-#include <zip.h>
-
 #include <algorithm>
+
+#include "derail/checkpoint/formats/libzip.h"
 
 namespace derail::formats {
 namespace {
@@ -47,24 +47,24 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
  public:
   // The comment is not given to the library, so its length has to read as zero.
   explicit ZipFile(Bytes bytes) : bytes_(std::move(bytes)) {
-    zip_error_init(&error_);
-    zip_source_t* source = zip_source_function_create(&ZipFile::serve, this, nullptr);
-    archive_ = source != nullptr ? zip_open_from_source(source, ZIP_RDONLY, nullptr) : nullptr;
+    libzip().error_init(&error_);
+    zip_source_t* source = libzip().source_function_create(&ZipFile::serve, this, nullptr);
+    archive_ = source != nullptr ? libzip().open_from_source(source, ZIP_RDONLY, nullptr) : nullptr;
     if (archive_ != nullptr) return;
-    zip_source_free(source);
+    libzip().source_free(source);
     fail();
   }
   ZipFile(const ZipFile&) = delete;
   ZipFile& operator=(const ZipFile&) = delete;
-  ~ZipFile() { zip_discard(archive_); }
+  ~ZipFile() { libzip().discard(archive_); }
 
   // The members must lie one after another, in the order of the directory, and end where it begins.
   Members list(uint64_t directory, ReadContext& context) {
     Members members;
     uint64_t position = 0;
-    for (int64_t index = 0; index < zip_get_num_entries(archive_, 0); ++index) {
+    for (int64_t index = 0; index < libzip().get_num_entries(archive_, 0); ++index) {
       zip_stat_t member;
-      if (zip_stat_index(archive_, index, ZIP_FL_ENC_RAW, &member) < 0) fail();
+      if (libzip().stat_index(archive_, index, ZIP_FL_ENC_RAW, &member) < 0) fail();
       if (member.encryption_method != ZIP_EM_NONE) throw Unsupported("it is encrypted");
       if (member.size / 1100 > member.comp_size + 1000 && member.comp_method <= ZIP_CM_DEFLATE)
         throw Damaged("its members claim more than it can hold");
@@ -93,7 +93,7 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
       return file.serve(data, size, command);
     } catch (const Error&) {
       file.failure_ = std::current_exception();
-      zip_error_set(&file.error_, ZIP_ER_READ, EIO);
+      libzip().error_set(&file.error_, ZIP_ER_READ, EIO);
       return -1;
     }
   }
@@ -103,14 +103,14 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
       case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_SEEKABLE;
       case ZIP_SOURCE_ERROR:
-        return zip_error_to_data(&error_, data, size);
+        return libzip().error_to_data(&error_, data, size);
       case ZIP_SOURCE_TELL:
         return static_cast<zip_int64_t>(position_);
       case ZIP_SOURCE_READ:
         return read({static_cast<char*>(data), std::min(size, bytes_.size() - position_)});
       case ZIP_SOURCE_SEEK: {
         const zip_int64_t place =
-            zip_source_seek_compute_offset(position_, bytes_.size(), data, size, &error_);
+            libzip().source_seek_compute_offset(position_, bytes_.size(), data, size, &error_);
         if (place >= 0) position_ = place;
         return place >= 0 ? 0 : -1;
       }
@@ -139,9 +139,9 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
   }
 
   OpenMember open(uint64_t index, zip_flags_t flags) {
-    zip_file_t* member = zip_fopen_index(archive_, index, flags);
-    if (member != nullptr) return {member, zip_fclose};
-    if (zip_error_code_zip(zip_get_error(archive_)) == ZIP_ER_COMPNOTSUPP)
+    zip_file_t* member = libzip().fopen_index(archive_, index, flags);
+    if (member != nullptr) return {member, libzip().fclose};
+    if (libzip().error_code_zip(libzip().get_error(archive_)) == ZIP_ER_COMPNOTSUPP)
       throw Unsupported("it uses a compression that derail does not read");
     fail();
   }
@@ -154,7 +154,7 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
         header.head(4) == "PK\3\4" && header.from(local_header_size).head(name_size) == member.name;
     if (char first = 0; is_in_place && member.comp_size > 0) {
       // The library does not tell where a member lies, but it has to read from there.
-      if (zip_fread(open(member.index, ZIP_FL_COMPRESSED).get(), &first, 1) != 1) fail();
+      if (libzip().fread(open(member.index, ZIP_FL_COMPRESSED).get(), &first, 1) != 1) fail();
       is_in_place = position_ == start + 1;
     }
     if (!is_in_place) throw Unsupported("its members do not lie one after another");
@@ -180,8 +180,8 @@ class ZipFile : public std::enable_shared_from_this<ZipFile> {
           return [self, stream = self->open(index, 0), left = size](std::span<char> out) mutable {
             left -= out.size();
             char more = 0;  // The checksum is checked at the end.
-            if (zip_fread(stream.get(), out.data(), out.size()) != std::ssize(out) ||
-                (left == 0 && zip_fread(stream.get(), &more, 1) != 0))
+            if (libzip().fread(stream.get(), out.data(), out.size()) != std::ssize(out) ||
+                (left == 0 && libzip().fread(stream.get(), &more, 1) != 0))
               self->fail();
           };
         },
