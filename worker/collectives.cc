@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "derail/core/processor.h"
 
@@ -31,16 +30,15 @@ Number* buffer_of(const Barrier& barrier, size_t rank, uint32_t round) {
 // slow.
 template <typename Number>
 void copy_in_vectors(const Number* from, size_t count, Number* to) {
+  using Vector [[gnu::vector_size(32), gnu::aligned(1), gnu::may_alias]] = char;
+  constexpr size_t lanes = sizeof(Vector) / sizeof(Number);
+  const size_t vectors = count / lanes;
   run_vectorised([=] {
-    constexpr size_t lanes = 32 / sizeof(Number);
-    size_t index = 0;
-    for (; index + lanes <= count; index += lanes) {
-      std::array<Number, lanes> piece;
-      std::memcpy(piece.data(), from + index, sizeof(piece));
-      std::memcpy(to + index, piece.data(), sizeof(piece));
-    }
-    std::copy(from + index, from + count, to + index);
+#pragma GCC unroll 4
+    for (size_t index = 0; index < vectors; ++index)
+      reinterpret_cast<Vector*>(to)[index] = reinterpret_cast<const Vector*>(from)[index];
   });
+  std::copy(from + (vectors * lanes), from + count, to + (vectors * lanes));
 }
 
 // total = ((term(0) + term(1)) + term(2)) + ...

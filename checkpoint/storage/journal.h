@@ -105,7 +105,11 @@ struct StoredBytes {
 
   Path file;
   std::map<std::pair<uint64_t, uint64_t>, int64_t> places;  // By digest and size.
-  std::map<Path, std::vector<DataChange>> crash_state;      // The files built from it for the later run.
+};
+
+// The files of a crash state whose bytes are all among those.
+struct BuiltFiles {
+  std::map<Path, std::vector<DataChange>> content;
 };
 
 inline Path bytes_file_of(const Path& journal_file) { return journal_file.native() + ".bytes"; }

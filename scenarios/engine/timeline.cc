@@ -29,6 +29,11 @@ size_t events_before(const Timeline& timeline, const Cut& cut) {
   return event_of(timeline, operation) + (has_event(timeline, operation) ? 1 : 0);
 }
 
+std::optional<size_t> last_announced_save(const Timeline& timeline, const Cut& cut) {
+  const auto next = std::ranges::lower_bound(timeline.announced_saves, events_before(timeline, cut));
+  return next == timeline.announced_saves.begin() ? std::nullopt : std::optional(*std::prev(next));
+}
+
 }  // namespace
 
 bool is_saving(const FileOperation& operation) { return operation.is_in_a_save; }
@@ -40,6 +45,11 @@ bool Timeline::is_between_saves(const Cut& cut) const {
 }
 
 void mark_saves(Timeline& timeline, const SaveLayout& layout) {
+  timeline.announced_saves.clear();
+  for (size_t event = 0; event < timeline.history.events.size(); ++event) {
+    if (std::holds_alternative<Saved>(timeline.history.events[event].data))
+      timeline.announced_saves.push_back(event);
+  }
   const History& history = timeline.history;
   const StepIndex steps(history);
   std::vector<FileOperation>& operations = timeline.journal.operations;
@@ -105,10 +115,7 @@ void build_crash_state(const Timeline& timeline, const Cut& cut) {
 }
 
 bool has_saved(const Timeline& timeline, const Cut& cut) {
-  const auto begin = timeline.history.events.begin();
-  const auto end = begin + static_cast<ptrdiff_t>(events_before(timeline, cut));
-  return std::any_of(begin, end,
-                     [](const Event& event) { return std::holds_alternative<Saved>(event.data); }) ||
+  return last_announced_save(timeline, cut) ||
          std::ranges::any_of(timeline.saves,
                              [&](const Save& save) { return save.has_data && save.end <= cut.operations; }) ||
          (timeline.parent != nullptr && has_saved(*timeline.parent, timeline.parent_cut));
@@ -118,10 +125,8 @@ DueSave due_save_at(const Timeline& timeline, const Cut& cut) {
   DueSave due = timeline.parent != nullptr ? due_save_at(*timeline.parent, timeline.parent_cut) : DueSave();
   for (const Save& save : timeline.saves)
     due.first += save.has_data && save.whole_at <= cut.operations ? 1 : 0;
-  for (size_t event = events_before(timeline, cut); event-- > timeline.first_event;) {
-    if (const auto* saved = std::get_if<Saved>(&timeline.history.events[event].data))
-      return {due.first, saved->step};
-  }
+  if (const auto event = last_announced_save(timeline, cut); event && *event >= timeline.first_event)
+    due.second = std::get<Saved>(timeline.history.events[*event].data).step;
   return due;
 }
 

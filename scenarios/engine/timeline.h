@@ -28,6 +28,7 @@ struct Timeline {
   Cut parent_cut;
 
   std::vector<Save> saves;
+  std::vector<size_t> announced_saves;        // The places of the `Saved` events.
   std::vector<std::optional<int64_t>> steps;  // By operation: how many were finished by then.
   size_t last_step_at = 0;                    // The first operation after the last step.
 
@@ -38,7 +39,7 @@ struct Timeline {
   bool is_between_saves(const Cut& cut) const;
 };
 
-// Fills in `saves` and the steps.
+// Fills in the saves and the steps.
 void mark_saves(Timeline& timeline, const SaveLayout& layout);
 
 // Whether the operation is part of a save.

@@ -40,7 +40,8 @@ std::optional<std::vector<Path>> files_in_question(const Baseline& baseline, con
 }
 
 // The journal of a resume need not keep a copy of what the first one has.
-std::shared_ptr<const StoredBytes> with_crash_state(StoredBytes stored, const TrialSpec& spec) {
+std::shared_ptr<const BuiltFiles> files_built_from(const StoredBytes& stored, const TrialSpec& spec) {
+  BuiltFiles built;
   const Journal& journal = spec.timeline->journal;
   const DiskState start = initial_state(journal);
   const DiskState state = state_at(journal, spec.cut);
@@ -48,9 +49,9 @@ std::shared_ptr<const StoredBytes> with_crash_state(StoredBytes stored, const Tr
     std::vector<DataChange> data = state.nodes[node].data;
     if (data == start.nodes[node].data) return;  // It is not rebuilt, and `setup` may have made it otherwise.
     for (DataChange& change : data) change.is_shared = change.is_shared || journal.bytes == stored.file;
-    if (std::ranges::all_of(data, &DataChange::is_shared)) stored.crash_state[path] = std::move(data);
+    if (std::ranges::all_of(data, &DataChange::is_shared)) built.content[path] = std::move(data);
   });
-  return std::make_shared<const StoredBytes>(std::move(stored));
+  return std::make_shared<const BuiltFiles>(std::move(built));
 }
 
 // The earliest first.
@@ -269,7 +270,7 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
   if (spec.timeline == nullptr) return plan;
   if (options.state && !spec.state) options.state->references = state_folders_of(*spec.timeline);
   if (options.stored_bytes && !spec.journal.empty())
-    options.stored_bytes = with_crash_state(*options.stored_bytes, spec);
+    options.built_files = files_built_from(*options.stored_bytes, spec);
   options.first_attempt = spec.timeline->attempt + 1;
   options.has_saved = has_saved(*spec.timeline, spec.cut);
   if (spec.watches_looks) options.files_in_question = files_in_question(baseline, spec);

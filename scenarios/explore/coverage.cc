@@ -8,6 +8,7 @@
 #include "derail/core/text.h"
 #include "derail/inject/scratch.h"
 #include "derail/scenarios/analysis/resumes.h"
+#include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
 namespace {
@@ -161,6 +162,7 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
     judgement.warn(
         FindingKind::not_checked,
         fmt::format("{} amid long runs of writes to one file were not tried", counted(sampled_out, "point")));
+  if (was_interrupted()) return;  // That is reported by itself, and the budget is not to blame.
   if (unreached > 0 && exploration.tallies.empty() && judgement.verdict() != Verdict::fail) {
     return judgement.doubt(FindingKind::not_checked,
                            "the budget ran out in the runs that crash points are cut from; give --budget "

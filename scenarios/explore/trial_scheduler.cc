@@ -15,8 +15,18 @@ using State = Trial::State;
 
 constexpr int urgent = -100;
 constexpr int new_shape = -10;
-// Merging a point takes a pass through its journal.
-constexpr size_t most_operations_replayed = 20'000'000;
+
+// Merging a point takes a pass through its journal, so those that get no run anyway have a limit.
+class MergeAllowance {
+ public:
+  bool covers(const Trial& trial) {
+    return (replayed_ += trial.cut.operations) <= most_operations && !was_interrupted();
+  }
+
+ private:
+  static constexpr size_t most_operations = 20'000'000;
+  size_t replayed_ = 0;
+};
 
 // The rest is as in the other run. What each has seen of its own crash state stays its own.
 TrialResult continued_as(const TrialResult& other, TrialResult own) {
@@ -139,10 +149,10 @@ bool TrialScheduler::merge(Trial& trial) {
 }
 
 void TrialScheduler::merge_left_out() {
-  size_t replayed = 0;
+  MergeAllowance allowance;
   for (Trial& trial : trials_) {
     if (!trial.is_left_out || trial.is_for_another_shard || trial.duplicate_of != nullptr) continue;
-    if ((replayed += trial.cut.operations) > most_operations_replayed || was_interrupted()) return;
+    if (!allowance.covers(trial)) return;
     merge(trial);
   }
 }
@@ -150,10 +160,10 @@ void TrialScheduler::merge_left_out() {
 void TrialScheduler::merge_waiting() {
   if (queue_.empty()) return;
   TrialQueue rest;
-  for (size_t replayed = 0; !queue_.empty();) {
+  for (MergeAllowance allowance; !queue_.empty();) {
     Trial& trial = queue_.pop();
-    const bool may_merge = trial.state == State::waiting && trial.later_losses == 0 && !was_interrupted() &&
-                           (replayed += trial.cut.operations) <= most_operations_replayed;
+    const bool may_merge =
+        trial.state == State::waiting && trial.later_losses == 0 && allowance.covers(trial);
     if (!may_merge || !merge(trial)) rest.push(0, trial);
   }
   queue_ = std::move(rest);

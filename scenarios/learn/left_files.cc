@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "derail/checkpoint/compare/lines.h"
 #include "derail/core/glob.h"
 #include "derail/core/paths.h"
+#include "derail/core/text.h"
 #include "derail/scenarios/analysis/saves.h"
 #include "derail/scenarios/engine/outputs.h"
 
@@ -11,6 +13,33 @@ namespace derail {
 namespace {
 
 using Versions = std::vector<const FileVersion*>;
+
+// Whether two texts differ in nothing but a few counts, such as a step and an epoch.
+bool differ_only_in_counts(const Path& one, const Path& other) {
+  constexpr size_t most_counts = 3;
+  constexpr size_t longest_count = 5;
+  const auto numbers_apart = [](const Path& file) {
+    std::vector<std::string> runs;
+    const auto is_of_a_number = [](char c) { return c == '.' || (c >= '0' && c <= '9'); };
+    for (const char c : read_text_file(file).value_or("")) {
+      if (runs.empty() || is_of_a_number(runs.back().back()) != is_of_a_number(c)) runs.emplace_back();
+      runs.back() += c;
+    }
+    return runs;
+  };
+  const auto is_a_count = [](const std::string& run) {
+    return run.size() <= longest_count && parse_integer(run).has_value();
+  };
+  const std::vector<std::string> left = numbers_apart(one);
+  const std::vector<std::string> right = numbers_apart(other);
+  if (left.size() != right.size()) return false;
+  size_t counts = 0;
+  for (size_t index = 0; index < left.size(); ++index) {
+    if (left[index] == right[index]) continue;
+    if (!is_a_count(left[index]) || !is_a_count(right[index]) || ++counts > most_counts) return false;
+  }
+  return counts > 0;
+}
 
 class Examiner {
  public:
@@ -155,6 +184,13 @@ class Examiner {
         is_newest && seen_.rules.tolerance > 0 ? moving_beyond(seen_.rules.tolerance) : left.moving;
     std::ranges::copy_if(left.moving, std::back_inserter(left.growing), grows);
     for (LeftFile::Values* values : {&left.moving, &left.telling}) std::erase_if(*values, grows);
+    // A step that shares a list or a text with other numbers says nothing of those.
+    std::erase_if(left.telling, [&](const ComparedValue& value) {
+      if (!value.differs()) return false;
+      if (value.kind == ValueKind::lines)
+        return value.name.empty() && differ_only_in_counts(left.place, early);
+      return value.kind == ValueKind::tensor && !value.is_array && value.distance <= seen_.rules.tolerance;
+    });
     found_.push_back(std::move(left));
   }
 

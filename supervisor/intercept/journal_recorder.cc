@@ -20,7 +20,6 @@ namespace derail {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr size_t read_back_bytes = size_t{1} << 20;
 constexpr size_t most_remembered_elsewhere = 1000;
 constexpr uint64_t rwf_noappend = 0x20;  // Newer than Debian 12's headers.
 
@@ -50,10 +49,9 @@ JournalRecorder::JournalRecorder(const Job& job, const Workspace& workspace, con
     : workspace_(workspace),
       job_(job),
       is_learning_(options.is_learning),
-      digests_(options.digest_writes || !bytes.empty()),
-      stored_(options.stored_bytes),
       checkpoints_(workspace.resolve_all(job.checkpoints)),
-      outputs_(workspace.resolve_all(job.outputs)) {
+      outputs_(workspace.resolve_all(job.outputs)),
+      bytes_(bytes, options) {
   for (const std::string& path : job.state_outputs) outputs_.push_back(workspace.resolve(path));
   journal_ = {workspace.folder(), workspace.temporary_folder(), bytes};
   places_ = {journal_.temporary.empty() ? journal_.folder : journal_.folder.parent_path()};
@@ -63,12 +61,11 @@ JournalRecorder::JournalRecorder(const Job& job, const Workspace& workspace, con
       if (!is_within_any(path, places_)) places_.push_back(path);
     }
   }
-  if (!bytes.empty()) bytes_ = open_file(bytes, O_WRONLY | O_CREAT | O_TRUNC, 0600);
   start();
 }
 
 void JournalRecorder::restart() {
-  has_restarted_ = true;
+  bytes_.forget_built_files();
   start();
 }
 
@@ -77,7 +74,7 @@ void JournalRecorder::start() {
               .temporary = journal_.temporary,
               .bytes = journal_.bytes,
               .storage = job_.storage.kind,
-              .shared_bytes = stored_ ? stored_->file : Path()};
+              .shared_bytes = bytes_.shared_file()};
   nodes_.clear();
   sizes_.clear();
   known_names_.clear();
@@ -86,7 +83,7 @@ void JournalRecorder::start() {
   failed_syncs_.clear();
   started_ = wall_time();
   // A request is seen only once it has replaced or removed what was there.
-  if (bytes_ && workspace_.has_buckets()) adopt(buckets_folder(journal_.folder), true);
+  if (keeps_operations() && workspace_.has_buckets()) adopt(buckets_folder(journal_.folder), true);
 }
 
 std::vector<Path> JournalRecorder::checkpoints() const {
@@ -187,49 +184,18 @@ NodeId JournalRecorder::new_node(const Path& path, const FileStatus& status) {
 }
 
 DataChange JournalRecorder::store(int file, NodeId node, uint64_t offset, uint64_t size) {
-  DataChange change{node, false, offset, size, bytes_stored_};
   sizes_[node] = std::max(sizes_[node], offset + size);
-  if (!digests_ || (!bytes_ && file < 0)) return change;
-  if (file < 0) throw Error("a file that the job writes cannot be read back");
-  const auto read_back = [&](bool keeps) {
-    change.digest = 0;
-    std::string piece;
-    for (uint64_t done = 0; done < size; done += piece.size()) {
-      piece.resize(std::min<uint64_t>(size - done, read_back_bytes));
-      const size_t count = read_at(file, piece, static_cast<off_t>(offset + done), "a file of the job");
-      std::fill(piece.begin() + static_cast<ptrdiff_t>(count), piece.end(), '\0');
-      change.digest = digest_of(piece, change.digest);
-      if (keeps) write_all(bytes_.get(), piece, "the journal of file operations");
-    }
-    if (keeps) bytes_stored_ += static_cast<int64_t>(size);
-  };
-  if (bytes_ && stored_ && size >= StoredBytes::smallest) {
-    read_back(false);
-    if (const auto known = stored_->places.find({change.digest, size}); known != stored_->places.end()) {
-      std::tie(change.stored_at, change.is_shared) = std::pair(known->second, true);
-      return change;
-    }
-  }
-  read_back(keeps_operations());
-  return change;
+  return bytes_.store(file, node, offset, size);
 }
 
 void JournalRecorder::store_whole(const Path& path, NodeId node, FileOperation& operation) {
   if (journal_.nodes[node].kind != DiskNode::Kind::file) return;
   // What was there at the start has no call, and needs no digest of its own.
-  const bool is_read = bytes_ || !operation.call.path.empty();
+  const bool is_read = keeps_operations() || !operation.call.path.empty();
   const ScopedFd file(is_read ? open(path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
   const uint64_t size = status_of(path, true).value_or(FileStatus{}).size;
   if (size > 0) operation.data.push_back(store(file.get(), node, 0, size));
   if (std::exchange(sizes_[node], size) > size) operation.data.push_back({node, true, size});
-}
-
-bool JournalRecorder::refer_to_stored(const Path& path, NodeId node, FileOperation& operation) {
-  if (!bytes_ || !stored_ || has_restarted_ || !stored_->crash_state.contains(path)) return false;
-  operation.data = stored_->crash_state.at(path);
-  for (DataChange& change : operation.data) change.node = node;
-  sizes_[node] = status_of(path).value_or(FileStatus{}).size;
-  return true;
 }
 
 void JournalRecorder::give_name(const Path& path, NodeId node, FileOperation& operation) {
@@ -251,7 +217,12 @@ NodeId JournalRecorder::adopt(const Path& path, bool with_children) {
              !known_names_.contains({adopt(path.parent_path()), path.filename()})) {
     FileOperation found{.node = node, .modified = status->modified};
     give_name(path, node, found);
-    if (!is_known && !refer_to_stored(path, node, found)) store_whole(path, node, found);
+    if (auto built = is_known ? std::nullopt : bytes_.built_content_of(path, node)) {
+      found.data = std::move(*built);
+      sizes_[node] = status->size;
+    } else if (!is_known) {
+      store_whole(path, node, found);
+    }
     // A new owner, as SQLite gives its journal, matters only if the files are to be rebuilt.
     const auto changed = journal_.bytes.empty() ? status->modified : status->changed;
     if (!is_known && S_ISREG(status->mode) && changed > started_) note_unfollowed(path);
@@ -328,7 +299,7 @@ std::optional<PlannedCall> JournalRecorder::plan_on_file(const DecodedCall& call
   if (node == no_node && (is_watched(name) || holds_a_place)) node = adopt(name);
   if (node == no_node) {
     const auto status = call.kind == CallKind::sync ? status_of(path, true) : std::nullopt;
-    if (status && bytes_) synced_elsewhere_[status->identity] = status->modified;
+    if (status && keeps_operations()) synced_elsewhere_[status->identity] = status->modified;
     return std::nullopt;
   }
   check_size(path, node, name);
@@ -429,7 +400,7 @@ void JournalRecorder::complete_write(const DecodedCall& call, PlannedCall& plann
   const bool appends =
       ((state.flags & O_APPEND) != 0 && (call.flags & rwf_noappend) == 0) || (call.flags & RWF_APPEND) != 0;
   const uint64_t end = appends ? size : call.offset ? *call.offset + count : state.position;
-  const ScopedFd file(digests_ ? open(planned.path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
+  const ScopedFd file(bytes_.have_digests() ? open(planned.path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
   operation.data.push_back(store(file.get(), operation.node, end - std::min(end, count), count));
   if ((state.flags & O_DSYNC) == 0 && (call.flags & (RWF_DSYNC | RWF_SYNC)) == 0) return;
   operation.synced.push_back(operation.node);
@@ -491,7 +462,7 @@ void JournalRecorder::complete_request(FileOperation& operation, const s3::Effec
 
 void JournalRecorder::note_mode(const DecodedCall& call) {
   const Path& path = call.path.spelling();
-  const NodeId node = bytes_ ? node_behind(path) : no_node;
+  const NodeId node = keeps_operations() ? node_behind(path) : no_node;
   if (const auto status = status_of(path, true); status && node != no_node)
     new_modes_.emplace_back(node, status->mode & ALLPERMS);
 }
@@ -501,7 +472,7 @@ void JournalRecorder::add(FileOperation operation) {
   operation.modes = std::exchange(new_modes_, {});
   operation.failed_syncs = std::exchange(failed_syncs_, {});
   if (operation.is_mapped) operation.modified = operation.time;
-  if (bytes_) journal_.operations.push_back(std::move(operation));
+  if (keeps_operations()) journal_.operations.push_back(std::move(operation));
 }
 
 }  // namespace derail

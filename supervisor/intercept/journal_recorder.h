@@ -12,7 +12,7 @@
 
 #include "derail/checkpoint/storage/journal.h"
 #include "derail/supervisor/intercept/decode.h"
-#include "derail/supervisor/job/run_options.h"
+#include "derail/supervisor/intercept/journal_bytes.h"
 #include "derail/supervisor/s3/protocol.h"
 #include "derail/supervisor/sandbox/workspace.h"
 
@@ -37,7 +37,7 @@ class JournalRecorder {
   JournalRecorder(const Job& job, const Workspace& workspace, const Path& bytes, const RunOptions& options);
 
   const Journal& journal() const { return journal_; }
-  bool keeps_operations() const { return static_cast<bool>(bytes_); }
+  bool keeps_operations() const { return bytes_.are_kept(); }
 
   // Takes the disk as it is now for the start.
   void restart();
@@ -97,7 +97,6 @@ class JournalRecorder {
   void start();
   void give_name(const Path& path, NodeId node, FileOperation& operation);
   void store_whole(const Path& path, NodeId node, FileOperation& operation);
-  bool refer_to_stored(const Path& path, NodeId node, FileOperation& operation);
   void check_size(const Path& path, NodeId node, const Path& name);
   void note_unfollowed(const Path& path);
   void note_input(const Path& path, const std::optional<FileStatus>& status);
@@ -105,15 +104,11 @@ class JournalRecorder {
   const Workspace& workspace_;
   const Job& job_;
   bool is_learning_;
-  bool digests_;
-  bool has_restarted_ = false;  // Then the disk is no longer the crash state that the run began with.
-  std::shared_ptr<const StoredBytes> stored_;
   std::vector<Path> places_;  // All that is watched. The first holds the job's folder.
   std::vector<Path> checkpoints_;
   std::vector<Path> outputs_;
   Journal journal_;
-  ScopedFd bytes_;
-  int64_t bytes_stored_ = 0;
+  JournalBytes bytes_;
   int64_t started_ = 0;
   std::map<Identity, NodeId> nodes_;
   std::vector<uint64_t> sizes_;                           // By node.

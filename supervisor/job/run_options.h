@@ -11,6 +11,7 @@ namespace derail {
 
 struct WarmPlan;
 struct StoredBytes;
+struct BuiltFiles;
 
 // When tasks are started and stopped.
 struct PolicyOptions {
@@ -64,8 +65,10 @@ struct FileCallOptions {
   bool name_call_sites = true;     // CallReached gets its frames, and a request its line.
   bool digest_writes = false;      // For FileCalled, also without a journal.
   std::optional<std::vector<Path>> files_in_question;  // For FilesIgnored.
-  std::shared_ptr<const StoredBytes>
-      stored_bytes;  // The journal refers to these, rather than keep them again.
+
+  // The journal refers to these, rather than keep them again.
+  std::shared_ptr<const StoredBytes> stored_bytes;
+  std::shared_ptr<const BuiltFiles> built_files;
 
   // If it is known: an attempt that has changed the checkpoints this often has completed a save.
   std::optional<size_t> calls_to_first_save;

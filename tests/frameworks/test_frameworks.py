@@ -248,18 +248,24 @@ def test_exploration(derail, use, name):
 
 
 @pytest.mark.skipif(
-    "DERAIL_EXHAUSTIVE" not in os.environ, reason="takes up to an hour each; set DERAIL_EXHAUSTIVE"
+    "DERAIL_EXHAUSTIVE" not in os.environ,
+    reason="takes minutes to hours each; set DERAIL_EXHAUSTIVE to 1, or to a shard such as 3/8",
 )
 @pytest.mark.parametrize("name", EXPLORATIONS)
 def test_trying_every_point_cold_gives_the_same_findings_and_map(derail, use, name):
-    outcome_of = runpy.run_path(EXAMPLES.parent / "tests/support/modes.py")["outcome_of"]
+    modes = runpy.run_path(ROOT / "tests/support/modes.py")
     folder, command, flags, _ = EXPLORATIONS[name]
     use(folder)
-    flags = flags | {"checkpoints": "ckpt", "progress": STEPS, "network": "private"}
-    short, full = (
-        derail.explore(["python", *command.split()], EXAMPLES / folder, **flags, **more).report["scenarios"][
-            0
-        ]
-        for more in ({}, {"exhaustive": True})
-    )
-    assert outcome_of(short) == outcome_of(full)
+
+    def explore(**more):
+        common = {"checkpoints": "ckpt", "progress": STEPS, "network": "private"}
+        result = derail.explore(["python", *command.split()], EXAMPLES / folder, **common, **flags, **more)
+        print(result.output)
+        return result.report["scenarios"][0]
+
+    if "/" in (shard := os.environ["DERAIL_EXHAUSTIVE"]):
+        compared = modes["compare_with_a_shard"](explore(), explore(exhaustive=True, shard=shard))
+        print(f"{compared} points agree")
+        assert compared > 0
+    else:
+        assert modes["outcome_of"](explore()) == modes["outcome_of"](explore(exhaustive=True))

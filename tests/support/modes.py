@@ -15,3 +15,24 @@ def outcome_of(scenario):
         for run in scenario["exploration"]["runs"]
     }
     return scenario["verdict"], findings, maps
+
+
+def compare_with_a_shard(whole, shard):
+    """Returns how many points both have judged. Runs whose threads made other calls cannot be compared."""
+    (_, all_findings, all_maps), (_, findings, maps) = outcome_of(whole), outcome_of(shard)
+    kinds = [{kind for severity, kind, _ in each if severity == "error"} for each in (findings, all_findings)]
+    assert kinds[0] <= kinds[1]
+
+    def without_marks(calls):
+        return [{key: value for key, value in call.items() if key != "kill"} for call in calls]
+
+    marks = [
+        (call["kill"], other.get("kill"))
+        for title in maps.keys() & all_maps.keys()
+        for calls, others in zip(maps[title], all_maps[title], strict=False)
+        if without_marks(calls) == without_marks(others)
+        for call, other in zip(calls, others, strict=True)
+        if call.get("kill") in ("safe", "unsafe")
+    ]
+    assert [pair for pair in marks if pair[0] != pair[1]] == []
+    return len(marks)

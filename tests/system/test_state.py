@@ -256,19 +256,30 @@ def test_a_tolerance_beyond_what_training_moves_does_not_make_a_save_the_product
     )
 
 
-def test_weights_that_move_by_less_than_the_tolerance_are_no_evidence(call):
+@pytest.mark.parametrize(
+    ("saved", "tolerance"),
+    [
+        ('json.dumps({"step": step, "weights": weights})', "1e-3"),
+        ("json.dumps([step, weights])", "1e-3"),
+        ("json.dumps([step, *weights])", "1e-3"),
+        ("json.dumps([step, 0.01])", "0"),
+        ('f"step {step} at a rate of 0.01"', "0"),
+    ],
+)
+def test_numbers_that_move_by_no_more_than_the_tolerance_are_no_evidence(call, saved, tolerance):
     """The job restores its step and not its weights."""
-    Path("job.py").write_text("""
-import json, os
-start, weights = json.load(open("ckpt.json"))["step"] if os.path.exists("ckpt.json") else 0, [0.5] * 8
+    Path("job.py").write_text(f"""
+import json, os, re
+start = int(re.search("[0-9]+", open("ckpt").read())[0]) if os.path.exists("ckpt") else 0
+weights = [0.5] * 8
 for step in range(start + 1, 10):
     weights = [weight + 1e-5 for weight in weights]
     print("step", step, flush=True)
     if step % 3 == 0:
-        with open("next", "w") as file: json.dump({"step": step, "weights": weights}, file)
-        os.replace("next", "ckpt.json")
+        with open("next", "w") as file: file.write({saved})
+        os.replace("next", "ckpt")
 """)
-    assert "would go unnoticed" in call(3, "explore", "--tolerance", "1e-3", "--", "python3", "job.py")
+    assert "would go unnoticed" in call(3, "explore", "--tolerance", tolerance, "--", "python3", "job.py")
 
 
 def test_another_language_from_outside_and_through_the_library(explore):
