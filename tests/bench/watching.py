@@ -9,6 +9,9 @@ from statistics import median
 
 from measure import DERAIL, JOBS, TORCH, in_turns, judge, run, spread
 
+# Otherwise the job spends a third of its time on page faults, whose cost varies by more than the watcher's.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(8 << 30)}
+
 
 def watching():
     """The time of a whole run with 100 million parameters, from the baseline's history.
@@ -19,7 +22,7 @@ def watching():
     def seconds(is_watched, core):
         scenario = {
             "source": str(JOBS),
-            "roles": {"worker": {"command": [str(TORCH / "python"), "large_model.py"]}},
+            "roles": {"worker": {"command": [str(TORCH / "python"), "large_model.py"], "env": KEEP_MEMORY}},
             "checkpoints": "ckpt",
             "network": "private",
             "progress": r"step (?P<step>\d+)",
