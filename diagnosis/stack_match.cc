@@ -3,11 +3,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "derail/core/files.h"
 
 namespace derail {
 namespace {
+
+// Before glibc 2.34, raise() and the threads are in a library of their own.
+bool is_in_runtime(const Frame& frame) {
+  const std::string module = Path(frame.module).filename();
+  return std::ranges::any_of(std::array{"libc.so", "libc-2.", "libpthread", "libstdc++"},
+                             [&](const char* name) { return module.starts_with(name); });
+}
 
 std::string without_template_arguments(const std::string& name) {
   std::string plain;
@@ -62,9 +70,7 @@ const Frame* first_relevant_frame(const std::vector<Frame>& frames) {
   }
   if (python != nullptr) return python;
   const auto found = std::ranges::find_if(frames, [](const Frame& frame) {
-    const std::string module = Path(frame.module).filename();
-    return !frame.function.empty() && !module.starts_with("libc.so") && !module.starts_with("libstdc++") &&
-           !frame.function.starts_with("derail::");
+    return !frame.function.empty() && !is_in_runtime(frame) && !frame.function.starts_with("derail::");
   });
   if (found != frames.end()) return &*found;
   return frames.empty() ? nullptr : &frames.front();
@@ -75,8 +81,7 @@ const Frame* source_frame(const std::vector<Frame>& frames) {
   if (telling == nullptr || telling->language == Language::python) return telling;
   const auto own = std::ranges::find_if(frames, [](const Frame& frame) {
     return !frame.file.empty() && !frame.file.starts_with("/usr/") &&
-           frame.file.find("sysdeps/") == std::string::npos &&
-           !Path(frame.module).filename().native().starts_with("libc.so");
+           frame.file.find("sysdeps/") == std::string::npos && !is_in_runtime(frame);
   });
   return own != frames.end() ? &*own : telling;
 }

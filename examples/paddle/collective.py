@@ -33,7 +33,7 @@ def main() -> None:
             dist.all_reduce(parameter.grad)
         optimizer.step()
         optimizer.clear_grad()
-        print(f"step {step} norm {float(network.weight.norm())!r}", flush=True)
+        print(f"step {step} loss {float(loss)!r} norm {float(network.weight.norm())!r}", flush=True)
         if rank == 0 and step % SAVE_EVERY == 0:
             path = CHECKPOINT if "--in-place" in sys.argv else CHECKPOINT.with_suffix(".tmp")
             paddle.save(

@@ -69,7 +69,7 @@ PathNormalizer::PathNormalizer(const Journal& first, const Journal& second)
       words_(common(words_in(parts_in(first)), words_in(parts_in(second)))) {
   for (const Journal* journal : {&first, &second}) {
     for (const std::string& part : parts_in(*journal)) {
-      if (!parts_.contains(part)) varying_.insert(without_numbers(part));
+      (parts_.contains(part) ? numbered_ : varying_).insert(without_numbers(part));
     }
   }
 }
@@ -99,15 +99,21 @@ std::string PathNormalizer::glob_of_part(const std::string& part) const {
   return literal_glob(join({words.begin(), first}, "")) + "*" + literal_glob(join({last, words.end()}, ""));
 }
 
-std::string PathNormalizer::glob_of(const FileCall& call) const {
-  std::vector<std::string> parts;
-  for (const std::string_view part : split(call.destination.empty() ? call.path : call.destination, '/'))
-    parts.push_back(glob_of_part(std::string(part)));
-  return join(parts, "/");
+std::string PathNormalizer::glob_of(const FileCall& call, bool keeps_new_numbers) const {
+  std::vector<std::string> globs;
+  for (const std::string_view piece : split(call.destination.empty() ? call.path : call.destination, '/')) {
+    const std::string part(piece);
+    const std::string shape = without_numbers(part);
+    const bool is_kept =
+        keeps_new_numbers && numbered_.contains(shape) && !varying_.contains(shape) && !has_a_timestamp(part);
+    globs.push_back(is_kept ? literal_glob(part) : glob_of_part(part));
+  }
+  return join(globs, "/");
 }
 
+// A resumed job may save at steps at which no clean run does.
 std::string PathNormalizer::shape_of(const FileCall& call) const {
-  const std::string glob = glob_of(call);
+  const std::string glob = glob_of(call, true);
   const size_t scheme = is_s3_url(glob) ? glob.find(':') : 0;
   return glob.substr(0, scheme) + without_numbers(glob.substr(scheme));
 }

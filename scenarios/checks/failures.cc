@@ -227,7 +227,8 @@ void failures(const Evidence& evidence, Judgement& judgement) {
     const size_t count =
         std::erase_if(found, [&](const Failure& other) { return other.event == first.event; });
     std::string message = fmt::format("{} {}", first.subject, first.event);
-    if (!first.last_line.empty()) message += fmt::format("; its last line was \"{}\"", trim(first.last_line));
+    if (!trim(first.last_line).empty())
+      message += fmt::format("; its last line was \"{}\"", trim(first.last_line));
     if (count > 1) message += fmt::format(" ({} times in all)", count);
     const bool began_after_fault = !faults.empty() && faults.front().time < first.attempt_started &&
                                    !evidence.history.all<Restarted>().empty();

@@ -128,7 +128,8 @@ JobProfile describe_learned_facts(const Scenario& given, const Baseline& baselin
     add("products", list_of(roles->outputs), "compared in full");
     add("records", list_of(roles->records), "they describe the run, so a difference is a warning");
     std::set<std::string> clocks;
-    for (const std::string& clock : roles->clocks) clocks.insert(clock.substr(clock.rfind(':') + 1));
+    for (const std::string& clock : roles->clocks)  // The key may have colons of its own.
+      clocks.insert(clock.substr(clock.find(':', is_s3_url(clock) ? clock.find('/') : 0) + 1));
     add("ignored", join_some({clocks.begin(), clocks.end()}, 2 * most_named),
         "they differ between clean runs, or describe only the last process");
     add("ignored", list_of(roles->varying), "they differ between clean runs");

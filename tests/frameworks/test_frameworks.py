@@ -264,7 +264,8 @@ def test_trying_every_point_cold_gives_the_same_findings_and_map(derail, use, na
         return result.report["scenarios"][0]
 
     if "/" in (shard := os.environ["DERAIL_EXHAUSTIVE"]):
-        compared = modes["compare_with_a_shard"](explore(), explore(exhaustive=True, shard=shard))
+        short = explore(budget=os.environ.get("DERAIL_EXPLORE", "24h"))
+        compared = modes["compare_with_a_shard"](short, explore(exhaustive=True, shard=shard))
         print(f"{compared} points agree")
         assert compared > 0
     else:

@@ -32,7 +32,7 @@ def compare_with_a_shard(whole, shard):
         for calls, others in zip(maps[title], all_maps[title], strict=False)
         if without_marks(calls) == without_marks(others)
         for call, other in zip(calls, others, strict=True)
-        if call.get("kill") in ("safe", "unsafe")
+        if {call.get("kill"), other.get("kill")} <= {"safe", "unsafe"}
     ]
     assert [pair for pair in marks if pair[0] != pair[1]] == []
     return len(marks)

@@ -151,6 +151,20 @@ TEST_F(WarmStart, LeavesOutWhatAForkWouldNotGetRight) {
   }
 }
 
+TEST_F(WarmStart, TakesAModuleThatALibraryGeneratesForPartOfIt) {
+  install("generous.py", R"(
+import importlib, sys, tempfile
+folder = tempfile.TemporaryDirectory()
+with open(folder.name + "/generated.py", "w") as file: file.write("answer = 42")
+sys.path.append(folder.name)
+answer = importlib.import_module("generated").answer
+)");
+  write("job.py", "import generous\nassert generous.answer == 42\n" + read_file(folder() / "job.py"));
+  const Played played = explored("$PYTHON job.py");
+  expect_warm_pass(played);
+  EXPECT_THAT(warmth_of(played).left_out, IsEmpty());
+}
+
 TEST_F(WarmStart, TakesAPackageThatWasBuiltFromAFolderForTheJobsOwn) {
   install("mine/__init__.py", "import os\npid = os.getpid()\n");
   install("mine-1.dist-info/direct_url.json", R"({"url": "file:///mine", "dir_info": {}})");

@@ -59,6 +59,13 @@ TEST(Timelines, MarkEachSaveAndTheStepBeforeIt) {
   EXPECT_TRUE(has_saved(timeline, {4}));
 }
 
+TEST(Timelines, ASaveAtAStepThatNoCleanRunSavesAtHasTheSameShape) {
+  const Journal journal = JournalledRun().create("model_4.ubj").create("model_8.ubj").timeline().journal;
+  const PathNormalizer normalizer(journal, journal);
+  EXPECT_EQ(normalizer.shape_of({.path = "model_9.ubj"}), normalizer.shape_of({.path = "model_4.ubj"}));
+  EXPECT_NE(normalizer.shape_of({.path = "other_9.ubj"}), normalizer.shape_of({.path = "model_4.ubj"}));
+}
+
 TEST(Timelines, ATriggerCountsTheEarlierCallsLikeItsOwn) {
   const Timeline timeline = JournalledRun().train(3, 2).timeline();
   const Trigger trigger = trigger_at(timeline, 7, PathNormalizer(timeline.journal, timeline.journal));

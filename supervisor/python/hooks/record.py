@@ -50,6 +50,14 @@ def is_job_importing() -> bool:
     return "-packages/" not in importer and not importer.startswith((STANDARD_LIBRARY, "<frozen"))
 
 
+def is_library_being_imported() -> bool:
+    """Whether the innermost top level that is running is an installed module's."""
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back is not None:
+        frame = frame.f_back
+    return "-packages/" in frame.f_code.co_filename and frame.f_globals.get("__name__") != "__main__"
+
+
 class Recorder:
     """A finder that finds nothing."""
 
@@ -66,6 +74,7 @@ class Recorder:
         self.entry = ""
         self.checkpoints = tuple(map(os.fsdecode, read(f"{folder}/changing").split(b"\0")[:-1]))
         self.has_seen_checkpoints = False
+        self.generated: set[str] = set()  # Modules that a library writes for itself, as PyTorch 2.6 does.
         self.pending: list[bytes | str] = [
             b"x" + os.readlink(b"/proc/self/exe"),
             b"d" + os.getcwdb(),
@@ -87,6 +96,9 @@ class Recorder:
         self.pending.append(LATE + name if self.has_seen_checkpoints and is_job_importing() else name)
 
     def on_event(self, event: str, arguments: "tuple[object, ...]") -> None:
+        if event == "open" and isinstance(name := arguments[0], str) and name.endswith(".py"):
+            if "w" in str(arguments[1]) and is_library_being_imported():
+                self.generated.add(name)
         if not self.has_seen_checkpoints and event in FILE_EVENTS and isinstance(arguments[0], PATHS):
             try:
                 path = os.path.abspath(os.fsdecode(arguments[0]))
@@ -113,7 +125,7 @@ class Recorder:
             origin = object.__getattribute__(sys.modules[name], "__dict__")["__spec__"].origin
         except (AttributeError, KeyError):
             return b""
-        if not isinstance(origin, str):
+        if not isinstance(origin, str) or origin in self.generated:
             return b""
         if not self.is_installed(name.partition(".")[0], origin):
             return b"o" + os.fsencode(name)
