@@ -60,6 +60,14 @@ std::string package_of(const Frame& frame) {
                                  : frame.file.substr(0, frame.file.find('/', frame.file.find('/', at) + 1));
 }
 
+// An installed trainer that is run with -m stands in for the user's code.
+static const Frame* innermost_of_entry_package(const std::vector<Frame>& frames, const Frame* otherwise) {
+  const auto entry = std::find_if(frames.rbegin(), frames.rend(),
+                                  [](const Frame& frame) { return !package_of(frame).empty(); });
+  if (entry == frames.rend() || entry->function != "<module>") return otherwise;
+  return &*std::ranges::find(frames, package_of(*entry), package_of);
+}
+
 const Frame* first_relevant_frame(const std::vector<Frame>& frames) {
   // In a Python program, the innermost line that is the user's own, or else any line of Python.
   const Frame* python = nullptr;
@@ -68,7 +76,7 @@ const Frame* first_relevant_frame(const std::vector<Frame>& frames) {
     if (is_of_the_job(frame)) return &frame;
     if (python == nullptr) python = &frame;
   }
-  if (python != nullptr) return python;
+  if (python != nullptr) return innermost_of_entry_package(frames, python);
   const auto found = std::ranges::find_if(frames, [](const Frame& frame) {
     return !frame.function.empty() && !is_in_runtime(frame) && !frame.function.starts_with("derail::");
   });

@@ -21,7 +21,10 @@ class Tracer {
     int attempt = 0;
     for (size_t index = 0; index < history.events.size(); ++index) {
       const EventData& data = history.events[index].data;
-      attempt += std::holds_alternative<Restarted>(data) ? 1 : 0;
+      if (std::holds_alternative<Restarted>(data)) {
+        ++attempt;
+        last_calls_.clear();
+      }
       if (const auto* call = std::get_if<FileCalled>(&data))
         follow(trace_.calls.emplace_back(
             TracedCall{index, call, Action::write, {}, attempt, steps.count_before(index)}));

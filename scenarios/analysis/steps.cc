@@ -3,12 +3,31 @@
 #include <algorithm>
 
 #include "derail/core/folded_steps.h"
+#include "derail/core/text.h"
 #include "derail/scenarios/analysis/resumes.h"
 
 namespace derail {
+namespace {
+
+// Of the first reporter's role, the lowest rank that reports: which one speaks first is a race.
+std::string task_to_follow(const History& history) {
+  const std::vector<Timed<StepReported>> steps = outer_steps(history);
+  if (steps.empty()) return "";
+  const auto order = [](const std::string& task) { return std::pair(task.size(), std::string_view(task)); };
+  const std::string role = without_numbers(steps[0]->who.task);
+  std::string lowest = steps[0]->who.task;
+  for (const auto& step : steps) {
+    const std::string& task = step->who.task;
+    if (order(task) < order(lowest) && without_numbers(task) == role) lowest = task;
+  }
+  return lowest;
+}
+
+}  // namespace
 
 StepIndex::StepIndex(const History& history) {
   const History renumbered = counts_per_epoch(history) ? with_running_steps(history, true) : History();
+  const std::string task = task_to_follow(history);
   std::optional<StepReported> first;
   std::optional<int64_t> last;
   for_each_event(renumbered.events.empty() ? history : renumbered, [&](const Event& event, size_t index) {
@@ -21,7 +40,7 @@ StepIndex::StepIndex(const History& history) {
     if (!first) first = *report;
     const int64_t step = report->step + (first->step == 0 ? 1 : 0);
     // Ranks that share a pipe may be a step apart.
-    if (report->who.task != first->who.task || (last && (step == *last || step + 1 == *last))) return;
+    if (report->who.task != task || (last && (step == *last || step + 1 == *last))) return;
     marks_.push_back({index, last.emplace(step)});
   });
 }

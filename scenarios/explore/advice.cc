@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <span>
 
 #include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/signals.h"
@@ -121,6 +122,16 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
       true};
 }
 
+// Training is over, and no save follows.
+bool is_clean_up(const Trial& trial) {
+  const std::vector<FileOperation>& all = trial.timeline->journal.operations;
+  const size_t index = trial.timeline->index_of(trial.cut);
+  return index >= trial.timeline->last_step_at && trial.result->error()->kind == FindingKind::resume_failed &&
+         std::ranges::all_of(std::span(all).subspan(index), [](const FileOperation& later) {
+           return !is_saving(later) || later.call.op == FileOp::remove;
+         });
+}
+
 Explanation explain_torn_save(const Bug& bug) {
   const Trial& trial = *bug.trials[0];
   const FileOperation& opener = operation_of(trial);
@@ -153,6 +164,12 @@ Explanation explain_torn_save(const Bug& bug) {
             fmt::format("a crash is not survived from the {} until {}. This storage has no rename, so give "
                         "each save and each try at it new names, and resume only from those with a marker",
                         describe(call), until)};
+  if (is_removal && is_clean_up(trial)) {
+    return {"the removal of the last save can be cut short",
+            fmt::format("a resume takes what is left after the {} for a whole save. First remove the file by "
+                        "which a resume finds it, or rename its folder away",
+                        describe(call))};
+  }
   if (is_removal) {
     return {bug.kind == FindingKind::lost_progress ? "there is a moment without the last checkpoint"
                                                    : "a save can tear",

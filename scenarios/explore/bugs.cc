@@ -29,6 +29,9 @@ class BugClassifier {
   BugClassifier(const std::deque<Trial>& trials, const PathNormalizer& normalizer) : normalizer_(normalizer) {
     for (const Trial& trial : trials) {
       if (!trial.is_known()) continue;
+      can_resume_ =
+          can_resume_ || (is_between_saves(trial) && trial.result->error() == nullptr &&
+                          trial.result->resume.has_restored && !trial.result->resume.is_after_training);
       if (trial.result->error() != nullptr && !trial.is_for_another_shard) failed_.push_back(&trial);
       if (trial.is_plain_crash()) crashes_[trial.timeline].emplace(position_of(trial), &trial);
     }
@@ -64,15 +67,19 @@ class BugClassifier {
  private:
   static const std::string& kind_of(const Trial& trial) { return name_of(trial.result->error()->kind); }
 
+  static std::string words_of(const Trial& trial) { return without_numbers(trial.result->error()->message); }
+
   std::string shape_of(const Trial& trial) const {
     return trial.is_at_a_call() ? normalizer_.shape_of(trial.timeline->operation_of(trial.cut).call) : "";
   }
 
   const Trial* next_safe_after(const Trial& trial) {
     const auto& crashes = crashes_[trial.timeline];
+    // What fails once a save is whole is another bug.
     const auto safe =
-        std::find_if(crashes.upper_bound(position_of(trial)), crashes.end(),
-                     [](const auto& crash) { return crash.second->result->error() == nullptr; });
+        std::find_if(crashes.upper_bound(position_of(trial)), crashes.end(), [&](const auto& crash) {
+          return crash.second->result->error() == nullptr || is_between_saves(*crash.second);
+        });
     return safe != crashes.end() ? safe->second : nullptr;
   }
 
@@ -103,10 +110,13 @@ class BugClassifier {
   }
 
   // A job that resumes wrongly from a whole save does so after any fault. One that skips a save may lose
-  // another in some other way as well.
+  // another in some other way as well, and one that fails on its last save alone may also fail on a torn one.
   bool is_missing_state(const Trial& trial) const {
+    const auto has_same_words = [&](const Trial* other) { return words_of(*other) == words_of(trial); };
     return std::ranges::any_of(bugs_, [&](const Bug& bug) {
-      return bug.cause == Cause::any_resume && name_of(bug.kind) == kind_of(trial);
+      if (bug.cause != Cause::any_resume || name_of(bug.kind) != kind_of(trial)) return false;
+      return bug.kind != FindingKind::resume_failed || !can_resume_ ||
+             std::ranges::any_of(bug.trials, has_same_words);
     });
   }
 
@@ -119,7 +129,7 @@ class BugClassifier {
       if (trial->result->error() == nullptr) window.reset();
       if (std::erase(failed_, trial) == 0) continue;
       const std::string opener = "opens " + shape_of(*trial);
-      const std::string words = without_numbers(trial->result->error()->message);
+      const std::string words = words_of(*trial);
       if (window) {
         join(*trial, *window);
       } else {
@@ -151,7 +161,7 @@ class BugClassifier {
   std::optional<size_t> window_like(const Trial& trial) const {
     auto window = windows_.find(kind_of(trial) + shape_of(trial));
     if (window == windows_.end() && trial.result->error()->kind == FindingKind::resume_failed)
-      window = windows_.find(without_numbers(trial.result->error()->message));
+      window = windows_.find(words_of(trial));
     // A job without a handler dies of SIGTERM as it does of SIGKILL, wherever it happens to be.
     if (window == windows_.end() &&
         (trial.result->was_unhandled || trial.family == FaultFamily::disk_full ||
@@ -178,6 +188,7 @@ class BugClassifier {
   std::map<const Trial*, size_t> bug_of_;
   std::map<std::string, size_t> windows_;
   std::set<const Trial*> openers_;
+  bool can_resume_ = false;  // From some whole save amid training.
 };
 
 }  // namespace

@@ -63,6 +63,10 @@ void add_later_looks(const FilesIgnored& later, std::set<std::string>& ignored, 
   }
 }
 
+bool can_stand_in(const Trial& other, const Trial& trial, bool may_rejoin) {
+  return &other != &trial && (may_rejoin || other.rejoined == nullptr);
+}
+
 }  // namespace
 
 const CrashListing& StateDeduplicator::listing_of(const Trial& trial) const {
@@ -106,25 +110,39 @@ uint64_t StateDeduplicator::fingerprint_in(const View& view, const CrashListing&
   return seen + (leaves_litter ? 1 : 0);
 }
 
+const Trial* StateDeduplicator::find_in(const ByNames& index, const Trial& trial, bool may_rejoin) const {
+  const CrashListing& listing = listing_of(trial);
+  const auto alike = index.find(key_of(trial, fingerprint_with(Counted::name, listing)));
+  if (alike == index.end()) return nullptr;
+  for (const auto& [ignored, tried] : alike->second) {
+    const auto found = tried.find(fingerprint_without(ignored, listing));
+    if (found != tried.end() && can_stand_in(*found->second, trial, may_rejoin)) return found->second;
+  }
+  return nullptr;
+}
+
+void StateDeduplicator::add_to(ByNames& index, const Trial& trial, const Ignored& ignored) const {
+  if (ignored.empty()) return;
+  const CrashListing& listing = listing_of(trial);
+  index[key_of(trial, fingerprint_with(Counted::name, listing))][ignored].emplace(
+      fingerprint_without(ignored, listing), &trial);
+}
+
+const Trial* StateDeduplicator::find_apart_from_logs(const Trial& trial) const {
+  return trial.needs_real_kill ? nullptr : find_in(by_names_of_logs_, trial, true);
+}
+
 const Trial* StateDeduplicator::find(const Trial& trial, bool may_rejoin) const {
   if (trial.live || trial.needs_real_kill || !trial.journal_title.empty()) return nullptr;
   const CrashListing& listing = listing_of(trial);
   const auto same = states_.find(key_of(trial, fingerprint_with(Counted::all, listing)));
   if (same != states_.end() && same->second != &trial) return same->second;
-  const auto stands_in = [&](const Trial* other) {
-    return other != &trial && (may_rejoin || other->rejoined == nullptr);
-  };
-  if (const auto alike = by_names_.find(key_of(trial, fingerprint_with(Counted::name, listing)));
-      alike != by_names_.end()) {
-    for (const auto& [ignored, tried] : alike->second) {
-      const auto found = tried.find(fingerprint_without(ignored, listing));
-      if (found != tried.end() && stands_in(found->second)) return found->second;
-    }
-  }
+  if (const Trial* alike = find_in(by_names_, trial, may_rejoin)) return alike;
   if (const auto alike = by_links_.find(key_of(trial, fingerprint_with(Counted::nothing, listing)));
       alike != by_links_.end()) {
     for (const View& view : alike->second) {
-      if (stands_in(view.trial) && fingerprint_in(view, listing) == view.fingerprint) return view.trial;
+      if (can_stand_in(*view.trial, trial, may_rejoin) && fingerprint_in(view, listing) == view.fingerprint)
+        return view.trial;
     }
   }
   return nullptr;
@@ -143,11 +161,20 @@ void StateDeduplicator::learn_from(const Trial& trial) {
   const FilesIgnored& later = trial.rejoined != nullptr ? trial.rejoined->result->looks : looks;
   if (trial.rejoined != nullptr) add_later_looks(later, view.ignored, view.names);
   const CrashListing& listing = listing_of(trial);
-  if (!view.ignored.empty())
-    by_names_[key_of(trial, fingerprint_with(Counted::name, listing))][view.ignored].emplace(
-        fingerprint_without(view.ignored, listing), &trial);
+  add_to(by_names_, trial, view.ignored);
   // On a mount, a call may be answered from a cache or be led elsewhere.
   if (looks.names.empty() || later.names.empty() || !baseline_.scenario.job.storage.is_local()) return;
+  Ignored unread = view.ignored;
+  const SaveLayout& layout = *baseline_.clean.layout;
+  for (const auto& [path, entry] : listing) {
+    if (entry.kind == DiskNode::Kind::file &&
+        !layout.members.contains(layout.key_of(trial.timeline->journal.name_of(path))))
+      unread.insert(path);
+  }
+  for (const FilesIgnored* each : {&looks, &later}) {
+    for (const std::string& path : each->opened) unread.erase(path);
+  }
+  if (unread != view.ignored) add_to(by_names_of_logs_, trial, unread);
   view.fingerprint = fingerprint_in(view, listing);
   std::deque<View>& views = by_links_[key_of(trial, fingerprint_with(Counted::nothing, listing))];
   views.push_front(std::move(view));

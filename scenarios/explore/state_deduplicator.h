@@ -17,6 +17,10 @@ class StateDeduplicator {
   // never looked at. One that has rejoined another counts only if this one `may_rejoin`.
   const Trial* find(const Trial& trial, bool may_rejoin = false) const;
 
+  // One whose state differs only in files that are no part of a save, and that neither the job nor derail has
+  // read. The job may have seen their sizes, so this is only for points that would otherwise get no trial.
+  const Trial* find_apart_from_logs(const Trial& trial) const;
+
   // It stands for its state from now on.
   void note_start(const Trial& trial);
 
@@ -29,6 +33,7 @@ class StateDeduplicator {
   void forget_all() {
     states_.clear();
     by_names_.clear();
+    by_names_of_logs_.clear();
     by_links_.clear();
   }
 
@@ -36,6 +41,8 @@ class StateDeduplicator {
   // A fingerprint, and the facts that bear on the judgement.
   using Key = std::tuple<uint64_t, bool, int, DueSave, std::optional<int64_t>, bool>;
   using Ignored = std::set<std::string>;
+  // By names alone, by the files whose content does not count, and by the content of the rest.
+  using ByNames = std::map<Key, std::map<Ignored, std::map<uint64_t, const Trial*>>>;
 
   // A trial, and the fingerprint of what it has seen of its state.
   struct View {
@@ -46,6 +53,8 @@ class StateDeduplicator {
   };
 
   Key key_of(const Trial& trial, uint64_t fingerprint) const;
+  const Trial* find_in(const ByNames& index, const Trial& trial, bool may_rejoin) const;
+  void add_to(ByNames& index, const Trial& trial, const Ignored& ignored) const;
   uint64_t fingerprint_in(const View& view, const CrashListing& listing) const;
 
   const Baseline& baseline_;
@@ -53,7 +62,8 @@ class StateDeduplicator {
   mutable std::pair<const Timeline*, Cut> listed_point_;
   mutable CrashListing listing_;
   std::map<Key, const Trial*> states_;
-  std::map<Key, std::map<Ignored, std::map<uint64_t, const Trial*>>> by_names_;  // By names alone.
+  ByNames by_names_;
+  ByNames by_names_of_logs_;
   std::map<Key, std::deque<View>> by_links_;  // By their links alone. Only the latest are kept.
 };
 

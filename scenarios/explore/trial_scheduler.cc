@@ -157,6 +157,31 @@ void TrialScheduler::merge_left_out() {
   }
 }
 
+// Sampling keeps long runs of calls affordable. If it has left out only a few, they are tried after all.
+bool TrialScheduler::take_up_left_out() {
+  std::vector<Trial*> rest;
+  int64_t runs = 0;
+  for (Trial& trial : trials_) {
+    runs += trial.state == State::done ? 1 : 0;
+    if (trial.is_left_out && !trial.is_for_another_shard && trial.duplicate_of == nullptr)
+      rest.push_back(&trial);
+  }
+  if (std::ssize(rest) > runs) {
+    MergeAllowance allowance;
+    std::erase_if(rest, [&](Trial* trial) {
+      return allowance.covers(*trial) &&
+             (trial->duplicate_of = deduplicator_.find_apart_from_logs(*trial)) != nullptr;
+    });
+  }
+  if (std::ssize(rest) > runs) return false;
+  for (Trial* trial : rest) {
+    trial->is_left_out = false;
+    trial->state = State::waiting;
+    enqueue(*trial);
+  }
+  return !rest.empty();
+}
+
 void TrialScheduler::merge_waiting() {
   if (queue_.empty()) return;
   TrialQueue rest;
@@ -261,13 +286,12 @@ void TrialScheduler::run(Deadline deadline) {
     if (!queue_.empty() && pool.has_room() && !has_passed(deadline)) {
       ++started_;
       start(queue_.pop(), pool);
-    } else if (pool.is_idle()) {
-      break;
-    } else {
+    } else if (!pool.is_idle()) {
       pool.wait();
+    } else if (merge_left_out(); has_passed(deadline) || !take_up_left_out()) {
+      break;
     }
   }
-  merge_left_out();
   judge_duplicates();
 }
 

@@ -54,6 +54,7 @@ class TrialScheduler {
   bool recall(Trial& trial);
   bool merge(Trial& trial);
   void merge_left_out();
+  bool take_up_left_out();
   void judge_duplicates();
   void learn_about_kind(const Trial& trial, const Trial& tried);
   void start(Trial& trial, TrialPool& pool);

@@ -315,6 +315,18 @@ class RoleAssigner {
     });
   }
 
+  // The job has removed its saves, so they cannot show what it trains. A framework's export has its running
+  // metrics among its variables, and lacks them if the last process made no step.
+  bool is_an_export_without_saves(const LeftFile& file) const {
+    const auto is_number_array = [](const ComparedValue& value) {
+      return value.kind == ValueKind::real && value.is_array;
+    };
+    return std::ranges::none_of(files_, [&](const LeftFile& other) { return is_checkpoint(other); }) &&
+           repeatable(file, file.resumed).empty() && any(file.values, is_number_array) &&
+           any(file.values,
+               [](const ComparedValue& value) { return value.kind == ValueKind::tensor && value.is_array; });
+  }
+
   FileRole role_of_final(const LeftFile& file) const {
     const bool is_last_save_the_product = saves_have_state_ && ends_with_a_save_;
     const bool has_other_product = has_repeatable_product(file);
@@ -327,7 +339,8 @@ class RoleAssigner {
     if (has_a_model(file)) {
       if (is_a_history(file) && (has_other_product || is_last_save_the_product)) return FileRole::record;
       const bool do_tensors_decide = has(file.values, ValueKind::tensor) &&
-                                     !has(file.values, ValueKind::bits) && saves_have_weights_ &&
+                                     !has(file.values, ValueKind::bits) &&
+                                     (saves_have_weights_ || is_an_export_without_saves(file)) &&
                                      !has_saved_number(file) && !has_lost_number(file);
       return do_tensors_decide ? FileRole::state : FileRole::whole;
     }

@@ -33,6 +33,14 @@ std::string list_of(const std::vector<std::string>& paths) {
   return join_some(parts, most_named);
 }
 
+// "b:c" of "a:b:c", of "s3://a:b:c" and of "{newest:a}:b:c".
+std::string key_in(const std::string& ignored) {
+  const size_t from = ignored.starts_with("{newest:") ? ignored.find("}:")
+                      : is_s3_url(ignored)            ? ignored.find('/')
+                                                      : 0;
+  return ignored.substr(ignored.find(':', from) + 1);
+}
+
 void describe_saves(const Baseline& baseline, const LearnedFacts& learned, JobProfile& profile) {
   const SaveLayout& layout = *baseline.clean.layout;
   profile.facts.push_back(
@@ -128,8 +136,7 @@ JobProfile describe_learned_facts(const Scenario& given, const Baseline& baselin
     add("products", list_of(roles->outputs), "compared in full");
     add("records", list_of(roles->records), "they describe the run, so a difference is a warning");
     std::set<std::string> clocks;
-    for (const std::string& clock : roles->clocks)  // The key may have colons of its own.
-      clocks.insert(clock.substr(clock.find(':', is_s3_url(clock) ? clock.find('/') : 0) + 1));
+    for (const std::string& clock : roles->clocks) clocks.insert(key_in(clock));
     add("ignored", join_some({clocks.begin(), clocks.end()}, 2 * most_named),
         "they differ between clean runs, or describe only the last process");
     add("ignored", list_of(roles->varying), "they differ between clean runs");

@@ -107,6 +107,24 @@ def test_every_write_is_judged_although_few_are_tried(explore):
     assert kills["tried"] < kills["points"] / 4
 
 
+def test_a_few_points_that_the_sample_leaves_out_are_tried_after_all(explore):
+    """The job reads its log, so no two lengths of that are the same crash state."""
+    job = Path("keeper.py")
+    logs = 'with open("log", "a+") as log:\n    log.seek(0), log.read()\n'
+    logs += "    for line in range(6):\n        print(line, file=log, flush=True)\n"
+    job.write_text(job.read_text().replace("best = state.get(", logs + "best = state.get("))
+    assert kills_of(explore(0, "-S keeper.py", *KEEPER))["untried"] == 0
+
+
+@pytest.mark.parametrize(("mode", "is_judged"), [("a", True), ("a+", False)])
+def test_many_lines_of_a_log_are_judged_only_if_the_job_cannot_read_them(explore, mode, is_judged):
+    job = Path("keeper.py")
+    logs = f'with open("log", "{mode}") as log:\n'
+    logs += "    for line in range(200):\n        print(line, file=log, flush=True)\n"
+    job.write_text(job.read_text().replace("best = state.get(", logs + "best = state.get("))
+    assert (kills_of(explore(0, "-S keeper.py", *KEEPER))["untried"] == 0) == is_judged
+
+
 def test_points_that_need_no_run_are_judged_when_the_budget_is_spent(explore):
     """The resume from a torn first part of the fourth save never ends, so later points are left waiting."""
     job = Path("keeper.py")

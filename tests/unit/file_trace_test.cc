@@ -9,8 +9,11 @@ using Action = TracedCall::Action;
 
 class FileTracing : public ::testing::Test {
  protected:
+  void restart() { history_.events.push_back({{}, Restarted{}}); }
+
   void call(FileOp op, const std::string& path, const std::string& destination = "") {
     FileCalled called;
+    called.is_at_open = op == FileOp::truncate;
     called.op = op;
     called.path = path;
     called.destination = destination;
@@ -33,6 +36,16 @@ TEST_F(FileTracing, AFolderOfPartsThatWerePublishedOneByOneIsItselfPublished) {
   publish("tmp/part-1/index");
   call(FileOp::rename, "tmp", "save");
   EXPECT_EQ(last_action(), Action::publish);
+}
+
+TEST_F(FileTracing, ADraftThatAnEarlierAttemptMadeIsBegunAgainAndNotReopened) {
+  call(FileOp::create, "draft");
+  call(FileOp::truncate, "draft");
+  EXPECT_EQ(last_action(), Action::write);
+  call(FileOp::create, "draft");
+  restart();
+  call(FileOp::truncate, "draft");
+  EXPECT_EQ(last_action(), Action::begin);
 }
 
 TEST_F(FileTracing, AFolderWhoseSuccessorIsReadyIsRetired) {

@@ -1,0 +1,85 @@
+"""Habits of well-known trainers, in small jobs. Each bug is one finding, with words that fit it."""
+
+import sys
+from pathlib import Path
+
+REFUSES_TO_BE_DONE = """
+import json, pathlib
+save = pathlib.Path("save.json")
+step, weight = json.loads(save.read_text()) if save.exists() else (0, 0.5)
+assert step < 4, "no training would occur"
+while step < 4:
+    step, weight = step + 1, weight * 1.1
+    print("step", step, flush=True)
+    save.write_text(json.dumps([step, weight]))
+"""
+
+REMOVES_ITS_BACKUP = """
+import os, pathlib, numpy as np
+pointer = pathlib.Path("backup/latest")
+pointer.parent.mkdir(exist_ok=True)
+step = int(pointer.read_text()) if pointer.exists() else 0
+weights, metrics = np.load(f"backup/{step}.npy") if step else np.linspace(1, 2, 30), {}
+while step < 4:
+    step, weights = step + 1, weights * 1.1
+    metrics["loss"] = weights.mean()
+    print("step", step, flush=True)
+    np.save(f"backup/{step}.npy", weights)
+    pathlib.Path("backup/new").write_text(str(step))
+    os.replace("backup/new", pointer)
+    pathlib.Path(f"backup/{step - 1}.npy").unlink(missing_ok=True)
+for path in ORDER([pointer, pathlib.Path("backup/4.npy")]):
+    path.unlink()
+np.savez("model.npz", weights=weights, **metrics)
+"""
+
+FORGETS_AND_TEARS = """
+import json, pathlib, time
+saves = sorted(pathlib.Path().glob("save-*.json"))
+state = json.loads(saves[-1].read_text()) if saves else {"step": 0, "weights": [0.5] * 4}
+speed = 0
+while state["step"] < 4:
+    speed += 0.1
+    state = {"step": state["step"] + 1, "weights": [w + speed for w in state["weights"]], "a:b:": time.time()}
+    print("step", state["step"], flush=True)
+    pathlib.Path(f"save-{state['step']}.json").write_text(json.dumps(state))
+"""
+
+
+def errors_of(result):
+    return {one["diagnosis"]: one for one in result.findings if one["severity"] == "error"}
+
+
+def test_a_job_that_fails_only_on_its_last_save_has_its_torn_saves_reported_too(explore):
+    Path("train.py").write_text(REFUSES_TO_BE_DONE)
+    assert errors_of(explore(1, "train.py")).keys() == {
+        "a job that has done its last step goes wrong when it is started again",
+        "a save can tear",
+    }
+
+
+def test_an_export_that_lacks_only_its_running_metrics_is_no_failure(call):
+    Path("train.py").write_text(REMOVES_ITS_BACKUP.replace("ORDER", "list"))
+    assert "records-differ: model.npz: loss" in call(0, "explore", "--", sys.executable, "train.py")
+
+
+def test_a_clean_up_that_can_be_cut_short_is_called_so(call):
+    Path("train.py").write_text(REMOVES_ITS_BACKUP.replace("ORDER", "reversed"))
+    assert "the removal of the last save can be cut short" in call(
+        1, "explore", "--", sys.executable, "train.py"
+    )
+
+
+def test_a_torn_save_ends_with_that_save_although_whole_ones_fail_too(explore):
+    Path("train.py").write_text(FORGETS_AND_TEARS)
+    result = explore(1, "train.py")
+    assert "before the write of save-1.json" in errors_of(result)["a save can tear"]["fix"]
+    assert [fact["text"] for fact in result.scenario["learned"] if fact["topic"] == "ignored"] == ["a:b:"]
+
+
+def test_an_installed_trainer_is_named_where_it_saves(explore, monkeypatch, tmp_path_factory):
+    packages = tmp_path_factory.mktemp("outside") / "lib/python3/site-packages"
+    (packages / "trainer").mkdir(parents=True)
+    (packages / "trainer/main.py").write_text(REFUSES_TO_BE_DONE)
+    monkeypatch.setenv("PYTHONPATH", str(packages))
+    assert errors_of(explore(1, "-m trainer.main"))["a save can tear"]["source"] == "<module> at main.py:9"
