@@ -94,7 +94,8 @@ Action parse_arguments(int argc, char** argv) {
 
   CLI::App& report_command =
       add(app, "report", "Make a saved report's page again, or merge the reports of shards",
-          [values] { return report(values->paths, values->output); });
+          [values] { return report(values->paths, values->output, values->as_markdown); });
+  report_command.add_flag("--markdown", values->as_markdown, "Print the summary as Markdown");
   report_command.add_option("--out", values->output.out, "Write here, and not into the folder that is read")
       ->type_name("DIR");
   report_command

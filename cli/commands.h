@@ -44,7 +44,7 @@ ExitCode doctor();
 ExitCode show_library();
 ExitCode explore(const ExploreRequest& request, const OutputOptions& output);
 ExitCode chaos(const Path& file, ChaosOptions options, const OutputOptions& output);
-ExitCode report(const std::vector<std::string>& paths, const OutputOptions& output);
+ExitCode report(const std::vector<std::string>& paths, const OutputOptions& output, bool as_markdown);
 
 // Which of the files' scenarios to take.
 struct Selection {

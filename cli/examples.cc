@@ -34,7 +34,8 @@ Give the job settings with which it ends soon and saves at least three times. It
        "report -- ./train.sh"},
       {"report",
        R"(  derail report report                            # write its page, JUnit file and trace again
-  derail report --out merged shard-1 shard-2      # merge the reports of shards)"},
+  derail report --out merged shard-1 shard-2      # merge the reports of shards
+  derail report --markdown report > summary.md    # for a CI page or a message)"},
       {"validate", "  derail validate scenarios/\n  derail validate --list matrix.yaml"},
       {"checkpoint",
        "  derail checkpoint diff --tolerance 1e-6 a/model.safetensors b/model.safetensors\n  derail "

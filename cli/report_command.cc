@@ -5,12 +5,13 @@
 #include "derail/core/error.h"
 #include "derail/scenarios/publish/ownership.h"
 #include "derail/scenarios/publish/views.h"
+#include "derail/scenarios/report/markdown.h"
 #include "derail/scenarios/report/merge.h"
 #include "derail/scenarios/report/summary.h"
 
 namespace derail::cli {
 
-ExitCode report(const std::vector<std::string>& paths, const OutputOptions& output) {
+ExitCode report(const std::vector<std::string>& paths, const OutputOptions& output, bool as_markdown) {
   std::vector<Path> folders;
   for (const std::string& path : paths) folders.push_back(report_folder_of(path));
   const std::vector<Path> reports = find_reports(folders);
@@ -24,8 +25,10 @@ ExitCode report(const std::vector<std::string>& paths, const OutputOptions& outp
   const Path destination = out.empty() ? "." : out;
   const MergedReport merged = merge_reports(reports, destination);
   const Verdict verdict = merged.report.verdict;
-  print(
-      painted(format_summary(merged.report, destination, merged.shards_found, merged.shard_count), verdict));
+  print(as_markdown
+            ? format_markdown(merged.report, merged.shards_found, merged.shard_count)
+            : painted(format_summary(merged.report, destination, merged.shards_found, merged.shard_count),
+                      verdict));
   if (out.empty() || (merged.readable == 0 && (output.out.empty() || is_in_place)))
     return exit_code_of(verdict);
   try {
@@ -35,7 +38,7 @@ ExitCode report(const std::vector<std::string>& paths, const OutputOptions& outp
     write_views(out, written);
     // A run that is still going would be taken for one that has ended there.
     if (!is_in_place || (merged.lone->is_amended && !is_being_written(out))) write_json(out, written);
-    print_report_line(out);
+    if (!as_markdown) print_report_line(out);
   } catch (const std::runtime_error& error) {
     if (!is_in_place) throw;
     print_error(error.what());  // The verdict stands.

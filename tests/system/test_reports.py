@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from junitparser import Error, Failure, JUnitXml, Skipped
+from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 VIEWS = ["report.html", "report.junit.xml", "report.trace.json"]
@@ -187,6 +188,19 @@ def test_what_a_job_says_stays_text(call, look):
     assert case.name == MARKUP
     assert MARKUP in case.result[0].message
     assert MARKUP in json.dumps(json.loads(Path("out/report.trace.json").read_text())).replace('\\"', '"')
+
+
+def test_the_summary_as_markdown_has_the_verdict_and_no_markup_of_the_job(call):
+    name = "`` <img src=x> [link](x) | **bold** `"
+    write("job.json", {"name": name, "roles": {"w": {"command": ["sh", "-c", f"echo '{name}'; exit 4"]}}})
+    call(1, "run", "--out", "out", "job.json")
+    tokens = MarkdownIt().enable("table").parse(call(1, "report", "--markdown", "out"))
+    parts = [part for token in tokens for part in token.children or []]
+    assert parts[0].content == "derail: FAIL"
+    assert [part.content for part in parts if part.type == "code_inline"][0] == name
+    assert sum(name in part.content for part in parts) == 2
+    assert {part.type for part in parts} == {"text", "code_inline", "strong_open", "strong_close"}
+    assert not [part for part in parts if part.type == "text" and "bold" in part.content]
 
 
 def test_a_printed_traceback_gets_no_other_file_into_the_report(call, tmp_path):
