@@ -183,6 +183,22 @@ void choose_members(const AllSeries& all, const Series& anchor, const std::set<s
   }
 }
 
+// Such as an index that another process keeps. There is one version for each save, whenever it is written.
+void find_lagging_members(const AllSeries& all, SaveLayout& layout) {
+  for (const std::string& data : layout.largest_files) {
+    const Series& ahead = all.at(data);
+    for (const std::string& key : layout.members) {
+      const Series& series = all.at(key);
+      if (!layout.restored.contains(key) || !series.is_in_background || series.counts != ahead.counts ||
+          series.counts.size() > 1)
+        continue;
+      for (size_t index = 0; index + 1 < series.begins.size(); ++index) {
+        if (series.begins[index] > ahead.begins[index + 1]) layout.lagging.insert(key);
+      }
+    }
+  }
+}
+
 void find_recurring_folders(const FileTrace& trace, SaveLayout& layout) {
   std::set<std::string> seen;
   for (const TracedCall& traced : trace.calls) {
@@ -288,6 +304,7 @@ SaveLayout learn_layout(const History& reference, const std::set<std::string>& r
   const std::set<std::string> transient = transient_keys(trace, layout);
   if (const auto* anchor = choose_anchor(all, layout.restored, transient))
     choose_members(all, anchor->second, transient, steps, layout);
+  find_lagging_members(all, layout);
   find_recurring_folders(trace, layout);
 
   const auto restart = std::ranges::find_if(

@@ -24,6 +24,8 @@ struct SaveLayout {
   std::set<std::string> members;                  // Those of the files that make up a save.
   std::set<std::string> unordered;  // Members that no resume reads, and that another thread writes meanwhile.
   std::set<std::string> restored;   // Those that a resumed job reads.
+  std::set<std::string>
+      lagging;  // Restored members whose nth version may follow the next save's other files.
   std::set<std::string> largest_files;  // The largest restored members. Reading one restores its save.
   std::set<std::string> folders;        // The PathShapes of the folders that every save creates.
   bool is_in_place = false;             // Saves append to a file, or update it.

@@ -70,8 +70,9 @@ class SaveFinder {
 
   void add(const TracedCall& traced) {
     attempt_ = traced.attempt;
-    Caller& caller = callers_[traced.call->caller];
     const int version = member_in(traced);
+    const bool lags = version >= 0 && layout_.lagging.contains(keys_[version]);
+    Caller& caller = callers_[lags ? traced.call->caller + " " + keys_[version] : traced.call->caller];
     if (traced.action == Action::read) return note_read(traced, version);
     // A job repairs such a file as it resumes, before it trains.
     if (layout_.is_in_place && attempt_ > 0 && !steps_.empty() && !layout_.is_log_behind &&

@@ -45,6 +45,28 @@ while state["step"] < 4:
     pathlib.Path(f"save-{state['step']}.json").write_text(json.dumps(state))
 """
 
+# The index is kept by a thread, which is a save behind.
+INDEX_LAGS = """
+import json, os, pathlib, threading
+index = pathlib.Path("index.json")
+def note(step):
+    def write():
+        pathlib.Path("new").write_text(str(step))
+        os.replace("new", index)
+    (thread := threading.Thread(target=write)).start()
+    thread.join()
+first = max(0, int(index.read_text()) - BEHIND) if index.exists() else 0
+weights = json.loads(pathlib.Path(f"save-{first}.json").read_text()) if first else [0.5] * 4
+for step in range(first + 1, 6):
+    weights = [w * 1.1 for w in weights]
+    print("step", step, flush=True)
+    pathlib.Path(f"save-{step}.json").write_text(json.dumps(weights))
+    if step > first + 1:
+        note(step - 1)
+if first < 5:
+    note(5)
+"""
+
 
 def errors_of(result):
     return {one["diagnosis"]: one for one in result.findings if one["severity"] == "error"}
@@ -83,3 +105,10 @@ def test_an_installed_trainer_is_named_where_it_saves(explore, monkeypatch, tmp_
     (packages / "trainer/main.py").write_text(REFUSES_TO_BE_DONE)
     monkeypatch.setenv("PYTHONPATH", str(packages))
     assert errors_of(explore(1, "-m trainer.main"))["a save can tear"]["source"] == "<module> at main.py:9"
+
+
+def test_a_save_is_complete_only_once_the_index_that_lags_has_it(explore):
+    Path("train.py").write_text(INDEX_LAGS.replace("BEHIND", "0"))
+    explore(0, "train.py")
+    Path("train.py").write_text(INDEX_LAGS.replace("BEHIND", "1"))
+    assert "a complete save is not used" in errors_of(explore(1, "train.py"))
