@@ -9,16 +9,18 @@
 namespace derail {
 namespace {
 
-// Of the first reporter's role, the lowest rank that reports: which one speaks first is a race.
+// The first task to report, unless a lower rank of its role begins with the same step: that order is a race.
 std::string task_to_follow(const History& history) {
   const std::vector<Timed<StepReported>> steps = outer_steps(history);
   if (steps.empty()) return "";
+  const StepReported& first = *steps[0];
   const auto order = [](const std::string& task) { return std::pair(task.size(), std::string_view(task)); };
-  const std::string role = without_numbers(steps[0]->who.task);
-  std::string lowest = steps[0]->who.task;
+  std::string lowest = first.who.task;
   for (const auto& step : steps) {
     const std::string& task = step->who.task;
-    if (order(task) < order(lowest) && without_numbers(task) == role) lowest = task;
+    if (step->step == first.step && step->who.number == first.who.number && order(task) < order(lowest) &&
+        without_numbers(task) == without_numbers(lowest))
+      lowest = task;
   }
   return lowest;
 }

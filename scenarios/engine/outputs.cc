@@ -40,12 +40,18 @@ std::string describe(const std::vector<const ComparedValue*>& values) {
   return values[0]->detail + (others.empty() ? "" : fmt::format(" (also different: {})", join_some(others)));
 }
 
-Compared compare_whole(const Pair& pair) {
+// If the file `has_records` too, a single number that is missing beside equal tensors is one of those.
+Compared compare_whole(const Pair& pair, bool has_records) {
   const Comparison comparison = compare_paths(pair.expected, pair.actual, pair.rules);
   Compared compared{pair.name, comparison.result, comparison.detail};
   if (comparison.result != Likeness::different) return compared;
   const Values values = compare_each_value(pair.expected, pair.actual, pair.rules);
   compared.are_tensors_equal = has_equal_tensors(values);
+  const auto is_equal_or_a_missing_number = [](const ComparedValue& value) {
+    return !value.differs() || (value.kind == ValueKind::real && value.is_absent && !value.is_extra);
+  };
+  if (has_records && compared.are_tensors_equal && std::ranges::all_of(values, is_equal_or_a_missing_number))
+    return {pair.name, pair.rules.tolerance > 0 ? Likeness::close : Likeness::identical};
   for (const ComparedValue& value : values) {
     if (!value.differs()) continue;
     compared.values.push_back(value.name);
@@ -198,7 +204,8 @@ std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job
                 rules.for_file(path)};
   };
   std::vector<Compared> all;
-  for (const std::string& path : job.outputs) all.push_back(compare_whole(pair_of(path)));
+  for (const std::string& path : job.outputs)
+    all.push_back(compare_whole(pair_of(path), std::ranges::count(job.records, path) > 0));
   std::vector<Pair> states;
   std::transform(job.state_outputs.begin(), job.state_outputs.end(), std::back_inserter(states), pair_of);
   for (Compared& compared : compare_state(states)) all.push_back(std::move(compared));

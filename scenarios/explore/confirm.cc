@@ -15,7 +15,11 @@ constexpr size_t most_examples = 4;
 
 Finding finding_for(const Bug& bug, const Trial& trial, const Replays& replays,
                     const std::vector<std::string>& resume_flags) {
-  const Explanation explanation = explain(bug, resume_flags);
+  // The advice on a torn save names its files, so it has to be of the point that is shown.
+  const bool is_another_tear = bug.cause == Bug::Cause::torn_save && &trial != bug.trials[0] &&
+                               trial.is_plain_crash() && is_saving(trial.timeline->operation_of(trial.cut));
+  const Explanation explanation =
+      explain(is_another_tear ? Bug{bug.cause, bug.family, bug.kind, {&trial}} : bug, resume_flags);
   Finding::Origin origin{name_of(bug.family), std::ssize(bug.trials),         explanation.diagnosis,
                          describe(trial),     trial.result->error()->message, replays.result.source,
                          explanation.advice};

@@ -129,7 +129,10 @@ void StateDeduplicator::add_to(ByNames& index, const Trial& trial, const Ignored
 }
 
 const Trial* StateDeduplicator::find_apart_from_logs(const Trial& trial) const {
-  return trial.needs_real_kill ? nullptr : find_in(by_names_of_logs_, trial, true);
+  // A job may open a file only once it has seen a certain size.
+  const bool is_one_read =
+      std::ranges::any_of(logs_, [&](const std::string& log) { return opened_.contains(log); });
+  return trial.needs_real_kill || is_one_read ? nullptr : find_in(by_names_of_logs_, trial, true);
 }
 
 const Trial* StateDeduplicator::find(const Trial& trial, bool may_rejoin) const {
@@ -156,6 +159,7 @@ void StateDeduplicator::note_start(const Trial& trial) {
 void StateDeduplicator::learn_from(const Trial& trial) {
   if (trial.live || trial.needs_real_kill) return;
   const FilesIgnored& looks = trial.result->looks;
+  opened_.insert(looks.opened.begin(), looks.opened.end());
   View view{
       &trial, {looks.files.begin(), looks.files.end()}, looks.names.empty() ? NamesSeen() : looks.names[0]};
   const FilesIgnored& later = trial.rejoined != nullptr ? trial.rejoined->result->looks : looks;
@@ -174,6 +178,7 @@ void StateDeduplicator::learn_from(const Trial& trial) {
   for (const FilesIgnored* each : {&looks, &later}) {
     for (const std::string& path : each->opened) unread.erase(path);
   }
+  std::ranges::set_difference(unread, view.ignored, std::inserter(logs_, logs_.end()));
   if (unread != view.ignored) add_to(by_names_of_logs_, trial, unread);
   view.fingerprint = fingerprint_in(view, listing);
   std::deque<View>& views = by_links_[key_of(trial, fingerprint_with(Counted::nothing, listing))];

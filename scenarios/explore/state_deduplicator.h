@@ -64,6 +64,8 @@ class StateDeduplicator {
   std::map<Key, const Trial*> states_;
   ByNames by_names_;
   ByNames by_names_of_logs_;
+  std::set<std::string> logs_;                // The files that some trial has seen and not read.
+  std::set<std::string> opened_;              // By any trial.
   std::map<Key, std::deque<View>> by_links_;  // By their links alone. Only the latest are kept.
 };
 

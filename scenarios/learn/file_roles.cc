@@ -152,6 +152,7 @@ class RoleAssigner {
                                 &roles_.uncompared};
       if (!file.is_older_save || role == FileRole::whole)
         lists.at(static_cast<size_t>(role))->push_back(file.name);
+      if (role == FileRole::whole && is_an_export_without_saves(file)) roles_.records.push_back(file.name);
       if (role == FileRole::varying)
         roles_.has_varying_weights =
             roles_.has_varying_weights || (has_weights(file.noise) && !file.is_updated_while_training);
@@ -318,13 +319,12 @@ class RoleAssigner {
   // The job has removed its saves, so they cannot show what it trains. A framework's export has its running
   // metrics among its variables, and lacks them if the last process made no step.
   bool is_an_export_without_saves(const LeftFile& file) const {
-    const auto is_number_array = [](const ComparedValue& value) {
-      return value.kind == ValueKind::real && value.is_array;
+    const auto has_array = [&](ValueKind kind) {
+      return any(file.values,
+                 [&](const ComparedValue& value) { return value.kind == kind && value.is_array; });
     };
-    return std::ranges::none_of(files_, [&](const LeftFile& other) { return is_checkpoint(other); }) &&
-           repeatable(file, file.resumed).empty() && any(file.values, is_number_array) &&
-           any(file.values,
-               [](const ComparedValue& value) { return value.kind == ValueKind::tensor && value.is_array; });
+    return is_final(file) && has_array(ValueKind::real) && has_array(ValueKind::tensor) &&
+           std::ranges::none_of(files_, [&](const LeftFile& other) { return is_checkpoint(other); });
   }
 
   FileRole role_of_final(const LeftFile& file) const {
@@ -339,8 +339,7 @@ class RoleAssigner {
     if (has_a_model(file)) {
       if (is_a_history(file) && (has_other_product || is_last_save_the_product)) return FileRole::record;
       const bool do_tensors_decide = has(file.values, ValueKind::tensor) &&
-                                     !has(file.values, ValueKind::bits) &&
-                                     (saves_have_weights_ || is_an_export_without_saves(file)) &&
+                                     !has(file.values, ValueKind::bits) && saves_have_weights_ &&
                                      !has_saved_number(file) && !has_lost_number(file);
       return do_tensors_decide ? FileRole::state : FileRole::whole;
     }

@@ -85,6 +85,12 @@ def test_an_export_that_lacks_only_its_running_metrics_is_no_failure(call):
     assert "records-differ: model.npz: loss" in call(0, "explore", "--", sys.executable, "train.py")
 
 
+def test_a_number_in_that_export_that_comes_out_wrong_is_one(call):
+    job = REMOVES_ITS_BACKUP.replace("ORDER", "list")
+    Path("train.py").write_text(job.replace("**metrics)", "best=metrics.get('loss', np.inf))"))
+    assert "diverged" in call(1, "explore", "--", sys.executable, "train.py")
+
+
 def test_a_clean_up_that_can_be_cut_short_is_called_so(call):
     Path("train.py").write_text(REMOVES_ITS_BACKUP.replace("ORDER", "reversed"))
     assert "the removal of the last save can be cut short" in call(
