@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(derail VERSION 0.1.0 LANGUAGES C CXX)
+project(derail VERSION 0.2.0 LANGUAGES C CXX)
 
 option(DERAIL_TESTS "Build derail's own tests" ${PROJECT_IS_TOP_LEVEL})
 option(DERAIL_WERROR "Treat compiler warnings as errors" OFF)
@@ -28,6 +28,7 @@ add_link_options(-Wl,--disable-new-dtags)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/manylinux.cmake)
 include(cmake/modules.cmake)
 include(cmake/precompiled_headers.cmake)
 include(cmake/sanitize.cmake)

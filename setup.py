@@ -1,14 +1,18 @@
 """Builds the programs with CMake and puts them into the wheel, beside the thin Python package.
 
 They are laid out as `cmake --install` does it, so they find each other and the ready scenarios.
-With DERAIL_BUNDLE=1 the wheel also gets their libraries, and then needs nothing but glibc and libstdc++.
+If the machine lacks a build dependency, or with DERAIL_BUNDLE=1, they are built with tools from conda-forge.
+The wheel then has their libraries, and needs only glibc 2.28.
 """
 
+import functools
 import os
 import platform
 import re
+import runpy
 import shutil
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 from setuptools import Distribution, setup
@@ -16,80 +20,91 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
-BUILD = ROOT / "build"
-STAGE = BUILD / "python" / "stage"
-IS_BUNDLED = os.environ.get("DERAIL_BUNDLE") == "1"
+STAGE = ROOT / "build/python/stage"
 
 TOOLS = ["derail", "derail-control", "derail-s3", "derail-unpack"]
 TRAINERS = ["derail-ps", "derail-trainer", "libderail-relu.so"]  # Scenarios look for their frames.
 LIBRARY = "libderail_worker.so"
-ON_EVERY_SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+))\.so")
+# An active environment's compiler flags and libraries are not those of the toolchain.
+FOREIGN_SETTINGS = re.compile(
+    r"(C|CPP|CXX|LD)FLAGS|(C|C_INCLUDE_|CPLUS_INCLUDE_|(LD_)?LIBRARY_)PATH|(CMAKE|PKG_CONFIG)_.*"
+)
 
 
-def compile_programs() -> None:
-    try:
-        if not (BUILD / "build.ninja").exists():
-            subprocess.run(
-                ["cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", "-DDERAIL_TESTS=OFF"], check=True
-            )
-    except (OSError, subprocess.CalledProcessError) as error:
-        raise SystemExit(
-            f"derail cannot be built here ({error}). It needs a C++ compiler, CMake and some libraries: "
-            "`./dev deps` in a checkout installs them. The wheel that `./dev package` makes needs none."
-        ) from error
+@dataclass
+class Build:
+    folder: Path
+    toolchain: Path | None = None
+
+    def run(self, *command: str | Path) -> None:
+        variables = dict(os.environ)
+        if self.toolchain:
+            variables = {
+                name: value for name, value in variables.items() if not FOREIGN_SETTINGS.fullmatch(name)
+            }
+            tools = [self.toolchain / "bin", self.toolchain / "x86_64-conda-linux-gnu/bin"]
+            variables["PATH"] = os.pathsep.join([*map(str, tools), variables.get("PATH", os.defpath)])
+        subprocess.run(command, check=True, env=variables)
+
+    def configure(self, *options: str) -> None:
+        self.run("cmake", "-S", ROOT, "-B", self.folder, "-G", "Ninja", "-DDERAIL_TESTS=OFF", *options)
+
+
+@functools.cache
+def configured_build() -> Build:
+    if os.environ.get("DERAIL_BUNDLE") != "1":
+        build = Build(ROOT / "build")
+        try:
+            if not (build.folder / "build.ninja").exists():
+                build.configure("-DCMAKE_UNITY_BUILD=ON")
+            return build
+        except (OSError, subprocess.CalledProcessError):
+            print("This machine lacks some of derail's build dependencies, so they come from conda-forge.")
+    prefix, options = runpy.run_path(str(ROOT / "packaging/toolchain.py"))["prepare"](
+        ROOT / "build/manylinux"
+    )
+    build = Build(ROOT / "build/manylinux/build", prefix)
+    build.configure(*options)
+    return build
+
+
+def compile_programs(build: Build) -> None:
     targets = [*(name for name in TOOLS + TRAINERS if not name.endswith(".so")), "derail_worker_c"]
-    cores = str(len(os.sched_getaffinity(0)))
-    subprocess.run(["cmake", "--build", BUILD, "--parallel", cores, "--target", *targets], check=True)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    jobs = max(1, min(len(os.sched_getaffinity(0)), memory >> 31))  # A compiler can take 2 GB.
+    parallel = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", str(jobs))
+    build.run("cmake", "--build", build.folder, "--parallel", parallel, "--target", *targets)
 
 
-def libraries_of(*files: Path) -> set[Path]:
-    listing = subprocess.run(["ldd", *files], check=True, text=True, stdout=subprocess.PIPE).stdout
-    found = {Path(path) for path in re.findall(r"=> (/\S+)", listing)}
-    return {path for path in found if not ON_EVERY_SYSTEM.match(path.name)}
-
-
-def copy_licences(libraries: set[Path], folder: Path) -> None:
-    patterns = [f"*/{library.resolve().name}" for library in libraries]
-    owners = subprocess.run(["dpkg-query", "-S", *patterns], check=True, text=True, stdout=subprocess.PIPE)
-    folder.mkdir(parents=True)
-    for package in {line.split(":")[0] for line in owners.stdout.splitlines()}:
-        notice = Path("/usr/share/doc", package, "copyright")
-        text = notice.read_bytes() if notice.exists() else f"See Debian's package {package}.\n".encode()
-        (folder / package).write_bytes(text)
-
-
-def stage() -> list[tuple[str, list[str]]]:
+def stage(build: Build) -> list[tuple[str, list[str]]]:
     shutil.rmtree(STAGE, ignore_errors=True)
     shutil.copytree(ROOT / "scenarios/library", STAGE / "share/derail/scenarios")
     (STAGE / "bin").mkdir()
-    programs = [Path(shutil.copy(BUILD / "bin" / name, STAGE / "bin")) for name in TOOLS + TRAINERS]
-    subprocess.run(["strip", "--strip-debug", *programs[: len(TOOLS)]], check=True)
-    if IS_BUNDLED:
-        libraries = libraries_of(*programs)
-        (STAGE / "lib/derail").mkdir(parents=True)
-        for library in libraries:
-            shutil.copy(library, STAGE / "lib/derail")
-        copy_licences(libraries, STAGE / "share/derail/licences")
+    programs = [Path(shutil.copy(build.folder / "bin" / name, STAGE / "bin")) for name in TOOLS + TRAINERS]
+    stripped = programs[: len(TOOLS)]
+    if build.toolchain:
+        runpy.run_path(str(ROOT / "packaging/bundle.py"))["add_libraries"](programs, build.toolchain, STAGE)
+        stripped += STAGE.glob("lib/derail/libstdc++*")
+    build.run("strip", "--strip-debug", *stripped)
     files = sorted(path for path in STAGE.rglob("*") if path.is_file())
     return [(str(path.parent.relative_to(STAGE)), [str(path.relative_to(ROOT))]) for path in files]
 
 
 class BuildWithCMake(build_py):  # type: ignore[misc]
     def run(self) -> None:
-        compile_programs()
+        build = configured_build()
+        compile_programs(build)
         package = Path(self.build_lib, "derail")
         shutil.rmtree(package, ignore_errors=True)
         super().run()
-        worker = BUILD / "bin" / LIBRARY
-        for library in {worker} | (libraries_of(worker) if IS_BUNDLED else set()):
-            shutil.copy(library, package)
-        self.distribution.data_files = stage()
+        shutil.copy(build.folder / "bin" / LIBRARY, package)
+        self.distribution.data_files = stage(build)
 
 
 class ForAnyPython(bdist_wheel):  # type: ignore[misc]
     def get_tag(self) -> tuple[str, str, str]:
-        glibc = platform.libc_ver()[1].replace(".", "_")
-        return "py3", "none", f"{f'manylinux_{glibc}' if IS_BUNDLED else 'linux'}_{platform.machine()}"
+        system = "manylinux_2_28" if configured_build().toolchain else "linux"
+        return "py3", "none", f"{system}_{platform.machine()}"
 
 
 class WithBinaries(Distribution):  # type: ignore[misc]

@@ -10,7 +10,7 @@ derail_sources(sources formats/*.cc)
 derail_library(formats
   SOURCES ${sources}
   PUBLIC derail::checkpoint
-  PRIVATE yaml-cpp ${CMAKE_DL_LIBS} ${CSV_LIBRARY} ${ZLIB_LIBRARY}
+  PRIVATE yaml-cpp ${CMAKE_DL_LIBS} ${ZLIB_LIBRARY}
   HEADERS Boost::headers nlohmann_json::nlohmann_json)
 derail_embed(derail_formats orbax_reader.h formats/read_orbax.py)
 target_compile_definitions(derail_formats PRIVATE MSGPACK_NO_BOOST)
@@ -31,8 +31,9 @@ target_include_directories(derail_storage SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 derail_sources(sources unpack/*.cc)
 add_executable(derail-unpack ${sources})
-target_link_libraries(derail-unpack PRIVATE derail::checkpoint fmt::fmt PkgConfig::derail_unpack ${LEVELDB_LIBRARY}
-                                            ${SECCOMP_LIBRARY})
+target_link_libraries(derail-unpack PRIVATE derail::checkpoint fmt::fmt PkgConfig::derail_unpack ${HDF5_LIBRARY}
+                                            ${LEVELDB_LIBRARY} ${SECCOMP_LIBRARY})
+target_include_directories(derail-unpack SYSTEM PRIVATE ${HDF5_INCLUDE_DIR})
 target_compile_definitions(derail-unpack PRIVATE MSGPACK_NO_BOOST)
 # Packages get the libraries that their programs link, and derail itself loads this one later.
 target_link_libraries(derail-unpack PRIVATE -Wl,--push-state,--no-as-needed ${ZIP_LIBRARY} -Wl,--pop-state)

@@ -1,8 +1,8 @@
 // CSV and TSV, as a list of rows. If the first row names the columns, the cells go by those names.
-#include <csv.h>
-
 #include <algorithm>
+#include <boost/spirit/home/x3.hpp>
 #include <set>
+#include <utility>
 
 #include "derail/checkpoint/formats/formats.h"
 #include "derail/core/text.h"
@@ -14,33 +14,27 @@ using Row = std::vector<Value>;
 
 constexpr size_t most_cells = 1'000'000;
 
-struct Table {
-  std::vector<Row> rows;
-  Row row;
-  size_t cells = 0;
-};
-
+// As in RFC 4180, with any line ending. Empty lines are no rows.
 std::vector<Row> parse_rows(const std::string& text, char delimiter) {
-  const auto on_cell = [](void* cell, size_t size, void* data) {
-    auto& table = *static_cast<Table*>(data);
-    if (++table.cells <= most_cells)
-      table.row.push_back(number_or_text({static_cast<const char*>(cell), size}));
-  };
-  const auto on_row = [](int, void* data) {
-    auto& table = *static_cast<Table*>(data);
-    if (table.cells <= most_cells) table.rows.push_back(std::exchange(table.row, {}));
-  };
-  csv_parser parser{};
-  csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
-  csv_set_delim(&parser, delimiter);
-  csv_set_space_func(&parser, [](unsigned char) { return 0; });
-  Table table;
-  const bool is_valid =
-      csv_parse(&parser, text.data(), text.size(), on_cell, on_row, &table) == text.size() &&
-      csv_fini(&parser, on_cell, on_row, &table) == 0;
-  csv_free(&parser);
-  if (!is_valid || table.cells > most_cells) throw ForeignFormat("it is no table of up to a million cells");
-  return std::move(table.rows);
+  namespace x3 = boost::spirit::x3;
+  const auto quoted = '"' >> *(~x3::char_('"') | ('"' >> x3::char_('"'))) >> '"';
+  const auto bare = *(~x3::char_("\"\r\n") - delimiter);
+  std::vector<Row> rows;
+  size_t cells = 0;
+  const char* at = text.data();
+  const char* const end = at + text.size();
+  while (!x3::parse(at, end, *x3::eol) || at != end) {
+    rows.emplace_back();
+    do {
+      std::string cell;
+      const bool is_cell =
+          at != end && *at == '"' ? x3::parse(at, end, quoted, cell) : x3::parse(at, end, bare, cell);
+      if (!is_cell || ++cells > most_cells || !x3::parse(at, end, &(x3::lit(delimiter) | x3::eol | x3::eoi)))
+        throw ForeignFormat("it is no table of up to a million cells");
+      rows.back().push_back(number_or_text(cell));
+    } while (x3::parse(at, end, delimiter));
+  }
+  return rows;
 }
 
 bool has_header(const std::vector<Row>& rows) {

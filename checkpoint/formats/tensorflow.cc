@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <bit>
-#include <protozero/pbf_reader.hpp>
+#include <utility>
 
 #include "derail/checkpoint/formats/formats.h"
 #include "derail/checkpoint/formats/unpacker.h"
@@ -15,27 +15,45 @@ namespace {
 constexpr uint64_t most_message_bytes = uint64_t{1} << 20;
 constexpr int64_t string_type = 7;
 
-// One level of a protocol buffer.
+std::string_view take_bytes(std::string_view& rest, uint64_t count) {
+  if (count > rest.size()) throw Damaged("it has an invalid protocol buffer");
+  return std::exchange(rest, rest.substr(count)).substr(0, count);
+}
+
+uint64_t take_varint(std::string_view& rest) {
+  uint64_t number = 0;
+  for (int shift = 0; shift < 64; shift += 7) {
+    const auto byte = static_cast<uint8_t>(take_bytes(rest, 1)[0]);
+    number |= uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) return number;
+  }
+  throw Damaged("it has an invalid protocol buffer");
+}
+
+// One level of a protocol buffer. Linking libprotobuf would slow down every start of derail.
 struct Message {
   std::map<uint32_t, int64_t> numbers;
   std::map<uint32_t, std::vector<std::string>> texts;
 
   // Throws Unsupported if it has a field beyond `last_field`.
-  Message(const std::string& bytes, uint32_t last_field) {
-    using enum protozero::pbf_wire_type;
-    try {
-      for (protozero::pbf_reader reader(bytes); reader.next();) {
-        const uint32_t field = reader.tag();
-        if (field > last_field || reader.wire_type() == fixed64)
-          throw Unsupported("it has a field that derail does not know");
-        if (reader.wire_type() == length_delimited) {
-          texts[field].push_back(reader.get_string());
-        } else {
-          numbers[field] = reader.wire_type() == varint ? reader.get_int64() : reader.get_fixed32();
-        }
+  Message(std::string_view rest, uint32_t last_field) {
+    enum WireType { varint = 0, fixed64 = 1, length_delimited = 2, fixed32 = 5 };
+    while (!rest.empty()) {
+      const uint64_t key = take_varint(rest);
+      const uint64_t field = key >> 3;
+      const uint64_t type = key & 7;
+      if (field == 0 || (type > length_delimited && type != fixed32))
+        throw Damaged("it has an invalid protocol buffer");
+      if (field > last_field || type == fixed64)
+        throw Unsupported("it has a field that derail does not know");
+      if (type == length_delimited) {
+        const uint64_t size = take_varint(rest);
+        texts[field].emplace_back(take_bytes(rest, size));
+      } else {
+        numbers[field] = static_cast<int64_t>(
+            type == varint ? take_varint(rest)
+                           : Bytes::of_string(std::string(take_bytes(rest, 4))).little_endian(0, 4));
       }
-    } catch (const protozero::exception&) {
-      throw Damaged("it has an invalid protocol buffer");
     }
   }
 };

@@ -104,13 +104,13 @@ def test_agents_stop_their_tasks_when_the_coordinator_is_killed():
 
 
 def test_a_job_array_explores_in_shards():
-    flags = ["--checkpoints=ckpt", "--compare=final.json", r"--progress='step (?P<step>\d+)'"]
     Path("job").mkdir()
     Path("job/train.py").write_text((ROOT / "examples/plain/train.py").read_text())
-    flags += ["--shard=auto", "--out=../out/$SLURM_ARRAY_TASK_ID"]
-    explore = f"cd job; derail explore {' '.join(flags)} -- python3 train.py"
-    subprocess.call(["sbatch", "--wait", "--array=1-3", "--wrap", explore])
-    assert subprocess.call(["derail", "report", "out"]) == 1
+    recipe = [ROOT / "examples/slurm/explore-in-shards", "3", "../out", "--", "python3", "train.py"]
+    assert subprocess.call(recipe, cwd="job") == 1
+    summary = Path("out/summary.md").read_text()
+    assert summary.startswith("## derail: FAIL")
+    assert "from 3 of 3 shards" in summary
     (result,) = json.loads(Path("out/report.json").read_text())["scenarios"]
     assert [finding["kind"] for finding in result["findings"] if finding["severity"] == "error"] == [
         "resume-failed"

@@ -1,17 +1,23 @@
 """What `./dev package` has made, installed away from the checkout. tests/package/clean-root goes further."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
-import sys
+import tempfile
 from pathlib import Path
 
 import pytest
+import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / ".deps/package/bin"
+OLD_GLIBC = ROOT / "build/manylinux/tools/x86_64-conda-linux-gnu/sysroot/lib64"
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 
 
-def run(*command, cwd, **env):
+def run(*command, cwd, status=0, as_user=NOBODY, **env):
     done = subprocess.run(
         command,
         cwd=cwd,
@@ -19,14 +25,28 @@ def run(*command, cwd, **env):
         text=True,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        **as_user,
     )
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == status, done.stdout
     return done.stdout
 
 
-def made(pattern):
-    (package,) = (ROOT / "dist").glob(pattern)
-    return package
+@pytest.fixture
+def home():
+    """An ordinary user's, with a job that tears its saves."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o777)
+        shutil.copytree(ROOT / "examples/plain", Path(name, "job"))
+        shutil.copy(ROOT / "build/tests/bin/forbid", name)
+        yield Path(name)
+
+
+@pytest.fixture
+def wheel(home):
+    wheels = list((ROOT / "dist").glob("*.whl"))
+    if not wheels:
+        pytest.skip("`./dev package deb` makes no wheel")
+    return Path(shutil.copy(*wheels, home))
 
 
 def check_installation(prefix, python, **env):
@@ -48,26 +68,73 @@ def check_installation(prefix, python, **env):
 
 
 @pytest.fixture
-def environment(tmp_path):
-    prefix = tmp_path / "an environment"
-    run(sys.executable, "-m", "venv", prefix, cwd=tmp_path)
-    run(prefix / "bin/python", "-m", "pip", "install", "--no-index", made("*.whl"), cwd=tmp_path)
+def environment(home, wheel):
+    prefix = home / "an environment"
+    run("python3", "-m", "venv", prefix, cwd=home)
+    run(prefix / "bin/python", "-m", "pip", "install", "--no-index", wheel, cwd=home)
     return prefix
 
 
-def test_the_wheel_runs_the_main_job_with_its_own_libraries(environment):
-    assert re.fullmatch(r"derail-[\d.]+-py3-none-manylinux_\w+\.whl", made("*.whl").name)
+def test_the_wheel_runs_the_main_job_with_its_own_libraries(environment, wheel):
+    version = run(environment / "bin/derail", "--version", cwd=environment).split()[1]
+    assert wheel.name == f"derail-{version}-py3-none-manylinux_2_28_x86_64.whl"
     check_installation(environment, environment / "bin/python")
     files = [*environment.glob("bin/derail*"), *environment.rglob("libderail_worker.so")]
     used = {Path(path) for path in re.findall(r"=> (/.+) \(", run("ldd", *files, cwd=environment))}
     foreign = {path.name.split(".")[0] for path in used if not path.is_relative_to(environment)}
     assert len(used) > 20
-    assert foreign <= {"libc", "libm", "libresolv", "libgcc_s", "libstdc++"}
+    assert foreign <= {"libc", "libdl", "libgcc_s", "libm", "libpthread", "libresolv", "librt", "libutil"}
 
 
-def test_the_deb_runs_the_main_job(tmp_path):
-    run("dpkg-deb", "--extract", made("*.deb"), tmp_path, cwd=tmp_path)
-    prefix = tmp_path / "usr"
+def test_auditwheel_agrees_with_the_tag(home, wheel):
+    words = " ".join(run(TOOLS / "auditwheel", "show", wheel, cwd=home, as_user={}).split())
+    assert int(re.search(r'following platform tag: "manylinux_2_(\d+)_x86_64"', words)[1]) <= 28
+
+
+def test_the_wheel_runs_on_glibc_2_28(home, environment):
+    libraries = environment / "lib/derail"
+    for file in OLD_GLIBC.glob("*.so*"):
+        if file.is_file() and not (libraries / file.name).exists():
+            shutil.copy(file, libraries, follow_symlinks=False)
+    shutil.copy(OLD_GLIBC.parents[2] / "lib/libgcc_s.so.1", libraries)  # Debian's needs Debian's glibc.
+    for program in environment.glob("bin/derail*"):
+        loader = libraries / "ld-linux-x86-64.so.2"
+        run(TOOLS / "patchelf", "--set-interpreter", loader, program, cwd=home, as_user={})
+    check_installation(environment, environment / "bin/python")
+    assert "libc-2.28.so" in (environment / "report/report.json").read_text()
+
+
+@pytest.mark.parametrize("denied", ["namespaces", "container"])
+def test_the_wheel_gives_verdicts_in_a_strict_container(home, environment, denied):
+    derail = [home / "forbid", denied, "--", environment / "bin/derail"]
+    assert re.search(r"no +mount namespaces", run(*derail, "doctor", cwd=home), re.IGNORECASE)
+    scenario = environment / "share/derail/scenarios/worker-segfault.yaml"
+    assert "PASS" in run(*derail, "run", "--out", "run", scenario, cwd=home)
+    explored = run(*derail, "explore", "--", "python3", "train.py", cwd=home / "job", status=1, TMPDIR=home)
+    assert "a save can tear" in explored
+
+
+def test_the_action_fails_a_broken_job_and_writes_its_summary(home):
+    """Its own steps, with the variables that a runner sets."""
+    (wheel,) = [*(ROOT / "dist").glob("*.whl")] or (ROOT / "build/wheel").glob("*.whl")
+    inputs = {"${{ inputs.wheel }}": wheel, "${{ inputs.args }}": "explore # it\n-- \\\npython3 'train.py'"}
+    runner = {"GITHUB_ACTION_PATH": ROOT, "RUNNER_TEMP": home}
+    runner |= {"GITHUB_OUTPUT": home / "outputs", "GITHUB_STEP_SUMMARY": home / "summary.md"}
+    for step in yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]:
+        if "GITHUB_ACTION_PATH" in step.get("run", ""):
+            given = {name: inputs[value] for name, value in step.get("env", {}).items()}
+            status = int(step.get("id") == "run")
+            run("bash", "-ec", step["run"], cwd=home / "job", status=status, as_user={}, **runner, **given)
+    outputs = dict(line.split("=", 1) for line in (home / "outputs").read_text().splitlines())
+    assert re.fullmatch(r"[0-9a-f]{64}", outputs["digest"])
+    assert outputs["verdict"] == json.loads(Path(outputs["report"], "report.json").read_text())["verdict"]
+    assert "a save can tear" in (home / "summary.md").read_text()
+
+
+def test_the_deb_runs_the_main_job(home):
+    deb = shutil.copy(*(ROOT / "dist").glob("*.deb"), home)
+    run("dpkg-deb", "--extract", deb, home / "root", cwd=home)
+    prefix = home / "root/usr"
     check_installation(prefix, "/usr/bin/python3", PYTHONPATH=str(prefix / "lib/python3/dist-packages"))
-    assert "libgrpc" in run("dpkg-deb", "--field", made("*.deb"), "Depends", cwd=tmp_path)
+    assert "libgrpc" in run("dpkg-deb", "--field", deb, "Depends", cwd=home)
     assert (prefix / "include/derail/testing/testing.h").exists()

@@ -142,9 +142,9 @@ def test_commands(text):
 def test_scenarios(text, call):
     keys = yaml.safe_load(text)
     if "jobs" in keys:
-        steps = [step["run"] for job in keys["jobs"].values() for step in job["steps"] if "run" in step]
-        run_lines(steps)
-        assert len(list(Path().glob("report/*/report.junit.xml"))) == 2
+        inputs = keys["jobs"]["recovery"]["steps"][-1]["with"]
+        assert inputs.keys() <= yaml.safe_load((ROOT / "action.yml").read_text())["inputs"].keys()
+        assert "PASS" in run_lines([f"derail {inputs['args']}"])
         return
     # A fragment is checked as a part of a whole file, and a whole one is run.
     whole = {"roles": {"worker": {"count": 4, "command": ["derail-trainer"]}}, **keys}

@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("DERAIL_BUILD", ROOT / "build"))
 PATIENCE = 300  # Seconds. Only a run that is stuck takes that long.
+PYTHON = "/usr/bin/python3"
 PR_SET_CHILD_SUBREAPER = 36
 
 # It has a daemon and a shared-memory segment, which it clears away if it is allowed to end.
@@ -41,6 +42,12 @@ echo $sum > final.txt
 
 
 def scenario(kind, is_right):
+    if kind == "bucket":
+        command = [PYTHON, "-S", "uploader.py", *([] if is_right else ["marker-first"])]
+        return {"roles": {"worker": {"command": command}}, "checkpoints": "s3://runs/demo"}
+    if kind == "unseeded":  # So derail has to look into the process.
+        command = [PYTHON, "habitual.py", "unseeded", *([] if is_right else ["forgets"])]
+        return {"roles": {"worker": {"command": command}}}
     if kind == "trainer":
         return {
             "roles": {
@@ -64,12 +71,17 @@ def scenario(kind, is_right):
     }
 
 
-# A name for each: the subcommand, the job, and whether that is right.
-WORK = {
-    f"{command}-{kind}-{'right' if is_right else 'broken'}": (command, kind, is_right)
-    for command, kind in [("run", "trainer"), ("run", "script"), ("explore", "script"), ("chaos", "script")]
-    for is_right in (True, False)
-}
+def named(*pairs):
+    """A name for each: the subcommand, the job, and whether that is right."""
+    return {
+        f"{command}-{kind}-{'right' if is_right else 'broken'}": (command, kind, is_right)
+        for command, kind in pairs
+        for is_right in (True, False)
+    }
+
+
+QUICK_WORK = named(("run", "trainer"), ("run", "script"), ("explore", "script"), ("chaos", "script"))
+WORK = QUICK_WORK | named(("explore", "bucket"), ("explore", "unseeded"))
 
 
 def children_of(pid):
@@ -91,7 +103,13 @@ def helpers_of(pid):
     for child in children_of(pid):
         with contextlib.suppress(OSError):
             handle = os.pidfd_open(child)
-            if child in children_of(pid) and name_of(child) in ("derail", "cleanup", "supervisor", "trial"):
+            if child in children_of(pid) and name_of(child) in (
+                "derail",
+                "derail-s3",
+                "cleanup",
+                "supervisor",
+                "trial",
+            ):
                 found += [(name_of(child), handle), *helpers_of(child)]
             else:
                 os.close(handle)
@@ -123,6 +141,8 @@ class Rack:
         for folder in (self.source / "ckpt", self.temporary, self.reports):
             folder.mkdir(parents=True)
         (self.source / "job.sh").write_text(JOB)
+        for name in ("habitual.py", "uploader.py"):
+            shutil.copy(ROOT / "tests/victims" / name, self.source)
         for name in ("ckpt/state", "final.txt", "model.safetensors"):
             (self.source / name).write_text("the user's own\n")
         for name, (_, kind, is_right) in WORK.items():

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 
 import pytest
-from rack import PROGRAMS, ROOT, WORK, Rack, helpers_of
+from rack import PROGRAMS, QUICK_WORK, ROOT, WORK, Rack, helpers_of
 
 IS_FULL = os.environ.get("DERAIL_TORTURE") == "full"
 SEED = int(os.environ.get("DERAIL_TORTURE_SEED", "1"))
@@ -60,8 +60,10 @@ def test_killed_at_random_moments(rack):
         rack.inspect((work, "0"))
     rack.statuses.clear()
     chance = random.Random(SEED)
+    explorations = [work for work in WORK if work.startswith("explore")]
+    kills_of_explorations, hits_wanted = 0, 1000 if IS_FULL else 12
     hits = Counter()
-    while hits.total() < (1000 if IS_FULL else 24):
+    while kills_of_explorations < hits_wanted:
         work = chance.choice(list(WORK))
         process = rack.start(work)
         end = os.pidfd_open(process.pid)
@@ -69,6 +71,7 @@ def test_killed_at_random_moments(rack):
         os.close(end)
         way = "nobody" if has_ended else send_random_signal(process, chance)
         hits[way] += not has_ended
+        kills_of_explorations += not has_ended and work in explorations
         try:
             rack.judge(work, process, signals=[-getattr(signal, way, signal.SIGKILL)])
             rack.inspect((work, "0"))
@@ -86,7 +89,7 @@ def test_on_a_disk_that_fills_up(rack, place):
         status=$?; cp -a "$0/." "$0.left"; exit $status"""
     disks = [f"size={size}k" for size in (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192)]
     disks += [f"nr_inodes={count}" for count in range(2, 60, 4)]
-    for work, disk in sample(((work, disk) for work in WORK for disk in disks), 10):
+    for work, disk in sample(((work, disk) for work in QUICK_WORK for disk in disks), 10):
         wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, getattr(rack, place), disk]
         rack.judge(work, rack.start(work, wrapper=wrapper))
         os.replace(f"{getattr(rack, place)}.left", getattr(rack, place))
@@ -95,14 +98,14 @@ def test_on_a_disk_that_fills_up(rack, place):
 
 
 def test_with_too_few_descriptors(rack):
-    for work, limit in sample(((work, limit) for work in WORK for limit in range(4, 36)), 12):
+    for work, limit in sample(((work, limit) for work in QUICK_WORK for limit in range(4, 36)), 12):
         rack.run(work, wrapper=["prlimit", f"--nofile={limit}:{limit}"])
     assert rack.statuses[3] > 0
 
 
 def test_without_standard_output(rack):
     ways = [">&- 2>&- <&-", ">/dev/full 2>&1", "a broken pipe"]
-    for work, way in sample(((work, way) for work in WORK for way in ways), 4):
+    for work, way in sample(((work, way) for work in QUICK_WORK for way in ways), 4):
         reader, writer = os.pipe()
         os.close(reader)
         script = 'exec "$@" ' + way * (way != "a broken pipe")
@@ -114,7 +117,7 @@ def test_without_standard_output(rack):
 def test_without_ptrace_and_namespaces(rack):
     names = ["ptrace", "namespaces", "landlock"]
     choices = [[name for bit, name in enumerate(names) if mask >> bit & 1] for mask in range(1, 8)]
-    for work, denied in sample(((work, denied) for work in WORK for denied in choices), 8):
+    for work, denied in sample(((work, denied) for work in QUICK_WORK for denied in choices), 8):
         status, output = rack.run(work, wrapper=[PROGRAMS / "tests/bin/forbid", *denied, "--"])
         if denied == ["landlock"]:
             assert status == verdict_of(work), output
@@ -122,12 +125,23 @@ def test_without_ptrace_and_namespaces(rack):
 
 def test_eight_copies_at_once(rack):
     for _ in range(10 if IS_FULL else 1):
-        processes = {work: rack.start(work, out=work) for work in WORK}
+        processes = {work: rack.start(work, out=work) for work in QUICK_WORK}
         assert len(processes) == 8
         for work, process in processes.items():
             status, output = rack.judge(work, process)
             assert status == verdict_of(work), output
-        rack.inspect(*((work, work) for work in WORK))
+        rack.inspect(*((work, work) for work in QUICK_WORK))
+
+
+@pytest.mark.skipif(not IS_FULL, reason="it takes half an hour; `./dev torture` runs it")
+def test_correct_jobs_100_times_under_load(rack):
+    """All of them at once, so they are each other's load."""
+    correct = [work for work in WORK if verdict_of(work) == 0]
+    for _ in range(100):
+        for work, process in {work: rack.start(work, out=work) for work in correct}.items():
+            status, output = rack.judge(work, process)
+            assert status == 0, output
+        rack.inspect(*((work, work) for work in correct))
 
 
 @pytest.mark.skipif(not IS_FULL, reason="it takes most of an hour; `./dev torture` runs it")
