@@ -21,6 +21,7 @@ namespace derail {
 namespace {
 
 constexpr int64_t enough_failures = 25;
+constexpr size_t most_runs_shrunk = 5;
 constexpr size_t most_warnings = 3;
 
 Scenario plain_scenario(const Scenario& given, Judgement& judgement) {
@@ -153,11 +154,22 @@ class CampaignRunner {
           "runs have failed, and so has one without faults that was made afterwards: " + *failure);
     announce(fmt::format("shrinking {}", counted(std::ssize(failing_), "failure")));
     int number = 0;
-    for (const auto& [kind, failing] : failing_)
-      result_.judgement.findings.push_back(shrink(failing, learner_.testbed(), baseline_,
-                                                  options_.folder / fmt::format("finding-{}", ++number),
-                                                  deadline_));
+    for (auto& [kind, runs] : failing_)
+      result_.judgement.findings.push_back(
+          shrink_one_of(runs, options_.folder / fmt::format("finding-{}", ++number)));
     remove_trials(options_.folder);
+  }
+
+  // The one with the fewest faults may have failed by a race, where another fails every time.
+  Finding shrink_one_of(std::vector<FailingSchedule>& runs, const Path& folder) {
+    std::ranges::stable_sort(runs, {}, [](const FailingSchedule& run) { return fired_in(run.result); });
+    for (size_t index = 0;; remove_results(folder)) {
+      runs[index].alike = std::ssize(runs);
+      Finding finding = shrink(runs[index], learner_.testbed(), baseline_, folder, deadline_);
+      if (finding.kind != FindingKind::not_confirmed || ++index == std::min(runs.size(), most_runs_shrunk) ||
+          has_passed(deadline_) || was_interrupted())
+        return finding;
+    }
   }
 
   void note(int64_t number, const Schedule& schedule, const TrialResult& trial) {
@@ -172,10 +184,7 @@ class CampaignRunner {
     if (trial.verdict() == Verdict::fail) {
       // Half of the time that is left is for shrinking.
       if (campaign_.failed++ == 0) last_start_ = Clock::now() + (deadline_ - Clock::now()) / 2;
-      FailingSchedule& known = failing_[trial.error()->kind];
-      if (known.alike == 0 || fired_in(trial) < fired_in(known.result))
-        known = {number, schedule, trial, known.alike};
-      ++known.alike;
+      failing_[trial.error()->kind].push_back({number, schedule, trial});
     }
     campaign_.inconclusive += trial.verdict() == Verdict::inconclusive ? 1 : 0;
     campaign_.resumed += trial.verdict() == Verdict::pass && trial.resume.has_restored ? 1 : 0;
@@ -216,7 +225,7 @@ class CampaignRunner {
   Baseline& baseline_;
   FaultSpace space_;
   std::ofstream log_;
-  std::map<FindingKind, FailingSchedule> failing_;  // By kind of finding: the one with the fewest faults.
+  std::map<FindingKind, std::vector<FailingSchedule>> failing_;
   std::vector<std::pair<int64_t, TrialSpec>> to_repeat_;
   std::set<std::string> warned_;
 };
