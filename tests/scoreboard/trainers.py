@@ -1,0 +1,67 @@
+"""The trainers of the scoreboard. Each has a folder under trainers/, and `./dev` installs it."""
+
+from dataclasses import dataclass
+
+OPENCLIP = (
+    "python -m open_clip_train.main --model local-dir:model --train-data pairs.csv --batch-size 4 --epochs 4"
+    " --warmup 2 --workers 0 --precision fp32 --device cpu --name run --resume latest"
+)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    title: str
+    environment: str
+    packages: str  # Whose versions the page gives. The first is the trainer.
+    command: str = "python train.py"
+    mend: str = ""  # What `--mended` changes.
+    saves_atomically: bool = False  # Otherwise a kill already does what a power loss would.
+    bucket: str = ""  # Where `--s3` has the mended job save.
+
+
+TRAINERS = {
+    "transformers": Trainer(
+        "Transformers",
+        "torch",
+        "transformers torch",
+        mend="remove a folder whose `trainer_state.json` does not load",
+    ),
+    "lightning": Trainer(
+        "Lightning",
+        "torch",
+        "lightning torch",
+        mend="save PyTorch's generator in `on_save_checkpoint`",
+        saves_atomically=True,
+        bucket="s3://bucket/checkpoints",
+    ),
+    "accelerate": Trainer(
+        "Accelerate", "torch", "accelerate torch", mend="save under another name, and rename the folder"
+    ),
+    "keras": Trainer("Keras 3", "torch", "keras torch"),
+    "tf-keras": Trainer(
+        "tf-keras",
+        "tensorflow",
+        "tf-keras tensorflow-cpu",
+        mend="`delete_checkpoint=False`",
+        saves_atomically=True,
+    ),
+    "flax": Trainer("Flax with Orbax", "jax", "flax orbax-checkpoint jax", saves_atomically=True),
+    "ray": Trainer("Ray Train", "ray", "ray torch"),
+    "composer": Trainer(
+        "Composer",
+        "vision",
+        "composer torch",
+        mend="`save_overwrite=True`, and no `fit` once the run is done",
+    ),
+    "ignite": Trainer(
+        "Ignite",
+        "small",
+        "pytorch-ignite torch",
+        mend="`deterministic=True`, and no `run` once the run is done",
+        saves_atomically=True,
+    ),
+    "openclip": Trainer("OpenCLIP", "vision", "open_clip_torch torch", OPENCLIP),
+    "pykeen": Trainer("PyKEEN", "small", "pykeen torch"),
+    "xgboost": Trainer("XGBoost", "small", "xgboost-cpu", mend="pass over a file that does not load"),
+    "stable-baselines3": Trainer("stable-baselines3", "small", "stable-baselines3 torch"),
+}

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+kill_at unlink,unlinkat backup/chief/checkpoint
+resume_fails kill NotFoundError
