@@ -62,6 +62,8 @@ TRAINERS = {
     ),
     "openclip": Trainer("OpenCLIP", "vision", "open_clip_torch torch", OPENCLIP),
     "pykeen": Trainer("PyKEEN", "small", "pykeen torch"),
-    "xgboost": Trainer("XGBoost", "small", "xgboost-cpu", mend="pass over a file that does not load"),
+    "xgboost": Trainer(
+        "XGBoost", "small", "xgboost-cpu", mend="a callback that renames each file into place"
+    ),
     "stable-baselines3": Trainer("stable-baselines3", "small", "stable-baselines3 torch"),
 }
