@@ -37,7 +37,7 @@ TRAINERS = {
     "accelerate": Trainer(
         "Accelerate", "torch", "accelerate torch", mend="save under another name, and rename the folder"
     ),
-    "keras": Trainer("Keras 3", "torch", "keras torch"),
+    "keras": Trainer("Keras", "torch", "keras torch"),
     "tf-keras": Trainer(
         "tf-keras",
         "tensorflow",
