@@ -101,8 +101,6 @@ class Row:
             text += f"- Verdict: {outcome_of(stock)}.\n"
         if "mended" in self.runs:
             text += f"- Mended ({self.trainer.mend}): {outcome_of(self.runs['mended'])}.\n"
-        if "bucket" in self.runs:
-            text += f"- Mended, and saving to S3: {outcome_of(self.runs['bucket'])}.\n"
         return text + "\n"
 
 

@@ -76,8 +76,6 @@ def row_of(name, is_stock_enough):
         runs["mended"] = explore(name, "mended", "", "--mended")
         if runs["mended"]["verdict"] != "pass":
             raise RuntimeError("the mended job does not pass")
-    if trainer.bucket and not is_stock_enough:
-        runs["bucket"] = explore(name, "bucket", f"--checkpoints {trainer.bucket}", "--mended --s3")
     return page.Row(name, trainer, dict(zip(packages, versions.split(), strict=True)), runs)
 
 

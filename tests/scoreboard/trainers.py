@@ -16,7 +16,6 @@ class Trainer:
     command: str = "python train.py"
     mend: str = ""  # What `--mended` changes.
     saves_atomically: bool = False  # Otherwise a kill already does what a power loss would.
-    bucket: str = ""  # Where `--s3` has the mended job save.
 
 
 TRAINERS = {
@@ -32,7 +31,6 @@ TRAINERS = {
         "lightning torch",
         mend="save PyTorch's generator in `on_save_checkpoint`",
         saves_atomically=True,
-        bucket="s3://bucket/checkpoints",
     ),
     "accelerate": Trainer(
         "Accelerate", "torch", "accelerate torch", mend="save under another name, and rename the folder"

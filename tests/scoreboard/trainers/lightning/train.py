@@ -36,8 +36,6 @@ class Regression(lightning.LightningModule):
 lightning.seed_everything(0)
 inputs = torch.randn(16, 4)
 loader = DataLoader(TensorDataset(inputs, inputs.sum(dim=1, keepdim=True)), batch_size=4, shuffle=True)
-saver = ModelCheckpoint(
-    dirpath="s3://bucket/checkpoints" if "--s3" in sys.argv else "checkpoints", save_last=True
-)
+saver = ModelCheckpoint(dirpath="checkpoints", save_last=True)
 trainer = lightning.Trainer(max_epochs=4, accelerator="cpu", callbacks=[saver])
 trainer.fit(Regression(), loader, ckpt_path="last")
