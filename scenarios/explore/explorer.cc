@@ -198,7 +198,12 @@ class Explorer {
     const bool has_failed = std::ranges::any_of(
         trials, [](const Trial& trial) { return trial.is_known() && !has_passed_its_trial(trial); });
     const bool has_warned = std::ranges::any_of(trials, depends_on_the_baseline) && !has_passed(deadline_);
-    if ((!has_failed && !has_warned) || was_interrupted() || !learner_.recheck_baseline()) return;
+    if ((!has_failed && !has_warned) || was_interrupted()) return;
+    const JobProfile known = result_.profile;
+    if (!learner_.recheck_baseline()) {
+      result_.profile = known;  // The learner's own lacks the processes.
+      return;
+    }
     add_facts_of_processes(baseline_.processes, result_.profile);
     if (options_.on_learned) options_.on_learned(result_.profile);
     for (Trial& trial : trials) {

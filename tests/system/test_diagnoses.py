@@ -118,3 +118,10 @@ def test_a_save_is_complete_only_once_the_index_that_lags_has_it(explore):
     explore(0, "train.py")
     Path("train.py").write_text(INDEX_LAGS.replace("BEHIND", "1"))
     assert "a complete save is not used" in errors_of(explore(1, "train.py"))
+
+
+def test_the_report_of_a_failure_keeps_the_signals_that_the_job_handles(explore):
+    Path("train.py").write_text("import signal\nsignal.signal(signal.SIGUSR1, print)" + REFUSES_TO_BE_DONE)
+    assert ("signals", "SIGUSR1") in [
+        (one["topic"], one["text"]) for one in explore(1, "train.py").scenario["learned"]
+    ]
