@@ -4,11 +4,12 @@
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "derail/core/error.h"
 #include "derail/core/local_socket.h"
 #include "derail/supervisor/job/sockets.h"
-#include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/process/tcp_sockets.h"
 #include "derail/supervisor/stack/python_frames.h"
 
 namespace derail {
@@ -19,12 +20,7 @@ int port_of(const sockaddr_in6& address) {
   return address.sin6_family == AF_INET || address.sin6_family == AF_INET6 ? ntohs(address.sin6_port) : 0;
 }
 
-int own_port_of(int socket) {
-  sockaddr_in6 address{};
-  socklen_t size = sizeof(address);
-  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
-  return port_of(address);
-}
+int own_port_of(pid_t process, int fd) { return tcp_socket_of(process, fd).value_or(TcpSocket()).port; }
 
 }  // namespace
 
@@ -40,7 +36,7 @@ BucketEndpoint::BucketEndpoint(const Workspace& workspace, int server, EventLoop
   checked(bind(port.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)),
           "open the S3 endpoint");
   checked(listen(port.get(), SOMAXCONN), "open the S3 endpoint");
-  port_ = own_port_of(port.get());
+  port_ = own_port_of(getpid(), port.get());
   if (!send_message(server, "p", port.get())) throw Error("derail-s3 has ended");
 }
 
@@ -76,8 +72,7 @@ bool BucketEndpoint::note_connect(const DecodedCall& call, pid_t process) {
   sockaddr_in6 address{};
   read_memory(call.thread, call.address, &address, std::min<size_t>(call.length, sizeof(address)));
   if (port_of(address) != port_) return false;
-  const int client_port = ports_[{process, call.fd}] =
-      own_port_of(proc::borrow_descriptor(process, call.fd).get());
+  const int client_port = ports_[{process, call.fd}] = own_port_of(process, call.fd);
   has_lost_a_client_ =
       has_lost_a_client_ || (client_port == 0 && is_present(descriptor_link(call.thread, call.fd)));
   descriptors_.insert(call.fd);
@@ -91,7 +86,7 @@ void BucketEndpoint::note_send(const DecodedCall& call, pid_t process) {
   const auto [port, is_new] = ports_.try_emplace({process, call.fd});
   auto sender = senders_.find(port->second);
   if (is_new || (port->second != 0 && sender->second.process != process)) {
-    sender = senders_.find(own_port_of(proc::borrow_descriptor(process, call.fd).get()));
+    sender = senders_.find(own_port_of(process, call.fd));
     port->second = sender != senders_.end() ? sender->first : 0;
   }
   if (port->second != 0 && sender->second.thread != call.thread)
@@ -101,8 +96,7 @@ void BucketEndpoint::note_send(const DecodedCall& call, pid_t process) {
 // Someone else may have got the port since.
 bool BucketEndpoint::is_the_jobs(int client_port) const {
   const auto sender = senders_.find(client_port);
-  return sender != senders_.end() &&
-         own_port_of(proc::borrow_descriptor(sender->second.process, sender->second.fd).get()) == client_port;
+  return sender != senders_.end() && own_port_of(sender->second.process, sender->second.fd) == client_port;
 }
 
 void BucketEndpoint::accept_connections() {

@@ -141,11 +141,9 @@ void FileWatch::note_others_in_flight(PendingSyscall& released) {
 
 void FileWatch::report_missing_requests() {
   if (endpoint_ && endpoint_->has_lost_a_client())
-    return recorder_.record(Limitation{
-        .text =
-            "a connection to the S3 endpoint could not be identified, because this system denies pidfd_getfd",
-        .spoils_verdict = true,
-        .cause = Limitation::Cause::protected_file});
+    return recorder_.record(Limitation{.text = "a connection to the S3 endpoint could not be identified",
+                                       .spoils_verdict = true,
+                                       .cause = Limitation::Cause::protected_file});
   // A fault may keep the job from getting as far as its outputs.
   if (!job_.faults.empty() && std::ranges::none_of(job_.checkpoints, is_s3_url)) return;
   if (has_had_a_request_ || options_.first_attempt > 0 || job_.checkpoints.empty() ||

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "derail/inject/scratch.h"
-#include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/process/tcp_sockets.h"
 
 namespace derail {
 namespace {
@@ -29,29 +29,25 @@ std::optional<std::pair<std::string, int>> endpoint_of(const sockaddr_storage& a
 
 void OutsideWatch::on_result(const DecodedCall& call, pid_t process, int64_t result) {
   if ((result < 0 && result != -EINPROGRESS) || claimed_.size() + contacted_.size() > most_endpoints) return;
-  const ScopedFd socket = proc::borrow_descriptor(process, call.fd);
-  sockaddr_storage address{};
-  socklen_t size = sizeof(address);
+  const std::optional<TcpSocket> socket = tcp_socket_of(process, call.fd);
   if (call.kind == CallKind::listen) {
-    getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
-  } else {
-    read_memory(call.thread, call.address, &address, std::min<size_t>(call.length, size));
+    if (socket) own_ports_.insert(socket->port);
+    return;
   }
+  sockaddr_storage address{};
+  read_memory(call.thread, call.address, &address, std::min<size_t>(call.length, sizeof(address)));
   const auto endpoint = endpoint_of(address);
   if (const auto& local = reinterpret_cast<const sockaddr_un&>(address);
       call.kind == CallKind::bind && address.ss_family == AF_UNIX && local.sun_path[0] == '\0' &&
       local.sun_path[1] != '\0')
     claimed_.insert(fmt::format("the socket @{}", &local.sun_path[1]));
   if (!endpoint || endpoint->second == 0) return;
-  if (call.kind != CallKind::connect) {
+  if (call.kind == CallKind::bind) {
     own_ports_.insert(endpoint->second);
-    if (call.kind == CallKind::bind) claimed_.insert(fmt::format("port {}", endpoint->second));
-    return;
+    claimed_.insert(fmt::format("port {}", endpoint->second));
+  } else if (socket) {
+    contacted_.insert(*endpoint);
   }
-  int type = 0;
-  size = sizeof(type);
-  getsockopt(socket.get(), SOL_SOCKET, SO_TYPE, &type, &size);
-  if (type == SOCK_STREAM) contacted_.insert(*endpoint);
 }
 
 OutsideUsed OutsideWatch::summary(const std::set<Path>& written_files) const {

@@ -1,9 +1,8 @@
 // The part of the Tracer that knows which rank a process is, under a launcher within a task.
-#include <sys/socket.h>
-
 #include <algorithm>
 
 #include "derail/supervisor/process/proc.h"
+#include "derail/supervisor/process/tcp_sockets.h"
 #include "derail/supervisor/process/tracer.h"
 #include "derail/supervisor/process/workload.h"
 
@@ -13,17 +12,8 @@ namespace {
 // As every member of a process group does, and no worker of a data loader.
 bool listens_on_a_port(pid_t process) {
   const std::vector<int> descriptors = proc::descriptors(process);
-  return std::ranges::any_of(descriptors, [&](int fd) {
-    std::error_code error;
-    if (!std::filesystem::is_socket(proc::path(process, "fd/" + std::to_string(fd)), error)) return false;
-    const ScopedFd socket = proc::borrow_descriptor(process, fd);
-    const auto option = [&](int name) {
-      int value = 0;
-      socklen_t size = sizeof(value);
-      return getsockopt(socket.get(), SOL_SOCKET, name, &value, &size) == 0 ? value : 0;
-    };
-    return option(SO_ACCEPTCONN) != 0 && option(SO_DOMAIN) != AF_UNIX;
-  });
+  return std::ranges::any_of(
+      descriptors, [&](int fd) { return tcp_socket_of(process, fd).value_or(TcpSocket()).is_listening; });
 }
 
 bool is_spawned_by_multiprocessing(pid_t process) {

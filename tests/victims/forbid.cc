@@ -1,4 +1,5 @@
-// forbid [ptrace|namespaces|landlock|container]... -- COMMAND: runs a command as a strict container would.
+// forbid [ptrace|namespaces|landlock|container|new-calls]... -- COMMAND: runs a command as a strict container
+// or an old kernel would.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -32,6 +33,11 @@ void deny_clones_with_namespaces(Filter& filter) {
                                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)});
 }
 
+void deny_calls_after_linux_4_18(Filter& filter) {
+  filter.push_back(BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, SYS_rseq, 0, 1));
+  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -39,6 +45,7 @@ int main(int argc, char** argv) {
       {"ptrace", {SYS_ptrace}},
       {"namespaces", {SYS_unshare}},
       {"landlock", {SYS_landlock_create_ruleset}},
+      {"new-calls", {}},
       // What Docker's default profile denies, of the calls that a tool like derail could want.
       {"container",
        {SYS_bpf,         SYS_fanotify_init,   SYS_fsopen,        SYS_io_uring_setup, SYS_kcmp,
@@ -50,6 +57,7 @@ int main(int argc, char** argv) {
   for (; index < argc && std::string(argv[index]) != "--"; ++index) {
     for (const unsigned call : calls.at(argv[index])) deny(filter, call, EPERM);
     if (std::string(argv[index]) == "container") deny_clones_with_namespaces(filter);
+    if (std::string(argv[index]) == "new-calls") deny_calls_after_linux_4_18(filter);
   }
   filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
