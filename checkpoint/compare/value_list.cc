@@ -1,6 +1,7 @@
 #include "derail/checkpoint/compare/value_list.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "derail/checkpoint/compare/leaf_diff.h"
 
@@ -33,6 +34,7 @@ void ValueList::add(ComparedValue leaf, const formats::Value* alone) {
   list.length = list.name == entry->first ? list.length + 1 : 2;
   list.name = entry->first;
   list.kind = has_reals ? ValueKind::tensor : ValueKind::bits;
+  if (!has_reals) list.number = std::max(std::abs(list.number), std::abs(leaf.number));
   if (leaf.likeness > list.likeness) list.detail = leaf.detail;
   list.likeness = std::max(list.likeness, leaf.likeness);
   list.distance = std::max(list.distance, leaf.distance);

@@ -18,7 +18,8 @@ struct Series {
   uint64_t bytes = 0;                 // Of the largest.
   int bursts = 0;                     // Likewise.
   size_t last_event = 0;
-  bool is_in_background = false;
+  bool is_in_background = false;  // Its last version.
+  bool is_ever_in_background = false;
 
   int count() const {
     int most = 0;
@@ -98,6 +99,7 @@ AllSeries series_in(const FileTrace& trace, const SaveLayout& layout) {
     series.begins.push_back(version.first_event);
     series.ends.push_back(version.last_event);
     series.is_in_background = version.is_in_background;
+    series.is_ever_in_background = series.is_ever_in_background || version.is_in_background;
     ++series.counts[version.caller];
     series.bytes = std::max(series.bytes, version.bytes);
     series.bursts = std::max(series.bursts, version.bursts);
@@ -189,7 +191,7 @@ void find_lagging_members(const AllSeries& all, SaveLayout& layout) {
     const Series& ahead = all.at(data);
     for (const std::string& key : layout.members) {
       const Series& series = all.at(key);
-      if (!layout.restored.contains(key) || !series.is_in_background || series.counts != ahead.counts ||
+      if (!layout.restored.contains(key) || !series.is_ever_in_background || series.counts != ahead.counts ||
           series.counts.size() > 1)
         continue;
       for (size_t index = 0; index + 1 < series.begins.size(); ++index) {

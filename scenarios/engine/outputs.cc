@@ -7,6 +7,7 @@
 
 #include "derail/checkpoint/compare/lines.h"
 #include "derail/checkpoint/compare/values.h"
+#include "derail/core/folded_steps.h"
 #include "derail/core/paths.h"
 #include "derail/core/storage_paths.h"
 #include "derail/core/text.h"
@@ -40,17 +41,20 @@ std::string describe(const std::vector<const ComparedValue*>& values) {
   return values[0]->detail + (others.empty() ? "" : fmt::format(" (also different: {})", join_some(others)));
 }
 
-// If the file `has_records` too, a single number that is missing beside equal tensors is one of those.
-Compared compare_whole(const Pair& pair, bool has_records) {
+// If it `may_lack_metrics`, a single number that is missing beside equal tensors does not count.
+Compared compare_whole(const Pair& pair, bool may_lack_metrics) {
   const Comparison comparison = compare_paths(pair.expected, pair.actual, pair.rules);
   Compared compared{pair.name, comparison.result, comparison.detail};
   if (comparison.result != Likeness::different) return compared;
   const Values values = compare_each_value(pair.expected, pair.actual, pair.rules);
   compared.are_tensors_equal = has_equal_tensors(values);
   const auto is_equal_or_a_missing_number = [](const ComparedValue& value) {
-    return !value.differs() || (value.kind == ValueKind::real && value.is_absent && !value.is_extra);
+    const bool is_one_number = value.kind == ValueKind::real || value.kind == ValueKind::integer ||
+                               (value.kind == ValueKind::tensor && value.length == 1);
+    return !value.differs() || (is_one_number && value.is_absent && !value.is_extra);
   };
-  if (has_records && compared.are_tensors_equal && std::ranges::all_of(values, is_equal_or_a_missing_number))
+  if (may_lack_metrics && compared.are_tensors_equal &&
+      std::ranges::all_of(values, is_equal_or_a_missing_number))
     return {pair.name, pair.rules.tolerance > 0 ? Likeness::close : Likeness::identical};
   for (const ComparedValue& value : values) {
     if (!value.differs()) continue;
@@ -190,8 +194,19 @@ Path output_in(const Workspace& workspace, const Path& snapshot, const std::stri
   return newest.empty() ? snapshot / workspace.resolve(path).relative_path() : newest;
 }
 
+bool has_ended_idle(const History& history) {
+  const auto restarts = history.all<Restarted>();
+  const auto is_last = [&](const auto& event) {
+    return restarts.empty() || event.time > restarts.back().time;
+  };
+  const auto is_a_last_write = [&](const auto& call) { return is_last(call) && call->op == FileOp::write; };
+  bool has_stepped = std::ranges::any_of(history.all<RankStepped>(), is_last);
+  find_step(history, [&](Timed<StepReported> step) { return has_stepped = has_stepped || is_last(step); });
+  return !has_stepped && std::ranges::none_of(history.all<FileCalled>(), is_a_last_write);
+}
+
 std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job, const CompareRules& rules,
-                                      const Path& expected, const Path& actual) {
+                                      const Path& expected, const Path& actual, bool was_idle) {
   const auto pair_of = [&](const std::string& path) {
     const Path wanted = output_in(workspace, expected, path);
     const Path found = actual.empty() ? workspace.output(path) : output_in(workspace, actual, path);
@@ -205,7 +220,7 @@ std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job
   };
   std::vector<Compared> all;
   for (const std::string& path : job.outputs)
-    all.push_back(compare_whole(pair_of(path), std::ranges::count(job.records, path) > 0));
+    all.push_back(compare_whole(pair_of(path), was_idle && std::ranges::count(job.records, path) > 0));
   std::vector<Pair> states;
   std::transform(job.state_outputs.begin(), job.state_outputs.end(), std::back_inserter(states), pair_of);
   for (Compared& compared : compare_state(states)) all.push_back(std::move(compared));

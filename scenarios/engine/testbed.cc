@@ -189,7 +189,8 @@ Littered Testbed::unusual_checkpoints(const Job& job) const {
 }
 
 // What can be said once the job has ended.
-std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage stage) {
+std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage stage,
+                                               const History& history) {
   const Expectations& expect = scenario.expect;
   std::vector<EventData> events;
   for (const std::string& pattern : expect.files.present) {
@@ -200,14 +201,15 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
   if (expect.same_as_baseline && stage == Stage::baseline) {
     expected_ = keep_outputs(workspace_, scenario.job);
     for (const std::string& path : compared_paths(scenario.job)) {
-      const bool is_record = std::ranges::count(scenario.job.records, path) > 0;
+      const bool is_record = std::ranges::count(scenario.job.records, path) > 0 &&
+                             std::ranges::count(scenario.job.outputs, path) == 0;
       if (files_below(output_in(workspace_, expected_, path)).empty())
         events.emplace_back(Limitation{
             fmt::format("the job does not write {}, so there is nothing to compare", path), !is_record});
     }
   } else if (expect.same_as_baseline) {
-    for (Compared& compared :
-         compare_outputs(workspace_, scenario.job, compare_rules_of(scenario), expected_))
+    for (Compared& compared : compare_outputs(workspace_, scenario.job, compare_rules_of(scenario), expected_,
+                                              {}, has_ended_idle(history)))
       events.emplace_back(std::move(compared));
   }
   for (const std::string& pattern : expect.ranks_agree.files) {
@@ -333,7 +335,7 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
       remark(Limitation{fmt::format("{} is only what `setup` left; the job did not write it", name), true});
   }
   if (plan.stage == Stage::baseline) usual_shapes_ = find_final_shapes(history, StepIndex(history));
-  for (EventData& data : inspect_folder(scenario, plan.stage)) remark(std::move(data));
+  for (EventData& data : inspect_folder(scenario, plan.stage, history)) remark(std::move(data));
 
   if (!plan.folder.empty() && !file.flush()) throw Error("cannot write " + history_path.native());
   return history;

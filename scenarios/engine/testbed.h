@@ -54,7 +54,7 @@ class Testbed {
   History run_watched(const Job& job, RunOptions options, const Observer& observer);
   void set_up(const Scenario& scenario, const Job& job, const RunPlan& plan);
   RankFilesCompared compare_ranks(const Scenario& scenario, const std::string& pattern) const;
-  std::vector<EventData> inspect_folder(const Scenario& scenario, Stage stage);
+  std::vector<EventData> inspect_folder(const Scenario& scenario, Stage stage, const History& history);
   bool is_only_a_copy(const Job& job, const std::string& pattern) const;
   Littered unusual_checkpoints(const Job& job) const;
   void clear_locks_outside(const History& history, Stage stage);

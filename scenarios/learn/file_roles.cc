@@ -10,14 +10,13 @@
 #include "derail/checkpoint/compare/lines.h"
 #include "derail/core/descriptor.h"
 #include "derail/core/text.h"
-#include "derail/inject/pattern.h"
+#include "derail/scenarios/learn/counts.h"
 
 namespace derail {
 namespace {
 
 using Values = LeftFile::Values;
 
-constexpr double largest_count = 1e5;  // Of steps, in a job that reports none.
 constexpr double earliest_time = 1e9;  // In seconds since 1970.
 
 constexpr size_t longest_label = 30;   // A longer text may be a digest, or what a model has written.
@@ -406,16 +405,16 @@ class RoleAssigner {
 }  // namespace
 
 bool holds_state(const Path& place, const std::vector<ComparedValue>& values, const SaveLayout& layout) {
-  static const Pattern only_counts(R"(^(?:[^\d.]{0,20}\d{1,5}){0,3}[^\d.]{0,20}$)");
   const double largest =
       layout.last_step ? std::max(largest_count, static_cast<double>(*layout.last_step)) : largest_count;
   return any(values, [&](const ComparedValue& value) {
-    if (value.kind == ValueKind::integer) return std::abs(value.number) > largest;
+    const bool is_a_short_list =
+        value.kind == ValueKind::bits && !value.is_array && value.length <= most_counts;
+    if (value.kind == ValueKind::integer || is_a_short_list) return std::abs(value.number) > largest;
     if (value.kind == ValueKind::real) return value.number < earliest_time;
     if (value.kind == ValueKind::text) return value.length > longest_label;
     if (value.kind != ValueKind::lines) return true;
-    return !only_counts.is_found_in(
-        read_text_file(value.name.empty() ? place : place / value.name).value_or(""));
+    return !has_only_counts(read_text_file(value.name.empty() ? place : place / value.name).value_or(""));
   });
 }
 

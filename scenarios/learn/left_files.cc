@@ -8,38 +8,12 @@
 #include "derail/core/text.h"
 #include "derail/scenarios/analysis/saves.h"
 #include "derail/scenarios/engine/outputs.h"
+#include "derail/scenarios/learn/counts.h"
 
 namespace derail {
 namespace {
 
 using Versions = std::vector<const FileVersion*>;
-
-// Whether two texts differ in nothing but a few counts, such as a step and an epoch.
-bool differ_only_in_counts(const Path& one, const Path& other) {
-  constexpr size_t most_counts = 3;
-  constexpr size_t longest_count = 5;
-  const auto numbers_apart = [](const Path& file) {
-    std::vector<std::string> runs;
-    const auto is_of_a_number = [](char c) { return c == '.' || (c >= '0' && c <= '9'); };
-    for (const char c : read_text_file(file).value_or("")) {
-      if (runs.empty() || is_of_a_number(runs.back().back()) != is_of_a_number(c)) runs.emplace_back();
-      runs.back() += c;
-    }
-    return runs;
-  };
-  const auto is_a_count = [](const std::string& run) {
-    return run.size() <= longest_count && parse_integer(run).has_value();
-  };
-  const std::vector<std::string> left = numbers_apart(one);
-  const std::vector<std::string> right = numbers_apart(other);
-  if (left.size() != right.size()) return false;
-  size_t counts = 0;
-  for (size_t index = 0; index < left.size(); ++index) {
-    if (left[index] == right[index]) continue;
-    if (!is_a_count(left[index]) || !is_a_count(right[index]) || ++counts > most_counts) return false;
-  }
-  return counts > 0;
-}
 
 class Examiner {
  public:
@@ -188,7 +162,8 @@ class Examiner {
     std::erase_if(left.telling, [&](const ComparedValue& value) {
       if (!value.differs()) return false;
       if (value.kind == ValueKind::lines)
-        return value.name.empty() && differ_only_in_counts(left.place, early);
+        return value.name.empty() && differ_only_in_counts(read_text_file(left.place).value_or(""),
+                                                           read_text_file(early).value_or(""));
       return value.kind == ValueKind::tensor && !value.is_array && value.distance <= seen_.rules.tolerance;
     });
     found_.push_back(std::move(left));

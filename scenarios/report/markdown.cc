@@ -43,11 +43,13 @@ std::string markdown_of(const Finding& finding) {
 
 std::string coverage_table(const Exploration& exploration) {
   if (exploration.tallies.empty()) return "";
-  std::string text = "| Fault | Crash points | Unsafe | Untried |\n|---|--:|--:|--:|\n";
+  std::string text =
+      "| Fault | Crash points | Judged | Unsafe | Too late | Untried |\n|---|--:|--:|--:|--:|--:|\n";
   for (const auto& [fault, tally] : exploration.tallies) {
     std::string name = code_span(fault);
     std::erase(name, '|');
-    text += fmt::format("| {} | {} | {} | {} |\n", name, tally.points(), tally.unsafe, tally.untried);
+    text += fmt::format("| {} | {} | {} | {} | {} | {} |\n", name, tally.points(),
+                        tally.tried + tally.identical, tally.unsafe, tally.late, tally.untried);
   }
   return text + '\n';
 }
@@ -62,6 +64,7 @@ std::string format_markdown(const Report& report, int shards_found, int shard_co
                   shard_count > 0 ? fmt::format(", from {} of {} shards", shards_found, shard_count) : "");
   for (const ScenarioReport& scenario : report.scenarios) {
     text += fmt::format("### {} {}\n\n", uppercase(name_of(scenario.verdict)), code_span(scenario.name));
+    text += code_span(headline_of(scenario)) + "\n\n";
     for (const Finding& finding : scenario.judgement.findings) text += markdown_of(finding);
     for (const std::string& fact : scenario.judgement.confirmed)
       text += "- checked: " + code_span(fact) + '\n';

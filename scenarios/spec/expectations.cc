@@ -196,19 +196,20 @@ void add_to_outputs(const Field& files, Job& job) {
 [[gnu::cold]] Binding agreement_of(Agreement& agreement, Job& job) {
   const Binding values = list_or_flag(agreement.values, agreement.all_values, texts());
   const Binding table = nested([values, &agreement, &job] {
-    return Table{"Agreement",
-                 "It is inconclusive if no two tasks report a value, if one ends well without reporting the "
-                 "last step, or if the ranks that report values share one launcher.",
-                 {
-                     {"values", values, "false", "The reported values' names, or `true` for all"},
-                     {"files", agreement.files, texts("path"), "",
-                      "Each has `{rank}` in it, and each rank's file equals the first's",
-                      [&job](const Field& field) { add_to_outputs(field, job); }},
-                     {"tolerance", agreement.tolerance, number(), "0", "How far numbers may differ"},
-                 },
-                 [](const Field& map) {
-                   map.require(map.find("values") || map.find("files"), "give values or files to agree on");
-                 }};
+    return Table{
+        "Agreement",
+        "It is inconclusive if no two ranks report a value, or if one ends well without reporting the "
+        "last step.",
+        {
+            {"values", values, "false", "The reported values' names, or `true` for all"},
+            {"files", agreement.files, texts("path"), "",
+             "Each has `{rank}` in it, and each rank's file equals the first's",
+             [&job](const Field& field) { add_to_outputs(field, job); }},
+            {"tolerance", agreement.tolerance, number(), "0", "How far numbers may differ"},
+        },
+        [](const Field& map) {
+          map.require(map.find("values") || map.find("files"), "give values or files to agree on");
+        }};
   });
   return {either({values.type, table.type}),
           [values, table](const Field& field) { (field.is_map() ? table : values).read(field); },

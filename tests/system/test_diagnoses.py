@@ -85,6 +85,22 @@ def test_an_export_that_lacks_only_its_running_metrics_is_no_failure(call):
     assert "records-differ: model.npz: loss" in call(0, "explore", "--", sys.executable, "train.py")
 
 
+def test_counts_and_vectors_of_one_number_are_such_metrics_too(call):
+    job = REMOVES_ITS_BACKUP.replace("ORDER", "list")
+    Path("train.py").write_text(
+        job.replace(
+            'metrics["loss"] =', 'metrics["count"], metrics["hits"], metrics["loss"] = 8, np.ones(1),'
+        )
+    )
+    assert "records-differ" in call(0, "explore", "--", sys.executable, "train.py")
+
+
+def test_a_number_that_the_export_lacks_after_more_steps_is_a_failure(call):
+    job = REMOVES_ITS_BACKUP.replace("ORDER", "list")
+    Path("train.py").write_text(job.replace('metrics["loss"] =', 'if step == 2: metrics["scale"] ='))
+    assert "scale" in call(1, "explore", "--", sys.executable, "train.py")
+
+
 def test_a_number_in_that_export_that_comes_out_wrong_is_one(call):
     job = REMOVES_ITS_BACKUP.replace("ORDER", "list")
     Path("train.py").write_text(job.replace("**metrics)", "best=metrics.get('loss', np.inf))"))
@@ -118,6 +134,12 @@ def test_a_save_is_complete_only_once_the_index_that_lags_has_it(explore):
     explore(0, "train.py")
     Path("train.py").write_text(INDEX_LAGS.replace("BEHIND", "1"))
     assert "a complete save is not used" in errors_of(explore(1, "train.py"))
+
+
+def test_that_index_may_be_flushed_by_the_main_thread_at_the_end(explore):
+    flush = 'pathlib.Path("new").write_text("5"); os.replace("new", index)'
+    Path("train.py").write_text(INDEX_LAGS.replace("BEHIND", "0").replace("note(5)", flush))
+    explore(0, "train.py")
 
 
 def test_the_report_of_a_failure_keeps_the_signals_that_the_job_handles(explore):

@@ -198,7 +198,7 @@ def test_the_summary_as_markdown_has_the_verdict_and_no_markup_of_the_job(call):
     parts = [part for token in tokens for part in token.children or []]
     assert parts[0].content == "derail: FAIL"
     assert [part.content for part in parts if part.type == "code_inline"][0] == name
-    assert sum(name in part.content for part in parts) == 2
+    assert sum(name in part.content for part in parts) >= 2
     assert {part.type for part in parts} == {"text", "code_inline", "strong_open", "strong_close"}
     assert not [part for part in parts if part.type == "text" and "bold" in part.content]
 

@@ -263,6 +263,9 @@ def test_a_tolerance_beyond_what_training_moves_does_not_make_a_save_the_product
         ("json.dumps([step, weights])", "1e-3"),
         ("json.dumps([step, *weights])", "1e-3"),
         ("json.dumps([step, 0.01])", "0"),
+        ("json.dumps([step, step // 3])", "0"),
+        ('json.dumps([step, step // 3, {"w": weights}])', "1e-3"),
+        ('f"model_{step:07}.pth"', "0"),
         ('f"step {step} at a rate of 0.01"', "0"),
     ],
 )
