@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 #include <span>
 
 #include "derail/checkpoint/storage/storage_model.h"
@@ -214,11 +215,17 @@ Explanation explain_power_loss(const Bug& bug) {
   const Journal& journal = trial.timeline->journal;
   const DiskState state = state_at(journal, {trial.cut.operations});
   std::vector<std::string> unsynced;
+  std::vector<std::string> others;  // Such as logs.
+  std::set<NodeId> saved;
+  for (const FileOperation& operation : journal.operations) {
+    if (is_saving(operation)) saved.insert(operation.node);
+  }
   for_each_entry(journal, state, [&](const Path& path, NodeId node) {
     const std::string name = journal.name_of(path);
     if (state.nodes[node].unsynced > 0 && path_matches(trial.cut.only, name) && !is_bytecode_cache(name))
-      unsynced.push_back(name);
+      (saved.contains(node) ? unsynced : others).push_back(name);
   });
+  if (unsynced.empty()) unsynced = std::move(others);
   const char* diagnosis = bug.kind == FindingKind::lost_progress ? "a power loss can undo a completed save"
                                                                  : "a save does not survive a power loss";
   if (trial.cut.lose == Loss::names || unsynced.empty())

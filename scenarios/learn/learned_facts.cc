@@ -68,8 +68,8 @@ void describe_steps(const Scenario& given, const Baseline& baseline, const Learn
   }
 }
 
-void judge_surroundings(const Timeline& clean_run, const LearnedFacts& learned, const Job& job,
-                        Judgement& judgement) {
+void judge_surroundings(const Timeline& clean_run, const std::optional<History>& second_run,
+                        const LearnedFacts& learned, const Job& job, Judgement& judgement) {
   const auto used = clean_run.history.all<OutsideUsed>();
   const OutsideUsed outside = used.empty() ? OutsideUsed() : *used[0];
   std::vector<std::string> files = outside.files;
@@ -77,6 +77,14 @@ void judge_surroundings(const Timeline& clean_run, const LearnedFacts& learned, 
     std::error_code error;
     return file.starts_with("/dev/") || !is_present(file) || std::filesystem::file_size(file, error) == 0;
   });
+  // A library writes its settings at its first use on a machine, and never again.
+  for (const auto again :
+       second_run&& learned.has_saves ? second_run->all<OutsideUsed>() : std::vector<Timed<OutsideUsed>>()) {
+    std::erase_if(files, [&](const std::string& file) {
+      return std::ranges::none_of(
+          again->files, [&](const Path& other) { return other.parent_path() == Path(file).parent_path(); });
+    });
+  }
   if (!learned.has_saves) {
     std::set<std::string> written(learned.files_written.begin(), learned.files_written.end());
     written.insert(files.begin(), files.end());
@@ -134,7 +142,10 @@ JobProfile describe_learned_facts(const Scenario& given, const Baseline& baselin
     add("state", list_of(roles->state_outputs),
         "the tensors are compared, or the numbers in a file that has none");
     add("products", list_of(roles->outputs), "compared in full");
-    add("records", list_of(roles->records), "they describe the run, so a difference is a warning");
+    std::vector<std::string> records = roles->records;
+    std::erase_if(records,
+                  [&](const std::string& path) { return std::ranges::count(roles->outputs, path) > 0; });
+    add("records", list_of(records), "they describe the run, so a difference is a warning");
     std::set<std::string> clocks;
     for (const std::string& clock : roles->clocks) clocks.insert(key_in(clock));
     add("ignored", join_some({clocks.begin(), clocks.end()}, 2 * most_named),
@@ -151,7 +162,7 @@ JobProfile describe_learned_facts(const Scenario& given, const Baseline& baselin
 
 void judge_learned_facts(const Scenario& given, const Baseline& baseline, const Timeline& clean_run,
                          const LearnedFacts& learned, Judgement& judgement) {
-  judge_surroundings(clean_run, learned, given.job, judgement);
+  judge_surroundings(clean_run, baseline.clean.second_baseline, learned, given.job, judgement);
   if (!learned.has_saves) return;
   if (!learned.unnamed_place.empty()) {
     return judgement.doubt(FindingKind::not_checked,

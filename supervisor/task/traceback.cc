@@ -53,7 +53,8 @@ void TracebackReader::on_traceback_line(std::string_view line) {
       R"re(^  File "(?P<file>.*)", line (?P<line>\d{1,9})(?:, in (?P<function>.*))?$)re");
   std::vector<Frame>& frames = reading_->exception.frames;
   line = line.substr(0, max_text);
-  if (line.empty()) return;
+  // Python does not indent its marks if a library has rewritten the frame.
+  if (line.find_first_not_of("^~") == std::string_view::npos) return;
   if (line[0] == ' ') {
     auto parts = place.take_match(line);
     if (!parts) return;

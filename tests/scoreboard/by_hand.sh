@@ -19,6 +19,16 @@ afresh() {
 
 run() { $JOB >"$log" 2>&1; }
 
+# MinIO on this namespace's loopback, with the bucket `runs`.
+serve_bucket() {
+  export AWS_ACCESS_KEY_ID=dummy AWS_SECRET_ACCESS_KEY=dummy-key AWS_ENDPOINT_URL=http://127.0.0.1:9000
+  rm -rf ../minio
+  mkdir -p ../minio/runs
+  MINIO_ROOT_USER=dummy MINIO_ROOT_PASSWORD=dummy-key MINIO_UPDATE=off MINIO_BROWSER=off \
+    "$MINIO" server --address 127.0.0.1:9000 --certs-dir ../minio/.certs ../minio >"$log.minio" 2>&1 &
+  grep -qm1 '^API:' < <(tail -f --pid $! "$log.minio") || give_up "MinIO did not start"
+}
+
 # kill_at CALLS FILE [NTH]: a new run is killed as it makes one of the system calls on the file, or on any if that is ''.
 kill_at() {
   afresh

@@ -55,7 +55,11 @@ def confirm_by_hand(name, scenario):
     shown = subprocess.run(
         ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", *script],
         cwd=fresh_copy(name),
-        env={**variables_of(TRAINERS[name]), "JOB": TRAINERS[name].command},
+        env={
+            **variables_of(TRAINERS[name]),
+            "JOB": TRAINERS[name].command,
+            "MINIO": str(ROOT / ".deps/minio/bin/minio"),
+        },
         text=True,
         stdout=subprocess.PIPE,
     ).stdout.splitlines()
@@ -69,11 +73,11 @@ def row_of(name, is_stock_enough):
     versions = subprocess.check_output(
         ["python", "-c", VERSIONS, *packages], env=variables_of(trainer), text=True
     )
-    stock = explore(name, "stock", "--faults kill,preempt" + ",power-loss" * trainer.saves_atomically)
+    stock = explore(name, "stock", trainer.flags("kill,preempt" + ",power-loss" * trainer.saves_atomically))
     confirm_by_hand(name, stock)
     runs = {"stock": stock}
     if trainer.mend and not is_stock_enough:
-        runs["mended"] = explore(name, "mended", "", "--mended")
+        runs["mended"] = explore(name, "mended", trainer.flags(), "--mended")
         if runs["mended"]["verdict"] != "pass":
             raise RuntimeError("the mended job does not pass")
     return page.Row(name, trainer, dict(zip(packages, versions.split(), strict=True)), runs)

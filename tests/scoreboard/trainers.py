@@ -16,6 +16,10 @@ class Trainer:
     command: str = "python train.py"
     mend: str = ""  # What `--mended` changes.
     saves_atomically: bool = False  # Otherwise a kill already does what a power loss would.
+    bucket: str = ""  # Where it saves, if that is not on the disk.
+
+    def flags(self, faults=""):
+        return f"--checkpoints {self.bucket} " * bool(self.bucket) + f"--faults {faults}" * bool(faults)
 
 
 TRAINERS = {
@@ -31,6 +35,13 @@ TRAINERS = {
         "lightning torch",
         mend="save PyTorch's generator in `on_save_checkpoint`",
         saves_atomically=True,
+    ),
+    "lightning-s3": Trainer(
+        "Lightning on S3",
+        "s3",
+        "lightning s3fs torch",
+        mend="resume from the URL of `last.ckpt`, and save PyTorch's generator",
+        bucket="s3://runs/demo",
     ),
     "accelerate": Trainer(
         "Accelerate", "torch", "accelerate torch", mend="save under another name, and rename the folder"
@@ -64,4 +75,6 @@ TRAINERS = {
         "XGBoost", "small", "xgboost-cpu", mend="a callback that renames each file into place"
     ),
     "stable-baselines3": Trainer("stable-baselines3", "small", "stable-baselines3 torch"),
+    "catboost": Trainer("CatBoost", "other", "catboost", saves_atomically=True),
+    "mmengine": Trainer("MMEngine", "other", "mmengine-lite torch"),
 }

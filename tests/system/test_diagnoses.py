@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 REFUSES_TO_BE_DONE = """
 import json, pathlib
 save = pathlib.Path("save.json")
@@ -147,3 +149,27 @@ def test_the_report_of_a_failure_keeps_the_signals_that_the_job_handles(explore)
     assert ("signals", "SIGUSR1") in [
         (one["topic"], one["text"]) for one in explore(1, "train.py").scenario["learned"]
     ]
+
+
+def test_marks_that_are_not_indented_are_not_the_exception(call):
+    place = '  File "a.py", line 1, in <module>'
+    Path("text").write_text(f"Traceback (most recent call last):\n{place}\n    f()\n^^^\nValueError: bad\n")
+    assert 'exception "ValueError: bad"' in call(1, "launch", "--", "sh", "-c", "cat text; exit 1")
+
+
+def test_a_power_loss_is_not_blamed_on_a_log(explore):
+    job = INDEX_LAGS.replace("BEHIND", "0")
+    Path("train.py").write_text('print("started", file=open("a.log", "a"), flush=True)' + job)
+    fix = errors_of(explore(1, "train.py", "--faults", "power-loss"))["a save does not survive a power loss"][
+        "fix"
+    ]
+    assert "index.json" in fix
+    assert "a.log" not in fix
+
+
+@pytest.mark.parametrize("always", [False, True])
+def test_a_file_outside_is_named_unless_only_the_first_run_writes_it(explore, tmp_path_factory, always):
+    outside = tmp_path_factory.mktemp("outside") / "settings"
+    start = f"import os\nif {always} or not os.path.exists('{outside}'): open('{outside}', 'a').write('x')"
+    Path("train.py").write_text(start + REFUSES_TO_BE_DONE)
+    assert (f"also writes {outside}" in explore(1, "train.py").output) == always

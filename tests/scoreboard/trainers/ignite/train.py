@@ -30,6 +30,6 @@ def log_loss(engine):
 
 
 if saved := sorted(Path("checkpoints").glob("checkpoint_*.pt")):
-    Checkpoint.load_objects(to_load=to_save, checkpoint=saved[-1])
+    Checkpoint.load_objects(to_load=to_save, checkpoint=torch.load(saved[-1], weights_only=False))
 if "--mended" not in sys.argv or trainer.state.epoch < 4:
     trainer.run(loader, max_epochs=4)

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+list_syncs
+folder_is_never_synced catboost_info
