@@ -101,6 +101,12 @@ class RestoreFinder {
     if (reached && layout_.last_step && *reached >= *layout_.last_step) is_over_ = true;
   }
 
+  // The save that follows the last step must not cost the one before it, any more than the others may.
+  bool is_last_save_to_come() const {
+    return due_ != before_any_save && numbers_[due_] < layout_.saves && layout_.is_regular != false &&
+           layout_.are_all_whole && !layout_.ends_with_clean_up;
+  }
+
   int newest_read(const Attempt& attempt, Restore& restore) {
     std::pair<bool, int> best = {false, before_any_save};
     last_read_ = before_any_save;
@@ -213,7 +219,7 @@ class RestoreFinder {
 
   Restore judge(const Attempt& attempt) {
     Restore restore{.event = attempt.begin,
-                    .due = is_over_ ? std::nullopt : summary_of(due_),
+                    .due = is_over_ && !is_last_save_to_come() ? std::nullopt : summary_of(due_),
                     .is_after_training = is_over_};
     const int read = newest_read(attempt, restore);
     restore.read = summary_of(read);

@@ -41,7 +41,7 @@ JobProcesses processes_in(const History& clean_run) {
 void add_facts_of_processes(const JobProcesses& processes, JobProfile& profile) {
   std::vector<std::string> names;
   for (const int rank : processes.ranks) names.push_back(fmt::format("rank-{}", rank));
-  if (processes.with_loader) names.emplace_back("a loader's workers");
+  if (processes.with_loader) names.emplace_back("forked workers, such as a loader's");
   if (!names.empty())
     profile.facts.push_back({"processes", join_ranges(names), "the job starts them itself"});
   std::set<std::string> signals;

@@ -133,12 +133,23 @@ bool is_clean_up(const Trial& trial) {
          });
 }
 
+std::string end_of_window(const Bug& bug) {
+  if (bug.next_safe == nullptr) return "the end of the save";
+  const FileOperation& end = operation_of(*bug.next_safe);
+  const auto is_an_earlier_write = [&](const Trial* trial) {
+    return trial->is_at_a_call() && trial->timeline == bug.next_safe->timeline &&
+           &operation_of(*trial) < &end && operation_of(*trial).node == end.node &&
+           operation_of(*trial).call.op == FileOp::write;
+  };
+  const bool is_last = end.call.op == FileOp::write && std::ranges::any_of(bug.trials, is_an_earlier_write);
+  return (is_last ? "the last " : "the ") + describe(end.call);
+}
+
 Explanation explain_torn_save(const Bug& bug) {
   const Trial& trial = *bug.trials[0];
   const FileOperation& opener = operation_of(trial);
   const FileCall& call = opener.call;
-  const std::string until =
-      bug.next_safe != nullptr ? "the " + describe(operation_of(*bug.next_safe).call) : "the end of the save";
+  const std::string until = end_of_window(bug);
   if (!is_saving(opener)) {
     return {"a file outside the checkpoints gets out of step with them",
             fmt::format("a crash is not survived from the {} until {}. Replace that file by a rename, or cut "
@@ -204,6 +215,15 @@ Explanation explain_torn_save(const Bug& bug) {
     return {diagnosis, fmt::format("the resume trips over {}, which is still under its temporary name until "
                                    "{}. Have it pass over such names, or remove them",
                                    call.path, until)};
+  const bool is_read = std::ranges::any_of(trial.result->resume.files_read, [&](const std::string& file) {
+    return is_within(file, call.path) || is_within(call.path, file);
+  });
+  if (!is_read && call.op != FileOp::mkdir && bug.kind == FindingKind::resume_failed)
+    return {diagnosis,
+            fmt::format("the job cannot start again from the {} until {}, although it does not read "
+                        "that file. Write under a temporary name and rename, or have a resume replace "
+                        "or pass over what a killed save has left",
+                        describe(call), until)};
   return {diagnosis,
           fmt::format("{} is there under its final name before {}, and a resume takes it for whole. Write "
                       "under a temporary name and rename, or resume only from saves that are complete",

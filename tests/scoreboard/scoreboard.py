@@ -74,6 +74,8 @@ def row_of(name, is_stock_enough):
         ["python", "-c", VERSIONS, *packages], env=variables_of(trainer), text=True
     )
     stock = explore(name, "stock", trainer.flags("kill,preempt" + ",power-loss" * trainer.saves_atomically))
+    if not stock["exploration"]["faults"]:
+        raise RuntimeError("no fault was tried")
     confirm_by_hand(name, stock)
     runs = {"stock": stock}
     if trainer.mend and not is_stock_enough:

@@ -60,7 +60,7 @@ TRAINERS = {
         "Composer",
         "vision",
         "composer torch",
-        mend="`save_overwrite=True`, and no `fit` once the run is done",
+        mend="`save_overwrite=True`, a lost `latest` link put back, and no `fit` once the run is done",
     ),
     "ignite": Trainer(
         "Ignite",

@@ -173,3 +173,33 @@ def test_a_file_outside_is_named_unless_only_the_first_run_writes_it(explore, tm
     start = f"import os\nif {always} or not os.path.exists('{outside}'): open('{outside}', 'a').write('x')"
     Path("train.py").write_text(start + REFUSES_TO_BE_DONE)
     assert (f"also writes {outside}" in explore(1, "train.py").output) == always
+
+
+POINTS_AT_ITS_SAVE = """
+import json, os, pathlib
+step, weights = json.loads(pathlib.Path("latest").read_text()) if os.path.exists("latest") else (0, [0.5] * 4)
+while step < 4:
+    step, weights = step + 1, [w * 1.1 for w in weights]
+    print("step", step, flush=True)
+    with open(f"save-{step}.json", MODE) as file:
+        json.dump([step, weights], file)
+    if step == UNLINKS_AT:
+        os.unlink("latest")
+    pathlib.Path("new").unlink(missing_ok=True)
+    os.symlink(f"save-{step}.json", "new")
+    os.replace("new", "latest")
+"""
+
+
+@pytest.mark.parametrize(("step", "status"), [("4", 1), ("None", 0)])
+def test_the_save_after_the_last_step_may_not_cost_the_one_before(explore, step, status):
+    Path("train.py").write_text(POINTS_AT_ITS_SAVE.replace("MODE", "'w'").replace("UNLINKS_AT", step))
+    assert (
+        list(errors_of(explore(status, "train.py")))
+        == ["there is a moment without the last checkpoint"] * status
+    )
+
+
+def test_a_file_that_the_resume_only_trips_over_is_not_said_to_be_taken_for_whole(explore):
+    Path("train.py").write_text(POINTS_AT_ITS_SAVE.replace("MODE", "'x'").replace("UNLINKS_AT", "None"))
+    assert "it does not read that file" in errors_of(explore(1, "train.py"))["a save can tear"]["fix"]

@@ -1,6 +1,10 @@
-"""Composer with `autoresume`. With --mended it may replace a torn save, and stops if it is done."""
+"""Composer with `autoresume`.
+
+With --mended it restores the link to the newest save, may replace a torn one, and stops if it is done.
+"""
 
 import sys
+from pathlib import Path
 
 import torch
 from composer import Trainer
@@ -13,6 +17,9 @@ reproducibility.seed_all(0)
 data = TensorDataset(torch.randn(16, 4), torch.arange(16) % 2)
 net = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout(0.1), torch.nn.Linear(8, 2))
 model = ComposerClassifier(net, num_classes=2)
+latest, saves = Path("checkpoints/latest-rank0.pt"), sorted(Path("checkpoints").glob("ep*.pt"))
+if MENDED and len(saves) > 1 and not latest.exists():  # Composer removes the link before it makes the next.
+    latest.symlink_to(saves[-1].name)
 trainer = Trainer(
     model=model,
     train_dataloader=DataLoader(data, batch_size=4, sampler=dist.get_sampler(data, shuffle=True)),
