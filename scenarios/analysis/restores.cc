@@ -226,6 +226,11 @@ class RestoreFinder {
     const std::vector<int64_t> steps = steps_.between(attempt.begin, attempt.end);
     if (attempt.end == history_.events.size() && history_.outcome() == Outcome::completed)
       restore.saves_made = count_saves(attempt);
+    // A job that starts over beside its old saves may give the new ones other names, which are not counted.
+    if (restore.saves_made && !restore.read && restore.due && restore.due->number > 1 &&
+        layout_.files_written > 0 &&
+        count_files_written(history_, attempt.begin, attempt.end) >= layout_.files_written)
+      restore.saves_made = std::max(*restore.saves_made, layout_.saves);
     if (steps.empty() && count_saves(attempt) == 0 && !restore.saves_made) return restore;
     if (restore.due && restore.read && read < due_ && was_refused_before_it_trained(attempt))
       restore.due = summary_of(due_ = read);

@@ -288,6 +288,15 @@ std::set<std::string> files_restored_in(const History& history) {
   return files;
 }
 
+int count_files_written(const History& history, size_t begin, size_t end) {
+  int count = 0;
+  for (size_t index = begin; index < end; ++index) {
+    const auto* call = std::get_if<FileCalled>(&history.events[index].data);
+    count += call != nullptr && call->op == FileOp::write && call->is_at_open ? 1 : 0;
+  }
+  return count;
+}
+
 SaveLayout learn_layout(const History& reference, const std::set<std::string>& restored_files) {
   const StepIndex steps(reference);
   SaveLayout layout{find_final_shapes(reference, steps)};
@@ -314,6 +323,7 @@ SaveLayout learn_layout(const History& reference, const std::set<std::string>& r
   layout.stride = stride_of(steps.between(0, restart - reference.events.begin()));
   if (reference.outcome() == Outcome::completed) layout.last_step = steps.at(reference.events.size());
   measure_saves(trace, find_saves(reference, trace, steps, layout).all, layout);
+  layout.files_written = count_files_written(reference, 0, reference.events.size());
   if (restart != reference.events.end())
     layout.saves = 0;  // How many an uninterrupted run makes is not known.
   return layout;

@@ -33,6 +33,7 @@ struct SaveLayout {
   SaveCalls whole;  // What every save has done when it is complete.
   SaveCalls most;   // The calls of the longest save.
   int saves = 0;
+  int files_written = 0;           // As `count_files_written` gives it.
   size_t calls_to_first_save = 0;  // Changes to the checkpoints, up to its end.
   bool are_all_whole = false;
   bool ends_with_clean_up = false;  // A job that finishes removes its last save.
@@ -52,6 +53,9 @@ struct SaveLayout {
 // Of the files that a resumed attempt has read before it saved, the names under which an earlier one had
 // published them.
 std::set<std::string> files_restored_in(const History& history);
+
+// How often a file under the checkpoints was opened and written between two events, whatever its name.
+int count_files_written(const History& history, size_t begin, size_t end);
 
 // `reference` is an uninterrupted run if there is one, and else the run that is to be judged.
 SaveLayout learn_layout(const History& reference, const std::set<std::string>& restored_files);

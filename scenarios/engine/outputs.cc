@@ -129,11 +129,16 @@ std::vector<Compared> compare_state(const std::vector<Pair>& pairs) {
 }
 
 // A job that numbers or dates its runs leaves the rest of its rows in a file of the same shape.
-std::string second_folder_of(const Pair& pair, const Workspace& workspace) {
+std::string second_folder_of(const Pair& pair, const Workspace& workspace, const Path& expected) {
   const std::string shape = PathShape(pair.actual.lexically_relative(workspace.folder())).shape;
   std::string glob = literal_glob(shape);
   std::replace(glob.begin(), glob.end(), '#', '*');
-  for (const Path& other : expand_glob(workspace.folder(), glob)) {
+  const std::vector<Path> found = expand_glob(workspace.folder(), glob);
+  // Saves are numbered too, and the baseline has the same ones.
+  const auto is_new = [&](const Path& file) {
+    return !is_present(expected / file.parent_path().relative_path());
+  };
+  for (const Path& other : std::ranges::any_of(found, is_new) ? found : std::vector<Path>()) {
     if (other.parent_path() != pair.actual.parent_path())
       return fmt::format("; there is a second run folder, {}",
                          other.parent_path().lexically_relative(workspace.folder()).native());
@@ -141,7 +146,7 @@ std::string second_folder_of(const Pair& pair, const Workspace& workspace) {
   return "";
 }
 
-Compared compare_record(const Pair& pair, const Workspace& workspace) {
+Compared compare_record(const Pair& pair, const Workspace& workspace, const Path& expected) {
   if (compare_paths(pair.expected, pair.actual, pair.rules).result <= Likeness::close)
     return {.path = pair.name, .scope = Scope::record};
   Values values = compare_each_value(pair.expected, pair.actual, pair.rules);
@@ -152,7 +157,7 @@ Compared compare_record(const Pair& pair, const Workspace& workspace) {
     return rows && rows->lost + rows->doubled == 0;
   });
   Compared compared = sort_values(pair, Scope::record, values, false);
-  if (!compared.records.empty()) compared.records += second_folder_of(pair, workspace);
+  if (!compared.records.empty()) compared.records += second_folder_of(pair, workspace, expected);
   return compared;
 }
 
@@ -224,7 +229,8 @@ std::vector<Compared> compare_outputs(const Workspace& workspace, const Job& job
   std::vector<Pair> states;
   std::transform(job.state_outputs.begin(), job.state_outputs.end(), std::back_inserter(states), pair_of);
   for (Compared& compared : compare_state(states)) all.push_back(std::move(compared));
-  for (const std::string& path : job.records) all.push_back(compare_record(pair_of(path), workspace));
+  for (const std::string& path : job.records)
+    all.push_back(compare_record(pair_of(path), workspace, expected));
   return all;
 }
 

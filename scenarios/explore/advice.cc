@@ -91,9 +91,11 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
   if (std::ranges::all_of(bug.trials, [](const Trial* one) { return one->result->resume.is_after_training; }))
     return {"a job that has done its last step goes wrong when it is started again",
             "resumes from earlier saves are right. Skip the training if the restored step is the last"};
-  if (bug.kind == FindingKind::lost_progress ||
-      (read_by(trial).empty() && trial.result->error_of(FindingKind::lost_progress) != nullptr))
-    return explain_unused_save(trial, flags);
+  if (bug.kind == FindingKind::lost_progress) return explain_unused_save(trial, flags);
+  const auto unused = std::ranges::find_if(bug.trials, [](const Trial* one) {
+    return read_by(*one).empty() && one->result->error_of(FindingKind::lost_progress) != nullptr;
+  });
+  if (unused != bug.trials.end() && read_by(trial).empty()) return explain_unused_save(**unused, flags);
   const std::string read = read_by(trial).empty() ? "opened no checkpoint" : "read " + read_by(trial);
   if (bug.kind != FindingKind::diverged && trial.timeline->journal.storage == "node-local")
     return {
@@ -246,6 +248,9 @@ Explanation explain_power_loss(const Bug& bug) {
       (saved.contains(node) ? unsynced : others).push_back(name);
   });
   if (unsynced.empty()) unsynced = std::move(others);
+  std::ranges::stable_partition(unsynced, [&](const std::string& name) {
+    return std::ranges::count(trial.result->resume.files_read, name) > 0;
+  });
   const char* diagnosis = bug.kind == FindingKind::lost_progress ? "a power loss can undo a completed save"
                                                                  : "a save does not survive a power loss";
   if (trial.cut.lose == Loss::names || unsynced.empty())

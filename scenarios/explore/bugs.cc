@@ -55,6 +55,7 @@ class BugClassifier {
       if (timeline->attempt == 0) sort_windows(crashes);
     }
     for (const Trial* trial : failed_) sort_the_rest(*trial);
+    merge_divergence_into_unused_save();
     for (Bug& bug : bugs_) {
       std::stable_sort(bug.trials.begin(), bug.trials.end(), [&](const Trial* left, const Trial* right) {
         return rank_of(*left, bug) < rank_of(*right, bug);
@@ -71,6 +72,22 @@ class BugClassifier {
 
   std::string shape_of(const Trial& trial) const {
     return trial.is_at_a_call() ? normalizer_.shape_of(trial.timeline->operation_of(trial.cut).call) : "";
+  }
+
+  // A job that starts over may end with other files too. That is no second bug.
+  void merge_divergence_into_unused_save() {
+    const auto find = [&](FindingKind kind) {
+      return std::ranges::find_if(
+          bugs_, [&](const Bug& bug) { return bug.cause == Cause::any_resume && bug.kind == kind; });
+    };
+    const auto unused = find(FindingKind::lost_progress);
+    const auto diverged = find(FindingKind::diverged);
+    if (unused == bugs_.end() || diverged == bugs_.end() ||
+        std::ranges::any_of(diverged->trials,
+                            [](const Trial* trial) { return !trial->result->resume.files_read.empty(); }))
+      return;
+    unused->trials.insert(unused->trials.end(), diverged->trials.begin(), diverged->trials.end());
+    bugs_.erase(diverged);
   }
 
   const Trial* next_safe_after(const Trial& trial) {

@@ -67,9 +67,14 @@ std::vector<Finding> confirm(const std::vector<Bug>& bugs, const Baseline& basel
 
 void explain_bug(const Bug& bug, Finding& finding, Testbed& testbed, const Baseline& baseline,
                  Deadline deadline) {
+  const auto has_lost_progress = [](const Trial* trial) {
+    return trial->result->error_of(FindingKind::lost_progress) != nullptr;
+  };
   const auto shown = std::ranges::find_if(bug.trials, [](const Trial* trial) {
     return trial->result->resume.has_restored && trial->result->error_of(FindingKind::diverged) != nullptr;
   });
+  // All of the state is lost, and the finding says so already.
+  if (shown == bug.trials.end() && std::ranges::any_of(bug.trials, has_lost_progress)) return;
   const Trial& trial = shown != bug.trials.end() ? **shown : *bug.trials[0];
   explain_lost_state(
       finding, testbed, baseline,

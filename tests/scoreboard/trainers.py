@@ -76,5 +76,10 @@ TRAINERS = {
     ),
     "stable-baselines3": Trainer("stable-baselines3", "small", "stable-baselines3 torch"),
     "catboost": Trainer("CatBoost", "other", "catboost", saves_atomically=True),
-    "mmengine": Trainer("MMEngine", "other", "mmengine-lite torch"),
+    "mmengine": Trainer(
+        "MMEngine",
+        "other",
+        "mmengine-lite torch",
+        mend="`TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1`, and an empty `last_checkpoint` filled in",
+    ),
 }

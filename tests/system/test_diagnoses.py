@@ -1,5 +1,6 @@
 """Habits of well-known trainers, in small jobs. Each bug is one finding, with words that fit it."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -203,3 +204,50 @@ def test_the_save_after_the_last_step_may_not_cost_the_one_before(explore, step,
 def test_a_file_that_the_resume_only_trips_over_is_not_said_to_be_taken_for_whole(explore):
     Path("train.py").write_text(POINTS_AT_ITS_SAVE.replace("MODE", "'x'").replace("UNLINKS_AT", "None"))
     assert "it does not read that file" in errors_of(explore(1, "train.py"))["a save can tear"]["fix"]
+
+
+def test_numbered_saves_are_no_second_run_folder(call):
+    job = POINTS_AT_ITS_SAVE.replace("MODE", "'w'").replace("UNLINKS_AT", "None")
+    note = '    os.makedirs(f"{step}", exist_ok=True); open(f"{step}/notes.csv", "a").write("a,1\\n")\n'
+    Path("train.py").write_text(job.replace("    with open", note + "    with open"))
+    role = {"command": ["python3", "train.py"]}
+    keys = {
+        "faults": {"do": "kill", "when": {"file": {"op": "rename", "nth": 4}}},
+        "checkpoints": ["save-*", "new", "latest"],
+    }
+    expect = {
+        "same_as_baseline": ["save-4.json"],
+        "records": ["3/notes.csv", "4/notes.csv", "2/notes.csv", "1/notes.csv"],
+    }
+    Path("case.yaml").write_text(
+        json.dumps({"roles": {"w": role}, "restart": "group", "expect": expect, **keys})
+    )
+    output = call(0, "run", "case.yaml")
+    assert "records-differ: 4/notes.csv" in output
+    assert "second run folder" not in output
+
+
+# It prints nothing, and never reads a save. As Lightning does, it leaves an old one alone.
+STARTS_OVER_UNDER_NEW_NAMES = """
+import json, os
+os.makedirs("saves", exist_ok=True)
+weights, version = [0.5] * 4, "-v1" if os.listdir("saves") else ""
+for step in range(1, 5):
+    weights = [w * 1.1 for w in weights]
+    with open("new", "w") as file:
+        json.dump([step, weights], file)
+    os.replace("new", NAME)
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [('f"saves/last{version}.json"', []), ('f"saves/{step}{version}.json"', ["--compare", "model.json"])],
+)
+def test_a_job_that_starts_over_under_new_names_has_not_used_its_save(explore, name, flags):
+    export = 'json.dump(weights, open("model.json", "w"))'
+    Path("train.py").write_text(STARTS_OVER_UNDER_NEW_NAMES.replace("NAME", name) + export)
+    findings = explore(1, "train.py", *flags).findings
+    assert [one["diagnosis"] for one in findings if one["severity"] == "error"] == [
+        "a complete save is not used"
+    ]

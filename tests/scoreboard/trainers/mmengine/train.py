@@ -1,4 +1,8 @@
-"""MMEngine's `Runner` with `resume=True`."""
+"""MMEngine's `Runner` with `resume=True`. With --mended it may load its pickle, and repairs its pointer."""
+
+import os
+import sys
+from pathlib import Path
 
 import torch
 from mmengine.model import BaseModel
@@ -14,6 +18,12 @@ class Regression(BaseModel):
     def forward(self, inputs, targets, mode):
         return {"loss": torch.nn.functional.mse_loss(self.net(inputs), targets)}
 
+
+if "--mended" in sys.argv:
+    os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
+    pointer = Path("work_dir/last_checkpoint")
+    if pointer.exists() and not pointer.read_text():
+        pointer.write_text(str(max(pointer.parent.absolute().glob("epoch_*.pth"))))
 
 torch.manual_seed(0)
 inputs = torch.randn(16, 4)

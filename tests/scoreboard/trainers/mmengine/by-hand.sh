@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+kill_at openat work_dir/epoch_3.pth
+resume_fails kill UnpicklingError
