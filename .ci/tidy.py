@@ -54,14 +54,27 @@ def flags_of(command: str) -> list[str]:
     return flags
 
 
-def check(build: Path, source: Path, flags: list[str], facts: list[str]) -> bool:
-    settings = [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)]
-    facts = facts + [digest_of(path) for path in settings if path.exists()]
+def as_one_file(sources: list[Path], build: Path) -> Path:
+    """So their headers are parsed once. The analyzer looks into included sources only under this name."""
+    if len(sources) == 1:
+        return sources[0]
+    text = "".join(f'#include "{source}"  // NOLINT(bugprone-suspicious-include)\n' for source in sources)
+    file = build / "tidy" / f"UnifiedSource-{hashlib.sha256(text.encode()).hexdigest()[:16]}.cc"
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(text)
+    return file
+
+
+def check(build: Path, sources: list[Path], flags: list[str], facts: list[str]) -> bool:
+    options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+    if sources[0].is_relative_to(ROOT / "tests"):
+        options.append("--checks=-clang-analyzer-*")  # Each assertion would double the paths to follow.
+    facts = [*facts, digest_of(ROOT / ".clang-tidy"), digest_of(Path(__file__))]
     stamp = CACHE / hashlib.sha256("\n".join(facts).encode()).hexdigest()
     if stamp.exists():
         return True
     # Clang blames std::stable_sort for what it calls within libstdc++ 12. GCC has checked our own calls.
-    command = [TIDY, "--quiet", str(source), "--", *flags, "-Wno-deprecated-declarations"]
+    command = [TIDY, *options, str(as_one_file(sources, build)), "--", *flags, "-Wno-deprecated-declarations"]
     done = subprocess.run(command, cwd=build, text=True, capture_output=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
@@ -79,17 +92,12 @@ def main() -> int:
     jobs = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         unit, flags = Path(entry["file"]).resolve(), flags_of(entry["command"])
-        for source in sources_in(unit, build):
-            # The other sources of its unit have no bearing on it.
-            read = [
-                path
-                for path in inputs[unit]
-                if path.suffix not in (".cc", ".cxx") or path.resolve() == source
-            ]
-            jobs[source] = (flags, [version, " ".join(flags).replace(str(ROOT), ""), *map(digest_of, read)])
+        if sources := sources_in(unit, build):
+            facts = [version, " ".join(flags).replace(str(ROOT), ""), *map(digest_of, inputs[unit])]
+            jobs[tuple(sources)] = (sources, flags, facts)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(lambda source: check(build, source, *jobs[source]), jobs))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+        results = list(pool.map(lambda job: check(build, *job), jobs.values()))
+    print(f"clang-tidy: {sum(results)} of {len(results)} translation units are clean")
     return 0 if results and all(results) else 1
 
 

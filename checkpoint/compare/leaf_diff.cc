@@ -140,6 +140,12 @@ LeafResult compare(const std::string& name, const Value& expected, const Value& 
   return compare_elements(name, *expected.array, *actual.array, tolerance);
 }
 
+bool are_numbered_siblings(const Path& one, const Path& other) {
+  return one != other && one.has_parent_path() && one.parent_path() == other.parent_path() &&
+         one.native().find(' ') == std::string::npos &&
+         without_numbers(one.filename().native()) == without_numbers(other.filename().native());
+}
+
 }  // namespace
 
 ComparedValue describe_leaf(const std::string& name, const Value& value) {
@@ -174,6 +180,8 @@ ComparedValue compare_leaves(const std::string& name, const Value& expected, con
   leaf.likeness = outcome.likeness;
   leaf.distance = outcome.distance;
   leaf.detail = std::move(outcome.detail);
+  leaf.names_another_save = leaf.differs() && expected.kind == Kind::text && actual.kind == Kind::text &&
+                            are_numbered_siblings(expected.text, actual.text);
   leaf.is_resized = expected.kind == Kind::array && actual.kind == Kind::array &&
                     expected.array->shape != actual.array->shape;
   return leaf;

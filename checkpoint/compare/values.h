@@ -27,8 +27,9 @@ struct ComparedValue {
   size_t length = 0;       // Of the expected text, list or tensor.
   bool is_absent = false;  // One side has nothing of that name, as opposed to fewer rows.
   bool is_extra = false;
-  bool is_array = false;  // As opposed to a list of numbers.
-  double distance = 0;    // The least tolerance that its finite floating-point numbers meet.
+  bool names_another_save = false;  // A path that differs only in the numbers of its last part.
+  bool is_array = false;            // As opposed to a list of numbers.
+  double distance = 0;              // The least tolerance that its finite floating-point numbers meet.
 
   bool differs() const { return likeness > Likeness::close; }
   bool may_hold_weights() const { return kind == ValueKind::tensor || kind == ValueKind::bytes; }

@@ -7,7 +7,7 @@ namespace {
 
 [[gnu::noinline]] float read_leak(std::string_view bug) {
   static const float* volatile table = nullptr;
-  if (bug == "crash") return *table;
+  if (bug == "crash") return *table;  // NOLINT(clang-analyzer-core.NullDereference)
   return bug == "leak" ? 1e-6F : 0;
 }
 

@@ -17,7 +17,7 @@ namespace derail::injected {
 
 [[gnu::noinline]] __attribute__((no_sanitize("undefined"))) void segfault() {
   static int* volatile nowhere = nullptr;
-  *nowhere = 1;
+  *nowhere = 1;  // NOLINT(clang-analyzer-core.NullDereference)
 }
 
 [[gnu::noinline]] int recurse(const volatile char* previous) {

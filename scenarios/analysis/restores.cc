@@ -92,6 +92,8 @@ class RestoreFinder {
       numbers_[index] = number += save.has_data ? 1 : 0;
       if (save.events.front() > damaged_at && save.events.back() < refused_at && is_complete(index))
         due_ = static_cast<int>(index);
+      has_made_last_save_ = has_made_last_save_ ||
+                            (number >= layout_.saves && !save.is_torn && includes(save.calls, layout_.last));
       const bool may_be_last = layout_.is_regular == false || number >= layout_.saves;
       if (!save.has_data && layout_.ends_with_clean_up && may_be_last) is_over_ = true;
     }
@@ -104,7 +106,7 @@ class RestoreFinder {
   // The save that follows the last step must not cost the one before it, any more than the others may.
   bool is_last_save_to_come() const {
     return due_ != before_any_save && numbers_[due_] < layout_.saves && layout_.is_regular != false &&
-           layout_.are_all_whole && !layout_.ends_with_clean_up;
+           !has_made_last_save_ && !layout_.ends_with_clean_up;
   }
 
   int newest_read(const Attempt& attempt, Restore& restore) {
@@ -243,7 +245,7 @@ class RestoreFinder {
                                                               : !restore.read && (!restore.due || falls_back);
     if (restore.has_started_over) {
       due_ = before_any_save;
-      is_over_ = false;
+      is_over_ = has_made_last_save_ = false;
     } else if (restore.read && (restore.result == Result::lost || due_ == before_any_save)) {
       due_ = is_complete(read) && restore.due ? read : before_any_save;
     }
@@ -263,6 +265,7 @@ class RestoreFinder {
   int last_read_ = before_any_save;  // By this attempt.
   int base_ = 0;                     // The number of the save that this attempt went on from.
   bool is_over_ = false;
+  bool has_made_last_save_ = false;
   bool has_lost_power_ = false;
   bool is_off_schedule_ = false;  // There may have been a save that an uninterrupted run does not make.
 };

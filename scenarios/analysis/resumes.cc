@@ -144,9 +144,10 @@ SaveEvidence judge_writes(const std::vector<Write>& writes, const std::set<std::
 }  // namespace
 
 bool counts_per_epoch(const History& history) {
-  std::map<Attempt, const StepReported*> last;
+  // A short job may have no attempt that spans two epochs.
+  std::map<std::string, const StepReported*> last;
   for (const auto step : outer_steps(history)) {
-    const StepReported* before = std::exchange(last[step->who], step.data);
+    const StepReported* before = std::exchange(last[step->who.task], step.data);
     if (before != nullptr && step->step < before->step && before->epoch && step->epoch > before->epoch)
       return true;
   }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "derail/core/glob.h"
+#include "derail/core/paths.h"
+
 namespace derail {
 namespace {
 
@@ -49,6 +52,13 @@ size_t RunAnalysis::end_of_attempt_at(Duration time) const {
   return std::ranges::find_if(history.events, ends_it) - history.events.begin();
 }
 
+bool RunAnalysis::is_in_saves(const std::string& output) const {
+  const std::string glob = newest_glob_in(output).value_or(output);
+  return std::ranges::any_of(files.versions, [&](const FileVersion& file) {
+    return is_within_match(file.name, glob) && layout->members.contains(layout->key_of(file.name));
+  });
+}
+
 bool RunAnalysis::has_same_last_save() const {
   const auto last = std::find_if(saves.all.rbegin(), saves.all.rend(),
                                  [](const ObservedSave& save) { return save.has_data; });
@@ -56,12 +66,18 @@ bool RunAnalysis::has_same_last_save() const {
   if (last != saves.all.rend() && !is_whole(*last, *layout) &&
       std::ranges::any_of(history.all<FaultFelt>(), [](const auto& felt) { return felt->error != 0; }))
     return false;
+  const bool was_warned = std::ranges::any_of(
+      history.all<FaultFired>(), [](const auto& fault) { return fault->effect == Effect::notice; });
+  const std::vector<int64_t> last_steps =
+      steps.between(restores.empty() ? 0 : restores.back().event, history.events.size());
   if (last != saves.all.rend() && last->step && layout->step_of_last_save && layout->stride == 1 &&
-      stride_of(steps.between(restores.empty() ? 0 : restores.back().event, history.events.size())) == 1)
-    return last->step == layout->step_of_last_save;
-  const auto faults = history.all<FaultFired>();
-  return layout->is_regular != false &&
-         std::ranges::none_of(faults, [](const auto& fault) { return fault->effect == Effect::notice; });
+      stride_of(last_steps) == 1) {
+    // No schedule of saves excuses a job that has gone on counting, and ends on another step.
+    const bool ends_elsewhere =
+        !was_warned && last_steps.front() > 1 && last_steps.back() != layout->last_step;
+    return last->step == layout->step_of_last_save || ends_elsewhere;
+  }
+  return layout->is_regular != false && !was_warned;
 }
 
 }  // namespace derail

@@ -24,7 +24,10 @@ struct RunAnalysis {
   // The history with its steps numbered through the whole run. `resumes` points into it.
   const History& with_running_steps() const { return renumbered ? *renumbered : history; }
 
-  // Whether the last save is known to be of the same step as the baseline's last.
+  // Whether a path that is compared with the baseline's names files of the saves.
+  bool is_in_saves(const std::string& output) const;
+
+  // Whether the last save is known to be of the same step as the baseline's last, or has to be.
   bool has_same_last_save() const;
 
   // The index of the first restart from `time` on, or else of the job's end.

@@ -222,6 +222,7 @@ void measure_saves(const FileTrace& trace, const std::vector<ObservedSave>& all,
     return call.action != Action::read && call.event <= saves[0]->events.back();
   });
   layout.whole = saves[0]->calls;
+  layout.last = saves.back()->calls;
   int unlabelled = 0;
   for (size_t index = 0; index < saves.size(); ++index) {
     const SaveCalls& calls = saves[index]->calls;

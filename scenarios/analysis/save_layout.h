@@ -32,6 +32,7 @@ struct SaveLayout {
 
   SaveCalls whole;  // What every save has done when it is complete.
   SaveCalls most;   // The calls of the longest save.
+  SaveCalls last;   // Those of the last, which may be made in another way.
   int saves = 0;
   int files_written = 0;           // As `count_files_written` gives it.
   size_t calls_to_first_save = 0;  // Changes to the checkpoints, up to its end.

@@ -271,6 +271,11 @@ bool includes(const SaveCalls& all, const SaveCalls& some) {
   });
 }
 
+bool has_put_files_in_place(const ObservedSave& save, SaveCalls calls) {
+  calls.erase(kind_of(Action::sync, ""));
+  return !save.is_torn && includes(save.calls, calls);
+}
+
 bool is_whole(const ObservedSave& save, const SaveLayout& layout) {
   // A job may write one of its saves directly, and then `whole` asks for no rename.
   if (layout.drafts.contains(PathShape(save.file).shape)) return false;

@@ -33,6 +33,9 @@ ObservedSaves find_saves(const History& history, const FileTrace& trace, const S
 
 bool includes(const SaveCalls& all, const SaveCalls& some);
 
+// Whether it has made these calls, or all but their syncs.
+bool has_put_files_in_place(const ObservedSave& save, SaveCalls calls);
+
 // Whether the save has done all that the job's saves do.
 bool is_whole(const ObservedSave& save, const SaveLayout& layout);
 

@@ -119,15 +119,8 @@ bool may_have_started_over(const RunAnalysis& analysis) {
 }
 
 bool is_save_of_another_step(const Evidence& evidence, const Compared& output) {
-  const SaveLayout& layout = *evidence.analysis.layout;
-  if (output.scope != Compared::Scope::state || !output.may_be_of_another_step ||
-      evidence.analysis.has_same_last_save())
-    return false;
-  const std::string glob = newest_glob_in(output.path).value_or(output.path);
-  const std::vector<FileVersion>& files = evidence.analysis.files.versions;
-  return std::ranges::any_of(files, [&](const FileVersion& file) {
-    return is_within_match(file.name, glob) && layout.members.contains(layout.key_of(file.name));
-  });
+  return output.scope == Compared::Scope::state && output.may_be_of_another_step &&
+         !evidence.analysis.has_same_last_save() && evidence.analysis.is_in_saves(output.path);
 }
 
 void same_as_baseline(const Evidence& evidence, Judgement& judgement) {

@@ -98,6 +98,25 @@ std::optional<std::string> removed_last_save(const Evidence& evidence, const Tim
   return std::nullopt;
 }
 
+// A restart would mend that, but nobody restarts a job that has exited with 0.
+bool has_left_without_its_result(const Evidence& evidence, const Timed<FaultFelt>& failed) {
+  const RunAnalysis& analysis = evidence.analysis;
+  const SaveLayout& layout = *analysis.layout;
+  const Job& job = evidence.scenario.job;
+  const AttemptRecord* victim = evidence.exits.find(failed->who);
+  const auto is_a_save = [&](const std::string& output) { return analysis.is_in_saves(output); };
+  if (victim == nullptr || !victim->exit || failed->who.number > 0 || !evidence.runs.baseline ||
+      !claimed_success(evidence.exits, last_exit_with(evidence.exits, *victim)) || !job.outputs.empty() ||
+      job.state_outputs.empty() || !std::ranges::all_of(job.state_outputs, is_a_save) || layout.is_in_place ||
+      layout.is_regular == false || !layout.last_step || layout.step_of_last_save != layout.last_step ||
+      analysis.steps.at(analysis.end_of_attempt_at(Duration::zero())) != layout.last_step)
+    return false;
+  return std::ranges::none_of(analysis.saves.all, [&](const ObservedSave& save) {
+    return save.attempt == 0 && save.step == layout.last_step &&
+           (has_put_files_in_place(save, layout.whole) || has_put_files_in_place(save, layout.last));
+  });
+}
+
 }  // namespace
 
 void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
@@ -134,9 +153,15 @@ void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
         fmt::format("the job went on after a {} had failed, and removed {}, its last whole save",
                     (*failed)->call, *removed));
   if (has_trained_without_a_save(evidence, *failed))
-    judgement.fail(
+    return judgement.fail(
         FindingKind::swallowed_error,
         fmt::format("the job trained to its end without a usable checkpoint, although a {} had failed",
+                    (*failed)->call));
+  if (has_left_without_its_result(evidence, *failed))
+    judgement.fail(
+        FindingKind::swallowed_error,
+        fmt::format("the job exited with 0 although a {} had failed, and lacks the save after its last "
+                    "step, which is its only result",
                     (*failed)->call));
 }
 

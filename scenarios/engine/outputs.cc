@@ -87,7 +87,7 @@ Compared sort_values(const Pair& pair, Scope scope, const Values& values, bool h
     if (!value.differs()) continue;
     if (counts) {
       deciding.push_back(&value);
-    } else if (value.kind != ValueKind::text) {
+    } else if (value.kind != ValueKind::text || value.names_another_save) {
       records.push_back(&value);
     } else if (compared.texts.size() < most_names) {
       compared.texts.push_back(value.name);

@@ -220,9 +220,10 @@ void TrialScheduler::start(Trial& trial, TrialPool& pool) {
       queue_.push(urgent, trial);
       return note_done(false);
     }
-    if (!result.was_cut_off) trial.rejoined = result.rejoined ? known.at(*result.rejoined) : nullptr;
-    if (result.rejoined && !finished_.is_trusted(trial.shape)) queue_.push(urgent, trial);
-    if (result.rejoined) result = continued_as(*trial.rejoined->result, std::move(result));
+    const Trial* rejoined = result.rejoined ? known.at(*result.rejoined) : nullptr;
+    if (!result.was_cut_off) trial.rejoined = rejoined;
+    if (rejoined != nullptr && !finished_.is_trusted(trial.shape)) queue_.push(urgent, trial);
+    if (rejoined != nullptr) result = continued_as(*rejoined->result, std::move(result));
     finish(trial, std::move(result), journal);
   });
 }

@@ -33,7 +33,7 @@ int find_procedure(unw_addr_space_t unwind_space, unw_word_t address, unw_proc_i
   const Module* module = walk.space.module_at(address);
   const auto index = module != nullptr ? walk.space.read<UnwindIndex>(module->unwind_index) : std::nullopt;
   int result = -UNW_ENOINFO;
-  if (index && index->encoding == usual_encoding) {
+  if (module != nullptr && index && index->encoding == usual_encoding) {
     unw_dyn_info_t table{};
     table.start_ip = walk.space.mapping_at(address)->start;
     table.end_ip = walk.space.mapping_at(address)->end;

@@ -80,6 +80,6 @@ TRAINERS = {
         "MMEngine",
         "other",
         "mmengine-lite torch",
-        mend="`TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1`, and an empty `last_checkpoint` filled in",
+        mend="`TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1`, and a torn `last_checkpoint` written again",
     ),
 }

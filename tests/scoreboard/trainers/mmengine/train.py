@@ -22,7 +22,7 @@ class Regression(BaseModel):
 if "--mended" in sys.argv:
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
     pointer = Path("work_dir/last_checkpoint")
-    if pointer.exists() and not pointer.read_text():
+    if pointer.exists() and not Path(pointer.read_text()).is_file():
         pointer.write_text(str(max(pointer.parent.absolute().glob("epoch_*.pth"))))
 
 torch.manual_seed(0)
