@@ -51,7 +51,9 @@ bool stack_matches(const std::vector<Frame>& frames, const std::vector<std::stri
 }
 
 bool is_of_the_job(const Frame& frame) {
-  return frame.file.find("/lib/python") == std::string::npos && !frame.file.starts_with("<frozen");
+  // Such as "<frozen runpy>". The job's own may be "<string>" or "<stdin>".
+  const bool is_generated = frame.file.starts_with('<') && frame.file.find(' ') != std::string::npos;
+  return frame.file.find("/lib/python") == std::string::npos && !is_generated;
 }
 
 std::string package_of(const Frame& frame) {

@@ -74,9 +74,9 @@ std::optional<std::string> why_state_is_unseen(const History& watched_run) {
     if (!result->failure.empty()) return result->failure;
   }
   if (!results.empty()) return std::nullopt;
-  return "no training loop in Python 3.9 or later was seen (-I, -E, -S and a new PYTHONPATH hide one), and "
-         "the "
-         "job offers no state through the worker library";
+  return "no training loop of the job's was seen in Python. It may be in a library's native code, or be "
+         "hidden by a Python before 3.9, -I, -E, -S or a new PYTHONPATH. Nor does the job offer state "
+         "through the worker library";
 }
 
 std::vector<JobProfile::Fact> describe_noise(const Scenario& given, const Scenario& changed, double spread,

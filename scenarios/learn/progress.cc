@@ -97,7 +97,9 @@ class Kind {
       if (outer != none) groups[outer] = count_group("epoch", outer);
       ProgressGuess guess{"", lines_[lines_.size() / 2], counts(column), outer != none, label >= 1};
       const auto can_be_brief = [&](const auto& group) {
-        return !label_in(rows_[0][group.first].before).empty() || first_fraction(group.first) == group.first;
+        return !label_in(rows_[0][group.first].before).empty() ||
+               first_fraction(group.first) == group.first ||
+               (group.first == 0 && groups.size() == 1 && rows_[0][0].before == "[");
       };
       if (std::ranges::all_of(groups, can_be_brief)) {
         guess.pattern = brief_pattern(groups);
@@ -202,6 +204,7 @@ class Kind {
     std::string pattern;
     for (const auto& [column, group] : groups) {
       const std::string& before = rows_[0][column].before;
+      if (column == 0 && before == "[" && first_fraction(0) != 0) return R"(^\[)" + group + R"(\])";
       const std::string label = label_in(before);
       const size_t start = label.empty() ? before.size() : lowercase(before).rfind(label);
       if (column > 0 && groups.contains(column - 1) && trim(before.substr(0, start)).empty()) {

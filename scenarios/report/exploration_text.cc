@@ -99,9 +99,10 @@ std::vector<std::string> warm_start_remarks(const Exploration::WarmStartSummary&
 std::string format_exploration(const Exploration& exploration, Duration elapsed) {
   std::string text;
   std::vector<std::string> faults;
-  std::vector<std::string> left_out;
-  for (const auto& [name, family] : fault_families())
-    (exploration.tallies.contains(name) ? faults : left_out).push_back(name);
+  const std::vector<std::string> left_out = faults_left_out(exploration);
+  for (const auto& [name, family] : fault_families()) {
+    if (exploration.tallies.contains(name)) faults.push_back(name);
+  }
   std::set<std::string> marked;
   for (const Exploration::Run& run : exploration.runs) {
     // The other runs mostly repeat the first.

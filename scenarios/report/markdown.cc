@@ -51,7 +51,8 @@ std::string coverage_table(const Exploration& exploration) {
     text += fmt::format("| {} | {} | {} | {} | {} | {} |\n", name, tally.points(),
                         tally.tried + tally.identical, tally.unsafe, tally.late, tally.untried);
   }
-  return text + '\n';
+  const std::vector<std::string> left_out = faults_left_out(exploration);
+  return text + '\n' + (left_out.empty() ? "" : "These faults were not tried: " + join(left_out) + ".\n\n");
 }
 
 }  // namespace

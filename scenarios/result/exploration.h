@@ -64,4 +64,7 @@ struct Exploration {
   std::vector<Duration> trial_times;  // Of those that start from a state.
 };
 
+// The names of the faults that were not asked for.
+std::vector<std::string> faults_left_out(const Exploration& exploration);
+
 }  // namespace derail

@@ -12,6 +12,10 @@ namespace derail {
 namespace {
 
 constexpr Duration sample_interval = std::chrono::milliseconds(1);
+// S3 clients give up on a request, s3fs after 15 s.
+constexpr Duration most_patience_with_requests = std::chrono::seconds(10);
+// A wait for a lock or an event that wakes as seldom as this only looks for signals, as fsspec's does.
+constexpr Duration longest_nap_on_a_lock = std::chrono::milliseconds(500);
 
 std::optional<Duration> time_at(pid_t thread, uint64_t address, int64_t nanoseconds_per_unit = 1) {
   timespec time{};
@@ -55,9 +59,11 @@ std::optional<Duration> limit_of(pid_t thread, const SystemCall& call) {
 }  // namespace
 
 void CallSequencer::hold(pid_t thread, HoldOrder order, Duration patience) {
+  const bool is_a_request = thread < 0;
+  // A client that has given up on a held request sends it again, which is no progress.
+  if (!is_a_request || held_.empty()) note_call(thread);
   held_[thread] = std::move(order);
-  patience_ = patience;
-  note_call(thread);
+  patience_ = is_a_request ? std::min(patience, most_patience_with_requests) : patience;
   switches_.clear();
   timer_ = loop_.after(Duration::zero(), [this] { sample(); });
 }
@@ -86,7 +92,9 @@ bool CallSequencer::is_waiting_for_others(pid_t thread, pid_t process) const {
   if (!call || call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep) return false;
   // Libraries keep threads that wake now and then for nothing. One that does the job's work may be napping.
   if (thread != process && !writers_.contains(thread)) return true;
-  return limit_of(thread, *call).value_or(Duration::max()) > patience_;
+  const std::optional<Duration> limit = limit_of(thread, *call);
+  return !limit ||
+         *limit > (call->number == SYS_futex ? std::min(patience_, longest_nap_on_a_lock) : patience_);
 }
 
 bool CallSequencer::is_server_busy() {

@@ -254,3 +254,21 @@ def test_bad_input_is_refused(call, keys, text):
 def test_chaos_draws_failing_requests(call):
     flags = ["--runs", "10", "--seed", "1", "--faults", "s3-error,kill"]
     assert "s3-error" in call(0, "chaos", *flags, write_scenario("python3 uploader.py"))
+
+
+# It polls for its upload, which gives up and tries again for as long as it takes.
+IMPATIENT = """
+import os, threading, time, urllib.request
+def upload():
+    url = os.environ["AWS_ENDPOINT_URL"] + "/runs/demo/save"
+    while True:
+        try: return urllib.request.urlopen(urllib.request.Request(url, b"weights", method="PUT"), timeout=0.5)
+        except OSError: pass
+(thread := threading.Thread(target=upload)).start()
+while thread.is_alive(): time.sleep(0.01)
+"""
+
+
+def test_a_hold_ends_although_the_client_keeps_sending_its_request_again(call):
+    hold = {"do": "hold", "when": {"after": 0}, "patience": "2s"}
+    call(0, "run", write_scenario(["python3", "-c", IMPATIENT], faults=hold, timeout="60s"))

@@ -336,3 +336,10 @@ def test_the_stored_samples_open(call, root):
         shutil.copy(root / "tests/samples" / sample, Path(sample, name))
         call(status, "report", sample)
         assert all(Path(sample, view).exists() for view in VIEWS)
+
+
+def test_the_page_and_the_markdown_name_the_faults_that_were_not_tried(call, root):
+    Path("train.py").write_text((root / "examples/plain/train.py").read_text())
+    call(1, "explore", "--out", "out", "--faults", "kill,preempt", "--", "python3", "train.py")
+    for text in Path("out/report.html").read_text(), call(1, "report", "--markdown", "out"):
+        assert "These faults were not tried: power-loss, disk-full, io-error" in text

@@ -168,6 +168,10 @@ TEST(GuessProgress, TriesTheStepOfTheUsualLogsFirst) {
               ElementsAre(1, 2, 3, 4));
 }
 
+TEST(GuessProgress, ARoundInBracketsGetsAShortPattern) {
+  EXPECT_EQ(guesses_from({"[{0}]\tvalid_0's l2: {1}"}).at(0).pattern, R"(^\[(?P<step>\d+)\])");
+}
+
 TEST(GuessProgress, ANumberWithoutATellingLabelNeedsAResumeToSpeakForIt) {
   EXPECT_TRUE(guesses_from({"loss {1}", "batch size 32"}).empty());
   EXPECT_FALSE(guesses_from({"took {0} ms"}).at(0).is_labelled);

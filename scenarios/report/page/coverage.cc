@@ -52,10 +52,16 @@ Markup tallies_of(const Exploration& exploration) {
         fault, tally.points(), tally.unsafe, tally.tried - tally.rejoined, tally.rejoined,
         tally.identical - tally.inferred, tally.inferred, tally.late, tally.untried);
   }
-  return Markup(R"(<table class="figures"><tr><th>Fault</th><th>Points</th><th>Unsafe</th><th>Tried</th>)"
-                "<th>Rejoined another</th><th>Same as one that was</th><th>Between two that fail</th>"
-                "<th>Too late</th><th>Not tried</th></tr>{}</table>",
-                rows);
+  const std::vector<std::string> left_out = faults_left_out(exploration);
+  return Markup(
+      R"(<table class="figures"><tr><th>Fault</th><th>Points</th><th>Unsafe</th><th>Tried</th>)"
+      "<th>Rejoined another</th><th>Same as a tried one</th><th>Between two that fail</th>"
+      "<th>Job had ended</th><th>Not tried</th></tr>{}</table>{}",
+      rows,
+      left_out.empty()
+          ? Markup()
+          : Markup(R"(<p class="notice">These faults were not tried: {}. See <code>--faults</code>.</p>)",
+                   join(left_out)));
 }
 
 std::string mean_and_most(const Campaign::Statistic& figure) {
@@ -78,16 +84,17 @@ Markup crash_map(const Exploration& exploration) {
     }
     if (tables.empty()) continue;
     const Markup map(R"(<div class="map">{}</div>)", tables);
-    maps += run.title.empty() ? map
-                              : Markup("<details><summary>{}{}</summary>{}</details>", run.title,
-                                       unsafe_faults_in(run).empty() ? "" : ": some are unsafe", map);
+    maps += run.title.empty()
+                ? map
+                : Markup("<details{}><summary>{}{}</summary>{}</details>", maps.empty() ? " open" : "",
+                         run.title, unsafe_faults_in(run).empty() ? "" : ": some are unsafe", map);
   }
   if (calls > most_calls)
     maps.add(R"(<p class="notice">About {} more calls are only in report.json.</p>)", calls - most_calls);
   return Markup(
       R"(<section class="crash-points"><h3>Crash points</h3><p class="quiet">Each column is a call on a file. )"
       "\u2713 The job comes back right from a fault there. \u2715 It does not. ? It was not "
-      "tried.</p>{}{}</section>",
+      "tried. The counts also have the points amid a write, and those of further runs.</p>{}{}</section>",
       maps, tallies_of(exploration));
 }
 

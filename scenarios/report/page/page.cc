@@ -54,7 +54,8 @@ Markup details_of(const Finding& finding) {
                             counted(shrinking->replays, "replay")));
   }
   if (!finding.replay.empty() && finding.severity != Severity::warning)
-    rows.add("<dt>Replay</dt><dd><code>derail run {}</code></dd>", link_to(finding.replay, finding.replay));
+    rows.add("<dt>Replay</dt><dd><code>derail run {}</code> in this page's folder</dd>",
+             link_to(finding.replay, finding.replay));
   return rows.empty() ? rows : Markup("<dl>{}</dl>", rows);
 }
 

@@ -2,7 +2,6 @@
 serve_bucket
 run
 run
+python -c "import fsspec; assert fsspec.filesystem('s3').exists('runs/demo/last.ckpt')" || give_up "there is no save"
 grep -q 'there is no last checkpoint available' "$log" || give_up "the resume found the checkpoint"
-python -c "import fsspec; assert fsspec.filesystem('s3').exists('runs/demo/last-v1.ckpt')" ||
-  give_up "last.ckpt was replaced"
-echo "kill diverged"
+echo "kill lost-progress"
