@@ -220,7 +220,9 @@ Explanation explain_torn_save(const Bug& bug) {
   const bool is_read = std::ranges::any_of(trial.result->resume.files_read, [&](const std::string& file) {
     return is_within(file, call.path) || is_within(call.path, file);
   });
-  if (!is_read && call.op != FileOp::mkdir && bug.kind == FindingKind::resume_failed)
+  // A marker is not read either, but then the job fails on another file.
+  if (!is_read && call.op != FileOp::mkdir && bug.kind == FindingKind::resume_failed &&
+      trial.result->error()->message.find(call.path) != std::string::npos)
     return {diagnosis,
             fmt::format("the job cannot start again from the {} until {}, although it does not read "
                         "that file. Write under a temporary name and rename, or have a resume replace "
