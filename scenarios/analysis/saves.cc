@@ -78,6 +78,7 @@ class SaveFinder {
     if (layout_.is_in_place && attempt_ > 0 && !steps_.empty() && !layout_.is_log_behind &&
         !steps_.at(traced.event))
       return;
+    if (traced.action == Action::begin && caller.number < 0 && is_a_repair(traced, version)) return;
     if (traced.action == Action::retire) return retire(traced, caller, version);
     if (traced.action == Action::mkdir) {
       if (layout_.folders.contains(PathShape(traced.call->path).shape)) caller.ahead.push_back(&traced);
@@ -88,6 +89,14 @@ class SaveFinder {
     } else if (save_of_[version] >= first_of_attempt_) {
       attach(traced, save_of_[version], keys_[version]);
     }
+  }
+
+  // A resume has found its pointer torn, and writes it again before it loads the save. That begins no new
+  // one.
+  bool is_a_repair(const TracedCall& traced, int version) const {
+    const auto is_read = [&](const std::string& key) { return keys_read_.contains(key); };
+    return version >= 0 && attempt_ > 0 && !steps_.at(traced.event) && is_read(keys_[version]) &&
+           !layout_.largest_files.empty() && std::ranges::none_of(layout_.largest_files, is_read);
   }
 
   // The fsync of a folder, or a call on a file that a resume reads and that changes more often than the rest.
@@ -207,6 +216,7 @@ class SaveFinder {
   }
 
   void note_read(const TracedCall& traced, int version) {
+    if (version >= 0) keys_read_.insert(keys_[version]);
     if (version < 0 || save_of_[version] == no_save) return;
     // A power loss may have put an older file back under the same name.
     const std::string& name = trace_.versions[version].name;
@@ -238,6 +248,7 @@ class SaveFinder {
     first_of_attempt_ = static_cast<int>(found_.all.size());
     callers_.clear();
     open_.clear();
+    keys_read_.clear();
   }
 
   const FileTrace& trace_;
@@ -246,6 +257,7 @@ class SaveFinder {
   std::vector<std::string> keys_;  // By version.
   std::vector<int> save_of_;       // Likewise.
   std::set<int> written_;
+  std::set<std::string> keys_read_;               // Of members, in this attempt.
   std::set<std::string> keys_left_;               // Of the members that are there in the end.
   std::map<std::string, uint64_t> largest_left_;  // Of those, by caller.
   ObservedSaves found_;

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 JOBS = Path(__file__).resolve().parent / "jobs"
-PROGRESS = r"step (?P<step>\d+) norm (?P<norm>\S+)"
+PROGRESS = r"step (?P<step>\d+) (?:loss \S+ )?norm (?P<norm>\S+)"
 TORCHRUN = "torchrun --standalone --nproc-per-node 2"
 ACCELERATE = "accelerate launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 accelerate_job.py"
 LIGHTNING = "python lightning_job.py two-ranks"

@@ -251,3 +251,22 @@ def test_a_job_that_starts_over_under_new_names_has_not_used_its_save(explore, n
     assert [one["diagnosis"] for one in findings if one["severity"] == "error"] == [
         "a complete save is not used"
     ]
+
+
+REPAIRS_ITS_POINTER = """
+import json, pathlib
+pointer, saves = pathlib.Path("latest"), sorted(pathlib.Path().glob("save-*.json"))
+if pointer.exists() and not pathlib.Path(pointer.read_text()).is_file():
+    pointer.write_text(str(saves[-1]))
+step, weights = json.load(open(pointer.read_text())) if pointer.exists() else (0, [0.5] * 40)
+while step < 4:
+    step, weights = step + 1, [w * 1.1 for w in weights]
+    print("step", step, flush=True)
+    pathlib.Path(f"save-{step}.json").write_text(json.dumps([step, weights]))
+    pointer.write_text(f"save-{step}.json")
+"""
+
+
+def test_a_pointer_that_a_resume_repairs_is_no_part_of_its_next_save(explore):
+    Path("train.py").write_text(REPAIRS_ITS_POINTER)
+    explore(0, "train.py")
