@@ -91,10 +91,11 @@ def main():
     parser.add_argument("--environments", action="store_true", help="only name those that the rows need")
     parser.add_argument("names", nargs="*", choices=[[], *TRAINERS])
     options = parser.parse_args()
+    names = options.names or [name for name, trainer in TRAINERS.items() if not trainer.takes_hours]
     if options.environments:
-        return print(*{TRAINERS[name].environment for name in options.names or TRAINERS})
+        return print(*{TRAINERS[name].environment for name in names})
     problems = []
-    for name in options.names or TRAINERS:
+    for name in names:
         try:
             row = row_of(name, options.check)
         except RuntimeError as error:

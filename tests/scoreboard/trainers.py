@@ -17,6 +17,7 @@ class Trainer:
     mend: str = ""  # What `--mended` changes.
     saves_atomically: bool = False  # Otherwise a kill already does what a power loss would.
     bucket: str = ""  # Where it saves, if that is not on the disk.
+    takes_hours: bool = False  # Then it runs only if it is named.
 
     def flags(self, faults=""):
         return f"--checkpoints {self.bucket} " * bool(self.bucket) + f"--faults {faults}" * bool(faults)
@@ -55,7 +56,7 @@ TRAINERS = {
         saves_atomically=True,
     ),
     "flax": Trainer("Flax with Orbax", "jax", "flax orbax-checkpoint jax", saves_atomically=True),
-    "ray": Trainer("Ray Train", "ray", "ray torch"),
+    "ray": Trainer("Ray Train", "ray", "ray torch", takes_hours=True),
     "composer": Trainer(
         "Composer",
         "vision",
