@@ -250,7 +250,7 @@ Explanation explain_power_loss(const Bug& bug) {
       (saved.contains(node) ? unsynced : others).push_back(name);
   });
   if (unsynced.empty()) unsynced = std::move(others);
-  std::ranges::stable_partition(unsynced, [&](const std::string& name) {
+  std::stable_partition(unsynced.begin(), unsynced.end(), [&](const std::string& name) {
     return std::ranges::count(trial.result->resume.files_read, name) > 0;
   });
   const char* diagnosis = bug.kind == FindingKind::lost_progress ? "a power loss can undo a completed save"
