@@ -41,12 +41,15 @@ bool StepTable::contains(const StepKey& key) const {
 
 std::vector<const StepReported*> StepTable::reports_of(const StepKey& key) {
   constexpr size_t most_folds_kept = 4;
-  const auto rows = std::ranges::equal_range(rows_, key, {}, &Row::key);
+  // Clang 14, which builds for the sanitizers, cannot compile the subrange that equal_range returns.
+  const auto first = std::ranges::lower_bound(rows_, key, {}, &Row::key);
+  const auto end = std::ranges::upper_bound(rows_, key, {}, &Row::key);
   // Steps that start again and again are in many folds, which are all needed once more in the next round.
-  if (unfolded_.size() > most_folds_kept && !rows.empty() && rows.front().event == rows.back().event)
+  if (unfolded_.size() > most_folds_kept && first != end && first->event == std::prev(end)->event)
     unfolded_.clear();
   std::vector<const StepReported*> reports;
-  for (const Row& row : rows) {
+  for (auto at = first; at != end; ++at) {
+    const Row& row = *at;
     const Event* event = &history_->events[row.event];
     if (const auto* fold = std::get_if<StepsFolded>(&event->data)) {
       std::vector<Event>& steps = unfolded_[row.event];
