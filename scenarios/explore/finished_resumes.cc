@@ -36,7 +36,8 @@ bool FinishedResumes::applies_to(const Trial& trial) const {
 }
 
 bool FinishedResumes::may_rejoin(const Trial& trial) const {
-  if (!applies_to(trial) || !trial.journal_title.empty() || !is_trusted(trial.shape)) return false;
+  if (!applies_to(trial) || trial.must_run_to_end || !trial.journal_title.empty() || !is_trusted(trial.shape))
+    return false;
   const std::set<int>& passed = kinds_.at(trial.shape).passed_after;
   // A start with no save takes another way through the job than a restore.
   const int saves = trial.saves_before();

@@ -289,7 +289,7 @@ void TrialScheduler::run(Deadline deadline) {
       start(queue_.pop(), pool);
     } else if (!pool.is_idle()) {
       pool.wait();
-    } else if (merge_left_out(); has_passed(deadline) || !take_up_left_out()) {
+    } else if (merge_left_out(); has_passed(deadline) || !(take_up_left_out() || settle_merges())) {
       break;
     }
   }
@@ -323,18 +323,36 @@ void TrialScheduler::repeat(Trial& trial) {
   queue_.push(urgent, trial);
 }
 
-// Once a kind has failed, none of it may end early. A remembered pass may have, and is withdrawn.
 void TrialScheduler::learn_about_kind(const Trial& trial, const Trial& tried) {
   const bool had_failed = finished_.has_failed(trial.shape);
   finished_.learn_from(trial, tried);
-  if (had_failed || !finished_.has_failed(trial.shape)) return;
-  for (Trial& other : trials_) {
-    if (other.state != State::done || other.shape != trial.shape || other.must_be_cold ||
-        (other.rejoined == nullptr && !other.is_remembered))
+  if (!had_failed && finished_.has_failed(trial.shape)) withdraw_doubted_passes();
+}
+
+// Once a kind has failed, no point of it may rest on a trial that ended early, whatever that trial's own
+// kind. A remembered pass may have ended early too.
+bool TrialScheduler::withdraw_doubted_passes() {
+  bool has_withdrawn = false;
+  for (const Trial& point : trials_) {
+    Trial& tried = trials_[(point.duplicate_of != nullptr ? *point.duplicate_of : point).number - 1];
+    if (tried.state != State::done || (tried.rejoined == nullptr && !tried.is_remembered) ||
+        !finished_.has_failed(point.shape) || std::exchange(tried.must_run_to_end, true))
       continue;
-    resources_.passes.forget_all();
-    queue_.push(urgent, other);
+    queue_.push(urgent, tried);
+    has_withdrawn = true;
   }
+  if (has_withdrawn) resources_.passes.forget_all();
+  return has_withdrawn;
+}
+
+// Returns whether that has made more work.
+bool TrialScheduler::settle_merges() {
+  // A point may have been merged with a trial that was still running.
+  for (const Trial& point : trials_) {
+    if (point.duplicate_of != nullptr && !point.is_amid_failures)
+      finished_.learn_from(point, *point.duplicate_of);
+  }
+  return withdraw_doubted_passes();
 }
 
 void TrialScheduler::repeat_all_warm() {

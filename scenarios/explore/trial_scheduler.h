@@ -57,6 +57,8 @@ class TrialScheduler {
   bool take_up_left_out();
   void judge_duplicates();
   void learn_about_kind(const Trial& trial, const Trial& tried);
+  bool withdraw_doubted_passes();
+  bool settle_merges();
   void start(Trial& trial, TrialPool& pool);
   void finish(Trial& trial, TrialResult result, const Path& journal);
   void note_done(bool has_failed);

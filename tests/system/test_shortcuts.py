@@ -93,6 +93,18 @@ def test_what_is_in_a_folder_that_the_resume_removes_unread_does_not_count(explo
     assert kills["tried"] < kills["points"] / 3
 
 
+def test_passes_that_rejoined_are_withdrawn_once_their_kind_fails(explore):
+    """What a kill leaves of the fourth save shows only at the job's end, and of the fifth at once."""
+    result = explore(1, "-S keeper.py minds-late-leftovers keeps-all looks", *KEEPER, "-j1")
+    marks = {
+        save["after_step"]: [call["kill"] for call in save["calls"]]
+        for save in result.scenario["exploration"]["runs"][0]["saves"]
+    }
+    assert "unsafe" not in marks[6]
+    assert "unsafe" in marks[10]
+    assert marks[8] == marks[10]
+
+
 def test_a_known_hang_is_not_waited_out_again_and_a_slow_start_is_none(explore):
     result = explore(1, "-S drafter.py waits", *KEEPER)
     assert {one["kind"] for one in result.findings if one["severity"] == "error"} == {"resume-failed"}

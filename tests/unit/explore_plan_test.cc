@@ -5,6 +5,7 @@
 
 #include "derail/scenarios/explore/bugs.h"
 #include "derail/scenarios/explore/coverage.h"
+#include "derail/scenarios/explore/known_hangs.h"
 #include "derail/scenarios/explore/plan.h"
 #include "derail/scenarios/explore/state_deduplicator.h"
 #include "support/journalled_run.h"
@@ -254,6 +255,25 @@ TEST_F(ExploreCoverage, IsInconclusiveIfAFaultNeverLanded) {
 TEST_F(ExploreCoverage, IsInconclusiveIfNoTrialRestoredASave) {
   for (Trial& trial : trials_) trial.edit_result().resume.has_restored = false;
   EXPECT_EQ(judged().verdict(), Verdict::inconclusive);
+}
+
+TEST(KnownHangs, ShortenTimeOutsOnlyAfterAHangAndAcceptOnlyTheSamePlace) {
+  using namespace std::chrono_literals;
+  const Baseline baseline = baseline_of(JournalledRun().create("state").timeline());
+  KnownHangs hangs(baseline);
+  Trial passed;
+  Trial hung;
+  passed.edit_result().elapsed = 3s;
+  hung.edit_result() = {.findings = {{FindingKind::resume_failed}}, .place_of_stall = 7};
+  Job job{.hang_timeout = 60s};
+  hangs.learn_from(passed);
+  EXPECT_FALSE(hangs.shorten_time_outs({}, job));
+  hangs.learn_from(hung);
+  EXPECT_FALSE(hangs.shorten_time_outs({.needs_full_time_outs = true}, job));
+  EXPECT_TRUE(hangs.shorten_time_outs({}, job));
+  EXPECT_EQ(job.hang_timeout, 6s);
+  EXPECT_TRUE(hangs.can_accept(*hung.result));
+  EXPECT_FALSE(hangs.can_accept({.place_of_stall = 8}));
 }
 
 TEST(PathNormalizers, PutAWildcardWhereTwoCleanRunsDiffer) {

@@ -51,6 +51,9 @@ if whole := [folder for folder in kept if os.path.exists(folder / "done")]:
     state = [json.loads((whole[-1] / f"part-{part}").read_text()) for part in range(2)][0]
 if HAS("forgets-best"):
     state.pop("best", None)
+is_late_leftover = HAS("minds-late-leftovers") and state["step"] >= 6 and kept[-1] not in whole
+if is_late_leftover and state["step"] == 8:
+    sys.exit("the last save is torn")
 best = state.get("best", 9.0)
 while state["step"] <= SAVES * EVERY:
     state["step"] += 1
@@ -66,4 +69,4 @@ if HAS("averages-last"):
     state["weight"] = sum(
         json.loads((one / "part-0").read_text())["weight"] for one in sorted(STORE.glob("*"))[-3:]
     )
-Path("final.json").write_text(json.dumps([state["weight"], best]))
+Path("final.json").write_text(json.dumps([state["weight"] + is_late_leftover, best]))
