@@ -12,9 +12,10 @@ namespace derail {
 // The runs of one scenario.
 struct Runs {
   std::optional<History> baseline;
-  std::optional<History> trial;              // Missing if the baseline failed.
-  std::optional<History> second_baseline;    // Another run without faults.
-  std::shared_ptr<const SaveLayout> layout;  // If it was learned beforehand.
+  std::optional<History> trial;                // Missing if the baseline failed.
+  std::optional<History> second_baseline;      // Another run without faults.
+  std::shared_ptr<const SaveLayout> layout;    // If it was learned beforehand.
+  std::vector<std::string> possible_products;  // Records that only their small size tells from products.
 };
 
 // It borrows from the history, which need not be the trial of `runs`.

@@ -146,6 +146,18 @@ std::string second_folder_of(const Pair& pair, const Workspace& workspace, const
   return "";
 }
 
+// "is missing", "is cut short" or nothing. A power loss may leave zeros in place of the end.
+std::string describe_damage(const Pair& pair) {
+  if (!is_present(pair.actual)) return "is missing";
+  std::error_code error;
+  const auto size_of = [&](const Path& file) { return std::filesystem::file_size(file, error); };
+  if (std::max(size_of(pair.expected), size_of(pair.actual)) > largest_text) return "";
+  const std::string expected = read_file(pair.expected);
+  std::string actual = read_file(pair.actual);
+  actual.erase(actual.find_last_not_of('\0') + 1);
+  return actual.size() < expected.size() && expected.starts_with(actual) ? "is cut short" : "";
+}
+
 Compared compare_record(const Pair& pair, const Workspace& workspace, const Path& expected) {
   if (compare_paths(pair.expected, pair.actual, pair.rules).result <= Likeness::close)
     return {.path = pair.name, .scope = Scope::record};
@@ -158,6 +170,7 @@ Compared compare_record(const Pair& pair, const Workspace& workspace, const Path
   });
   Compared compared = sort_values(pair, Scope::record, values, false);
   if (!compared.records.empty()) compared.records += second_folder_of(pair, workspace, expected);
+  compared.detail = describe_damage(pair);
   return compared;
 }
 

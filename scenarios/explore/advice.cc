@@ -117,12 +117,11 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
                         "it. Copy it before the save begins",
                         read)};
   }
-  return {
-      "some state is never saved or restored",
-      fmt::format("the resume {} of a complete save, and then trained differently. Whatever changes during "
-                  "training and is not loaded from there is lost",
-                  read),
-      true};
+  return {"some state is never saved or restored",
+          fmt::format("the resume {} of a complete save, and then ended differently. Whatever changes during "
+                      "training and is not loaded from there is lost",
+                      read),
+          true};
 }
 
 // Training is over, and no save follows.

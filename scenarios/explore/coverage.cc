@@ -73,7 +73,6 @@ void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {
   std::map<std::pair<FindingKind, Severity>, size_t> counts;
   std::set<std::string> said;
   bool was_ahead = false;
-  const bool has_failed = judgement.verdict() == Verdict::fail;
   for (const Trial& trial : trials) {
     if (trial.is_for_another_shard || !trial.is_known()) continue;
     if (trial.result->resume.is_ahead && !trial.live && !std::exchange(was_ahead, true)) {
@@ -84,9 +83,7 @@ void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {
                       describe(trial)));
     }
     for (const Finding& finding : trial.result->findings) {
-      // What the failures leave in doubt is not worth a finding of its own.
-      if (finding.severity == Severity::error || (has_failed && finding.reason == Reason::unproven_resume))
-        continue;
+      if (finding.severity == Severity::error) continue;
       if (!said.insert(finding.subjects.empty() ? without_numbers(finding.message) : finding.subjects[0])
                .second)
         continue;
@@ -96,6 +93,7 @@ void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {
       if (++counts[{finding.kind, finding.severity}] > (is_alike ? 1 : most_warnings)) continue;
       judgement.findings.push_back(
           {finding.kind, finding.severity, fmt::format("{} (after a {})", finding.message, describe(trial))});
+      if (finding.reason == Reason::unproven_resume) judgement.findings.back().reason = finding.reason;
     }
   }
 }
@@ -142,6 +140,10 @@ const char* why_inapplicable(FaultFamily family) {
 void judge_coverage(const std::deque<Trial>& trials, const Exploration& exploration,
                     const std::set<FaultFamily>& families, Judgement& judgement) {
   add_trial_warnings(trials, judgement);
+  // What the failures leave in doubt is not worth a finding of its own.
+  if (judgement.verdict() == Verdict::fail)
+    std::erase_if(judgement.findings,
+                  [](const Finding& one) { return one.reason == Reason::unproven_resume; });
   int64_t sampled_out = 0;
   int64_t unreached = 0;
   std::map<std::string_view, bool> shapes;  // Whether each has had a trial.

@@ -152,6 +152,8 @@ class RoleAssigner {
       if (!file.is_older_save || role == FileRole::whole)
         lists.at(static_cast<size_t>(role))->push_back(file.name);
       if (role == FileRole::whole && is_an_export_without_saves(file)) roles_.records.push_back(file.name);
+      if (role == FileRole::record && is_final(file) && file.noise.empty() && file.resumed.empty())
+        roles_.possible_products.push_back(file.name);
       if (role == FileRole::varying)
         roles_.has_varying_weights =
             roles_.has_varying_weights || (has_weights(file.noise) && !file.is_updated_while_training);

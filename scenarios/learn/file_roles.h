@@ -13,6 +13,7 @@ struct FileRoles {
   std::vector<std::string> outputs;
   std::vector<std::string> state_outputs;
   std::vector<std::string> records;
+  std::vector<std::string> possible_products;  // Final ones among those, which no experiment has changed.
 
   std::vector<std::string> clocks;   // Globs for the values that differ between clean runs, and are no state.
   std::vector<std::string> varying;  // Files that do.

@@ -171,11 +171,13 @@ void judge_learned_facts(const Scenario& given, const Baseline& baseline, const 
                                        learned.unnamed_place));
   }
   if (std::ranges::any_of(given.job.checkpoints, is_s3_url) &&
-      std::ranges::none_of(learned.files_read, is_s3_url))
+      std::ranges::none_of(learned.files_read, is_s3_url)) {
     judgement.doubt(
         FindingKind::not_checked,
         "a resume read nothing from the bucket. If the job has a local copy that a new machine would lack, "
         "remove that in --resume, as in 'rm -rf cache; COMMAND'");
+    judgement.findings.back().reason = Reason::unproven_resume;
+  }
   const auto noise =
       differences_between(clean_run.history, baseline.clean.second_baseline.value_or(clean_run.history),
                           baseline.scenario.expect);

@@ -14,7 +14,7 @@ namespace {
 
 FileRoles without_given(FileRoles roles, const Job& given) {
   const std::vector<std::string> known = compared_paths(given);
-  for (auto* list : {&roles.outputs, &roles.state_outputs, &roles.records})
+  for (auto* list : {&roles.outputs, &roles.state_outputs, &roles.records, &roles.possible_products})
     std::erase_if(*list, [&](const std::string& path) { return std::ranges::count(known, path) > 0; });
   return roles;
 }
@@ -126,6 +126,7 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
     job.outputs.insert(job.outputs.end(), roles->outputs.begin(), roles->outputs.end());
     job.state_outputs = roles->state_outputs;
     job.records.insert(job.records.end(), roles->records.begin(), roles->records.end());
+    baseline_.clean.possible_products = roles->possible_products;
     expect.ignore.insert(expect.ignore.end(), roles->clocks.begin(), roles->clocks.end());
     for (const std::string& clock : known_clocks_) {
       if (std::ranges::count(expect.ignore, clock) > 0) continue;

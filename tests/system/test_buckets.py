@@ -155,6 +155,12 @@ def test_a_local_copy_that_hides_the_bucket_is_inconclusive(explore):
     )
 
 
+def test_a_job_that_never_resumes_is_not_suspected_of_a_local_copy(explore):
+    job = Path("uploader.py")
+    job.write_text(job.read_text().replace("if done:\n", "if False:\n"))
+    assert [one["kind"] for one in explore(1, "uploader.py", *BUCKET).findings] == ["lost-progress"]
+
+
 @pytest.mark.parametrize(("order", "status"), [("12 9", 0), ("9", 1), ("9 12 15", 1)])
 def test_saves_that_are_written_side_by_side_may_end_in_any_order(call, order, status):
     command = "for step in $ORDER; do echo $step >save-$step; touch -d @$((time += 1)) save-$step; done"

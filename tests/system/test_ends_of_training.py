@@ -79,3 +79,16 @@ while state["step"] < 12:
             put("best.json", {"path": f"saves/{state['step']}.json"})
 """
     assert kinds(0, job) == ["records-differ"]
+
+
+@pytest.mark.parametrize(
+    "how", ['put("vocabulary.json", WORDS)', 'open("vocabulary.json", "w").write("[1]")']
+)
+def test_a_small_file_that_an_export_loses_is_no_pass(kinds, how):
+    """A job that finds its model takes itself for finished."""
+    job = 'WORDS = {"a": 0, "b": 1}\nif os.path.exists("model.json"): exit()' + LOOP.replace("END", "12")
+    model = 'put("model.json", state["weights"])\n'
+    assert kinds(0, f"{job}{how}\n{model}") == []
+    assert kinds(3, f"{job}{model}{how}\n") == ["not-checked"]
+    assert kinds(0, f"{job}{model}{how}\n", "--ignore", "vocabulary.json") == []
+    assert "diverged" in kinds(1, f"{job}{model}{how}\n", "--compare", "vocabulary.json")
