@@ -124,14 +124,20 @@ Explanation explain_any_resume(const Bug& bug, const std::vector<std::string>& f
           true};
 }
 
-// Training is over, and no save follows.
+// Training is over, and no save follows. If the file is of the last save, a slower rank may still be saving.
 bool is_clean_up(const Trial& trial) {
-  const std::vector<FileOperation>& all = trial.timeline->journal.operations;
+  const std::span all(trial.timeline->journal.operations);
   const size_t index = trial.timeline->index_of(trial.cut);
-  return index >= trial.timeline->last_step_at && trial.result->error()->kind == FindingKind::resume_failed &&
-         std::ranges::all_of(std::span(all).subspan(index), [](const FileOperation& later) {
-           return !is_saving(later) || later.call.op == FileOp::remove;
-         });
+  const size_t end_of_training = trial.timeline->last_step_at;
+  if (index < end_of_training || trial.result->error()->kind != FindingKind::resume_failed) return false;
+  const bool is_of_last_save =
+      std::ranges::any_of(all.subspan(end_of_training), [&](const FileOperation& other) {
+        return other.node == all[index].node && other.call.op == FileOp::write;
+      });
+  return std::ranges::all_of(all.subspan(index), [&](const FileOperation& later) {
+    return !is_saving(later) || later.call.op == FileOp::remove ||
+           (is_of_last_save && later.call.caller() != all[index].call.caller());
+  });
 }
 
 std::string end_of_window(const Bug& bug) {

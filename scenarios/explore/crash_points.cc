@@ -18,6 +18,32 @@ int order_of_save(const Timeline& timeline, const std::vector<const Save*>& save
   return place < 2 ? 1 - static_cast<int>(place) : static_cast<int>(place) + 1;
 }
 
+// Removing the newest save, as a job does when it cleans up, takes the same calls as removing an old one. But
+// it leaves nothing to fall back on, so the one does not stand for the other.
+class NewestSave {
+ public:
+  explicit NewestSave(const Timeline& timeline) : timeline_(timeline) {}
+
+  // For each operation in turn.
+  bool is_taken_apart_by(size_t index) {
+    const FileOperation& operation = timeline_.journal.operations[index];
+    const FileOp op = operation.call.op;
+    if (op == FileOp::remove || op == FileOp::rename)
+      return changed_at_.contains(operation.node) && changed_at_.at(operation.node) >= begin_;
+    if (op == FileOp::read || op == FileOp::sync || !is_saving(operation)) return false;
+    changed_at_[operation.node] = index;
+    const auto save =
+        std::ranges::partition_point(timeline_.saves, [&](const Save& one) { return one.end <= index; });
+    if (op == FileOp::write && save != timeline_.saves.end()) begin_ = save->begin;
+    return false;
+  }
+
+ private:
+  const Timeline& timeline_;
+  std::map<NodeId, size_t> changed_at_;
+  size_t begin_ = 0;
+};
+
 }  // namespace
 
 std::vector<const Save*> real_saves(const Timeline& timeline) {
@@ -34,12 +60,15 @@ std::vector<CrashPoint> find_crash_points(const Timeline& timeline, const PathNo
   std::vector<CrashPoint> points;
   std::map<std::string, size_t> counts;
   std::map<NodeId, std::vector<size_t>> rows;
+  NewestSave newest(timeline);
   for (size_t index = 0; index < operations.size(); ++index) {
     const FileOperation& operation = operations[index];
+    const bool is_on_newest = newest.is_taken_apart_by(index);
     if (is_bytecode_cache(operation.call.path) || operation.is_amid_a_batch) continue;
     if (operation.call.op == FileOp::read && (timeline.attempt == 0 || timeline.steps[index])) continue;
     CrashPoint& point = points.emplace_back(
         CrashPoint{index, name_of(operation.call.op) + normalizer.shape_of(operation.call)});
+    if (is_on_newest) point.kind += " of the newest save";
     point.nth = counts[point.kind]++;
     point.save_order = order_of_save(timeline, saves, index);
     std::vector<size_t>& row = rows[operation.node];

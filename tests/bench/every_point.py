@@ -21,12 +21,16 @@ CASES = {
     "two-ranks": (TORCH, EXAMPLES / "pytorch/dcp.py", [], ["-n2"], 20),
     "transformers": (TORCH, EXAMPLES / "stock/transformers_trainer.py", ["--complete-only"], [], 20),
     "orbax": (JAX, EXAMPLES / "jax/train.py", [], ["-n2", "--conventions=jax"], 40),
-    "tensorflow": (TENSORFLOW, EXAMPLES / "tensorflow/train.py", [], ["-n2", "--conventions=tensorflow"], 40),
+    "tensorflow": (
+        TENSORFLOW,
+        EXAMPLES / "tensorflow/train.py",
+        ["--epochs=3"],
+        ["-n2", "--conventions=tensorflow"],
+        40,
+    ),
     "large-model": (TORCH, JOBS / "large_model.py", [7, 2], [], 30),
 }
 SAVES_OF_THE_LARGE_MODEL = 3
-# All of its points would take over an hour. This is enough to tell what a trial costs.
-CLEAN_RUNS_FOR_TENSORFLOW = 14
 # The ranks and the output, and how many times ckpt-chaos's rate derail is to reach.
 FOR_CKPT_CHAOS = {"one-rank": (1, "final.txt", 15), "two-ranks": (2, "final.npz", 30)}
 
@@ -47,14 +51,15 @@ def explore(folder, *arguments, statuses=(0,)):
 
 
 def one_round(name):
-    python, script, arguments, flags, _ = CASES[name]
+    python, script, arguments, flags, target = CASES[name]
     command = [*flags, "--", python / "python3", script.name, *arguments]
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:
         shutil.copy(script, folder)
         shutil.copy(script, other)
         clean = timed(lambda: run(*PRIVATE, DERAIL, "launch", "--no-trace", *command, folder=other))
         left = sum(file.stat().st_size for file in Path(other).rglob("*"))
-        limits = [f"--budget={CLEAN_RUNS_FOR_TENSORFLOW * clean:.0f}s"] if name == "tensorflow" else []
+        # All of TensorFlow's points would take half an hour, so it gets the time that its target allows.
+        limits = [f"--budget={target * clean:.0f}s"] if name == "tensorflow" else []
         with footprint() if name == "large-model" else nullcontext({}) as most:
             result = explore(folder, *limits, *command, statuses=(0, 1, 3) if limits else (0,))
         return {"clean": clean, "left": left, **result, **most}

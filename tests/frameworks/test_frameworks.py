@@ -189,6 +189,7 @@ def test_orbax_as_a_stock_trainer_has_every_point_judged_by_its_own_saves(derail
 
 
 PADDLE = {"tasks": 2, "conventions": "paddle", "compare": "final.npz"}
+TENSORFLOW = {"tasks": 2, "conventions": "tensorflow", "compare": "model.h5", "grace": 1}
 # What docs/frameworks.md reports: the folder, the command, the flags, and the kinds of finding.
 EXPLORATIONS = {
     "dcp-any-folder": (
@@ -220,12 +221,8 @@ EXPLORATIONS = {
     "orbax": ("jax", "train.py", {"tasks": 2, "conventions": "jax", "compare": "final.npy", "grace": 1}, []),
     "paddle-in-place": ("paddle", "collective.py --in-place", PADDLE, ["resume-failed"]),
     "paddle": ("paddle", "collective.py", PADDLE, []),
-    "tensorflow": (
-        "tensorflow",
-        "train.py",
-        {"tasks": 2, "conventions": "tensorflow", "compare": "model.h5", "grace": 1},
-        [],
-    ),
+    "tensorflow": ("tensorflow", "train.py --epochs 3", TENSORFLOW, ["resume-failed"]),
+    "tensorflow-keep-backup": ("tensorflow", "train.py --epochs 3 --keep-backup", TENSORFLOW, []),
 }
 
 
@@ -233,8 +230,13 @@ EXPLORATIONS = {
     "DERAIL_EXPLORE" not in os.environ, reason="takes minutes each; set DERAIL_EXPLORE to a budget"
 )
 @pytest.mark.parametrize("name", EXPLORATIONS)
-def test_exploration(derail, use, name):
+def test_exploration(derail, use, name, tmp_path):
     folder, command, flags, kinds = EXPLORATIONS[name]
+    if name == "tensorflow":
+        for file in ("ckpt-3.data-00000-of-00001", "ckpt-3.index", "checkpoint"):
+            (tmp_path / file).touch()
+        if os.listdir(tmp_path)[0] == "checkpoint":
+            pytest.skip("this disk lists the backup's pointer first, so its removal is safe here")
     use(folder)
     common = {
         "checkpoints": "ckpt",

@@ -42,6 +42,9 @@ class JournalledRun {
   JournalledRun& sync(const std::string& name) {
     return call(FileOp::sync, name, {.synced = {files_.at(name)}});
   }
+  JournalledRun& remove(const std::string& name) {
+    return call(FileOp::remove, name, {.names = {{0, name, no_node}}});
+  }
   JournalledRun& rename(const std::string& name, const std::string& destination) {
     const NodeId node = files_[destination] = files_.at(name);
     return call(

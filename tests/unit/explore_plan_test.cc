@@ -103,6 +103,22 @@ TEST(Planning, TheSecondSaveComesFirstSinceItHasOneToDestroy) {
   EXPECT_THAT(describe(planned(timeline).at(0)), HasSubstr("after step 4"));
 }
 
+TEST(Planning, RemovingTheNewestSaveIsAnotherKindThanRemovingAnOldOne) {
+  JournalledRun run;
+  for (int step = 1; step <= 3; ++step) {
+    run.step(step).create(fmt::format("state-{}", step)).write(fmt::format("state-{}", step));
+    if (step > 1) run.remove(fmt::format("state-{}", step - 1));
+  }
+  const Timeline timeline = run.step(4).remove("state-3").timeline({"state-2"});
+  std::map<std::string, std::string_view> kinds;
+  for (const Trial& trial : planned(timeline)) {
+    const FileCall& call = timeline.operation_of(trial.cut).call;
+    if (call.op == FileOp::remove) kinds[call.path] = trial.shape;
+  }
+  EXPECT_EQ(kinds.at("state-1"), kinds.at("state-2"));
+  EXPECT_NE(kinds.at("state-3"), kinds.at("state-2"));
+}
+
 TEST(Planning, ALongRunOfWritesIsSampledWithBothItsEnds) {
   const Timeline timeline = JournalledRun().train(3, 100).timeline();
   std::set<size_t> tried;
