@@ -218,8 +218,14 @@ bool has_ended_idle(const History& history) {
     return restarts.empty() || event.time > restarts.back().time;
   };
   const auto is_a_last_write = [&](const auto& call) { return is_last(call) && call->op == FileOp::write; };
-  bool has_stepped = std::ranges::any_of(history.all<RankStepped>(), is_last);
-  find_step(history, [&](Timed<StepReported> step) { return has_stepped = has_stepped || is_last(step); });
+  bool has_stepped = false;
+  // History::all() would keep every folded step in memory.
+  for_each_event(history, [&](const Event& event, size_t /*index*/) {
+    if (const auto* step = std::get_if<StepReported>(&event.data))
+      has_stepped = has_stepped || is_last(Timed<StepReported>{event.time, step});
+    if (const auto* step = std::get_if<RankStepped>(&event.data))
+      has_stepped = has_stepped || is_last(Timed<RankStepped>{event.time, step});
+  });
   return !has_stepped && std::ranges::none_of(history.all<FileCalled>(), is_a_last_write);
 }
 
