@@ -222,7 +222,10 @@ void TrialScheduler::start(Trial& trial, TrialPool& pool) {
     }
     const Trial* rejoined = result.rejoined ? known.at(*result.rejoined) : nullptr;
     if (!result.was_cut_off) trial.rejoined = rejoined;
-    if (rejoined != nullptr && !finished_.is_trusted(trial.shape)) queue_.push(urgent, trial);
+    if (rejoined != nullptr && !finished_.is_trusted(trial.shape)) {
+      trial.must_run_to_end = true;
+      queue_.push(urgent, trial);
+    }
     if (rejoined != nullptr) result = continued_as(*rejoined->result, std::move(result));
     finish(trial, std::move(result), journal);
   });
