@@ -41,7 +41,7 @@ function(add_pytest name path)
     "[ -x .deps/test/bin/derail ] || { echo './dev test has not installed the package'; exit 77; }; exec .deps/test/bin/pytest -rs ${path}")
   # These take longest, so they start first.
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1500 COST 100 LABELS system
-                       ENVIRONMENT DERAIL_BUILD=${PROJECT_BINARY_DIR})
+                       ENVIRONMENT "DERAIL_BUILD=${PROJECT_BINARY_DIR};DERAIL_SANITIZE=${DERAIL_SANITIZE}")
 endfunction()
 
 add_pytest(PythonPackage tests/python)

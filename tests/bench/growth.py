@@ -11,7 +11,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from measure import DERAIL, JOBS, PROGRAMS, in_turns, judge, spread, timed
+from measure import DERAIL, JOBS, PROGRAMS, in_turns, judge, run, spread, timed
 from peers import ask_for_stacks
 
 # Starting costs something, so work that is ten times as large should take less than ten times as long.
@@ -32,6 +32,12 @@ def use_of(*arguments, statuses=(0,)):
         }
 
 
+def alone(script):
+    """What the disk and the page cache make of the job's own growth."""
+    with tempfile.TemporaryDirectory() as folder:
+        return {"alone": timed(lambda: run("sh", "-c", script, folder=folder))}
+
+
 def grow(work, sizes, measure, rounds=3, has_flat_memory=False):
     small, large = in_turns(rounds, {size: partial(measure, size) for size in sizes}).values()
     print(f"{work}: {sizes[0]:,} and {sizes[1]:,}")
@@ -43,7 +49,9 @@ def grow(work, sizes, measure, rounds=3, has_flat_memory=False):
             f"  {key:12}"
             + (f"{low:<32.0f}{high:.0f}" if key == "KiB" else "{:32}{}".format(*map(spread, figures)))
         )
-        if key != "KiB" or has_flat_memory:
+        if key == "alone":
+            print(f"         growth without derail: {high / low:.3g}")
+        elif key != "KiB" or has_flat_memory:
             judge(f"growth in {key}", high / low, at_most=1.25 if key == "KiB" else MOST_GROWTH)
     return medians
 
@@ -101,7 +109,7 @@ def run_with_power_loss(script):
             "expect": {"same_as_baseline": ["final", "ckpt"]},
         }
         (file := Path(folder, "job.json")).write_text(json.dumps(scenario))
-        return use_of("run", file)
+        return use_of("run", file) | alone(script)
 
 
 def checkpoints():
@@ -135,13 +143,13 @@ def planning():
 def output():
     def launch(size):
         script = f"yes 'a line of a log, which is as long as such lines tend to be' | head -c {size}M"
-        return use_of("launch", "--out=../out", "--", "sh", "-c", script)
+        return use_of("launch", "--out=../out", "--", "sh", "-c", script) | alone(f"{script} | cat >log")
 
     grow("MiB of output", (256, 2560), launch, has_flat_memory=True)
 
 
 def steps():
-    def run(count):
+    def count_to(count):
         with tempfile.TemporaryDirectory() as folder:
             scenario = {
                 "roles": {"worker": {"command": [str(PROGRAMS / "count"), str(count)]}},
@@ -153,7 +161,7 @@ def steps():
             (file := Path(folder, "job.json")).write_text(json.dumps(scenario))
             return use_of("run", "--out=../out", file)
 
-    most = grow("Steps, with a kill and a baseline", (100_000, 1_000_000), run)["KiB"][1]
+    most = grow("Steps, with a kill and a baseline", (100_000, 1_000_000), count_to)["KiB"][1]
     judge("MB", most * 1.024e-3, at_most=150)
 
 

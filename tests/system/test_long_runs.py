@@ -1,6 +1,7 @@
 """A run with more steps than derail keeps in memory is judged on all of them."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,22 @@ def test_one_wrong_value_amid_a_long_run(call, wrong_step, status):
     difference = "at step 17123 of worker-0 (attempt 1), loss is -1 instead of 17123"
     assert (difference in output) == (difference in Path("out/report.html").read_text()) == bool(status)
     assert Path("out/case/history.jsonl").read_text().count('"event":"step"') == 24000
+
+
+@pytest.mark.skipif(os.environ.get("DERAIL_SANITIZE", "") != "", reason="a sanitizer holds freed memory back")
+def test_steps_stay_out_of_memory_while_a_run_is_judged():
+    """In memory these steps would take over 80 MiB."""
+    script = "[ -e ckpt ] || { seq -f 'step %g' 9; echo 9 >ckpt; touch saved; }; seq -f 'step %g' 10 200000"
+    scenario = {
+        "roles": {"worker": {"command": f"{script}; echo done >final"}},
+        "checkpoints": "ckpt",
+        "progress": r"step (?P<step>\d+)",
+        "restart": "group",
+        "faults": {"do": "kill", "when": {"file": {"op": "create", "path": "saved"}}},
+        "expect": {"same_as_baseline": ["final"]},
+    }
+    Path("case.yaml").write_text(json.dumps(scenario))
+    derail = os.posix_spawnp("derail", ["derail", "run", "--quiet", "case.yaml"], os.environ)
+    _, status, usage = os.wait4(derail, 0)
+    assert status == 0
+    assert usage.ru_maxrss < 60 << 10
