@@ -12,6 +12,8 @@ namespace derail {
 namespace {
 
 constexpr Duration sample_interval = std::chrono::milliseconds(1);
+// A sample reads two files for each thread, and the job's traced calls wait meanwhile.
+constexpr int pause_per_sample = 3;
 // S3 clients give up on a request, s3fs after 15 s.
 constexpr Duration most_patience_with_requests = std::chrono::seconds(10);
 // A wait for a lock or an event that wakes as seldom as this only looks for signals, as fsspec's does.
@@ -111,6 +113,7 @@ bool CallSequencer::is_server_busy() {
 
 void CallSequencer::sample() {
   if (held_.empty()) return;
+  const auto start = Clock::now();
   // Two samples in which no thread has been woken show that no message was on its way during the first.
   bool is_stuck = true;
   for (const auto& [thread, process] : tracer_.threads()) {
@@ -127,7 +130,8 @@ void CallSequencer::sample() {
     polling_.merge(seen_moving_);
     is_stuck = true;
   }
-  timer_ = loop_.after(sample_interval, [this] { sample(); });
+  const Duration pause = std::max<Duration>(sample_interval, pause_per_sample * (Clock::now() - start));
+  timer_ = loop_.after(pause, [this] { sample(); });
   // A job that polls the bucket keeps the server busy for ever.
   if (is_server_busy() && Clock::now() < last_progress_ + patience_) return;
   if (!is_stuck) return;

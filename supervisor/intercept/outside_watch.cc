@@ -45,7 +45,7 @@ void OutsideWatch::on_result(const DecodedCall& call, pid_t process, int64_t res
   if (call.kind == CallKind::bind) {
     own_ports_.insert(endpoint->second);
     claimed_.insert(fmt::format("port {}", endpoint->second));
-  } else if (socket) {
+  } else if (socket && !socket->is_closed) {  // A connect that does not block reports a refusal only later.
     contacted_.insert(*endpoint);
   }
 }

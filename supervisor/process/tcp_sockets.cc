@@ -20,10 +20,10 @@ TcpSocket ask_socket(int socket) {
   sockaddr_in6 address{};  // An IPv4 address has its port at the same place.
   socklen_t size = sizeof(address);
   getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
-  int is_listening = 0;
-  size = sizeof(is_listening);
-  getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &size);
-  return {ntohs(address.sin6_port), is_listening != 0};
+  tcp_info info{};  // Asking for SO_ERROR would take the error from the job.
+  size = sizeof(info);
+  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return {ntohs(address.sin6_port), info.tcpi_state == TCP_LISTEN, info.tcpi_state == TCP_CLOSE};
 }
 
 // The table has the sockets that listen or are connected.

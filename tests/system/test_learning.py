@@ -1,6 +1,9 @@
-"""Jobs from whose last saves the usual experiment learns nothing."""
+"""Jobs about which the usual experiments could mislead."""
 
+import socket
 from pathlib import Path
+
+import pytest
 
 # As h5py does, it opens its export for reading too. The last exports come after the backup is gone.
 CLEANS_UP = """
@@ -25,3 +28,17 @@ def test_a_job_that_removes_its_backup_as_it_ends_is_resumed_from_the_middle(cal
     learned = " ".join(call(0, "init", "--", "python3", "train.py").split())
     assert "a resume read backup.json" in learned
     assert "goes on across a resume" in learned
+
+
+@pytest.mark.parametrize("listens", [False, True])
+def test_a_port_that_refuses_the_job_is_no_server(explore, root, listens):
+    """With a time-out, the connect returns before the job learns of a refusal."""
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if listens:
+            server.listen(1000)
+        probe = f"probe = socket.socket(); probe.settimeout(60); probe.connect_ex({server.getsockname()})"
+        job = (root / "tests/victims/keeper.py").read_text()
+        Path("train.py").write_text(f"import socket\n{probe}\n{job}")
+        result = explore(0, "-S train.py")
+    assert ("the job connects to" in result.output) == listens
