@@ -351,7 +351,7 @@ TEST_P(ExploringTheTrainer, FindsNothing) {
 
 INSTANTIATE_TEST_SUITE_P(With, ExploringTheTrainer,
                          ::testing::Values(std::tuple(1, false), std::tuple(1, true), std::tuple(2, true),
-                                           std::tuple(4, false)));
+                                           std::tuple(3, false)));
 
 }  // namespace
 }  // namespace derail::test

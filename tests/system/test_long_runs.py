@@ -39,7 +39,7 @@ def test_one_wrong_value_amid_a_long_run(call, wrong_step, status):
 
 @pytest.mark.skipif(os.environ.get("DERAIL_SANITIZE", "") != "", reason="a sanitizer holds freed memory back")
 def test_steps_stay_out_of_memory_while_a_run_is_judged():
-    """In memory these steps would take over 80 MiB."""
+    """derail takes 36 MiB, and would take 77 with the steps in memory."""
     script = "[ -e ckpt ] || { seq -f 'step %g' 9; echo 9 >ckpt; touch saved; }; seq -f 'step %g' 10 200000"
     scenario = {
         "roles": {"worker": {"command": f"{script}; echo done >final"}},
