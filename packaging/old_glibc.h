@@ -15,6 +15,7 @@
 
 #define SYS_close_range __NR_close_range
 #define SYS_faccessat2 __NR_faccessat2
+#define SYS_io_uring_enter __NR_io_uring_enter
 #define SYS_io_uring_setup __NR_io_uring_setup
 #define SYS_landlock_add_rule __NR_landlock_add_rule
 #define SYS_landlock_create_ruleset __NR_landlock_create_ruleset

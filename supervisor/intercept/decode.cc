@@ -130,6 +130,7 @@ const std::vector<KnownCall>& known_calls() {
       {SYS_listen, listen, for_sockets, {fd}},
       {SYS_io_setup, async_setup, for_files | for_accesses},
       {SYS_io_uring_setup, async_setup, for_files | for_accesses},
+      {SYS_io_uring_enter, async_submit, for_accesses},
 
       {SYS_stat, look, for_looks, {path, address}},
       {SYS_lstat, look, for_looks, {path, address}, AT_SYMLINK_NOFOLLOW},

@@ -64,6 +64,7 @@ enum class CallKind {
   send,          // On a socket.
   make_segment,  // Of System V shared memory.
   random,        // getrandom.
+  async_submit,  // io_uring_enter.
   close,
   other,
 };

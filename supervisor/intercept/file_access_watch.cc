@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "derail/supervisor/intercept/async_calls.h"
+
 namespace derail {
 namespace {
 
@@ -60,7 +62,8 @@ void FileAccessWatch::note_open(const Path& path, uint64_t flags) {
 
 void FileAccessWatch::on_call(const DecodedCall& call) {
   names_.on_call(call);
-  if (call.kind == CallKind::async_setup) {
+  if (sees_all_ && may_reach_files_unseen(call)) {
+    sees_all_ = false;
     for (const auto& [identity, file] : std::exchange(unopened_, {})) opened_.push_back(file);
     return unseen_.clear();
   }
@@ -84,7 +87,7 @@ FilesIgnored FileAccessWatch::summary(const std::vector<Path>& outputs) {
       note(entry->path(), true);
   }
   FilesIgnored ignored{emptied_, missing, opened_};
-  if (const std::optional<NamesSeen> names = names_.names()) ignored.names = {*names};
+  if (const std::optional<NamesSeen> names = names_.names(); names && sees_all_) ignored.names = {*names};
   for (const auto& [identity, file] : unseen_) ignored.files.push_back(file);
   return ignored;
 }

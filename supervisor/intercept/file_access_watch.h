@@ -33,6 +33,7 @@ class FileAccessWatch {
   Filter filter_;
   std::set<std::string> missing_;  // What it looked for in its folder, and found absent or empty.
   NameWatch names_;
+  bool sees_all_ = true;
   std::multimap<std::pair<dev_t, ino_t>, Path> unseen_;  // By inode, so that links and renames do not matter.
   std::multimap<std::pair<dev_t, ino_t>, Path> unopened_;
   std::vector<std::string> opened_;

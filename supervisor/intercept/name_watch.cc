@@ -145,7 +145,7 @@ bool NameWatch::follow_sweep(const DecodedCall& call) {
 }
 
 void NameWatch::on_call(const DecodedCall& call) {
-  if (call.kind == CallKind::async_setup || names_.looked_up.size() > most_names) knows_all_ = false;
+  if (names_.looked_up.size() > most_names) knows_all_ = false;
   const bool has_a_name = call.path_argument >= 0 && !call.path.text().empty();
   if (knows_all_ && (has_a_name || is_a_listing(call)) && !follow_sweep(call)) note(names_, call);
 }

@@ -1,5 +1,6 @@
 """Merging, rejoining and remembering make an exploration shorter, and change nothing else."""
 
+import ctypes
 import os
 import runpy
 import shutil
@@ -84,6 +85,29 @@ def test_files_that_a_resume_overwrites_unseen_are_merged_and_those_that_it_list
     assert kills_of(listed)["rejoined"] > 0
     assert "rejoined another" in listed.output
     assert "assumed" in listed.output
+
+
+USES_A_RING = """
+import ctypes, mmap
+syscall, parameters = ctypes.CDLL(None).syscall, (ctypes.c_uint32 * 30)(0, 0, {flags})
+ring = syscall(425, 1, parameters)  # io_uring_setup
+slots = mmap.mmap(ring, 64, offset=0x10000000)
+slots[0] = {opcode}
+syscall(426, ring, 1, 0, 0, None, 0)  # io_uring_enter
+"""
+
+
+def test_io_uring_stops_merging_only_if_it_could_reach_a_file(explore):
+    if ctypes.CDLL(None).syscall(425, 1, (ctypes.c_uint32 * 30)()) < 0:
+        pytest.skip("this system has no io_uring")
+
+    def trials_with(opcode, flags=0):
+        job = USES_A_RING.format(opcode=opcode, flags=flags) + Path("drafter.py").read_text()
+        Path("ring.py").write_text(job)
+        return kills_of(explore(0, "-S ring.py", *KEEPER))["tried"]
+
+    statx, epoll_ctl, has_a_kernel_thread = 21, 29, 2
+    assert trials_with(epoll_ctl) * 2 < min(trials_with(statx), trials_with(epoll_ctl, has_a_kernel_thread))
 
 
 @pytest.mark.parametrize("words", ["", "clears-with-rm"])
