@@ -1,5 +1,6 @@
 #include "derail/supervisor/stack/capture.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@ namespace derail {
 namespace {
 
 constexpr Duration time_limit = std::chrono::seconds(20);
+constexpr int heap_growth = 32 << 20;  // libdw makes a small allocation for each line of source.
 
 // Returns the messages that `work` wrote to its file descriptor before it ended, crashed or ran out of time.
 std::vector<std::string> run_in_child(const std::function<void(int)>& work) {
@@ -24,6 +26,7 @@ std::vector<std::string> run_in_child(const std::function<void(int)>& work) {
     child = ChildProcess([&, parent = getpid()] {
       die_with_parent(parent);
       unsetenv("DEBUGINFOD_URLS");  // libdw would ask the network.
+      mallopt(M_TOP_PAD, heap_growth);
       work(pipe.writer.get());
     });
   } catch (const SystemError&) {
@@ -139,6 +142,7 @@ size_t capture_from(size_t first, const std::vector<PausedProcess>& processes, b
                                                with_names ? &symbolizer : nullptr);
       write_all(out, message_frame(stacks), "a pipe");
     }
+    _exit(0);  // The job stays stopped for as long as this takes, so the debug information is not freed.
   });
   for (const std::string& message : messages) results[first++] = decode_message<ProcessStacks>(message);
   return first;

@@ -123,7 +123,10 @@ def stacks():
         (_, supervisor), (pid, _) = (next(x for x in job.stdout if "ready" in x).split()[-2:] for job in jobs)
         ours = partial(ask_for_stacks, supervisor)
         theirs = partial(run, PEERS / "py-spy", "dump", "--native", "--json", "--pid", pid)
-        times = in_turns(15, {"derail": partial(timed, ours), "py-spy": partial(timed, theirs)})
+        # The least that any reader of source lines pays, if it uses libdw.
+        one_line = partial(run, "eu-addr2line", "--exe", alone[0], "_PyEval_EvalFrameDefault")
+        calls = {"derail": ours, "py-spy": theirs, "libdw, one address": one_line}
+        times = in_turns(15, {name: partial(timed, call) for name, call in calls.items()})
         control = Path(supervisor).with_name("control")
         answer = run(DERAIL, "ctl", "--socket", control, "stacks", "--json")
         threads = json.loads(answer)["tasks"][0]["processes"][0]["threads"]
