@@ -8,9 +8,6 @@ add_compile_options("SHELL:-isystem '${DERAIL_KERNEL_HEADERS}'" "SHELL:-isystem 
                     -ffile-prefix-map=${CMAKE_PREFIX_PATH}=/usr -pthread)
 add_link_options(-L${CMAKE_PREFIX_PATH}/lib -Wl,-rpath-link,${CMAKE_PREFIX_PATH}/lib -pthread)
 link_libraries(dl rt util)
-# The libraries are only ever found beside the programs, where packaging/bundle.py puts them.
-set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
-set(CMAKE_INSTALL_RPATH ${CMAKE_BUILD_RPATH})
 
 function(derail_adjust_manylinux_targets)
   foreach(target IN ITEMS derail_health derail_control_server derail-control derail-ps)
@@ -21,6 +18,5 @@ function(derail_adjust_manylinux_targets)
     target_compile_definitions(${target} PRIVATE FMT_HEADER_ONLY)
   endforeach()
   target_link_options(derail_worker_c PRIVATE -static-libstdc++)
-  set_target_properties(derail-trainer PROPERTIES INSTALL_RPATH "${CMAKE_BUILD_RPATH}")
 endfunction()
 cmake_language(DEFER CALL derail_adjust_manylinux_targets)

@@ -1,7 +1,17 @@
 include(CMakePackageConfigHelpers)
 set(destination ${CMAKE_INSTALL_LIBDIR}/cmake/derail)
 
-install(TARGETS derail derail-control derail-s3 derail-unpack derail-ps derail-trainer derail_worker_c EXPORT derail)
+set(exported derail derail-control derail-s3 derail-unpack derail-ps derail-trainer derail_worker_c)
+# One search path, here as when installed. CMake would end one that it has to rewrite with ":", which makes the
+# loader take libraries from the current directory.
+set_property(TARGET ${exported} derail-relu PROPERTY BUILD_WITH_INSTALL_RPATH ON)
+set_property(TARGET ${exported} derail-relu PROPERTY INSTALL_RPATH ${CMAKE_BUILD_RPATH})
+if(NOT DERAIL_KERNEL_HEADERS) # A manylinux wheel has all its libraries beside the programs.
+  set_property(TARGET ${exported} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+  set_property(TARGET derail-trainer APPEND PROPERTY INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+endif()
+
+install(TARGETS ${exported} EXPORT derail)
 install(TARGETS derail-relu DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(EXPORT derail NAMESPACE derail:: FILE derailTargets.cmake DESTINATION ${destination})
 install(DIRECTORY scenarios/library/ DESTINATION ${CMAKE_INSTALL_DATADIR}/derail/scenarios)

@@ -8,7 +8,6 @@ if(DERAIL_SANITIZE STREQUAL address)
   # Eigen 3.4 adds offsets to the null data of a matrix without rows, as an empty batch is, and reads nothing.
   target_compile_options(derail-trainer PRIVATE -fno-sanitize=pointer-overflow)
 endif()
-set_target_properties(derail-trainer PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 
 add_library(derail-relu MODULE trainer/relu_operator.cc)
 target_compile_options(derail-relu PRIVATE $<$<BOOL:${DERAIL_SANITIZE}>:-fno-sanitize=all>)  # Its crash is planted.

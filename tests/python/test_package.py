@@ -3,6 +3,7 @@
 import pkgutil
 import subprocess
 import sys
+from pathlib import Path
 
 import derail as package
 import pytest
@@ -41,6 +42,13 @@ def test_only_what_is_meant_is_exported():
 
 def test_calls_are_harmless_outside_derail(tmp_path):
     subprocess.run([sys.executable, "-c", JOB + "assert derail.world_size() == 1"], cwd=tmp_path, check=True)
+    assert (tmp_path / "ckpt/0").read_text() == "6"
+
+
+def test_no_library_is_taken_from_the_current_directory(tmp_path):
+    (tmp_path / "libstdc++.so.6").write_text("no library")
+    launch = [Path(sys.executable).with_name("derail"), "launch", "--", sys.executable, "-c", JOB]
+    subprocess.run(launch, cwd=tmp_path, check=True)
     assert (tmp_path / "ckpt/0").read_text() == "6"
 
 
