@@ -22,6 +22,7 @@ void write_hook(Hook hook, const Path& folder, const std::set<Path>& changing) {
   write_file(folder / "_derail_hook.py", hook == Hook::record ? record_source : serve_source);
   if (hook == Hook::record) return;
   write_file(folder / "derail_become.py", derail_become_source);
+  write_file(folder / "derail_hide.py", derail_hide_source);
   write_file(folder / "derail_preload.py", derail_preload_source);
 }
 

@@ -19,6 +19,9 @@ using ::testing::IsEmpty;
 constexpr const char* library = R"(
 import os
 pid, token, backend = os.getpid(), os.urandom(8).hex(), os.environ.get("BACKEND")
+def load_lazy_part():
+    from library.lazy import pid
+    return pid
 )";
 
 class WarmStart : public Sandbox {
@@ -28,6 +31,7 @@ class WarmStart : public Sandbox {
     write("helper.py", "import os\npid = os.getpid()\n");
     install("library/__init__.py", library);
     install("library/extra.py", "def restore(): pass\n");
+    install("library/lazy.py", "import os\npid = os.getpid()\ndef restore(): pass\n");
   }
 
   void install(const Path& name, const std::string& text) const {
@@ -98,6 +102,12 @@ TEST_F(WarmStart, DoesNotSupplyAnImportThatTheRestoreForgets) {
 
 TEST_F(WarmStart, DoesNotSupplyOneThatOnlyARarePathForgets) {
   const Played played = explored("$PYTHON job.py rarely-forgets-import");
+  EXPECT_THAT(played, FailsWith("resume-failed"));
+  EXPECT_EQ(warmth_of(played).why_cold, "");
+}
+
+TEST_F(WarmStart, HidesWhatALibraryImportsLaterUntilItDoes) {
+  const Played played = explored("$PYTHON job.py rarely-needs-lazy-import");
   EXPECT_THAT(played, FailsWith("resume-failed"));
   EXPECT_EQ(warmth_of(played).why_cold, "");
 }

@@ -19,6 +19,8 @@ if os.path.exists("ckpt/state"):
     assert library.token not in state["interpreters"], "resumed from the interpreter that wrote the state"
     if "forgets-import" in habits or ("rarely-forgets-import" in habits and os.path.exists("ckpt/state.tmp")):
         library.extra.restore()
+    if "rarely-needs-lazy-import" in habits and os.path.exists("ckpt/state.tmp"):
+        library.lazy.restore()
     if state["step"] == 6 and ("dislikes-forks" if is_fork else "needs-forks") in habits:
         sys.exit("cannot resume")
     if state["step"] == 6:
@@ -26,6 +28,8 @@ if os.path.exists("ckpt/state"):
 state["interpreters"].append(library.token)
 
 os.makedirs("ckpt", exist_ok=True)
+if "rarely-needs-lazy-import" in habits:
+    assert library.load_lazy_part() == library.lazy.pid == library.pid
 while state["step"] < 8:
     state["step"] += 1
     state["total"] += state["step"] + (is_fork and "shows-forks" in habits)

@@ -14,13 +14,14 @@ import socket
 import sys
 
 from derail_become import LIBC, become, find_heaps
+from derail_hide import HiddenModules
 from derail_preload import Preloader
 
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def preload(folder: str) -> list[str]:
-    """Returns the answer."""
+def preload(folder: str) -> tuple[list[str], HiddenModules]:
+    """Returns the answer, and what a fork has to hide."""
     with open(f"{folder}/plan", "rb") as file:
         steps = [(chr(field[0]), field[1:]) for field in file.read().split(b"\0")[:-1]]
 
@@ -28,7 +29,7 @@ def preload(folder: str) -> list[str]:
         return [os.fsdecode(text) for letter, text in steps if letter == wanted]
 
     if hidden := sys.modules.keys() & all_of("o"):
-        return [f"fail the job has a module of its own named {min(hidden)}"]
+        return [f"fail the job has a module of its own named {min(hidden)}"], HiddenModules([])
     with open(f"{folder}/changing", "rb") as file:
         changing = [os.fsdecode(path) for path in file.read().split(b"\0")[:-1]]
     preloader = Preloader(
@@ -41,7 +42,14 @@ def preload(folder: str) -> list[str]:
         if (os.path.abspath(entry) + "/").startswith(preloader.places):
             del sys.path_importer_cache[entry]
     unfit = [f"unfit {name} {reason}" for name, reason in preloader.unfit.items()]
-    return unfit or [f"ready {len(sys.modules) - count}"]
+    late = set(all_of("h"))
+    early = set(all_of("m")) - late
+    groups = [
+        [module for module in group if module not in early]
+        for name, group in preloader.brought_in.items()
+        if name in late
+    ]
+    return unfit or [f"ready {len(sys.modules) - count}"], HiddenModules(groups)
 
 
 def listen(path: str) -> socket.socket:
@@ -85,12 +93,11 @@ def serve(listener: socket.socket, variables_at_start: dict[bytes, bytes]) -> No
 
 def start_hook_for_faults() -> None:
     """The process that this fork stands for had it first on its path."""
-    if "DERAIL_STATE" in os.environ:
-        folder = os.environ["PYTHONPATH"].partition(":")[0]
-        sys.path.insert(0, folder)
-        hook = __import__("derail_state")
-        sys.path.remove(folder)
-        hook.run(folder)
+    folder = os.environ["PYTHONPATH"].partition(":")[0]
+    sys.path.insert(0, folder)
+    hook = __import__("derail_state")
+    sys.path.remove(folder)
+    hook.run(folder)
 
 
 def run(folder: str) -> None:
@@ -99,13 +106,16 @@ def run(folder: str) -> None:
             variables = dict(entry.split(b"=", 1) for entry in file.read().split(b"\0")[:-1])
         answers, name = os.environ["DERAIL_INTERPRETER"].split()
         os.set_inheritable(int(answers), False)
-        lines = preload(folder)
+        lines, late_modules = preload(folder)
         listener = listen(f"{folder}/{name}") if lines[0].startswith("ready") else None
         os.write(int(answers), "\n".join([*lines, "\0"]).encode(errors="replace"))
         os.close(int(answers))
         if listener is not None:
             serve(listener, variables)
-            start_hook_for_faults()
+            if "DERAIL_STATE" in os.environ:
+                start_hook_for_faults()  # It would not notice a module that comes out of hiding.
+            else:
+                late_modules.hide()
             return
         atexit._run_exitfuncs()
     except BaseException as error:
