@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <csignal>
+#include <cstring>
 #include <set>
 
 #include "derail/core/folded_steps.h"
@@ -42,8 +44,9 @@ bool has_ended_on_the_loss_of(const AttemptRecord& peer, const AttemptRecord& en
   const TaskExited& exit = **ending.exit;
   const std::string& words =
       exit.exception && exit.exception->is_last_output ? exit.exception->message : exit.last_lines.back();
-  const std::array<std::string, 3> signs = {" cannot complete: " + peer.who.task + " ",
-                                            "Connection closed by peer", "Connection reset by peer"};
+  const std::array<std::string, 5> signs = {" cannot complete: " + peer.who.task + " ",
+                                            "Connection closed by peer", std::strerror(ECONNRESET),
+                                            std::strerror(ECONNREFUSED), std::strerror(EPIPE)};
   return std::ranges::any_of(signs,
                              [&](const std::string& sign) { return words.find(sign) != std::string::npos; });
 }

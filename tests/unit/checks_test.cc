@@ -79,6 +79,8 @@ TEST(Causes, ARankMayTrainOnUntilItMeetsThePeerThatIsStillDead) {
   const char* lost = "a barrier cannot complete: a-1 died of SIGKILL";
   EXPECT_THAT(ending_with(lost, false), Passes());
   EXPECT_THAT(ending_with("RuntimeError: Connection closed by peer", false), Passes());
+  EXPECT_THAT(ending_with("BrokenPipeError: [Errno 32] Broken pipe", false), Passes());
+  EXPECT_THAT(ending_with("connect: Connection refused", false), Passes());
   EXPECT_THAT(ending_with("KeyError: 'loss'", false), FailsWith("bad-exit"));
   EXPECT_THAT(ending_with(lost, true), FailsWith("bad-exit"));
 }
