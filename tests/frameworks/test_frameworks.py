@@ -271,4 +271,4 @@ def test_trying_every_point_cold_gives_the_same_findings_and_map(derail, use, na
         print(f"{compared} points agree")
         assert compared > 0
     else:
-        assert modes["outcome_of"](explore()) == modes["outcome_of"](explore(exhaustive=True))
+        modes["assert_same_outcome"](explore(), explore(exhaustive=True))

@@ -17,6 +17,19 @@ def outcome_of(scenario):
     return scenario["verdict"], findings, maps
 
 
+def assert_same_outcome(first, second):
+    """Threads may make a save's calls in another order in each exploration. Then the order does not count."""
+    (*result, maps), (*other_result, other_maps) = outcome_of(first), outcome_of(second)
+    assert result == other_result
+    assert maps.keys() == other_maps.keys()
+    for title in maps:
+        for calls, others in zip(maps[title], other_maps[title], strict=True):
+            if [call["op"] for call in calls] == [call["op"] for call in others]:
+                assert calls == others, title
+            else:
+                assert sorted(calls, key=str) == sorted(others, key=str), title
+
+
 def compare_with_a_shard(whole, shard):
     """Returns how many points both have judged. Runs whose threads made other calls cannot be compared."""
     (_, all_findings, all_maps), (_, findings, maps) = outcome_of(whole), outcome_of(shard)
