@@ -146,9 +146,12 @@ def save():
         "derail": partial(reported, PROGRAMS / "save", "derail", 1024),
         "write + fsync": partial(reported, PROGRAMS / "save", "plain", 1024),
     }
-    for name in ("safetensors", "torch", "dcp"):
-        contestants[name] = partial(reported, TORCH / "python3", JOBS / "torch_save.py", name)
-    compare("Durable save of 1 GiB", in_turns(3, contestants), "write + fsync", at_least=round(1 / 1.05, 3))
+    times = in_turns(21, contestants)  # The kernel's share varies severalfold from run to run.
+    libraries = ("safetensors", "torch", "dcp")
+    times |= in_turns(
+        3, {name: partial(reported, TORCH / "python3", JOBS / "torch_save.py", name) for name in libraries}
+    )
+    compare("Durable save of 1 GiB", times, "write + fsync", at_least=round(1 / 1.05, 3))
     outputs = in_turns(5, {"": partial(run, PROGRAMS / "save", "background", 1024)})[""]
     for which, prefix in (("the first", "first-"), ("a later", "")):
         times = {name: [figure_in(text, prefix + name) for text in outputs] for name in ("stall", "memcpy")}
