@@ -20,7 +20,6 @@ struct JournalHeader {
   size_t nodes = 0;
   size_t found = 0;
   size_t operations = 0;
-  uint64_t inputs = 0;
   Path shared_bytes;
 };
 
@@ -52,7 +51,7 @@ void write_journal(const Journal& journal, const Path& file) {
   std::ofstream out(file, std::ios::binary);
   out << message_frame(JournalHeader{journal.folder, journal.temporary, journal.bytes, journal.storage,
                                      journal.nodes.size(), journal.found.size(), journal.operations.size(),
-                                     journal.inputs, journal.shared_bytes});
+                                     journal.shared_bytes});
   for (const DiskNode& node : journal.nodes) out << message_frame(node);
   for (const auto* list : {&journal.found, &journal.operations}) {
     for (const FileOperation& operation : *list) out << message_frame(operation);
@@ -67,7 +66,6 @@ Journal read_journal(const Path& file) {
                   .temporary = header.temporary,
                   .bytes = header.bytes,
                   .storage = header.storage,
-                  .inputs = header.inputs,
                   .shared_bytes = header.shared_bytes};
   journal.nodes.resize(header.nodes);
   journal.found.resize(header.found);

@@ -90,8 +90,7 @@ struct Journal {
   std::vector<FileOperation> found;  // What was there at the start, as far as the job touched it.
   std::vector<FileOperation> operations;
   std::string storage = "local";  // The name of its StorageModel.
-  uint64_t inputs = 0;  // While derail learns: a digest of the older files that the job has read elsewhere.
-  Path shared_bytes;    // An earlier journal's.
+  Path shared_bytes;              // An earlier journal's.
 
   // As FileCall spells it.
   std::string name_of(const Path& path) const;

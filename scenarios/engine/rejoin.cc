@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "derail/checkpoint/storage/disk_state.h"
 
@@ -25,6 +26,18 @@ const ObservedSave* next_save_of(const RunAnalysis& analysis) {
   int passed_over = analysis.layout->saves_on_resume.value_or(1);
   for (const ObservedSave& save : analysis.saves.all) {
     if (save.has_data && save.events.front() > restart && passed_over-- <= 0) return &save;
+  }
+  return nullptr;
+}
+
+// A job that reports no steps is taken to train between any two saves.
+const ObservedSave* save_after_training(const RunAnalysis& analysis, const ObservedSave& earlier) {
+  const std::vector<Event>& events = analysis.history.events;
+  const auto is_a_step = [](const Event& event) { return std::holds_alternative<StepReported>(event.data); };
+  const auto end = events.begin() + static_cast<ptrdiff_t>(earlier.events.back());
+  const auto step = std::ranges::any_of(events, is_a_step) ? std::find_if(end, events.end(), is_a_step) : end;
+  for (const ObservedSave& save : analysis.saves.all) {
+    if (save.has_data && std::cmp_greater(save.events.front(), step - events.begin())) return &save;
   }
   return nullptr;
 }
@@ -78,18 +91,21 @@ bool RejoinWatch::on_event(const Event& event) {
     drop_if([&](const ResumeTrace& known) {
       return known.steps.contains(digests.first) && known.steps.at(digests.first) != digests.second;
     });
-    return has_stopped_ = matched_ && candidates_.contains(*matched_);
   }
   const auto* call = std::get_if<FileCalled>(&event.data);
-  if (call == nullptr || matched_) return false;
+  if (call == nullptr) return false;
   if (call->op == FileOp::read && files_.untouched().contains(call->path))
     drop_if([&](const ResumeTrace& known) { return !known.tolerates(call->path, plan_.crash_state); });
   files_.follow(*call);
+  if (matched_)
+    return has_stopped_ =
+               candidates_.contains(*matched_) && files_.has_saved(plan_.known[*matched_]->second_save);
   const auto found = std::ranges::find_if(
       candidates_, [&](size_t index) { return has_caught_up_with(*plan_.known[index]); });
   if (found == candidates_.end()) return false;
   matched_ = *found;
-  return has_stopped_ = !plan_.known[*found]->trains_on;
+  left_at_match_ = files_.untouched();
+  return false;
 }
 
 std::optional<size_t> RejoinWatch::confirm(const RunAnalysis& analysis,
@@ -98,7 +114,7 @@ std::optional<size_t> RejoinWatch::confirm(const RunAnalysis& analysis,
   const ResumeTrace& known = *plan_.known[*matched_];
   const bool has_restored_the_same = std::ranges::all_of(opened, [&](const std::string& name) {
     return known.tolerates(name, plan_.crash_state) &&
-           (!files_.untouched().contains(name) ||
+           (!left_at_match_.contains(name) ||
             digest_in(known.crash_state, name) == digest_in(plan_.crash_state, name));
   });
   return has_restored_the_same && due_save_of(analysis) == known.due_save ? matched_ : std::nullopt;
@@ -106,19 +122,20 @@ std::optional<size_t> RejoinWatch::confirm(const RunAnalysis& analysis,
 
 std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
                                                  std::set<std::string> opened) const {
-  const ObservedSave* save = analysis.restores.empty() ? nullptr : next_save_of(analysis);
-  if (save == nullptr) return std::nullopt;
+  const ObservedSave* first = analysis.restores.empty() ? nullptr : next_save_of(analysis);
+  const ObservedSave* second = first != nullptr ? save_after_training(analysis, *first) : nullptr;
+  if (second == nullptr) return std::nullopt;
   ResumeTrace trace{plan_.crash_state, std::move(opened)};
   SaveTracker files(plan_.crash_state, file_rules_);
-  const std::vector<Event>& events = analysis.history.events;
-  for (size_t index = analysis.restores.back().event; index < events.size() && !trace.trains_on; ++index) {
-    if (const auto* step = std::get_if<StepReported>(&events[index].data)) {
-      trace.steps.insert(digests_of(*step));
-      trace.trains_on = index > save->events.back();
+  size_t next = analysis.restores.back().event;
+  const auto follow_through = [&](const ObservedSave& save) {
+    for (; next <= save.events.back(); ++next) {
+      const auto& data = analysis.history.events[next].data;
+      if (const auto* step = std::get_if<StepReported>(&data)) trace.steps.insert(digests_of(*step));
+      if (const auto* call = std::get_if<FileCalled>(&data)) files.follow(*call);
     }
-    const auto* call = std::get_if<FileCalled>(&events[index].data);
-    if (call != nullptr && index <= save->events.back()) files.follow(*call);
-  }
+  };
+  follow_through(*first);
   for (const auto& [name, digest] : plan_.crash_state) {
     if (!files.untouched().contains(name)) trace.replaced.insert(name);
   }
@@ -126,7 +143,12 @@ std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
   trace.entries = files.entries();
   trace.are_all_bytes_known = files.are_all_bytes_known();
   trace.due_save = due_save_of(analysis);
-  return trace.save.empty() ? std::nullopt : std::optional(std::move(trace));
+  follow_through(*second);
+  trace.second_save = files.saved();
+  // With nothing new in the second, a trial would match it before it has made it.
+  const bool tells = !trace.save.empty() && !std::ranges::includes(trace.save, trace.second_save) &&
+                     files.has_digests_of(*plan_.restored_shapes);
+  return tells ? std::optional(std::move(trace)) : std::nullopt;
 }
 
 }  // namespace derail

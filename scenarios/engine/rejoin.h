@@ -2,7 +2,8 @@
 //
 // Equal saves alone are no reason to end a trial, since two runs may differ in what they never save. It must
 // also have restored the same bytes as the other, so that both have made that state in the same way, and have
-// the same entries on its disk.
+// the same entries on its disk. And it must then make the same second save: up to the first, what the crash
+// has left may have changed state that is never saved, such as a learning rate.
 #pragma once
 
 #include "derail/checkpoint/compare/compare.h"
@@ -11,16 +12,16 @@
 
 namespace derail {
 
-// What a trial that ran to its end has done up to its next save.
+// What a trial that ran to its end has done up to its second save.
 struct ResumeTrace {
   FileDigests crash_state;
   std::set<std::string> opened;    // Of those files, in the whole run.
-  std::set<std::string> replaced;  // Or removed, by the end of the save.
+  std::set<std::string> replaced;  // Or removed, by the end of the first save.
   SaveDigests save;
   std::multiset<std::string> entries;  // After it.
   bool are_all_bytes_known = false;
   std::map<uint64_t, uint64_t> steps;  // The digests of their values, by those of their tasks and numbers.
-  bool trains_on = false;              // A step follows the save.
+  SaveDigests second_save;             // The first after more training.
   int due_save = 0;
 
   // Whether a trial with this crash state may have restored the same, if it opens the file.
@@ -30,8 +31,9 @@ struct ResumeTrace {
 struct RejoinPlan {
   FileDigests crash_state;
   const std::set<std::string>* varying_files = nullptr;
-  std::vector<const ResumeTrace*> known;  // It may be empty.
-  std::set<std::string> links;            // Of the crash state.
+  const std::set<std::string>* restored_shapes = nullptr;  // Of the files that a resume reads.
+  std::vector<const ResumeTrace*> known;                   // It may be empty.
+  std::set<std::string> links;                             // Of the crash state.
 };
 
 class RejoinWatch {
@@ -46,7 +48,7 @@ class RejoinWatch {
   // Once it has been: the index of the known run that it has rejoined, if all that shows only now agrees.
   std::optional<size_t> confirm(const RunAnalysis& analysis, const std::set<std::string>& opened) const;
 
-  // For a run that has ended by itself. Nothing if it has made no save that would tell.
+  // For a run that has ended by itself. Nothing if it has not made two saves that would tell.
   std::optional<ResumeTrace> trace_of(const RunAnalysis& analysis, std::set<std::string> opened) const;
 
  private:
@@ -58,7 +60,8 @@ class RejoinWatch {
   const CompareRules& rules_;
   SaveTracker files_;
   std::set<size_t> candidates_;
-  std::optional<size_t> matched_;
+  std::optional<size_t> matched_;  // At the first save.
+  FileDigests left_at_match_;
   bool has_stopped_ = false;
 };
 

@@ -57,7 +57,7 @@ SaveTracker::File SaveTracker::take(const std::string& name) {
 void SaveTracker::move(const FileCalled& call) {
   std::vector<std::string> names = names_within(written_, call.path);
   for (std::string& name : names_within(untouched_, call.path)) names.push_back(std::move(name));
-  if (names.empty()) return put(call.destination, {});
+  if (names.empty()) return put(call.destination, {.is_opaque = true});
   for (const std::string& name : names) {
     const File file = take(name);
     if (call.op == FileOp::link) put(name, file);
@@ -78,6 +78,7 @@ void SaveTracker::follow(const FileCalled& call) {
   File file = begins ? File{.is_known = true} : take(call.path);
   if (call.bytes > 0 && rules_.varying.contains(rules_.normalizer.shape_of({.path = call.path}))) {
     file.is_known = false;
+    file.is_opaque = true;
   } else {
     file.digest += call.digest;
   }
@@ -106,6 +107,12 @@ std::multiset<std::string> SaveTracker::entries() const {
 bool SaveTracker::are_all_bytes_known() const {
   return std::ranges::all_of(written_, [&](const auto& file) {
     return file.second.is_known || !is_of_a_save(file.first, file.second);
+  });
+}
+
+bool SaveTracker::has_digests_of(const std::set<std::string>& shapes) const {
+  return std::ranges::none_of(written_, [&](const auto& file) {
+    return file.second.is_opaque && shapes.contains(rules_.normalizer.shape_of({.path = file.first}));
   });
 }
 

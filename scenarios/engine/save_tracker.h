@@ -36,6 +36,8 @@ class SaveTracker {
   bool has_saved(const SaveDigests& save) const;
   SaveDigests saved() const;
   bool are_all_bytes_known() const;
+  // Whether the digests stand for all bytes of the written files that have one of these shapes.
+  bool has_digests_of(const std::set<std::string>& shapes) const;
 
   size_t entry_count() const { return untouched_.size() + written_.size(); }
   std::multiset<std::string> entries() const;  // The globs of all that is there now.
@@ -44,7 +46,8 @@ class SaveTracker {
   struct File {
     uint64_t digest = 0;
     bool is_folder = false;
-    bool is_known = false;  // It has been begun in this attempt, and all its bytes repeat.
+    bool is_known = false;   // It has been begun in this attempt, and all its bytes repeat.
+    bool is_opaque = false;  // Its bytes vary, or were written where they are not followed.
   };
 
   bool is_of_a_save(const std::string& name, const File& file) const;

@@ -69,7 +69,7 @@ uint64_t wording_of(const Path& logs) {
     std::string start(size_t{64} << 10, '\0');
     start.resize(read_at(open_file(log, O_RDONLY).get(), start, 0, log.native()));
     for (const std::string_view line : split(start, '\n')) {
-      std::string letters;
+      std::string letters;  // Without digits and a to f, which may be those of a random hexadecimal name.
       std::ranges::copy_if(line, std::back_inserter(letters), [](char c) { return c > 'f' && c <= 'z'; });
       lines.insert(std::move(letters));
     }
@@ -273,7 +273,7 @@ RunPlan plan_trial(const Baseline& baseline, const TrialSpec& spec) {
     options.built_files = files_built_from(*options.stored_bytes, spec);
   options.first_attempt = spec.timeline->attempt + 1;
   options.has_saved = has_saved(*spec.timeline, spec.cut);
-  if (spec.watches_looks) options.files_in_question = files_in_question(baseline, spec);
+  if (spec.records_file_accesses) options.files_in_question = files_in_question(baseline, spec);
   plan.prepare = [timeline = spec.timeline, cut = spec.cut] { build_crash_state(*timeline, cut); };
   return plan;
 }

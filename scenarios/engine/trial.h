@@ -28,8 +28,8 @@ struct TrialSpec {
   std::optional<StateWatch> state;  // In place of the one that the scenario calls for.
 
   std::shared_ptr<const RejoinPlan> rejoin;  // Only with a `timeline`.
-  bool watches_looks =
-      true;  // Likewise. It costs a cold start much, since imports look for thousands of files.
+  // Likewise. It costs a cold start much, since imports look for thousands of files.
+  bool records_file_accesses = true;
 };
 
 // What the job did after its last restart, as far as an explanation needs it.

@@ -19,6 +19,7 @@ constexpr size_t most_warnings = 5;
 
 Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>& trials) {
   std::vector<std::map<std::string, Safety>> marks(timeline.journal.operations.size());
+  std::set<Safety*> doubted;
   for (const Trial& trial : trials) {
     if (trial.timeline != &timeline || !trial.is_at_a_call()) continue;
     // A live kill comes before its call.
@@ -26,9 +27,11 @@ Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>&
                        (!trial.live->empty() && trial.live->back().when.delay > Duration::zero())))
       continue;
     Safety& mark = marks[timeline.index_of(trial.cut)][name_of(trial.family)];
-    if (trial.is_known() && !trial.is_for_another_shard)
-      mark = std::max(mark, trial.result->error() != nullptr ? Safety::unsafe : Safety::safe);
+    if (!trial.is_known() || trial.is_for_another_shard) continue;
+    mark = std::max(mark, trial.result->error() != nullptr ? Safety::unsafe : Safety::safe);
+    if (trial.result->verdict() == Verdict::inconclusive) doubted.insert(&mark);
   }
+  for (Safety* mark : doubted) *mark = *mark == Safety::unsafe ? Safety::unsafe : Safety::untried;
   // A power loss may lose nothing, and is then a kill. Its failure is counted as the kill's.
   const std::string& power_loss = name_of(FaultFamily::power_loss);
   const bool loses_power =
@@ -71,7 +74,7 @@ Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>&
 // The doubts and warnings of single trials, each once.
 void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {
   std::map<std::pair<FindingKind, Severity>, size_t> counts;
-  std::set<std::string> said;
+  std::set<std::tuple<FindingKind, Severity, std::string>> said;
   bool was_ahead = false;
   for (const Trial& trial : trials) {
     if (trial.is_for_another_shard || !trial.is_known()) continue;
@@ -84,9 +87,9 @@ void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {
     }
     for (const Finding& finding : trial.result->findings) {
       if (finding.severity == Severity::error) continue;
-      if (!said.insert(finding.subjects.empty() ? without_numbers(finding.message) : finding.subjects[0])
-               .second)
-        continue;
+      const std::string subject =
+          finding.subjects.empty() ? without_numbers(finding.message) : finding.subjects[0];
+      if (!said.emplace(finding.kind, finding.severity, subject).second) continue;
       const bool is_alike = finding.kind == FindingKind::litter ||
                             finding.kind == FindingKind::early_success ||
                             finding.reason == Reason::unproven_resume;
@@ -115,6 +118,7 @@ Exploration tally(const std::deque<Trial>& trials) {
     }
     ++(trial.state == State::done ? counts.tried : counts.identical);
     if (trial.result->error() != nullptr) ++counts.unsafe;
+    if (trial.result->was_bound_to_differ && trial.result->error() == nullptr) ++counts.uncompared;
     if (trial.state == State::done && trial.is_remembered) ++counts.remembered;
     if (trial.state == State::done && trial.rejoined != nullptr) ++counts.rejoined;
     if (trial.state == State::identical && trial.is_amid_failures) ++counts.inferred;

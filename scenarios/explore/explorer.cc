@@ -4,14 +4,17 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <array>
 
+#include "derail/core/ranges.h"
 #include "derail/core/system.h"
 #include "derail/core/text.h"
 #include "derail/scenarios/engine/any_fault.h"
+#include "derail/scenarios/explore/cold_sample.h"
 #include "derail/scenarios/explore/confirm.h"
 #include "derail/scenarios/explore/coverage.h"
 #include "derail/scenarios/explore/live_faults.h"
-#include "derail/scenarios/explore/plan.h"
+#include "derail/scenarios/explore/node_report.h"
 #include "derail/scenarios/explore/signal_report.h"
 #include "derail/scenarios/explore/trial_scheduler.h"
 #include "derail/scenarios/learn/learner.h"
@@ -52,8 +55,9 @@ bool depends_on_the_baseline(const Trial& trial) {
 
 // Then no state is lost on the way back.
 bool is_a_bad_save(const Bug& bug) {
+  const std::array troubles = {FaultFamily::io_error, FaultFamily::raise, FaultFamily::overlap};
   return bug.cause == Bug::Cause::other_fault &&
-         (bug.family >= FaultFamily::io_error || bug.trials[0]->changes_nodes() ||
+         (contains(troubles, bug.family) || bug.trials[0]->changes_nodes() ||
           bug.trials[0]->is_a_partial_kill());
 }
 
@@ -83,7 +87,7 @@ class Explorer {
                           options_.jobs, why_one);
     announce(why_one.empty() ? "trying faults" : "trying faults, one trial at a time since " + why_one);
     if (slots_ > 1) learner_.testbed().workspace().reset();  // What the last run has left may be large.
-    RememberedPasses passes(given_, baseline_, learner_.timeline().journal, options_);
+    RememberedPasses passes(given_, baseline_, learner_.testbed().workspace(), options_);
     TrialScheduler scheduler(baseline_, learner_.take_timeline(), options_,
                              {learner_.testbed(), *warm_, passes, slots_});
     // Some of the warm passes have to be repeated cold.
@@ -191,6 +195,12 @@ class Explorer {
             fmt::format("a trial passes with a warm start and ends differently with a cold one ({}: {})",
                         describe(*trial), describe_difference(warm, *trial->result)));
     }
+    const int64_t missing = std::ssize(warm_results) - repeated_cold_;
+    if (missing > 0 && !was_interrupted())
+      result_.judgement.warn(
+          FindingKind::not_checked,
+          fmt::format("the budget ran out before {} of {} sampled warm passes were repeated cold", missing,
+                      warm_results.size()));
   }
 
   void recheck_baseline(TrialScheduler& scheduler) {

@@ -25,6 +25,8 @@ void add_crash_state(const Trial& trial, const CrashListing& listing, RejoinPlan
 FinishedResumes::FinishedResumes(const Baseline& baseline) : baseline_(baseline) {
   if (const Runs& clean = baseline.clean; clean.baseline && clean.second_baseline)
     varying_files_ = find_varying_files(*clean.baseline, *clean.second_baseline, baseline.normalizer);
+  for (const std::string& file : baseline.restored_files)
+    restored_shapes_.insert(baseline.normalizer.shape_of({.path = file}));
 }
 
 // Two resumes of a job that does not repeat, or that saves on a timer, go their own ways.
@@ -48,7 +50,8 @@ bool FinishedResumes::may_rejoin(const Trial& trial) const {
 std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial, const CrashListing& listing,
                                                             std::vector<const Trial*>& known) const {
   const int saves = trial.saves_before();
-  auto plan = std::make_shared<RejoinPlan>(RejoinPlan{.varying_files = &varying_files_});
+  auto plan = std::make_shared<RejoinPlan>(
+      RejoinPlan{.varying_files = &varying_files_, .restored_shapes = &restored_shapes_});
   add_crash_state(trial, listing, *plan);
   for (const int count : may_rejoin(trial) ? std::vector{saves, saves + 1, saves - 1} : std::vector<int>()) {
     const auto found = traces_.find(count);

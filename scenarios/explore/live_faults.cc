@@ -63,7 +63,7 @@ std::vector<const Save*> saves_to_aim_at(const Timeline& timeline) {
   return saves;
 }
 
-const Save* telling_save(const Timeline& timeline) {
+const Save* second_or_only_save(const Timeline& timeline) {
   const std::vector<const Save*> saves = saves_to_aim_at(timeline);
   return saves.empty() ? nullptr : saves[std::min<size_t>(1, saves.size() - 1)];
 }

@@ -18,7 +18,7 @@ void add_overlaps(const Baseline& baseline, const Timeline& timeline, TrialList&
 void add_storage_errors(const Baseline& baseline, const Timeline& timeline, TrialList& plan);
 void add_node_changes(const Baseline& baseline, const Timeline& timeline, TrialList& plan);
 
-inline constexpr Duration for_good = std::chrono::hours(24);
+inline constexpr Duration permanent = std::chrono::hours(24);
 
 // When a live fault comes. The cut has operations if that is at a call.
 struct Moment {
@@ -42,7 +42,7 @@ Moment after_the_first_save(const Baseline& baseline, const Timeline& timeline, 
 // Those before the last step, or all if a slow writer has finished none by then.
 std::vector<const Save*> saves_to_aim_at(const Timeline& timeline);
 // The second, or else the only one. Null if the job makes none while it trains.
-const Save* telling_save(const Timeline& timeline);
+const Save* second_or_only_save(const Timeline& timeline);
 
 // At most so many, evenly spaced and with both ends. One is the last.
 template <typename Item>

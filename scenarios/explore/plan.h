@@ -16,9 +16,6 @@ std::deque<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile&
 // with each object last.
 std::deque<Trial> plan_request_orders(const Timeline& held_run, const PathNormalizer& normalizer);
 
-// What it has cost to come back on other nodes.
-void report_node_changes(const std::deque<Trial>& trials, Judgement& judgement);
-
 // Kills and power losses. A trial that is left out because there are many like it comes back as skipped.
 std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
                               const std::set<FaultFamily>& families, bool with_second_kills);

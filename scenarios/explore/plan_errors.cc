@@ -9,7 +9,7 @@
 namespace derail {
 namespace {
 
-constexpr size_t most_passing_errors = 10;
+constexpr size_t most_transient_errors = 10;
 constexpr size_t most_errors_of_one_caller = 6;
 constexpr size_t most_errors_in_outputs = 2;
 constexpr size_t most_lines_raising = 10;
@@ -116,7 +116,7 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
     fault.drops_data = call.op == FileOp::sync || call.op == FileOp::close;
     if (lasts)
       std::tie(fault.lasts, fault.path, fault.calls) =
-          std::tuple(for_good, all_checkpoints, std::vector{call.op});
+          std::tuple(permanent, all_checkpoints, std::vector{call.op});
     // Each task would fail one call of its own.
     if (!lasts) fault.target = operations[call.index].call.caller();
     Trial& trial = plan.add(FaultFamily::io_error, {call.index + 1},
@@ -150,7 +150,7 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
     Trial& trial = add(*write, EIO, true);
     trial.shape = interned(fmt::format("{} later", trial.shape));
   }
-  for (const FallibleCall& call : spread_over(calls_of(saves.back()), most_passing_errors))
+  for (const FallibleCall& call : spread_over(calls_of(saves.back()), most_transient_errors))
     add(call, errors_of(call.op)[1], false).relaunches = true;
   std::vector<FallibleCall> last = fallible_calls(timeline, points, [&](size_t index) {
     return index >= timeline.last_step_at && operations[index].is_on_outputs && !is_saving(operations[index]);

@@ -59,7 +59,7 @@ bool needs_a_line_for_the_loader(const JobProcesses& processes, const Timeline& 
 
 void add_real_kills(const Baseline& baseline, const Timeline& timeline, const std::vector<CrashPoint>& points,
                     TrialList& plan) {
-  const Save* save = telling_save(timeline);
+  const Save* save = second_or_only_save(timeline);
   if (save == nullptr) return;
   add_whole_kills(baseline, timeline, points, *save, plan);
   const JobProcesses& processes = baseline.processes;
@@ -91,7 +91,7 @@ void add_real_kills(const Baseline& baseline, const Timeline& timeline, const st
 
 // An old attempt that goes on at once races with the new one. One that pauses is sure to be behind it.
 void add_overlaps(const Baseline& baseline, const Timeline& timeline, TrialList& plan) {
-  if (telling_save(timeline) == nullptr) return;
+  if (second_or_only_save(timeline) == nullptr) return;
   const Duration lasts = std::chrono::ceil<std::chrono::seconds>(2 * baseline.timing.whole);
   for (const bool pauses : {true, false}) {
     for (const int part : {3, 0}) {

@@ -10,7 +10,6 @@ namespace derail {
 namespace {
 
 constexpr size_t most_full_disks_of_a_kind = 3;
-constexpr int most_ranks_held = 8;
 
 void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& points,
                     const PathNormalizer& normalizer, TrialList& plan) {
@@ -46,45 +45,6 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
 }
 
 }  // namespace
-
-std::deque<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing) {
-  std::set<int> threads;
-  std::set<int> ranks;
-  bool is_in_background = false;
-  bool is_interleaved = false;  // Otherwise they may be the commands of a script, one after another.
-  int last_thread = 0;
-  for (const FileOperation& operation : clean_run.journal.operations) {
-    if (!is_saving(operation)) continue;
-    ranks.insert(operation.call.rank());
-    // One thread may have several requests in flight.
-    is_in_background = is_in_background || operation.is_in_background || !operation.call.request.empty();
-    if (operation.is_in_background) continue;
-    const bool is_back = !threads.insert(operation.thread).second && operation.thread != last_thread;
-    is_interleaved = is_interleaved || is_back;
-    last_thread = operation.thread;
-  }
-  std::deque<Trial> trials;
-  const auto add = [&](const std::string& title, std::optional<int> last, bool reverse) {
-    const Fault hold{.kind = "hold",
-                     .when = {.after = Duration::zero(), .attempt = 0},
-                     .patience = timing.patience(),
-                     .last = last,
-                     .reverse = reverse};
-    trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = interned(title)});
-  };
-  const auto behind = [](int rank) { return fmt::format("with rank {} held back", rank); };
-  if (ranks.size() > 1) {
-    add(behind(*ranks.rbegin()), std::nullopt, false);
-    add(behind(*ranks.begin()), std::nullopt, true);
-    for (auto rank = std::next(ranks.begin());
-         std::next(rank) != ranks.end() && std::ssize(trials) < most_ranks_held; ++rank)
-      add(behind(*rank), *rank, false);
-  } else if (is_in_background || threads.size() > 1) {
-    add("with its writers held back", std::nullopt, false);
-    if (is_interleaved) add("with its first process held back", std::nullopt, true);
-  }
-  return trials;
-}
 
 std::deque<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
                             const std::set<FaultFamily>& families) {

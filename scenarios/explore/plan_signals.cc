@@ -55,6 +55,7 @@ std::vector<Moment> moments_in_time(const Baseline& baseline, const Timeline& ti
   }
   moments.insert(moments.begin() + std::min<ptrdiff_t>(1, std::ssize(moments)),
                  after_the_first_save(baseline, timeline, 3));
+  // In sixteenths of the run, and eighths of the step there.
   std::vector<std::pair<int, int>> places = {{9, 6}, {11, 0}};
   // Lines do better than the clock, and without a handler the signal is only another kill.
   if (has_a_handler && baseline.processes.lines.empty())

@@ -15,7 +15,6 @@ namespace {
 
 constexpr size_t most_requests_failing = 8;
 constexpr size_t most_callers_failing = 4;
-constexpr size_t most_objects_held_last = 6;
 constexpr size_t most_nodes_replaced = 4;
 constexpr Duration length_of_a_stall = std::chrono::seconds(2);
 // Longer than boto3 retries, and shorter than derail waits for a job that never gives up.
@@ -80,7 +79,7 @@ class ErrorPlanner {
 
   void add_lasting(const std::vector<size_t>& calls) {
     Fault fault{
-        .kind = "s3-error", .lasts = for_good, .path = all_checkpoints, .s3_error = S3Error::access_denied};
+        .kind = "s3-error", .lasts = permanent, .path = all_checkpoints, .s3_error = S3Error::access_denied};
     add(calls[0], fault);
     std::map<std::string, size_t> firsts;
     for (const size_t call : calls) firsts.try_emplace(call_at(call).caller(), call);
@@ -88,7 +87,7 @@ class ErrorPlanner {
     const auto& [last_caller, last_call] = *firsts.rbegin();
     add(last_call, {.kind = "s3-error",
                     .target = last_caller,
-                    .lasts = for_good,
+                    .lasts = permanent,
                     .path = all_checkpoints,
                     .s3_error = S3Error::slow_down});
     if (firsts.size() < 2) return;
@@ -152,7 +151,7 @@ void add_storage_errors(const Baseline& baseline, const Timeline& timeline, Tria
 
 void add_node_changes(const Baseline& baseline, const Timeline& timeline, TrialList& plan) {
   const Job& job = baseline.scenario.job;
-  const Save* save = telling_save(timeline);
+  const Save* save = second_or_only_save(timeline);
   if (save == nullptr || !storage_model(job.storage.kind).rules().is_node_local) return;
   const Fault kill{.kind = "kill", .when = at_the_end_of(baseline, timeline, *save).when};
   const auto add = [&](const char* kind, std::optional<uint64_t> node) {
@@ -166,53 +165,6 @@ void add_node_changes(const Baseline& baseline, const Timeline& timeline, TrialL
   if (nodes.size() > 1) add("swap-nodes", std::nullopt);
   for (const int node : spread_over(std::vector(nodes.begin(), nodes.end()), most_nodes_replaced))
     add("replace-node", node);
-}
-
-void report_node_changes(const std::deque<Trial>& trials, Judgement& judgement) {
-  for (const Trial& trial : trials) {
-    if (!trial.changes_nodes() || !trial.is_known() || trial.result->error() != nullptr) continue;
-    const Fault& change = trial.live->back();
-    const std::string subject = change.index
-                                    ? fmt::format("with node {} replaced by an empty one", *change.index)
-                                    : "with the ranks on each other's nodes";
-    const std::optional<int64_t> lost =
-        trial.result->costs.empty() ? std::nullopt : trial.result->costs[0].steps_lost;
-    const std::string cost = lost ? ", which loses " + counted(*lost, "step") : "";
-    trial.result->resume.position > 0
-        ? judgement.confirm(fmt::format("{}, the job resumes from a save{}", subject, lost > 0 ? cost : ""))
-        : judgement.warn(FindingKind::lost_progress,
-                         fmt::format("{}, the job starts over{}. A copy of each save on another node or on "
-                                     "shared storage would prevent that",
-                                     subject, cost));
-  }
-}
-
-std::deque<Trial> plan_request_orders(const Timeline& held_run, const PathNormalizer& normalizer) {
-  const std::vector<FileOperation>& operations = held_run.journal.operations;
-  std::vector<std::string> globs;
-  std::set<std::string> names;
-  bool has_several = false;
-  for (const FileOperation& operation : operations) {
-    if (!operation.was_one_of_several || !is_saving(operation)) continue;
-    has_several = true;
-    if (operation.call.op == FileOp::remove) continue;
-    // The same object of every save, as far as its folder tells saves apart.
-    const std::string name = Path(normalizer.glob_of(operation.call)).filename();
-    if (!name.ends_with("@upload") && globs.size() < most_objects_held_last && names.insert(name).second)
-      globs.push_back("*/" + name);
-  }
-  std::deque<Trial> trials;
-  if (!has_several || held_run.faults.empty()) return trials;
-  const auto add = [&](const std::string& title, const std::string& path) {
-    Fault hold = held_run.faults[0];
-    hold.reverse = path.empty();
-    hold.path = path;
-    trials.push_back({.live = {{hold}}, .priority = -2, .journal_title = interned(title)});
-  };
-  add("with its requests in reverse", "");
-  if (globs.size() == 1) return trials;  // Two have no other order.
-  for (const std::string& glob : globs) add(fmt::format("with {} held back", glob.substr(2)), glob);
-  return trials;
 }
 
 }  // namespace derail

@@ -11,6 +11,7 @@
 #include "derail/core/frames.h"
 #include "derail/inject/scratch.h"
 #include "derail/scenarios/spec/writer.h"
+#include "derail/supervisor/intercept/input_files.h"
 
 namespace derail {
 namespace {
@@ -61,8 +62,8 @@ uint64_t digest_of_environment() {
 
 }  // namespace
 
-RememberedPasses::RememberedPasses(const Scenario& given, const Baseline& baseline, const Journal& clean_run,
-                                   const ExploreOptions& options)
+RememberedPasses::RememberedPasses(const Scenario& given, const Baseline& baseline,
+                                   const Workspace& workspace, const ExploreOptions& options)
     : baseline_(baseline), path_(options.folder / "passes") {
   const auto source =
       options.remembers ? digest_of_source(given.job.source, options.report_folder) : std::nullopt;
@@ -71,8 +72,8 @@ RememberedPasses::RememberedPasses(const Scenario& given, const Baseline& baseli
   const std::string setting = fmt::format(
       "{} {} {} {} {} {}", write_scenario(given, ""), options.is_exhaustive, static_cast<int>(options.warm),
       learned.outputs.size(), learned.state_outputs.size(), baseline.scenario.expect.ignore.size());
-  const uint64_t world =
-      *source + clean_run.inputs + digest_of_environment() + digest_of_file(fs::canonical("/proc/self/exe"));
+  const uint64_t world = *source + InputFiles::digest_of_list(workspace) + digest_of_environment() +
+                         digest_of_file(fs::canonical("/proc/self/exe"));
   try {
     load(fmt::format("{}{:016x}\n", signature, digest_of(setting, world)));
   } catch (const Error&) {

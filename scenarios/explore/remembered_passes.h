@@ -12,8 +12,8 @@ namespace derail {
 class RememberedPasses {
  public:
   // What was remembered counts only if derail, the scenario, the environment, the job's folder and the files
-  // that the clean run has read elsewhere are all as they were.
-  RememberedPasses(const Scenario& given, const Baseline& baseline, const Journal& clean_run,
+  // that the job has read elsewhere are all as they were.
+  RememberedPasses(const Scenario& given, const Baseline& baseline, const Workspace& workspace,
                    const ExploreOptions& options);
 
   std::optional<TrialResult> find(const Trial& trial);

@@ -33,7 +33,8 @@ struct Trial {
   bool must_be_cold = false;
   bool needs_full_time_outs = false;
   bool must_run_to_end = false;
-  bool is_left_out = false;          // As one of many. It is judged only if that takes no trial.
+  bool is_repeated = false;  // Then it is not merged: those that are like it may be waiting for its result.
+  bool is_left_out = false;  // As one of many. It is judged only if that takes no trial.
   bool is_first_on_storage = false;  // The run without faults on the storage that the job names.
   bool relaunches = false;           // The job is started again on what it has left, even if it exits with 0.
   bool needs_real_kill = false;      // A built state would lack what a kill leaves elsewhere.

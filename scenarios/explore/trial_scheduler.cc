@@ -140,7 +140,7 @@ bool TrialScheduler::recall(Trial& trial) {
 }
 
 bool TrialScheduler::merge(Trial& trial) {
-  if (options_.is_exhaustive) return false;
+  if (options_.is_exhaustive || trial.is_repeated) return false;
   trial.duplicate_of = deduplicator_.find(trial, trial.is_left_out || finished_.may_rejoin(trial));
   if (trial.duplicate_of != nullptr) learn_about_kind(trial, *trial.duplicate_of);
   trial.is_amid_failures =
@@ -210,8 +210,8 @@ void TrialScheduler::start(Trial& trial, TrialPool& pool) {
   if (!trial.journal_title.empty() && !trial.needs_real_kill)
     spec.journal = resources_.testbed.workspace().store() / fmt::format("journal-{}", journals_++);
   std::vector<const Trial*> known;
-  spec.watches_looks = !trial.must_be_cold;
-  if (!options_.is_exhaustive && spec.watches_looks && finished_.applies_to(trial))
+  spec.records_file_accesses = !trial.must_be_cold;
+  if (!options_.is_exhaustive && spec.records_file_accesses && finished_.applies_to(trial))
     spec.rejoin = finished_.plan_for(trial, deduplicator_.listing_of(trial), known);
   const bool is_hurried = !options_.is_exhaustive && hangs_.shorten_time_outs(trial, spec.scenario.job);
   pool.start(spec, [this, &trial, known, is_hurried, journal = spec.journal](TrialResult result) {
@@ -323,6 +323,7 @@ void TrialScheduler::judge_duplicates() {
 // What has finished may be judged otherwise now, so nothing rejoins it.
 void TrialScheduler::repeat(Trial& trial) {
   finished_.forget_all();
+  trial.is_repeated = true;
   queue_.push(urgent, trial);
 }
 

@@ -21,8 +21,6 @@ constexpr Duration least_import_time = 300ms;
 constexpr int cold_runs_to_pay = 10;
 constexpr size_t most_programs = 3;
 constexpr int most_rounds = 4;
-constexpr size_t smallest_sample = 2;
-constexpr size_t passes_per_sample = 100;
 
 Path records(const Workspace& workspace, const char* run) { return workspace.store() / "imports" / run; }
 
@@ -160,7 +158,7 @@ void WarmStart::prepare(const Baseline& learned, const Timeline& clean_run, bool
     TrialSpec spec = spec_of(baseline, trial);
     spec.import_recorder = import_recorder;
     spec.warm = std::move(warm);
-    spec.watches_looks = false;
+    spec.records_file_accesses = false;
     TrialResult result = run_alone(testbed_, baseline, spec, deadline);
     remove_results(trial.folder());
     return result;
@@ -249,45 +247,6 @@ std::string describe_difference(const TrialResult& warm, const TrialResult& cold
     }
   }
   return "it goes on from another place";
-}
-
-std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials) {
-  using Kind = std::tuple<uint64_t, FaultFamily, bool>;
-  std::map<Kind, std::vector<Trial*>> kinds;
-  std::set<uint64_t> wordings;
-  size_t passes = 0;
-  for (Trial& trial : trials) {
-    const TrialResult& result = *trial.result;
-    if (trial.state != Trial::State::done || !result.was_warm || result.error() != nullptr ||
-        !result.has_landed || trial.timeline == nullptr || trial.is_for_another_shard)
-      continue;
-    ++passes;
-    if (!trial.live) wordings.insert(result.output_digest);
-    // A restore that has something to pass over may take another way than the one that was probed.
-    const bool is_amid_later_save =
-        !trial.timeline->is_between_saves(trial.cut) && result.resume.position > 0;
-    kinds[{trial.live ? 0 : result.output_digest, trial.family, is_amid_later_save}].push_back(&trial);
-  }
-  // First one for each way in which the job has spoken, then one for each fault, then any.
-  std::vector<Trial*> sample;
-  std::set<uint64_t> heard;
-  std::set<FaultFamily> families;
-  std::multimap<int, Trial*> in_order;
-  for (auto kind = kinds.rbegin(); kind != kinds.rend(); ++kind) {
-    const auto& [output_digest, family, is_amid] = kind->first;
-    const bool is_new_wording = output_digest != 0 && heard.insert(output_digest).second;
-    const bool is_new_family = families.insert(family).second;
-    const std::vector<Trial*>& alike = kind->second;
-    for (size_t index = 0; index < alike.size(); ++index) {
-      const int rank = index > 0 ? 2 + static_cast<int>(index) : is_new_wording ? 0 : is_new_family ? 1 : 2;
-      in_order.emplace(rank, alike[(alike.size() / 2 + index) % alike.size()]);
-    }
-  }
-  const size_t size =
-      std::max(smallest_sample + passes / passes_per_sample, std::min(wordings.size(), 2 * smallest_sample));
-  for (auto next = in_order.begin(); next != in_order.end() && sample.size() < size; ++next)
-    sample.push_back(next->second);
-  return sample;
 }
 
 }  // namespace derail

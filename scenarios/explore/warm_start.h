@@ -1,12 +1,10 @@
-// Decides whether a Python job's trials may be forked from warm interpreters, from which, and which of them
-// have to be repeated cold (docs/explore.md).
+// Decides whether a Python job's trials may be forked from warm interpreters, and from which
+// (docs/explore.md).
 //
 // Invariant: no attempt gets an interpreter that an earlier attempt of its line has had. Number 0 serves
 // first attempts, and 1 and 2 share the second. If a third is to follow, the second has 1 and the third 2. A
 // job of one process whose crash states all go back to a cold run has no 2, since 0 can stand in for that.
 #pragma once
-
-#include <deque>
 
 #include "derail/scenarios/engine/timing_profile.h"
 #include "derail/scenarios/engine/trial_pool.h"
@@ -53,9 +51,6 @@ class WarmStart {
   std::optional<Interpreters> interpreters_;
   Exploration::WarmStartSummary summary_;
 };
-
-// The warm passes to be repeated cold, as unlike each other as can be.
-std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials);
 
 bool ends_alike(const Trial& trial, const TrialResult& first, const TrialResult& second);
 std::string describe_difference(const TrialResult& warm, const TrialResult& cold);

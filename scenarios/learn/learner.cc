@@ -91,7 +91,7 @@ Scenario Learner::scenario_for_experiments() const {
 History Learner::resume_from(const Timeline& timeline, const Cut& cut, const Path& import_recorder) {
   TrialSpec spec{.scenario = scenario_for_experiments(), .timeline = &timeline, .cut = cut};
   spec.import_recorder = import_recorder;
-  spec.watches_looks = false;
+  spec.records_file_accesses = false;
   spec.scenario.expect = {};
   spec.scenario.then.clear();
   spec.scenario.job.faults = {fault_at(timeline, cut, name_of(FaultType::kill), {})};

@@ -79,6 +79,9 @@ std::string format_tally(const Exploration::Tally& counts) {
   if (counts.remembered > 0) text += fmt::format(", {} remembered from the last run", counts.remembered);
   if (counts.late > 0) text += fmt::format(", {} too late", counts.late);
   if (counts.untried > 0) text += fmt::format(", {} not tried", counts.untried);
+  if (counts.uncompared > 0)
+    text += fmt::format("; after {} the job started over with a new seed, so its end was not compared",
+                        counts.uncompared);
   return text;
 }
 
@@ -110,7 +113,7 @@ std::string format_exploration(const Exploration& exploration, Duration elapsed)
     marked.merge(unsafe_faults_in(run));
     if (&run == exploration.runs.data() || marked.size() > known) text += strips_of(run, faults);
   }
-  text += "  . safe  X unsafe  ? not tried    c create  w write  t truncate  s sync  r rename  l link\n";
+  text += "  . safe  X unsafe  ? not judged   c create  w write  t truncate  s sync  r rename  l link\n";
   text += "                                   m mkdir  d remove  o open to read\n\n";
   for (const std::string& fault : faults) {
     const Exploration::Tally& counts = exploration.tallies.at(fault);
@@ -124,7 +127,7 @@ std::string format_exploration(const Exploration& exploration, Duration elapsed)
   if (std::ranges::any_of(exploration.tallies, [](const auto& one) { return one.second.rejoined > 0; }))
     text += fmt::format(
         "  {:<{}}{}\n", "assumed", label_width - 2,
-        "two trials that restore and next save the same also end the same (--exhaustive does not)");
+        "trials that restore the same and make the same two saves end the same (--exhaustive does not)");
   for (const std::string& remark : warm_start_remarks(exploration.warm_start))
     text += fmt::format("  {:<{}}{}\n", "warm start", label_width - 2, printable(remark));
   return text + fmt::format("  {:<{}}{} in {}, {} at a time\n", "in all", label_width - 2,

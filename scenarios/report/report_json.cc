@@ -196,6 +196,7 @@ void list_keys(Keys& keys, Exploration::Tally& tally) {
   keys.count("rejoined", tally.rejoined);
   keys.count("inferred", tally.inferred);
   keys.count("remembered", tally.remembered);
+  keys.count("uncompared", tally.uncompared);
 }
 
 void list_keys(Keys& keys, Exploration::Call& call) {

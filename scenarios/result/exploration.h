@@ -28,6 +28,8 @@ struct Exploration {
     int64_t rejoined = 0;    // Of the tried ones: ended early, once they went on as another had.
     int64_t inferred = 0;    // Of the identical ones: between two writes that fail alike.
     int64_t remembered = 0;  // Of the tried ones: judged by an earlier exploration that did not finish.
+    int64_t uncompared =
+        0;  // Of the safe ones: the job has no seed and started over, so its end had to differ.
 
     int64_t points() const { return tried + identical + late + untried; }
   };

@@ -383,7 +383,7 @@ void FileWatch::follow_descriptor(pid_t thread, CallKind kind, int fd) {
   const pid_t process = tracer_.process_of(thread);
   if (kind == CallKind::open) calls_.note_opened(node);
   if (kind != CallKind::map) return traps_.add(thread, process, {fd});
-  if (!journal_recorder_.keeps_operations() &&
+  if (!journal_recorder_.keeps_operations() && !options_.digest_writes &&
       !any_fault(job_, [](const Fault& fault) { return fault.when.file.has_value(); }))
     return;
   mapped_.add(node, link, process, tracer_.tree_of(thread));
@@ -448,6 +448,7 @@ void FileWatch::wrap_up() {
   const bool is_damaged = any_fault(
       job_, [](const Fault& fault) { return find_fault_kind(fault.kind)->effect == Effect::damage; });
   if (!is_damaged || !options_.journal.empty() || uses_async_calls_) report_blind_spots();
+  if (options_.is_learning) journal_recorder_.inputs().add_to_list();
   if (options_.journal.empty()) return;
   recorder_.record(outside_.summary(journal_recorder_.written_elsewhere()));
   write_journal(journal_recorder_.journal(), options_.journal);

@@ -13,7 +13,6 @@
 #include "derail/core/glob.h"
 #include "derail/core/paths.h"
 #include "derail/core/storage_paths.h"
-#include "derail/inject/scratch.h"
 #include "derail/supervisor/process/proc.h"
 
 namespace derail {
@@ -167,14 +166,6 @@ void JournalRecorder::note_unfollowed(const Path& path) {
     unfollowed_ = journal_.name_of(path);
 }
 
-void JournalRecorder::note_input(const Path& path, const std::optional<FileStatus>& status) {
-  // What the kernel shows of itself is as new as the last look at it.
-  const bool is_the_kernels = is_within(path, "/proc") || is_within(path, "/sys") || is_within(path, "/dev");
-  if (status && !is_the_kernels && !workspace_.owns(path) && status->modified < workspace_.created() &&
-      !is_bytecode_cache(path.native()) && inputs_.insert(status->identity).second)
-    journal_.inputs += digest_of(fmt::format("{} {} {}", path.native(), status->size, status->modified), 0);
-}
-
 NodeId JournalRecorder::new_node(const Path& path, const FileStatus& status) {
   DiskNode& node = journal_.nodes.emplace_back(DiskNode{.mode = status.mode & ALLPERMS});
   if (S_ISDIR(status.mode)) node.kind = DiskNode::Kind::folder;
@@ -264,9 +255,8 @@ std::optional<PlannedCall> JournalRecorder::plan_open(const DecodedCall& call) {
   if ((call.flags & O_PATH) != 0 || (status && !S_ISREG(status->mode) && !is_nameless)) return std::nullopt;
   if (!is_watched(path)) {
     if (is_learning_ && !writes) {
-      note_input(path, status);
-      const Path program = path_behind(proc::path(call.thread, "exe"));
-      note_input(program, status_of(program));
+      if (status) inputs_.note(path);
+      inputs_.note(path_behind(proc::path(call.thread, "exe")));
     }
     const bool is_ours = is_within(path, workspace_.store());
     if (writes && !is_nameless && !path.empty() && !is_ours &&

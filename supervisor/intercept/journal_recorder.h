@@ -12,6 +12,7 @@
 
 #include "derail/checkpoint/storage/journal.h"
 #include "derail/supervisor/intercept/decode.h"
+#include "derail/supervisor/intercept/input_files.h"
 #include "derail/supervisor/intercept/journal_bytes.h"
 #include "derail/supervisor/s3/protocol.h"
 #include "derail/supervisor/sandbox/workspace.h"
@@ -70,6 +71,7 @@ class JournalRecorder {
 
   // Files outside the watched places that were opened for writing.
   const std::set<Path>& written_elsewhere() const { return written_elsewhere_; }
+  const InputFiles& inputs() const { return inputs_; }
 
  private:
   using Identity = std::tuple<uint64_t, uint64_t, int64_t>;  // Device, inode and birth: inodes are reused.
@@ -99,7 +101,6 @@ class JournalRecorder {
   void store_whole(const Path& path, NodeId node, FileOperation& operation);
   void check_size(const Path& path, NodeId node, const Path& name);
   void note_unfollowed(const Path& path);
-  void note_input(const Path& path, const std::optional<FileStatus>& status);
 
   const Workspace& workspace_;
   const Job& job_;
@@ -118,7 +119,7 @@ class JournalRecorder {
   std::vector<std::pair<NodeId, FileRange>> failed_syncs_;
   std::set<NodeId> spliced_;  // These may be growing at any time.
   std::set<Path> written_elsewhere_;
-  std::set<Identity> inputs_;
+  InputFiles inputs_{workspace_};
   std::string unfollowed_;
 };
 

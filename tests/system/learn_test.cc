@@ -168,6 +168,13 @@ TEST_F(Learning, AJobWithoutASeedIsJudgedLikeAnyOther) {
   }
 }
 
+TEST_F(Learning, SaysWhichEndsOfAJobWithoutASeedWereNotCompared) {
+  const Exploration::Tally kills =
+      explored(job("unseeded")).exploration.value_or(Exploration()).tallies["kill"];
+  EXPECT_GT(kills.uncompared, 0);
+  EXPECT_LT(kills.uncompared, kills.points() / 2);
+}
+
 TEST_F(Learning, AClockThatMovesOnLaterIsNoDivergence) {
   EXPECT_THAT(explored(job("scalars coarse-clock")), Passes());
 }

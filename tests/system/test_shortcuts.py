@@ -21,7 +21,7 @@ SLOW = pytest.mark.skipif(
 
 @pytest.fixture(autouse=True)
 def jobs(programs, root):
-    for name in ("drafter", "habitual", "keeper", "saver", "snapshotter", "uploader"):
+    for name in ("drafter", "habitual", "keeper", "milestone", "saver", "snapshotter", "uploader"):
         shutil.copy(root / f"tests/victims/{name}.py", ".")
 
 
@@ -49,6 +49,8 @@ def kills_of(result):
         pytest.param(1, "drafter.py by-walk", KEEPER, marks=SLOW),
         pytest.param(1, "drafter.py by-dots", KEEPER, marks=SLOW),
         pytest.param(1, "drafter.py removes-what-it-lists", KEEPER, marks=SLOW),
+        pytest.param(0, "milestone.py", KEEPER, marks=SLOW),
+        (1, "milestone.py skips-if-begun", KEEPER),
         pytest.param(0, "saver.py", POWER, marks=SLOW),
         (0, "saver.py random-names", []),
         (1, "saver.py appends", []),
@@ -85,6 +87,32 @@ def test_files_that_a_resume_overwrites_unseen_are_merged_and_those_that_it_list
     assert kills_of(listed)["rejoined"] > 0
     assert "rejoined another" in listed.output
     assert "assumed" in listed.output
+
+
+@pytest.mark.parametrize("habit", ["stamps", "maps", "stages-outside"])
+def test_saves_whose_bytes_are_hard_to_follow_do_not_count_as_equal(explore, habit):
+    result = explore(1, f"-S milestone.py skips-if-begun {habit}", *KEEPER)
+    assert {one["kind"] for one in result.findings if one["severity"] == "error"} == {"diverged"}
+
+
+TICKS = """
+import os, pathlib, runpy
+runpy.run_path("habitual.py")
+ticks = pathlib.Path(os.environ["TICKS"])
+with ticks.open("a") as file:
+    file.write(".")
+pathlib.Path("work/day").write_text(f"day {ticks.stat().st_size >= 8}")
+"""
+
+
+def test_trials_that_are_repeated_for_a_new_baseline_do_not_wait_for_each_other(
+    explore, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setenv("TICKS", str(tmp_path_factory.mktemp("outside") / "ticks"))
+    Path("ticks.py").write_text(TICKS)
+    result = explore(0, "-S ticks.py sharded", "-j2")
+    assert result.output.count("ticks: learned") == 2
+    assert kills_of(result)["untried"] == 0
 
 
 USES_A_RING = """
@@ -202,15 +230,24 @@ os.system("du -smc {scratch}/derail-*/kept | tail -1 >> {sizes}")
     assert 40 <= max(int(line.split()[0]) for line in sizes.read_text().splitlines()) < 48
 
 
+def install(module, text):
+    """With its bytecode, as pip does. Python then never opens the source."""
+    module.write_text(text)
+    subprocess.run(["python3", "-m", "py_compile", module], check=True)
+
+
 def interrupt(tmp_path_factory, monkeypatch):
-    """Stops an exploration at the first resume from the third save. Returns a library that the job reads."""
+    """Stops an exploration at the first resume from the third save. Returns the folder of its libraries."""
     outside = tmp_path_factory.mktemp("outside")
-    (library := outside / "library.py").write_text("")
+    for name in ("library.py", "loader.py"):
+        install(outside / name, "")
     os.mkfifo(gate := outside / "gate")
     monkeypatch.setenv("PYTHONPATH", str(outside))
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     wait = f"""
 import library
+if state["step"]:
+    import loader
 if state["step"] == 6 and Path({str(gate)!r}).exists():
     open({str(gate)!r}, "w").close()
     os.read(os.pipe()[0], 1)
@@ -226,7 +263,7 @@ if state["step"] == 6 and Path({str(gate)!r}).exists():
         gate.read_text()
         derail.send_signal(signal.SIGKILL)
     gate.unlink()
-    return library
+    return outside
 
 
 def test_an_exploration_goes_on_where_it_was_killed(explore, tmp_path_factory, monkeypatch):
@@ -238,12 +275,14 @@ def test_an_exploration_goes_on_where_it_was_killed(explore, tmp_path_factory, m
     assert outcome_of(resumed.scenario) == outcome_of(afresh.scenario)
 
 
-@pytest.mark.parametrize("change", ["job", "library", "variable"])
+@pytest.mark.parametrize("change", ["job", "library", "loader", "variable"])
 def test_nothing_is_remembered_after_a_change(explore, tmp_path_factory, monkeypatch, change):
-    library = interrupt(tmp_path_factory, monkeypatch)
+    libraries = interrupt(tmp_path_factory, monkeypatch)
     if change == "variable":
         monkeypatch.setenv("LEARNING_RATE", "1")
-    else:
-        with (Path("keeper.py") if change == "job" else library).open("a") as file:
+    elif change == "job":
+        with Path("keeper.py").open("a") as file:
             file.write("\n")
+    else:
+        install(libraries / f"{change}.py", "\n")
     assert kills_of(explore(0, "-S keeper.py", *KEEPER))["remembered"] == 0

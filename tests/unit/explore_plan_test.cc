@@ -273,6 +273,26 @@ TEST_F(ExploreCoverage, IsInconclusiveIfNoTrialRestoredASave) {
   EXPECT_EQ(judged().verdict(), Verdict::inconclusive);
 }
 
+TEST_F(ExploreCoverage, AWarningAboutAFileHidesNoDoubtAboutIt) {
+  trials_.front().edit_result().findings = {
+      {.kind = FindingKind::records_differ, .severity = Severity::warning, .subjects = {"summary"}}};
+  EXPECT_EQ(judged().verdict(), Verdict::pass);
+  trials_.back().edit_result().findings = {
+      {.kind = FindingKind::not_checked, .severity = Severity::inconclusive, .subjects = {"summary"}}};
+  EXPECT_EQ(judged().verdict(), Verdict::inconclusive);
+}
+
+TEST_F(ExploreCoverage, ACallIsNotShownAsSafeIfOneOfItsTrialsIsInDoubt) {
+  const auto mark_of_the_write = [&] {
+    return tally(trials_).runs.at(0).saves.at(0).calls.at(1).safety.at("kill");
+  };
+  EXPECT_EQ(mark_of_the_write(), Safety::safe);
+  for (Trial& trial : trials_) {
+    if (trial.cut.bytes) trial.edit_result().findings = {{FindingKind::not_checked, Severity::inconclusive}};
+  }
+  EXPECT_EQ(mark_of_the_write(), Safety::untried);
+}
+
 TEST(KnownHangs, ShortenTimeOutsOnlyAfterAHangAndAcceptOnlyTheSamePlace) {
   using namespace std::chrono_literals;
   const Baseline baseline = baseline_of(JournalledRun().create("state").timeline());

@@ -45,23 +45,25 @@ Markup table_of_calls(const Exploration& exploration, const Exploration::Save& s
 
 Markup tallies_of(const Exploration& exploration) {
   Markup rows;
+  Markup notices;
   for (const auto& [fault, tally] : exploration.tallies) {
+    if (tally.uncompared > 0)
+      notices.add(R"(<p class="notice">After {} of the {} points the job started over with a new )"
+                  "seed, so its end was not compared.</p>",
+                  tally.uncompared, fault);
     rows.add(
         "<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</"
         "td></tr>",
         fault, tally.points(), tally.unsafe, tally.tried - tally.rejoined, tally.rejoined,
         tally.identical - tally.inferred, tally.inferred, tally.late, tally.untried);
   }
-  const std::vector<std::string> left_out = faults_left_out(exploration);
-  return Markup(
-      R"(<table class="figures"><tr><th>Fault</th><th>Points</th><th>Unsafe</th><th>Tried</th>)"
-      "<th>Rejoined another</th><th>Same as a tried one</th><th>Between two that fail</th>"
-      "<th>Job had ended</th><th>Not tried</th></tr>{}</table>{}",
-      rows,
-      left_out.empty()
-          ? Markup()
-          : Markup(R"(<p class="notice">These faults were not tried: {}. See <code>--faults</code>.</p>)",
-                   join(left_out)));
+  if (const std::vector<std::string> left_out = faults_left_out(exploration); !left_out.empty())
+    notices.add(R"(<p class="notice">These faults were not tried: {}. See <code>--faults</code>.</p>)",
+                join(left_out));
+  return Markup(R"(<table class="figures"><tr><th>Fault</th><th>Points</th><th>Unsafe</th><th>Tried</th>)"
+                "<th>Rejoined another</th><th>Same as a tried one</th><th>Between two that fail</th>"
+                "<th>Job had ended</th><th>Not tried</th></tr>{}</table>{}",
+                rows, notices);
 }
 
 std::string mean_and_most(const Campaign::Statistic& figure) {
