@@ -32,7 +32,6 @@ std::string plan_for(const PythonProgram& program, const std::vector<Path>& plac
   };
   add("p", places);
   add("o", program.own_modules);
-  add("h", program.late_modules);
   add("b", left_out);
   add("v", program.varying);
   add("", program.steps);

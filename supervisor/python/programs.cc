@@ -51,10 +51,6 @@ std::optional<PythonProgram> read_record(const Path& file) {
     if (letter == 'n') program.own_words = start.command.size() - parse_integer(rest).value_or(0);
     if (letter == 't') program.importing = std::chrono::milliseconds(parse_integer(rest).value_or(0));
     if (letter == 'o') program.own_modules.insert(rest);
-    if (letter == 'h') {
-      program.late_modules.insert(rest);
-      program.steps.push_back("m" + rest);
-    }
     const bool is_setting = letter == 'e' || letter == 's' || letter == 'u';
     if (is_setting && is_varying(name_in(rest))) {
       program.varying.insert(name_in(rest));
@@ -93,7 +89,6 @@ void merge(PythonProgram& known, PythonProgram other) {
   known.steps.erase(std::ranges::find_if(known.steps, differs), known.steps.end());
   std::erase_if(known.steps,
                 [&](const std::string& step) { return step[0] == 'm' && !theirs.contains(step); });
-  known.late_modules.merge(other.late_modules);
   known.own_modules.merge(other.own_modules);
   known.varying.merge(other.varying);
 }

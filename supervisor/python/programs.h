@@ -26,7 +26,6 @@ struct PythonProgram {
 
   // "mNAME" imports a library. "sNAME=VALUE" and "uNAME" change a variable, as the job had by then.
   std::vector<std::string> steps;
-  std::set<std::string> late_modules;  // Some process imported these only once it had seen its checkpoints.
   std::set<std::string> own_modules;
   std::set<std::string> varying;  // Variables that differ between ranks, attempts or runs.
 

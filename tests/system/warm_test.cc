@@ -106,7 +106,7 @@ TEST_F(WarmStart, DoesNotSupplyOneThatOnlyARarePathForgets) {
   EXPECT_EQ(warmth_of(played).why_cold, "");
 }
 
-TEST_F(WarmStart, HidesWhatALibraryImportsLaterUntilItDoes) {
+TEST_F(WarmStart, HidesAModuleUntilItIsImported) {
   const Played played = explored("$PYTHON job.py rarely-needs-lazy-import");
   EXPECT_THAT(played, FailsWith("resume-failed"));
   EXPECT_EQ(warmth_of(played).why_cold, "");

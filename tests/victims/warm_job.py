@@ -27,9 +27,10 @@ if os.path.exists("ckpt/state"):
         print("almost through")
 state["interpreters"].append(library.token)
 
-os.makedirs("ckpt", exist_ok=True)
 if "rarely-needs-lazy-import" in habits:
     assert library.load_lazy_part() == library.lazy.pid == library.pid
+    assert library.lazy.__spec__.origin == library.lazy.__file__
+os.makedirs("ckpt", exist_ok=True)
 while state["step"] < 8:
     state["step"] += 1
     state["total"] += state["step"] + (is_fork and "shows-forks" in habits)

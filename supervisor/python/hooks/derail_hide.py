@@ -5,17 +5,16 @@ A resume that uses `package.part` without importing it fails in a real start, so
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
-def parent_variables(name: str) -> dict[str, object]:
+def variables_of(name: str) -> dict[str, object]:
     try:
         # Asking a lazy module in the usual way would load it.
-        variables: dict[str, object] = object.__getattribute__(
-            sys.modules[name.rpartition(".")[0]], "__dict__"
-        )
+        variables: dict[str, object] = object.__getattribute__(sys.modules[name], "__dict__")
     except (AttributeError, KeyError):
         return {}
     return variables
@@ -33,7 +32,8 @@ class HiddenModules:
 
     def hide(self) -> None:
         for name, module in self.modules.items():
-            variables, attribute = parent_variables(name), name.rpartition(".")[2]
+            parent, _, attribute = name.rpartition(".")
+            variables = {} if self.group_of.get(parent) == self.group_of[name] else variables_of(parent)
             if attribute in variables and variables[attribute] is module:
                 self.parents[name] = variables
                 del variables[attribute]
@@ -47,13 +47,18 @@ class HiddenModules:
             return None
         return ModuleSpec(name, self)  # type: ignore[arg-type]
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        """Python makes an empty one, and in the end takes what is in sys.modules."""
-
-    def exec_module(self, empty: ModuleType) -> None:
-        end = self.group_of[empty.__name__] + 1
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        end = self.group_of[spec.name] + 1
         names = [name for group in self.groups[self.shown : end] for name in group if name in self.modules]
         for name in names:
             self.parents.get(name, {}).setdefault(name.rpartition(".")[2], self.modules[name])
-        sys.modules.update({name: self.modules[name] for name in (*names, empty.__name__)})
+        sys.modules.update({name: self.modules[name] for name in names if name not in sys.modules})
         self.shown = max(self.shown, end)
+        module = self.modules[spec.name]
+        spec.loader_state = getattr(module, "__spec__", None)
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Python has given it the spec of this loader, which holds its own."""
+        with contextlib.suppress(AttributeError):
+            module.__spec__ = module.__spec__.loader_state  # type: ignore[union-attr]

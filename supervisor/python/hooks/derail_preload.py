@@ -92,7 +92,7 @@ class Preloader:
         self.is_importing = False
         self.complaint = ""
         self.unfit: dict[str, str] = {}
-        self.brought_in: dict[str, list[str]] = {}  # By each import, in their order.
+        self.brought_in: list[list[str]] = []  # By each import, in their order.
         self.borrowed: dict[bytes, bytes | None] = {}  # What was there before the job's own settings.
 
     def complain(self, text: str) -> None:
@@ -162,7 +162,7 @@ class Preloader:
         except (Exception, SystemExit) as error:
             self.complain(f"raises {type(error).__name__} when it is imported alone")
         self.is_importing = False
-        self.brought_in[name] = [module for module in sys.modules.copy() if module not in before]
+        self.brought_in.append([module for module in sys.modules.copy() if module not in before])
         leftover = self.leftover()
         if leftover or self.complaint:
             # A part of a package that merely fails is left to the job.

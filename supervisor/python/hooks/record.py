@@ -16,8 +16,6 @@ FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir"}
 PATHS = (str, bytes, os.PathLike)
 # What the job imports once it has seen its checkpoints may depend on them, and so is left to it.
 LATE = "!"
-# What a library imports then is often slow to load. It is imported ahead, and hidden until it is asked for.
-HIDDEN = "?"
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
 
@@ -95,8 +93,7 @@ class Recorder:
             before, self.environment = self.environment, dict(self.watched)
             self.pending += [b"s%s=%s" % pair for pair in self.environment.items() - before.items()]
             self.pending += [b"u" + key for key in before.keys() - self.environment.keys()]
-        mark = "" if not self.has_seen_checkpoints else LATE if is_job_importing() else HIDDEN
-        self.pending.append(mark + name)
+        self.pending.append(LATE + name if self.has_seen_checkpoints and is_job_importing() else name)
 
     def on_event(self, event: str, arguments: "tuple[object, ...]") -> None:
         if event == "open" and isinstance(name := arguments[0], str) and name.endswith(".py"):
@@ -122,7 +119,7 @@ class Recorder:
         return origin.startswith((STANDARD_LIBRARY, "built-in", "frozen"))
 
     def field_of(self, name: str) -> bytes:
-        mark, name = name[:1], name.lstrip(LATE + HIDDEN)
+        is_late, name = name.startswith(LATE), name.lstrip(LATE)
         try:
             # Asking a lazy module in the usual way would load it.
             origin = object.__getattribute__(sys.modules[name], "__dict__")["__spec__"].origin
@@ -132,7 +129,7 @@ class Recorder:
             return b""
         if not self.is_installed(name.partition(".")[0], origin):
             return b"o" + os.fsencode(name)
-        return b"" if mark == LATE else (b"h" if mark == HIDDEN else b"m") + os.fsencode(name)
+        return b"" if is_late else b"m" + os.fsencode(name)
 
     def write(self) -> None:
         pending, self.pending, self.written = self.pending, [], time.monotonic()

@@ -42,14 +42,7 @@ def preload(folder: str) -> tuple[list[str], HiddenModules]:
         if (os.path.abspath(entry) + "/").startswith(preloader.places):
             del sys.path_importer_cache[entry]
     unfit = [f"unfit {name} {reason}" for name, reason in preloader.unfit.items()]
-    late = set(all_of("h"))
-    early = set(all_of("m")) - late
-    groups = [
-        [module for module in group if module not in early]
-        for name, group in preloader.brought_in.items()
-        if name in late
-    ]
-    return unfit or [f"ready {len(sys.modules) - count}"], HiddenModules(groups)
+    return unfit or [f"ready {len(sys.modules) - count}"], HiddenModules(preloader.brought_in)
 
 
 def listen(path: str) -> socket.socket:
@@ -106,7 +99,7 @@ def run(folder: str) -> None:
             variables = dict(entry.split(b"=", 1) for entry in file.read().split(b"\0")[:-1])
         answers, name = os.environ["DERAIL_INTERPRETER"].split()
         os.set_inheritable(int(answers), False)
-        lines, late_modules = preload(folder)
+        lines, preloaded = preload(folder)
         listener = listen(f"{folder}/{name}") if lines[0].startswith("ready") else None
         os.write(int(answers), "\n".join([*lines, "\0"]).encode(errors="replace"))
         os.close(int(answers))
@@ -115,7 +108,7 @@ def run(folder: str) -> None:
             if "DERAIL_STATE" in os.environ:
                 start_hook_for_faults()  # It would not notice a module that comes out of hiding.
             else:
-                late_modules.hide()
+                preloaded.hide()
             return
         atexit._run_exitfuncs()
     except BaseException as error:
