@@ -168,8 +168,10 @@ void choose_members(const AllSeries& all, const Series& anchor, const std::set<s
         anchor.count() == 1 && !layout.is_in_place && series.begins.front() > anchor.begins.front() &&
         (series.bytes == 0 || (step == steps.at(anchor.last_event) && step < steps.at(SIZE_MAX) &&
                                series.count() == 1 && series.bursts <= 1));
+    // Without steps, all commits to a database's write-ahead log look like one burst.
+    const bool is_updated = series.bursts > 1 || series.last_event > anchor.begins.front();
     if (&series == &anchor || keeps_pace || follows_only_save ||
-        (anchor.count() == 1 && is_read && (!layout.is_in_place || series.bursts > 1)))
+        (anchor.count() == 1 && is_read && (!layout.is_in_place || is_updated)))
       layout.members.insert(key);
     if (keeps_pace && !is_read && !layout.restored.empty() && runs_beside(series, anchor))
       layout.unordered.insert(key);

@@ -202,7 +202,7 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
   if (!has_restored && judgement.verdict() == Verdict::pass) {
     judgement.doubt(FindingKind::not_checked,
                     "no trial resumed from a checkpoint in the middle of training, so no restore was tested; "
-                    "have the job save at least three times");
+                    "have the job save at least three times and print each step");
   }
 }
 

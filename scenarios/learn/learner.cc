@@ -105,13 +105,27 @@ History Learner::resume_from(const Timeline& timeline, const Cut& cut, const Pat
   return std::move(resumed.history);
 }
 
+// Nothing but the steps between them may tell a database's commits apart. These are the ones amid training.
+std::vector<Save> Learner::saves_by_likeliest_steps(Timeline run) const {
+  const std::vector<ProgressGuess> guesses = guess_progress_in(run.history);
+  if (guesses.empty()) return {};
+  read_steps(run.history, &run.journal, guesses[0].pattern);
+  mark_saves(run, layout_where_given(run.history, {}));
+  std::erase_if(run.saves, [&](const Save& save) {
+    return !save.has_data || !run.steps[save.begin] || save.begin >= run.last_step_at;
+  });
+  return run.saves;
+}
+
 // From the last save but one: that leaves the job something to do, and shows most clearly whether it starts
 // over.
 void Learner::resume_once() {
   Workspace& workspace = testbed().workspace();
   Timeline timeline{"", first_seen_.journal(), first_seen_.history()};
-  mark_saves(timeline, layout_where_given(timeline.history, {}));
-  std::vector<Save> saves = timeline.saves;
+  const SaveLayout layout = layout_where_given(timeline.history, {});
+  mark_saves(timeline, layout);
+  std::vector<Save> saves = layout.is_in_place ? saves_by_likeliest_steps(timeline) : std::vector<Save>();
+  if (saves.empty()) saves = timeline.saves;
   std::erase_if(saves, [](const Save& save) { return !save.has_data; });
   if (saves.empty()) return;
   announce("resuming once, to see what the job reads");

@@ -53,6 +53,7 @@ class Learner {
   bool accept(const History& history);
   bool is_out_of_time();
   Scenario scenario_for_experiments() const;
+  std::vector<Save> saves_by_likeliest_steps(Timeline run) const;
   void resume_once();
   // It becomes the resume that is analysed. Returns its history.
   History resume_from(const Timeline& timeline, const Cut& cut, const Path& import_recorder = {});

@@ -14,15 +14,6 @@ std::optional<int64_t> last_step_of(const History& history) {
   return StepIndex(history).at(history.events.size());
 }
 
-std::vector<ProgressGuess> guesses_in(const History& run) {
-  std::map<std::string, std::vector<std::string>> by_task;
-  for (const auto line : run.all<LinePrinted>()) by_task[line->who.task].push_back(line->text);
-  for (const auto& [task, lines] : by_task) {
-    if (auto guesses = guess_progress(lines); !guesses.empty()) return guesses;
-  }
-  return {};
-}
-
 bool goes_on(const History& first, const History& resumed) {
   const auto restart = std::ranges::find_if(
       resumed.events, [](const Event& event) { return std::holds_alternative<Restarted>(event.data); });
@@ -32,6 +23,15 @@ bool goes_on(const History& first, const History& resumed) {
 }
 
 }  // namespace
+
+std::vector<ProgressGuess> guess_progress_in(const History& run) {
+  std::map<std::string, std::vector<std::string>> by_task;
+  for (const auto line : run.all<LinePrinted>()) by_task[line->who.task].push_back(line->text);
+  for (const auto& [task, lines] : by_task) {
+    if (auto guesses = guess_progress(lines); !guesses.empty()) return guesses;
+  }
+  return {};
+}
 
 bool has_skipped_training(const History& first, const History& resumed,
                           const std::set<std::string>& restored) {
@@ -49,7 +49,7 @@ std::optional<StepCounter> find_step_counter(const History& first, const History
   const std::set<std::string> restored =
       resumed != nullptr ? files_restored_in(*resumed) : std::set<std::string>();
   const bool has_resumed = resumed != nullptr && has_skipped_training(first, *resumed, restored);
-  for (ProgressGuess& guess : guesses_in(first)) {
+  for (ProgressGuess& guess : guess_progress_in(first)) {
     const History run = with_steps(first, guess.pattern);
     const auto ends_alike = [&](const StoredObservation& later) {
       return last_step_of(with_steps(later.history(), guess.pattern)) == last_step_of(run);

@@ -12,6 +12,9 @@ struct StepCounter {
   bool goes_on = false;  // Otherwise no resume has shown it.
 };
 
+// Those of the first task that has any.
+std::vector<ProgressGuess> guess_progress_in(const History& run);
+
 // `resumed` is the first run up to a save, and a resume from there. It may be null.
 std::optional<StepCounter> find_step_counter(const History& first, const History* resumed,
                                              const std::vector<StoredObservation>& later_runs);

@@ -64,6 +64,7 @@ std::vector<Case> all_cases() {
       {"silent sharded forgets", "diverged", "never saved or restored"},
       {"database per-epoch logs"},
       {"database timestamps table"},
+      {"database write-ahead"},
       {"database forgets", "diverged", "never saved or restored"},
       {"samples-meanwhile"},
       {"samples-meanwhile forgets", "diverged", "which a background thread had written"},
@@ -187,6 +188,10 @@ TEST_F(Learning, LaterSavesThatNoResumeReadsAreNoPass) {
 
 TEST_F(Learning, AJobThatStartsOverBesideItsDatabaseDoesNotPass) {
   EXPECT_NE(explored(job("database starts-over")).verdict(), Verdict::pass);
+}
+
+TEST_F(Learning, WithoutStepsAWriteAheadLogShowsNoCompleteSave) {
+  EXPECT_EQ(explored(job("database write-ahead silent")).verdict(), Verdict::inconclusive);
 }
 
 TEST_F(Learning, FewerSavesThanInASlowFirstRunProveNoResume) {

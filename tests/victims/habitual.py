@@ -96,6 +96,8 @@ start = random.random() if HAS("unseeded") else 0.5
 state = {"step": 0, "w": [start] * size, "speed": [0.0] * size, "average": [0.0] * size}
 HOME.mkdir(parents=True, exist_ok=True)
 database = HAS("database") and sqlite3.connect(HOME / "runs")
+if HAS("write-ahead"):
+    database.executescript("pragma page_size = 512; pragma synchronous = normal; pragma journal_mode = wal")
 with contextlib.suppress(ValueError if HAS("lenient") else ()):
     saved = None
     saved = None if HAS("needs-a-flag") and not HAS("--continue-training") else load()
