@@ -230,7 +230,7 @@ class Explorer {
     bugs_ = find_bugs(scheduler.trials(), baseline_.normalizer);
     remove_findings(options_.folder);
     if (bugs_.empty()) return {};
-    if (const auto& failure = learner_.later_failure()) {
+    if (const auto& failure = learner_.later_failure(); failure && !was_interrupted()) {
       bugs_.clear();
       return {{FindingKind::baseline_failed, Severity::inconclusive,
                "trials have failed, and so has a run without faults that was made afterwards: " + *failure}};

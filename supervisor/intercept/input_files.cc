@@ -28,9 +28,13 @@ void InputFiles::note(const Path& opened) {
   // What the kernel shows of itself is as new as the last look at it.
   const bool is_the_kernels = is_within(path, "/proc") || is_within(path, "/sys") || is_within(path, "/dev");
   if (is_the_kernels || workspace_.owns(path) || !paths_.insert(path).second) return;
-  if (struct stat status{};
-      stat(path.c_str(), &status) == 0 && nanoseconds_of(status.st_mtim) < workspace_.created())
-    records_ += fmt::format("{} {} {}", path.native(), status.st_size, nanoseconds_of(status.st_mtim)) + '\0';
+  struct stat status {};
+  if (stat(path.c_str(), &status) < 0) return;
+  // One that has changed since derail began is the job's own. Another machine's clock may be ahead.
+  const int64_t modified = nanoseconds_of(status.st_mtim);
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  if (modified < workspace_.created() || modified > now.count())
+    records_ += fmt::format("{} {} {}", path.native(), status.st_size, modified) + '\0';
 }
 
 void InputFiles::add_to_list() const {

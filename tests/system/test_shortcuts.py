@@ -233,6 +233,8 @@ os.system("du -smc {scratch}/derail-*/kept | tail -1 >> {sizes}")
 def install(module, text):
     """With its bytecode, as pip does. Python then never opens the source."""
     module.write_text(text)
+    if module.stem == "loader":
+        os.utime(module, (2**31 - 1, 2**31 - 1))  # As from a file server whose clock is ahead.
     subprocess.run(["python3", "-m", "py_compile", module], check=True)
 
 
