@@ -22,6 +22,7 @@ void remove_if_unfinished(const Path& folder) {
 
 Search::Search(const Scenario& scenario, const OutputOptions& output, Shard shard, const std::string& work)
     : scenario_(scenario),
+      shard_(shard),
       temporary_(output.out.empty() ? std::make_unique<PrivateFolder>(Path(), remove_if_unfinished)
                                     : nullptr),
       out_(temporary_ ? temporary_->path() : Path(output.out)),
@@ -68,6 +69,9 @@ ExitCode Search::finish(ScenarioResult result) {
     print_baseline_events(*result.runs.baseline);
   const Verdict verdict = result.judgement.verdict();
   print('\n' + painted(format_summary(result), verdict));
+  if (shard_.count > 1)
+    print(fmt::format("This is only shard {} of {}. `derail report` gives the verdict on all of them.\n",
+                      shard_.number, shard_.count));
   result = {};  // The report of a long plan needs the room.
   return temporary_ && verdict == Verdict::pass ? passed : finish_report(report_, out_, verdict);
 }

@@ -26,6 +26,7 @@ class Search {
   void clear_progress();
 
   const Scenario& scenario_;
+  Shard shard_;
   std::unique_ptr<PrivateFolder> temporary_;  // Without --out. It stays only if a report is written there.
   Path out_;
   ReportWriter report_;

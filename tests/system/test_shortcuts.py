@@ -115,6 +115,10 @@ def test_trials_that_are_repeated_for_a_new_baseline_do_not_wait_for_each_other(
     assert kills_of(result)["untried"] == 0
 
 
+def test_a_shard_does_not_speak_for_the_whole_job(explore):
+    assert "only shard 1 of 4" in explore(0, "-S keeper.py", *KEEPER, "--shard=1/4").output
+
+
 USES_A_RING = """
 import ctypes, mmap
 syscall, parameters = ctypes.CDLL(None).syscall, (ctypes.c_uint32 * 30)(0, 0, {flags})
