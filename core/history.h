@@ -237,6 +237,7 @@ struct Compared {
   std::vector<std::string> values;      // The names of the first few that differ and count.
   bool are_tensors_equal = false;       // It has tensors, and none of them differs.
   bool may_be_of_another_step = false;  // Its counters differ.
+  bool lacks_training_state = false;    // As a vocabulary does. It is worked out only where that may matter.
 };
 // The file call that sets a fault off.
 struct CallReached {
@@ -260,6 +261,7 @@ struct LeftUnwritten {
   // The paths of incomplete files that lie beside a whole checkpoint. They may be temporary ones.
   std::vector<std::string> among_outputs;
   std::vector<std::string> among_checkpoints;
+  std::string saved_elsewhere;  // A file outside the checkpoints that looks like a save which was refused.
 };
 // The first checkpoint file that an attempt has opened for reading.
 struct CheckpointRead {

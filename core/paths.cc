@@ -22,6 +22,12 @@ fs::file_time_type last_change_of(const Path& path) {
   return last;
 }
 
+// See supervisor/s3/bucket_store.h.
+Path without_alias(const Path& path) {
+  const std::string& name = path.native();
+  return name.ends_with("%f") || name.ends_with("%d") ? Path(name.substr(0, name.size() - 2)) : path;
+}
+
 }  // namespace
 
 std::string expand_home(const std::string& path) {
@@ -58,6 +64,9 @@ Path newest_among(const std::vector<Path>& paths) {
   Path newest;
   fs::file_time_type latest;
   for (const Path& path : paths) {
+    // A key that is both an object and a prefix counts once.
+    if (const Path plain = without_alias(path); plain != path && std::ranges::count(paths, plain) > 0)
+      continue;
     const fs::file_time_type time = last_change_of(path);
     if (!newest.empty() &&
         (time < latest || (time == latest && strverscmp(path.c_str(), newest.c_str()) < 0)))

@@ -8,11 +8,14 @@ DiskState BucketMount::state_at(const Journal& journal, const Cut& cut) const {
   if (cut.lose == Loss::nothing) return LocalDisk::state_at(journal, cut);
   Cut whole = cut;
   whole.lose = Loss::all;
-  DiskState state = LocalDisk::state_at(journal, whole);
+  const DiskState stored = LocalDisk::state_at(journal, whole);
+  DiskState state = LocalDisk::state_at(journal, cut);
   const std::vector<FileOperation>& operations = journal.operations;
   std::set<NodeId> never_stored;
   for (size_t index = 0; index < cut.operations; ++index) {
     const FileOperation& operation = operations[index];
+    if (operation.is_on_checkpoints && operation.node != no_node)
+      state.nodes[operation.node].data = stored.nodes[operation.node].data;
     for (const NodeId node : operation.closed) never_stored.erase(node);
     if (operation.is_on_checkpoints && operation.call.op == FileOp::create && operation.call.request.empty())
       never_stored.insert(operation.node);
@@ -24,10 +27,6 @@ DiskState BucketMount::state_at(const Journal& journal, const Cut& cut) const {
   for (DiskState::Node& folder : state.nodes)
     std::erase_if(folder.entries, [&](const auto& entry) { return never_stored.contains(entry.second); });
   return state;
-}
-
-std::vector<Loss> BucketMount::possible_losses(bool has_unsynced_data, bool has_unsynced_names) const {
-  return std::vector(has_unsynced_data || has_unsynced_names ? 1 : 0, Loss::all);
 }
 
 }  // namespace derail

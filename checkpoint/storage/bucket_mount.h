@@ -5,11 +5,10 @@
 namespace derail {
 
 // An object is stored whole when its file is closed, which a kill does too. A power loss closes nothing, so
-// it leaves the old object, or none.
+// it leaves the old object, or none. The job's other files are on a local disk.
 class BucketMount : public LocalDisk {
  public:
   DiskState state_at(const Journal& journal, const Cut& cut) const override;
-  std::vector<Loss> possible_losses(bool has_unsynced_data, bool has_unsynced_names) const override;
 };
 
 }  // namespace derail

@@ -66,7 +66,9 @@ class Durability {
  public:
   Durability(const Journal& journal, size_t count, const MountRules& rules);
 
-  bool is_name_durable(size_t index) const { return index < all_durable_until_ || is_name_durable_[index]; }
+  bool is_name_durable(size_t index) const {
+    return index < all_synced_until(index) || is_name_durable_[index];
+  }
 
   // By a sync of the whole file.
   bool is_data_durable(size_t index, NodeId node) const;
@@ -82,6 +84,9 @@ class Durability {
     bool has_failed = false;
   };
 
+  // By a `sync` or `syncfs` that has reached the disk of that operation.
+  size_t all_synced_until(size_t index) const;
+
   void add(size_t index);
   void make_names_durable(size_t first);
 
@@ -90,6 +95,7 @@ class Durability {
   std::vector<bool> is_name_durable_;
   std::vector<size_t> data_durable_until_;
   size_t all_durable_until_ = 0;
+  std::map<int, size_t> all_durable_on_node_until_;
   std::vector<std::optional<size_t>> named_by_;  // By node: the operation that last gave it a name.
   std::vector<std::deque<size_t>> pending_;      // By folder: its changes that are not durable yet.
 
@@ -111,8 +117,14 @@ Durability::Durability(const Journal& journal, size_t count, const MountRules& r
   for (const NodeId node : closed_at_cut(operations_, count)) data_durable_until_[node] = count;
 }
 
+size_t Durability::all_synced_until(size_t index) const {
+  if (!operations_[index].is_on_checkpoints) return all_durable_until_;
+  const auto found = all_durable_on_node_until_.find(operations_[index].call.node);
+  return found != all_durable_on_node_until_.end() ? found->second : 0;
+}
+
 bool Durability::is_data_durable(size_t index, NodeId node) const {
-  return index < std::max(all_durable_until_, data_durable_until_[node]) &&
+  return index < std::max(all_synced_until(index), data_durable_until_[node]) &&
          (!first_failed_.contains(node) || index < first_failed_.at(node));
 }
 
@@ -145,7 +157,8 @@ void Durability::add(size_t index) {
     write_backs_[node].emplace(index, WriteBack{range, true});
   }
   for (const NodeId node : operation.closed) data_durable_until_[node] = index;
-  const bool is_on_a_server = publishing_ != MountRules::Publishing::at_once && operation.is_on_checkpoints;
+  const bool is_on_a_server = publishing_ != MountRules::Publishing::at_once && operation.is_on_checkpoints &&
+                              operation.call.path != ".";
   if (is_on_a_server && publishing_ == MountRules::Publishing::at_close && operation.call.op == FileOp::sync)
     return;
   // No job could be asked to sync Python's caches.
@@ -162,6 +175,8 @@ void Durability::add(size_t index) {
   const size_t until = std::min(operation.synced_until, index + 1);
   if (operation.syncs_all) {
     all_durable_until_ = std::max(all_durable_until_, until);
+    size_t& on_its_node = all_durable_on_node_until_[operation.call.node];
+    on_its_node = std::max(on_its_node, until);
     for (const auto& [node, first] : first_failed_) write_backs_[node].emplace(until, WriteBack());
   }
   for (const NodeId node : operation.synced) {

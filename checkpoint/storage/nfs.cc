@@ -12,6 +12,7 @@ class Nfs : public LocalDisk {
   MountRules rules() const override {
     return {.caches_lookups = true,
             .caches_listings = true,
+            .refreshes_folders = true,
             .publishing = MountRules::Publishing::at_sync_or_close,
             .may_lose_replies = true};
   }

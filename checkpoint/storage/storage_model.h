@@ -19,6 +19,7 @@ struct MountRules {
   bool is_node_local = false;
   bool caches_lookups = false;  // Attributes, and that a name is absent.
   bool caches_listings = false;
+  bool refreshes_folders = false;  // A node's own change makes it forget all that it knew of that folder.
   Publishing publishing = Publishing::at_once;
   bool holds_objects = false;          // Until then they see the old file or none, rather than a short one.
   bool refuses_second_writer = false;  // At its sync or close.

@@ -74,12 +74,14 @@ class RestoreFinder {
   void take_in(const Attempt& attempt) {
     size_t damaged_at = 0;
     size_t refused_at = SIZE_MAX;
+    size_t warned_at = SIZE_MAX;
     for (size_t index = attempt.begin; index < attempt.end; ++index) {
       const EventData& data = history_.events[index].data;
       if (const auto* fault = std::get_if<FaultFired>(&data)) {
         if (fault->effect == Effect::damage) damaged_at = index;
         has_lost_power_ = has_lost_power_ || type_of(fault->kind) == FaultType::power_loss;
         is_off_schedule_ = is_off_schedule_ || fault->effect == Effect::notice;
+        if (fault->effect == Effect::notice) warned_at = std::min(warned_at, index);
       }
       if (const auto* felt = std::get_if<FaultFelt>(&data); felt != nullptr && felt->error != 0)
         refused_at = std::min(refused_at, index);
@@ -90,6 +92,7 @@ class RestoreFinder {
       const ObservedSave& save = saves_.all[index];
       if (save.attempt != attempt.number) continue;
       numbers_[index] = number += save.has_data ? 1 : 0;
+      if (save.events.front() > warned_at) emergency_saves_.insert(static_cast<int>(index));
       if (save.events.front() > damaged_at && save.events.back() < refused_at && is_complete(index))
         due_ = static_cast<int>(index);
       has_made_last_save_ = has_made_last_save_ ||
@@ -135,20 +138,25 @@ class RestoreFinder {
     return numbers_[save] == 1 ? std::optional<int64_t>(0) : std::nullopt;
   }
 
+  // The log leaves out no more steps than the baseline's.
+  bool is_dense(const std::vector<int64_t>& steps) const {
+    return layout_.stride > 0 && !steps.empty() && (steps.size() < 2 || stride_of(steps) == layout_.stride);
+  }
+
   // What the log says of the save that is due. A job may print a step before or after it saves.
   Result judge_by_steps(const std::vector<int64_t>& steps, bool has_read_it) const {
     const ObservedSave& save = saves_.all[due_];
     if (steps.empty() || !save.step) return Result::unproven;
     const int64_t stride = std::max<int64_t>(layout_.stride, 1);
-    const bool is_dense = layout_.stride > 0 && (steps.size() < 2 || stride_of(steps) == stride);
-    if (is_dense && !layout_.is_log_behind &&
+    if (is_dense(steps) && !layout_.is_log_behind &&
         steps[0] >= *save.step + (stride > 1 || *save.step <= 1 ? 1 : 0))
       return Result::kept;
     if (steps[0] + 1 >= *save.step) return Result::unproven;
     if (!has_read_it) return Result::lost;
     // The save may hold an earlier step than the one after which it was written.
-    const bool is_back_a_save = save.is_asynchronous ? numbers_[due_] > 1 && is_dense && steps[0] <= stride
-                                                     : steps[0] <= step_before(due_).value_or(0) + stride;
+    const bool is_back_a_save = save.is_asynchronous
+                                    ? numbers_[due_] > 1 && is_dense(steps) && steps[0] <= stride
+                                    : steps[0] <= step_before(due_).value_or(0) + stride;
     return is_back_a_save ? Result::lost : Result::unproven;
   }
 
@@ -194,6 +202,10 @@ class RestoreFinder {
           return numbers_[read.second] > 0 && numbers_[read.second] < restore.due->number;
         });
     const Result by_steps = judge_by_steps(steps, has_read_it);
+    // Such a save may rightly hold the last state that was whole, as that of the last epoch's end.
+    if (emergency_saves_.contains(due_) && has_read_it && !has_read_older && is_dense(steps) &&
+        !layout_.is_log_behind && steps[0] > step_before(due_).value_or(INT64_MAX))
+      return Result::kept;
     const bool can_count = restore.saves_made && layout_.saves > 0;
     // A loop that skips the batches before its checkpoint may print them all the same.
     const bool has_skipped = can_count && has_read_it && layout_.is_regular != false && !is_off_schedule_ &&
@@ -241,8 +253,13 @@ class RestoreFinder {
     restore.result = falls_back ? Result::kept : judge_progress(attempt, restore, steps);
     const bool has_begun_again =
         restore.saves_made >= layout_.saves || (!steps.empty() && steps[0] <= layout_.stride);
-    restore.has_started_over = restore.result == Result::lost ? !restore.read || has_begun_again
-                                                              : !restore.read && (!restore.due || falls_back);
+    const std::vector<int64_t> earlier = steps_.between(0, attempt.begin);
+    restore.goes_on_counting = !restore.read && !falls_back && is_dense(steps) && !layout_.is_log_behind &&
+                               !earlier.empty() && steps[0] > earlier[0];
+    restore.has_started_over =
+        !restore.goes_on_counting &&
+        (restore.result == Result::lost ? !restore.read || has_begun_again
+                                        : !restore.read && (!restore.due || falls_back));
     if (restore.has_started_over) {
       due_ = before_any_save;
       is_over_ = has_made_last_save_ = false;
@@ -260,7 +277,8 @@ class RestoreFinder {
   const StepIndex& steps_;
   const SaveLayout& layout_;
   const ObservedSaves& saves_;
-  std::vector<int> numbers_;  // By save.
+  std::vector<int> numbers_;       // By save.
+  std::set<int> emergency_saves_;  // Those that follow a warning signal or an exception.
   int due_ = before_any_save;
   int last_read_ = before_any_save;  // By this attempt.
   int base_ = 0;                     // The number of the save that this attempt went on from.

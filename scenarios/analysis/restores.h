@@ -28,6 +28,7 @@ struct Restore {
   std::vector<std::string> files;  // Those that it read of earlier attempts' saves.
   Result result = Result::none;
   bool has_started_over = false;
+  bool goes_on_counting = false;  // It reads no known save, but its steps show that it has resumed.
   bool is_after_training = false;
   std::optional<int> saves_made;  // If the attempt finished the job.
 };

@@ -45,7 +45,7 @@ class SaveFinder {
  private:
   struct Caller {
     int number = -1;                       // Of its save, within the attempt.
-    std::set<std::string> begun;           // Keys.
+    std::map<std::string, int> begun;      // The last version of each key.
     std::map<std::string, int> shapes;     // Each with the count of steps when it was begun.
     std::vector<const TracedCall*> ahead;  // Calls that belong to its next save.
     int steps = 0;                         // At its last call in a save.
@@ -108,6 +108,8 @@ class SaveFinder {
     if ((is_folder_sync && !caller.ahead.empty()) || (is_restored && is_in_next_folder))
       return caller.ahead.push_back(&traced);
     const bool is_prompt = traced.steps == caller.steps || traced.call->is_in_background;
+    // The job's own folder may as well be synced for the sake of a log.
+    if (traced.call->path == "." && !is_prompt) return;
     if (caller.number >= 0 && (is_folder_sync || (is_restored && is_prompt)))
       attach(traced, save_at(caller.number), is_folder_sync ? "" : keys_[traced.versions[0]]);
   }
@@ -119,17 +121,40 @@ class SaveFinder {
            (traced.steps != caller.steps && !traced.call->is_in_background);
   }
 
+  // It has never got its final name.
+  bool is_a_draft(int version) const {
+    return layout_.drafts.contains(PathShape(trace_.versions[version].name).shape);
+  }
+
+  // Removing the temporary file ends such a move, and counts as its rename.
+  bool ends_a_move(const TracedCall& traced, int draft) {
+    const auto copy = copies_.find(draft);
+    if (copy == copies_.end() || trace_.versions[copy->second].bytes < trace_.versions[draft].bytes)
+      return false;
+    TracedCall rename = traced;
+    rename.action = Action::publish;
+    attach(rename, save_of_[draft], keys_[draft]);
+    if (std::string& file = found_.all[save_of_[draft]].file; file == trace_.versions[draft].name)
+      file = trace_.versions[copy->second].name;
+    return true;
+  }
+
   void begin(const TracedCall& traced, Caller& caller, int version) {
     const std::string shape = PathShape(trace_.versions[version].name).shape;
     const auto earlier = caller.shapes.find(shape);
     // Saves may take turns on two files, which then look like the parts of one.
     const bool is_later = earlier != caller.shapes.end() && !traced.call->is_in_background &&
                           traced.steps - earlier->second >= steps_between_saves;
-    if (caller.number < 0 || caller.has_retired || is_later || caller.begun.contains(keys_[version]))
+    const auto same = caller.begun.find(keys_[version]);
+    // A move that cannot rename its temporary file copies it instead.
+    const bool is_a_copy = same != caller.begun.end() && is_a_draft(same->second) && !is_a_draft(version) &&
+                           (traced.steps == caller.steps || traced.call->is_in_background);
+    if (is_a_copy) copies_[same->second] = version;
+    if (caller.number < 0 || caller.has_retired || is_later || (same != caller.begun.end() && !is_a_copy))
       open_save(caller, traced);
     const int save = save_of_[version] = save_at(caller.number);
     attach_ahead(caller, save);
-    caller.begun.insert(keys_[version]);
+    caller.begun[keys_[version]] = version;
     caller.shapes[shape] = traced.steps;
     ObservedSave& observed = found_.all[save];
     if (const uint64_t bytes = trace_.versions[version].bytes;
@@ -164,7 +189,7 @@ class SaveFinder {
   // Removing the newest checkpoint is the start of the next save, and removing an older one the end of the
   // last.
   void retire(const TracedCall& traced, Caller& caller, int version) {
-    if (version < 0 && !traced.versions.empty()) return;
+    if ((version < 0 && !traced.versions.empty()) || ends_a_move(traced, version)) return;
     const int own = save_at(caller.number);
     const bool is_of_own_save = version >= 0 && own != no_save && save_of_[version] == own;
     const bool is_newest =
@@ -257,6 +282,7 @@ class SaveFinder {
   std::vector<std::string> keys_;  // By version.
   std::vector<int> save_of_;       // Likewise.
   std::set<int> written_;
+  std::map<int, int> copies_;                     // By the version that was copied.
   std::set<std::string> keys_read_;               // Of members, in this attempt.
   std::set<std::string> keys_left_;               // Of the members that are there in the end.
   std::map<std::string, uint64_t> largest_left_;  // Of those, by caller.

@@ -104,7 +104,7 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
 }  // namespace
 
 bool may_have_started_over(const Restore& restore) {
-  return restore.result != Restore::Result::none &&
+  return restore.result != Restore::Result::none && !restore.goes_on_counting &&
          (restore.has_started_over || !restore.read || (!restore.due && !restore.is_after_training));
 }
 
@@ -137,10 +137,16 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   if (step ||
       std::ranges::any_of(outputs, [](const Compared* one) { return one->likeness == Likeness::different; }))
     return judge_difference(evidence, step ? std::optional(step->text) : std::nullopt, judgement);
-  if (outputs.empty() && !evidence.scenario.job.state_outputs.empty())
+  const bool has_values = reports_values(evidence.history);
+  const bool has_left_a_save_out =
+      std::ranges::any_of(evidence.history.all<Compared>(),
+                          [&](const auto& output) { return is_save_of_another_step(evidence, *output); });
+  if (has_left_a_save_out && (outputs.empty() || !has_values) &&
+      std::ranges::all_of(outputs, &Compared::lacks_training_state))
     return judgement.doubt(FindingKind::not_checked,
-                           "the job's last save is of another step than an uninterrupted run's, and it "
-                           "leaves nothing else to compare. Have it save when it ends");
+                           "the job's last save may be of another step than an uninterrupted run's, and it "
+                           "leaves no other training state to compare. Have it print each step and save when "
+                           "it ends");
 
   // A baseline with other roles may have no task in common with the run.
   const auto clean_steps = tasks_with_steps(baseline);
@@ -161,7 +167,6 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   for (const std::string& task : tasks_with_steps(evidence.history)) {
     if (!clean_steps.contains(task)) unmatched.push_back(task);
   }
-  const bool has_values = reports_values(evidence.history);
   if (has_steps) {
     if (!are_steps_only_numbers(baseline, evidence.history))
       judgement.confirm(

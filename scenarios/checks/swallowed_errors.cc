@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "derail/core/glob.h"
+#include "derail/core/paths.h"
 #include "derail/core/text.h"
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/analysis/file_purpose.h"
@@ -98,23 +100,60 @@ std::optional<std::string> removed_last_save(const Evidence& evidence, const Tim
   return std::nullopt;
 }
 
+bool are_saves_the_only_result(const Evidence& evidence) {
+  const auto outputs = evidence.history.all<Compared>();
+  const auto is_a_save = [&](const Timed<Compared>& output) {
+    return output->scope == Compared::Scope::state && evidence.analysis.is_in_saves(output->path);
+  };
+  return std::ranges::any_of(outputs, is_a_save) && std::ranges::all_of(outputs, [&](const auto& output) {
+           return is_a_save(output) || output->scope == Compared::Scope::record ||
+                  output->lacks_training_state;
+         });
+}
+
 // A restart would mend that, but nobody restarts a job that has exited with 0.
 bool has_left_without_its_result(const Evidence& evidence, const Timed<FaultFelt>& failed) {
   const RunAnalysis& analysis = evidence.analysis;
   const SaveLayout& layout = *analysis.layout;
-  const Job& job = evidence.scenario.job;
   const AttemptRecord* victim = evidence.exits.find(failed->who);
-  const auto is_a_save = [&](const std::string& output) { return analysis.is_in_saves(output); };
+  // It may print its last step after it has saved that.
+  const bool ends_with_a_save = layout.last_step && layout.step_of_last_save &&
+                                *layout.step_of_last_save + layout.stride >= *layout.last_step;
   if (victim == nullptr || !victim->exit || failed->who.number > 0 || !evidence.runs.baseline ||
-      !claimed_success(evidence.exits, last_exit_with(evidence.exits, *victim)) || !job.outputs.empty() ||
-      job.state_outputs.empty() || !std::ranges::all_of(job.state_outputs, is_a_save) || layout.is_in_place ||
-      layout.is_regular == false || !layout.last_step || layout.step_of_last_save != layout.last_step ||
+      !claimed_success(evidence.exits, last_exit_with(evidence.exits, *victim)) ||
+      !are_saves_the_only_result(evidence) || layout.is_in_place || layout.is_regular == false ||
+      !ends_with_a_save ||
       analysis.steps.at(analysis.end_of_attempt_at(Duration::zero())) != layout.last_step)
     return false;
   return std::ranges::none_of(analysis.saves.all, [&](const ObservedSave& save) {
-    return save.attempt == 0 && save.step == layout.last_step &&
+    return save.attempt == 0 && save.step >= layout.step_of_last_save &&
            (has_put_files_in_place(save, layout.whole) || has_put_files_in_place(save, layout.last));
   });
+}
+
+// Only a restart could tell whether that file will do, and the job has finished.
+bool doubt_a_save_elsewhere(const Evidence& evidence, const Timed<FaultFelt>& failed, Judgement& judgement) {
+  for (const auto left : evidence.history.all<LeftUnwritten>()) {
+    if (left->saved_elsewhere.empty() || !claimed_success(evidence.exits, left.time) ||
+        !evidence.history.all<Restarted>().empty())
+      continue;
+    const auto is_a_save = [&](const std::string& path) {
+      return std::ranges::any_of(evidence.scenario.job.checkpoints, [&](const std::string& place) {
+        return is_within_match(newest_glob_in(path).value_or(path), place);
+      });
+    };
+    std::erase_if(judgement.findings, [&](const Finding& finding) {
+      return finding.kind == FindingKind::diverged && !finding.subjects.empty() &&
+             std::ranges::all_of(finding.subjects, is_a_save);
+    });
+    judgement.doubt(FindingKind::not_checked,
+                    fmt::format("after a {} had failed, the job wrote {}. If it saves there too, name that "
+                                "folder with --checkpoints as well",
+                                failed->call, left->saved_elsewhere));
+    judgement.findings.back().subjects = {without_numbers(left->saved_elsewhere)};
+    return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -123,8 +162,9 @@ void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
   const auto restarts = evidence.history.all<Restarted>();
   const auto felt = evidence.history.all<FaultFelt>();
   const auto failed = std::ranges::find_if(felt, [](const auto& one) { return one->error != 0; });
+  if (failed == felt.end() || doubt_a_save_elsewhere(evidence, *failed, judgement)) return;
   for (const auto left : evidence.history.all<LeftUnwritten>()) {
-    if (failed == felt.end() || !claimed_success(evidence.exits, left.time)) continue;
+    if (!claimed_success(evidence.exits, left.time)) continue;
     const bool was_started_again = !restarts.empty() && restarts.back().time >= left.time;
     std::vector<std::string> damage = damage_to_outputs(*left, evidence);
     const bool has_damaged_outputs = !damage.empty();
@@ -146,7 +186,6 @@ void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
                           fmt::format("the job exited with 0 although a {} had failed; {}", (*failed)->call,
                                       join(damage, "; ")));
   }
-  if (failed == felt.end()) return;
   if (const auto removed = removed_last_save(evidence, *failed))
     return judgement.fail(
         FindingKind::swallowed_error,

@@ -70,7 +70,8 @@ std::pair<uint64_t, uint64_t> RejoinWatch::digests_of(const StepReported& step) 
 bool RejoinWatch::has_caught_up_with(const ResumeTrace& known) const {
   const auto is_as_in_the_other = [&](const auto& entry) {
     const auto& [name, digest] = entry;
-    const bool is_read = known.opened.contains(name) || plan_.links.contains(name);
+    const bool is_read =
+        known.opened.contains(name) || known.moved.contains(name) || plan_.always_used.contains(name);
     // If the other has written it anew, this one may be torn.
     const bool is_left_there_too = known.crash_state.contains(name) && !known.replaced.contains(name);
     return digest == SaveTracker::folder ||
@@ -126,6 +127,15 @@ std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
   const ObservedSave* second = first != nullptr ? save_after_training(analysis, *first) : nullptr;
   if (second == nullptr) return std::nullopt;
   ResumeTrace trace{plan_.crash_state, std::move(opened)};
+  // What it moves or links may become its result.
+  for (size_t index = second->events.back(); index < analysis.history.events.size(); ++index) {
+    const auto* call = std::get_if<FileCalled>(&analysis.history.events[index].data);
+    if (call == nullptr || call->destination.empty()) continue;
+    for (auto file = plan_.crash_state.lower_bound(call->path);
+         file != plan_.crash_state.end() && file->first.starts_with(call->path); ++file) {
+      if (is_within(file->first, call->path)) trace.moved.insert(file->first);
+    }
+  }
   SaveTracker files(plan_.crash_state, file_rules_);
   size_t next = analysis.restores.back().event;
   const auto follow_through = [&](const ObservedSave& save) {

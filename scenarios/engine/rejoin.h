@@ -16,6 +16,7 @@ namespace derail {
 struct ResumeTrace {
   FileDigests crash_state;
   std::set<std::string> opened;    // Of those files, in the whole run.
+  std::set<std::string> moved;     // Or linked, after the second save.
   std::set<std::string> replaced;  // Or removed, by the end of the first save.
   SaveDigests save;
   std::multiset<std::string> entries;  // After it.
@@ -33,7 +34,9 @@ struct RejoinPlan {
   const std::set<std::string>* varying_files = nullptr;
   const std::set<std::string>* restored_shapes = nullptr;  // Of the files that a resume reads.
   std::vector<const ResumeTrace*> known;                   // It may be empty.
-  std::set<std::string> links;                             // Of the crash state.
+  // Of the crash state, those whose content counts although the job may not open them: links, objects in a
+  // bucket, and files that are compared in the end.
+  std::set<std::string> always_used;
 };
 
 class RejoinWatch {

@@ -17,6 +17,7 @@
 #include "derail/scenarios/checks/checks.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
+#include "derail/scenarios/engine/trained_outputs.h"
 #include "derail/supervisor/python/hooks.h"
 #include "derail/supervisor/sandbox/node_files.h"
 
@@ -188,9 +189,34 @@ Littered Testbed::unusual_checkpoints(const Job& job) const {
   return unusual;
 }
 
+// `clashes` are the files of which the nodes have different versions. The baseline has had one disk, and so
+// has only that of whichever node wrote last.
+std::vector<Compared> Testbed::compare_with_baseline(const Scenario& scenario, const History& history,
+                                                     const std::set<Path>& clashes) const {
+  const CompareRules rules = compare_rules_of(scenario);
+  std::vector<Compared> all =
+      compare_outputs(workspace_, scenario.job, rules, expected_, {}, has_ended_idle(history));
+  for (Compared& output : all) {
+    const auto is_within_it = [&](const Path& file) {
+      return is_within(file, workspace_.output(output.path));
+    };
+    if (output.likeness != Likeness::different || std::ranges::none_of(clashes, is_within_it)) continue;
+    output = {output.path, Likeness::unknown,
+              "the nodes have different files under that name, and the baseline has only one. Name each "
+              "rank's own result with --compare",
+              output.scope};
+  }
+  const bool has_failed_a_call =
+      std::ranges::any_of(history.all<FaultFelt>(), [](const auto& felt) { return felt->error != 0; });
+  if (!scenario.job.state_outputs.empty() &&
+      (has_failed_a_call || std::ranges::any_of(all, &Compared::may_be_of_another_step)))
+    mark_outputs_without_state(workspace_, rules, expected_, all);
+  return all;
+}
+
 // What can be said once the job has ended.
-std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage stage,
-                                               const History& history) {
+std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage stage, const History& history,
+                                               const std::set<Path>& clashes) {
   const Expectations& expect = scenario.expect;
   std::vector<EventData> events;
   for (const std::string& pattern : expect.files.present) {
@@ -208,8 +234,7 @@ std::vector<EventData> Testbed::inspect_folder(const Scenario& scenario, Stage s
             fmt::format("the job does not write {}, so there is nothing to compare", path), !is_record});
     }
   } else if (expect.same_as_baseline) {
-    for (Compared& compared : compare_outputs(workspace_, scenario.job, compare_rules_of(scenario), expected_,
-                                              {}, has_ended_idle(history)))
+    for (Compared& compared : compare_with_baseline(scenario, history, clashes))
       events.emplace_back(std::move(compared));
   }
   for (const std::string& pattern : expect.ranks_agree.files) {
@@ -316,7 +341,7 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
   if (plan.prepare) plan.prepare();
 
   History history = run_watched(job, plan.options, {on_event, plan.observer.on_output});
-  if (!job.storage.is_local()) gather_node_files(workspace_);
+  const std::set<Path> clashes = job.storage.is_local() ? std::set<Path>() : gather_node_files(workspace_);
   for (const Phase& phase : scenario.then) {
     if (history.outcome() != Outcome::completed) break;
     const History earlier = history;
@@ -335,7 +360,7 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
       remark(Limitation{fmt::format("{} is only what `setup` left; the job did not write it", name), true});
   }
   if (plan.stage == Stage::baseline) usual_shapes_ = find_final_shapes(history, StepIndex(history));
-  for (EventData& data : inspect_folder(scenario, plan.stage, history)) remark(std::move(data));
+  for (EventData& data : inspect_folder(scenario, plan.stage, history, clashes)) remark(std::move(data));
 
   if (!plan.folder.empty() && !file.flush()) throw Error("cannot write " + history_path.native());
   return history;

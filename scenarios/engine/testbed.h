@@ -54,7 +54,10 @@ class Testbed {
   History run_watched(const Job& job, RunOptions options, const Observer& observer);
   void set_up(const Scenario& scenario, const Job& job, const RunPlan& plan);
   RankFilesCompared compare_ranks(const Scenario& scenario, const std::string& pattern) const;
-  std::vector<EventData> inspect_folder(const Scenario& scenario, Stage stage, const History& history);
+  std::vector<Compared> compare_with_baseline(const Scenario& scenario, const History& history,
+                                              const std::set<Path>& clashes) const;
+  std::vector<EventData> inspect_folder(const Scenario& scenario, Stage stage, const History& history,
+                                        const std::set<Path>& clashes);
   bool is_only_a_copy(const Job& job, const std::string& pattern) const;
   Littered unusual_checkpoints(const Job& job) const;
   void clear_locks_outside(const History& history, Stage stage);

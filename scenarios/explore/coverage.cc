@@ -188,6 +188,11 @@ void judge_coverage(const std::deque<Trial>& trials, const Exploration& explorat
     const std::string& fault = name_of(family);
     const Exploration::Tally counts =
         exploration.tallies.contains(fault) ? exploration.tallies.at(fault) : Exploration::Tally();
+    if (counts.uncompared > 0 && counts.uncompared == counts.tried + counts.identical && has_restored)
+      judgement.doubt(FindingKind::not_checked,
+                      fmt::format("after each {} the job started over with a new seed, so nothing could be "
+                                  "compared. Give it a seed",
+                                  fault));
     if (counts.tried + counts.identical > 0) continue;
     judgement.doubt(
         FindingKind::fault_not_fired,

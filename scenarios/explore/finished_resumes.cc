@@ -1,22 +1,49 @@
 #include "derail/scenarios/explore/finished_resumes.h"
-#include "derail/core/storage_paths.h"
 
 #include <algorithm>
+
+#include "derail/core/glob.h"
+#include "derail/core/paths.h"
+#include "derail/core/storage_paths.h"
 
 namespace derail {
 namespace {
 
 constexpr size_t most_traces_of_a_save = 8;
 
+// Of each object, the digest of what was stored beside its bytes.
+void find_metadata(const Timeline& timeline, const Cut& cut, FileDigests& metadata) {
+  if (timeline.parent != nullptr) find_metadata(*timeline.parent, timeline.parent_cut, metadata);
+  for (size_t index = 0; index < cut.operations; ++index) {
+    const FileOperation& operation = timeline.journal.operations[index];
+    const FileCall& call = operation.call;
+    if (call.request.empty() || operation.data.empty()) continue;
+    uint64_t& digest = metadata[call.destination.empty() ? call.path : call.destination] = 0;
+    for (const DataChange& change : operation.data)
+      digest += change.node != operation.node ? change.digest : 0;
+  }
+}
+
+bool is_compared(const std::string& name, const Job& job) {
+  const auto holds_it = [&](const std::string& output) {
+    return is_within_match(name, normalized(newest_glob_in(output).value_or(output)));
+  };
+  return std::ranges::any_of(job.outputs, holds_it) || std::ranges::any_of(job.state_outputs, holds_it);
+}
+
 // A bucket's folders and its notes on each object come and go without a call of their own.
-void add_crash_state(const Trial& trial, const CrashListing& listing, RejoinPlan& plan) {
+void add_crash_state(const Trial& trial, const CrashListing& listing, const Job& job, RejoinPlan& plan) {
+  FileDigests metadata;
+  if (std::ranges::any_of(job.checkpoints, is_s3_url)) find_metadata(*trial.timeline, trial.cut, metadata);
   const Journal& journal = trial.timeline->journal;
   const Path buckets = buckets_folder(journal.folder);
   for (const auto& [path, entry] : listing) {
     const bool is_folder = entry.kind == DiskNode::Kind::folder;
     if (is_within(path, buckets / object_info_folder) || (is_folder && is_within(path, buckets))) continue;
-    plan.crash_state[journal.name_of(path)] = is_folder ? SaveTracker::folder : entry.digest;
-    if (entry.kind == DiskNode::Kind::link) plan.links.insert(journal.name_of(path));
+    const std::string name = journal.name_of(path);
+    plan.crash_state[name] = is_folder ? SaveTracker::folder : entry.digest + metadata[name];
+    if (entry.kind == DiskNode::Kind::link || is_within(path, buckets) || is_compared(name, job))
+      plan.always_used.insert(name);
   }
 }
 
@@ -52,7 +79,7 @@ std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial, 
   const int saves = trial.saves_before();
   auto plan = std::make_shared<RejoinPlan>(
       RejoinPlan{.varying_files = &varying_files_, .restored_shapes = &restored_shapes_});
-  add_crash_state(trial, listing, *plan);
+  add_crash_state(trial, listing, baseline_.scenario.job, *plan);
   for (const int count : may_rejoin(trial) ? std::vector{saves, saves + 1, saves - 1} : std::vector<int>()) {
     const auto found = traces_.find(count);
     if (found == traces_.end()) continue;

@@ -63,6 +63,11 @@ std::vector<const Save*> saves_to_aim_at(const Timeline& timeline) {
   return saves;
 }
 
+size_t start_of_final_outputs(const Timeline& timeline) {
+  const bool has_a_last_step = timeline.last_step_at < timeline.journal.operations.size();
+  return has_a_last_step || timeline.saves.empty() ? timeline.last_step_at : timeline.saves.back().begin;
+}
+
 const Save* second_or_only_save(const Timeline& timeline) {
   const std::vector<const Save*> saves = saves_to_aim_at(timeline);
   return saves.empty() ? nullptr : saves[std::min<size_t>(1, saves.size() - 1)];

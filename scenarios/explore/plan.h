@@ -18,7 +18,8 @@ std::deque<Trial> plan_request_orders(const Timeline& held_run, const PathNormal
 
 // Kills and power losses. A trial that is left out because there are many like it comes back as skipped.
 std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
-                              const std::set<FaultFamily>& families, bool with_second_kills);
+                              const std::set<FaultFamily>& families, bool with_second_kills,
+                              bool is_exhaustive = false);
 
 // Those that the trial has stood for so far.
 std::deque<Trial> plan_later_losses(Trial& first);
@@ -26,6 +27,6 @@ std::deque<Trial> plan_later_losses(Trial& first);
 // What takes a running job: all but the states. `timeline` is the clean run, or one with its writers held
 // back.
 std::deque<Trial> plan_live(const Baseline& baseline, const Timeline& timeline,
-                            const std::set<FaultFamily>& families);
+                            const std::set<FaultFamily>& families, bool is_exhaustive = false);
 
 }  // namespace derail

@@ -153,7 +153,8 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
   for (const FallibleCall& call : spread_over(calls_of(saves.back()), most_transient_errors))
     add(call, errors_of(call.op)[1], false).relaunches = true;
   std::vector<FallibleCall> last = fallible_calls(timeline, points, [&](size_t index) {
-    return index >= timeline.last_step_at && operations[index].is_on_outputs && !is_saving(operations[index]);
+    return index >= start_of_final_outputs(timeline) && operations[index].is_on_outputs &&
+           !is_saving(operations[index]);
   });
   std::erase_if(
       last, [](const FallibleCall& call) { return call.op != FileOp::write && call.op != FileOp::rename; });

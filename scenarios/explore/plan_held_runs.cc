@@ -9,6 +9,24 @@ namespace {
 constexpr int most_ranks_held = 8;
 constexpr size_t most_objects_held_last = 6;
 
+// The shortest end of the object's key that no other object of its save has. It then holds in every save, as
+// far as folders tell saves apart.
+std::string name_within_its_save(const Timeline& run, size_t index, const PathNormalizer& normalizer) {
+  const std::vector<FileOperation>& operations = run.journal.operations;
+  const std::string own = normalizer.glob_of(operations[index].call);
+  const auto save =
+      std::ranges::find_if(run.saves, [&](const Save& one) { return one.begin <= index && index < one.end; });
+  size_t slash = own.rfind('/');
+  for (size_t other = save != run.saves.end() ? save->begin : 0; save != run.saves.end() && other < save->end;
+       ++other) {
+    if (!is_saving(operations[other]) || operations[other].call.op == FileOp::remove) continue;
+    const std::string theirs = normalizer.glob_of(operations[other].call);
+    while (theirs != own && slash != std::string::npos && slash > 0 && theirs.ends_with(own.substr(slash)))
+      slash = own.rfind('/', slash - 1);
+  }
+  return own.substr(slash + 1);
+}
+
 }  // namespace
 
 std::deque<Trial> plan_held_runs(const Timeline& clean_run, const TimingProfile& timing) {
@@ -55,14 +73,13 @@ std::deque<Trial> plan_request_orders(const Timeline& held_run, const PathNormal
   std::vector<std::string> globs;
   std::set<std::string> names;
   bool has_several = false;
-  for (const FileOperation& operation : operations) {
+  for (size_t index = 0; index < operations.size(); ++index) {
+    const FileOperation& operation = operations[index];
     if (!operation.was_one_of_several || !is_saving(operation)) continue;
     has_several = true;
-    if (operation.call.op == FileOp::remove) continue;
-    // The same object of every save, as far as its folder tells saves apart.
-    const std::string name = Path(normalizer.glob_of(operation.call)).filename();
-    if (!name.ends_with("@upload") && globs.size() < most_objects_held_last && names.insert(name).second)
-      globs.push_back("*/" + name);
+    if (operation.call.op == FileOp::remove || globs.size() >= most_objects_held_last) continue;
+    const std::string name = name_within_its_save(held_run, index, normalizer);
+    if (!name.ends_with("@upload") && names.insert(name).second) globs.push_back("*/" + name);
   }
   std::deque<Trial> trials;
   if (!has_several || held_run.faults.empty()) return trials;

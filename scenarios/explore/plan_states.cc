@@ -123,7 +123,8 @@ std::deque<Trial> plan_later_losses(Trial& first) {
 }
 
 std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline,
-                              const std::set<FaultFamily>& families, bool with_second_kills) {
+                              const std::set<FaultFamily>& families, bool with_second_kills,
+                              bool is_exhaustive) {
   const bool has_kills = families.contains(FaultFamily::kill);
   const bool has_power_losses = families.contains(FaultFamily::power_loss) && timeline.attempt == 0;
   const FaultFamily plain = has_kills || !has_power_losses ? FaultFamily::kill : FaultFamily::power_loss;
@@ -150,7 +151,7 @@ std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline
     if (const auto title = titles.find({after.operations, false}); title != titles.end()) {
       trial.journal_title = interned(title->second);
       trial.priority = is_between_saves ? -1 : 0;
-    } else if (!is_between_saves && !is_chosen(point, operation)) {
+    } else if (!is_exhaustive && !is_between_saves && !is_chosen(point, operation)) {
       trial.state = Trial::State::skipped;
       trial.is_left_out = true;
       continue;

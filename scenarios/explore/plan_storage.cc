@@ -14,6 +14,7 @@ namespace derail {
 namespace {
 
 constexpr size_t most_requests_failing = 8;
+constexpr size_t most_outputs_failing = 2;
 constexpr size_t most_callers_failing = 4;
 constexpr size_t most_nodes_replaced = 4;
 constexpr Duration length_of_a_stall = std::chrono::seconds(2);
@@ -52,6 +53,7 @@ class ErrorPlanner {
            spread_over(calls_in(baseline_, timeline_, *saves.back(), is_a_rename), most_requests_failing))
         add(call, {.kind = "lost-reply"});
     }
+    add_failing_outputs(start_of_final_outputs(timeline_));
     const auto uploads = [](const FileCall& call) {
       return !call.request.empty() && call.op != FileOp::remove;
     };
@@ -111,6 +113,20 @@ class ErrorPlanner {
     }
     add(calls.front(), {.kind = "s3-error", .s3_error = S3Error::internal_error});
     add(calls.front(), {.kind = "s3-error", .by = length_of_a_stall, .s3_error = S3Error::stall});
+  }
+
+  // Nobody would start the job again if it exits with 0.
+  void add_failing_outputs(size_t first) {
+    std::vector<size_t> calls;
+    for (size_t index = first; index < timeline_.journal.operations.size(); ++index) {
+      const FileOperation& operation = timeline_.journal.operations[index];
+      const FileCall& call = operation.call;
+      if (!call.request.empty() && operation.is_on_outputs && !is_saving(operation) &&
+          (call.is_open || call.op == FileOp::rename))
+        calls.push_back(index);
+    }
+    for (const size_t call : spread_over(calls, most_outputs_failing))
+      add(call, {.kind = "s3-error", .s3_error = S3Error::access_denied}).relaunches = false;
   }
 
   // For a resume that has the most to list. The job may list nothing, so a pass does not need this one.

@@ -103,7 +103,6 @@ void TrialScheduler::add(std::deque<Trial> trials, bool are_of_this_shard) {
   const std::string_view folder = interned(options_.folder / "trials");
   for (size_t place = 0; !trials.empty(); ++place, trials.pop_front()) {
     Trial& trial = trials_.emplace_back(std::move(trials.front()));
-    if (options_.is_exhaustive && std::exchange(trial.is_left_out, false)) trial.state = State::waiting;
     if (!are_of_this_shard) assign_to_shard(trial, place);
     trial.number = trials_.size();
     trial.folder_of_trials = folder;
@@ -122,12 +121,12 @@ void TrialScheduler::enqueue(Trial& trial) {
 
 void TrialScheduler::add_points_of(const Timeline& timeline) {
   const bool is_first = !std::exchange(has_explored_one_, true);
-  add(plan_states(baseline_, timeline, options_.families, is_first));
+  add(plan_states(baseline_, timeline, options_.families, is_first, options_.is_exhaustive));
   if (!is_first) return;
   // Writers that were held back may have saved only once training was over, when no fault can tell much.
   const Timeline& clean = timelines_.front();
   const bool is_too_late = real_saves(timeline).size() < std::min<size_t>(2, real_saves(clean).size());
-  add(plan_live(baseline_, is_too_late ? clean : timeline, options_.families));
+  add(plan_live(baseline_, is_too_late ? clean : timeline, options_.families, options_.is_exhaustive));
 }
 
 bool TrialScheduler::recall(Trial& trial) {

@@ -10,7 +10,7 @@
 #include "derail/checkpoint/compare/lines.h"
 #include "derail/core/descriptor.h"
 #include "derail/core/text.h"
-#include "derail/scenarios/learn/counts.h"
+#include "derail/scenarios/analysis/counts.h"
 
 namespace derail {
 namespace {

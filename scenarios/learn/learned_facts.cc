@@ -177,6 +177,14 @@ void judge_learned_facts(const Scenario& given, const Baseline& baseline, const 
         "a resume read nothing from the bucket. If the job has a local copy that a new machine would lack, "
         "remove that in --resume, as in 'rm -rf cache; COMMAND'");
     judgement.findings.back().reason = Reason::unproven_resume;
+  } else if (!learned.local_copy.empty()) {
+    judgement.doubt(
+        FindingKind::not_checked,
+        fmt::format("a resume read {}, and not the object of the same size in the bucket. A new "
+                    "machine would lack that copy, so remove it in --resume, as in 'rm -rf cache; "
+                    "COMMAND'",
+                    learned.local_copy));
+    judgement.findings.back().reason = Reason::unproven_resume;
   }
   const auto noise =
       differences_between(clean_run.history, baseline.clean.second_baseline.value_or(clean_run.history),

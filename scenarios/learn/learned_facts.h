@@ -19,6 +19,7 @@ struct LearnedFacts {
   std::vector<std::string> files_read;     // By the resume.
   std::vector<std::string> files_written;  // By the first run.
   std::string read_across_ranks;
+  std::string local_copy;  // The resume read this file, and not the object of its size.
 };
 
 JobProfile describe_learned_facts(const Scenario& given, const Baseline& baseline,

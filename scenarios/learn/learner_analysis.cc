@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "derail/core/storage_paths.h"
 #include "derail/scenarios/checks/differences.h"
 #include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/outputs.h"
@@ -56,6 +57,20 @@ std::string find_read_across_ranks(const History& resumed) {
   return "";
 }
 
+std::string find_local_copy(const FileTrace& files, const std::set<std::string>& restored) {
+  std::set<std::string> read_shapes;
+  for (const std::string& name : restored) read_shapes.insert(PathShape(name).shape);
+  std::set<uint64_t> unread_sizes;
+  for (const FileVersion& file : files.versions) {
+    if (is_s3_url(file.name) && file.bytes > 0 && !read_shapes.contains(PathShape(file.name).shape))
+      unread_sizes.insert(file.bytes);
+  }
+  const auto copy = std::ranges::find_if(files.versions, [&](const FileVersion& file) {
+    return !is_s3_url(file.name) && restored.contains(file.name) && unread_sizes.contains(file.bytes);
+  });
+  return copy != files.versions.end() ? copy->name : "";
+}
+
 bool is_same_schedule(const std::vector<std::string>& left, const std::vector<std::string>& right) {
   return std::equal(left.begin(), left.end(), right.begin(), right.end(),
                     [](const std::string& one, const std::string& other) {
@@ -100,6 +115,7 @@ void Learner::choose_files(const Observation& first, const std::optional<Observa
     if (!file.path.empty()) learned_.files_written.push_back(file.path);
   }
   learned_.has_saves = layout.saves > 0;
+  learned_.local_copy = find_local_copy(files, restored);
 
   const CompareRules rules = compare_rules_of(baseline_.scenario);
   if (given_.job.checkpoints.empty() || !names_outputs(given_)) {

@@ -6,9 +6,9 @@
 #include "derail/core/glob.h"
 #include "derail/core/paths.h"
 #include "derail/core/text.h"
+#include "derail/scenarios/analysis/counts.h"
 #include "derail/scenarios/analysis/saves.h"
 #include "derail/scenarios/engine/outputs.h"
-#include "derail/scenarios/learn/counts.h"
 
 namespace derail {
 namespace {

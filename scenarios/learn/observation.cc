@@ -52,7 +52,8 @@ std::vector<Path> places_of(const std::vector<std::string>& paths, const Workspa
 template <typename Call>
 bool touches(const Call& call, const std::vector<Path>& places) {
   return std::ranges::any_of(places, [&](const Path& place) {
-    return is_within_match(call.path, place) || leads_to_match(call.path, place) ||
+    return (call.op == FileOp::sync && call.path == ".") || is_within_match(call.path, place) ||
+           leads_to_match(call.path, place) ||
            (!call.destination.empty() && is_within_match(call.destination, place));
   });
 }
@@ -117,7 +118,7 @@ void keep_calls_on_checkpoints(History& history, Journal* journal, const Job& jo
   if (journal == nullptr) return;
   for (FileOperation& operation : journal->operations) {
     operation.is_on_checkpoints = touches(operation.call, checkpoints);
-    operation.is_on_outputs = touches(operation.call, outputs);
+    operation.is_on_outputs = operation.call.path != "." && touches(operation.call, outputs);
   }
   std::erase_if(journal->operations, [](const FileOperation& one) {
     return one.call.op == FileOp::read && !one.is_on_checkpoints && one.modes.empty();

@@ -32,9 +32,10 @@ bool CallLog::add(const FileOperation& operation, bool is_torn, const std::strin
                     call.caller(), operation.thread, operation.is_in_background,
                     is_at_open,    is_torn};
   for (const DataChange& change : operation.data) {
-    if (!call.request.empty() && change.node != operation.node) continue;
-    called.bytes += change.size;
-    called.digest += change.digest;
+    // An object's metadata count as a part of it. Those of an unfinished upload have its random id.
+    const bool is_metadata = !call.request.empty() && change.node != operation.node;
+    called.bytes += is_metadata ? 0 : change.size;
+    called.digest += is_metadata && !call.is_open ? 0 : change.digest;
   }
   called.request = call.request;
   called.source = source;

@@ -24,6 +24,9 @@ class FailedWrites {
  private:
   std::map<NodeId, std::string> incomplete_;  // Each with how the write began.
   std::set<NodeId> refused_;                  // Those that could not be renamed into place.
+  std::set<std::string> refused_names_;       // Of checkpoints, without their folders and numbers.
+  std::set<std::string> refused_bytes_;       // How the writes to those began.
+  std::string saved_elsewhere_;
   bool has_refused_ = false;
   bool has_refused_a_save_ = false;
 };

@@ -155,7 +155,10 @@ FileOperation JournalRecorder::operation_on(FileOp op, const Path& on_disk,
              return path != journal_.folder && is_watched(path) && leads_to_match(path, place);
            });
   };
-  operation.is_on_checkpoints = touches(checkpoints_) || (is_learning_ && touches({places_[0]}));
+  // A checkpoint's name may be in the job's own folder.
+  const bool syncs_their_folder = op == FileOp::sync && path == journal_.folder && !checkpoints_.empty();
+  operation.is_on_checkpoints =
+      syncs_their_folder || touches(checkpoints_) || (is_learning_ && touches({places_[0]}));
   operation.call.is_on_checkpoints = operation.is_on_checkpoints;
   operation.is_on_outputs = touches(outputs_);
   return operation;
@@ -363,10 +366,13 @@ std::optional<PlannedCall> JournalRecorder::plan(const DecodedCall& call) {
     case CallKind::truncate:
     case CallKind::sync:
       return plan_on_file(call);
-    case CallKind::sync_all:
+    case CallKind::sync_all: {
       if (call.fd >= 0 && !is_on_file_system_of_checkpoints(descriptor_link(call.thread, call.fd)))
         return std::nullopt;
-      return PlannedCall{{.call = {FileOp::sync, "."}, .syncs_all = true}};
+      PlannedCall planned{operation_on(FileOp::sync, journal_.folder)};
+      planned.operation.syncs_all = true;
+      return planned;
+    }
     case CallKind::rename:
     case CallKind::link:
     case CallKind::symlink:
@@ -430,6 +436,13 @@ void JournalRecorder::complete(const DecodedCall& call, PlannedCall& planned, in
     operation.data.push_back({operation.node, true, sizes_[operation.node] = status->size});
   } else if (operation.call.op == FileOp::sync && operation.node != no_node) {
     operation.synced.push_back(operation.node);
+    // A folder above the checkpoints is shared, and each node has its own for the names in it.
+    if (operation.call.node > 0 && status && S_ISDIR(status->mode)) {
+      const Path folder = workspace_.path_in_copy(path_behind(planned.path));
+      if (const NodeId own = adopt(path_on_node(folder, operation.call.node, journal_.folder));
+          own != no_node)
+        operation.synced.push_back(own);
+    }
   } else if (operation.call.op == FileOp::remove) {
     give_name(planned.path, no_node, operation);
   }

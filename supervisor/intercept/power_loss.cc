@@ -28,6 +28,15 @@ void FileWatch::note_closed_files(const DecodedCall& call, int fd, FileOperation
   if (call.kind == CallKind::open && open_on_mount_.erase(operation.node) > 0)
     closed_on_mount_.push_back(operation.node);
   look_for_closed_files();
+  // A move from the job's own folder counts as one within the mount, where the file would have been closed.
+  if (!operation.call.destination.empty() && operation.is_on_checkpoints &&
+      !journal_recorder_.operation_on(FileOp::read, workspace_.folder() / operation.call.path)
+           .is_on_checkpoints) {
+    for (const Path& file : files_below(workspace_.folder() / operation.call.destination)) {
+      if (const NodeId node = journal_recorder_.node_behind(file); node != no_node)
+        closed_on_mount_.push_back(node);
+    }
+  }
   operation.closed = std::exchange(closed_on_mount_, {});
   if (operation.call.op == FileOp::sync && mount_rules_.publishing != MountRules::Publishing::at_close)
     open_on_mount_.erase(operation.node);

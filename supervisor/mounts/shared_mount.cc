@@ -228,13 +228,13 @@ MountAnswer SharedMount::answer(const MountAccess& access) {
   return {.replacement = MountAnswer::Replacement{.path = seen}, .property = publishes_late};
 }
 
-// The reply to a change tells the client whether others have changed that folder too.
+// On NFS, the reply to a change tells the client whether others have changed that folder too.
 void SharedMount::note_changed(const Path& path, int node) {
   if (path.empty()) return;
   const Path folder = path.parent_path();
   const auto is_affected = [&](const auto& entry) {
     return is_within(entry.first, path) || is_within(path, entry.first) ||
-           entry.first.parent_path() == folder;
+           (rules_.refreshes_folders && entry.first.parent_path() == folder);
   };
   std::erase_if(caches_[node].lookups, is_affected);
   std::erase_if(caches_[node].listings,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "derail/checkpoint/formats/bytes.h"
 #include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/error.h"
 #include "derail/core/ranges.h"
@@ -55,11 +56,15 @@ void move_node_files(const Job& job, const Workspace& workspace,
   remove_tree(aside);
 }
 
-void gather_node_files(const Workspace& workspace) {
+std::set<Path> gather_node_files(const Workspace& workspace) {
+  std::set<Path> clashes;
   for (const int node : nodes_with_files(workspace.folder())) {
     for (const Path& file : files_below(path_on_node("/", node, workspace.folder()))) {
       const Path own = without_node(normalized(file), workspace.folder());
       std::error_code error;
+      if (fs::is_regular_file(own, error) &&
+          formats::first_difference(formats::Bytes::of_file(own), formats::Bytes::of_file(file)))
+        clashes.insert(own);
       const fs::file_time_type modified = fs::last_write_time(file);
       if (fs::last_write_time(own, error) >= modified ||
           !workspace.owns(real_path(own.parent_path()) / own.filename()))
@@ -70,6 +75,7 @@ void gather_node_files(const Workspace& workspace) {
       fs::last_write_time(own, modified, error);
     }
   }
+  return clashes;
 }
 
 }  // namespace derail

@@ -1,4 +1,4 @@
-#include "derail/scenarios/learn/counts.h"
+#include "derail/scenarios/analysis/counts.h"
 
 #include <vector>
 
