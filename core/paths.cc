@@ -22,7 +22,7 @@ fs::file_time_type last_change_of(const Path& path) {
   return last;
 }
 
-// See supervisor/s3/bucket_store.h.
+// In a bucket, the later of an object and a prefix with one key has a suffix.
 Path without_alias(const Path& path) {
   const std::string& name = path.native();
   return name.ends_with("%f") || name.ends_with("%d") ? Path(name.substr(0, name.size() - 2)) : path;

@@ -92,7 +92,7 @@ class RestoreFinder {
       const ObservedSave& save = saves_.all[index];
       if (save.attempt != attempt.number) continue;
       numbers_[index] = number += save.has_data ? 1 : 0;
-      if (save.events.front() > warned_at) emergency_saves_.insert(static_cast<int>(index));
+      if (save.events.front() > warned_at) saves_after_a_warning_.insert(static_cast<int>(index));
       if (save.events.front() > damaged_at && save.events.back() < refused_at && is_complete(index))
         due_ = static_cast<int>(index);
       has_made_last_save_ = has_made_last_save_ ||
@@ -136,6 +136,15 @@ class RestoreFinder {
         return saves_.all[earlier].step;
     }
     return numbers_[save] == 1 ? std::optional<int64_t>(0) : std::nullopt;
+  }
+
+  std::optional<int64_t> step_of_last_regular_save() const {
+    int first = due_;
+    while (saves_after_a_warning_.contains(first - 1) &&
+           saves_.all[first - 1].attempt == saves_.all[due_].attempt &&
+           saves_.all[first - 1].step == saves_.all[due_].step)
+      --first;
+    return step_before(first);
   }
 
   // The log leaves out no more steps than the baseline's.
@@ -203,8 +212,8 @@ class RestoreFinder {
         });
     const Result by_steps = judge_by_steps(steps, has_read_it);
     // Such a save may rightly hold the last state that was whole, as that of the last epoch's end.
-    if (emergency_saves_.contains(due_) && has_read_it && !has_read_older && is_dense(steps) &&
-        !layout_.is_log_behind && steps[0] > step_before(due_).value_or(INT64_MAX))
+    if (saves_after_a_warning_.contains(due_) && has_read_it && !has_read_older && is_dense(steps) &&
+        !layout_.is_log_behind && steps[0] > step_of_last_regular_save().value_or(INT64_MAX))
       return Result::kept;
     const bool can_count = restore.saves_made && layout_.saves > 0;
     // A loop that skips the batches before its checkpoint may print them all the same.
@@ -277,8 +286,8 @@ class RestoreFinder {
   const StepIndex& steps_;
   const SaveLayout& layout_;
   const ObservedSaves& saves_;
-  std::vector<int> numbers_;       // By save.
-  std::set<int> emergency_saves_;  // Those that follow a warning signal or an exception.
+  std::vector<int> numbers_;             // By save.
+  std::set<int> saves_after_a_warning_;  // A signal or an exception.
   int due_ = before_any_save;
   int last_read_ = before_any_save;  // By this attempt.
   int base_ = 0;                     // The number of the save that this attempt went on from.

@@ -63,8 +63,12 @@ bool RunAnalysis::has_same_last_save() const {
   const auto last = std::find_if(saves.all.rbegin(), saves.all.rend(),
                                  [](const ObservedSave& save) { return save.has_data; });
   // A job may train on after a save has failed, and then ends with an earlier one.
-  if (last != saves.all.rend() && !is_whole(*last, *layout) &&
-      std::ranges::any_of(history.all<FaultFelt>(), [](const auto& felt) { return felt->error != 0; }))
+  const auto may_have_cost_a_save = [&](const Timed<FaultFelt>& felt) {
+    return felt->error != 0 &&
+           (!is_whole(*last, *layout) ||
+            (felt.time > history.events[last->events.back()].time && last->step < layout->step_of_last_save));
+  };
+  if (last != saves.all.rend() && std::ranges::any_of(history.all<FaultFelt>(), may_have_cost_a_save))
     return false;
   const bool was_warned = std::ranges::any_of(
       history.all<FaultFired>(), [](const auto& fault) { return fault->effect == Effect::notice; });

@@ -100,19 +100,21 @@ std::optional<std::string> removed_last_save(const Evidence& evidence, const Tim
   return std::nullopt;
 }
 
-bool are_saves_the_only_result(const Evidence& evidence) {
-  const auto outputs = evidence.history.all<Compared>();
-  const auto is_a_save = [&](const Timed<Compared>& output) {
-    return output->scope == Compared::Scope::state && evidence.analysis.is_in_saves(output->path);
-  };
-  return std::ranges::any_of(outputs, is_a_save) && std::ranges::all_of(outputs, [&](const auto& output) {
-           return is_a_save(output) || output->scope == Compared::Scope::record ||
-                  output->lacks_training_state;
-         });
+// The outputs that count beside the saves. Nothing if no save is compared.
+std::optional<std::vector<const Compared*>> results_beside_saves(const Evidence& evidence) {
+  std::vector<const Compared*> others;
+  bool has_a_save = false;
+  for (const auto output : evidence.history.all<Compared>()) {
+    const bool is_a_save =
+        output->scope == Compared::Scope::state && evidence.analysis.is_in_saves(output->path);
+    has_a_save = has_a_save || is_a_save;
+    if (!is_a_save && output->scope != Compared::Scope::record) others.push_back(output.data);
+  }
+  return has_a_save ? std::optional(others) : std::nullopt;
 }
 
 // A restart would mend that, but nobody restarts a job that has exited with 0.
-bool has_left_without_its_result(const Evidence& evidence, const Timed<FaultFelt>& failed) {
+bool has_left_without_its_last_save(const Evidence& evidence, const Timed<FaultFelt>& failed) {
   const RunAnalysis& analysis = evidence.analysis;
   const SaveLayout& layout = *analysis.layout;
   const AttemptRecord* victim = evidence.exits.find(failed->who);
@@ -120,9 +122,8 @@ bool has_left_without_its_result(const Evidence& evidence, const Timed<FaultFelt
   const bool ends_with_a_save = layout.last_step && layout.step_of_last_save &&
                                 *layout.step_of_last_save + layout.stride >= *layout.last_step;
   if (victim == nullptr || !victim->exit || failed->who.number > 0 || !evidence.runs.baseline ||
-      !claimed_success(evidence.exits, last_exit_with(evidence.exits, *victim)) ||
-      !are_saves_the_only_result(evidence) || layout.is_in_place || layout.is_regular == false ||
-      !ends_with_a_save ||
+      !claimed_success(evidence.exits, last_exit_with(evidence.exits, *victim)) || layout.is_in_place ||
+      layout.is_regular == false || !ends_with_a_save ||
       analysis.steps.at(analysis.end_of_attempt_at(Duration::zero())) != layout.last_step)
     return false;
   return std::ranges::none_of(analysis.saves.all, [&](const ObservedSave& save) {
@@ -131,38 +132,49 @@ bool has_left_without_its_result(const Evidence& evidence, const Timed<FaultFelt
   });
 }
 
-// Only a restart could tell whether that file will do, and the job has finished.
-bool doubt_a_save_elsewhere(const Evidence& evidence, const Timed<FaultFelt>& failed, Judgement& judgement) {
-  for (const auto left : evidence.history.all<LeftUnwritten>()) {
-    if (left->saved_elsewhere.empty() || !claimed_success(evidence.exits, left.time) ||
-        !evidence.history.all<Restarted>().empty())
-      continue;
-    const auto is_a_save = [&](const std::string& path) {
-      return std::ranges::any_of(evidence.scenario.job.checkpoints, [&](const std::string& place) {
-        return is_within_match(newest_glob_in(path).value_or(path), place);
-      });
-    };
-    std::erase_if(judgement.findings, [&](const Finding& finding) {
-      return finding.kind == FindingKind::diverged && !finding.subjects.empty() &&
-             std::ranges::all_of(finding.subjects, is_a_save);
-    });
-    judgement.doubt(FindingKind::not_checked,
-                    fmt::format("after a {} had failed, the job wrote {}. If it saves there too, name that "
-                                "folder with --checkpoints as well",
-                                failed->call, left->saved_elsewhere));
-    judgement.findings.back().subjects = {without_numbers(left->saved_elsewhere)};
-    return true;
-  }
-  return false;
+void judge_last_save(const Evidence& evidence, const Timed<FaultFelt>& failed, Judgement& judgement) {
+  const auto others = results_beside_saves(evidence);
+  if (!others || !std::ranges::all_of(*others, &Compared::lacks_training_state) ||
+      !has_left_without_its_last_save(evidence, failed))
+    return;
+  const std::string start =
+      fmt::format("the job exited with 0 although a {} had failed, and lacks its last save", failed->call);
+  if (others->empty())
+    return judgement.fail(FindingKind::swallowed_error, start + ", which is its only result");
+  const std::string& other = others->front()->path;
+  judgement.doubt(
+      FindingKind::not_checked,
+      fmt::format("{}. {} does not seem to hold the weights; if it is the result all the same, name "
+                  "it with --compare",
+                  start, other));
+  judgement.findings.back().subjects = {other};
 }
 
-}  // namespace
+// Only a restart could tell whether that file will do, and the job has finished.
+void doubt_if_saved_elsewhere(const Evidence& evidence, const Timed<FaultFelt>& failed,
+                              Judgement& judgement) {
+  const auto left = evidence.history.all<LeftUnwritten>();
+  if (left.empty() || left[0]->saved_elsewhere.empty() || !evidence.history.all<Restarted>().empty()) return;
+  const auto is_a_save = [&](const std::string& path) {
+    return std::ranges::any_of(evidence.scenario.job.checkpoints, [&](const std::string& place) {
+      return is_within_match(newest_glob_in(path).value_or(path), place);
+    });
+  };
+  const auto misses_a_save = [&](const Finding& finding) {
+    return finding.kind == FindingKind::swallowed_error ||
+           (finding.kind == FindingKind::diverged && !finding.subjects.empty() &&
+            std::ranges::all_of(finding.subjects, is_a_save));
+  };
+  if (std::erase_if(judgement.findings, misses_a_save) == 0) return;
+  judgement.doubt(FindingKind::not_checked,
+                  fmt::format("after a {} had failed, the job wrote {}. If it saves there too, name that "
+                              "folder with --checkpoints as well",
+                              failed->call, left[0]->saved_elsewhere));
+  judgement.findings.back().subjects = {without_numbers(left[0]->saved_elsewhere)};
+}
 
-void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
+void judge_what_is_left(const Evidence& evidence, const Timed<FaultFelt>& failed, Judgement& judgement) {
   const auto restarts = evidence.history.all<Restarted>();
-  const auto felt = evidence.history.all<FaultFelt>();
-  const auto failed = std::ranges::find_if(felt, [](const auto& one) { return one->error != 0; });
-  if (failed == felt.end() || doubt_a_save_elsewhere(evidence, *failed, judgement)) return;
   for (const auto left : evidence.history.all<LeftUnwritten>()) {
     if (!claimed_success(evidence.exits, left.time)) continue;
     const bool was_started_again = !restarts.empty() && restarts.back().time >= left.time;
@@ -182,26 +194,31 @@ void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
              (finding.kind == FindingKind::diverged && !was_started_again && has_damaged_outputs);
     });
     if (damage.empty()) continue;
-    return judgement.fail(FindingKind::swallowed_error,
-                          fmt::format("the job exited with 0 although a {} had failed; {}", (*failed)->call,
-                                      join(damage, "; ")));
+    return judgement.fail(
+        FindingKind::swallowed_error,
+        fmt::format("the job exited with 0 although a {} had failed; {}", failed->call, join(damage, "; ")));
   }
-  if (const auto removed = removed_last_save(evidence, *failed))
+  if (const auto removed = removed_last_save(evidence, failed))
     return judgement.fail(
         FindingKind::swallowed_error,
         fmt::format("the job went on after a {} had failed, and removed {}, its last whole save",
-                    (*failed)->call, *removed));
-  if (has_trained_without_a_save(evidence, *failed))
+                    failed->call, *removed));
+  if (has_trained_without_a_save(evidence, failed))
     return judgement.fail(
         FindingKind::swallowed_error,
         fmt::format("the job trained to its end without a usable checkpoint, although a {} had failed",
-                    (*failed)->call));
-  if (has_left_without_its_result(evidence, *failed))
-    judgement.fail(
-        FindingKind::swallowed_error,
-        fmt::format("the job exited with 0 although a {} had failed, and lacks the save after its last "
-                    "step, which is its only result",
-                    (*failed)->call));
+                    failed->call));
+  judge_last_save(evidence, failed, judgement);
+}
+
+}  // namespace
+
+void report_swallowed_error(const Evidence& evidence, Judgement& judgement) {
+  const auto felt = evidence.history.all<FaultFelt>();
+  const auto failed = std::ranges::find_if(felt, [](const auto& one) { return one->error != 0; });
+  if (failed == felt.end()) return;
+  judge_what_is_left(evidence, *failed, judgement);
+  doubt_if_saved_elsewhere(evidence, *failed, judgement);
 }
 
 }  // namespace derail::checks

@@ -16,7 +16,7 @@ namespace derail {
 struct ResumeTrace {
   FileDigests crash_state;
   std::set<std::string> opened;    // Of those files, in the whole run.
-  std::set<std::string> moved;     // Or linked, after the second save.
+  std::set<std::string> moved;     // Those that it renames or links after its second save.
   std::set<std::string> replaced;  // Or removed, by the end of the first save.
   SaveDigests save;
   std::multiset<std::string> entries;  // After it.

@@ -21,17 +21,17 @@ constexpr size_t most_summary_values = 20;
 bool may_hold_state(const Path& place, const std::vector<ComparedValue>& values,
                     const std::set<size_t>& weights) {
   return std::ranges::any_of(values, [&](const ComparedValue& value) {
-    const bool may_be_a_digest = weights.empty() || values.size() <= most_summary_values;
     switch (value.kind) {
       case ValueKind::tensor:
-      case ValueKind::bits:
         return value.is_array || value.length >= shortest_weights || weights.contains(value.length);
+      case ValueKind::bits:  // Such as predicted labels, unlike the sizes of a few layers.
+        return value.is_array || value.length > most_summary_values;
       case ValueKind::real:
         return weights.empty() || value.is_array;
       case ValueKind::integer:
-        return may_be_a_digest && std::abs(value.number) > largest_count;
-      case ValueKind::text:
-        return may_be_a_digest && value.length > longest_label;
+        return weights.empty() && std::abs(value.number) > largest_count;
+      case ValueKind::text:  // It may be a digest.
+        return (weights.empty() || values.size() <= most_summary_values) && value.length > longest_label;
       case ValueKind::lines:
         return !has_only_counts(read_text_file(value.name.empty() ? place : place / value.name).value_or(""));
       case ValueKind::bytes:

@@ -63,6 +63,13 @@ std::vector<const Save*> saves_to_aim_at(const Timeline& timeline) {
   return saves;
 }
 
+const Save* save_after_training(const Timeline& timeline) {
+  const std::vector<const Save*> others = saves_to_aim_at(timeline);
+  const auto last = std::find_if(timeline.saves.rbegin(), timeline.saves.rend(),
+                                 [](const Save& save) { return save.has_data; });
+  return last != timeline.saves.rend() && !others.empty() && &*last != others.back() ? &*last : nullptr;
+}
+
 size_t start_of_final_outputs(const Timeline& timeline) {
   const bool has_a_last_step = timeline.last_step_at < timeline.journal.operations.size();
   return has_a_last_step || timeline.saves.empty() ? timeline.last_step_at : timeline.saves.back().begin;

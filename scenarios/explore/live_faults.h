@@ -42,6 +42,9 @@ Moment after_the_first_save(const Baseline& baseline, const Timeline& timeline, 
 // Those before the last step, or all if a slow writer has finished none by then.
 std::vector<const Save*> saves_to_aim_at(const Timeline& timeline);
 
+// The last save, if it is not among those. It may be the job's result.
+const Save* save_after_training(const Timeline& timeline);
+
 // The first operation after the last step, or of the last save if no step is known.
 size_t start_of_final_outputs(const Timeline& timeline);
 // The second, or else the only one. Null if the job makes none while it trains.

@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t most_transient_errors = 10;
 constexpr size_t most_errors_of_one_caller = 6;
+constexpr size_t most_errors_after_training = 3;
 constexpr size_t most_errors_in_outputs = 2;
 constexpr size_t most_lines_raising = 10;
 constexpr size_t most_lines_for_a_collective = 3;
@@ -152,6 +153,10 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
   }
   for (const FallibleCall& call : spread_over(calls_of(saves.back()), most_transient_errors))
     add(call, errors_of(call.op)[1], false).relaunches = true;
+  if (const Save* save = save_after_training(timeline)) {
+    for (const FallibleCall& call : spread_over(calls_of(save), most_errors_after_training))
+      add(call, errors_of(call.op)[1], false).relaunches = true;
+  }
   std::vector<FallibleCall> last = fallible_calls(timeline, points, [&](size_t index) {
     return index >= start_of_final_outputs(timeline) && operations[index].is_on_outputs &&
            !is_saving(operations[index]);

@@ -9,7 +9,7 @@
 namespace derail {
 namespace {
 
-constexpr size_t most_full_disks_of_a_kind = 3;
+constexpr size_t first_full_disks_of_a_kind = 2;
 
 void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& points,
                     const PathNormalizer& normalizer, bool is_exhaustive, TrialList& plan) {
@@ -26,7 +26,7 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
     bool matters;
   };
   std::vector<Moment> moments;
-  std::map<std::string, size_t> totals;
+  std::map<std::string, size_t> last_of_kind;
   for (const CrashPoint& point : points) {
     const FileOperation& operation = all[point.index];
     const FileOp op = operation.call.op;
@@ -40,7 +40,7 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
       const bool matters = operation.is_on_checkpoints || operation.is_on_outputs;
       if (is_partial && (!bytes || !matters || point.in_row + 1 != point.row)) continue;
       moments.push_back({&point, bytes, kind, matters});
-      ++totals[kind];
+      last_of_kind[kind] = std::max(last_of_kind[kind], point.index);
     }
   }
   std::map<std::string, size_t> counts;
@@ -48,7 +48,8 @@ void add_full_disks(const Timeline& timeline, const std::vector<CrashPoint>& poi
     // No later save makes up for the last.
     const size_t nth = ++counts[kind];
     const bool is_tried =
-        is_exhaustive || nth == 1 || (matters && (nth < most_full_disks_of_a_kind || nth == totals[kind]));
+        is_exhaustive || nth == 1 ||
+        (matters && (nth <= first_full_disks_of_a_kind || point->index == last_of_kind[kind]));
     Fault fault{"disk-full", "all", is_tried ? trigger_at(timeline, point->index, normalizer) : Trigger()};
     if (fault.when.file) fault.when.file->bytes = bytes;
     Trial& trial = plan.add(FaultFamily::disk_full, {bytes ? point->index : point->index + 1, bytes}, kind);

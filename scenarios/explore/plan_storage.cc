@@ -62,6 +62,11 @@ class ErrorPlanner {
     add_lasting(first);
     add_passing(calls_in(baseline_, timeline_, *saves.back(),
                          [](const FileCall& call) { return !call.request.empty(); }));
+    if (const Save* save = save_after_training(timeline_)) {
+      for (const size_t call :
+           spread_over(calls_in(baseline_, timeline_, *save, uploads), most_outputs_failing))
+        add(call, {.kind = "s3-error", .s3_error = S3Error::access_denied});
+    }
     add_short_pages(*saves.back());
     add_failing_reads(*saves.back());
   }

@@ -60,9 +60,12 @@ std::string find_read_across_ranks(const History& resumed) {
 std::string find_local_copy(const FileTrace& files, const std::set<std::string>& restored) {
   std::set<std::string> read_shapes;
   for (const std::string& name : restored) read_shapes.insert(PathShape(name).shape);
-  std::set<uint64_t> unread_sizes;
+  std::set<std::string> seen_shapes;
+  std::set<uint64_t> unread_sizes;  // Of objects that recur, unlike a copy of the settings.
   for (const FileVersion& file : files.versions) {
-    if (is_s3_url(file.name) && file.bytes > 0 && !read_shapes.contains(PathShape(file.name).shape))
+    const std::string shape = PathShape(file.name).shape;
+    if (is_s3_url(file.name) && file.bytes > 0 && !read_shapes.contains(shape) &&
+        !seen_shapes.insert(shape).second)
       unread_sizes.insert(file.bytes);
   }
   const auto copy = std::ranges::find_if(files.versions, [&](const FileVersion& file) {

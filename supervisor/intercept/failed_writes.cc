@@ -46,7 +46,8 @@ void FailedWrites::on_let_through(const DecodedCall& call, const PlannedCall& pl
        refused_bytes_.contains(first_bytes(call))))
     saved_elsewhere_ = operation.call.path;
   if (operation.call.op == FileOp::rename && operation.call.path == saved_elsewhere_)
-    saved_elsewhere_ = operation.is_on_checkpoints ? "" : operation.call.destination;
+    saved_elsewhere_ =
+        operation.is_on_checkpoints || operation.is_on_outputs ? "" : operation.call.destination;
   if (planned.operation.call.op == FileOp::rename) refused_.erase(planned.operation.node);
   const auto failed = incomplete_.find(planned.operation.node);
   if (failed != incomplete_.end() && !failed->second.empty() && failed->second == first_bytes(call))
@@ -83,6 +84,8 @@ std::optional<LeftUnwritten> FailedWrites::take_summary(const JournalRecorder& f
   if (std::exchange(has_refused_a_save_, false) && !has_a_checkpoint && left.checkpoints.empty())
     left.checkpoints.emplace_back("it has left no checkpoint");
   refused_.clear();
+  refused_names_.clear();
+  refused_bytes_.clear();
   for (const Path& place : files.outputs()) {
     add_incomplete(place, left.outputs, left.among_outputs);
     if (files_below(place).empty()) left.outputs.push_back(files.journal().name_of(place) + " is missing");

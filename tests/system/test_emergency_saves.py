@@ -26,7 +26,8 @@ signal.signal(signal.SIGTERM, lambda *_: signals.append(1))
 """
 
 SETTINGS = """
-put("settings.json", {"dropout": 0.1, "betas": [0.9, 0.99]} | {f"token{n}": n for n in range(30)})
+put("settings.json", {"dropout": 0.1, "betas": [0.9, 0.99], "layers": [64] * 4, "seed": 10**6}
+    | {f"token{n}": n for n in range(30)})
 """
 MODEL = 'put("model.json", state["weights"])\n'
 
@@ -77,15 +78,27 @@ except Exception:
 @pytest.mark.parametrize(
     ("job", "fault"),
     [
-        (loop(SWALLOWS.replace("< 9", "< 6")) + SETTINGS, "io-error"),
+        (loop(SWALLOWS), "io-error"),
         (loop(SWALLOWS, prints="False", end='print("step", state["step"], flush=True)'), "disk-full"),
     ],
-    ids=["beside settings", "printed after the save"],
+    ids=["printed before the save", "printed after the save"],
 )
 def test_a_last_save_that_is_the_only_result_must_not_fail_unnoticed(judge, call, job, fault):
     finding = judge(1, job, fault)[0]
     assert "which is its only result" in finding["message"]
     assert "swallowed-error" in call(1, "run", f"out/{finding['replay']}")
+
+
+def test_settings_do_not_make_up_for_a_last_save_that_has_failed(judge):
+    assert (
+        "does not seem to hold the weights" in judge(3, loop(SWALLOWS) + SETTINGS, "io-error")[0]["message"]
+    )
+
+
+def test_an_output_with_the_name_of_the_checkpoint_is_no_save(judge):
+    save = 'try: put("ckpt/last", state)\n        except OSError: pass'
+    job = loop(save) + 'os.makedirs("result", exist_ok=True), put("result/last", state["weights"])'
+    assert judge(1, job, "io-error")[0]["kind"] == "swallowed-error"
 
 
 def test_the_output_of_a_job_without_steps_gets_a_write_error_too(judge):
@@ -109,7 +122,8 @@ def test_an_emergency_save_may_hold_the_state_of_the_last_regular_one(judge, sta
         'before, whole = whole, state; put("ckpt/last", state)',
         last=40,
         every=10,
-        end=f'time.sleep(0.003)\n    if signals: put("ckpt/last", {saved}), sys.exit(143)',
+        end=f"""time.sleep(0.003)
+    if signals: put("ckpt/last", {saved}), put("ckpt/last", {saved}), sys.exit(143)""",
     )
     assert [one["kind"] for one in judge(status, job + MODEL, "preempt")] == ["lost-progress"] * status
 

@@ -231,6 +231,8 @@ write("final", weight)
 
 def test_a_marker_may_have_the_key_of_its_saves_prefix(judge):
     job = """
+if not os.path.exists("settings"): write("draft", {"rate": 1.1}), os.replace("draft", "settings")
+put("all/settings", json.load(open("settings")))
 if markers := [key for key in keys() if "/" not in key]: step, weight = get(max(markers) + "/state")
 for _ in steps(7): put(f"save-{step}/state", [step, weight]), put(f"save-{step}", 1)
 write("final", weight)
