@@ -33,7 +33,9 @@ std::vector<std::string> damage_to_outputs(const LeftUnwritten& left, const Evid
 
 std::vector<std::string> damage_to_checkpoints(const LeftUnwritten& left, const Evidence& evidence,
                                                Judgement& judgement) {
-  std::vector<std::string> damage = left.checkpoints;
+  // A job that removes its saves when it has finished owes none.
+  const bool owes_none = evidence.runs.baseline && evidence.analysis.layout->ends_with_clean_up;
+  std::vector<std::string> damage = owes_none ? std::vector<std::string>() : left.checkpoints;
   for (const std::string& file : left.among_checkpoints) {
     const FilePurpose purpose = purpose_of(file, evidence.analysis, evidence.runs);
     if (purpose == FilePurpose::save) damage.push_back(file + " is incomplete");

@@ -28,8 +28,9 @@ bool is_sampled(size_t index, size_t count, size_t most) {
 
 bool is_chosen(const CrashPoint& point, const FileOperation& operation) {
   if (is_saving(operation)) return is_sampled(point.in_row, point.row, most_writes_in_a_row);
-  // A name that a crash leaves among the checkpoints may do harm after one save and not after another.
-  if (operation.is_on_checkpoints && !operation.names.empty())
+  // A file that a crash leaves among the checkpoints may do harm after one save and not after another.
+  const bool begins_a_file = !operation.data.empty() && operation.data[0].offset == 0;
+  if (operation.is_on_checkpoints && (!operation.names.empty() || begins_a_file))
     return is_sampled(point.nth, point.of_kind, most_names_among_checkpoints);
   return is_sampled(point.nth, point.of_kind,
                     operation.is_on_outputs ? most_of_an_output : most_of_another_file);

@@ -106,6 +106,11 @@ def test_the_output_of_a_job_without_steps_gets_a_write_error_too(judge):
     assert "model.json" in judge(1, job, "io-error")[0]["message"]
 
 
+def test_a_job_that_removes_its_saves_at_the_end_may_survive_a_failed_one(judge):
+    save = SWALLOWS.replace("< 9", "< 6")
+    assert judge(0, loop(save, last=10) + MODEL + 'shutil.rmtree("ckpt")', "kill,io-error") == []
+
+
 def test_a_move_that_copies_when_it_cannot_rename_makes_a_whole_save(judge):
     assert judge(0, loop('put("ckpt/last", state, shutil.move)'), "io-error") == []
 
