@@ -310,16 +310,16 @@ class Explorer {
     for (const Trial& trial : scheduler.trials())
       exploration.warm_start.trials +=
           trial.state == Trial::State::done && !trial.is_remembered && trial.result->was_warm ? 1 : 0;
-    exploration.plan = scheduler.plan();
+    exploration.plan = scheduler.planner().plan();
     // A shard need not have a point of every fault.
     std::set<FaultFamily> families = options_.families;
     std::erase_if(families, [&](FaultFamily family) {
       if (exploration.tallies.contains(name_of(family))) return false;
       const bool is_passed_over =
-          options_.optional_families.contains(family) && !scheduler.has_left_to_others(family);
+          options_.optional_families.contains(family) && !scheduler.planner().has_left_to_others(family);
       if (is_passed_over)
         judgement.confirm(fmt::format("{} does not apply: {}", name_of(family), why_inapplicable(family)));
-      return is_passed_over || scheduler.has_left_to_others(family);
+      return is_passed_over || scheduler.planner().has_left_to_others(family);
     });
     report_signal_answers(scheduler.trials(), baseline_.scenario.job.grace, judgement);
     report_node_changes(scheduler.trials(), judgement);

@@ -121,7 +121,7 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
     // Each task would fail one call of its own.
     if (!lasts) fault.target = operations[call.index].call.caller();
     Trial& trial = plan.add(FaultFamily::io_error, {call.index + 1},
-                            fmt::format("{} {}", lasts ? "lasting" : "passing", name_of(call.op)));
+                            fmt::format("{} {}", lasts ? "permanent" : "transient", name_of(call.op)));
     trial.live = {fault};
     if (call.op == FileOp::close) trial.shape = {};  // The journal does not show whether the job makes it.
     return trial;

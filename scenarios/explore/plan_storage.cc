@@ -59,9 +59,9 @@ class ErrorPlanner {
     };
     const std::vector<size_t> first = calls_in(baseline_, timeline_, *saves.front(), uploads);
     if (first.empty()) return;
-    add_lasting(first);
-    add_passing(calls_in(baseline_, timeline_, *saves.back(),
-                         [](const FileCall& call) { return !call.request.empty(); }));
+    add_permanent(first);
+    add_transient(calls_in(baseline_, timeline_, *saves.back(),
+                           [](const FileCall& call) { return !call.request.empty(); }));
     if (const Save* save = save_after_training(timeline_)) {
       for (const size_t call :
            spread_over(calls_in(baseline_, timeline_, *save, uploads), most_outputs_failing))
@@ -77,14 +77,14 @@ class ErrorPlanner {
   Trial& add(size_t call, Fault fault) {
     fault.when = trigger_at(timeline_, call, baseline_.normalizer);
     Trial& trial = plan_.add(FaultFamily::io_error, {call + 1},
-                             (fault.lasts ? "lasting " : "") + describe_action(fault));
+                             (fault.lasts ? "permanent " : "") + describe_action(fault));
     if (!fault.lasts) fault.target = call_at(call).caller();
     trial.relaunches = !fault.lasts;
     trial.live = {std::move(fault)};
     return trial;
   }
 
-  void add_lasting(const std::vector<size_t>& calls) {
+  void add_permanent(const std::vector<size_t>& calls) {
     Fault fault{
         .kind = "s3-error", .lasts = permanent, .path = all_checkpoints, .s3_error = S3Error::access_denied};
     add(calls[0], fault);
@@ -107,7 +107,7 @@ class ErrorPlanner {
   }
 
   // No client repeats a request after a 403, so that is what reaches the job's own code.
-  void add_passing(const std::vector<size_t>& calls) {
+  void add_transient(const std::vector<size_t>& calls) {
     if (calls.empty()) return;
     for (const size_t call : spread_over(calls, most_requests_failing)) {
       add(call, {.kind = "s3-error", .s3_error = S3Error::access_denied});

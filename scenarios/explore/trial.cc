@@ -124,10 +124,10 @@ std::string describe(const Trial& trial) {
                                  : "after";
   std::string action = trial.live ? describe_action(trial.live->back()) : name_of(trial.family);
   if (trial.live && type_of(trial.live->back().kind) == FaultType::s3_error)
-    action = (trial.live->back().lasts ? "lasting " : "passing ") + action;
+    action = (trial.live->back().lasts ? "permanent " : "transient ") + action;
   if (trial.live && type_of(trial.live->back().kind) == FaultType::io_error)
     action = fmt::format(
-        "{} {}{}", trial.live->back().lasts ? "lasting" : "passing",
+        "{} {}{}", trial.live->back().lasts ? "permanent" : "transient",
         strerrorname_np(trial.live->back().error),
         trial.live->back().when.file.value_or(FileTrigger()).op == FileOp::close ? " in the close" : "");
   std::string text =

@@ -1,4 +1,4 @@
-// The trials of one exploration: plans them as their timelines come in, and runs them in order.
+// Runs the trials of one exploration in order, and leaves out those that another's result stands for.
 #pragma once
 
 #include <deque>
@@ -9,6 +9,7 @@
 #include "derail/scenarios/explore/known_hangs.h"
 #include "derail/scenarios/explore/remembered_passes.h"
 #include "derail/scenarios/explore/state_deduplicator.h"
+#include "derail/scenarios/explore/trial_planner.h"
 #include "derail/scenarios/explore/trial_queue.h"
 #include "derail/scenarios/explore/warm_start.h"
 
@@ -40,16 +41,10 @@ class TrialScheduler {
   void repeat_with_real_kills();
 
   std::deque<Trial>& trials() { return trials_; }
-  uint64_t plan() const { return plan_; }
-  bool has_left_to_others(FaultFamily family) const { return left_to_others_.contains(family); }
+  const TrialPlanner& planner() const { return planner_; }
 
  private:
-  void plan_from_clean_run();
-  void take_for_clean_run(const Trial& trial, const Path& journal);
-  void add(std::deque<Trial> trials, bool are_of_this_shard = false);
-  void assign_to_shard(Trial& trial, size_t place);
-  void add_points_of(const Timeline& timeline);
-  void add_timeline_of(Trial& trial, const Path& journal);
+  void add(std::deque<Trial> trials);
   void enqueue(Trial& trial);
   bool recall(Trial& trial);
   bool merge(Trial& trial);
@@ -70,19 +65,12 @@ class TrialScheduler {
   FailingWindows windows_;
   FinishedResumes finished_;
   KnownHangs hangs_;
+  TrialPlanner planner_;
   int journals_ = 0;
-
-  std::deque<Timeline> timelines_;  // The baseline's comes first.
-  bool has_planned_ = false;
-  bool has_explored_one_ = false;
-  size_t held_runs_pending_ = 0;
-  std::map<size_t, const Timeline*> timeline_of_trial_;  // By the number of the trial that it comes from.
 
   std::deque<Trial> trials_;
   TrialQueue queue_;
   std::set<std::string_view> shapes_;  // The values of Trial::shape that already have a trial.
-  uint64_t plan_ = 0;
-  std::set<FaultFamily> left_to_others_;
   int64_t started_ = 0;
   int64_t done_ = 0;
   int64_t failed_ = 0;
