@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "derail/checkpoint/compare/compare.h"
@@ -101,6 +102,17 @@ void judge_difference(const Evidence& evidence, const std::optional<std::string>
                                 join(noise, "; ")));
 }
 
+// A constant, such as a learning rate, shows nothing of the training state.
+bool has_changing_values(const History& history) {
+  std::map<std::pair<std::string, std::string>, std::string> first;  // By task and name.
+  for (const auto step : outer_steps(history)) {
+    for (const auto& [name, value] : step->values) {
+      if (first.try_emplace({step->who.task, name}, value).first->second != value) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 bool may_have_started_over(const Restore& restore) {
@@ -141,7 +153,7 @@ void same_as_baseline(const Evidence& evidence, Judgement& judgement) {
   const bool has_left_a_save_out =
       std::ranges::any_of(evidence.history.all<Compared>(),
                           [&](const auto& output) { return is_save_of_another_step(evidence, *output); });
-  if (has_left_a_save_out && (outputs.empty() || !has_values) &&
+  if (has_left_a_save_out && (outputs.empty() || !has_changing_values(evidence.history)) &&
       std::ranges::all_of(outputs, &Compared::lacks_training_state))
     return judgement.doubt(FindingKind::not_checked,
                            "the job's last save may be of another step than an uninterrupted run's, and it "

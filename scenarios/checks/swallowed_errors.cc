@@ -115,22 +115,42 @@ std::optional<std::vector<const Compared*>> results_beside_saves(const Evidence&
   return has_a_save ? std::optional(others) : std::nullopt;
 }
 
+bool is_published_by_first_attempt(const ObservedSave& save, const SaveLayout& layout) {
+  return save.attempt == 0 &&
+         (has_put_files_in_place(save, layout.whole) || has_put_files_in_place(save, layout.last));
+}
+
+// With no steps to go by, it has made no save since the failure, and fewer than a clean run. On a timer that
+// count varies, so there the restart has to have made up for one.
+bool has_stopped_saving(const Evidence& evidence, const Timed<FaultFelt>& failed) {
+  const SaveLayout& layout = *evidence.analysis.layout;
+  int saves = 0;
+  for (const ObservedSave& save : evidence.analysis.saves.all) {
+    if (!save.has_data || !is_published_by_first_attempt(save, layout)) continue;
+    if (evidence.history.events[save.events.back()].time > failed.time) return false;
+    ++saves;
+  }
+  if (layout.is_regular != false) return layout.are_all_whole && saves < layout.saves;
+  return std::ranges::any_of(evidence.analysis.saves.all,
+                             [](const ObservedSave& save) { return save.attempt > 0 && save.has_data; });
+}
+
 // A restart would mend that, but nobody restarts a job that has exited with 0.
 bool has_left_without_its_last_save(const Evidence& evidence, const Timed<FaultFelt>& failed) {
   const RunAnalysis& analysis = evidence.analysis;
   const SaveLayout& layout = *analysis.layout;
   const AttemptRecord* victim = evidence.exits.find(failed->who);
-  // It may print its last step after it has saved that.
-  const bool ends_with_a_save = layout.last_step && layout.step_of_last_save &&
-                                *layout.step_of_last_save + layout.stride >= *layout.last_step;
   if (victim == nullptr || !victim->exit || failed->who.number > 0 || !evidence.runs.baseline ||
-      !claimed_success(evidence.exits, last_exit_with(evidence.exits, *victim)) || layout.is_in_place ||
-      layout.is_regular == false || !ends_with_a_save ||
+      !claimed_success(evidence.exits, last_exit_with(evidence.exits, *victim)) || layout.is_in_place)
+    return false;
+  if (!layout.last_step || !layout.step_of_last_save) return has_stopped_saving(evidence, failed);
+  // It may print its last step after it has saved that. A save on a timer is near the end only by chance.
+  const int64_t margin = layout.is_regular == false ? 0 : layout.stride;
+  if (*layout.step_of_last_save + margin < *layout.last_step ||
       analysis.steps.at(analysis.end_of_attempt_at(Duration::zero())) != layout.last_step)
     return false;
   return std::ranges::none_of(analysis.saves.all, [&](const ObservedSave& save) {
-    return save.attempt == 0 && save.step >= layout.step_of_last_save &&
-           (has_put_files_in_place(save, layout.whole) || has_put_files_in_place(save, layout.last));
+    return save.step >= layout.step_of_last_save && is_published_by_first_attempt(save, layout);
   });
 }
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "derail/core/glob.h"
+#include "derail/core/paths.h"
 #include "derail/scenarios/explore/live_faults.h"
 
 namespace derail {
@@ -89,6 +91,20 @@ std::vector<FallibleCall> calls_of_each_caller(const Timeline& timeline, const S
   return callers.size() > 1 ? spread_over(calls, most_errors_of_one_caller) : std::vector<FallibleCall>();
 }
 
+// Whether one of its files is compared in full.
+bool is_a_product(const Save& save, const Timeline& timeline, const Job& job) {
+  for (size_t index = save.begin; index < save.end; ++index) {
+    const FileOperation& operation = timeline.journal.operations[index];
+    const FileCall& call = operation.call;
+    const auto holds_it = [&](const std::string& output) {
+      return is_within_match(call.destination.empty() ? call.path : call.destination,
+                             normalized(newest_glob_in(output).value_or(output)));
+    };
+    if (is_saving(operation) && std::ranges::any_of(job.outputs, holds_it)) return true;
+  }
+  return false;
+}
+
 // Those that each call is known for.
 std::vector<int> errors_of(FileOp op) {
   if (op == FileOp::create) return {EACCES, EDQUOT};
@@ -100,7 +116,7 @@ std::vector<int> errors_of(FileOp op) {
 
 }  // namespace
 
-// An error that lasts begins with the first save, so a job that carries on has no checkpoint. One that passes
+// A permanent error begins with the first save, so a job that carries on has no checkpoint. A transient one
 // hits the last save, which no later one can make up for, and the job is then started on what it has left.
 void add_write_errors(const Baseline& baseline, const Timeline& timeline,
                       const std::vector<CrashPoint>& points, TrialList& plan) {
@@ -153,9 +169,16 @@ void add_write_errors(const Baseline& baseline, const Timeline& timeline,
   }
   for (const FallibleCall& call : spread_over(calls_of(saves.back()), most_transient_errors))
     add(call, errors_of(call.op)[1], false).relaunches = true;
-  if (const Save* save = save_after_training(timeline)) {
-    for (const FallibleCall& call : spread_over(calls_of(save), most_errors_after_training))
+  const Save* after_training = save_after_training(timeline);
+  if (after_training != nullptr) {
+    for (const FallibleCall& call : spread_over(calls_of(after_training), most_errors_after_training))
       add(call, errors_of(call.op)[1], false).relaunches = true;
+  }
+  // A restart would mend such a product, but nobody restarts a job that has exited with 0.
+  if (const Save* save = after_training != nullptr ? after_training : saves.back();
+      is_a_product(*save, timeline, baseline.scenario.job)) {
+    for (const FallibleCall& call : spread_over(calls_of(save), most_errors_in_outputs))
+      add(call, errors_of(call.op)[0], false);
   }
   std::vector<FallibleCall> last = fallible_calls(timeline, points, [&](size_t index) {
     return index >= start_of_final_outputs(timeline) && operations[index].is_on_outputs &&

@@ -60,19 +60,20 @@ def judge(explore):
     return judge
 
 
-def test_settings_do_not_stand_in_for_a_last_save_that_cannot_be_compared(judge):
+@pytest.mark.parametrize("flags", [[], ["--progress", r"step (?P<step>\d+) rate (?P<rate>\S+)"]])
+def test_settings_do_not_stand_in_for_a_last_save_that_cannot_be_compared(judge, flags):
     job = """
 try:
     while state["step"] < 12:
         state["updates"] = state.get("updates", 0) + 1
         state |= train(state)
-        if state["step"] % 2 == 0: print("step", state["step"], flush=True)
+        if state["step"] % 2 == 0: print("step", state["step"], "rate 0.1", flush=True)
         if state["step"] % 4 == 0: put("ckpt/last", state)
 except Exception:
     put("ckpt/last", state)
     raise
 """
-    assert "no other training state" in judge(3, job + SETTINGS, "raise")[0]["message"]
+    assert "no other training state" in judge(3, job + SETTINGS, "raise", *flags)[0]["message"]
 
 
 @pytest.mark.parametrize(
@@ -80,13 +81,58 @@ except Exception:
     [
         (loop(SWALLOWS), "io-error"),
         (loop(SWALLOWS, prints="False", end='print("step", state["step"], flush=True)'), "disk-full"),
+        (loop(SWALLOWS, prints="False"), "io-error"),
     ],
-    ids=["printed before the save", "printed after the save"],
+    ids=["printed before the save", "printed after the save", "no steps"],
 )
 def test_a_last_save_that_is_the_only_result_must_not_fail_unnoticed(judge, call, job, fault):
     finding = judge(1, job, fault)[0]
     assert "which is its only result" in finding["message"]
     assert "swallowed-error" in call(1, "run", f"out/{finding['replay']}")
+
+
+RETRIES = """try: put("ckpt/last", state)
+        except OSError: put("ckpt/last", state)"""
+
+
+@pytest.mark.parametrize(("prints", "flags"), [("False", []), ("True", ["--compare", "ckpt/last"])])
+def test_a_last_save_that_is_made_again_is_not_lacking(judge, prints, flags):
+    assert judge(0, loop(RETRIES, prints=prints), "io-error", *flags) == []
+
+
+@pytest.mark.parametrize("prints", ["True", "False"])
+@pytest.mark.parametrize(("status", "save"), [(1, SWALLOWS), (0, RETRIES)], ids=["swallows", "retries"])
+def test_a_job_on_a_timer_owes_its_last_save_too(judge, tmp_path_factory, status, save, prints):
+    """Only the second clean run saves more often, so every trial and replay finds the last save."""
+    starts = tmp_path_factory.mktemp("outside") / "starts"
+    timer = f"""
+if state["step"] == 0:
+    with open({str(starts)!r}, "a") as file: file.write(".")
+every = 1 if os.path.getsize({str(starts)!r}) == 2 else 3
+"""
+    found = judge(status, timer + loop(save, prints=prints, every="every"), "io-error")
+    errors = [one["message"] for one in found if one["severity"] == "error"]
+    assert ["which is its only result" in message for message in errors] == [True] * status
+
+
+DATABASE = """
+import sqlite3
+database = sqlite3.connect("ckpt/db", isolation_level=None)
+database.execute("create table if not exists saves (id primary key, state)")
+for (text,) in database.execute("select state from saves"): state = json.loads(text)
+"""
+COMMITS = """try: database.execute("replace into saves values (0, ?)", [json.dumps(state)])
+        except sqlite3.Error:
+            if state["step"] < 9: raise"""
+
+
+@pytest.mark.parametrize(
+    ("job", "flags"),
+    [(DATABASE + loop(COMMITS), []), (loop(SWALLOWS), ["--compare", "ckpt/last"])],
+    ids=["a database", "compared in full"],
+)
+def test_a_restart_does_not_hide_a_failed_save_that_is_the_product(judge, job, flags):
+    assert judge(1, job, "io-error", *flags)[0]["kind"] in ("swallowed-error", "diverged")
 
 
 def test_settings_do_not_make_up_for_a_last_save_that_has_failed(judge):
