@@ -4,6 +4,7 @@ import json
 import shutil
 import statistics
 import tempfile
+import time
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from growth import grow
 from measure import DERAIL, JOBS, PRIVATE, ROOT, TORCH, in_turns, judge, run, spread, timed
 
 EXAMPLES = ROOT / "examples"
+REPORTS = ROOT / "build/reports/bench"
 TENSORFLOW, JAX = ROOT / ".deps/tensorflow/bin", ROOT / ".deps/jax/bin"
 # The folder of its Python, the script, its arguments, derail's flags, and the target.
 CASES = {
@@ -62,6 +64,8 @@ def one_round(name):
         limits = [f"--budget={target * clean:.0f}s"] if name == "tensorflow" else []
         with footprint() if name == "large-model" else nullcontext({}) as most:
             result = explore(folder, *limits, *command, statuses=(0, 1, 3) if limits else (0,))
+        REPORTS.mkdir(parents=True, exist_ok=True)
+        shutil.copy(Path(folder, "out/report.json"), REPORTS / f"{name}-{time.time():.0f}.json")
         return {"clean": clean, "left": left, **result, **most}
 
 
