@@ -95,6 +95,7 @@ def main() -> int:
         if sources := sources_in(unit, build):
             facts = [version, " ".join(flags).replace(str(ROOT), ""), *map(digest_of, inputs[unit])]
             jobs[tuple(sources)] = (sources, flags, facts)
+    print(f"clang-tidy: checking {len(jobs)} translation units", flush=True)  # .ci/run waits for this line.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(lambda job: check(build, *job), jobs.values()))
     print(f"clang-tidy: {sum(results)} of {len(results)} translation units are clean")
