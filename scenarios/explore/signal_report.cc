@@ -34,7 +34,7 @@ void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Judg
     const std::string start =
         fmt::format("{} was caught in {}", signal_name(signal), counted(answers.caught, "trial"));
     if (answers.saved == 0) {
-      judgement.confirm(start + ", and the job never stopped to save");
+      judgement.confirm(start + ", and the job never stopped to save among its checkpoints");
       continue;
     }
     const std::string text = fmt::format(
