@@ -100,7 +100,7 @@ class Row:
         else:
             text += f"- Verdict: {outcome_of(stock)}.\n"
         if "mended" in self.runs:
-            text += f"- Mended for kills ({self.trainer.mend}): {outcome_of(self.runs['mended'])}.\n"
+            text += f"- Mended ({self.trainer.mend}): {outcome_of(self.runs['mended'])}.\n"
         return text + "\n"
 
 

@@ -31,15 +31,16 @@ def fresh_copy(name):
     folder = WORK / name / "job"
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(HERE / "trainers" / name, folder)
+    shutil.copy(HERE / "durable.py", folder)
     if (folder / "prepare.py").exists():
         subprocess.run(["python", "prepare.py"], cwd=folder, env=variables_of(TRAINERS[name]), check=True)
     return folder
 
 
-def explore(name, run, flags, arguments=""):
+def explore(name, run, arguments=""):
     trainer, out = TRAINERS[name], WORK / name / run
     shutil.rmtree(out, ignore_errors=True)
-    words = f"explore --network private {flags} -- {trainer.command} {arguments}".split()
+    words = f"explore --network private {trainer.flags()} -- {trainer.command} {arguments}".split()
     command = [DERAIL, words[0], "--out", out, *words[1:]]
     subprocess.run(command, cwd=fresh_copy(name), env=variables_of(trainer))
     (scenario,) = json.loads((out / "report.json").read_text())["scenarios"]
@@ -73,13 +74,13 @@ def row_of(name, is_stock_enough):
     versions = subprocess.check_output(
         ["python", "-c", VERSIONS, *packages], env=variables_of(trainer), text=True
     )
-    stock = explore(name, "stock", trainer.flags("kill,preempt" + ",power-loss" * trainer.saves_atomically))
+    stock = explore(name, "stock")
     if not stock["exploration"]["faults"]:
         raise RuntimeError("no fault was tried")
     confirm_by_hand(name, stock)
     runs = {"stock": stock}
     if trainer.mend and not is_stock_enough:
-        runs["mended"] = explore(name, "mended", trainer.flags(), "--mended")
+        runs["mended"] = explore(name, "mended", "--mended")
         if runs["mended"]["verdict"] != "pass":
             raise RuntimeError("the mended job does not pass")
     return page.Row(name, trainer, dict(zip(packages, versions.split(), strict=True)), runs)

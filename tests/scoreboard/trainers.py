@@ -19,8 +19,9 @@ class Trainer:
     bucket: str = ""  # Where it saves, if that is not on the disk.
     takes_hours: bool = False  # Then it runs only if it is named.
 
-    def flags(self, faults=""):
-        return f"--checkpoints {self.bucket} " * bool(self.bucket) + f"--faults {faults}" * bool(faults)
+    def flags(self):
+        faults = "kill,preempt" + ",power-loss" * self.saves_atomically
+        return f"--checkpoints {self.bucket} " * bool(self.bucket) + f"--faults {faults}"
 
 
 TRAINERS = {
@@ -34,7 +35,7 @@ TRAINERS = {
         "Lightning",
         "torch",
         "lightning torch",
-        mend="save PyTorch's generator in `on_save_checkpoint`",
+        mend="save PyTorch's generator in `on_save_checkpoint`, and a `CheckpointIO` that syncs",
         saves_atomically=True,
     ),
     "lightning-s3": Trainer(
@@ -52,10 +53,16 @@ TRAINERS = {
         "tf-keras",
         "tensorflow",
         "tf-keras tensorflow-cpu",
-        mend="`delete_checkpoint=False`",
+        mend="keep a synced copy of each backup, and start from the newest",
         saves_atomically=True,
     ),
-    "flax": Trainer("Flax with Orbax", "jax", "flax orbax-checkpoint jax", saves_atomically=True),
+    "flax": Trainer(
+        "Flax with Orbax",
+        "jax",
+        "flax orbax-checkpoint jax",
+        mend="sync each save and then mark it, and remove unmarked saves at the start",
+        saves_atomically=True,
+    ),
     "ray": Trainer("Ray Train", "ray", "ray torch", takes_hours=True),
     "composer": Trainer(
         "Composer",
@@ -67,7 +74,7 @@ TRAINERS = {
         "Ignite",
         "small",
         "pytorch-ignite torch",
-        mend="`deterministic=True`, and no `run` once the run is done",
+        mend="`deterministic=True`, a `DiskSaver` that syncs, and no `run` once the run is done",
         saves_atomically=True,
     ),
     "openclip": Trainer("OpenCLIP", "vision", "open_clip_torch torch", OPENCLIP),
@@ -76,7 +83,9 @@ TRAINERS = {
         "XGBoost", "small", "xgboost-cpu", mend="a callback that renames each file into place"
     ),
     "stable-baselines3": Trainer("stable-baselines3", "small", "stable-baselines3 torch"),
-    "catboost": Trainer("CatBoost", "other", "catboost", saves_atomically=True),
+    "catboost": Trainer(
+        "CatBoost", "other", "catboost", mend="a callback that syncs the folder", saves_atomically=True
+    ),
     "mmengine": Trainer(
         "MMEngine",
         "other",

@@ -1,10 +1,12 @@
-"""Lightning with `save_last`. With --mended the module saves the generator that shuffles its data."""
+"""Lightning with `save_last`. With --mended it saves the generator that shuffles its data, and syncs."""
 
 import sys
 
+import durable
 import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch.utils.data import DataLoader, TensorDataset
 
 MENDED = "--mended" in sys.argv
@@ -33,9 +35,16 @@ class Regression(lightning.LightningModule):
             torch.set_rng_state(checkpoint["random"])
 
 
+class SyncedIO(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint, path, storage_options=None):
+        super().save_checkpoint(checkpoint, f"{path}.part")
+        durable.rename(f"{path}.part", path)
+
+
 lightning.seed_everything(0)
 inputs = torch.randn(16, 4)
 loader = DataLoader(TensorDataset(inputs, inputs.sum(dim=1, keepdim=True)), batch_size=4, shuffle=True)
 saver = ModelCheckpoint(dirpath="checkpoints", save_last=True)
-trainer = lightning.Trainer(max_epochs=4, accelerator="cpu", callbacks=[saver])
+plugins = [SyncedIO()] if MENDED else []
+trainer = lightning.Trainer(max_epochs=4, accelerator="cpu", callbacks=[saver], plugins=plugins)
 trainer.fit(Regression(), loader, ckpt_path="last")
