@@ -9,13 +9,13 @@ JOBS = Path(__file__).resolve().parent / "jobs"
 TORCHRUN = "torchrun --standalone --nproc-per-node 2"
 
 
-def crash(derail, command, step, output="final.pt", source=JOBS, **expect):
+def crash(derail, command, step, output="final.pt", source=JOBS, checkpoints="ckpt", **expect):
     result = derail.run(
         {
             "source": str(source),
             "roles": {"worker": {"command": command.split()}},
             "network": "private",
-            "checkpoints": "ckpt",
+            "checkpoints": checkpoints,
             "restart": "group",
             "faults": [{"do": "kill", "when": {"step": step}}],
             "expect": {"same_state": [output], **expect},
@@ -52,6 +52,14 @@ def test_keras_loses_the_generator_of_its_dropout(derail, use):
     )
     result.assert_found("diverged")
     assert lost(result) == {("random", "torch.default_generator", 0, "not-saved")}
+
+
+def test_keras_loses_the_counter_that_seeds_its_shuffle(derail, use):
+    use("keras")
+    job = JOBS.parents[1] / "scoreboard/trainers/keras"
+    result = crash(derail, "python train.py", 10, "model.keras", job, "backup", resumed_at=8)
+    assert lost(result) == {("variable", "epoch_iterator.data_adapter._epoch", 0, "not-saved")}
+    assert "or make the order of each epoch follow from the epoch's number" in result.output
 
 
 def test_state_that_one_rank_of_two_loses(derail, use):

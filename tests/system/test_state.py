@@ -51,6 +51,26 @@ for step in range(start + 1, 11):
 with open("final.json", "w") as file: json.dump(weights, file)
 """
 
+# Putting back its count of the epochs shown makes it fail.
+LIBRARY = """
+import json, os, random
+class Batches:
+    def __init__(self): self._passes = 0
+    def __iter__(self):
+        self._passes += 1
+        return iter(random.Random(self._passes).sample(range(9), 3))
+def fit(weights):
+    start, weights[:] = json.load(open("ckpt")) if os.path.exists("ckpt") else (0, weights)
+    batches, shown = Batches(), {"epochs": 0}
+    for epoch in range(start, 5):
+        assert shown["epochs"] == epoch - start
+        shown["epochs"] += 1
+        for batch in batches: weights[:] = [0.9 * weight + batch for weight in weights]
+        print("step", epoch + 1, flush=True)
+        with open("next", "w") as file: json.dump([epoch + 1, weights], file)
+        os.replace("next", "ckpt")
+"""
+
 
 class Result:
     def __init__(self, output):
@@ -283,6 +303,17 @@ for step in range(start + 1, 10):
         os.replace("next", "ckpt")
 """)
     assert "would go unnoticed" in call(3, "explore", "--tolerance", tolerance, "--", "python3", "job.py")
+
+
+def test_what_a_librarys_loop_iterates_over_is_put_back_before_its_bookkeeping(
+    explore, monkeypatch, tmp_path_factory
+):
+    packages = tmp_path_factory.mktemp("outside") / "site-packages"
+    packages.mkdir()
+    (packages / "trainer.py").write_text(LIBRARY)
+    monkeypatch.setenv("PYTHONPATH", str(packages))
+    Path("job.py").write_text("import trainer\ntrainer.fit([0.5, 1.5, 2.5, 3.5])")
+    assert list(explore(1, "", command=["python3", "job.py"]).proved()) == ["batches._passes"]
 
 
 def test_another_language_from_outside_and_through_the_library(explore):

@@ -6,10 +6,12 @@ import collections
 import functools
 
 from .records import DONE, MISSING, SAVE, UPDATE, Boundary, Leaf, Record
+from .source import LoopVariables
 from .tree import Path, name_of
 
 # Those with a low number are put back first. An experiment decides, so the order only saves trials.
-TYPED, TYPED_LATER, OWN_VARIABLE, CONSTANT_DATA, ITERATOR, CONSTANT_NUMBER, LIBRARY_VARIABLE = range(7)
+TYPED, TYPED_LATER, OWN_VARIABLE, CONSTANT_DATA, ITERATOR = range(5)
+CONSTANT_NUMBER, LIBRARY_ITERABLE, LIBRARY_VARIABLE = range(5, 8)  # These mostly differ without harm.
 LEARNED = ("model", "optimizer", "scheduler", "scaler")
 WEIGHT_OF_WEIGHTS = 10
 
@@ -101,6 +103,7 @@ class Part:
         self.is_changing = False
         self.changes_each_step = False
         self.is_set_once = False  # As a setting that is worked out at its first use.
+        self.is_in_an_iterable = False  # Of a training loop, so it may choose the batches.
 
     def before_the_update(self) -> list[bool]:
         return [
@@ -132,7 +135,7 @@ class Part:
         if marks[0] or leaf.kind == "random" or not any(map(is_of_a_loop, self.equal_at)):
             return None
         if self.is_changing and not leaf.is_own:
-            return LIBRARY_VARIABLE
+            return LIBRARY_ITERABLE if self.is_in_an_iterable else LIBRARY_VARIABLE
         if self.is_changing:
             return CONSTANT_NUMBER if self.is_set_once else OWN_VARIABLE
         if leaf.kind in LEARNED or leaf.form in ("array", "collection"):
@@ -177,7 +180,7 @@ def array_trees(record: Record, differing: set[Path], compared: set[Path]) -> di
     return roots
 
 
-def compare(reference: Boundary, own: Boundary, set_in_loops: set[str], iterated: set[str]) -> list[Part]:
+def compare(reference: Boundary, own: Boundary, variables: LoopVariables) -> list[Part]:
     record = reference.run
     assert record is not None
     counts = digest_counts(record)
@@ -196,14 +199,17 @@ def compare(reference: Boundary, own: Boundary, set_in_loops: set[str], iterated
     parts: dict[Path, Part] = {}
     for path, leaf in record.leaves.items():
         variable = str(path[0]).partition("@")[0]
-        if path not in early or (variable in iterated and leaf.kind == "variable" and leaf.form != "number"):
+        if path not in early or (
+            variable in variables.targets and leaf.kind == "variable" and leaf.form != "number"
+        ):
             continue
         key = leaf.group or roots.get(path, path)
         part = parts.setdefault(key, Part(key, leaf))
         part.paths.append(path)
+        part.is_in_an_iterable = variable in variables.iterables
         part.is_set_once = leaf.form == "number" and len(path) > 1 and len(counts[path]) == 2
         part.is_changing |= len(counts[path].keys() - {MISSING}) > 1 or (
-            len(path) == 1 and variable in set_in_loops
+            len(path) == 1 and variable in variables.assigned
         )
     for part in parts.values():
         for mark, leaves in equal.items():

@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from . import source
 from .plan import Plan
 from .records import publish
-from .source import Loop
+from .source import Loop, LoopVariables
 
 FEWEST_STATEMENTS = 3
 
@@ -102,8 +102,12 @@ class Loops:
         self.index()
         publish(self.file, pickle.dumps((self.all, self.has_updates, self.has_weights, self.saves_first)))
 
-    def variables(self) -> tuple[set[str], set[str]]:
-        """Those that any loop of the job's own sets, and those that any loop iterates with."""
-        found = {loop: source.variables_of(loop) for loop in self.all}
-        assigned = {name for loop, (names, _) in found.items() for name in names if source.is_own(loop.file)}
-        return assigned, {name for _, names in found.values() for name in names}
+    def variables(self) -> LoopVariables:
+        """Of all loops together. Only the job's own count for what is assigned."""
+        together = LoopVariables(set(), set(), set())
+        for loop in self.all:
+            found = source.variables_of(loop)
+            together.assigned.update(found.assigned if source.is_own(loop.file) else ())
+            together.targets.update(found.targets)
+            together.iterables.update(found.iterables)
+        return together

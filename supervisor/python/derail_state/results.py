@@ -10,6 +10,7 @@ from . import frameworks, records
 from .compare import compare
 from .plan import Plan
 from .records import Boundary, Record
+from .source import LoopVariables
 
 
 def publish(plan: Plan, rank: int, **members: Any) -> None:
@@ -30,7 +31,7 @@ class NoiseSearch:
     def note(self, boundary: Boundary) -> None:
         reference = self.other.boundaries.get(boundary.step) if self.other is not None else None
         if reference is not None and not self.unseeded:
-            parts = compare(reference, boundary, set(), set())
+            parts = compare(reference, boundary, LoopVariables(set(), set(), set()))
             self.unseeded = [one.name for one in parts if one.changes_each_step and not one.is_equal()]
             self.has_compared = True
 

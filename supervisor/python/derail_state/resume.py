@@ -12,6 +12,7 @@ from .guard import pass_on_the_jobs_error
 from .plan import Plan
 from .records import SAVE, UPDATE, Batch, Boundary, Record, Update
 from .search import Checkpoints
+from .source import LoopVariables
 from .tree import Path
 from .walk import Snapshot
 
@@ -58,7 +59,7 @@ class Resume:
         matches += [(False, one.step + 1) for one in updates if one.weights_after == weights]
         self.step = max(matches)[1] if matches else None
 
-    def finish(self, own: Boundary, set_in_loops: set[str], iterated: set[str]) -> None:
+    def finish(self, own: Boundary, variables: LoopVariables) -> None:
         self.reference = compare.find_boundary(self.records, own, self.step or None)
         if self.reference is None:
             return
@@ -66,7 +67,7 @@ class Resume:
         if self.step != 0 or not self.plan.reports_steps:
             self.step = self.reference.step
         self.has_full_record = compare.paired_marks(self.reference, own)[0][0] != SAVE
-        self.parts = compare.compare(self.reference, own, set_in_loops, iterated)
+        self.parts = compare.compare(self.reference, own, variables)
         if self.files is not None:
             explainer = Explainer(self.reference, own, self.changes, self.plan, self.files)
             self.files = None
@@ -136,7 +137,11 @@ class Resume:
         epoch = batches.epoch_at(earlier, self.reference.step)
         if account is not None and epoch is not None:
             result["samples"] = account.text
-            rows.append(order_row(account, epoch, loader_names.get(epoch.loader, "the loader")))
+            order = order_row(account, epoch, loader_names.get(epoch.loader, "the loader"))
+            for row in rows:  # The job may have no way to reach such a variable.
+                if account.differs and row["priority"] == compare.LIBRARY_ITERABLE and "fix" in row:
+                    row["fix"] += f", or {order['fix']}"
+            rows.append(order)
         return result
 
     def row_of(self, part: compare.Part) -> dict[str, Any]:
@@ -151,7 +156,7 @@ class Resume:
             "kind": part.leaf.kind,
             "is_equal": part.is_equal(),
             "must_be_equal": part.must_be_equal(self.rates_differ),
-            "may_matter": part.priority() not in (None, compare.CONSTANT_NUMBER, compare.LIBRARY_VARIABLE),
+            "may_matter": part.priority() in range(compare.CONSTANT_NUMBER),
             "may_hold_weights": may_hold_weights,
             "priority": part.priority(),
             "cannot_be_put_back": repr(part.path) in self.cannot_put_back,

@@ -31,6 +31,12 @@ class Loop(NamedTuple):
     statements: int
 
 
+class LoopVariables(NamedTuple):
+    assigned: set[str]  # Anywhere in the loop.
+    targets: set[str]  # Before the `in` of a `for`.
+    iterables: set[str]  # After it, also in an inner loop.
+
+
 def is_installed(file: str) -> bool:
     return "/site-packages/" in file or "/dist-packages/" in file
 
@@ -119,12 +125,17 @@ def names_set_in(node: ast.AST) -> set[str]:
     return {one.id for one in stores}
 
 
-def variables_of(loop: Loop) -> tuple[set[str], set[str]]:
-    """Those that the loop sets anywhere, and those that it iterates with."""
+def names_iterated_in(node: ast.AST) -> set[str]:
+    iterables = (one.iter for one in ast.walk(node) if isinstance(one, (ast.For, ast.AsyncFor)))
+    return {one.id for iterable in iterables for one in ast.walk(iterable) if isinstance(one, ast.Name)}
+
+
+def variables_of(loop: Loop) -> LoopVariables:
     for node in ast.walk(tree_of(loop.file)):
         if isinstance(node, LOOPS) and node.lineno == loop.top:
-            return names_set_in(node), set() if isinstance(node, ast.While) else names_set_in(node.target)
-    return set(), set()
+            targets = set() if isinstance(node, ast.While) else names_set_in(node.target)
+            return LoopVariables(names_set_in(node), targets, names_iterated_in(node))
+    return LoopVariables(set(), set(), set())
 
 
 def where_set(place: Place, name: str, is_attribute: bool) -> Place | None:

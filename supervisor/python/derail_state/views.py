@@ -169,7 +169,7 @@ def keras_optimizer(node: Node, _seen: set[int], model: Any = None) -> Iterator[
 @functools.cache
 def variables_in_loops(code: types.CodeType, line: int) -> set[str]:
     """Unlike a generator's arguments, which may say where a resume begins."""
-    return {name for loop in source.loops_around(code, line) for name in source.variables_of(loop)[0]}
+    return {name for loop in source.loops_around(code, line) for name in source.variables_of(loop).assigned}
 
 
 def position_of(iterator: Any) -> Any:

@@ -282,7 +282,7 @@ class Watcher:
     def finish_resume(self, resume: Resume, boundary: Boundary | None) -> None:
         self.is_resuming = False
         if boundary is not None:
-            resume.finish(boundary, *self.loops.variables())
+            resume.finish(boundary, self.loops.variables())
         self.is_step_known, self.step = resume.step is not None, resume.step or 0
         self.batches = [batch._replace(step=self.step) for batch in self.batches]
         for batch in self.batches:
