@@ -34,12 +34,13 @@ void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Judg
     const std::string start =
         fmt::format("{} was caught in {}", signal_name(signal), counted(answers.caught, "trial"));
     if (answers.saved == 0) {
-      judgement.confirm(start + ", and the job never stopped to save among its checkpoints");
+      judgement.confirm(start + ", and the job never saved a checkpoint and then stopped");
       continue;
     }
+    // That save may have been due anyway, so the words name no cause.
     const std::string text = fmt::format(
-        "{}, and the job stopped to save in {}. That took up to {} of a grace period of {}, and {}", start,
-        answers.saved, format_duration(answers.to_save), format_duration(grace),
+        "{}, and the job saved and then stopped in {}. Saving took up to {} of a grace period of {}, and {}",
+        start, answers.saved, format_duration(answers.to_save), format_duration(grace),
         answers.was_killed ? "it did not always end by itself"
                            : "it ended within " + format_duration(std::max(answers.to_save, answers.to_end)));
     answers.to_save <= grace ? judgement.confirm(text) : judgement.warn(FindingKind::lost_progress, text);

@@ -267,7 +267,8 @@ def test_exit_code_zero_is_a_warning_and_the_emergency_save_is_timed(explore):
     assert result.kinds == {"early-success"}
     for signal in "SIGTERM", "SIGUSR1":
         assert any(
-            one.startswith(signal) and "stopped to save" in one for one in result.scenario["confirmed"]
+            one.startswith(signal) and "saved and then stopped in" in one
+            for one in result.scenario["confirmed"]
         )
 
 
