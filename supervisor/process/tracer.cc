@@ -21,6 +21,7 @@ constexpr long trace_options = PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_
                                PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD;
 constexpr uint64_t lineage_base = 1000003;
 constexpr int call_result_stop = SIGTRAP | 0x80;
+constexpr int trapped_call_stop = SIGTRAP | PTRACE_EVENT_SECCOMP << 8;
 
 // A thread that waits for a disk, or for its vfork child, does not stop when asked.
 constexpr Duration longest_pause_wait = std::chrono::seconds(1);
@@ -34,6 +35,12 @@ pid_t event_message(pid_t thread) {
   unsigned long message = 0;
   ptrace(PTRACE_GETEVENTMSG, thread, nullptr, &message);
   return static_cast<pid_t>(message);
+}
+
+// A thread that is killed leaves its stop, and stops again on its way out.
+bool is_still_at(pid_t thread, int stop_code) {
+  siginfo_t stop{};
+  return ptrace(PTRACE_GETSIGINFO, thread, nullptr, &stop) == 0 && stop.si_code == stop_code;
 }
 
 }  // namespace
@@ -135,10 +142,7 @@ std::vector<std::pair<pid_t, pid_t>> Tracer::threads() const {
 }
 
 void Tracer::resume(pid_t thread, Next next) {
-  // It may have been killed since, and have stopped again on its way out.
-  siginfo_t stop{};
-  if (ptrace(PTRACE_GETSIGINFO, thread, nullptr, &stop) < 0 || stop.si_code >> 8 != PTRACE_EVENT_SECCOMP)
-    return;
+  if (!is_still_at(thread, trapped_call_stop)) return;
   Thread& state = threads_.at(thread);
   state.stopped = false;
   if (state.on_interrupt || state.filter_to_load != nullptr)
@@ -220,6 +224,8 @@ void Tracer::handle_stop(pid_t thread, int status) {
     case 0:
       if (!is_signal) {
         listener_.on_call_result(thread);
+        // If it was killed before its result could be read, its last stop has that, and must not be skipped.
+        if (!is_still_at(thread, call_result_stop)) return;
       } else if (pass_signal_on(thread, signal)) {
         is_signal = false;
       } else if (!placeholders_.contains(thread)) {

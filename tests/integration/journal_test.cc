@@ -107,6 +107,8 @@ TEST_F(Journalling, KeepsTheOrderOfWritersThatShareADescriptor) {
       "mkdir ckpt; for n in a b c d; do (for i in $(seq 100); do echo $n$i; done) & done >ckpt/all; wait"));
 }
 
+TEST_F(Journalling, KeepsTheLastWriteOfAThreadThatIsKilled) { check_rebuilds({"filer", "deaths"}); }
+
 TEST_F(Journalling, FollowsAProcessWithManyOpenFiles) {
   check_rebuilds({"python3", "-c",
                   "import os; os.mkdir('ckpt'); fs = [open(f'ckpt/{n}', 'w') for n in range(200)]\n"

@@ -115,6 +115,25 @@ void write_through_a_ring() {
   must(syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, nullptr, 0));
 }
 
+// Each process ends while its other threads are somewhere in a write.
+void die_while_writing() {
+  constexpr int deaths = 1000;
+  for (int count = 0; count < deaths; ++count) {
+    const std::array files = {create("ckpt/a"), create("ckpt/b"), create("ckpt/c")};
+    if (must(fork()) == 0) {
+      for (const int fd : files) {
+        std::thread([fd] {
+          while (true) put(fd, "x");
+        }).detach();
+      }
+      while (lseek(files.back(), 0, SEEK_CUR) < 2) std::this_thread::yield();
+      _exit(0);
+    }
+    must(wait(nullptr));
+    for (const int fd : files) close(fd);
+  }
+}
+
 // Trains for 6 steps. Its state is a row of equal bytes, which it overwrites in place.
 void train(const std::function<void(int fd, const std::string&)>& save) {
   constexpr size_t size = 8192;
@@ -152,6 +171,7 @@ int main(int argc, char** argv) {
   const std::map<std::string, std::function<void()>> ways = {{"writes", write_in_every_way},
                                                              {"names", name_in_every_way},
                                                              {"ring", write_through_a_ring},
+                                                             {"deaths", die_while_writing},
                                                              {"map", [] { train(save_through_a_map); }},
                                                              {"vectors", [] { train(save_as_vectors); }}};
   for (int index = 1; index < argc; ++index) ways.at(argv[index])();
