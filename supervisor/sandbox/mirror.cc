@@ -43,11 +43,12 @@ std::optional<std::vector<Path>> names_in(const Path& folder, size_t limit) {
 
 class Mirror {
  public:
-  explicit Mirror(const MirrorPlan& plan) : plan_(plan) {}
+  Mirror(const MirrorPlan& plan, EarlierCopy& earlier) : plan_(plan), earlier_(earlier) {}
 
   // Breadth first, so that if the budget runs out, it does so far from the job's own files.
   MirrorResult run() {
     for (folders_ = {""}; !folders_.empty(); folders_.pop_front()) add_folder(folders_.front());
+    result_.copied_bytes = bytes_;
     return result_;
   }
 
@@ -82,6 +83,7 @@ class Mirror {
     if (!names) return link(folder);
     checked(mkdir((plan_.destination / folder).c_str(), 0777), "make the folder",
             (plan_.destination / folder).native());
+    earlier_.enter(folder, plan_.destination / folder);
     for (const Path& name : *names) add_entry(folder / name);
   }
 
@@ -112,10 +114,18 @@ class Mirror {
 
   bool copy_file(const Path& name, const struct stat& status) {
     const Path to = plan_.destination / name;
+    if (!is_affordable(0)) return false;
+    // A clone is as cheap, and does not count against the budget.
+    if (has_failed_to_clone_ && status.st_size <= largest_copied_file &&
+        bytes_ + status.st_size <= byte_budget && earlier_.move_if_unchanged(name, status, to)) {
+      bytes_ += status.st_size;
+      return true;
+    }
     const ScopedFd in(open((plan_.source / name).c_str(), O_RDONLY | O_CLOEXEC));
-    if (!in || !is_affordable(0)) return false;
+    if (!in) return false;
     const ScopedFd out = open_file(to, O_WRONLY | O_CREAT | O_EXCL, 0600);
     if (ioctl(out.get(), FICLONE, in.get()) < 0) {
+      has_failed_to_clone_ = true;
       if (status.st_size > largest_copied_file || !is_affordable(status.st_size)) {
         unlink(to.c_str());
         return false;
@@ -126,12 +136,14 @@ class Mirror {
     }
     // Python's bytecode caches and make both go by the time of modification.
     const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
-    fchmod(out.get(), (status.st_mode & 0777) | S_IRUSR);
+    fchmod(out.get(), mode_of_copy(status.st_mode));
     futimens(out.get(), times.data());
     return true;
   }
 
   const MirrorPlan& plan_;
+  EarlierCopy& earlier_;
+  bool has_failed_to_clone_ = false;
   MirrorResult result_;
   std::deque<Path> folders_;
   off_t bytes_ = 0;
@@ -140,6 +152,6 @@ class Mirror {
 
 }  // namespace
 
-MirrorResult mirror(const MirrorPlan& plan) { return Mirror(plan).run(); }
+MirrorResult mirror(const MirrorPlan& plan, EarlierCopy& earlier) { return Mirror(plan, earlier).run(); }
 
 }  // namespace derail

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "derail/core/files.h"
+#include "derail/supervisor/sandbox/earlier_copy.h"
 
 namespace derail {
 
@@ -17,10 +17,11 @@ struct MirrorPlan {
 struct MirrorResult {
   bool has_links = false;
   bool over_budget = false;  // Small files were linked too.
+  off_t copied_bytes = 0;
 };
 
 // Copies or clones what is small, and links what is large: big files, huge folders, Git's data and
 // installed environments. Folders on the way to a path that is left out are always real ones.
-MirrorResult mirror(const MirrorPlan& plan);
+MirrorResult mirror(const MirrorPlan& plan, EarlierCopy& earlier);
 
 }  // namespace derail

@@ -198,6 +198,7 @@ void check_workspace(const Job& job) {
 Workspace::Workspace(const Job& job, const Path& unwanted)
     : source_(job.source),
       private_network_(derail::has_private_network(job)),
+      is_shared_(!job.shared_folder.empty()),
       buckets_(buckets_of(job)),
       created_(in_place() ? 0 : time_of_creation()) {
   check_workspace(job);
@@ -305,6 +306,7 @@ void Workspace::choose_protection(bool has_links) {
 void Workspace::reset() {
   if (in_place()) return;
   const Path view = root_ / "source";
+  EarlierCopy earlier(folder_, root_ / "earlier");
   for (const Path& path : {folder_.parent_path(), temporary_folder(), view, root_ / "copies"})
     remove_tree(path);
   clear_outside_paths();
@@ -315,7 +317,10 @@ void Workspace::reset() {
   for (const Path& path : {unwanted_, relative_if_inside(source_, root_)}) {
     if (!path.empty() && path.is_relative() && path != ".") plan.left_out.insert(path);
   }
-  const MirrorResult result = mirror(plan);
+  const MirrorResult result = mirror(plan, earlier);
+  earlier.finish(result.copied_bytes);
+  // What another node has changed need not show here yet.
+  if (is_shared_) remove_tree(root_ / "earlier");
   over_budget_ = result.over_budget;
   // Jobs often count on their checkpoint folder being there.
   for (const Path& path : inside_) {

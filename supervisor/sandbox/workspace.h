@@ -115,6 +115,7 @@ class Workspace {
   Path root_;
   Path folder_;
   bool private_network_;
+  bool is_shared_ = true;  // With other nodes.
   std::set<std::string> buckets_;
   std::vector<Path> first_folders_;
   std::vector<Path> inside_;                    // Owned paths, relative to the source.

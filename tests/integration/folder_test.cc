@@ -1,8 +1,13 @@
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "derail/core/error.h"
 #include "derail/supervisor/process/namespaces.h"
 #include "derail/supervisor/sandbox/landlock.h"
+#include "derail/supervisor/sandbox/workspace.h"
 #include "support/program.h"
 #include "support/sandbox.h"
 
@@ -47,6 +52,67 @@ TEST_F(Folder, LooksLikeTheSourceAndLeavesItAlone) {
   EXPECT_EQ(read_file(folder() / "train.log"), "mine");
   EXPECT_EQ(read_file(folder() / "data/input"), "read me\n");
   EXPECT_FALSE(is_present(folder() / "made"));
+}
+
+// Each copy but the first is made from the one before, whatever the run has done to that.
+class ReusedFolder : public Folder, public ::testing::WithParamInterface<std::string> {
+ protected:
+  static constexpr size_t large = size_t{5} << 20;
+
+  ReusedFolder() {
+    write("first", "");
+    const auto time = fs::last_write_time(write("a/data", std::string(large, 'a')));
+    fs::last_write_time(write("b/data", std::string(large, 'b')), time);
+    write("untouched", "as it was");
+  }
+
+  static ino_t inode_of(const Path& file) {
+    struct stat status {};
+    EXPECT_EQ(stat(file.c_str(), &status), 0) << file;
+    return status.st_ino;
+  }
+};
+
+TEST_P(ReusedFolder, IsAsTheSourceAgainAfter) {
+  Workspace workspace(Job{.source = folder()});
+  workspace.reset();
+  workspace.reset();
+  const Path copy = workspace.folder();
+  ASSERT_EQ(run({"sh", "-ec", GetParam()}, copy).status, 0);
+  workspace.reset();
+  for (const Path& root : {copy, folder()}) {
+    EXPECT_THAT(files_below(root),
+                ElementsAre(root / "a/data", root / "b/data", root / "first", root / "untouched"));
+  }
+  for (const Path& file : files_below(folder())) {
+    const Path own = copy / file.lexically_relative(folder());
+    EXPECT_TRUE(read_file(own) == read_file(file)) << file;
+    EXPECT_EQ(fs::symlink_status(own).permissions(), fs::status(file).permissions()) << file;
+    EXPECT_EQ(fs::hard_link_count(own), 1) << file;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Changes, ReusedFolder,
+    ::testing::Values(
+        "touch -r b/data time; printf x 1<>b/data; touch -r time b/data", "chmod 400 b/data",
+        "mv a c; mv b a; mv c b", "mv a/data c; mv b/data a; mv c b/data", "ln b/data \"$REAL/../twin\"",
+        "rm -r b; ln -s \"$REAL/b\" b", "cd ..; rm -r *; ln -s \"$REAL\" \"$(basename \"$REAL\")\"",
+        "printf x 1<>\"$REAL/b/data\"; touch -r a/data \"$REAL/b/data\"",
+        "python3 -c \"import mmap, os; m = mmap.mmap(os.open('b/data', os.O_RDWR), 0); m[0] += 1\""),
+    [](const auto& change) { return std::to_string(change.index); });
+
+TEST_F(ReusedFolder, HasTheSameFilesWhereNothingHasChanged) {
+  Workspace workspace(Job{.source = folder()});
+  workspace.reset();
+  const Path file = workspace.folder() / "b/data";
+  const ScopedFd held = open_file(file, O_RDONLY);  // So that its inode is not given out again.
+  struct statfs disk {};
+  if (fstatfs(held.get(), &disk) < 0 || disk.f_type != EXT4_SUPER_MAGIC)
+    GTEST_SKIP() << "this disk is not ext4";
+  const ino_t inode = inode_of(file);
+  workspace.reset();
+  EXPECT_EQ(inode_of(file), inode);
 }
 
 TEST_F(Folder, ALargeFileIsReadableButSafe) {
