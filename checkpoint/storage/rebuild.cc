@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "derail/checkpoint/storage/stored_content.h"
 #include "derail/core/descriptor.h"
 #include "derail/core/error.h"
 
@@ -25,41 +26,33 @@ Entries entries_of(const Journal& journal, const DiskState& state) {
   return entries;
 }
 
-class JournalBytes {
- public:
-  explicit JournalBytes(const Journal& journal)
-      : own_(open_file(journal.bytes, O_RDONLY)),
-        shared_(journal.shared_bytes.empty() ? ScopedFd() : open_file(journal.shared_bytes, O_RDONLY)) {}
-
-  int file_of(const DataChange& change) const { return (change.is_shared ? shared_ : own_).get(); }
-
- private:
-  ScopedFd own_;
-  ScopedFd shared_;
-};
-
-void write_change(int bytes, const DataChange& change, int out, const Path& path) {
-  auto to = static_cast<off_t>(change.offset);
-  if (change.is_resize) {
-    checked(ftruncate(out, to), "resize", path.native());
-    return;
-  }
-  off_t from = change.stored_at;
-  uint64_t left = change.size;
+void copy_bytes(int in, off_t from, uint64_t size, int out, const Path& path) {
   // This shares the blocks, where the file system can.
-  for (ssize_t count = 0; from != DataChange::zeros && left > 0 &&
-                          (count = copy_file_range(bytes, &from, out, &to, left, 0)) > 0;)
-    left -= count;
-  checked(lseek(out, to, SEEK_SET), "seek in", path.native());
-  for (std::string piece; left > 0; left -= piece.size()) {
-    piece.assign(std::min<uint64_t>(left, piece_bytes), '\0');
-    if (change.stored_at != DataChange::zeros)
-      from += static_cast<off_t>(read_at(bytes, piece, from, "the journal"));
+  for (ssize_t count = 0; size > 0 && (count = copy_file_range(in, &from, out, nullptr, size, 0)) > 0;)
+    size -= count;
+  for (std::string piece; size > 0; size -= piece.size()) {
+    piece.assign(std::min<uint64_t>(size, piece_bytes), '\0');
+    from += static_cast<off_t>(read_at(in, piece, from, "the journal"));
     write_all(out, piece, path.native());
   }
 }
 
-void make_entry(const DiskNode& info, const DiskState::Node& node, const JournalBytes& bytes,
+void write_change(const StoredContent& bytes, const DataChange& change, int out, const Path& path) {
+  const auto offset = static_cast<off_t>(change.offset);
+  if (change.is_resize) {
+    checked(ftruncate(out, offset), "resize", path.native());
+    return;
+  }
+  checked(lseek(out, offset, SEEK_SET), "seek in", path.native());
+  if (change.stored_at != DataChange::zeros)
+    return bytes.for_each_piece(
+        change, [&](int in, off_t from, uint64_t size) { copy_bytes(in, from, size, out, path); });
+  const std::string zeros(std::min<uint64_t>(change.size, piece_bytes), '\0');
+  for (uint64_t done = 0; done < change.size; done += zeros.size())
+    write_all(out, std::string_view(zeros).substr(0, change.size - done), path.native());
+}
+
+void make_entry(const DiskNode& info, const DiskState::Node& node, const StoredContent& bytes,
                 const Path& path) {
   if (info.kind == DiskNode::Kind::link) {
     checked(symlink(info.target.c_str(), path.c_str()), "link", path.native());
@@ -67,7 +60,7 @@ void make_entry(const DiskNode& info, const DiskState::Node& node, const Journal
     checked(mkdir(path.c_str(), info.mode | S_IRWXU), "make the folder", path.native());
   } else {
     const ScopedFd out = open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    for (const DataChange& change : node.data) write_change(bytes.file_of(change), change, out.get(), path);
+    for (const DataChange& change : node.data) write_change(bytes, change, out.get(), path);
     fchmod(out.get(), node.mode.value_or(info.mode));
   }
 }
@@ -128,7 +121,7 @@ void rebuild(const Journal& journal, const DiskState& from, const DiskState& to)
       made[node] = path;
     }
   }
-  const JournalBytes bytes(journal);
+  const StoredContent bytes(journal);
   for (const auto& [path, node] : wanted) {
     if (unchanged.contains(path)) continue;
     remove_tree(path);
@@ -145,17 +138,20 @@ void rebuild(const Journal& journal, const DiskState& from, const DiskState& to)
 std::string content_of(const Journal& journal, const DiskState::Node& file, uint64_t offset, size_t size) {
   const uint64_t end = std::min(offset + size, std::max(offset, file.size()));
   std::string piece(end - offset, '\0');
-  const JournalBytes bytes(journal);
+  const StoredContent bytes(journal);
   for (const DataChange& change : file.data) {
     const uint64_t low = std::max(offset, change.offset);
     const uint64_t high = change.is_resize ? end : std::min(end, change.offset + change.size);
     if (low >= high) continue;
-    const std::span part(&piece[low - offset], high - low);
+    std::span part(&piece[low - offset], high - low);
     if (change.stored_at == DataChange::zeros) {
       std::fill(part.begin(), part.end(), '\0');
     } else {
-      read_at(bytes.file_of(change), part, static_cast<off_t>(change.stored_at + (low - change.offset)),
-              "the journal");
+      bytes.for_each_piece(part_of(change, low - change.offset, high - low),
+                           [&](int in, off_t from, uint64_t count) {
+                             read_at(in, part.first(count), from, "the journal");
+                             part = part.subspan(count);
+                           });
     }
   }
   return piece;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "derail/checkpoint/storage/disk_use.h"
 #include "derail/checkpoint/storage/storage_model.h"
 #include "derail/core/system.h"
 #include "derail/inject/kinds.h"
@@ -10,6 +11,7 @@ namespace derail {
 namespace {
 
 constexpr int most_default_slots = 16;
+constexpr uint64_t least_space_for_trials = uint64_t{2} << 30;
 constexpr int slowdown_by_listing_lines = 30;
 constexpr Duration time_to_start_listing = std::chrono::seconds(30);
 constexpr Duration longest_emergency_save = launchers_patience + std::chrono::seconds(5);
@@ -39,6 +41,13 @@ std::optional<std::string> shared_resource(const Baseline& baseline, const Journ
   return shared_outside_file(baseline);
 }
 
+// The journal has each byte that the job writes once, and the trials together get as much again.
+int slots_for_disk_space(const Journal& clean_run) {
+  const DiskUse use = disk_use_of(clean_run);
+  const uint64_t slots = std::max(use.written, least_space_for_trials) / std::max<uint64_t>(use.peak, 1);
+  return static_cast<int>(std::clamp<uint64_t>(slots, 1, most_default_slots));
+}
+
 }  // namespace
 
 std::optional<std::string> shared_outside_file(const Baseline& baseline) {
@@ -51,6 +60,10 @@ std::optional<std::string> shared_outside_file(const Baseline& baseline) {
   const std::vector<std::string> first = files_of(baseline.clean.baseline);
   const auto both = std::ranges::find_first_of(first, files_of(baseline.clean.second_baseline));
   return both != first.end() ? std::optional(*both) : std::nullopt;
+}
+
+size_t process_count_of(const Baseline& baseline) {
+  return std::max(tasks_of(baseline.scenario.job).size(), baseline.processes.ranks.size());
 }
 
 void apply_baseline(const Baseline& baseline, RunOptions& options) {
@@ -99,9 +112,12 @@ void allow_for_faults(Job& job) {
 int choose_slots(Baseline& baseline, const Journal& clean_run, const Workspace& workspace, int wanted,
                  std::string& why_one) {
   const int cores = core_count();
-  const int tasks =
-      static_cast<int>(std::max(tasks_of(baseline.scenario.job).size(), baseline.processes.ranks.size()));
+  const int tasks = static_cast<int>(process_count_of(baseline));
   int slots = wanted > 0 ? wanted : std::clamp(cores / tasks, std::min(cores, 2), most_default_slots);
+  if (const int most = slots_for_disk_space(clean_run); wanted <= 0 && most < slots) {
+    slots = most;
+    if (slots == 1) why_one = "the job's files are large (see --jobs)";
+  }
   const auto shared = shared_resource(baseline, clean_run);
   if (slots > 1 && (shared || !workspace.has_slots())) {
     slots = 1;

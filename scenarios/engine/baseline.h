@@ -21,6 +21,9 @@ struct Baseline {
   std::shared_ptr<const StoredBytes> stored_bytes;  // Of the first run's journal.
 };
 
+// Its tasks, or the ranks that they start.
+size_t process_count_of(const Baseline& baseline);
+
 // What every run of the job has in common.
 void apply_baseline(const Baseline& baseline, RunOptions& options);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "derail/checkpoint/storage/stored_content.h"
 #include "derail/core/paths.h"
 #include "derail/inject/kinds.h"
 #include "derail/scenarios/checks/checks.h"
@@ -122,6 +123,10 @@ std::vector<Save> Learner::saves_by_likeliest_steps(Timeline run) const {
 void Learner::resume_once() {
   Workspace& workspace = testbed().workspace();
   Timeline timeline{"", first_seen_.journal(), first_seen_.history()};
+  const auto store_once = [&journal = timeline.journal](size_t operations, const Path& snapshot) {
+    move_bytes_to_snapshot(journal, state_at(journal, {operations}), snapshot);
+  };
+  store_once(timeline.journal.operations.size(), first_seen_.snapshot());
   const SaveLayout layout = layout_where_given(timeline.history, {});
   mark_saves(timeline, layout);
   std::vector<Save> saves = layout.is_in_place ? saves_by_likeliest_steps(timeline) : std::vector<Save>();
@@ -165,6 +170,7 @@ void Learner::resume_once() {
   workspace.reset();
   build_crash_state(timeline, {saves[0].end});
   first_save_ = take_snapshot(splice(timeline, {saves[0].end}, {}, {}), workspace);
+  store_once(saves[0].end, first_save_);
 }
 
 bool Learner::begin() {

@@ -2,10 +2,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "derail/checkpoint/compare/compare.h"
+#include "derail/checkpoint/storage/disk_use.h"
 #include "derail/checkpoint/storage/rebuild.h"
+#include "derail/checkpoint/storage/stored_content.h"
 #include "derail/core/error.h"
 #include "derail/supervisor/process/namespaces.h"
 #include "support/program.h"
@@ -80,6 +83,39 @@ TEST_F(Journalling, KeepsOnlyTheBytesThatAnEarlierJournalLacks) {
   EXPECT_EQ(fs::file_size(later.bytes), 8192);
   EXPECT_EQ(first_unexplained(later, state_at(later, {later.operations.size()}), {workspace.resolve("ckpt")}),
             std::nullopt);
+}
+
+TEST_F(Journalling, GivesUpTheBytesThatASnapshotHasAndStillRebuildsEveryState) {
+  constexpr uint64_t mebibyte = uint64_t{1} << 20;
+  const Job job = job_of(shell_command(
+      "mkdir ckpt; for save in 1 2; do dd if=/dev/urandom of=ckpt/new bs=700K count=9 status=none; "
+      "printf header 1<>ckpt/new; mv ckpt/new ckpt/last; done"));
+  Workspace workspace(job);
+  const Journal journal = record(workspace, job);
+  const DiskUse use = disk_use_of(journal);
+  EXPECT_EQ(use.written, 2 * (6300 * 1024 + 6));
+  EXPECT_EQ(use.peak, 2 * 6300 * 1024);
+  const auto digests_of_all_states = [&] {
+    std::vector<uint64_t> digests;
+    for (size_t count = 0; count <= journal.operations.size(); ++count) {
+      workspace.reset();
+      const DiskState state = state_at(journal, {count});
+      rebuild(journal, state_at(journal, {}), state);
+      EXPECT_EQ(first_unexplained(journal, state, {workspace.resolve("ckpt")}), std::nullopt);
+      for (const Path& file : files_below(workspace.resolve("ckpt")))
+        digests.push_back(digest_of(read_file(file), 0));
+    }
+    return digests;
+  };
+  const std::vector<uint64_t> before = digests_of_all_states();
+  const Path snapshot = workspace.keep({"ckpt"});
+  for (int time = 0; time < 2; ++time)
+    move_bytes_to_snapshot(journal, state_at(journal, {journal.operations.size()}), snapshot);
+  remove_tree(snapshot);
+  EXPECT_EQ(digests_of_all_states(), before);
+  struct stat status {};
+  ASSERT_EQ(stat(journal.bytes.c_str(), &status), 0);
+  EXPECT_LT(status.st_blocks * 512, use.written - 5 * mebibyte);
 }
 
 TEST_F(Journalling, FollowsEveryFormOfNaming) {
