@@ -11,7 +11,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateWatch::PutBack, attempt, rank, step, ids
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateWatch, folder, shared, references, checkpoints, job_folders,
                                    reports_steps, records, keeps_values, explains, compares_clean_runs,
                                    at_steps, put_back, sought_numbers, tolerance, exceptions, fault_lines,
-                                   lists_lines)
+                                   lists_lines, memory_folder)
 
 namespace {
 
@@ -29,6 +29,10 @@ void write_state_watch(const StateWatch& watch) {
 StateWatch read_state_watch(const Path& folder) { return parse_json(read_file(folder / "plan.json")); }
 
 Path save_counter_in(const Path& folder) { return folder / "saves"; }
+
+Path memory_request_in(const Path& memory_folder, int process) {
+  return memory_folder / fmt::format("{}.request", process);
+}
 
 void write_state_result(const Path& folder, const StateCompared& result) {
   const Path file = folder / fmt::format("{}.{}.offered", result.who.number, result.rank);

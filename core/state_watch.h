@@ -44,6 +44,9 @@ struct StateWatch {
   std::vector<std::pair<std::string, int>> fault_lines;  // "FILE:LINE", and for which time it is told of.
   bool lists_lines = false;                              // The result is a LinesRun.
 
+  // If it is set, each Python process leaves digests of its variables there. That needs no watching either.
+  std::string memory_folder;
+
   bool watches_state() const { return reports_steps || records; }
 };
 
@@ -53,6 +56,9 @@ StateWatch read_state_watch(const Path& folder);
 
 // The file that grows by a byte whenever the checkpoints change.
 Path save_counter_in(const Path& folder);
+
+// The file in which that process is asked for those digests, if it has made it.
+Path memory_request_in(const Path& memory_folder, int process);
 
 void write_state_result(const Path& folder, const StateCompared& result);
 std::vector<EventData> read_state_results(const Path& folder);

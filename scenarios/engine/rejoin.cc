@@ -51,11 +51,12 @@ bool ResumeTrace::tolerates(const std::string& name, const FileDigests& other_st
 }
 
 RejoinWatch::RejoinWatch(const RejoinPlan& plan, const SaveLayout& layout, const PathNormalizer& normalizer,
-                         const CompareRules& rules)
+                         const CompareRules& rules, Path memory_folder)
     : plan_(plan),
       file_rules_{layout, normalizer, *plan.varying_files},
       rules_(rules),
-      files_(plan.crash_state, file_rules_) {
+      files_(plan.crash_state, file_rules_),
+      memory_folder_(std::move(memory_folder)) {
   for (size_t index = 0; index < plan.known.size(); ++index) candidates_.insert(index);
 }
 
@@ -93,32 +94,66 @@ bool RejoinWatch::on_event(const Event& event) {
       return known.steps.contains(digests.first) && known.steps.at(digests.first) != digests.second;
     });
   }
-  const auto* call = std::get_if<FileCalled>(&event.data);
-  if (call == nullptr) return false;
-  if (call->op == FileOp::read && files_.untouched().contains(call->path))
-    drop_if([&](const ResumeTrace& known) { return !known.tolerates(call->path, plan_.crash_state); });
-  files_.follow(*call);
-  if (matched_)
-    return has_stopped_ =
-               candidates_.contains(*matched_) && files_.has_saved(plan_.known[*matched_]->second_save);
-  const auto found = std::ranges::find_if(
-      candidates_, [&](size_t index) { return has_caught_up_with(*plan_.known[index]); });
-  if (found == candidates_.end()) return false;
-  matched_ = *found;
-  left_at_match_ = files_.untouched();
-  return false;
+  if (const auto* call = std::get_if<FileCalled>(&event.data)) {
+    if (call->op == FileOp::read && files_.untouched().contains(call->path))
+      drop_if([&](const ResumeTrace& known) { return !known.tolerates(call->path, plan_.crash_state); });
+    files_.follow(*call);
+    if (matched_saves_ < 2) match_next_save();
+  }
+  return has_stopped_ = matched_saves_ == 2 && may_stop();
 }
 
-std::optional<size_t> RejoinWatch::confirm(const RunAnalysis& analysis,
-                                           const std::set<std::string>& opened) const {
-  if (!has_stopped_ || !matched_ || analysis.restores.empty()) return std::nullopt;
-  const ResumeTrace& known = *plan_.known[*matched_];
-  const bool has_restored_the_same = std::ranges::all_of(opened, [&](const std::string& name) {
+// Once any candidate's is matched, the others are dropped.
+void RejoinWatch::match_next_save() {
+  const auto lacks_it = [&](size_t index) {
+    const ResumeTrace& known = *plan_.known[index];
+    return matched_saves_ == 0 ? !has_caught_up_with(known) : !files_.has_saved(known.second_save);
+  };
+  if (std::ranges::all_of(candidates_, lacks_it)) return;
+  std::erase_if(candidates_, lacks_it);
+  if (matched_saves_++ == 0) left_at_match_ = files_.untouched();
+}
+
+// A process leaves its digests a little after its save has begun, which may be after that has ended.
+bool RejoinWatch::may_stop() {
+  const MemoryDigests own = read_memory_digests(memory_folder_);
+  bool has_found_one = false;
+  std::erase_if(candidates_, [&](size_t index) {
+    const MemoryDigests& known = plan_.known[index]->memory;
+    const MemoryComparison comparison = compare_memory(own, known);
+    if (comparison.processes < known.by_process.size()) return false;
+    const bool is_ruled_out = plan_.are_varying_variables_known && !has_equal_memory(own, known);
+    has_found_one = has_found_one || !is_ruled_out;
+    return is_ruled_out;
+  });
+  return has_found_one;
+}
+
+bool RejoinWatch::has_equal_memory(const MemoryDigests& own, const MemoryDigests& known) const {
+  const MemoryComparison comparison = compare_memory(own, known);
+  return comparison.processes == std::max(own.by_process.size(), known.by_process.size()) &&
+         std::ranges::includes(plan_.varying_variables, comparison.differing);
+}
+
+bool RejoinWatch::has_restored_as(const ResumeTrace& known, const std::set<std::string>& opened) const {
+  return std::ranges::all_of(opened, [&](const std::string& name) {
     return known.tolerates(name, plan_.crash_state) &&
            (!left_at_match_.contains(name) ||
             digest_in(known.crash_state, name) == digest_in(plan_.crash_state, name));
   });
-  return has_restored_the_same && due_save_of(analysis) == known.due_save ? matched_ : std::nullopt;
+}
+
+std::optional<Rejoined> RejoinWatch::confirm(const RunAnalysis& analysis,
+                                             const std::set<std::string>& opened) const {
+  if (!has_stopped_ || analysis.restores.empty()) return std::nullopt;
+  const MemoryDigests own = read_memory_digests(memory_folder_);
+  for (const size_t index : candidates_) {
+    const ResumeTrace& known = *plan_.known[index];
+    if (has_equal_memory(own, known.memory) && has_restored_as(known, opened) &&
+        due_save_of(analysis) == known.due_save)
+      return Rejoined{index, own.by_process.size()};
+  }
+  return std::nullopt;
 }
 
 std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
@@ -155,6 +190,7 @@ std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
   trace.due_save = due_save_of(analysis);
   follow_through(*second);
   trace.second_save = files.saved();
+  trace.memory = read_memory_digests(memory_folder_);
   // With nothing new in the second, a trial would match it before it has made it.
   const bool tells = !trace.save.empty() && !std::ranges::includes(trace.save, trace.second_save) &&
                      files.has_digests_of(*plan_.restored_shapes);

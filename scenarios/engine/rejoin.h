@@ -3,11 +3,13 @@
 // Equal saves alone are no reason to end a trial, since two runs may differ in what they never save. It must
 // also have restored the same bytes as the other, so that both have made that state in the same way, and have
 // the same entries on its disk. And it must then make the same second save: up to the first, what the crash
-// has left may have changed state that is never saved, such as a learning rate.
+// has left may have changed state that is never saved, such as a learning rate. Such state may also lie idle
+// for longer, so where the job's variables can be seen, they must be the same too.
 #pragma once
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/scenarios/analysis/run_analysis.h"
+#include "derail/scenarios/engine/memory_digests.h"
 #include "derail/scenarios/engine/save_tracker.h"
 
 namespace derail {
@@ -24,6 +26,7 @@ struct ResumeTrace {
   std::map<uint64_t, uint64_t> steps;  // The digests of their values, by those of their tasks and numbers.
   SaveDigests second_save;             // The first after more training.
   int due_save = 0;
+  MemoryDigests memory;
 
   // Whether a trial with this crash state may have restored the same, if it opens the file.
   bool tolerates(const std::string& name, const FileDigests& other_state) const;
@@ -37,19 +40,27 @@ struct RejoinPlan {
   // Of the crash state, those whose content counts although the job may not open them: links, objects in a
   // bucket, and files that are compared in the end.
   std::set<std::string> always_used;
+  std::set<VariableId> varying_variables;  // Between two resumes from one crash state, as a duration does.
+  // If not, a trial whose variables differ is run twice, which shows those that vary.
+  bool are_varying_variables_known = false;
+};
+
+struct Rejoined {
+  size_t index = 0;               // Among the known runs.
+  size_t processes_compared = 0;  // Those whose variables were seen in both.
 };
 
 class RejoinWatch {
  public:
-  // It borrows all of these.
+  // It borrows all but the folder, in which the job leaves the digests of its variables.
   RejoinWatch(const RejoinPlan& plan, const SaveLayout& layout, const PathNormalizer& normalizer,
-              const CompareRules& rules);
+              const CompareRules& rules, Path memory_folder);
 
   // True for the one event after which the job can be killed.
   bool on_event(const Event& event);
 
-  // Once it has been: the index of the known run that it has rejoined, if all that shows only now agrees.
-  std::optional<size_t> confirm(const RunAnalysis& analysis, const std::set<std::string>& opened) const;
+  // Once it has been: the known run that it has rejoined, if all that shows only now agrees.
+  std::optional<Rejoined> confirm(const RunAnalysis& analysis, const std::set<std::string>& opened) const;
 
   // For a run that has ended by itself. Nothing if it has not made two saves that would tell.
   std::optional<ResumeTrace> trace_of(const RunAnalysis& analysis, std::set<std::string> opened) const;
@@ -57,13 +68,18 @@ class RejoinWatch {
  private:
   std::pair<uint64_t, uint64_t> digests_of(const StepReported& step) const;
   bool has_caught_up_with(const ResumeTrace& known) const;
+  bool has_restored_as(const ResumeTrace& known, const std::set<std::string>& opened) const;
+  bool has_equal_memory(const MemoryDigests& own, const MemoryDigests& known) const;
+  void match_next_save();
+  bool may_stop();
 
   const RejoinPlan& plan_;
   SaveTracker::Rules file_rules_;
   const CompareRules& rules_;
   SaveTracker files_;
+  Path memory_folder_;
   std::set<size_t> candidates_;
-  std::optional<size_t> matched_;  // At the first save.
+  int matched_saves_ = 0;  // Of each of the candidates.
   FileDigests left_at_match_;
   bool has_stopped_ = false;
 };

@@ -78,6 +78,8 @@ struct TrialResult {
   FilesIgnored looks;
   std::optional<ResumeTrace> trace;  // If the spec has a `rejoin`, and the job ran to its end.
   std::optional<size_t> rejoined;    // Or else which of those it has rejoined. Then nothing was judged.
+  bool has_equal_memory = false;     // As that one, as far as was seen in every rank.
+  std::optional<std::set<VariableId>> varying_variables;  // If it was run twice.
   bool was_warm = false;
   uint64_t output_digest = 0;  // A digest of the kinds of line that the job printed.
   Duration elapsed{};

@@ -121,6 +121,8 @@ Exploration tally(const std::deque<Trial>& trials) {
     if (trial.result->was_bound_to_differ && trial.result->error() == nullptr) ++counts.uncompared;
     if (trial.state == State::done && trial.is_remembered) ++counts.remembered;
     if (trial.state == State::done && trial.rejoined != nullptr) ++counts.rejoined;
+    if (trial.state == State::done && trial.result->has_equal_memory && !trial.is_remembered)
+      ++counts.rejoined_in_memory;
     if (trial.state == State::identical && trial.is_amid_failures) ++counts.inferred;
   }
   std::set<const Timeline*> shown = {nullptr};

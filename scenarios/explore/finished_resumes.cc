@@ -10,6 +10,7 @@ namespace derail {
 namespace {
 
 constexpr size_t most_traces_of_a_save = 8;
+constexpr int most_runs_made_twice = 3;  // To find the variables that vary.
 
 // Of each object, the digest of what was stored beside its bytes.
 void find_metadata(const Timeline& timeline, const Cut& cut, FileDigests& metadata) {
@@ -78,7 +79,10 @@ std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial, 
                                                             std::vector<const Trial*>& known) const {
   const int saves = trial.saves_before();
   auto plan = std::make_shared<RejoinPlan>(
-      RejoinPlan{.varying_files = &varying_files_, .restored_shapes = &restored_shapes_});
+      RejoinPlan{.varying_files = &varying_files_,
+                 .restored_shapes = &restored_shapes_,
+                 .varying_variables = varying_variables_,
+                 .are_varying_variables_known = runs_made_twice_ >= most_runs_made_twice});
   add_crash_state(trial, listing, baseline_.scenario.job, *plan);
   for (const int count : may_rejoin(trial) ? std::vector{saves, saves + 1, saves - 1} : std::vector<int>()) {
     const auto found = traces_.find(count);
@@ -103,6 +107,10 @@ void FinishedResumes::learn_from(const Trial& trial, const Trial& tried) {
   Kind& kind = kinds_[trial.shape];
   kind.has_failed = kind.has_failed || tried.result->verdict() != Verdict::pass;
   kind.passed_after.insert(trial.saves_before());
+  if (const auto& varying = trial.result->varying_variables; varying && &trial == &tried) {
+    varying_variables_.insert(varying->begin(), varying->end());
+    ++runs_made_twice_;
+  }
   std::vector<const Trial*>& traces = traces_[trial.saves_before()];
   if (&trial == &tried && trial.result->trace && traces.size() < most_traces_of_a_save)
     traces.push_back(&trial);

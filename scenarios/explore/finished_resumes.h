@@ -43,6 +43,8 @@ class FinishedResumes {
   const Baseline& baseline_;
   std::set<std::string> varying_files_;
   std::set<std::string> restored_shapes_;
+  std::set<VariableId> varying_variables_;
+  int runs_made_twice_ = 0;
   std::map<int, std::vector<const Trial*>> traces_;  // By the count of saves.
   std::map<std::string_view, Kind> kinds_;           // By Trial::shape.
 };

@@ -27,6 +27,13 @@ class MergeAllowance {
   size_t replayed_ = 0;
 };
 
+// Otherwise it can neither rejoin nor be rejoined.
+bool has_two_saves_ahead(const Trial& trial) {
+  const Timeline* first = trial.timeline;
+  while (first->parent != nullptr) first = first->parent;
+  return std::ranges::count_if(first->saves, &Save::has_data) >= trial.saves_before() + 2;
+}
+
 // The rest is as in the other run. What each has seen of its own crash state stays its own.
 TrialResult continued_as(const TrialResult& other, TrialResult own) {
   TrialResult result = other;
@@ -34,6 +41,8 @@ TrialResult continued_as(const TrialResult& other, TrialResult own) {
   own.resume.has_restored = other.resume.has_restored;
   result.resume = std::move(own.resume);
   result.looks = std::move(own.looks);
+  result.varying_variables.reset();
+  result.has_equal_memory = own.has_equal_memory;
   result.elapsed = own.elapsed;
   result.was_warm = own.was_warm || other.was_warm;
   return result;
@@ -153,7 +162,8 @@ void TrialScheduler::start(Trial& trial, TrialPool& pool) {
     spec.journal = resources_.testbed.workspace().store() / fmt::format("journal-{}", journals_++);
   std::vector<const Trial*> known;
   spec.records_file_accesses = !trial.must_be_cold;
-  if (!options_.is_exhaustive && spec.records_file_accesses && finished_.applies_to(trial))
+  if (!options_.is_exhaustive && spec.records_file_accesses && finished_.applies_to(trial) &&
+      has_two_saves_ahead(trial))
     spec.rejoin = finished_.plan_for(trial, deduplicator_.listing_of(trial), known);
   const bool is_hurried = !options_.is_exhaustive && hangs_.shorten_time_outs(trial, spec.scenario.job);
   pool.start(spec, [this, &trial, known, is_hurried, journal = spec.journal](TrialResult result) {

@@ -97,6 +97,19 @@ std::vector<std::string> warm_start_remarks(const Exploration::WarmStartSummary&
   return remarks;
 }
 
+std::string assumption_of_rejoining(const Exploration& exploration) {
+  int64_t rejoined = 0;
+  int64_t unseen = 0;
+  for (const auto& [fault, counts] : exploration.tallies) {
+    rejoined += counts.rejoined;
+    unseen += counts.rejoined - counts.rejoined_in_memory;
+  }
+  if (rejoined == 0) return "";
+  if (unseen == 0) return "trials with the same restore, two saves and Python variables end the same";
+  return fmt::format("trials with the same restore and two saves end the same; the memory of {} was not seen",
+                     unseen);
+}
+
 }  // namespace
 
 std::string format_exploration(const Exploration& exploration, Duration elapsed) {
@@ -124,10 +137,8 @@ std::string format_exploration(const Exploration& exploration, Duration elapsed)
   }
   if (!left_out.empty())
     text += fmt::format("  {:<{}}{} (see --faults)\n", "not tried", label_width - 2, join(left_out));
-  if (std::ranges::any_of(exploration.tallies, [](const auto& one) { return one.second.rejoined > 0; }))
-    text += fmt::format(
-        "  {:<{}}{}\n", "assumed", label_width - 2,
-        "trials that restore the same and make the same two saves end the same (--exhaustive does not)");
+  if (const std::string assumed = assumption_of_rejoining(exploration); !assumed.empty())
+    text += fmt::format("  {:<{}}{} (--exhaustive does not)\n", "assumed", label_width - 2, assumed);
   for (const std::string& remark : warm_start_remarks(exploration.warm_start))
     text += fmt::format("  {:<{}}{}\n", "warm start", label_width - 2, printable(remark));
   return text + fmt::format("  {:<{}}{} in {}, {} at a time\n", "in all", label_width - 2,

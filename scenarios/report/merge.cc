@@ -63,7 +63,8 @@ void combine(Exploration& total, const Exploration& part) {
   using WarmStart = decltype(total.warm_start);
   for (const auto& [fault, tally] : part.tallies)
     add_up(total.tallies[fault], tally, &Tally::tried, &Tally::identical, &Tally::late, &Tally::untried,
-           &Tally::unsafe, &Tally::rejoined, &Tally::inferred, &Tally::remembered, &Tally::uncompared);
+           &Tally::unsafe, &Tally::rejoined, &Tally::rejoined_in_memory, &Tally::inferred, &Tally::remembered,
+           &Tally::uncompared);
   combine_each(total.runs, part.runs, combine_marks);
   add_up(total.warm_start, part.warm_start, &WarmStart::trials, &WarmStart::repeated_cold);
   if (total.warm_start.why_cold.empty()) total.warm_start.why_cold = part.warm_start.why_cold;

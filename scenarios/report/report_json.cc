@@ -194,6 +194,7 @@ void list_keys(Keys& keys, Exploration::Tally& tally) {
   keys.count("untried", tally.untried);
   keys.count("unsafe", tally.unsafe);
   keys.count("rejoined", tally.rejoined);
+  keys.count("rejoined_in_memory", tally.rejoined_in_memory);
   keys.count("inferred", tally.inferred);
   keys.count("remembered", tally.remembered);
   keys.count("uncompared", tally.uncompared);

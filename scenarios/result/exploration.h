@@ -25,8 +25,9 @@ struct Exploration {
     int64_t late = 0;       // The job had ended before the fault came.
     int64_t untried = 0;
     int64_t unsafe = 0;
-    int64_t rejoined = 0;    // Of the tried ones: ended early, once they went on as another had.
-    int64_t inferred = 0;    // Of the identical ones: between two writes that fail alike.
+    int64_t rejoined = 0;            // Of the tried ones: ended early, once they went on as another had.
+    int64_t rejoined_in_memory = 0;  // Of those: the variables of every rank were seen, and equal too.
+    int64_t inferred = 0;            // Of the identical ones: between two writes that fail alike.
     int64_t remembered = 0;  // Of the tried ones: judged by an earlier exploration that did not finish.
     int64_t uncompared =
         0;  // Of the safe ones: the job has no seed and started over, so its end had to differ.

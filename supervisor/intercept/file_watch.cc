@@ -7,9 +7,7 @@
 #include <algorithm>
 
 #include "derail/checkpoint/storage/rebuild.h"
-#include "derail/core/glob.h"
 #include "derail/core/ranges.h"
-#include "derail/core/storage_paths.h"
 #include "derail/supervisor/intercept/output_relay.h"
 
 namespace derail {
@@ -339,10 +337,11 @@ void FileWatch::record(pid_t thread, FileOperation operation, bool is_torn, cons
   }
   if (call.op == FileOp::truncate) failed_writes_.on_truncated(operation.node);
   if (operation.is_on_checkpoints) last_write_ = {call.op == FileOp::write ? thread : 0, operation.node};
-  if (options_.state) count_save(call);
   operation.events = recorder_.events();
   operation.thread = thread;
   operation.is_in_background = tracer_.process_of(thread) != thread;
+  const bool may_begin_a_save = !operation.is_in_background && !calls_.is_log(operation.node);
+  notifier_.on_call(call, task_of(thread), may_begin_a_save ? thread : 0);
   mapped_.update_copy(operation);
   const bool is_logged = calls_.add(operation, is_torn, source);
   if (call.op != FileOp::read || (options_.is_learning ? is_logged : operation.is_on_checkpoints))
@@ -361,18 +360,6 @@ void FileWatch::record_stale_call(int attempt, FileOperation operation) {
                                 .is_at_open = call.is_open}});
   mapped_.update_copy(operation);
   journal_recorder_.add(std::move(operation));
-}
-
-// So that the state watcher of every rank hears of a save, also of one that native code or another rank
-// makes.
-void FileWatch::count_save(const FileCall& call) const {
-  if (call.op == FileOp::read || (call.op == FileOp::write && !call.is_open) || !options_.state) return;
-  const Path path =
-      workspace_.folder() / local_spelling(call.destination.empty() ? call.path : call.destination);
-  const auto holds = [&](const std::string& place) { return is_within_match(normalized(path), place); };
-  if (std::ranges::any_of(options_.state->checkpoints, holds))
-    write_all(open_file(save_counter_in(options_.state->folder), O_WRONLY | O_APPEND).get(), ".",
-              "a counter");
 }
 
 void FileWatch::follow_descriptor(pid_t thread, CallKind kind, int fd) {

@@ -15,6 +15,7 @@
 #include "derail/supervisor/intercept/file_triggers.h"
 #include "derail/supervisor/intercept/mapped_files.h"
 #include "derail/supervisor/intercept/outside_watch.h"
+#include "derail/supervisor/intercept/save_notifier.h"
 #include "derail/supervisor/intercept/torn_write.h"
 #include "derail/supervisor/intercept/write_traps.h"
 #include "derail/supervisor/job/run_options.h"
@@ -106,7 +107,6 @@ class FileWatch {
   void let_through(PendingSyscall& pending);
   void finish(PendingSyscall& pending, int64_t result);
   void record(pid_t thread, FileOperation operation, bool is_torn, const std::string& source = "");
-  void count_save(const FileCall& call) const;
   void follow_descriptor(pid_t thread, CallKind kind, int fd);
 
   void record_stale_call(int attempt, FileOperation operation);
@@ -155,6 +155,7 @@ class FileWatch {
   OutsideWatch outside_;
   FailedWrites failed_writes_;
   CallLog calls_;
+  SaveNotifier notifier_{options_.state, workspace_};
   std::map<pid_t, PendingSyscall> pending_;  // By their keys.
   std::map<NodeId, Unflushed> unflushed_;
   std::map<pid_t, int> forced_errors_;  // By thread: what its call is to return, although it takes place.

@@ -15,6 +15,8 @@ struct CallingTask {
   bool is_being_stopped;
   std::vector<DiskFault>& disk_faults;
   bool is_abandoned;  // Another attempt has taken its place.
+  std::optional<int64_t> last_step;
+  std::optional<int64_t> last_epoch;
 };
 
 // None is called with Tracer::no_tree.

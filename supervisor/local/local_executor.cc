@@ -80,7 +80,8 @@ TaskHooks LocalExecutor::task_hooks() {
   return {.task_of =
               [this](ProcessTreeId tree) {
                 TaskRun& run = all_[tree];
-                return CallingTask{run.info, run.who, run.was_stopped(), run.disk_faults, run.is_abandoned};
+                return CallingTask{run.info,         run.who,       run.was_stopped(), run.disk_faults,
+                                   run.is_abandoned, run.last_step, run.last_epoch};
               },
           .workload_of = [this](ProcessTreeId tree) { return all_[tree].workload(); },
           .catch_up = [this](ProcessTreeId tree) { catch_up(all_[tree]); },
@@ -185,8 +186,8 @@ void LocalExecutor::launch(TaskRun& run, const Role& role, bool may_resume) {
   const bool has_a_fault_in_python = std::ranges::any_of(job_.faults, [&](const Fault& fault) {
     return needs_python_hook(fault) && fault.when.attempt.value_or(run.who.number) == run.who.number;
   });
-  if (options_.state &&
-      (options_.state->watches_state() || options_.state->lists_lines || has_a_fault_in_python)) {
+  if (options_.state && (options_.state->watches_state() || options_.state->lists_lines ||
+                         !options_.state->memory_folder.empty() || has_a_fault_in_python)) {
     add_hook(options_.state->shared, environment);
     environment[state_variable] = options_.state->folder;
   }

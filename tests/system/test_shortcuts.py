@@ -21,7 +21,16 @@ SLOW = pytest.mark.skipif(
 
 @pytest.fixture(autouse=True)
 def jobs(programs, root):
-    for name in ("drafter", "habitual", "keeper", "milestone", "saver", "snapshotter", "uploader"):
+    for name in (
+        "drafter",
+        "habitual",
+        "keeper",
+        "latecomer",
+        "milestone",
+        "saver",
+        "snapshotter",
+        "uploader",
+    ):
         shutil.copy(root / f"tests/victims/{name}.py", ".")
 
 
@@ -86,7 +95,23 @@ def test_files_that_a_resume_overwrites_unseen_are_merged_and_those_that_it_list
     assert unseen["tried"] < kills_of(listed)["tried"]
     assert kills_of(listed)["rejoined"] > 0
     assert "rejoined another" in listed.output
-    assert "assumed" in listed.output
+    assert f"the memory of {kills_of(listed)['rejoined']} was not seen" in listed.output
+
+
+def test_a_variable_that_leftovers_have_changed_keeps_a_trial_running(explore):
+    """It lies idle until the job's end, and the same crash in any other save does no harm."""
+    result = explore(1, "latecomer.py minds-some", *KEEPER, "-j1")
+    assert {one["kind"] for one in result.findings if one["severity"] == "error"} == {"diverged"}
+    assert outcome_of(result.scenario) == outcome_of(
+        explore(1, "latecomer.py minds-some", *KEEPER, "--exhaustive").scenario
+    )
+
+
+@pytest.mark.parametrize("warm", ["never", "always"])
+def test_variables_that_differ_in_every_run_do_not_stop_rejoining(explore, warm):
+    result = explore(0, "latecomer.py", *KEEPER, "-j1", "--warm", warm)
+    assert kills_of(result)["rejoined_in_memory"] == kills_of(result)["rejoined"] > 3
+    assert "two saves and Python variables" in result.output
 
 
 @pytest.mark.parametrize("habit", ["stamps", "maps", "stages-outside"])
@@ -230,8 +255,8 @@ print("step 4")
 os.system("du -smc {scratch}/derail-*/kept | tail -1 >> {sizes}")
 """)
     explore(0, "-S large.py", "-j1")
-    # Three saves of 8 MiB in the journal, the last and the first to compare with, and a torn write or two.
-    assert 40 <= max(int(line.split()[0]) for line in sizes.read_text().splitlines()) < 48
+    # Three saves of 8 MiB, of which the first and the last are also compared with, and a torn write or two.
+    assert 24 <= max(int(line.split()[0]) for line in sizes.read_text().splitlines()) < 32
 
 
 def install(module, text):

@@ -42,6 +42,7 @@ class Plan:
         self.exceptions: list[str] = keys["exceptions"]
         self.fault_lines: list[tuple[str, int]] = keys["fault_lines"]
         self.lists_lines: bool = keys["lists_lines"]
+        self.memory_folder: str = keys["memory_folder"]
         self.names: dict[str, str] = {}
         self.task = os.environ.get("DERAIL_TASK", "")
         self.attempt = int(os.environ.get("DERAIL_ATTEMPT", "0"))

@@ -84,13 +84,13 @@ def serve(listener: socket.socket, variables_at_start: dict[bytes, bytes]) -> No
         connection.close()
 
 
-def start_hook_for_faults() -> None:
+def start_state_hook() -> bool:
     """The process that this fork stands for had it first on its path."""
     folder = os.environ["PYTHONPATH"].partition(":")[0]
     sys.path.insert(0, folder)
     hook = __import__("derail_state")
     sys.path.remove(folder)
-    hook.run(folder)
+    return bool(hook.run(folder))
 
 
 def run(folder: str) -> None:
@@ -105,9 +105,8 @@ def run(folder: str) -> None:
         os.close(int(answers))
         if listener is not None:
             serve(listener, variables)
-            if "DERAIL_STATE" in os.environ:
-                start_hook_for_faults()  # It would not notice a module that comes out of hiding.
-            else:
+            # A hook that follows the job would not notice a module that comes out of hiding.
+            if "DERAIL_STATE" not in os.environ or not start_state_hook():
                 preloaded.hide()
             return
         atexit._run_exitfuncs()

@@ -1,0 +1,46 @@
+#include "derail/scenarios/engine/memory_digests.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <iterator>
+
+#include "derail/core/text.h"
+
+namespace derail {
+
+// A file is named PROCESS.PLACE.digests.
+MemoryDigests read_memory_digests(const Path& folder) {
+  MemoryDigests digests;
+  for (const Path& file : expand_glob(folder, "*.*.digests")) {
+    const Path name = file.stem();
+    const int64_t place = parse_integer(name.extension().native().substr(1)).value_or(0);
+    MemoryDigests::Variables& variables = digests.by_process[name.stem()][place];
+    const std::string bytes = read_file(file);
+    std::array<uint64_t, 2> pair{};
+    for (size_t at = 0; at + sizeof(pair) <= bytes.size(); at += sizeof(pair)) {
+      std::memcpy(pair.data(), &bytes[at], sizeof(pair));
+      variables[pair[0]] = pair[1];
+    }
+  }
+  return digests;
+}
+
+MemoryComparison compare_memory(const MemoryDigests& first, const MemoryDigests& second) {
+  MemoryComparison comparison;
+  for (const auto& [process, saves] : first.by_process) {
+    const auto others = second.by_process.find(process);
+    if (others == second.by_process.end()) continue;
+    const auto last = std::find_if(saves.rbegin(), saves.rend(),
+                                   [&](const auto& save) { return others->second.contains(save.first); });
+    if (last == saves.rend()) continue;
+    ++comparison.processes;
+    std::vector<std::pair<VariableId, uint64_t>> differing;
+    std::ranges::set_symmetric_difference(last->second, others->second.at(last->first),
+                                          std::back_inserter(differing));
+    for (const auto& [variable, value] : differing) comparison.differing.insert(variable);
+  }
+  return comparison;
+}
+
+}  // namespace derail
