@@ -152,7 +152,8 @@ class RoleAssigner {
       if (!file.is_older_save || role == FileRole::whole)
         lists.at(static_cast<size_t>(role))->push_back(file.name);
       if (role == FileRole::whole && is_an_export_without_saves(file)) roles_.records.push_back(file.name);
-      if (role == FileRole::record && is_final(file) && file.noise.empty() && file.resumed.empty())
+      if (role == FileRole::record && is_final(file) && !file.comes_with_each_save && file.noise.empty() &&
+          file.resumed.empty())
         roles_.possible_products.push_back(file.name);
       if (role == FileRole::varying)
         roles_.has_varying_weights =

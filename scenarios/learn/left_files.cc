@@ -132,6 +132,11 @@ class Examiner {
       return;
     left.is_in_saves = layout_.members.contains(key);
     left.is_older_save = left.is_in_saves && !is_newest;
+    std::set<std::string> names;
+    for (const FileVersion* version : versions) names.insert(version->name);
+    left.comes_with_each_save =
+        layout_.saves > 1 && std::ssize(names) >= layout_.saves &&
+        layout_.folders.contains(PathShape(Path(file.first_name).parent_path()).shape);
     left.is_restored = layout_.restored.contains(key);
     left.is_from_start_up = !left.is_in_saves && versions.back()->last_event < start_up_end_;
     const auto rewrites =

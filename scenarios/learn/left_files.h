@@ -27,7 +27,9 @@ struct LeftFile {
   Path place;        // In the first run's snapshot.
   bool is_in_saves = false;
   bool is_older_save = false;  // It is written with the saves, but is not the last one's.
-  bool is_restored = false;    // A resumed job reads it.
+  bool comes_with_each_save =
+      false;                 // Under a name of its own, even if it is rewritten too often to be in them.
+  bool is_restored = false;  // A resumed job reads it.
   bool is_from_start_up = false;
   bool is_updated_while_training =
       false;  // It is appended to or rewritten as training goes on, and not with the saves.

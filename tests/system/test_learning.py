@@ -42,3 +42,32 @@ def test_a_port_that_refuses_the_job_is_no_server(explore, root, listens):
         Path("train.py").write_text(f"import socket\n{probe}\n{job}")
         result = explore(0, "-S train.py")
     assert ("the job connects to" in result.output) == listens
+
+
+REWRITES_A_NOTE = """
+import json, os, pathlib
+def sync(*paths):
+    for path in paths:
+        os.fsync(os.open(path, os.O_RDONLY))
+(store := pathlib.Path("ckpt")).mkdir(exist_ok=True)
+sync(".")
+saves = sorted(store.glob("?"))
+step, weights = json.loads((saves[-1] / "state").read_text()) if saves else (0, [0.5, 0.6, 0.7, 0.8, 0.9])
+while step < 6:
+    step, weights = step + 1, [one * 1.1 for one in weights]
+    print("step", step, flush=True)
+    if step % 2 == 0:
+        (draft := store / f"{step}.tmp").mkdir(exist_ok=True)
+        (draft / "state").write_text(json.dumps([step, weights]))
+        for stage in ("begun", "whole"):
+            (draft / "note").write_text(json.dumps({"stage": stage}))
+        sync(draft / "state", draft)
+        draft.rename(store / str(step))
+        sync(store)
+"""
+
+
+def test_a_note_that_each_save_rewrites_in_its_folder_is_no_product(explore):
+    Path("job.py").write_text(REWRITES_A_NOTE)
+    result = explore(0, "-S job.py", "--faults", "power-loss")
+    assert {one["kind"] for one in result.findings} == {"records-differ"}
