@@ -321,7 +321,7 @@ class Explorer {
         judgement.confirm(fmt::format("{} does not apply: {}", name_of(family), why_inapplicable(family)));
       return is_passed_over || scheduler.planner().has_left_to_others(family);
     });
-    report_signal_answers(scheduler.trials(), baseline_.scenario.job.grace, judgement);
+    report_signal_answers(scheduler.trials(), baseline_.scenario.job.grace, exploration, judgement);
     report_node_changes(scheduler.trials(), judgement);
     judge_coverage(scheduler.trials(), exploration, families, judgement);
   }

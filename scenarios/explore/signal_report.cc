@@ -9,7 +9,8 @@
 
 namespace derail {
 
-void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Judgement& judgement) {
+void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Exploration& exploration,
+                           Judgement& judgement) {
   struct Answers {
     int64_t caught = 0;
     int64_t saved = 0;
@@ -31,6 +32,7 @@ void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Judg
     answers.to_end = std::max(answers.to_end, result.ended_after.value_or(Duration()));
   }
   for (const auto& [signal, answers] : all) {
+    exploration.signals[signal_name(signal)] = {answers.caught, answers.saved};
     const std::string start =
         fmt::format("{} was caught in {}", signal_name(signal), counted(answers.caught, "trial"));
     if (answers.saved == 0) {

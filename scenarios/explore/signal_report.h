@@ -7,6 +7,7 @@
 
 namespace derail {
 
-void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Judgement& judgement);
+void report_signal_answers(const std::deque<Trial>& trials, Duration grace, Exploration& exploration,
+                           Judgement& judgement);
 
 }  // namespace derail

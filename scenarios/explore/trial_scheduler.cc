@@ -56,6 +56,7 @@ TrialScheduler::TrialScheduler(Baseline& baseline, Timeline clean_run, const Exp
       options_(options),
       resources_(resources),
       deduplicator_(baseline, places_named_in(baseline.scenario, resources.testbed.workspace())),
+      needs_file_accesses_(!options.is_exhaustive),
       finished_(baseline),
       hangs_(baseline),
       planner_(baseline, options, [this](std::deque<Trial> trials) { add(std::move(trials)); }) {
@@ -161,12 +162,19 @@ void TrialScheduler::start(Trial& trial, TrialPool& pool) {
   if (!trial.journal_title.empty() && !trial.needs_real_kill)
     spec.journal = resources_.testbed.workspace().store() / fmt::format("journal-{}", journals_++);
   std::vector<const Trial*> known;
-  spec.records_file_accesses = !trial.must_be_cold;
+  spec.records_file_accesses = !trial.must_be_cold && needs_file_accesses_;
   if (!options_.is_exhaustive && spec.records_file_accesses && finished_.applies_to(trial) &&
       has_two_saves_ahead(trial))
     spec.rejoin = finished_.plan_for(trial, deduplicator_.listing_of(trial), known);
   const bool is_hurried = !options_.is_exhaustive && hangs_.shorten_time_outs(trial, spec.scenario.job);
-  pool.start(spec, [this, &trial, known, is_hurried, journal = spec.journal](TrialResult result) {
+  pool.start(spec, [this, &trial, known, is_hurried, had_accesses = needs_file_accesses_,
+                    journal = spec.journal](TrialResult result) {
+    // The advice on a save that is not used says where the resume has looked for it.
+    if (!had_accesses && result.error_of(FindingKind::lost_progress) != nullptr) {
+      needs_file_accesses_ = true;
+      queue_.push(urgent, trial);
+      return note_done(false);
+    }
     if (is_hurried && !hangs_.can_accept(result)) {
       trial.needs_full_time_outs = true;
       queue_.push(urgent, trial);

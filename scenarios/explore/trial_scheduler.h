@@ -63,6 +63,7 @@ class TrialScheduler {
   Resources resources_;
   StateDeduplicator deduplicator_;
   FailingWindows windows_;
+  bool needs_file_accesses_;  // Following them slows a cold start down.
   FinishedResumes finished_;
   KnownHangs hangs_;
   TrialPlanner planner_;

@@ -65,6 +65,9 @@ void combine(Exploration& total, const Exploration& part) {
     add_up(total.tallies[fault], tally, &Tally::tried, &Tally::identical, &Tally::late, &Tally::untried,
            &Tally::unsafe, &Tally::rejoined, &Tally::rejoined_in_memory, &Tally::inferred, &Tally::remembered,
            &Tally::uncompared);
+  for (const auto& [signal, answers] : part.signals)
+    add_up(total.signals[signal], answers, &Exploration::SignalAnswers::caught,
+           &Exploration::SignalAnswers::saved_and_stopped);
   combine_each(total.runs, part.runs, combine_marks);
   add_up(total.warm_start, part.warm_start, &WarmStart::trials, &WarmStart::repeated_cold);
   if (total.warm_start.why_cold.empty()) total.warm_start.why_cold = part.warm_start.why_cold;

@@ -200,6 +200,11 @@ void list_keys(Keys& keys, Exploration::Tally& tally) {
   keys.count("uncompared", tally.uncompared);
 }
 
+void list_keys(Keys& keys, Exploration::SignalAnswers& answers) {
+  keys.count("caught", answers.caught);
+  keys.count("saved_and_stopped", answers.saved_and_stopped);
+}
+
 void list_keys(Keys& keys, Exploration::Call& call) {
   keys.required("op", call.op);
   keys.required("path", call.path);
@@ -236,6 +241,7 @@ void list_keys(Keys& keys, Exploration& exploration) {
   keys.required("runs", exploration.runs);
   keys.hexadecimal("plan", exploration.plan, "", 16);
   keys.plain("warm_start", exploration.warm_start);
+  keys.plain("signals", exploration.signals);
   // Of the times only the median is stored.
   std::vector<Duration>& times = exploration.trial_times;
   if (keys.has("median_trial_seconds")) times.resize(1);

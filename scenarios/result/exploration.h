@@ -58,13 +58,20 @@ struct Exploration {
     std::string why_cold;               // If a warm start was called for, and given up.
   };
 
+  // Of the trials that have passed.
+  struct SignalAnswers {
+    int64_t caught = 0;
+    int64_t saved_and_stopped = 0;
+  };
+
   std::map<std::string, Tally> tallies;  // By fault.
   std::vector<Run> runs;
   int64_t trials = 0;
   int slots = 1;
   WarmStartSummary warm_start;
-  uint64_t plan = 0;                  // A digest of all points, also those of other shards.
-  std::vector<Duration> trial_times;  // Of those that start from a state.
+  uint64_t plan = 0;                             // A digest of all points, also those of other shards.
+  std::vector<Duration> trial_times;             // Of those that start from a state.
+  std::map<std::string, SignalAnswers> signals;  // By name.
 };
 
 // The names of the faults that were not asked for.

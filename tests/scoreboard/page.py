@@ -59,16 +59,11 @@ class Row:
 
     def on_sigterm(self):
         stock = self.runs["stock"]
-        # Only trials that pass tell what the job did.
-        facts = [fact for run in self.runs.values() for fact in run["confirmed"]]
-        caught = [fact for fact in facts if fact.startswith("SIGTERM was caught")]
+        answers = [run["exploration"]["signals"].get("SIGTERM") for run in self.runs.values()]
+        caught, saved = (sum(one[key] for one in answers if one) for key in ("caught", "saved_and_stopped"))
         # A regular save may fall between the signal and the job's end, so one trial proves nothing.
-        if caught and all(
-            re.search(r"caught in (\d+) .* saved and then stopped in \1\.", fact) for fact in caught
-        ):
-            parts = ["Saves"]
-        elif any("saved and then stopped in" in fact for fact in caught):
-            parts = ["Does not always save"]
+        if saved:
+            parts = ["Saves" if saved == caught else "Does not always save"]
         elif caught:
             parts = ["Does not save"]
         elif any(fact["topic"] == "signals" and "SIGTERM" in fact["text"] for fact in stock["learned"]):

@@ -270,6 +270,8 @@ def test_exit_code_zero_is_a_warning_and_the_emergency_save_is_timed(explore):
             one.startswith(signal) and "saved and then stopped in" in one
             for one in result.scenario["confirmed"]
         )
+        answers = result.scenario["exploration"]["signals"][signal]
+        assert 0 < answers["saved_and_stopped"] <= answers["caught"]
 
 
 def test_a_hang_after_a_signal_has_stacks_from_before_the_kill(crash):

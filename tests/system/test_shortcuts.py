@@ -110,7 +110,7 @@ def test_a_variable_that_leftovers_have_changed_keeps_a_trial_running(explore):
 @pytest.mark.parametrize("warm", ["never", "always"])
 def test_variables_that_differ_in_every_run_do_not_stop_rejoining(explore, warm):
     result = explore(0, "latecomer.py", *KEEPER, "-j1", "--warm", warm)
-    assert kills_of(result)["rejoined_in_memory"] == kills_of(result)["rejoined"] > 3
+    assert kills_of(result)["rejoined_in_memory"] == kills_of(result)["rejoined"] > 0
     assert "two saves and Python variables" in result.output
 
 
