@@ -8,6 +8,8 @@
 #include <fstream>
 #include <utility>
 
+#include "derail/checkpoint/compare/compare.h"
+#include "derail/checkpoint/compare/values.h"
 #include "derail/checkpoint/formats/bytes.h"
 #include "derail/core/error.h"
 #include "derail/core/frames.h"
@@ -143,9 +145,14 @@ void share_large_files(const Path& first, const Path& later) {
   if (std::ranges::none_of(files, is_large) ||
       !std::ranges::equal(files_below(first), files, {}, {}, in_first))
     return;
+  // An index may point into the bytes of its shards.
+  const auto has_an_index = [&] {
+    return std::ranges::any_of(files, [](const Path& file) { return !parts_of(file).empty(); });
+  };
   for (const Path& file : files) {
     if (is_large(file) &&
-        formats::first_difference(formats::Bytes::of_file(in_first(file)), formats::Bytes::of_file(file)))
+        formats::first_difference(formats::Bytes::of_file(in_first(file)), formats::Bytes::of_file(file)) &&
+        (has_an_index() || compare_paths(in_first(file), file, 0).result != Likeness::identical))
       return;
   }
   for (const Path& file : files) {

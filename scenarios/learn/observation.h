@@ -46,8 +46,9 @@ void keep_calls_on_checkpoints(History& history, Journal* journal, const Job& jo
 // Keeps the files that the history says are there.
 Path take_snapshot(const History& history, Workspace& workspace);
 
-// If two snapshots have the same names and equal large files, `later` gets links to those of `first`. All its
-// files then get the times of `first`, since a link cannot have its own and the newest must stay the newest.
+// If two snapshots have the same names and large files with equal values, `later` gets links to those of
+// `first`. All its files then get the times of `first`, since a link cannot have its own and the newest must
+// stay the newest.
 void share_large_files(const Path& first, const Path& later);
 
 }  // namespace derail
