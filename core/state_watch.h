@@ -60,6 +60,12 @@ Path save_counter_in(const Path& folder);
 // The file in which that process is asked for those digests, if it has made it.
 Path memory_request_in(const Path& memory_folder, int process);
 
+// What such a request holds: the epoch and the step of the save, as one number that grows with them.
+inline int64_t place_in_training(std::optional<int64_t> epoch, int64_t step) {
+  return static_cast<int64_t>((static_cast<uint64_t>(epoch.value_or(0)) << 32) + static_cast<uint64_t>(step) +
+                              1);
+}
+
 void write_state_result(const Path& folder, const StateCompared& result);
 std::vector<EventData> read_state_results(const Path& folder);
 

@@ -26,6 +26,17 @@ MemoryDigests read_memory_digests(const Path& folder) {
   return digests;
 }
 
+size_t prefer_digests_after(int64_t place, MemoryDigests& digests) {
+  size_t processes = 0;
+  for (auto& [process, saves] : digests.by_process) {
+    const auto later = saves.upper_bound(place);
+    if (later == saves.end()) continue;
+    saves.erase(saves.begin(), later);
+    ++processes;
+  }
+  return processes;
+}
+
 MemoryComparison compare_memory(const MemoryDigests& first, const MemoryDigests& second) {
   MemoryComparison comparison;
   for (const auto& [process, saves] : first.by_process) {

@@ -21,6 +21,10 @@ struct MemoryDigests {
 // Those that are there by now.
 MemoryDigests read_memory_digests(const Path& folder);
 
+// A job may change its checkpoints' folder at every step, and use up its digests before its first save. Drops
+// a process's digests up to `place` if it has later ones, and returns how many processes have.
+size_t prefer_digests_after(int64_t place, MemoryDigests& digests);
+
 // Of each process, at the last save at which both runs have digests.
 struct MemoryComparison {
   size_t processes = 0;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "derail/checkpoint/storage/disk_state.h"
+#include "derail/core/state_watch.h"
 
 namespace derail {
 namespace {
@@ -151,7 +152,7 @@ std::optional<Rejoined> RejoinWatch::confirm(const RunAnalysis& analysis,
     const ResumeTrace& known = *plan_.known[index];
     if (has_equal_memory(own, known.memory) && has_restored_as(known, opened) &&
         due_save_of(analysis) == known.due_save)
-      return Rejoined{index, own.by_process.size()};
+      return Rejoined{index, known.processes_seen};
   }
   return std::nullopt;
 }
@@ -173,14 +174,20 @@ std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
   }
   SaveTracker files(plan_.crash_state, file_rules_);
   size_t next = analysis.restores.back().event;
+  int64_t place = 0;
   const auto follow_through = [&](const ObservedSave& save) {
     for (; next <= save.events.back(); ++next) {
       const auto& data = analysis.history.events[next].data;
-      if (const auto* step = std::get_if<StepReported>(&data)) trace.steps.insert(digests_of(*step));
+      if (const auto* step = std::get_if<StepReported>(&data)) {
+        trace.steps.insert(digests_of(*step));
+        place = std::max(place, place_in_training(step->epoch, step->step));
+      }
       if (const auto* call = std::get_if<FileCalled>(&data)) files.follow(*call);
     }
   };
   follow_through(*first);
+  trace.memory = read_memory_digests(memory_folder_);
+  trace.processes_seen = prefer_digests_after(place, trace.memory);
   for (const auto& [name, digest] : plan_.crash_state) {
     if (!files.untouched().contains(name)) trace.replaced.insert(name);
   }
@@ -190,7 +197,6 @@ std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
   trace.due_save = due_save_of(analysis);
   follow_through(*second);
   trace.second_save = files.saved();
-  trace.memory = read_memory_digests(memory_folder_);
   // With nothing new in the second, a trial would match it before it has made it.
   const bool tells = !trace.save.empty() && !std::ranges::includes(trace.save, trace.second_save) &&
                      files.has_digests_of(*plan_.restored_shapes);

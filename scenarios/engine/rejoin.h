@@ -27,10 +27,14 @@ struct ResumeTrace {
   SaveDigests second_save;             // The first after more training.
   int due_save = 0;
   MemoryDigests memory;
+  size_t processes_seen = 0;  // Those whose digests are from after the first save.
 
   // Whether a trial with this crash state may have restored the same, if it opens the file.
   bool tolerates(const std::string& name, const FileDigests& other_state) const;
 };
+
+// The hook that takes the digests of the variables is in no clean run, so a failure may be its own doing.
+enum class HookTrust { unknown, fails_without_it_too, breaks_the_job };
 
 struct RejoinPlan {
   FileDigests crash_state;
@@ -43,6 +47,7 @@ struct RejoinPlan {
   std::set<VariableId> varying_variables;  // Between two resumes from one crash state, as a duration does.
   // If not, a trial whose variables differ is run twice, which shows those that vary.
   bool are_varying_variables_known = false;
+  HookTrust hook = HookTrust::unknown;
 };
 
 struct Rejoined {

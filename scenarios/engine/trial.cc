@@ -59,6 +59,7 @@ RunPlan plan_with_memory_digests(const Baseline& baseline, const TrialSpec& spec
   RunPlan plan = plan_trial(baseline, spec);
   remove_tree(folder);
   std::filesystem::create_directories(folder);
+  if (!baseline.processes.runs_python || spec.rejoin->hook == HookTrust::breaks_the_job) return plan;
   if (!plan.options.state) plan.options.state.emplace();
   plan.options.state->memory_folder = folder;
   return plan;
@@ -91,6 +92,29 @@ TrialResult run_until_rejoined(Testbed& testbed, const Baseline& baseline, const
   if (!history.all<FilesIgnored>().empty() && result.verdict() == Verdict::pass)
     result.trace = watch.trace_of(analysis, files_opened_in(analysis, spec));
   return result;
+}
+
+TrialResult run_to_end(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec, RunPlan plan) {
+  const History history = execute_trial(testbed, spec, std::move(plan));
+  return judge_finished(baseline, spec, RunAnalysis(history, baseline.clean, spec.scenario.job.grace));
+}
+
+// The same trial, for a run that leaves the first one's history and journal alone.
+TrialSpec without_results(TrialSpec spec) {
+  spec.folder.clear();
+  spec.journal.clear();
+  return spec;
+}
+
+// For a trial that has not passed with it. One that fails only now and then keeps its failure.
+HookTrust examine_hook(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec,
+                       const Path& memory_folder) {
+  const auto passes = [&](RunPlan plan) {
+    return run_to_end(testbed, baseline, spec, std::move(plan)).verdict() == Verdict::pass;
+  };
+  if (!passes(plan_trial(baseline, spec))) return HookTrust::fails_without_it_too;
+  return passes(plan_with_memory_digests(baseline, spec, memory_folder)) ? HookTrust::unknown
+                                                                         : HookTrust::breaks_the_job;
 }
 
 }  // namespace
@@ -148,10 +172,18 @@ TrialResult run_trial(Testbed& testbed, const Baseline& baseline, const TrialSpe
   if (spec.rejoin) {
     const Path memory_folder = testbed.workspace().store() / fmt::format("memory-{}", getpid());
     result = run_until_rejoined(testbed, baseline, spec, memory_folder);
+    if (result.verdict() != Verdict::pass && !result.has_timed_out &&
+        spec.rejoin->hook == HookTrust::unknown && !std::filesystem::is_empty(memory_folder))
+      result.hook = examine_hook(testbed, baseline, without_results(spec), memory_folder);
     remove_tree(memory_folder);
   } else {
-    const History history = execute_trial(testbed, spec, plan_trial(baseline, spec));
-    result = judge_finished(baseline, spec, RunAnalysis(history, baseline.clean, spec.scenario.job.grace));
+    result = run_to_end(testbed, baseline, spec, plan_trial(baseline, spec));
+  }
+  if (spec.repeats_for_missed_files && result.error_of(FindingKind::lost_progress) != nullptr) {
+    TrialSpec again = without_results(spec);
+    again.records_file_accesses = true;
+    result.resume.files_missed =
+        run_to_end(testbed, baseline, again, plan_trial(baseline, again)).resume.files_missed;
   }
   result.elapsed = Clock::now() - start;
   return result;

@@ -30,6 +30,7 @@ struct TrialSpec {
   std::shared_ptr<const RejoinPlan> rejoin;  // Only with a `timeline`.
   // Likewise. It costs a cold start much, since imports look for thousands of files.
   bool records_file_accesses = true;
+  bool repeats_for_missed_files = false;  // Without those, if it loses progress. Only the advice needs them.
 };
 
 // What the job did after its last restart, as far as an explanation needs it.
@@ -80,6 +81,7 @@ struct TrialResult {
   std::optional<size_t> rejoined;    // Or else which of those it has rejoined. Then nothing was judged.
   bool has_equal_memory = false;     // As that one, as far as was seen in every rank.
   std::optional<std::set<VariableId>> varying_variables;  // If it was run twice.
+  HookTrust hook = HookTrust::unknown;                    // If it breaks the job, the rest is void.
   bool was_warm = false;
   uint64_t output_digest = 0;  // A digest of the kinds of line that the job printed.
   Duration elapsed{};

@@ -82,7 +82,8 @@ std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial, 
       RejoinPlan{.varying_files = &varying_files_,
                  .restored_shapes = &restored_shapes_,
                  .varying_variables = varying_variables_,
-                 .are_varying_variables_known = runs_made_twice_ >= most_runs_made_twice});
+                 .are_varying_variables_known = runs_made_twice_ >= most_runs_made_twice,
+                 .hook = hook_});
   add_crash_state(trial, listing, baseline_.scenario.job, *plan);
   for (const int count : may_rejoin(trial) ? std::vector{saves, saves + 1, saves - 1} : std::vector<int>()) {
     const auto found = traces_.find(count);

@@ -4,6 +4,8 @@
 // So what a job keeps in mind of a crash's leftovers has had at least as long to break it.
 #pragma once
 
+#include <algorithm>
+
 #include "derail/scenarios/explore/trial.h"
 
 namespace derail {
@@ -29,6 +31,8 @@ class FinishedResumes {
   // `tried` is the trial itself, or the one that it is the same as.
   void learn_from(const Trial& trial, const Trial& tried);
 
+  void learn_about_hook(HookTrust shown) { hook_ = std::max(hook_, shown); }
+
   void forget_all() {
     traces_.clear();
     kinds_.clear();
@@ -45,6 +49,7 @@ class FinishedResumes {
   std::set<std::string> restored_shapes_;
   std::set<VariableId> varying_variables_;
   int runs_made_twice_ = 0;
+  HookTrust hook_ = HookTrust::unknown;
   std::map<int, std::vector<const Trial*>> traces_;  // By the count of saves.
   std::map<std::string_view, Kind> kinds_;           // By Trial::shape.
 };

@@ -163,15 +163,15 @@ void TrialScheduler::start(Trial& trial, TrialPool& pool) {
     spec.journal = resources_.testbed.workspace().store() / fmt::format("journal-{}", journals_++);
   std::vector<const Trial*> known;
   spec.records_file_accesses = !trial.must_be_cold && needs_file_accesses_;
+  spec.repeats_for_missed_files = !needs_file_accesses_ && spec.timeline != nullptr;
   if (!options_.is_exhaustive && spec.records_file_accesses && finished_.applies_to(trial) &&
       has_two_saves_ahead(trial))
     spec.rejoin = finished_.plan_for(trial, deduplicator_.listing_of(trial), known);
   const bool is_hurried = !options_.is_exhaustive && hangs_.shorten_time_outs(trial, spec.scenario.job);
-  pool.start(spec, [this, &trial, known, is_hurried, had_accesses = needs_file_accesses_,
-                    journal = spec.journal](TrialResult result) {
-    // The advice on a save that is not used says where the resume has looked for it.
-    if (!had_accesses && result.error_of(FindingKind::lost_progress) != nullptr) {
-      needs_file_accesses_ = true;
+  pool.start(spec, [this, &trial, known, is_hurried, journal = spec.journal](TrialResult result) {
+    needs_file_accesses_ = needs_file_accesses_ || result.error_of(FindingKind::lost_progress) != nullptr;
+    finished_.learn_about_hook(result.hook);
+    if (result.hook == HookTrust::breaks_the_job) {
       queue_.push(urgent, trial);
       return note_done(false);
     }

@@ -26,8 +26,7 @@ void SaveNotifier::on_call(const FileCall& call, const CallingTask& task, pid_t 
 // At the first call of each save but the first, by when the job has met what a crash has left.
 void SaveNotifier::ask_for_memory_digest(pid_t process, const CallingTask& task) {
   if (!watch_ || !task.last_step) return;
-  const auto position = static_cast<int64_t>((static_cast<uint64_t>(task.last_epoch.value_or(0)) << 32) +
-                                             static_cast<uint64_t>(*task.last_step) + 1);
+  const int64_t position = place_in_training(task.last_epoch, *task.last_step);
   const auto [last, is_first] = last_saved_at_.try_emplace(process, position);
   if (is_first || position <= last->second) return;
   last->second = position;

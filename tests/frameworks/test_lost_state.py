@@ -103,6 +103,24 @@ def test_a_watched_run_ends_bit_for_bit_as_an_unwatched_one(derail, use, tmp_pat
     assert "has the exact state" in result.output
 
 
+HUGE_VIEWS = """
+import numpy, torch
+from derail_state.values import Digests
+side = 1 << 20
+for make in (
+    lambda value: torch.sparse_coo_tensor([[0], [1]], [value], (side, side)),
+    lambda value: torch.tensor(value).expand(side, side),
+    lambda value: numpy.broadcast_to(value, (side, side)),
+):
+    assert Digests().of(make(1.0)) == Digests().of(make(1.0)) != Digests().of(make(2.0))
+"""
+
+
+def test_an_array_that_would_take_terabytes_if_it_were_dense_has_a_digest(use):
+    use("torch")
+    subprocess.run(["python", "-B", "-c", HUGE_VIEWS], cwd=JOBS.parents[2] / "supervisor/python", check=True)
+
+
 def test_tf_keras_has_exact_steps_and_loses_its_optimizer(derail, use):
     use("tensorflow")
     result = crash(derail, "python tf_keras_job.py", 6, "final.npz", resumed_at=4)

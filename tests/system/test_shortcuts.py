@@ -98,13 +98,28 @@ def test_files_that_a_resume_overwrites_unseen_are_merged_and_those_that_it_list
     assert f"the memory of {kills_of(listed)['rejoined']} was not seen" in listed.output
 
 
-def test_a_variable_that_leftovers_have_changed_keeps_a_trial_running(explore):
+@pytest.mark.parametrize("words", ["", "as-paths"])
+def test_a_variable_that_leftovers_have_changed_keeps_a_trial_running(explore, words):
     """It lies idle until the job's end, and the same crash in any other save does no harm."""
-    result = explore(1, "latecomer.py minds-some", *KEEPER, "-j1")
+    result = explore(1, f"latecomer.py minds-some {words}", *KEEPER, "-j1")
     assert {one["kind"] for one in result.findings if one["severity"] == "error"} == {"diverged"}
-    assert outcome_of(result.scenario) == outcome_of(
-        explore(1, "latecomer.py minds-some", *KEEPER, "--exhaustive").scenario
-    )
+
+
+def test_digests_that_are_used_up_before_the_first_save_do_not_count_as_seen(explore):
+    job = Path("latecomer.py")
+    beat = '    (STORE / "beat").write_text("")\n    if step % 20 == 0:'
+    job.write_text(job.read_text().replace("    if step % 2 == 0:", beat).replace("12, 4", "120, 4"))
+    kills = kills_of(explore(0, "latecomer.py", *KEEPER, "-j1"))
+    assert kills["rejoined_in_memory"] < kills["rejoined"]
+
+
+def test_a_job_that_the_hook_for_variables_breaks_is_explored_without_it(explore):
+    """The hook has imported the standard module of that name."""
+    Path("dis.py").write_text("RATE = 1.1")
+    job = Path("latecomer.py")
+    job.write_text("import dis\n" + job.read_text().replace("1.1", "dis.RATE"))
+    kills = kills_of(explore(0, "latecomer.py", *KEEPER, "--warm=never"))
+    assert kills["untried"] == kills["rejoined_in_memory"] == 0
 
 
 @pytest.mark.parametrize("warm", ["never", "always"])

@@ -7,6 +7,7 @@ The same hook serves faults that are aimed at lines of the job, in fault_points.
 and the digests in memory.py.
 """
 
+import contextlib
 import os
 import sys
 
@@ -25,7 +26,10 @@ def compile_once() -> None:
 
 
 def run(_folder: str) -> bool:
-    """True if it follows the job's lines or imports. A warm interpreter has no plan: its forks call this again."""
+    """True if it follows the job's lines or imports.
+
+    A warm interpreter has no plan. Its forks call this again.
+    """
     if not (folder := os.environ.get(VARIABLE)):
         return False
     compile_once()
@@ -44,7 +48,8 @@ def run(_folder: str) -> bool:
 
         FaultPoints(plan, lines).start()
     if plan.memory_folder:
-        from .memory import MemoryDigests
+        with contextlib.suppress(ImportError, OSError):  # As in a helper that runs as another user.
+            from .memory import MemoryDigests
 
-        MemoryDigests(plan).start()
+            MemoryDigests(plan).start()
     return any([plan.records, plan.reports_steps, plan.lists_lines, plan.fault_lines, *plan.exceptions])

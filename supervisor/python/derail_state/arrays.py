@@ -12,6 +12,8 @@ Answer = TypeVar("Answer")
 LARGEST_HASHED = 1 << 16  # In bytes. Of a larger array the sums of its rows are hashed, on its own device.
 ROW_BYTES = 1 << 13
 SAMPLED_ROWS = 16
+LARGEST_COPY = 256 << 20
+SAMPLED_ITEMS = 1 << 20
 
 LIBRARIES = {
     ("numpy", "ndarray"): "numpy",
@@ -48,6 +50,22 @@ def cached(question: Callable[[type], Answer]) -> Callable[[type], Answer]:
 def library_of(cls: type) -> str:
     """Empty unless the class is an array."""
     return next((LIBRARIES[base] for base in ancestry(cls) if base in LIBRARIES), "")
+
+
+def thinned(value: Any) -> Any:
+    """A sample of a sparse array or of a view with strides, if a contiguous copy would be too large."""
+    library = library_of(type(value))
+    if library == "torch" and not hasattr(value, "_local_tensor"):
+        if value.numel() * value.element_size() <= LARGEST_COPY:
+            return value
+        if value.is_sparse:
+            return value._values()
+        if value.is_contiguous():
+            return value
+    elif library != "numpy" or value.nbytes <= LARGEST_COPY or value.flags.c_contiguous:
+        return value
+    along_each = max(1, int(SAMPLED_ITEMS ** (1 / len(value.shape))))
+    return value[tuple(slice(None, None, -(-length // along_each)) for length in value.shape)]
 
 
 def dense(value: Any) -> Any:

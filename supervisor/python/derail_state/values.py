@@ -82,7 +82,7 @@ class Digests:
         if cls in BUFFERS:
             return bytes(value)
         if cls not in COLLECTIONS:
-            return self.spell_array(arrays.dense(value), largest)
+            return self.spell_array(arrays.dense(arrays.thinned(value)), largest)
         if cls in SEQUENCES and MOST_ITEMS < len(value) <= MOST_SCALARS and set(map(type, value)) <= SCALARS:
             return repr(list(value)).encode(errors="replace")
         parts = [self.of(item, largest) for item in items_of(value)]
