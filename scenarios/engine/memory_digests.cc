@@ -8,11 +8,18 @@
 #include "derail/core/text.h"
 
 namespace derail {
+namespace {
 
-// A file is named PROCESS.PLACE.digests.
+// Each is named PROCESS.PLACE.digests.
+std::vector<Path> digest_files_in(const Path& folder) { return expand_glob(folder, "*.*.digests"); }
+
+}  // namespace
+
+size_t count_memory_digests(const Path& folder) { return digest_files_in(folder).size(); }
+
 MemoryDigests read_memory_digests(const Path& folder) {
   MemoryDigests digests;
-  for (const Path& file : expand_glob(folder, "*.*.digests")) {
+  for (const Path& file : digest_files_in(folder)) {
     const Path name = file.stem();
     const int64_t place = parse_integer(name.extension().native().substr(1)).value_or(0);
     MemoryDigests::Variables& variables = digests.by_process[name.stem()][place];

@@ -20,6 +20,7 @@ struct MemoryDigests {
 
 // Those that are there by now.
 MemoryDigests read_memory_digests(const Path& folder);
+size_t count_memory_digests(const Path& folder);
 
 // A job may change its checkpoints' folder at every step, and use up its digests before its first save. Drops
 // a process's digests up to `place` if it has later ones, and returns how many processes have.

@@ -46,9 +46,12 @@ const ObservedSave* save_after_training(const RunAnalysis& analysis, const Obser
 }  // namespace
 
 // What a job has taken from a torn file it saves again, so the next save shows that if all its bytes repeat.
-bool ResumeTrace::tolerates(const std::string& name, const FileDigests& other_state) const {
+// What it takes from a file beside its saves may go back into that file alone, where nothing compares it.
+bool ResumeTrace::tolerates(const std::string& name, const FileDigests& other_state,
+                            const SaveLayout& layout) const {
   const std::optional<uint64_t> had = digest_in(crash_state, name);
-  return had == digest_in(other_state, name) || (are_all_bytes_known && (!had || replaced.contains(name)));
+  return had == digest_in(other_state, name) || (are_all_bytes_known && (!had || replaced.contains(name)) &&
+                                                 layout.members.contains(layout.key_of(name)));
 }
 
 RejoinWatch::RejoinWatch(const RejoinPlan& plan, const SaveLayout& layout, const PathNormalizer& normalizer,
@@ -97,7 +100,9 @@ bool RejoinWatch::on_event(const Event& event) {
   }
   if (const auto* call = std::get_if<FileCalled>(&event.data)) {
     if (call->op == FileOp::read && files_.untouched().contains(call->path))
-      drop_if([&](const ResumeTrace& known) { return !known.tolerates(call->path, plan_.crash_state); });
+      drop_if([&](const ResumeTrace& known) {
+        return !known.tolerates(call->path, plan_.crash_state, file_rules_.layout);
+      });
     files_.follow(*call);
     if (matched_saves_ < 2) match_next_save();
   }
@@ -117,6 +122,8 @@ void RejoinWatch::match_next_save() {
 
 // A process leaves its digests a little after its save has begun, which may be after that has ended.
 bool RejoinWatch::may_stop() {
+  const size_t count = count_memory_digests(memory_folder_);
+  if (std::exchange(digests_compared_, count) == count) return false;
   const MemoryDigests own = read_memory_digests(memory_folder_);
   bool has_found_one = false;
   std::erase_if(candidates_, [&](size_t index) {
@@ -138,7 +145,7 @@ bool RejoinWatch::has_equal_memory(const MemoryDigests& own, const MemoryDigests
 
 bool RejoinWatch::has_restored_as(const ResumeTrace& known, const std::set<std::string>& opened) const {
   return std::ranges::all_of(opened, [&](const std::string& name) {
-    return known.tolerates(name, plan_.crash_state) &&
+    return known.tolerates(name, plan_.crash_state, file_rules_.layout) &&
            (!left_at_match_.contains(name) ||
             digest_in(known.crash_state, name) == digest_in(plan_.crash_state, name));
   });

@@ -30,7 +30,7 @@ struct ResumeTrace {
   size_t processes_seen = 0;  // Those whose digests are from after the first save.
 
   // Whether a trial with this crash state may have restored the same, if it opens the file.
-  bool tolerates(const std::string& name, const FileDigests& other_state) const;
+  bool tolerates(const std::string& name, const FileDigests& other_state, const SaveLayout& layout) const;
 };
 
 // The hook that takes the digests of the variables is in no clean run, so a failure may be its own doing.
@@ -86,6 +86,7 @@ class RejoinWatch {
   std::set<size_t> candidates_;
   int matched_saves_ = 0;  // Of each of the candidates.
   FileDigests left_at_match_;
+  std::optional<size_t> digests_compared_;  // How many files of them there were at the last look.
   bool has_stopped_ = false;
 };
 

@@ -91,7 +91,7 @@ std::shared_ptr<const RejoinPlan> FinishedResumes::plan_for(const Trial& trial, 
     for (const Trial* other : found->second) {
       const std::optional<ResumeTrace>& trace = other->result->trace;
       if (!trace || !std::ranges::all_of(trace->opened, [&](const std::string& name) {
-            return trace->tolerates(name, plan->crash_state);
+            return trace->tolerates(name, plan->crash_state, *baseline_.clean.layout);
           }))
         continue;
       plan->known.push_back(&*trace);
