@@ -152,6 +152,18 @@ std::string end_of_window(const Bug& bug) {
   return (is_last ? "the last " : "the ") + describe(end.call);
 }
 
+// Whether it renames what this save has written, and not an older one.
+bool publishes_a_draft(const Trial& trial) {
+  const Timeline& timeline = *trial.timeline;
+  const size_t rename = timeline.index_of(trial.cut);
+  for (size_t index = rename; index-- > 0 && timeline.steps[index] == timeline.steps[rename] &&
+                              !timeline.is_between_saves({index + 1});) {
+    const FileCall& call = timeline.journal.operations[index].call;
+    if (call.op == FileOp::write && is_within(call.path, operation_of(trial).call.path)) return true;
+  }
+  return false;
+}
+
 Explanation explain_torn_save(const Bug& bug) {
   const Trial& trial = *bug.trials[0];
   const FileOperation& opener = operation_of(trial);
@@ -159,14 +171,17 @@ Explanation explain_torn_save(const Bug& bug) {
   const std::string until = end_of_window(bug);
   if (!is_saving(opener)) {
     return {"a file outside the checkpoints gets out of step with them",
-            fmt::format("a crash is not survived from the {} until {}. Replace that file by a rename, or cut "
-                        "it back to the checkpoint's step when resuming",
-                        describe(call), until)};
+            fmt::format("a crash is not survived from the {} until {}. {}, or cut it back to the "
+                        "checkpoint's step when resuming",
+                        describe(call), until,
+                        call.op == FileOp::rename ? "Keep that file's content in the checkpoint"
+                                                  : "Replace that file by a rename")};
   }
   const std::vector<FileOperation>& all = trial.timeline->journal.operations;
   const auto next = all.begin() + static_cast<ptrdiff_t>(trial.timeline->index_of(trial.cut)) + 1;
   const bool is_removal =
-      call.op == FileOp::remove || (call.op == FileOp::rename && bug.kind == FindingKind::lost_progress);
+      call.op == FileOp::remove ||
+      (call.op == FileOp::rename && bug.kind == FindingKind::lost_progress && !publishes_a_draft(trial));
   if (!call.request.empty()) {
     return {bug.kind == FindingKind::lost_progress ? "there is a moment without the last checkpoint"
                                                    : "a save can tear",

@@ -19,8 +19,9 @@ uint64_t fingerprint_of(const CrashListing& listing,
   uint64_t sum = 0;
   for (const auto& [path, entry] : listing) {
     const Counted part = entry.kind == DiskNode::Kind::link ? Counted::all : counts(path, entry);
-    if (part != Counted::nothing)
-      sum += digest_of(path, (part == Counted::all ? entry.digest : 0) + static_cast<uint64_t>(entry.kind));
+    const uint64_t content =
+        part == Counted::all ? digest_of(std::to_string(entry.changed_in), entry.digest) : 0;
+    if (part != Counted::nothing) sum += digest_of(path, content + static_cast<uint64_t>(entry.kind));
   }
   return sum;
 }
