@@ -8,6 +8,7 @@
 #include "derail/core/text.h"
 #include "derail/inject/scratch.h"
 #include "derail/scenarios/analysis/resumes.h"
+#include "derail/scenarios/explore/crash_map.h"
 #include "derail/supervisor/loop/interruption.h"
 
 namespace derail {
@@ -16,60 +17,6 @@ namespace {
 using State = Trial::State;
 
 constexpr size_t most_warnings = 5;
-
-Exploration::Run crash_map_of(const Timeline& timeline, const std::deque<Trial>& trials) {
-  std::vector<std::map<std::string, Safety>> marks(timeline.journal.operations.size());
-  std::set<Safety*> doubted;
-  for (const Trial& trial : trials) {
-    if (trial.timeline != &timeline || !trial.is_at_a_call()) continue;
-    // A live kill comes before its call.
-    if (trial.live && (trial.family == FaultFamily::kill ||
-                       (!trial.live->empty() && trial.live->back().when.delay > Duration::zero())))
-      continue;
-    Safety& mark = marks[timeline.index_of(trial.cut)][name_of(trial.family)];
-    if (!trial.is_known() || trial.is_for_another_shard) continue;
-    mark = std::max(mark, trial.result->error() != nullptr ? Safety::unsafe : Safety::safe);
-    if (trial.result->verdict() == Verdict::inconclusive) doubted.insert(&mark);
-  }
-  for (Safety* mark : doubted) *mark = *mark == Safety::unsafe ? Safety::unsafe : Safety::untried;
-  // A power loss may lose nothing, and is then a kill. Its failure is counted as the kill's.
-  const std::string& power_loss = name_of(FaultFamily::power_loss);
-  const bool loses_power =
-      std::ranges::any_of(marks, [&](const auto& one) { return one.contains(power_loss); });
-  for (auto& mark : marks) {
-    if (const auto kill = mark.find(name_of(FaultFamily::kill));
-        loses_power && kill != mark.end() && kill->second != Safety::unsafe)
-      mark.try_emplace(power_loss, kill->second);
-  }
-  Exploration::Run run{timeline.title};
-  auto save = timeline.saves.begin();
-  bool is_in_save = false;
-  for (size_t index = 0; index < timeline.journal.operations.size(); ++index) {
-    const FileOperation& operation = timeline.journal.operations[index];
-    auto& mark = marks[index];
-    const bool is_unsafe =
-        std::ranges::any_of(mark, [](const auto& one) { return one.second == Safety::unsafe; });
-    const bool is_restoring = operation.call.op == FileOp::read && !mark.empty();
-    const bool is_final =
-        operation.is_on_outputs && index >= timeline.last_step_at && operation.call.op != FileOp::read;
-    const bool makes_room = operation.call.op == FileOp::mkdir && operation.is_on_checkpoints;
-    if (!is_saving(operation) && !is_unsafe && !is_restoring && !is_final && !makes_room) continue;
-    while (save != timeline.saves.end() && save->end <= index) {
-      is_in_save = false;
-      ++save;
-    }
-    const bool begins_save = save != timeline.saves.end() && !is_in_save && save->begin <= index;
-    if (begins_save || run.saves.empty() ||
-        (!is_in_save && run.saves.back().after_step != timeline.steps[index]))
-      run.saves.push_back({timeline.steps[index]});
-    is_in_save = is_in_save || begins_save;
-    const FileCall& call = operation.call;
-    run.saves.back().calls.push_back({name_of(call.op),
-                                      call.destination.empty() ? call.path : call.destination, call.caller(),
-                                      std::move(mark)});
-  }
-  return run;
-}
 
 // The doubts and warnings of single trials, each once.
 void add_trial_warnings(const std::deque<Trial>& trials, Judgement& judgement) {

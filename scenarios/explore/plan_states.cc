@@ -143,11 +143,12 @@ std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline
     // What a resumed job does after its first save is what a fresh one does.
     const bool is_new = timeline.attempt == 0 || saves.empty() || point.index < saves[0]->end;
     if (!is_between_saves && !is_new) continue;
+    const bool is_last_in_row = point.in_row + 1 == point.row;
     Trial& trial = plan.add(plain, after,
-                            is_between_saves                ? "between"
-                            : point.in_row + 1 == point.row ? point.kind
-                                                            : "early " + point.kind);
-
+                            is_between_saves ? "between"
+                            : is_last_in_row ? point.kind
+                                             : "early " + point.kind);
+    trial.has_untried_losses = !is_last_in_row && !has_no_plain_state;
     if (is_between_saves) --trial.priority;
     if (const auto title = titles.find({after.operations, false}); title != titles.end()) {
       trial.journal_title = interned(title->second);
@@ -155,16 +156,17 @@ std::deque<Trial> plan_states(const Baseline& baseline, const Timeline& timeline
     } else if (!is_exhaustive && !is_between_saves && !is_chosen(point, operation)) {
       trial.state = Trial::State::skipped;
       trial.is_left_out = true;
+      trial.has_untried_losses = !has_no_plain_state;
       continue;
     }
     if (const auto bytes = half_of(operation);
         bytes && !has_no_plain_state && is_new && (point.is_at_an_end() || point.row <= 4)) {
       Trial& torn = plan.add(plain, {point.index, bytes}, "amid " + point.kind);
+      torn.has_untried_losses = !is_last_in_row;
       if (const auto title = titles.find({point.index, true}); title != titles.end())
         torn.journal_title = interned(title->second);
     }
-    if (has_power_losses && point.in_row + 1 == point.row)
-      add_power_losses(timeline, point, baseline.normalizer, plan);
+    if (has_power_losses && is_last_in_row) add_power_losses(timeline, point, baseline.normalizer, plan);
   }
   return plan.take();
 }

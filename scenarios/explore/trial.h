@@ -38,6 +38,7 @@ struct Trial {
   bool is_first_on_storage = false;  // The run without faults on the storage that the job names.
   bool relaunches = false;           // The job is started again on what it has left, even if it exits with 0.
   bool needs_real_kill = false;      // A built state would lack what a kill leaves elsewhere.
+  bool has_untried_losses = false;   // A power loss at its point may lose more, and is not planned.
 
   State state = State::waiting;
   const Trial* duplicate_of = nullptr;  // The one whose state is the same, or else:

@@ -293,6 +293,25 @@ TEST_F(ExploreCoverage, ACallIsNotShownAsSafeIfOneOfItsTrialsIsInDoubt) {
   EXPECT_EQ(mark_of_the_write(), Safety::untried);
 }
 
+TEST_F(ExploreCoverage, ACallIsNotShownAsSafeWhileOneOfItsTrialsIsWaiting) {
+  for (Trial& trial : trials_) trial.state = trial.cut.bytes ? Trial::State::waiting : Trial::State::done;
+  EXPECT_EQ(tally(trials_).runs.at(0).saves.at(0).calls.at(1).safety.at("kill"), Safety::untried);
+}
+
+TEST(CrashMap, HasNoMarkForAPowerLossThatWasNotTried) {
+  const Timeline timeline = JournalledRun().train(3, 3).timeline();
+  for (const std::set<FaultFamily>& families : {std::set{kill, power_loss}, std::set{power_loss}}) {
+    std::deque<Trial> trials = planned(timeline, families);
+    finish(trials, never);
+    const Exploration exploration = tally(trials);
+    std::vector<bool> are_writes_marked;
+    for (const Exploration::Call& call : exploration.runs.at(0).saves.at(1).calls) {
+      if (call.op == "write") are_writes_marked.push_back(call.safety.contains("power-loss"));
+    }
+    EXPECT_THAT(are_writes_marked, ElementsAre(false, false, true));
+  }
+}
+
 TEST(KnownHangs, ShortenTimeOutsOnlyAfterAHangAndAcceptOnlyTheSamePlace) {
   using namespace std::chrono_literals;
   const Baseline baseline = baseline_of(JournalledRun().create("state").timeline());
