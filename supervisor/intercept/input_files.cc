@@ -26,7 +26,8 @@ Path source_of_bytecode(const Path& cached) {
 void InputFiles::note(const Path& opened) {
   const Path path = is_bytecode_cache(opened.native()) ? source_of_bytecode(opened) : opened;
   // What the kernel shows of itself is as new as the last look at it.
-  const bool is_the_kernels = is_within(path, "/proc") || is_within(path, "/sys") || is_within(path, "/dev");
+  const bool is_the_kernels = is_within(path, "/proc") || is_within(path, "/sys") ||
+                              (is_within(path, "/dev") && !is_within(path, "/dev/shm"));
   if (is_the_kernels || workspace_.owns(path) || !paths_.insert(path).second) return;
   struct stat status {};
   if (stat(path.c_str(), &status) < 0) return;

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -324,6 +325,18 @@ def test_an_exploration_goes_on_where_it_was_killed(explore, tmp_path_factory, m
     assert kills_of(resumed)["remembered"] > 0 == kills_of(afresh)["remembered"]
     assert "remembered from the last run" in resumed.output
     assert outcome_of(resumed.scenario) == outcome_of(afresh.scenario)
+
+
+def test_nothing_is_remembered_after_a_change_to_data_in_shared_memory(
+    explore, tmp_path_factory, monkeypatch
+):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as data:
+        install(Path(data.name), "")
+        job = Path("keeper.py")
+        job.write_text(f"open({data.name!r}).close()\n{job.read_text()}")
+        interrupt(tmp_path_factory, monkeypatch)
+        install(Path(data.name), "more")
+        assert kills_of(explore(0, "-S keeper.py", *KEEPER))["remembered"] == 0
 
 
 @pytest.mark.parametrize("change", ["job", "library", "loader", "variable"])
