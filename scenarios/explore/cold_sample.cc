@@ -5,12 +5,12 @@
 namespace derail {
 namespace {
 
-constexpr size_t smallest_sample = 2;
+constexpr size_t most_wordings = 4;
 constexpr size_t passes_per_sample = 100;
 
 }  // namespace
 
-std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials) {
+std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials, size_t smallest) {
   using Kind = std::tuple<uint64_t, FaultFamily, bool>;
   std::map<Kind, std::vector<Trial*>> kinds;
   std::set<uint64_t> wordings;
@@ -43,7 +43,7 @@ std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials) {
     }
   }
   const size_t size =
-      std::max(smallest_sample + passes / passes_per_sample, std::min(wordings.size(), 2 * smallest_sample));
+      std::max(smallest + passes / passes_per_sample, std::min(wordings.size(), most_wordings));
   for (auto next = in_order.begin(); next != in_order.end() && sample.size() < size; ++next)
     sample.push_back(next->second);
   return sample;

@@ -8,6 +8,6 @@
 namespace derail {
 
 // The warm passes to be repeated cold, as unlike each other as can be.
-std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials);
+std::vector<Trial*> choose_cold_sample(std::deque<Trial>& trials, size_t smallest);
 
 }  // namespace derail

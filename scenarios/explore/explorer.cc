@@ -91,8 +91,8 @@ class Explorer {
     TrialScheduler scheduler(baseline_, learner_.take_timeline(), options_,
                              {learner_.testbed(), *warm_, passes, slots_});
     // Some of the warm passes have to be repeated cold.
-    scheduler.run(warm_->is_on() && deadline_ ? std::optional(*deadline_ - baseline_.timing.whole)
-                                              : deadline_);
+    const Duration cold_time = baseline_.timing.whole * warm_->smallest_cold_sample() / 2;
+    scheduler.run(warm_->is_on() && deadline_ ? std::optional(*deadline_ - cold_time) : deadline_);
     if (does_a_real_kill_differ(scheduler.trials())) {
       announce("killing the job for real, since that leaves more than its files");
       scheduler.repeat_with_real_kills();
@@ -106,6 +106,8 @@ class Explorer {
       findings = find_and_confirm(scheduler);
     }
     explain(findings);
+    if (was_interrupted() && passes.is_recording())
+      announce("interrupted; the same command goes on from here");
     conclude(scheduler, std::move(findings));
     const auto is_to_come = [](const Trial& trial) { return trial.state <= Trial::State::running; };
     if (!was_interrupted() && std::ranges::none_of(scheduler.trials(), is_to_come)) passes.forget_all();
@@ -179,7 +181,7 @@ class Explorer {
 
   void repeat_a_sample_cold(TrialScheduler& scheduler) {
     std::vector<std::pair<const Trial*, TrialResult>> warm_results;
-    for (Trial* trial : choose_cold_sample(scheduler.trials())) {
+    for (Trial* trial : choose_cold_sample(scheduler.trials(), warm_->smallest_cold_sample())) {
       warm_results.emplace_back(trial, *trial->result);
       trial->must_be_cold = true;
       scheduler.repeat(*trial);
@@ -235,7 +237,7 @@ class Explorer {
       return {{FindingKind::baseline_failed, Severity::inconclusive,
                "trials have failed, and so has a run without faults that was made afterwards: " + *failure}};
     }
-    announce(fmt::format("replaying {}", counted(std::ssize(bugs_), "finding")));
+    if (!was_interrupted()) announce(fmt::format("replaying {}", counted(std::ssize(bugs_), "finding")));
     const bool has_room_for_two =
         slots_ > 1 && 2 * std::ssize(tasks_of(baseline_.scenario.job)) <= core_count();
     return confirm(bugs_, baseline_,

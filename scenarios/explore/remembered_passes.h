@@ -18,6 +18,7 @@ class RememberedPasses {
 
   std::optional<TrialResult> find(const Trial& trial);
   void add(const Trial& trial);
+  bool is_recording() const { return static_cast<bool>(file_); }
 
   // Removes the file too, and remembers nothing more.
   void forget_all();

@@ -86,6 +86,12 @@ void WarmStart::give_up(const std::string& reason) {
   if (options_.on_stage) options_.on_stage("cold starts, since " + reason);
 }
 
+// Warm resumes have two hash seeds between them, and half of all seeds put a set of two in the baseline's
+// order.
+int WarmStart::smallest_cold_sample() const {
+  return has_recorded_entropy_ || std::ranges::any_of(programs_, &PythonProgram::uses_hashes) ? 8 : 2;
+}
+
 void WarmStart::learn(const Path& resumed_run) {
   programs_ = learn_programs(recorder(), resumed_run);
   std::erase_if(programs_, [&](const PythonProgram& program) {

@@ -29,6 +29,9 @@ class WarmStart {
   bool is_on() const { return interpreters_.has_value(); }
   void give_up(const std::string& reason);
 
+  // How many passes have to be repeated cold, at the least.
+  int smallest_cold_sample() const;
+
   // Null for a cold start.
   std::shared_ptr<const WarmPlan> plan_for_clean_run() const { return plan_with({{0, {0}}}); }
   std::shared_ptr<const WarmPlan> plan_for(const Trial& trial) const;

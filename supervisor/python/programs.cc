@@ -50,6 +50,7 @@ std::optional<PythonProgram> read_record(const Path& file) {
     if (letter == 'e') set_variable(rest, start.environment);
     if (letter == 'n') program.own_words = start.command.size() - parse_integer(rest).value_or(0);
     if (letter == 't') program.importing = std::chrono::milliseconds(parse_integer(rest).value_or(0));
+    if (letter == 'h') program.uses_hashes = true;
     if (letter == 'o') program.own_modules.insert(rest);
     const bool is_setting = letter == 'e' || letter == 's' || letter == 'u';
     if (is_setting && is_varying(name_in(rest))) {
@@ -91,6 +92,7 @@ void merge(PythonProgram& known, PythonProgram other) {
                 [&](const std::string& step) { return step[0] == 'm' && !theirs.contains(step); });
   known.own_modules.merge(other.own_modules);
   known.varying.merge(other.varying);
+  known.uses_hashes = known.uses_hashes || other.uses_hashes;
 }
 
 }  // namespace

@@ -32,6 +32,7 @@ struct PythonProgram {
   Duration importing{};  // Roughly.
   bool is_in_first_attempt = false;
   bool is_in_resume = false;
+  bool uses_hashes = false;  // Its own code makes a set or takes a hash.
 
   // Whether all that a library could go by as it is imported is the same, but for what is `varying`.
   bool is_started_by(const ProcessStart& other) const;

@@ -140,6 +140,19 @@ TEST_F(WarmStart, TheColdSampleCatchesAFailureThatForksHide) {
   EXPECT_THAT(warmth_of(played).why_cold, HasSubstr("ends differently with a cold one"));
 }
 
+TEST_F(WarmStart, TriesMoreHashSeedsIfTheJobsOwnCodeMakesASet) {
+  write("picker.py",
+        read_file(source_folder() / "tests/victims/picker.py") + "open('final', 'w').write(str(state))\n");
+  const auto cold_runs_with = [&](const std::string& line) {
+    write("job.py", line + "\nimport library, picker\n");
+    const Played played = explored("$PYTHON job.py");
+    EXPECT_THAT(played, Passes());
+    return warmth_of(played).repeated_cold;
+  };
+  EXPECT_LE(cold_runs_with("def classes(labels): return [one for one in labels]"), 4);
+  EXPECT_GE(cold_runs_with("def classes(labels): return [*{one for one in labels}]"), 8);
+}
+
 TEST_F(WarmStart, LeavesOutWhatAForkWouldNotGetRight) {
   const std::map<std::string, std::pair<std::string, std::string>> unfit = {
       {"threaded",

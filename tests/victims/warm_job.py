@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-habits = set(sys.argv[1:])
+habits = sys.argv[1:]
 os.environ["BACKEND"] = "chosen"
 
 import helper  # noqa: E402

@@ -8,6 +8,12 @@ import os
 import sys
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+else:
+    CodeType = type((lambda: None).__code__)
+
 # These run the job's script, and are not part of it.
 LAUNCHERS = {"accelerate", "deepspeed", "lightning", "paddle", "torch"}
 SECONDS_BETWEEN_WRITES = 0.1
@@ -17,6 +23,8 @@ PATHS = (str, bytes, os.PathLike)
 # What the job imports once it has seen its checkpoints may depend on them, and so is left to it.
 LATE = "!"
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
+# The instruction that builds a set has another number in each version of Python.
+BUILD_SET = set(compile("{a}", "", "eval").co_code[::2]) - set(compile("[a]", "", "eval").co_code[::2])
 
 
 def read(path: str) -> bytes:
@@ -40,6 +48,22 @@ def installed_from_source(folder: str) -> "set[str]":
     return names
 
 
+def is_own(file: str) -> bool:
+    return "-packages/" not in file and not file.startswith((STANDARD_LIBRARY, "<frozen"))
+
+
+def uses_hashes(code: CodeType) -> bool:
+    """Whether it makes a set or takes a hash, so that it may go by the hash seed."""
+    return (
+        not BUILD_SET.isdisjoint(code.co_code[::2])
+        or not {"set", "frozenset", "hash"}.isdisjoint(code.co_names)
+        or any(
+            isinstance(one, frozenset) or (isinstance(one, CodeType) and uses_hashes(one))
+            for one in code.co_consts
+        )
+    )
+
+
 def is_job_importing() -> bool:
     """Rather than a function of a library's."""
     frame, importer = sys._getframe(), ""
@@ -47,7 +71,7 @@ def is_job_importing() -> bool:
         if "importlib" in frame.f_code.co_filename:
             importer = caller.f_code.co_filename
         frame = caller
-    return "-packages/" not in importer and not importer.startswith((STANDARD_LIBRARY, "<frozen"))
+    return is_own(importer)
 
 
 def is_library_being_imported() -> bool:
@@ -73,7 +97,7 @@ class Recorder:
         self.awaits_entry = sys.argv[0] == "-m" or script == os.path.dirname(sys.executable)
         self.entry = ""
         self.checkpoints = tuple(map(os.fsdecode, read(f"{folder}/changing").split(b"\0")[:-1]))
-        self.has_seen_checkpoints = False
+        self.has_seen_checkpoints = self.uses_hashes = False
         self.generated: set[str] = set()  # Modules that a library writes for itself, as PyTorch 2.6 does.
         self.pending: list[bytes | str] = [
             b"x" + os.readlink(b"/proc/self/exe"),
@@ -96,6 +120,11 @@ class Recorder:
         self.pending.append(LATE + name if self.has_seen_checkpoints and is_job_importing() else name)
 
     def on_event(self, event: str, arguments: "tuple[object, ...]") -> None:
+        if event == "exec" and not self.uses_hashes and isinstance(code := arguments[0], CodeType):
+            # Libraries generate code, as for a dataclass, under names such as "<string>".
+            if code.co_filename.endswith(".py") and is_own(code.co_filename) and uses_hashes(code):
+                self.uses_hashes = True
+                self.pending.append(b"h")
         if event == "open" and isinstance(name := arguments[0], str) and name.endswith(".py"):
             if "w" in str(arguments[1]) and is_library_being_imported():
                 self.generated.add(name)
