@@ -74,7 +74,7 @@ std::string format_tally(const Exploration::Tally& counts) {
                                  counts.tried - counts.remembered);
   if (counts.rejoined > 0) text += fmt::format(" ({} rejoined another)", counts.rejoined);
   if (counts.identical > counts.inferred)
-    text += fmt::format(", {} the same as one of those", counts.identical - counts.inferred);
+    text += fmt::format(", {} merged", counts.identical - counts.inferred);
   if (counts.inferred > 0) text += fmt::format(", {} between two that fail alike", counts.inferred);
   if (counts.remembered > 0) text += fmt::format(", {} remembered from the last run", counts.remembered);
   if (counts.late > 0) text += fmt::format(", {} too late", counts.late);
