@@ -55,11 +55,11 @@ CrashListing list_with_all_times(const Timeline& timeline, const Cut& cut) {
   std::map<NodeId, ListedEntry*> first_names;
   for_each_entry(journal, state, [&](const Path& path, NodeId node) {
     const DiskNode& info = journal.nodes[node];
-    ListedEntry& entry = listing[path] = {
-        info.kind,
-        unchanged.contains(node) ? unchanged[node]
-                                 : digest_of(info.target, digest_of_content(state.nodes[node])),
-        (state.nodes[node].mode.value_or(info.mode) & S_IWUSR) != 0, changes[node]};
+    const uint64_t digest = unchanged.contains(node)
+                                ? unchanged[node]
+                                : digest_of(info.target, digest_of_content(state.nodes[node]));
+    const uint32_t mode = state.nodes[node].mode.value_or(info.mode);
+    ListedEntry& entry = listing[path] = {info.kind, digest, mode, (mode & S_IWUSR) != 0, changes[node]};
     if (const auto [first, is_new] = first_names.emplace(node, &entry); !is_new)
       entry.can_be_replaced = first->second->can_be_replaced = false;
   });

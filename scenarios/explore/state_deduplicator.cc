@@ -19,9 +19,10 @@ uint64_t fingerprint_of(const CrashListing& listing,
   uint64_t sum = 0;
   for (const auto& [path, entry] : listing) {
     const Counted part = entry.kind == DiskNode::Kind::link ? Counted::all : counts(path, entry);
+    if (part == Counted::nothing) continue;
     const uint64_t content =
         part == Counted::all ? digest_of(std::to_string(entry.changed_in), entry.digest) : 0;
-    if (part != Counted::nothing) sum += digest_of(path, content + static_cast<uint64_t>(entry.kind));
+    sum += digest_of(path, content + (uint64_t{entry.mode} << 8U) + static_cast<uint64_t>(entry.kind));
   }
   return sum;
 }
@@ -71,9 +72,25 @@ bool can_stand_in(const Trial& other, const Trial& trial, bool may_rejoin) {
 }  // namespace
 
 const CrashListing& StateDeduplicator::listing_of(const Trial& trial) const {
-  if (const std::pair point(trial.timeline, trial.cut); std::exchange(listed_point_, point) != point)
+  if (const std::pair point(trial.timeline, trial.cut); std::exchange(listed_point_, point) != point) {
     listing_ = list_crash_state(*trial.timeline, trial.cut);
+    named_times_.reset();
+  }
   return listing_;
+}
+
+// derail picks the newest of these for the job, which need not look at the others.
+uint64_t StateDeduplicator::named_times_of(const Trial& trial) const {
+  const CrashListing& listing = listing_of(trial);
+  if (named_times_) return *named_times_;
+  uint64_t sum = 0;
+  for (const auto& [path, entry] : listing)
+    sum += is_in_a_named_place(path) ? digest_of(path, entry.changed_in) : 0;
+  return named_times_.emplace(sum);
+}
+
+bool StateDeduplicator::is_in_a_named_place(const std::string& path) const {
+  return std::ranges::any_of(named_places_, [&](const Path& place) { return is_within_match(path, place); });
 }
 
 StateDeduplicator::Key StateDeduplicator::key_of(const Trial& trial, uint64_t fingerprint) const {
@@ -87,8 +104,8 @@ StateDeduplicator::Key StateDeduplicator::key_of(const Trial& trial, uint64_t fi
   // A job may go by its count of restarts, so some third attempts are always tried.
   const bool is_second_restore = timeline.attempt > 0 && timeline.is_between_saves(trial.cut);
   // The same files are right after one save and lose progress after the next.
-  return {fingerprint, falls_back,       trial.saves_before(), due_save_at(timeline, trial.cut),
-          step,        is_second_restore};
+  return {fingerprint + named_times_of(trial), falls_back, trial.saves_before(),
+          due_save_at(timeline, trial.cut),    step,       is_second_restore};
 }
 
 uint64_t StateDeduplicator::fingerprint_in(const View& view, const CrashListing& listing) const {
@@ -100,8 +117,7 @@ uint64_t StateDeduplicator::fingerprint_in(const View& view, const CrashListing&
     const bool is_unseen = is_overwritten
                                ? is_a_file && entry.can_be_replaced
                                : !is_name_seen(view.names, path) && (!is_discarded || entry.can_be_replaced);
-    const auto holds_it = [&](const Path& place) { return is_within_match(path, place); };
-    if (!is_unseen || std::ranges::any_of(named_places_, holds_it))
+    if (!is_unseen || is_in_a_named_place(path))
       return view.ignored.contains(path) ? Counted::name : Counted::all;
     leaves_litter = leaves_litter || (is_a_file && !is_overwritten && !is_discarded &&
                                       !baseline_.clean.layout->final_shapes.contains(

@@ -9,7 +9,7 @@ namespace derail {
 
 class StateDeduplicator {
  public:
-  // derail itself goes by the names of the files that match `named_places`.
+  // derail itself goes by the names and times of the files that match `named_places`.
   explicit StateDeduplicator(const Baseline& baseline, std::vector<Path> named_places = {})
       : baseline_(baseline), named_places_(std::move(named_places)) {}
 
@@ -52,6 +52,8 @@ class StateDeduplicator {
     uint64_t fingerprint = 0;
   };
 
+  bool is_in_a_named_place(const std::string& path) const;
+  uint64_t named_times_of(const Trial& trial) const;
   Key key_of(const Trial& trial, uint64_t fingerprint) const;
   const Trial* find_in(const ByNames& index, const Trial& trial, bool may_rejoin) const;
   void add_to(ByNames& index, const Trial& trial, const Ignored& ignored) const;
@@ -61,6 +63,7 @@ class StateDeduplicator {
   std::vector<Path> named_places_;
   mutable std::pair<const Timeline*, Cut> listed_point_;
   mutable CrashListing listing_;
+  mutable std::optional<uint64_t> named_times_;  // A digest of those in the listing.
   std::map<Key, const Trial*> states_;
   ByNames by_names_;
   ByNames by_names_of_logs_;

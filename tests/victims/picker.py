@@ -44,8 +44,10 @@ def enter_among_the_top_two(weight):
     write(top, sorted([*entries, [(weight - 1.3) ** 2, weight]])[:2])
 
 
-found = [*STORE.glob("*.json"), *STORE.glob("at-*")]
-newest = max(found, key=os.path.getmtime, default=None)
+if "numbered" in sys.argv:
+    newest = Path(sys.argv[-1]) if sys.argv[-1].endswith(".json") else None
+else:
+    newest = max([*STORE.glob("*.json"), *STORE.glob("at-*")], key=os.path.getmtime, default=None)
 if newest and newest.is_dir():
     newest /= "state.json"
 state = json.loads(newest.read_text()) if newest else {"step": 0, "w": 0.0}
@@ -60,9 +62,8 @@ while state["step"] < 20:
         save_in_a_folder()
         continue
     if "rewrites-best" in sys.argv:
-        best = STORE / "best.json"
-        write(best, json.loads(best.read_text()) if best.exists() else state)
-    write(STORE / "last.json", state)
+        write(STORE / "best.json", {"step": 0, "w": 0.0})
+    write(STORE / (f"{state['step']}.json" if "numbered" in sys.argv else "last.json"), state)
 if "averages-top" in sys.argv:
     state["w"] = sum(weight for _, weight in json.loads(Path("results/top.json").read_text())) / 2
 Path("final.json").write_text(json.dumps(state))
