@@ -71,6 +71,7 @@ History run_job(const Job& job, Workspace& workspace, const RunOptions& given, c
   if (observer.on_output)
     process.echo = options.logs.empty() ? Recorder::Echo::lossless : Recorder::Echo::lossy;
   process.on_output = observer.on_output;
+  if (observer.on_side_call) process.on_side_call = observer.on_side_call;
 
   History history;
   StepFolder folder(options.events_before_folding);

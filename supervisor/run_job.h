@@ -14,6 +14,9 @@ struct Observer {
   std::function<void(const Event&)> on_event;
   // Whole lines, each as "[task]: text", with nothing in them that a terminal would obey.
   std::function<void(std::string_view)> on_output;
+  // With `digest_writes`, the calls on other files than the checkpoints, in order with the events. They are
+  // not in the history. Reads are left out, but for the first after a change.
+  std::function<void(const FileCalled&)> on_side_call = {};
 };
 
 // When this returns or throws, none of the job's processes is left. Throws an Error if derail itself failed.

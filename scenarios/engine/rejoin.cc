@@ -7,6 +7,7 @@
 
 #include "derail/checkpoint/storage/disk_state.h"
 #include "derail/core/state_watch.h"
+#include "derail/scenarios/engine/compare_rules.h"
 
 namespace derail {
 namespace {
@@ -55,11 +56,12 @@ bool ResumeTrace::tolerates(const std::string& name, const FileDigests& other_st
 }
 
 RejoinWatch::RejoinWatch(const RejoinPlan& plan, const SaveLayout& layout, const PathNormalizer& normalizer,
-                         const CompareRules& rules, Path memory_folder)
+                         const Scenario& scenario, Path memory_folder)
     : plan_(plan),
       file_rules_{layout, normalizer, *plan.varying_files},
-      rules_(rules),
+      rules_(compare_rules_of(scenario)),
       files_(plan.crash_state, file_rules_),
+      side_files_(plan.crash_state, file_rules_, scenario.job),
       memory_folder_(std::move(memory_folder)) {
   for (size_t index = 0; index < plan.known.size(); ++index) candidates_.insert(index);
 }
@@ -88,6 +90,8 @@ bool RejoinWatch::has_caught_up_with(const ResumeTrace& known) const {
 }
 
 bool RejoinWatch::on_event(const Event& event) {
+  const auto* call = std::get_if<FileCalled>(&event.data);
+  if (call != nullptr) side_files_.follow(*call, true);
   if (has_stopped_ || candidates_.empty()) return false;
   const auto drop_if = [&](const std::function<bool(const ResumeTrace&)>& differs) {
     std::erase_if(candidates_, [&](size_t index) { return differs(*plan_.known[index]); });
@@ -98,15 +102,27 @@ bool RejoinWatch::on_event(const Event& event) {
       return known.steps.contains(digests.first) && known.steps.at(digests.first) != digests.second;
     });
   }
-  if (const auto* call = std::get_if<FileCalled>(&event.data)) {
+  if (call != nullptr) {
     if (call->op == FileOp::read && files_.untouched().contains(call->path))
       drop_if([&](const ResumeTrace& known) {
         return !known.tolerates(call->path, plan_.crash_state, file_rules_.layout);
       });
     files_.follow(*call);
     if (matched_saves_ < 2) match_next_save();
+    match_side_files();
   }
-  return has_stopped_ = matched_saves_ == 2 && may_stop();
+  return has_stopped_ = !with_same_side_files_.empty() && may_stop();
+}
+
+void RejoinWatch::on_side_call(const FileCalled& call) { side_files_.follow(call, false); }
+
+// The other run's are those at the last call of its save.
+void RejoinWatch::match_side_files() {
+  for (const size_t index : candidates_) {
+    const ResumeTrace& known = *plan_.known[index];
+    if (matched_saves_ == 2 && files_.has_saved(known.second_save) && side_files_.is_in(known.side))
+      with_same_side_files_.insert(index);
+  }
 }
 
 // Once any candidate's is matched, the others are dropped.
@@ -121,20 +137,27 @@ void RejoinWatch::match_next_save() {
 }
 
 // A process leaves its digests a little after its save has begun, which may be after that has ended.
-bool RejoinWatch::may_stop() {
+void RejoinWatch::compare_new_digests() {
   const size_t count = count_memory_digests(memory_folder_);
-  if (std::exchange(digests_compared_, count) == count) return false;
+  if (std::exchange(digests_compared_, count) == count) return;
   const MemoryDigests own = read_memory_digests(memory_folder_);
-  bool has_found_one = false;
   std::erase_if(candidates_, [&](size_t index) {
     const MemoryDigests& known = plan_.known[index]->memory;
-    const MemoryComparison comparison = compare_memory(own, known);
-    if (comparison.processes < known.by_process.size()) return false;
-    const bool is_ruled_out = plan_.are_varying_variables_known && !has_equal_memory(own, known);
-    has_found_one = has_found_one || !is_ruled_out;
-    return is_ruled_out;
+    if (compare_memory(own, known).processes < known.by_process.size()) return false;
+    with_memory_compared_.insert(index);
+    return plan_.are_varying_variables_known && !has_equal_memory(own, known);
   });
-  return has_found_one;
+}
+
+bool RejoinWatch::may_stop() {
+  compare_new_digests();
+  const auto has_other_files = [&](size_t index) { return !with_same_side_files_.contains(index); };
+  const auto is_matched = [&](size_t index) {
+    return !has_other_files(index) && with_memory_compared_.contains(index);
+  };
+  if (std::ranges::none_of(candidates_, is_matched)) return false;
+  std::erase_if(candidates_, has_other_files);
+  return true;
 }
 
 bool RejoinWatch::has_equal_memory(const MemoryDigests& own, const MemoryDigests& known) const {
@@ -204,6 +227,9 @@ std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
   trace.due_save = due_save_of(analysis);
   follow_through(*second);
   trace.second_save = files.saved();
+  std::optional<SideState> side = side_files_.state_after(analysis.history, second->events.back());
+  if (!side) return std::nullopt;
+  trace.side = std::move(*side);
   // With nothing new in the second, a trial would match it before it has made it.
   const bool tells = !trace.save.empty() && !std::ranges::includes(trace.save, trace.second_save) &&
                      files.has_digests_of(*plan_.restored_shapes);

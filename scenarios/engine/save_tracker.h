@@ -35,6 +35,7 @@ class SaveTracker {
   const FileDigests& untouched() const { return untouched_; }
   bool has_saved(const SaveDigests& save) const;
   SaveDigests saved() const;
+  FileDigests written_beside_saves() const;
   bool are_all_bytes_known() const;
   // Whether the digests stand for all bytes of the written files that have one of these shapes.
   bool has_digests_of(const std::set<std::string>& shapes) const;

@@ -340,7 +340,8 @@ History Testbed::run(const Scenario& scenario, RunPlan plan) {
   const auto from_setup = write_times(scenario, workspace_);
   if (plan.prepare) plan.prepare();
 
-  History history = run_watched(job, plan.options, {on_event, plan.observer.on_output});
+  History history =
+      run_watched(job, plan.options, {on_event, plan.observer.on_output, plan.observer.on_side_call});
   const std::set<Path> clashes = job.storage.is_local() ? std::set<Path>() : gather_node_files(workspace_);
   for (const Phase& phase : scenario.then) {
     if (history.outcome() != Outcome::completed) break;

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "derail/core/storage_paths.h"
-#include "derail/scenarios/engine/compare_rules.h"
 #include "derail/scenarios/engine/trial_judge.h"
 #include "derail/supervisor/loop/interruption.h"
 
@@ -65,32 +64,41 @@ RunPlan plan_with_memory_digests(const Baseline& baseline, const TrialSpec& spec
   return plan;
 }
 
+History run_and_watch(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec,
+                      const Path& memory_folder, RejoinWatch& watch) {
+  const JobKillSwitch kill_switch;
+  RunPlan plan = plan_with_memory_digests(baseline, spec, memory_folder);
+  plan.observer.on_event = [&](const Event& event) {
+    if (watch.on_event(event)) kill_switch.press();
+  };
+  plan.observer.on_side_call = std::bind_front(&RejoinWatch::on_side_call, &watch);
+  return execute_trial(testbed, spec, std::move(plan));
+}
+
 TrialResult run_until_rejoined(Testbed& testbed, const Baseline& baseline, const TrialSpec& spec,
                                const Path& memory_folder) {
-  const CompareRules rules = compare_rules_of(spec.scenario);
-  RejoinWatch watch(*spec.rejoin, *baseline.clean.layout, baseline.normalizer, rules, memory_folder);
-  History history;
-  {
-    const JobKillSwitch kill_switch;
-    RunPlan plan = plan_with_memory_digests(baseline, spec, memory_folder);
-    plan.observer.on_event = [&](const Event& event) {
-      if (watch.on_event(event)) kill_switch.press();
-    };
-    history = execute_trial(testbed, spec, std::move(plan));
-  }
+  RejoinPlan plan = *spec.rejoin;
+  std::unique_ptr<RejoinWatch> watch;
+  const auto run = [&] {
+    watch = std::make_unique<RejoinWatch>(plan, *baseline.clean.layout, baseline.normalizer, spec.scenario,
+                                          memory_folder);
+    return run_and_watch(testbed, baseline, spec, memory_folder, *watch);
+  };
+  History history = run();
   MemoryComparison with_itself;
   if (history.outcome() == Outcome::interrupted) {
-    if (auto result = judge_rejoined(baseline, spec, history, watch)) return *result;
+    if (auto result = judge_rejoined(baseline, spec, history, *watch)) return *result;
     const MemoryDigests first = read_memory_digests(memory_folder);
     remove_results(spec.folder);
-    history = execute_trial(testbed, spec, plan_with_memory_digests(baseline, spec, memory_folder));
+    plan.known.clear();
+    history = run();
     with_itself = compare_memory(first, read_memory_digests(memory_folder));
   }
   const RunAnalysis analysis(history, baseline.clean, spec.scenario.job.grace);
   TrialResult result = judge_finished(baseline, spec, analysis);
   if (with_itself.processes > 0) result.varying_variables = std::move(with_itself.differing);
   if (!history.all<FilesIgnored>().empty() && result.verdict() == Verdict::pass)
-    result.trace = watch.trace_of(analysis, files_opened_in(analysis, spec));
+    result.trace = watch->trace_of(analysis, files_opened_in(analysis, spec));
   return result;
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "derail/core/glob.h"
 #include "derail/core/paths.h"
 #include "derail/core/storage_paths.h"
 
@@ -25,13 +24,6 @@ void find_metadata(const Timeline& timeline, const Cut& cut, FileDigests& metada
   }
 }
 
-bool is_compared(const std::string& name, const Job& job) {
-  const auto holds_it = [&](const std::string& output) {
-    return is_within_match(name, normalized(newest_glob_in(output).value_or(output)));
-  };
-  return std::ranges::any_of(job.outputs, holds_it) || std::ranges::any_of(job.state_outputs, holds_it);
-}
-
 // A bucket's folders and its notes on each object come and go without a call of their own.
 void add_crash_state(const Trial& trial, const CrashListing& listing, const Job& job, RejoinPlan& plan) {
   FileDigests metadata;
@@ -42,8 +34,9 @@ void add_crash_state(const Trial& trial, const CrashListing& listing, const Job&
     const bool is_folder = entry.kind == DiskNode::Kind::folder;
     if (is_within(path, buckets / object_info_folder) || (is_folder && is_within(path, buckets))) continue;
     const std::string name = journal.name_of(path);
-    plan.crash_state[name] = is_folder ? SaveTracker::folder : entry.digest + metadata[name];
-    if (entry.kind == DiskNode::Kind::link || is_within(path, buckets) || is_compared(name, job))
+    plan.crash_state[name] = is_folder ? SaveTracker::folder : entry.digest + entry.mode + metadata[name];
+    if (entry.kind == DiskNode::Kind::link || is_within(path, buckets) || !entry.can_be_replaced ||
+        is_compared(name, job))
       plan.always_used.insert(name);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "derail/checkpoint/storage/disk_state.h"
 #include "derail/inject/scratch.h"
 
 namespace derail {
@@ -12,21 +13,8 @@ constexpr int steps_of_a_log = 3;
 
 }  // namespace
 
-bool CallLog::add(const FileOperation& operation, bool is_torn, const std::string& source) {
+FileCalled CallLog::event_of(const FileOperation& operation, bool is_torn, const std::string& source) {
   const FileCall& call = operation.call;
-  if (call.op == FileOp::create || call.is_open) appends_.erase(operation.node);
-  if (call.op == FileOp::write && !operation.is_in_background && !operation.is_mapped) {
-    Appends& appends = appends_[operation.node];
-    appends.steps += std::exchange(appends.last_step, steps_) != steps_ ? 1 : 0;
-  }
-  if (!operation.is_on_checkpoints || is_bytecode_cache(call.path)) return false;
-  if (call.op != FileOp::read) most_changes_ = std::max(most_changes_, ++changes_);
-  if (!unanswered_.empty() && unanswered_.erase(call.caller() + describe(call)) > 0) return false;
-  const int reader = keeps_each_ranks_reads_ ? call.rank() : call.node;
-  if (call.op == FileOp::read &&
-      (read_.size() >= most_files_read || !read_.emplace(reader, call.path).second))
-    return false;
-  if (!is_recording_) return true;
   const bool is_at_open = call.is_open || (call.op == FileOp::write && opened_.erase(operation.node) > 0);
   FileCalled called{call.op,       call.path,        call.destination,
                     call.caller(), operation.thread, operation.is_in_background,
@@ -41,7 +29,36 @@ bool CallLog::add(const FileOperation& operation, bool is_torn, const std::strin
   called.source = source;
   called.node = call.node;
   called.modified = operation.modified;
-  recorder_.record(std::move(called));
+  if (call.op == FileOp::link && operation.node != no_node)
+    called.digest += digest_of(journal_.nodes[operation.node].target, 0);
+  return called;
+}
+
+void CallLog::pass_on_side_call(const FileOperation& operation) {
+  const bool is_read = operation.call.op == FileOp::read;
+  if (!is_read && operation.node != no_node) changed_since_read_.insert(operation.node);
+  if (!operation.is_on_checkpoints && (!is_read || changed_since_read_.erase(operation.node) > 0))
+    recorder_.pass_on_side_call(event_of(operation, false, ""));
+}
+
+bool CallLog::add(const FileOperation& operation, bool is_torn, const std::string& source) {
+  const FileCall& call = operation.call;
+  if (call.op == FileOp::create || call.is_open) appends_.erase(operation.node);
+  if (call.op == FileOp::write && !operation.is_in_background && !operation.is_mapped) {
+    Appends& appends = appends_[operation.node];
+    appends.steps += std::exchange(appends.last_step, steps_) != steps_ ? 1 : 0;
+  }
+  if (is_bytecode_cache(call.path)) return false;
+  if (options_.digest_writes) pass_on_side_call(operation);
+  if (!operation.is_on_checkpoints) return false;
+  if (call.op != FileOp::read) most_changes_ = std::max(most_changes_, ++changes_);
+  if (!unanswered_.empty() && unanswered_.erase(call.caller() + describe(call)) > 0) return false;
+  const int reader = options_.is_learning && options_.first_attempt > 0 ? call.rank() : call.node;
+  if (call.op == FileOp::read &&
+      (read_.size() >= most_files_read || !read_.emplace(reader, call.path).second))
+    return false;
+  if (!options_.record_file_calls) return true;
+  recorder_.record(event_of(operation, is_torn, source));
   return true;
 }
 

@@ -6,14 +6,15 @@
 #include <set>
 
 #include "derail/checkpoint/storage/journal.h"
+#include "derail/supervisor/job/run_options.h"
 #include "derail/supervisor/loop/recorder.h"
 
 namespace derail {
 
 class CallLog {
  public:
-  CallLog(Recorder& recorder, bool is_recording, bool keeps_each_ranks_reads)
-      : recorder_(recorder), is_recording_(is_recording), keeps_each_ranks_reads_(keeps_each_ranks_reads) {}
+  CallLog(Recorder& recorder, const Journal& journal, const RunOptions& options)
+      : recorder_(recorder), journal_(journal), options_(options) {}
 
   void note_opened(NodeId node) { opened_.insert(node); }
   void note_step() { ++steps_; }
@@ -35,9 +36,13 @@ class CallLog {
     int steps = 0;
   };
 
+  FileCalled event_of(const FileOperation& operation, bool is_torn, const std::string& source);
+  void pass_on_side_call(const FileOperation& operation);
+
   Recorder& recorder_;
-  bool is_recording_;
-  bool keeps_each_ranks_reads_;
+  const Journal& journal_;
+  const RunOptions& options_;
+  std::set<NodeId> changed_since_read_;
   std::set<NodeId> opened_;
   std::set<std::pair<int, std::string>> read_;
   std::set<std::string> unanswered_;

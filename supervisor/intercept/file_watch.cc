@@ -77,7 +77,7 @@ FileWatch::FileWatch(const Job& job, const Workspace& workspace, const RunOption
                    if (released.request) note_others_in_flight(released);
                    resume(key);
                  }),
-      calls_(recorder, options.record_file_calls, options.is_learning && options.first_attempt > 0) {
+      calls_(recorder, journal_recorder_.journal(), options) {
   if (options.verify_journal) journal_recorder_.adopt_owned_paths();
   if (options.bucket_server >= 0)
     endpoint_ = std::make_unique<BucketEndpoint>(workspace, options.bucket_server, loop,

@@ -25,7 +25,7 @@ class Recorder {
   struct End {
     std::optional<std::string> failure;
   };
-  using Record = std::variant<Event, Output, End>;
+  using Record = std::variant<Event, Output, End, FileCalled>;
 
   Recorder(EventLoop& loop, int pipe, Echo mode);
 
@@ -43,6 +43,7 @@ class Recorder {
   size_t events() const { return events_; }
 
   void record(EventData data, Clock::time_point time = Clock::now());
+  void pass_on_side_call(FileCalled call) { append(std::move(call)); }  // It is no event.
   void echo(std::string_view prefix, std::string_view line);
   void set_tap(std::function<void(const Event&)> tap) { tap_ = std::move(tap); }  // Gets each event too.
 

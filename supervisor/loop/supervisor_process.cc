@@ -34,6 +34,7 @@ void SupervisorProcess::run() const {
       auto record = decode_message<Recorder::Record>(*payload);
       if (auto* event = std::get_if<Event>(&record)) on_event(std::move(*event));
       if (const auto* output = std::get_if<Recorder::Output>(&record)) on_output(output->lines);
+      if (const auto* call = std::get_if<FileCalled>(&record)) on_side_call(*call);
       if (const auto* end = std::get_if<Recorder::End>(&record)) {
         if (end->failure) throw Error(*end->failure);
         return;

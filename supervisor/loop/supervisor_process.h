@@ -15,6 +15,7 @@ struct SupervisorProcess {
   // In the parent.
   std::function<void(Event)> on_event = [](const Event&) {};
   std::function<void(std::string_view lines)> on_output;
+  std::function<void(const FileCalled&)> on_side_call = [](const FileCalled&) {};
   std::function<void(int pipe)> before_each_read = [](int) {};
 
   // Returns once the child has ended. Throws an Error if `body` has thrown, or the child was killed. The

@@ -31,6 +31,7 @@ def jobs(programs, root):
         "picker",
         "saver",
         "snapshotter",
+        "turner",
         "uploader",
     ):
         shutil.copy(root / f"tests/victims/{name}.py", ".")
@@ -66,6 +67,10 @@ def kills_of(result):
         (1, "picker.py rewrites-best", [*KEEPER, "-j1"]),
         (1, "picker.py prunes-old", [*KEEPER, "-j1"]),
         (1, "picker.py averages-top", ["-j1"]),
+        (1, "picker.py rewrites-best numbered", [*KEEPER, "-j1", "--resume-with", "{newest:ckpt/*.json}"]),
+        (1, "turner.py copies ckpt", [*KEEPER, "-j1"]),
+        (1, "turner.py names elsewhere", [*KEEPER, "-j1"]),
+        (1, "turner.py links ckpt", [*KEEPER, "-j1"]),
         pytest.param(0, "saver.py", POWER, marks=SLOW),
         (0, "saver.py random-names", []),
         (1, "saver.py appends", []),
@@ -93,6 +98,21 @@ def test_trying_every_point_to_its_end_gives_the_same_findings_and_map(explore, 
     full = explore(status, f"-S {command}", *flags, "--exhaustive")
     assert outcome_of(short.scenario) == outcome_of(full.scenario), short.output + full.output
     assert kills_of(full)["identical"] == kills_of(full)["rejoined"] == 0
+
+
+def test_a_read_only_draft_is_not_merged_with_one_that_can_be_overwritten(explore):
+    """Root may write to any file, so the job refuses to by itself."""
+    job = Path("picker.py")
+    careful = """
+    if draft.exists() and not draft.stat().st_mode & 0o200:
+        raise PermissionError(draft)
+    with draft.open("w") as file:
+        print(json.dumps(value), file=file, flush=True)
+        draft.chmod(0o444)
+        os.fsync(file)
+"""
+    job.write_text(job.read_text().replace("\n    draft.write_text(json.dumps(value))\n", careful))
+    assert [one["kind"] for one in explore(1, "-S picker.py", *KEEPER).findings] == ["resume-failed"]
 
 
 def test_files_that_a_resume_overwrites_unseen_are_merged_and_those_that_it_lists_are_not(explore):

@@ -53,10 +53,10 @@ def is_own(file: str) -> bool:
 
 
 def uses_hashes(code: CodeType) -> bool:
-    """Whether it makes a set or takes a hash, so that it may go by the hash seed."""
+    """Whether it makes a set or takes a hash, as `a.keys() - b` does, so that it may go by the hash seed."""
     return (
         not BUILD_SET.isdisjoint(code.co_code[::2])
-        or not {"set", "frozenset", "hash"}.isdisjoint(code.co_names)
+        or not {"set", "frozenset", "hash", "keys"}.isdisjoint(code.co_names)
         or any(
             isinstance(one, frozenset) or (isinstance(one, CodeType) and uses_hashes(one))
             for one in code.co_consts
@@ -122,7 +122,7 @@ class Recorder:
     def on_event(self, event: str, arguments: "tuple[object, ...]") -> None:
         if event == "exec" and not self.uses_hashes and isinstance(code := arguments[0], CodeType):
             # Libraries generate code, as for a dataclass, under names such as "<string>".
-            if code.co_filename.endswith(".py") and is_own(code.co_filename) and uses_hashes(code):
+            if not code.co_filename.startswith("<") and is_own(code.co_filename) and uses_hashes(code):
                 self.uses_hashes = True
                 self.pending.append(b"h")
         if event == "open" and isinstance(name := arguments[0], str) and name.endswith(".py"):
