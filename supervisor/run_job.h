@@ -15,7 +15,7 @@ struct Observer {
   // Whole lines, each as "[task]: text", with nothing in them that a terminal would obey.
   std::function<void(std::string_view)> on_output;
   // With `digest_writes`, the calls on other files than the checkpoints, in order with the events. They are
-  // not in the history. Reads are left out, but for the first after a change.
+  // not in the history. Of reads, only the first of each file that the job has changed.
   std::function<void(const FileCalled&)> on_side_call = {};
 };
 

@@ -8,6 +8,7 @@
 #include "derail/checkpoint/compare/lines.h"
 #include "derail/checkpoint/compare/values.h"
 #include "derail/core/folded_steps.h"
+#include "derail/core/glob.h"
 #include "derail/core/paths.h"
 #include "derail/core/storage_paths.h"
 #include "derail/core/text.h"
@@ -194,6 +195,13 @@ std::vector<std::string> compared_paths(const Job& job) {
   for (const auto* list : {&job.outputs, &job.state_outputs, &job.records})
     paths.insert(paths.end(), list->begin(), list->end());
   return paths;
+}
+
+bool is_compared(const std::string& name, const Job& job) {
+  const auto holds_it = [&](const std::string& output) {
+    return is_within_match(name, normalized(newest_glob_in(output).value_or(output)));
+  };
+  return std::ranges::any_of(job.outputs, holds_it) || std::ranges::any_of(job.state_outputs, holds_it);
 }
 
 Path keep_outputs(Workspace& workspace, const Job& job) {

@@ -9,6 +9,9 @@ namespace derail {
 // The outputs, the state and the records.
 std::vector<std::string> compared_paths(const Job& job);
 
+// Whether the file, named as in a call, is a part of the state or of an output.
+bool is_compared(const std::string& name, const Job& job);
+
 // Takes a snapshot of those, and of the files whose values count as theirs.
 Path keep_outputs(Workspace& workspace, const Job& job);
 

@@ -61,7 +61,8 @@ RejoinWatch::RejoinWatch(const RejoinPlan& plan, const SaveLayout& layout, const
       file_rules_{layout, normalizer, *plan.varying_files},
       rules_(compare_rules_of(scenario)),
       files_(plan.crash_state, file_rules_),
-      side_files_(plan.crash_state, file_rules_, scenario.job),
+      job_(scenario.job),
+      side_files_(plan.crash_state, file_rules_, job_),
       memory_folder_(std::move(memory_folder)) {
   for (size_t index = 0; index < plan.known.size(); ++index) candidates_.insert(index);
 }
@@ -91,7 +92,7 @@ bool RejoinWatch::has_caught_up_with(const ResumeTrace& known) const {
 
 bool RejoinWatch::on_event(const Event& event) {
   const auto* call = std::get_if<FileCalled>(&event.data);
-  if (call != nullptr) side_files_.follow(*call, true);
+  if (call != nullptr) calls_.add(*call, true);
   if (has_stopped_ || candidates_.empty()) return false;
   const auto drop_if = [&](const std::function<bool(const ResumeTrace&)>& differs) {
     std::erase_if(candidates_, [&](size_t index) { return differs(*plan_.known[index]); });
@@ -108,19 +109,24 @@ bool RejoinWatch::on_event(const Event& event) {
         return !known.tolerates(call->path, plan_.crash_state, file_rules_.layout);
       });
     files_.follow(*call);
+    side_files_.follow(*call);
     if (matched_saves_ < 2) match_next_save();
     match_side_files();
   }
   return has_stopped_ = !with_same_side_files_.empty() && may_stop();
 }
 
-void RejoinWatch::on_side_call(const FileCalled& call) { side_files_.follow(call, false); }
+void RejoinWatch::on_side_call(const FileCalled& call) {
+  calls_.add(call, false);
+  if (!candidates_.empty()) side_files_.follow(call);
+}
 
 // The other run's are those at the last call of its save.
 void RejoinWatch::match_side_files() {
   for (const size_t index : candidates_) {
     const ResumeTrace& known = *plan_.known[index];
-    if (matched_saves_ == 2 && files_.has_saved(known.second_save) && side_files_.is_in(known.side))
+    if (matched_saves_ == 2 && !with_same_side_files_.contains(index) &&
+        files_.has_saved(known.second_save) && side_files_.state(known.used) == known.side)
       with_same_side_files_.insert(index);
   }
 }
@@ -187,6 +193,18 @@ std::optional<Rejoined> RejoinWatch::confirm(const RunAnalysis& analysis,
   return std::nullopt;
 }
 
+// As they were after that event. False if that is not known.
+bool RejoinWatch::add_side_files(const History& history, size_t event, ResumeTrace& trace) const {
+  for (const std::set<std::string>* names : {&calls_.used(), &std::as_const(trace.opened)}) {
+    for (const std::string& name : *names) trace.used.insert(file_rules_.normalizer.glob_of({.path = name}));
+  }
+  SideFiles files(plan_.crash_state, file_rules_, job_);
+  if (!calls_.replay(history, event, [&](const FileCalled& call) { files.follow(call); })) return false;
+  std::optional<SideState> state = files.state(trace.used);
+  if (state) trace.side = std::move(*state);
+  return state.has_value();
+}
+
 std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
                                                  std::set<std::string> opened) const {
   const ObservedSave* first = analysis.restores.empty() ? nullptr : next_save_of(analysis);
@@ -227,9 +245,7 @@ std::optional<ResumeTrace> RejoinWatch::trace_of(const RunAnalysis& analysis,
   trace.due_save = due_save_of(analysis);
   follow_through(*second);
   trace.second_save = files.saved();
-  std::optional<SideState> side = side_files_.state_after(analysis.history, second->events.back());
-  if (!side) return std::nullopt;
-  trace.side = std::move(*side);
+  if (!add_side_files(analysis.history, second->events.back(), trace)) return std::nullopt;
   // With nothing new in the second, a trial would match it before it has made it.
   const bool tells = !trace.save.empty() && !std::ranges::includes(trace.save, trace.second_save) &&
                      files.has_digests_of(*plan_.restored_shapes);

@@ -10,6 +10,7 @@
 
 #include "derail/checkpoint/compare/compare.h"
 #include "derail/scenarios/analysis/run_analysis.h"
+#include "derail/scenarios/engine/call_recording.h"
 #include "derail/scenarios/engine/memory_digests.h"
 #include "derail/scenarios/engine/side_files.h"
 #include "derail/scenarios/spec/scenario.h"
@@ -28,6 +29,7 @@ struct ResumeTrace {
   std::map<uint64_t, uint64_t> steps;  // The digests of their values, by those of their tasks and numbers.
   SaveDigests second_save;             // The first after more training.
   SideState side;                      // After it.
+  std::set<std::string> used;          // The globs of all that it has read, moved or linked.
   int due_save = 0;
   MemoryDigests memory;
   size_t processes_seen = 0;  // Those whose digests are from after the first save.
@@ -81,6 +83,7 @@ class RejoinWatch {
   bool has_equal_memory(const MemoryDigests& own, const MemoryDigests& known) const;
   void match_next_save();
   void match_side_files();
+  bool add_side_files(const History& history, size_t event, ResumeTrace& trace) const;
   void compare_new_digests();
   bool may_stop();
 
@@ -88,7 +91,9 @@ class RejoinWatch {
   SaveTracker::Rules file_rules_;
   CompareRules rules_;
   SaveTracker files_;
+  const Job& job_;
   SideFiles side_files_;
+  CallRecording calls_;
   Path memory_folder_;
   std::set<size_t> candidates_;
   int matched_saves_ = 0;  // Of each of the candidates.

@@ -68,7 +68,7 @@ void SaveTracker::move(const FileCalled& call) {
 void SaveTracker::follow(const FileCalled& call) {
   if (!call.destination.empty()) return move(call);
   if (call.op == FileOp::remove) take(call.path);
-  if (call.op == FileOp::link) put(call.path, {call.digest});
+  if (call.op == FileOp::link) put(call.path, {.digest = call.digest, .is_link = true});
   if (call.op == FileOp::mkdir) put(call.path, {.is_folder = true});
   if (call.op > FileOp::truncate) return;
   const bool begins = call.op == FileOp::create ||
@@ -97,10 +97,10 @@ SaveDigests SaveTracker::saved() const {
   return save;
 }
 
-FileDigests SaveTracker::written_beside_saves() const {
-  FileDigests files;
+std::map<std::string, SaveTracker::File> SaveTracker::written_beside_saves() const {
+  std::map<std::string, File> files;
   for (const auto& [name, file] : written_) {
-    if (!file.is_folder && !is_of_a_save(name, file)) files[name] = file.digest;
+    if (!file.is_folder && !is_of_a_save(name, file)) files[name] = file;
   }
   return files;
 }

@@ -25,6 +25,14 @@ class SaveTracker {
     const std::set<std::string>& varying;  // Their bytes do not count.
   };
 
+  struct File {
+    uint64_t digest = 0;
+    bool is_folder = false;
+    bool is_known = false;   // It has been begun in this attempt, and all its bytes repeat.
+    bool is_opaque = false;  // Its bytes vary, or were written where they are not followed.
+    bool is_link = false;
+  };
+
   static constexpr uint64_t folder = 0;  // In place of a digest.
 
   SaveTracker(FileDigests crash_state, const Rules& rules)
@@ -35,7 +43,7 @@ class SaveTracker {
   const FileDigests& untouched() const { return untouched_; }
   bool has_saved(const SaveDigests& save) const;
   SaveDigests saved() const;
-  FileDigests written_beside_saves() const;
+  std::map<std::string, File> written_beside_saves() const;
   bool are_all_bytes_known() const;
   // Whether the digests stand for all bytes of the written files that have one of these shapes.
   bool has_digests_of(const std::set<std::string>& shapes) const;
@@ -44,13 +52,6 @@ class SaveTracker {
   std::multiset<std::string> entries() const;  // The globs of all that is there now.
 
  private:
-  struct File {
-    uint64_t digest = 0;
-    bool is_folder = false;
-    bool is_known = false;   // It has been begun in this attempt, and all its bytes repeat.
-    bool is_opaque = false;  // Its bytes vary, or were written where they are not followed.
-  };
-
   bool is_of_a_save(const std::string& name, const File& file) const;
   void put(const std::string& name, File file);
   File take(const std::string& name);

@@ -6,53 +6,31 @@
 
 namespace derail {
 
-// Whether it is a part of the state or of an output.
-bool is_compared(const std::string& name, const Job& job);
-
-// Those files at one moment of a run.
 struct SideState {
   std::multiset<std::string> entries;  // The globs of all that is in the job's folder.
-  SaveDigests written;                 // Of the attempt's writes to the files that it or derail goes by.
+  SaveDigests written;                 // Of the attempt's own links, and its files that are used or compared.
+
+  bool operator==(const SideState&) const = default;
 };
 
 class SideFiles {
  public:
-  // It borrows all three.
-  SideFiles(const FileDigests& crash_state, const SaveTracker::Rules& rules, const Job& job);
+  // It borrows the job, and what the rules refer to.
+  SideFiles(const FileDigests& crash_state, const SaveTracker::Rules& rules, const Job& job)
+      : normalizer_(rules.normalizer), job_(job), all_(crash_state, rules), appended_({}, rules) {}
 
-  // Each call of the run, in order. Only those `on_checkpoints` are in its history too.
-  void follow(const FileCalled& call, bool is_on_checkpoints);
+  void follow(const FileCalled& call);
 
-  bool is_in(const SideState& state) const;
-
-  // Once the run has ended: after that event, which is a call. Nothing if it came after too many calls.
-  std::optional<SideState> state_after(const History& history, size_t event) const;
+  // `used` has the globs of the files and folders that the job goes by. Nothing if one's bytes are not known.
+  std::optional<SideState> state(const std::set<std::string>& used) const;
 
  private:
-  struct Files {
-    SaveTracker all;
-    SaveTracker written;  // It knows nothing of the crash state, so what is appended to that counts too.
+  bool counts(const std::string& name, const std::set<std::string>& used) const;
 
-    void follow(const FileCalled& call);
-    std::multiset<std::string> entries() const;
-  };
-  struct Call {
-    FileCalled call;
-    size_t checkpoint_calls = 0;  // Before it.
-  };
-
-  Files at_start() const { return {{crash_state_, rules_}, {{}, rules_}}; }
-  void keep(const FileCalled& call);
-  bool is_used(const std::string& name) const;
-
-  const FileDigests& crash_state_;
-  const SaveTracker::Rules& rules_;
+  const PathNormalizer& normalizer_;
   const Job& job_;
-  Files now_ = at_start();
-  std::vector<Call> calls_;
-  size_t checkpoint_calls_ = 0;
-  std::set<std::string> used_;  // Read, moved or linked, at any time.
-  std::set<uint64_t> links_;    // The digests of symbolic links, whose uses are not seen.
+  SaveTracker all_;
+  SaveTracker appended_;  // It knows nothing of the crash state, and so follows what is added to an old log.
 };
 
 }  // namespace derail

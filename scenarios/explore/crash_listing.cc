@@ -7,9 +7,9 @@
 namespace derail {
 namespace {
 
-// As in ListedEntry, for each node that the timeline has changed by then.
-std::map<NodeId, int> last_changes(const Timeline& timeline, const Cut& cut) {
-  std::map<NodeId, int> changes;
+// As in ListedEntry, for each node. Nothing if the timeline has not changed it by then.
+std::vector<std::optional<int>> last_changes(const Timeline& timeline, const Cut& cut) {
+  std::vector<std::optional<int>> changes(timeline.journal.nodes.size());
   int ended = timeline.parent != nullptr ? saves_before(*timeline.parent, timeline.parent_cut) : 0;
   auto save = timeline.saves.begin();
   for (size_t index = 0; index < cut.operations + (cut.bytes ? 1 : 0); ++index) {
@@ -18,7 +18,10 @@ std::map<NodeId, int> last_changes(const Timeline& timeline, const Cut& cut) {
     const int now = 2 * ended + (is_in_a_save ? 1 : 0);
     const FileOperation& operation = timeline.journal.operations[index];
     for (const DataChange& change : operation.data) changes[change.node] = now;
-    for (const NameChange& change : operation.names) changes[change.node] = changes[change.folder] = now;
+    for (const NameChange& change : operation.names) {
+      changes[change.folder] = now;
+      if (change.node != no_node) changes[change.node] = now;
+    }
   }
   return changes;
 }
@@ -41,13 +44,13 @@ CrashListing list_with_all_times(const Timeline& timeline, const Cut& cut) {
   CrashListing listing;
   // A journal has what it found as one write, so a file that is as it was keeps its earlier digest.
   std::map<NodeId, uint64_t> unchanged;
-  std::map<NodeId, int> changes = last_changes(timeline, cut);
+  std::vector<std::optional<int>> changes = last_changes(timeline, cut);
   if (timeline.parent != nullptr) {
     listing = list_with_all_times(*timeline.parent, timeline.parent_cut);
     const DiskState start = initial_state(journal);
     for_each_entry(journal, start, [&](const Path& path, NodeId node) {
       const auto earlier = listing.extract(path);
-      if (earlier) changes.try_emplace(node, earlier.mapped().changed_in);
+      if (earlier && !changes[node]) changes[node] = earlier.mapped().changed_in;
       if (earlier && start.nodes[node].data == state.nodes[node].data)
         unchanged[node] = earlier.mapped().digest;
     });
@@ -59,7 +62,8 @@ CrashListing list_with_all_times(const Timeline& timeline, const Cut& cut) {
                                 ? unchanged[node]
                                 : digest_of(info.target, digest_of_content(state.nodes[node]));
     const uint32_t mode = state.nodes[node].mode.value_or(info.mode);
-    ListedEntry& entry = listing[path] = {info.kind, digest, mode, (mode & S_IWUSR) != 0, changes[node]};
+    ListedEntry& entry =
+        listing[path] = {info.kind, digest, mode, (mode & S_IWUSR) != 0, changes[node].value_or(0)};
     if (const auto [first, is_new] = first_names.emplace(node, &entry); !is_new)
       entry.can_be_replaced = first->second->can_be_replaced = false;
   });

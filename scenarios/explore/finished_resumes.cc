@@ -4,6 +4,7 @@
 
 #include "derail/core/paths.h"
 #include "derail/core/storage_paths.h"
+#include "derail/scenarios/engine/outputs.h"
 
 namespace derail {
 namespace {

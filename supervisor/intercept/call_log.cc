@@ -36,8 +36,9 @@ FileCalled CallLog::event_of(const FileOperation& operation, bool is_torn, const
 
 void CallLog::pass_on_side_call(const FileOperation& operation) {
   const bool is_read = operation.call.op == FileOp::read;
-  if (!is_read && operation.node != no_node) changed_since_read_.insert(operation.node);
-  if (!operation.is_on_checkpoints && (!is_read || changed_since_read_.erase(operation.node) > 0))
+  if (!is_read && operation.node != no_node) changed_.insert(operation.node);
+  if (!operation.is_on_checkpoints &&
+      (!is_read || (changed_.contains(operation.node) && read_aside_.insert(operation.call.path).second)))
     recorder_.pass_on_side_call(event_of(operation, false, ""));
 }
 

@@ -42,7 +42,8 @@ class CallLog {
   Recorder& recorder_;
   const Journal& journal_;
   const RunOptions& options_;
-  std::set<NodeId> changed_since_read_;
+  std::set<NodeId> changed_;
+  std::set<std::string> read_aside_;  // Of those, outside the checkpoints.
   std::set<NodeId> opened_;
   std::set<std::pair<int, std::string>> read_;
   std::set<std::string> unanswered_;

@@ -69,8 +69,6 @@ def kills_of(result):
         (1, "picker.py averages-top", ["-j1"]),
         (1, "picker.py rewrites-best numbered", [*KEEPER, "-j1", "--resume-with", "{newest:ckpt/*.json}"]),
         (1, "turner.py copies ckpt", [*KEEPER, "-j1"]),
-        (1, "turner.py names elsewhere", [*KEEPER, "-j1"]),
-        (1, "turner.py links ckpt", [*KEEPER, "-j1"]),
         pytest.param(0, "saver.py", POWER, marks=SLOW),
         (0, "saver.py random-names", []),
         (1, "saver.py appends", []),
@@ -98,6 +96,14 @@ def test_trying_every_point_to_its_end_gives_the_same_findings_and_map(explore, 
     full = explore(status, f"-S {command}", *flags, "--exhaustive")
     assert outcome_of(short.scenario) == outcome_of(full.scenario), short.output + full.output
     assert kills_of(full)["identical"] == kills_of(full)["rejoined"] == 0
+
+
+@pytest.mark.parametrize(
+    "words", ["names elsewhere", "links ckpt", "hard-links ckpt", "stamps ckpt", "repairs elsewhere"]
+)
+def test_a_trial_that_has_kept_other_weights_beside_its_saves_runs_to_its_end(explore, words):
+    result = explore(1, f"-S turner.py {words}", *KEEPER, "-j1")
+    assert {one["kind"] for one in result.findings if one["severity"] == "error"} == {"diverged"}
 
 
 def test_a_read_only_draft_is_not_merged_with_one_that_can_be_overwritten(explore):

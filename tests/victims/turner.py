@@ -1,4 +1,4 @@
-"""Keeps the weights from before its loss first rises, by a copy, a name or a link in the given folder.
+"""Keeps the weights from before its loss first rises, in the given way and folder.
 
 After a kill between the files of that one save, it keeps the new weights. Its later saves do not show that.
 """
@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 HOW, BEST = sys.argv[1], Path(sys.argv[2], "best")
@@ -27,6 +28,13 @@ def link(target, path):
 def keep_the_last_weights():
     if HOW == "copies":
         shutil.copyfile(STORE / "weights", BEST)
+    elif HOW == "hard-links":
+        BEST.unlink(missing_ok=True)
+        os.link(STORE / "weights", BEST)
+    elif HOW == "stamps":
+        BEST.write_text(f"{(STORE / 'weights').read_text()} {time.time()}")
+    elif HOW == "repairs":
+        BEST.write_text(str(state["w"]))
     elif HOW == "names":
         BEST.write_text(str(max(STORE.glob("weights-*"))))
     else:
@@ -38,15 +46,18 @@ for folder in (STORE, BEST.parent):
 state = {"step": 0, "w": 0.0}
 if (STORE / "state").exists():
     state = json.loads((STORE / "state").read_text())
-while state["step"] < 12:
+    if HOW == "repairs" and state["step"] == 8 and (STORE / "weights").read_text() != str(state["w"]):
+        shutil.copyfile(STORE / "weights", BEST)
+while state["step"] < 16:
     state = {"step": state["step"] + 1, "w": state["w"] + 0.1 * (2 - state["w"])}
     print("step", state["step"], flush=True)
     if state["step"] == 8:
         keep_the_last_weights()
     if state["step"] % 2 == 0:
-        weights = "weights" if HOW == "copies" else f"weights-{state['step']:02}"
+        weights = f"weights-{state['step']:02}" if HOW in ("names", "links") else "weights"
         write(weights, state["w"])
         if HOW == "links":
             link(weights, STORE / "latest")
         write("state", state)
-shutil.copyfile(BEST.read_text() if HOW == "names" else BEST, "final.json")
+best = Path(BEST.read_text()) if HOW == "names" else BEST
+Path("final.json").write_text(best.read_text().split()[0])
