@@ -53,7 +53,8 @@ class RestoreFinder {
     }));
   }
 
-  // A resumed job that has gone on to its next save is done with this one, whatever it has left out.
+  // A resumed job that has gone on to its next save is done with this one, whatever it has left out. That
+  // does not hold if its index lags behind.
   bool is_complete(size_t index) const {
     const ObservedSave& save = saves_.all[index];
     const bool is_followed = index + 1 < saves_.all.size() && saves_.all[index + 1].attempt == save.attempt &&
@@ -67,7 +68,7 @@ class RestoreFinder {
     }
     return is_whole(save, layout_) ||
            (save.attempt > 0 && is_followed && layout_.are_all_whole && layout_.saves > 0 &&
-            !save.is_asynchronous && !save.is_shared && !save.is_torn);
+            layout_.lagging.empty() && !save.is_asynchronous && !save.is_shared && !save.is_torn);
   }
 
   // Moves on to the newest save that the attempt has completed.
