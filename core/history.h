@@ -327,7 +327,7 @@ struct FileCalled {
   std::string
       request;   // "PutObject", if it went to a bucket. Then a write `is_at_open` if it is a whole object.
   int node = 0;  // Whose disk it is on, if each node has its own.
-  uint64_t digest = 0;  // Of the bytes, if the run keeps or digests them. It is not stored.
+  uint64_t digest = 0;  // Of the bytes or a link's target, if the run digests them. It is not stored.
   std::string source;   // Of a request that Python has made: "save at train.py:41".
 };
 

@@ -48,6 +48,13 @@ struct DataChange {
   bool operator==(const DataChange&) const = default;
 };
 
+// By utimensat or the like. Both are in nanoseconds.
+struct TimeChange {
+  NodeId node = no_node;
+  int64_t modified = 0;
+  int64_t changed = 0;
+};
+
 struct FileRange {
   uint64_t start = 0;
   uint64_t end = UINT64_MAX;
@@ -65,6 +72,7 @@ struct FileOperation {
   bool syncs_all = false;
   size_t synced_until = SIZE_MAX;                  // What was done while the sync ran is not covered by it.
   std::vector<std::pair<NodeId, uint32_t>> modes;  // Set since the operation before.
+  std::vector<TimeChange> times;                   // Likewise.
   // Ranges whose fsync failed since the operation before. No later fsync writes them.
   std::vector<std::pair<NodeId, FileRange>> failed_syncs;
   std::vector<NodeId> closed;  // Since the operation before, in their order. Only on a mount.

@@ -265,6 +265,10 @@ DiskState LocalDisk::state_at(const Journal& journal, const Cut& cut) const {
   std::map<NodeId, std::vector<std::pair<size_t, DataChange>>> unsynced;
   for (size_t index = 0; index < cut.operations; ++index) {
     const FileOperation& operation = journal.operations[index];
+    for (const TimeChange& change : operation.times) {
+      state.nodes[change.node].modified = change.modified;
+      state.nodes[change.node].changed = change.changed;
+    }
     const bool is_at_risk = !operation.names.empty() && !durability.is_name_durable(index);
     if (!is_at_risk || state.unsynced_names++ < cut.names_kept || !loses_names) state.apply_names(operation);
     for (const DataChange& change : operation.data) {

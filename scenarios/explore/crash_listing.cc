@@ -7,21 +7,28 @@
 namespace derail {
 namespace {
 
-// As in ListedEntry, for each node. Nothing if the timeline has not changed it by then.
-std::vector<std::optional<int>> last_changes(const Timeline& timeline, const Cut& cut) {
-  std::vector<std::optional<int>> changes(timeline.journal.nodes.size());
-  int ended = timeline.parent != nullptr ? saves_before(*timeline.parent, timeline.parent_cut) : 0;
-  auto save = timeline.saves.begin();
+size_t operations_before(const Timeline& timeline) {
+  return timeline.parent != nullptr ? operations_before(*timeline.parent) + timeline.parent_cut.operations + 1
+                                    : 0;
+}
+
+// For each node, in this timeline alone.
+std::vector<LastChange> last_changes(const Timeline& timeline, const Cut& cut) {
+  std::vector<LastChange> changes(timeline.journal.nodes.size());
+  // Times are set between two operations, so each of those takes two ticks.
+  size_t now = 2 * operations_before(timeline);
   for (size_t index = 0; index < cut.operations + (cut.bytes ? 1 : 0); ++index) {
-    for (; save != timeline.saves.end() && save->end <= index; ++save) ended += save->has_data ? 1 : 0;
-    const bool is_in_a_save = save != timeline.saves.end() && save->has_data && save->begin <= index;
-    const int now = 2 * ended + (is_in_a_save ? 1 : 0);
     const FileOperation& operation = timeline.journal.operations[index];
-    for (const DataChange& change : operation.data) changes[change.node] = now;
+    ++now;
+    for (const TimeChange& change : operation.times) changes[change.node] = {now, now};
+    ++now;
+    for (const DataChange& change : operation.data) changes[change.node] = {now, now};
     for (const NameChange& change : operation.names) {
-      changes[change.folder] = now;
-      if (change.node != no_node) changes[change.node] = now;
+      changes[change.folder] = {now, now};
+      if (change.node != no_node) changes[change.node].of_any_kind = now;
     }
+    const bool is_new = operation.call.op == FileOp::create || operation.call.op == FileOp::mkdir;
+    if (is_new && operation.node != no_node) changes[operation.node] = {now, now};
   }
   return changes;
 }
@@ -34,7 +41,7 @@ void forget_times_of_lone_folders(CrashListing& listing) {
       by_parent[std::string_view(path).substr(0, path.rfind('/'))].push_back(&entry);
   }
   for (const auto& [parent, folders] : by_parent) {
-    if (folders.size() == 1) folders[0]->changed_in = 0;
+    if (folders.size() == 1) folders[0]->last_change = {};
   }
 }
 
@@ -44,15 +51,17 @@ CrashListing list_with_all_times(const Timeline& timeline, const Cut& cut) {
   CrashListing listing;
   // A journal has what it found as one write, so a file that is as it was keeps its earlier digest.
   std::map<NodeId, uint64_t> unchanged;
-  std::vector<std::optional<int>> changes = last_changes(timeline, cut);
+  std::vector<LastChange> changes = last_changes(timeline, cut);
   if (timeline.parent != nullptr) {
     listing = list_with_all_times(*timeline.parent, timeline.parent_cut);
     const DiskState start = initial_state(journal);
     for_each_entry(journal, start, [&](const Path& path, NodeId node) {
       const auto earlier = listing.extract(path);
-      if (earlier && !changes[node]) changes[node] = earlier.mapped().changed_in;
-      if (earlier && start.nodes[node].data == state.nodes[node].data)
-        unchanged[node] = earlier.mapped().digest;
+      if (!earlier) return;
+      const LastChange& before = earlier.mapped().last_change;
+      changes[node] = {std::max(changes[node].of_content, before.of_content),
+                       std::max(changes[node].of_any_kind, before.of_any_kind)};
+      if (start.nodes[node].data == state.nodes[node].data) unchanged[node] = earlier.mapped().digest;
     });
   }
   std::map<NodeId, ListedEntry*> first_names;
@@ -62,8 +71,7 @@ CrashListing list_with_all_times(const Timeline& timeline, const Cut& cut) {
                                 ? unchanged[node]
                                 : digest_of(info.target, digest_of_content(state.nodes[node]));
     const uint32_t mode = state.nodes[node].mode.value_or(info.mode);
-    ListedEntry& entry =
-        listing[path] = {info.kind, digest, mode, (mode & S_IWUSR) != 0, changes[node].value_or(0)};
+    ListedEntry& entry = listing[path] = {info.kind, digest, mode, (mode & S_IWUSR) != 0, changes[node]};
     if (const auto [first, is_new] = first_names.emplace(node, &entry); !is_new)
       entry.can_be_replaced = first->second->can_be_replaced = false;
   });
@@ -76,6 +84,18 @@ CrashListing list_crash_state(const Timeline& timeline, const Cut& cut) {
   CrashListing listing = list_with_all_times(timeline, cut);
   forget_times_of_lone_folders(listing);
   return listing;
+}
+
+uint64_t digest_of_order(std::vector<const CrashListing::value_type*> entries) {
+  uint64_t digest = 0;
+  for (const auto clock : {&LastChange::of_content, &LastChange::of_any_kind}) {
+    const auto time_of = [&](const auto* entry) { return entry->second.last_change.*clock; };
+    std::ranges::stable_sort(entries, {}, time_of);
+    for (const auto* entry : entries) {
+      if (time_of(entry) != 0) digest = digest_of(entry->first, digest);
+    }
+  }
+  return digest;
 }
 
 int saves_before(const Timeline& timeline, const Cut& cut) {

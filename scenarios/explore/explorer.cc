@@ -90,9 +90,7 @@ class Explorer {
     RememberedPasses passes(given_, baseline_, learner_.testbed().workspace(), options_);
     TrialScheduler scheduler(baseline_, learner_.take_timeline(), options_,
                              {learner_.testbed(), *warm_, passes, slots_});
-    // Some of the warm passes have to be repeated cold.
-    const Duration cold_time = baseline_.timing.whole * warm_->smallest_cold_sample() / 2;
-    scheduler.run(warm_->is_on() && deadline_ ? std::optional(*deadline_ - cold_time) : deadline_);
+    scheduler.run(deadline_before_cold_sample());
     if (does_a_real_kill_differ(scheduler.trials())) {
       announce("killing the job for real, since that leaves more than its files");
       scheduler.repeat_with_real_kills();
@@ -171,6 +169,15 @@ class Explorer {
          options_.families.contains(FaultFamily::kill));
     survey_processes(baseline_, learner_.testbed(), wants_lines && !was_interrupted());
     add_facts_of_processes(baseline_.processes, result_.profile);
+  }
+
+  // The sample gets at most half of the time that is left.
+  Deadline deadline_before_cold_sample() const {
+    if (!warm_->is_on() || !deadline_) return deadline_;
+    const int at_full_speed =
+        std::clamp(core_count() / static_cast<int>(process_count_of(baseline_)), 1, slots_);
+    const Duration needed = baseline_.timing.whole * warm_->smallest_cold_sample() / at_full_speed;
+    return *deadline_ - std::clamp<Duration>((*deadline_ - Clock::now()) / 2, Duration::zero(), needed);
   }
 
   void go_cold(TrialScheduler& scheduler, const std::string& reason) {
@@ -270,7 +277,8 @@ class Explorer {
     }
   }
 
-  // A temporary file that a framework names at random is nothing that the user can help.
+  // A temporary file that a framework names at random is nothing that the user can help. Like any replay,
+  // this one may come after the budget.
   void ignore_temporary_files_of_libraries(std::deque<Trial>& trials) {
     const auto is_file = [](const Finding& finding) {
       return finding.kind == FindingKind::litter && !finding.subjects.empty();
@@ -278,11 +286,11 @@ class Explorer {
     const auto first = std::ranges::find_if(trials, [&](const Trial& trial) {
       return trial.is_known() && trial.is_at_a_call() && std::ranges::any_of(trial.result->findings, is_file);
     });
-    if (first == trials.end() || has_passed(deadline_) || was_interrupted()) return;
+    if (first == trials.end() || was_interrupted()) return;
     TrialSpec spec = replay_of(baseline_, *first);
     spec.folder.clear();
     spec.name_call_sites = true;
-    const TrialResult replay = run_alone(learner_.testbed(), baseline_, spec, deadline_);
+    const TrialResult replay = run_alone(learner_.testbed(), baseline_, spec, std::nullopt);
     if (!replay.was_in_a_library) return;
     result_.profile.facts.push_back(
         {"ignored", "temporary files that a kill leaves", "made in " + replay.source});

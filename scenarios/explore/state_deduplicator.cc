@@ -17,14 +17,16 @@ enum class Counted { nothing, name, all };
 uint64_t fingerprint_of(const CrashListing& listing,
                         const std::function<Counted(const std::string&, const ListedEntry&)>& counts) {
   uint64_t sum = 0;
-  for (const auto& [path, entry] : listing) {
+  std::vector<const CrashListing::value_type*> dated;
+  for (const auto& listed : listing) {
+    const auto& [path, entry] = listed;
     const Counted part = entry.kind == DiskNode::Kind::link ? Counted::all : counts(path, entry);
     if (part == Counted::nothing) continue;
-    const uint64_t content =
-        part == Counted::all ? digest_of(std::to_string(entry.changed_in), entry.digest) : 0;
+    if (part == Counted::all) dated.push_back(&listed);
+    const uint64_t content = part == Counted::all ? entry.digest : 0;
     sum += digest_of(path, content + (uint64_t{entry.mode} << 8U) + static_cast<uint64_t>(entry.kind));
   }
-  return sum;
+  return sum + digest_of_order(std::move(dated));
 }
 
 uint64_t fingerprint_with(Counted part, const CrashListing& listing) {
@@ -83,10 +85,11 @@ const CrashListing& StateDeduplicator::listing_of(const Trial& trial) const {
 uint64_t StateDeduplicator::named_times_of(const Trial& trial) const {
   const CrashListing& listing = listing_of(trial);
   if (named_times_) return *named_times_;
-  uint64_t sum = 0;
-  for (const auto& [path, entry] : listing)
-    sum += is_in_a_named_place(path) ? digest_of(path, entry.changed_in) : 0;
-  return named_times_.emplace(sum);
+  std::vector<const CrashListing::value_type*> named;
+  for (const auto& listed : listing) {
+    if (is_in_a_named_place(listed.first)) named.push_back(&listed);
+  }
+  return named_times_.emplace(digest_of_order(std::move(named)));
 }
 
 bool StateDeduplicator::is_in_a_named_place(const std::string& path) const {

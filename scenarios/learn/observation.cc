@@ -123,7 +123,7 @@ void keep_calls_on_checkpoints(History& history, Journal* journal, const Job& jo
     operation.is_on_outputs = operation.call.path != "." && touches(operation.call, outputs);
   }
   std::erase_if(journal->operations, [](const FileOperation& one) {
-    return one.call.op == FileOp::read && !one.is_on_checkpoints && one.modes.empty();
+    return one.call.op == FileOp::read && !one.is_on_checkpoints && one.modes.empty() && one.times.empty();
   });
 }
 

@@ -221,7 +221,7 @@ Next FileWatch::let_through_unplanned(const DecodedCall& call) {
   // It looks bound to fail, and would not be if another call got in first.
   if (call.is_on_names()) lock_holder_ = call.thread;
   const bool is_result_needed = call.original || call.is_on_names() || call.kind == CallKind::chmod ||
-                                call.kind >= CallKind::duplicate ||
+                                call.kind == CallKind::set_times || call.kind >= CallKind::duplicate ||
                                 (call.kind == CallKind::open && !call.is_plain_read());
   if (is_result_needed) return Next::await_result;
   pending_.erase(pid_t{call.thread});
@@ -299,6 +299,7 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
   const DecodedCall& call = pending.call;
   release_change_lock(call.thread);
   if (call.kind == CallKind::chmod && result == 0) journal_recorder_.note_mode(call);
+  if (call.kind == CallKind::set_times && result == 0) journal_recorder_.note_times(call);
   if (result == -EXDEV && call.kind != CallKind::write && call.kind != CallKind::reshape && pending.planned &&
       !std::exchange(has_crossed_mounts_, true))
     recorder_.record(MountsCrossed{describe(pending.planned->operation.call)});

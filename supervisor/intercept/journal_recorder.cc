@@ -79,6 +79,7 @@ void JournalRecorder::start() {
   known_names_.clear();
   spliced_.clear();
   new_modes_.clear();
+  new_times_.clear();
   failed_syncs_.clear();
   started_ = wall_time();
   // A request is seen only once it has replaced or removed what was there.
@@ -470,9 +471,18 @@ void JournalRecorder::note_mode(const DecodedCall& call) {
     new_modes_.emplace_back(node, status->mode & ALLPERMS);
 }
 
+void JournalRecorder::note_times(const DecodedCall& call) {
+  if (!keeps_operations()) return;
+  const bool follows = (call.flags & AT_SYMLINK_NOFOLLOW) == 0 || call.path.text().empty();
+  const auto status = status_of(call.path.spelling(), follows);
+  if (const auto known = status ? nodes_.find(status->identity) : nodes_.end(); known != nodes_.end())
+    new_times_.push_back({known->second, status->modified, wall_time()});
+}
+
 void JournalRecorder::add(FileOperation operation) {
   operation.time = wall_time();
   operation.modes = std::exchange(new_modes_, {});
+  operation.times = std::exchange(new_times_, {});
   operation.failed_syncs = std::exchange(failed_syncs_, {});
   if (operation.is_mapped) operation.modified = operation.time;
   if (keeps_operations()) journal_.operations.push_back(std::move(operation));

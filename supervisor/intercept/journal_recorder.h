@@ -53,7 +53,8 @@ class JournalRecorder {
   void complete(const DecodedCall& call, PlannedCall& planned, int64_t result);
   void add(FileOperation operation);
   void complete_request(FileOperation& operation, const s3::Effect& effect);
-  void note_mode(const DecodedCall& call);  // After a chmod.
+  void note_mode(const DecodedCall& call);   // After a chmod.
+  void note_times(const DecodedCall& call);  // After a utimensat.
   void note_failed_sync(NodeId node, FileRange range) { failed_syncs_.emplace_back(node, range); }
 
   // The watched file behind a link under /proc, if it is one.
@@ -116,6 +117,7 @@ class JournalRecorder {
   std::set<std::pair<NodeId, std::string>> known_names_;  // Now, or at some time.
   std::map<Identity, int64_t> synced_elsewhere_;          // With the time of modification then.
   std::vector<std::pair<NodeId, uint32_t>> new_modes_;
+  std::vector<TimeChange> new_times_;
   std::vector<std::pair<NodeId, FileRange>> failed_syncs_;
   std::set<NodeId> spliced_;  // These may be growing at any time.
   std::set<Path> written_elsewhere_;

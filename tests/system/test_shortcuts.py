@@ -65,6 +65,8 @@ def kills_of(result):
         (1, "milestone.py skips-if-begun", KEEPER),
         pytest.param(0, "picker.py", KEEPER, marks=SLOW),
         (1, "picker.py rewrites-best", [*KEEPER, "-j1"]),
+        (1, "picker.py saves-twice", [*KEEPER, "-j1"]),
+        (1, "picker.py refreshes-first numbered by-itself", KEEPER),
         (1, "picker.py prunes-old", [*KEEPER, "-j1"]),
         (1, "picker.py averages-top", ["-j1"]),
         (1, "picker.py rewrites-best numbered", [*KEEPER, "-j1", "--resume-with", "{newest:ckpt/*.json}"]),
@@ -276,6 +278,39 @@ def test_points_that_need_no_run_are_judged_when_the_budget_is_spent(explore):
     second = next(save for save in saves if save["after_step"] == 4)
     assert {call["kill"] for call in second["calls"]} == {"safe"}
     assert kills_of(result)["untried"] > 0
+
+
+@pytest.mark.parametrize(("folder", "is_warned_of"), [("site-packages", False), ("own", True)])
+def test_the_drafts_of_a_library_are_no_litter_even_if_the_budget_is_spent(
+    explore, monkeypatch, folder, is_warned_of
+):
+    Path(folder).mkdir()
+    Path(folder, "atomic.py").write_text("""
+import os, tempfile
+def write(path, text):
+    draft, name = tempfile.mkstemp(dir="ckpt")
+    os.write(draft, text.encode())
+    os.replace(name, path)
+""")
+    monkeypatch.setenv("PYTHONPATH", folder)
+    Path("train.py").write_text("""
+import atomic, json, os, pathlib
+os.makedirs("ckpt", exist_ok=True)
+last = pathlib.Path("ckpt/last.json")
+state = json.loads(last.read_text()) if last.exists() else {"step": 0, "w": 0.5}
+if state["step"] == 10:
+    os.read(os.pipe()[0], 1)
+while state["step"] < 10:
+    state = {"step": state["step"] + 1, "w": state["w"] * 1.1}
+    print("step", state["step"], flush=True)
+    if state["step"] % 2 == 0:
+        atomic.write(last, json.dumps(state))
+pathlib.Path("final.json").write_text(json.dumps(state))
+""")
+    limits = ["-j1", "--budget=15s", "--start-timeout=10m", "--hang-timeout=10m"]
+    result = explore(0, "train.py", *KEEPER, *limits)
+    assert kills_of(result)["untried"] > 0
+    assert ("litter" in {one["kind"] for one in result.findings}) == is_warned_of
 
 
 def test_a_failing_window_is_tried_at_its_edges(explore):

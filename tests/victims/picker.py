@@ -9,7 +9,6 @@ STORE = Path("ckpt")
 
 
 def write(path, value):
-
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".tmp")
     draft.write_text(json.dumps(value))
@@ -44,7 +43,7 @@ def enter_among_the_top_two(weight):
     write(top, sorted([*entries, [(weight - 1.3) ** 2, weight]])[:2])
 
 
-if "numbered" in sys.argv:
+if "numbered" in sys.argv and "by-itself" not in sys.argv:
     newest = Path(sys.argv[-1]) if sys.argv[-1].endswith(".json") else None
 else:
     newest = max([*STORE.glob("*.json"), *STORE.glob("at-*")], key=os.path.getmtime, default=None)
@@ -56,6 +55,9 @@ while state["step"] < 20:
     print("step", state["step"], "loss", state["w"], flush=True)
     if "averages-top" in sys.argv and state["step"] % 2 == 1:
         enter_among_the_top_two(state["w"])
+    if "refreshes-first" in sys.argv and state["step"] == 14:
+        os.utime(STORE / "4.json")  # Against a purge of old files.
+        tick(STORE / "4.json")
     if state["step"] % 4 != 0:
         continue
     if "prunes-old" in sys.argv:
@@ -64,6 +66,9 @@ while state["step"] < 20:
     if "rewrites-best" in sys.argv:
         write(STORE / "best.json", {"step": 0, "w": 0.0})
     write(STORE / (f"{state['step']}.json" if "numbered" in sys.argv else "last.json"), state)
+    if "saves-twice" in sys.argv:
+        write(STORE / "best.json", {"step": 0, "w": 0.0})
+        write(STORE / "last.json", state)
 if "averages-top" in sys.argv:
     state["w"] = sum(weight for _, weight in json.loads(Path("results/top.json").read_text())) / 2
 Path("final.json").write_text(json.dumps(state))
