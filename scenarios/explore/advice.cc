@@ -164,8 +164,27 @@ bool publishes_a_draft(const Trial& trial) {
   return false;
 }
 
+// An entry whose time the job had set just before the trial's call, and that the resume has read.
+std::optional<std::string> touched_and_read(const Trial& trial) {
+  const Journal& journal = trial.timeline->journal;
+  std::optional<std::string> found;
+  for_each_entry(journal, state_at(journal, trial.cut), [&](const Path& path, NodeId node) {
+    const std::string name = journal.name_of(path);
+    const auto is_in_it = [&](const std::string& file) { return is_within(file, name); };
+    if (std::ranges::count(operation_of(trial).times, node, &TimeChange::node) > 0 &&
+        std::ranges::any_of(trial.result->resume.files_read, is_in_it))
+      found = name;
+  });
+  return found;
+}
+
 Explanation explain_torn_save(const Bug& bug) {
   const Trial& trial = *bug.trials[0];
+  if (const auto touched = bug.kind == FindingKind::lost_progress ? touched_and_read(trial) : std::nullopt)
+    return {"a complete save is not used",
+            fmt::format(
+                "the job had just set the time of {}, and the resume chose that. Order saves by their step",
+                *touched)};
   const FileOperation& opener = operation_of(trial);
   const FileCall& call = opener.call;
   const std::string until = end_of_window(bug);

@@ -64,7 +64,7 @@ CrashListing list_with_all_times(const Timeline& timeline, const Cut& cut) {
       if (start.nodes[node].data == state.nodes[node].data) unchanged[node] = earlier.mapped().digest;
     });
   }
-  std::map<NodeId, ListedEntry*> first_names;
+  std::map<NodeId, Path> first_names;
   for_each_entry(journal, state, [&](const Path& path, NodeId node) {
     const DiskNode& info = journal.nodes[node];
     const uint64_t digest = unchanged.contains(node)
@@ -72,8 +72,12 @@ CrashListing list_with_all_times(const Timeline& timeline, const Cut& cut) {
                                 : digest_of(info.target, digest_of_content(state.nodes[node]));
     const uint32_t mode = state.nodes[node].mode.value_or(info.mode);
     ListedEntry& entry = listing[path] = {info.kind, digest, mode, (mode & S_IWUSR) != 0, changes[node]};
-    if (const auto [first, is_new] = first_names.emplace(node, &entry); !is_new)
-      entry.can_be_replaced = first->second->can_be_replaced = false;
+    const auto [first, is_new] = first_names.emplace(node, path);
+    if (is_new) return;
+    for (ListedEntry* linked : {&entry, &listing[first->second]}) {
+      linked->can_be_replaced = false;
+      linked->inode = digest_of(first->second.native(), 0);
+    }
   });
   return listing;
 }

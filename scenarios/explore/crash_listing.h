@@ -19,6 +19,7 @@ struct ListedEntry {
   uint32_t mode = 0;
   bool can_be_replaced = true;  // Emptying it is allowed, and changes no other name's content.
   LastChange last_change;
+  uint64_t inode = 0;  // If the file has several names, a digest of the first.
 };
 
 using CrashListing = std::map<std::string, ListedEntry>;  // By absolute path.

@@ -73,7 +73,7 @@ void add_power_losses(const Timeline& timeline, const CrashPoint& point, const P
 using Titles =
     std::map<std::pair<size_t, bool>, std::string>;  // By the operations done, and whether one is torn.
 
-// From the first complete save, from one in the middle, and from amid the second with all its debris.
+// From the first complete save, from one in the middle, and from the second while it is unfinished.
 Titles plan_second_kills(const Timeline& timeline) {
   const std::vector<const Save*> saves = real_saves(timeline);
   Titles titles;
@@ -88,10 +88,18 @@ Titles plan_second_kills(const Timeline& timeline) {
   if (saves.size() > 3) add(saves[saves.size() / 2]->end, false, "following");
   const std::vector<FileOperation>& operations = timeline.journal.operations;
   const Save& save = *saves[std::min<size_t>(1, saves.size() - 1)];
-  for (size_t count = (save.begin + save.end) / 2; count > save.begin; --count) {
-    if (!is_saving(operations[count - 1]) || operations[count - 1].call.op == FileOp::sync) continue;
-    add(count, false, "amid");
-    break;
+  const auto last_change_by = [&](size_t count) {
+    while (count > save.begin &&
+           (!is_saving(operations[count - 1]) || operations[count - 1].call.op == FileOp::sync))
+      --count;
+    return count;
+  };
+  const size_t middle = last_change_by((save.begin + save.end) / 2);
+  if (middle > save.begin) add(middle, false, "amid");
+  // A marker that is left from there may vouch for a file while that is written again.
+  const size_t late = last_change_by(std::max(save.whole_at, middle + 1) - 1);
+  for (size_t index = middle; index < late; ++index) {
+    if (is_saving(operations[index]) && !operations[index].names.empty()) add(late, false, "late in");
   }
   // A torn file matters later only if the job goes on using it.
   for (size_t index = save.end; index-- > save.begin;) {

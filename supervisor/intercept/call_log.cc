@@ -11,6 +11,11 @@ namespace {
 constexpr size_t most_files_read = 20000;
 constexpr int steps_of_a_log = 3;
 
+// The same bytes at another offset make another file, and so does another size.
+uint64_t digest_with_place(const DataChange& change) {
+  return change.offset == 0 ? change.digest : digest_of(std::to_string(change.offset), change.digest);
+}
+
 }  // namespace
 
 FileCalled CallLog::event_of(const FileOperation& operation, bool is_torn, const std::string& source) {
@@ -23,7 +28,7 @@ FileCalled CallLog::event_of(const FileOperation& operation, bool is_torn, const
     // An object's metadata count as a part of it. Those of an unfinished upload have its random id.
     const bool is_metadata = !call.request.empty() && change.node != operation.node;
     called.bytes += is_metadata ? 0 : change.size;
-    called.digest += is_metadata && !call.is_open ? 0 : change.digest;
+    called.digest += is_metadata && !call.is_open ? 0 : digest_with_place(change);
   }
   called.request = call.request;
   called.source = source;
@@ -40,6 +45,11 @@ void CallLog::pass_on_side_call(const FileOperation& operation) {
   if (!operation.is_on_checkpoints &&
       (!is_read || (changed_.contains(operation.node) && read_aside_.insert(operation.call.path).second)))
     recorder_.pass_on_side_call(event_of(operation, false, ""));
+}
+
+void CallLog::note_readable(const FileCall& open) {
+  if (options_.digest_writes && open.op != FileOp::read && read_aside_.insert(open.path).second)
+    recorder_.pass_on_side_call({.op = FileOp::read, .path = open.path});
 }
 
 bool CallLog::add(const FileOperation& operation, bool is_torn, const std::string& source) {

@@ -17,6 +17,8 @@ class CallLog {
       : recorder_(recorder), journal_(journal), options_(options) {}
 
   void note_opened(NodeId node) { opened_.insert(node); }
+  // After an open that allows reading as well as writing.
+  void note_readable(const FileCall& open);
   void note_step() { ++steps_; }
   // The client will send that request again, which then begins no further save.
   void note_lost_reply(const FileCall& request) { unanswered_.insert(request.caller() + describe(request)); }

@@ -27,7 +27,7 @@ enum class Argument {
   to_path,
   flags,
   how,        // Points to openat2's flags.
-  node_mode,  // mknod's, which is of interest only for a regular file.
+  node_mode,  // mknod's.
   address,
   iovecs,
   length,
@@ -194,7 +194,10 @@ DecodedCall decode_call(pid_t thread, const SystemCall& raw) {
     const int position = position_of(argument, *known);
     return position >= 0 ? raw.arguments[position] : otherwise;
   };
-  if (const uint64_t type = given(node_mode) & S_IFMT; type != 0 && type != S_IFREG) return call;
+  if (const uint64_t type = given(node_mode) & S_IFMT; type != 0 && type != S_IFREG) {
+    if (type == S_IFIFO) call.kind = CallKind::make_pipe;
+    return call;
+  }
 
   // Only rare calls have these pointers. The kernel moves an offset on, so that cannot be read later.
   open_how options{};

@@ -63,6 +63,7 @@ enum class CallKind {
   list,          // getdents.
   send,          // On a socket.
   make_segment,  // Of System V shared memory.
+  make_pipe,     // A named one.
   random,        // getrandom.
   async_submit,  // io_uring_enter.
   close,

@@ -89,6 +89,7 @@ Next FileWatch::on_call(DecodedCall call) {
   if (traps_.is_loading(thread)) return Next::await_result;
   if (endpoint_ && (call.kind == CallKind::send || call.kind == CallKind::write))
     endpoint_->note_send(call, tracer_.process_of(thread));
+  if (call.kind == CallKind::make_pipe) journal_recorder_.note_special_file();
   if (call.kind == CallKind::close && tracer_.tree_of(thread) != Tracer::no_tree) return on_close(call);
   if (call.kind >= CallKind::look || tracer_.tree_of(thread) == Tracer::no_tree) {
     pending_.erase(thread);
@@ -304,6 +305,10 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
       !std::exchange(has_crossed_mounts_, true))
     recorder_.record(MountsCrossed{describe(pending.planned->operation.call)});
   if (call.kind == CallKind::async_setup) uses_async_calls_ = uses_async_calls_ || result >= 0;
+  // Libraries keep sockets with random names in $TMPDIR.
+  if (const Path socket = call.kind == CallKind::bind && result == 0 ? socket_file_of(call) : Path();
+      !socket.empty() && !is_within(socket, journal_recorder_.journal().temporary))
+    journal_recorder_.note_special_file();
   if (call.kind == CallKind::bind || call.kind == CallKind::listen || call.kind == CallKind::connect) {
     const pid_t process = tracer_.process_of(call.thread);
     const bool has_connected = call.kind == CallKind::connect && (result == 0 || result == -EINPROGRESS);
@@ -322,6 +327,8 @@ void FileWatch::finish(PendingSyscall& pending, int64_t result) {
                       pending.planned->operation);
   const FileCall file_call = pending.planned->operation.call;
   record(call.thread, std::move(pending.planned->operation), pending.due->torn_at.has_value());
+  if (call.kind == CallKind::open && (call.flags & (O_ACCMODE | O_TMPFILE)) == O_RDWR)
+    calls_.note_readable(file_call);
   triggers_.fire(call.thread, file_call, pending.due->after);
 }
 

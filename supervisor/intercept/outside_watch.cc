@@ -25,7 +25,18 @@ std::optional<std::pair<std::string, int>> endpoint_of(const sockaddr_storage& a
   return std::pair(std::string(host.data()), std::stoi(port.data()));
 }
 
+sockaddr_storage address_of(const DecodedCall& call) {
+  sockaddr_storage address{};
+  read_memory(call.thread, call.address, &address, std::min<size_t>(call.length, sizeof(address) - 1));
+  return address;
+}
+
 }  // namespace
+
+Path socket_file_of(const DecodedCall& bind) {
+  const sockaddr_storage address = address_of(bind);
+  return address.ss_family == AF_UNIX ? &reinterpret_cast<const sockaddr_un&>(address).sun_path[0] : "";
+}
 
 void OutsideWatch::on_result(const DecodedCall& call, pid_t process, int64_t result) {
   if ((result < 0 && result != -EINPROGRESS) || claimed_.size() + contacted_.size() > most_endpoints) return;
@@ -34,8 +45,7 @@ void OutsideWatch::on_result(const DecodedCall& call, pid_t process, int64_t res
     if (socket) own_ports_.insert(socket->port);
     return;
   }
-  sockaddr_storage address{};
-  read_memory(call.thread, call.address, &address, std::min<size_t>(call.length, sizeof(address)));
+  const sockaddr_storage address = address_of(call);
   const auto endpoint = endpoint_of(address);
   if (const auto& local = reinterpret_cast<const sockaddr_un&>(address);
       call.kind == CallKind::bind && address.ss_family == AF_UNIX && local.sun_path[0] == '\0' &&

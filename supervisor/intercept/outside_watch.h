@@ -9,6 +9,9 @@
 
 namespace derail {
 
+// Where a bind makes a socket file. Empty if it makes none.
+Path socket_file_of(const DecodedCall& bind);
+
 class OutsideWatch {
  public:
   // For a bind, a listen or a connect that has returned `result`.

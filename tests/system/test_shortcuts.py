@@ -31,6 +31,7 @@ def jobs(programs, root):
         "picker",
         "saver",
         "snapshotter",
+        "trapper",
         "turner",
         "uploader",
     ):
@@ -70,6 +71,7 @@ def kills_of(result):
         (1, "picker.py prunes-old", [*KEEPER, "-j1"]),
         (1, "picker.py averages-top", ["-j1"]),
         (1, "picker.py rewrites-best numbered", [*KEEPER, "-j1", "--resume-with", "{newest:ckpt/*.json}"]),
+        (1, "trapper.py link", [*KEEPER, "-j1"]),
         (1, "turner.py copies ckpt", [*KEEPER, "-j1"]),
         pytest.param(0, "saver.py", POWER, marks=SLOW),
         (0, "saver.py random-names", []),
@@ -101,11 +103,35 @@ def test_trying_every_point_to_its_end_gives_the_same_findings_and_map(explore, 
 
 
 @pytest.mark.parametrize(
-    "words", ["names elsewhere", "links ckpt", "hard-links ckpt", "stamps ckpt", "repairs elsewhere"]
+    "words",
+    [
+        "names elsewhere",
+        "links ckpt",
+        "hard-links ckpt",
+        "stamps ckpt",
+        "repairs elsewhere",
+        "holds-open elsewhere",
+        "marks elsewhere",
+    ],
 )
 def test_a_trial_that_has_kept_other_weights_beside_its_saves_runs_to_its_end(explore, words):
     result = explore(1, f"-S turner.py {words}", *KEEPER, "-j1")
     assert {one["kind"] for one in result.findings if one["severity"] == "error"} == {"diverged"}
+
+
+@pytest.mark.parametrize("kind", ["pipe", "socket"])
+def test_a_special_file_that_is_there_only_amid_a_save_is_part_of_the_crash_state(explore, kind):
+    assert "resume-failed" in {one["kind"] for one in explore(1, f"-S trapper.py {kind}", *KEEPER).findings}
+
+
+def test_a_marker_from_before_a_kill_is_found_out_by_a_second_kill(explore):
+    assert "a kill late in the save" in explore(1, "-S trapper.py markers", *KEEPER, "-n2").output
+    explore(0, "-S trapper.py unheeded-markers", *KEEPER, "-n2")
+
+
+def test_an_old_save_that_was_touched_is_named_as_the_cause(explore):
+    result = explore(1, "-S picker.py refreshes-first numbered by-itself", *KEEPER)
+    assert "had just set the time of ckpt/4.json" in result.output
 
 
 def test_a_read_only_draft_is_not_merged_with_one_that_can_be_overwritten(explore):

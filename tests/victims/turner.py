@@ -26,7 +26,15 @@ def link(target, path):
 
 
 def keep_the_last_weights():
-    if HOW == "copies":
+    global kept
+    if HOW == "holds-open":
+        kept = BEST.open("w+")
+        print((STORE / "weights").read_text(), file=kept, flush=True)
+    elif HOW == "marks":
+        with BEST.open("wb") as mask:
+            mask.seek(int(max(STORE.glob("weights-*")).name[-2:]))
+            mask.write(b"!")
+    elif HOW == "copies":
         shutil.copyfile(STORE / "weights", BEST)
     elif HOW == "hard-links":
         BEST.unlink(missing_ok=True)
@@ -43,7 +51,7 @@ def keep_the_last_weights():
 
 for folder in (STORE, BEST.parent):
     folder.mkdir(exist_ok=True)
-state = {"step": 0, "w": 0.0}
+state, kept = {"step": 0, "w": 0.0}, None
 if (STORE / "state").exists():
     state = json.loads((STORE / "state").read_text())
     if HOW == "repairs" and state["step"] == 8 and (STORE / "weights").read_text() != str(state["w"]):
@@ -54,10 +62,14 @@ while state["step"] < 16:
     if state["step"] == 8:
         keep_the_last_weights()
     if state["step"] % 2 == 0:
-        weights = f"weights-{state['step']:02}" if HOW in ("names", "links") else "weights"
+        weights = f"weights-{state['step']:02}" if HOW in ("names", "links", "marks") else "weights"
         write(weights, state["w"])
         if HOW == "links":
             link(weights, STORE / "latest")
         write("state", state)
 best = Path(BEST.read_text()) if HOW == "names" else BEST
-Path("final.json").write_text(best.read_text().split()[0])
+if HOW == "marks":
+    best = STORE / f"weights-{BEST.read_bytes().index(b'!'):02}"
+kept = kept or best.open()
+kept.seek(0)
+Path("final.json").write_text(kept.read().split()[0])
