@@ -306,11 +306,11 @@ def test_points_that_need_no_run_are_judged_when_the_budget_is_spent(explore):
     assert kills_of(result)["untried"] > 0
 
 
-@pytest.mark.parametrize(("folder", "is_warned_of"), [("site-packages", False), ("own", True)])
+@pytest.mark.parametrize(("folder", "is_warned_of"), [("lib/python3/site-packages", False), ("own", True)])
 def test_the_drafts_of_a_library_are_no_litter_even_if_the_budget_is_spent(
     explore, monkeypatch, folder, is_warned_of
 ):
-    Path(folder).mkdir()
+    Path(folder).mkdir(parents=True)
     Path(folder, "atomic.py").write_text("""
 import os, tempfile
 def write(path, text):
@@ -334,7 +334,7 @@ while state["step"] < 10:
 pathlib.Path("final.json").write_text(json.dumps(state))
 """)
     limits = ["-j1", "--budget=15s", "--start-timeout=10m", "--hang-timeout=10m"]
-    result = explore(0, "train.py", *KEEPER, *limits)
+    result = explore(3, "train.py", *KEEPER, *limits)
     assert kills_of(result)["untried"] > 0
     assert ("litter" in {one["kind"] for one in result.findings}) == is_warned_of
 
