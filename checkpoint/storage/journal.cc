@@ -21,7 +21,7 @@ struct JournalHeader {
   size_t found = 0;
   size_t operations = 0;
   Path shared_bytes;
-  bool lacks_special_files = false;
+  bool made_special_files = false;
 };
 
 template <typename Item>
@@ -52,7 +52,7 @@ void write_journal(const Journal& journal, const Path& file) {
   std::ofstream out(file, std::ios::binary);
   out << message_frame(JournalHeader{journal.folder, journal.temporary, journal.bytes, journal.storage,
                                      journal.nodes.size(), journal.found.size(), journal.operations.size(),
-                                     journal.shared_bytes, journal.lacks_special_files});
+                                     journal.shared_bytes, journal.made_special_files});
   for (const DiskNode& node : journal.nodes) out << message_frame(node);
   for (const auto* list : {&journal.found, &journal.operations}) {
     for (const FileOperation& operation : *list) out << message_frame(operation);
@@ -68,7 +68,7 @@ Journal read_journal(const Path& file) {
                   .bytes = header.bytes,
                   .storage = header.storage,
                   .shared_bytes = header.shared_bytes,
-                  .lacks_special_files = header.lacks_special_files};
+                  .made_special_files = header.made_special_files};
   journal.nodes.resize(header.nodes);
   journal.found.resize(header.found);
   journal.operations.resize(header.operations);

@@ -97,9 +97,9 @@ struct Journal {
   std::vector<DiskNode> nodes;
   std::vector<FileOperation> found;  // What was there at the start, as far as the job touched it.
   std::vector<FileOperation> operations;
-  std::string storage = "local";     // The name of its StorageModel.
-  Path shared_bytes;                 // An earlier journal's.
-  bool lacks_special_files = false;  // The job has made a named pipe, or bound a socket to a path.
+  std::string storage = "local";    // The name of its StorageModel.
+  Path shared_bytes;                // An earlier journal's.
+  bool made_special_files = false;  // Named pipes or socket files, which the journal lacks.
 
   // As FileCall spells it.
   std::string name_of(const Path& path) const;

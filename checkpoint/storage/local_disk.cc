@@ -234,6 +234,15 @@ void apply_unsynced(const std::vector<PendingChange>& changes, Loss lose, DiskSt
     node.apply({.node = changes[0].change.node, .is_resize = true, .offset = whole.size()});
 }
 
+// Those that the job had set by the time of the operation.
+void apply_attributes(const FileOperation& operation, DiskState& state) {
+  for (const auto& [node, mode] : operation.modes) state.nodes[node].mode = mode;
+  for (const TimeChange& change : operation.times) {
+    state.nodes[change.node].modified = change.modified;
+    state.nodes[change.node].changed = change.changed;
+  }
+}
+
 }  // namespace
 
 size_t next_change(const std::vector<FileOperation>& operations, size_t count) {
@@ -265,10 +274,7 @@ DiskState LocalDisk::state_at(const Journal& journal, const Cut& cut) const {
   std::map<NodeId, std::vector<std::pair<size_t, DataChange>>> unsynced;
   for (size_t index = 0; index < cut.operations; ++index) {
     const FileOperation& operation = journal.operations[index];
-    for (const TimeChange& change : operation.times) {
-      state.nodes[change.node].modified = change.modified;
-      state.nodes[change.node].changed = change.changed;
-    }
+    apply_attributes(operation, state);
     const bool is_at_risk = !operation.names.empty() && !durability.is_name_durable(index);
     if (!is_at_risk || state.unsynced_names++ < cut.names_kept || !loses_names) state.apply_names(operation);
     for (const DataChange& change : operation.data) {
@@ -278,13 +284,13 @@ DiskState LocalDisk::state_at(const Journal& journal, const Cut& cut) const {
         unsynced[change.node].emplace_back(index, change);
       }
     }
-    for (const auto& [node, mode] : operation.modes) state.nodes[node].mode = mode;
     if (operation.node == no_node || operation.modified == 0) continue;
     state.nodes[operation.node].modified = operation.modified;
     state.nodes[operation.node].changed = operation.time;
   }
   if (cut.bytes) {
     const FileOperation& torn = journal.operations.at(cut.operations);
+    apply_attributes(torn, state);
     unsynced[torn.node].emplace_back(cut.operations, shortened(torn.data.at(0), *cut.bytes));
     state.nodes[torn.node].modified = state.nodes[torn.node].changed = torn.time;
   }

@@ -113,6 +113,14 @@ class RestoreFinder {
            !has_made_last_save_ && !layout_.ends_with_clean_up;
   }
 
+  // What it reads from then on, such as its best weights, is no part of its restore.
+  bool has_trained_and_saved(const Attempt& attempt, size_t event) const {
+    return std::ranges::any_of(saves_.all, [&](const ObservedSave& save) {
+      return save.attempt == attempt.number && save.has_data && save.events.front() < event &&
+             !steps_.between(attempt.begin, save.events.front()).empty();
+    });
+  }
+
   int newest_read(const Attempt& attempt, Restore& restore) {
     std::pair<bool, int> best = {false, before_any_save};
     last_read_ = before_any_save;
@@ -120,6 +128,7 @@ class RestoreFinder {
          read != saves_.read.end() && read->first < attempt.end; ++read) {
       const int save = read->second;
       if (saves_.all[save].attempt >= attempt.number) continue;
+      if (best.second != before_any_save && has_trained_and_saved(attempt, read->first)) break;
       const std::string& path = std::get<FileCalled>(history_.events[read->first].data).path;
       if (std::ranges::count(restore.files, path) == 0) restore.files.push_back(path);
       last_read_ = save;

@@ -164,18 +164,25 @@ bool publishes_a_draft(const Trial& trial) {
   return false;
 }
 
-// An entry whose time the job had set just before the trial's call, and that the resume has read.
+// An entry that the job had just made newer than its last save, and that the resume has read in place of
+// that.
 std::optional<std::string> touched_and_read(const Trial& trial) {
   const Journal& journal = trial.timeline->journal;
-  std::optional<std::string> found;
-  for_each_entry(journal, state_at(journal, trial.cut), [&](const Path& path, NodeId node) {
+  const ResumeFacts& resume = trial.result->resume;
+  const DiskState state = state_at(journal, trial.cut);
+  std::optional<std::string> touched;
+  int64_t touched_at = 0;
+  int64_t saved_at = INT64_MAX;
+  for_each_entry(journal, state, [&](const Path& path, NodeId node) {
     const std::string name = journal.name_of(path);
     const auto is_in_it = [&](const std::string& file) { return is_within(file, name); };
+    if (name == resume.due_file) saved_at = state.nodes[node].modified;
     if (std::ranges::count(operation_of(trial).times, node, &TimeChange::node) > 0 &&
-        std::ranges::any_of(trial.result->resume.files_read, is_in_it))
-      found = name;
+        std::ranges::any_of(resume.files_read, is_in_it))
+      std::tie(touched, touched_at) = std::tie(name, state.nodes[node].modified);
   });
-  return found;
+  return touched_at > saved_at && std::ranges::count(resume.files_read, resume.due_file) == 0 ? touched
+                                                                                              : std::nullopt;
 }
 
 Explanation explain_torn_save(const Bug& bug) {

@@ -20,7 +20,7 @@ std::vector<LastChange> last_changes(const Timeline& timeline, const Cut& cut) {
   for (size_t index = 0; index < cut.operations + (cut.bytes ? 1 : 0); ++index) {
     const FileOperation& operation = timeline.journal.operations[index];
     ++now;
-    for (const TimeChange& change : operation.times) changes[change.node] = {now, now};
+    for (const TimeChange& change : operation.times) changes[change.node] = {now, now, true};
     ++now;
     for (const DataChange& change : operation.data) changes[change.node] = {now, now};
     for (const NameChange& change : operation.names) {
@@ -59,8 +59,9 @@ CrashListing list_with_all_times(const Timeline& timeline, const Cut& cut) {
       const auto earlier = listing.extract(path);
       if (!earlier) return;
       const LastChange& before = earlier.mapped().last_change;
-      changes[node] = {std::max(changes[node].of_content, before.of_content),
-                       std::max(changes[node].of_any_kind, before.of_any_kind)};
+      if (changes[node].of_content == 0)
+        changes[node] = {before.of_content, std::max(changes[node].of_any_kind, before.of_any_kind),
+                         before.has_set_the_time};
       if (start.nodes[node].data == state.nodes[node].data) unchanged[node] = earlier.mapped().digest;
     });
   }
@@ -76,7 +77,7 @@ CrashListing list_with_all_times(const Timeline& timeline, const Cut& cut) {
     if (is_new) return;
     for (ListedEntry* linked : {&entry, &listing[first->second]}) {
       linked->can_be_replaced = false;
-      linked->inode = digest_of(first->second.native(), 0);
+      linked->link_group = digest_of(first->second.native(), 0);
     }
   });
   return listing;
@@ -96,7 +97,8 @@ uint64_t digest_of_order(std::vector<const CrashListing::value_type*> entries) {
     const auto time_of = [&](const auto* entry) { return entry->second.last_change.*clock; };
     std::ranges::stable_sort(entries, {}, time_of);
     for (const auto* entry : entries) {
-      if (time_of(entry) != 0) digest = digest_of(entry->first, digest);
+      if (time_of(entry) != 0)
+        digest = digest_of(entry->first, digest + (entry->second.last_change.has_set_the_time ? 1 : 0));
     }
   }
   return digest;

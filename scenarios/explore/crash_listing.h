@@ -5,12 +5,13 @@
 
 namespace derail {
 
-// In place of an entry's times, by which a job may pick the newest: how many operations the job had made by
-// then, in all its attempts. 0 if it has made none on the entry, or if that is a folder with no other beside
-// it.
+// In place of an entry's times, by which a job may pick the newest. The clock ticks with the job's
+// operations, in all its attempts. 0 if it has made none on the entry, or if that is a folder with no other
+// beside it.
 struct LastChange {
   size_t of_content = 0;
-  size_t of_any_kind = 0;  // A new name counts too.
+  size_t of_any_kind = 0;         // A new name counts too.
+  bool has_set_the_time = false;  // The change of content was a utimensat, perhaps to an earlier time.
 };
 
 struct ListedEntry {
@@ -19,7 +20,7 @@ struct ListedEntry {
   uint32_t mode = 0;
   bool can_be_replaced = true;  // Emptying it is allowed, and changes no other name's content.
   LastChange last_change;
-  uint64_t inode = 0;  // If the file has several names, a digest of the first.
+  uint64_t link_group = 0;  // If the file has several names, a digest of the first.
 };
 
 using CrashListing = std::map<std::string, ListedEntry>;  // By absolute path.

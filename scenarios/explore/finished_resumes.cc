@@ -36,7 +36,7 @@ void add_crash_state(const Trial& trial, const CrashListing& listing, const Job&
     if (is_within(path, buckets / object_info_folder) || (is_folder && is_within(path, buckets))) continue;
     const std::string name = journal.name_of(path);
     plan.crash_state[name] =
-        is_folder ? SaveTracker::folder : entry.digest + entry.mode + entry.inode + metadata[name];
+        is_folder ? SaveTracker::folder : entry.digest + entry.mode + entry.link_group + metadata[name];
     if (entry.kind == DiskNode::Kind::link || is_within(path, buckets) || !entry.can_be_replaced ||
         is_compared(name, job))
       plan.always_used.insert(name);

@@ -22,7 +22,7 @@ void add_kill(TrialList& plan, const Moment& moment, const std::string& kind, Fa
 void add_whole_kills(const Baseline& baseline, const Timeline& timeline,
                      const std::vector<CrashPoint>& points, const Save& save, TrialList& plan) {
   add_kill(plan, at_a_call(baseline, timeline, save.begin), "real");
-  if (!shared_outside_file(baseline) && !timeline.journal.lacks_special_files) return;
+  if (!shared_outside_file(baseline) && !timeline.journal.made_special_files) return;
   std::vector<size_t> calls;
   for (const CrashPoint& point : points) {
     const FileOperation& operation = timeline.journal.operations[point.index];

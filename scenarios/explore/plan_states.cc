@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "derail/core/text.h"
@@ -96,11 +97,12 @@ Titles plan_second_kills(const Timeline& timeline) {
   };
   const size_t middle = last_change_by((save.begin + save.end) / 2);
   if (middle > save.begin) add(middle, false, "amid");
-  // A marker that is left from there may vouch for a file while that is written again.
+  // The second half may leave further files, such as a marker that vouches for a shard while that is written
+  // again.
   const size_t late = last_change_by(std::max(save.whole_at, middle + 1) - 1);
-  for (size_t index = middle; index < late; ++index) {
-    if (is_saving(operations[index]) && !operations[index].names.empty()) add(late, false, "late in");
-  }
+  const auto changes_names = [](const FileOperation& one) { return is_saving(one) && !one.names.empty(); };
+  if (std::ranges::any_of(std::span(operations).subspan(middle, late - middle), changes_names))
+    add(late, false, "late in");
   // A torn file matters later only if the job goes on using it.
   for (size_t index = save.end; index-- > save.begin;) {
     const auto is_renamed = [&](const FileOperation& later) {

@@ -23,7 +23,7 @@ uint64_t fingerprint_of(const CrashListing& listing,
     const Counted part = entry.kind == DiskNode::Kind::link ? Counted::all : counts(path, entry);
     if (part == Counted::nothing) continue;
     if (part == Counted::all) dated.push_back(&listed);
-    const uint64_t content = entry.inode + (part == Counted::all ? entry.digest : 0);
+    const uint64_t content = entry.link_group + (part == Counted::all ? entry.digest : 0);
     sum += digest_of(path, content + (uint64_t{entry.mode} << 8U) + static_cast<uint64_t>(entry.kind));
   }
   return sum + digest_of_order(std::move(dated));

@@ -55,7 +55,7 @@ class JournalRecorder {
   void complete_request(FileOperation& operation, const s3::Effect& effect);
   void note_mode(const DecodedCall& call);   // After a chmod.
   void note_times(const DecodedCall& call);  // After a utimensat.
-  void note_special_file() { journal_.lacks_special_files = true; }
+  void note_special_file() { journal_.made_special_files = true; }
   void note_failed_sync(NodeId node, FileRange range) { failed_syncs_.emplace_back(node, range); }
 
   // The watched file behind a link under /proc, if it is one.

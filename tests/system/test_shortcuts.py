@@ -68,6 +68,8 @@ def kills_of(result):
         (1, "picker.py rewrites-best", [*KEEPER, "-j1"]),
         (1, "picker.py saves-twice", [*KEEPER, "-j1"]),
         (1, "picker.py refreshes-first numbered by-itself", KEEPER),
+        (0, "picker.py copies-best numbered by-itself", KEEPER),
+        (1, "picker.py copies-best in-place numbered by-itself", [*KEEPER, "-j1"]),
         (1, "picker.py prunes-old", [*KEEPER, "-j1"]),
         (1, "picker.py averages-top", ["-j1"]),
         (1, "picker.py rewrites-best numbered", [*KEEPER, "-j1", "--resume-with", "{newest:ckpt/*.json}"]),

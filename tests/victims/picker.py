@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -34,6 +35,23 @@ def save_in_a_folder():
         (old / "extra.json").unlink(missing_ok=True)
         tick(old)
         old.rename(STORE / f"pruned-{state['step'] - 4}")
+
+
+def copy_the_best(source):
+    """With its time, so the copy is the newest only between its write and that."""
+    copy = STORE / ("best.json" if "in-place" in sys.argv else "best.tmp")
+    if "in-place" in sys.argv:
+        write(copy, json.loads(source.read_text()))
+    else:
+        shutil.copyfile(source, copy)
+    shutil.copystat(source, copy)
+    if state["step"] == 8:
+        os.utime(copy)
+    if "in-place" not in sys.argv:
+        copy.rename(STORE / "best.json")
+    folder = os.open(STORE, os.O_RDONLY)
+    os.fsync(folder)
+    os.close(folder)
 
 
 def enter_among_the_top_two(weight):
@@ -69,6 +87,8 @@ while state["step"] < 20:
     if "saves-twice" in sys.argv:
         write(STORE / "best.json", {"step": 0, "w": 0.0})
         write(STORE / "last.json", state)
+    if "copies-best" in sys.argv and state["step"] >= 8:
+        copy_the_best(STORE / f"{8 if state['step'] == 8 else 4}.json")
 if "averages-top" in sys.argv:
     state["w"] = sum(weight for _, weight in json.loads(Path("results/top.json").read_text())) / 2
 Path("final.json").write_text(json.dumps(state))
