@@ -54,7 +54,8 @@ TEST(Decode, EveryFormOfOpenHasItsPathAndFlags) {
 
 TEST(Decode, OnlyARegularNodeIsAnOpen) {
   EXPECT_EQ(decoded(SYS_mknodat, {working_folder, pointer_to("a"), S_IFREG | 0600}).kind, CallKind::open);
-  EXPECT_EQ(decoded(SYS_mknod, {pointer_to("a"), S_IFIFO | 0600}).kind, CallKind::other);
+  EXPECT_EQ(decoded(SYS_mknod, {pointer_to("a"), S_IFIFO | 0600}).kind, CallKind::make_pipe);
+  EXPECT_EQ(decoded(SYS_mknod, {pointer_to("a"), S_IFCHR | 0600}).kind, CallKind::other);
 }
 
 TEST(Decode, AWriteSaysWhereItGoes) {
